@@ -1,0 +1,26 @@
+cmake_minimum_required(VERSION 3.25)
+project(Berth VERSION 0.1.0 LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+option(BERTH_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
+option(BERTH_TESTS "Build the tests and the benchmark" ON)
+
+include(cmake/dependencies.cmake)
+include(cmake/targets.cmake)
+
+foreach(folder proto core state native devices config client actors tools)
+  add_subdirectory(${folder})
+endforeach()
+if(BERTH_TESTS)
+  add_subdirectory(tests)
+  add_subdirectory(bench)
+endif()

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "proto/model.pb.h"
+
+namespace berth::core {
+
+enum class JobId : std::uint64_t {};
+
+/// Names a connection for the life of a process; unlike a descriptor it is never reused.
+enum class ConnectionId : std::uint64_t {};
+
+constexpr std::uint64_t number(JobId id) {
+  return static_cast<std::uint64_t>(id);
+}
+
+/// A task within its job.
+struct TaskId {
+  std::uint32_t group = 0;
+  std::uint32_t index = 0;
+
+  auto operator<=>(const TaskId&) const = default;
+};
+
+/// One attempt at one task.
+struct ContainerId {
+  JobId job{};
+  TaskId task;
+  std::uint32_t attempt = 0;
+
+  auto operator<=>(const ContainerId&) const = default;
+};
+
+ContainerId id_of(const pb::ContainerRef& ref);
+ContainerId id_of(const pb::Assignment& assignment);
+pb::ContainerRef to_ref(ContainerId id);
+
+/// "JOB.GROUP.INDEX.ATTEMPT": also the name of the container's folder and cgroup.
+std::string to_string(ContainerId id);
+std::optional<ContainerId> parse_container_id(std::string_view text);
+
+}  // namespace berth::core

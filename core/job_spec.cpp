@@ -1,0 +1,147 @@
+#include "core/job_spec.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <set>
+
+#include "core/text.hpp"
+
+namespace berth::core {
+namespace {
+
+constexpr int kMaxGroups = 64;
+constexpr std::size_t kMaxNameBytes = 256;
+constexpr std::uint32_t kDefaultUmask = 022;
+
+bool has_nul(std::string_view text) {
+  return text.find('\0') != std::string_view::npos;
+}
+
+Result<> normalize(pb::Resources& resources) {
+  if (resources.cpu() == 0) resources.set_cpu(kWhole);
+  if (resources.cpu() < kMinCpu || resources.cpu() > kMaxAmount) {
+    return fail("cpu must be from {} to {}", format_amount(kMinCpu), format_amount(kMaxAmount));
+  }
+  const auto memory = resources.memory_bytes();
+  if (memory != 0 && (memory < kMiB || memory > kMaxBytes)) {
+    return fail("memory must be from 1M to {}, or 0 for no limit", format_size(kMaxBytes));
+  }
+  std::map<std::string, std::int64_t> amounts;
+  for (const auto& request : resources.devices()) {
+    const auto amount = request.amount();
+    if (!is_plain_name(request.kind())) {
+      return fail("'{}' is not a device kind; {}", printable(request.kind()), kPlainNameRule);
+    }
+    if (amount < 0 || amount > kMaxAmount || (amount > kWhole && amount % kWhole != 0)) {
+      return fail("{} must be a share below 1 or a whole number", request.kind());
+    }
+    if (!amounts.emplace(request.kind(), amount).second) {
+      return fail("{} is asked for twice", request.kind());
+    }
+  }
+  resources.clear_devices();
+  for (const auto& [kind, amount] : amounts) {
+    if (amount == 0) continue;
+    auto& request = *resources.add_devices();
+    request.set_kind(kind);
+    request.set_amount(amount);
+  }
+  return {};
+}
+
+Result<> normalize(pb::GroupSpec& group) {
+  if (group.name().empty()) group.set_name("main");
+  if (group.count() == 0) group.set_count(1);
+  if (!is_plain_name(group.name())) {
+    return fail("'{}' is not a group name; {}", printable(group.name()), kPlainNameRule);
+  }
+  if (group.command().empty() || group.command(0).empty()) return fail("the job has no command");
+  if (std::ranges::any_of(group.command(), has_nul)) return fail("the command holds a NUL byte");
+  if (group.first_index() > std::numeric_limits<std::uint32_t>::max() - group.count()) {
+    return fail("the task indices are too large");
+  }
+  return normalize(*group.mutable_resources());
+}
+
+Result<> check_process_settings(const pb::JobSpec& spec) {
+  if (!spec.working_dir().starts_with('/') || has_nul(spec.working_dir())) {
+    return fail("the working folder '{}' is not an absolute path", printable(spec.working_dir()));
+  }
+  for (const auto& entry : spec.environment()) {
+    if (entry.starts_with('=') || entry.find('=') == std::string::npos || has_nul(entry)) {
+      return fail("the environment entry '{}' is not NAME=VALUE", printable(entry));
+    }
+  }
+  for (const auto milliseconds : {spec.time_limit_ms(), spec.grace_ms()}) {
+    if (milliseconds < 0 || milliseconds > kMaxDuration.count()) {
+      return fail("the time limit and the grace period must be from 0 to {}",
+                  format_duration(kMaxDuration));
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<pb::JobSpec> normalize(pb::JobSpec spec) {
+  if (spec.ByteSizeLong() > kMaxSpecBytes) {
+    return fail("the job's command and environment are above the limit of {}",
+                format_size(kMaxSpecBytes));
+  }
+  if (spec.groups().empty()) return fail("the job has no command");
+  if (spec.groups_size() > kMaxGroups) return fail("a job has at most {} groups", kMaxGroups);
+  if (spec.name().size() > kMaxNameBytes) return fail("a name has at most {} bytes", kMaxNameBytes);
+  if (spec.retries() > kMaxRetries) return fail("a job has at most {} retries", kMaxRetries);
+  if (spec.working_dir().empty()) spec.set_working_dir("/");
+  if (!spec.has_grace_ms()) spec.set_grace_ms(kDefaultGrace.count());
+  spec.set_umask(spec.has_umask() ? spec.umask() & 0777U : kDefaultUmask);
+  if (auto checked = check_process_settings(spec); !checked) return tl::unexpected(checked.error());
+
+  std::uint64_t tasks = 0;
+  std::set<std::string> names;
+  for (auto& group : *spec.mutable_groups()) {
+    if (auto checked = normalize(group); !checked) return tl::unexpected(checked.error());
+    if (!names.insert(group.name()).second) return fail("two groups are named {}", group.name());
+    tasks += group.count();
+  }
+  if (tasks > kMaxTasksPerJob) {
+    return fail("the job has {} tasks, above the limit of {}", tasks, kMaxTasksPerJob);
+  }
+  if (spec.name().empty()) {
+    const auto& program = spec.groups(0).command(0);
+    spec.set_name(program.substr(program.rfind('/') + 1, kMaxNameBytes));
+  }
+  return spec;
+}
+
+std::uint32_t task_count(const pb::JobSpec& spec) {
+  std::uint32_t count = 0;
+  for (const auto& group : spec.groups()) count += group.count();
+  return count;
+}
+
+std::uint32_t ended_tasks(const pb::JobStatus& status) {
+  return status.succeeded() + status.failed() + status.cancelled() + status.lost();
+}
+
+std::string describe(const pb::Resources& resources) {
+  std::string text;
+  for (const auto& request : resources.devices()) {
+    text += fmt::format("{} {}, ", format_amount(request.amount()), request.kind());
+  }
+  text += fmt::format("{} cpu", format_amount(resources.cpu()));
+  if (resources.memory_bytes() != 0) {
+    text += fmt::format(", {} memory", format_size(resources.memory_bytes()));
+  }
+  return text;
+}
+
+bool is_finished(pb::State state) {
+  return state != pb::PENDING && state != pb::RUNNING;
+}
+
+std::string state_name(pb::State state) {
+  return to_lower(pb::State_Name(state));
+}
+
+}  // namespace berth::core

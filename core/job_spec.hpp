@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "core/amounts.hpp"
+#include "core/result.hpp"
+#include "proto/model.pb.h"
+
+namespace berth::core {
+
+inline constexpr std::uint32_t kMaxTasksPerJob = 4'000'000;
+inline constexpr std::uint32_t kMaxRetries = 100;
+inline constexpr std::size_t kMaxSpecBytes = 2 * kMiB;
+inline constexpr Duration kDefaultGrace = std::chrono::seconds(10);
+
+/// Checks a job against every rule and limit, and fills in the defaults. Device requests come out
+/// sorted by kind and without zero amounts, so equal shapes compare equal.
+Result<pb::JobSpec> normalize(pb::JobSpec spec);
+
+std::uint32_t task_count(const pb::JobSpec& spec);
+
+std::uint32_t ended_tasks(const pb::JobStatus& status);
+
+/// "2 gpu, 1 cpu, 4G memory"
+std::string describe(const pb::Resources& resources);
+
+bool is_finished(pb::State state);
+
+/// "pending", "running", ...
+std::string state_name(pb::State state);
+
+}  // namespace berth::core

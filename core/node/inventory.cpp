@@ -1,0 +1,189 @@
+#include "core/node/inventory.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace berth::core {
+namespace {
+
+DeviceNumber number_of(const pb::DeviceNumber& number) {
+  return {number.block(), number.major_number(), number.minor_number()};
+}
+
+void add_numbers(const pb::Device& device, std::set<DeviceNumber>& numbers) {
+  for (const auto& file : device.files()) {
+    if (file.has_number()) numbers.insert(number_of(file.number()));
+  }
+}
+
+void mark_unhealthy(pb::Device& device, std::string reason) {
+  device.set_healthy(false);
+  device.set_reason(std::move(reason));
+  device.clear_utilization_percent();
+}
+
+/// A remembered number that a reported device now has no longer leads to the old card.
+void forget_numbers(pb::Device& device, const std::set<DeviceNumber>& taken) {
+  for (auto& file : *device.mutable_files()) {
+    if (file.has_number() && taken.contains(number_of(file.number()))) file.clear_number();
+  }
+}
+
+/// A missing device file must not lift the denial of the number that it had.
+void keep_numbers(pb::Device& device, const pb::Device& before) {
+  for (auto& file : *device.mutable_files()) {
+    const auto old = std::ranges::find(before.files(), file.path(), &pb::DeviceFile::path);
+    if (!file.has_number() && old != before.files().end()) file = *old;
+  }
+}
+
+}  // namespace
+
+Inventory::Inventory(pb::InventoryRecord stored, const std::string& boot_id,
+                     std::span<const std::string> plugins, const std::set<std::string>& owned)
+    : unanswered_(plugins.begin(), plugins.end()), unconfirmed_(unanswered_) {
+  const bool same_boot = stored.boot_id() == boot_id;
+  record_.set_boot_id(boot_id);
+  record_.set_partial(!plugins.empty() &&
+                      (stored.boot_id().empty() || (same_boot && stored.partial())));
+  for (auto& entry : *stored.mutable_plugins()) {
+    auto& devices = *entry.mutable_devices();
+    if (!unanswered_.contains(entry.plugin())) {
+      const auto unowned = [&](const pb::Device& device) { return !owned.contains(device.id()); };
+      if (std::ranges::all_of(devices, unowned)) continue;
+      for (auto& device : devices) mark_unhealthy(device, "its plugin is no longer configured");
+    }
+    if (!same_boot) {
+      for (auto& device : devices) {
+        for (auto& file : *device.mutable_files()) file.clear_number();
+      }
+    }
+    *record_.add_plugins() = std::move(entry);
+  }
+}
+
+pb::Discovery& Inventory::entry_for(const std::string& plugin) {
+  for (auto& entry : *record_.mutable_plugins()) {
+    if (entry.plugin() == plugin) return entry;
+  }
+  auto& entry = *record_.add_plugins();
+  entry.set_plugin(plugin);
+  return entry;
+}
+
+/// Two entries for one card would give it two owners, so only the first is offered.
+void Inventory::set_aside_duplicates(pb::Discovery& found) const {
+  std::set<std::string> ids;
+  std::set<DeviceNumber> numbers;
+  const auto is_new = [&](const pb::Device& device) {
+    std::set<DeviceNumber> own;
+    add_numbers(device, own);
+    const auto expected = numbers.size() + own.size();
+    numbers.merge(own);
+    return ids.insert(device.id()).second && numbers.size() == expected;
+  };
+  for (const auto* device : devices()) {
+    if (device->plugin() != found.plugin() && device->healthy() && !device->excluded() &&
+        !unconfirmed_.contains(device->plugin())) {
+      is_new(*device);
+    }
+  }
+  for (auto& device : *found.mutable_devices()) {
+    if (ids.contains(device.id())) device.set_excluded(true);
+    if (!device.excluded() && !is_new(device)) {
+      mark_unhealthy(device, "another device has the same device number");
+    }
+  }
+}
+
+bool Inventory::merge(pb::Discovery found, const std::set<std::string>& owned) {
+  const std::string before = record_.SerializeAsString();
+  const bool first_answer = unanswered_.erase(found.plugin()) > 0;
+  pb::Discovery& entry = entry_for(found.plugin());
+  if (found.error().empty()) {
+    merge_success(std::move(found), entry, owned);
+  } else {
+    entry.set_error(found.error());
+    if (entry.exclusive_majors().empty()) {
+      *entry.mutable_exclusive_majors() = found.exclusive_majors();
+      *entry.mutable_shared_nodes() = found.shared_nodes();
+    }
+    // Numbers that this run has confirmed stay good while a plugin restarts.
+    if (unconfirmed_.contains(found.plugin()) || !found.plugin_restarting()) {
+      for (auto& device : *entry.mutable_devices()) {
+        mark_unhealthy(device, fmt::format("discovery failed: {}", found.error()));
+      }
+    }
+  }
+  return first_answer || record_.SerializeAsString() != before;
+}
+
+void Inventory::merge_success(pb::Discovery found, pb::Discovery& entry,
+                              const std::set<std::string>& owned) {
+  const bool first_success = unconfirmed_.erase(found.plugin()) > 0;
+  if (unconfirmed_.empty()) record_.set_partial(false);
+  std::set<DeviceNumber> taken;
+  for (auto& device : *found.mutable_devices()) {
+    device.set_plugin(found.plugin());
+    add_numbers(device, taken);
+  }
+  set_aside_duplicates(found);
+  for (auto& other : *record_.mutable_plugins()) {
+    for (auto& device : *other.mutable_devices()) {
+      if (&other == &entry || !device.healthy()) forget_numbers(device, taken);
+    }
+  }
+  for (auto& old : *entry.mutable_devices()) {
+    auto& devices = *found.mutable_devices();
+    const auto current = std::ranges::find(devices, old.id(), &pb::Device::id);
+    if (current != devices.end()) {
+      keep_numbers(*current, old);
+    } else if (!first_success || owned.contains(old.id())) {
+      mark_unhealthy(old, "it is no longer found");
+      *found.add_devices() = std::move(old);
+    }
+  }
+  entry = std::move(found);
+}
+
+std::vector<const pb::Device*> Inventory::devices() const {
+  std::vector<const pb::Device*> all;
+  for (const auto& entry : record_.plugins()) {
+    for (const auto& device : entry.devices()) all.push_back(&device);
+  }
+  return all;
+}
+
+const pb::Device* Inventory::find(const std::string& id) const {
+  const pb::Device* best = nullptr;
+  for (const auto* device : devices()) {
+    if (device->id() == id && (best == nullptr || best->excluded())) best = device;
+  }
+  return best;
+}
+
+std::set<DeviceNumber> Inventory::numbers_of(const pb::Assignment& assignment) const {
+  std::set<DeviceNumber> numbers;
+  for (const auto& share : assignment.devices()) {
+    if (const auto* device = find(share.id())) add_numbers(*device, numbers);
+  }
+  return numbers;
+}
+
+DeviceRules Inventory::rules_for(const pb::Assignment& assignment) const {
+  DeviceRules rules;
+  for (const auto& entry : record_.plugins()) {
+    rules.denied_majors.insert(entry.exclusive_majors().begin(), entry.exclusive_majors().end());
+    for (const auto& shared : entry.shared_nodes()) rules.allowed.insert(number_of(shared));
+    for (const auto& device : entry.devices()) add_numbers(device, rules.denied);
+  }
+  rules.allowed.merge(numbers_of(assignment));
+  std::erase_if(rules.denied, [&](const DeviceNumber& number) {
+    return rules.allowed.contains(number) ||
+           (!number.block && rules.denied_majors.contains(number.major_number));
+  });
+  return rules;
+}
+
+}  // namespace berth::core

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "proto/records.pb.h"
+
+namespace berth::core {
+
+struct DeviceNumber {
+  bool block = false;
+  std::uint32_t major_number = 0;
+  std::uint32_t minor_number = 0;
+
+  auto operator<=>(const DeviceNumber&) const = default;
+};
+
+/// What one container may open. `allowed` wins over both kinds of denial, and a device that is
+/// not named at all, such as /dev/null, stays open.
+struct DeviceRules {
+  std::set<DeviceNumber> allowed;
+  std::set<DeviceNumber> denied;
+  std::set<std::uint32_t> denied_majors;
+
+  bool operator==(const DeviceRules&) const = default;
+};
+
+/// Every device that the node knows, by stable id, with the numbers last seen in this boot.
+class Inventory {
+ public:
+  /// Numbers stored in another boot are dropped. Devices of a plugin that is no longer in
+  /// `plugins` are kept, as unhealthy, only while they are in `owned`.
+  Inventory(pb::InventoryRecord stored, const std::string& boot_id,
+            std::span<const std::string> plugins, const std::set<std::string>& owned);
+
+  /// Takes in a plugin's answer and returns whether anything changed. A failed discovery forgets
+  /// nothing. A device that is no longer reported stays, as unhealthy, unless it was already gone
+  /// when the node started and is not in `owned`.
+  bool merge(pb::Discovery found, const std::set<std::string>& owned);
+
+  [[nodiscard]] const pb::InventoryRecord& record() const { return record_; }
+
+  /// Whether some plugin has neither succeeded nor failed since the node started.
+  [[nodiscard]] bool discovering() const { return !unanswered_.empty(); }
+
+  /// Whether it knows all that the rules in force were made from. That is untrue after the store
+  /// was lost, until every plugin has succeeded.
+  [[nodiscard]] bool covers_running_containers() const { return !record_.partial(); }
+
+  [[nodiscard]] std::vector<const pb::Device*> devices() const;
+  [[nodiscard]] const pb::Device* find(const std::string& id) const;
+  [[nodiscard]] std::set<DeviceNumber> numbers_of(const pb::Assignment& assignment) const;
+  [[nodiscard]] DeviceRules rules_for(const pb::Assignment& assignment) const;
+
+ private:
+  pb::Discovery& entry_for(const std::string& plugin);
+  void set_aside_duplicates(pb::Discovery& found) const;
+  void merge_success(pb::Discovery found, pb::Discovery& entry, const std::set<std::string>& owned);
+
+  pb::InventoryRecord record_;
+  std::set<std::string> unanswered_;
+  std::set<std::string> unconfirmed_;  // Plugins with no success since the node started.
+};
+
+}  // namespace berth::core

@@ -1,0 +1,391 @@
+#include "core/node/node.hpp"
+
+#include "core/node/environment.hpp"
+
+namespace berth::core {
+namespace {
+
+/// The exit code of a job that Berth itself could not start.
+constexpr int kStartFailedCode = 125;
+
+pb::InventoryRecord stored_inventory(std::span<const pb::Record> records) {
+  for (const auto& record : records) {
+    if (record.has_inventory()) return record.inventory();
+  }
+  return {};
+}
+
+std::set<std::string> stored_owned_devices(std::span<const pb::Record> records) {
+  std::set<std::string> owned;
+  for (const auto& record : records) {
+    for (const auto& share : record.container().assignment().devices()) owned.insert(share.id());
+  }
+  return owned;
+}
+
+}  // namespace
+
+// ---- Start-up ----
+
+Node::Node(NodeSettings settings, std::span<const pb::Record> records,
+           const std::vector<Evidence>& evidence, NodeStep& first_step)
+    : settings_(std::move(settings)),
+      inventory_(stored_inventory(records), settings_.boot_id, settings_.plugins,
+                 stored_owned_devices(records)) {
+  std::vector<pb::ContainerRecord> stored;
+  for (const auto& record : records) {
+    if (record.has_node_self()) self_ = record.node_self();
+    if (record.has_container()) stored.push_back(record.container());
+  }
+  self_.set_name(settings_.name);
+  *put(step_.writes).mutable_node_self() = self_;
+  for (auto& recovery : plan_recovery(stored, evidence, settings_.boot_id)) {
+    recover(std::move(recovery));
+  }
+  refresh_status();
+  first_step = take_step();
+}
+
+void Node::recover(Recovery recovery) {
+  const ContainerId id = id_of(recovery.record.assignment());
+  const Finding finding = recovery.finding;
+  log(fmt::format("recovery: container {} {}", to_string(id), describe(recovery)),
+      finding != Finding::alive && finding != Finding::ended);
+  if (finding == Finding::debris) {
+    step_.actions.emplace_back(RetireContainer{id});
+    return;
+  }
+  Container& container = containers_[id];
+  container.record = std::move(recovery.record);
+  container.process = std::move(recovery.process);
+  if (finding != Finding::alive) *put(step_.writes).mutable_container() = container.record;
+  if (container.record.has_result()) {
+    container.phase = Phase::ended;
+    return;
+  }
+  const auto& assignment = container.record.assignment();
+  capacity_.hold(assignment);
+  if (finding == Finding::never_started) {
+    container.phase = Phase::awaiting_launch;
+    return;
+  }
+  refresh_rules(id, container, true);
+  step_.actions.emplace_back(WatchContainer{id, inventory_.numbers_of(assignment)});
+}
+
+// ---- The scheduler ----
+
+NodeStep Node::on_connected(ConnectionId connection, Now now) {
+  self_.set_epoch(self_.epoch() + 1);
+  *put(step_.writes).mutable_node_self() = self_;
+  link_.emplace(connection, self_.epoch());
+  last_heard_ = now.uptime;
+
+  pb::Envelope envelope;
+  auto& hello = *envelope.mutable_node_hello();
+  hello.set_name(settings_.name);
+  hello.set_instance(settings_.instance);
+  hello.set_cluster_id(self_.cluster_id());
+  *hello.mutable_status() = capacity_.status();
+  for (const auto& [id, container] : containers_) *hello.add_containers() = report_of(container);
+  send(std::move(envelope));
+  return take_step();
+}
+
+void Node::on_disconnected(ConnectionId connection) {
+  if (link_ && link_->connection() == connection) link_.reset();
+}
+
+NodeStep Node::on_message(ConnectionId connection, const pb::Envelope& envelope, Now now) {
+  if (!link_ || link_->connection() != connection) return {};
+  const auto verdict = link_->receive(envelope);
+  if (verdict == Link::Verdict::broken) cut_off("a message from it was lost");
+  if (verdict != Link::Verdict::deliver) return take_step();
+  last_heard_ = now.uptime;
+
+  if (envelope.has_welcome()) {
+    handle_welcome(envelope.welcome());
+  } else if (envelope.has_launch()) {
+    handle_launch(envelope.launch(), now);
+  } else if (envelope.has_stop()) {
+    handle_stop(envelope.stop());
+  } else if (envelope.has_result_stored()) {
+    const auto found = containers_.find(id_of(envelope.result_stored()));
+    if (found != containers_.end() && found->second.phase == Phase::ended) {
+      *erase(step_.writes).mutable_container() = found->second.record;
+      step_.actions.emplace_back(RetireContainer{found->first});
+      containers_.erase(found);
+    }
+  } else if (envelope.has_read_output()) {
+    const auto found = containers_.find(id_of(envelope.read_output().container()));
+    const bool live = found != containers_.end() && found->second.phase != Phase::ended;
+    step_.actions.emplace_back(
+        ServeOutput{connection, envelope.request_id(), envelope.read_output(), live});
+  } else if (envelope.has_failure()) {
+    self_.set_epoch(std::max(self_.epoch(), envelope.failure().last_epoch()));
+    if (std::exchange(last_refusal_, envelope.failure().message()) != last_refusal_) {
+      log("the scheduler refuses this node: " + last_refusal_, true);
+    }
+  }
+  return take_step();
+}
+
+NodeStep Node::on_tick(Now now) {
+  if (now.uptime - last_heard_ > kSilenceLimit) cut_off("it is silent");
+  pb::Envelope envelope;
+  envelope.mutable_heartbeat();
+  send(std::move(envelope));
+  return take_step();
+}
+
+void Node::cut_off(std::string_view why) {
+  if (!link_) return;
+  log(fmt::format("connecting to the scheduler again: {}", why), true);
+  step_.actions.emplace_back(Close{link_->connection()});
+  link_.reset();
+}
+
+void Node::handle_welcome(const pb::Welcome& welcome) {
+  log("joined cluster " + welcome.cluster_id());
+  last_refusal_.clear();
+  if (self_.cluster_id() == welcome.cluster_id() && self_.incarnation() == welcome.incarnation()) {
+    return;
+  }
+  self_.set_cluster_id(welcome.cluster_id());
+  self_.set_incarnation(welcome.incarnation());
+  *put(step_.writes).mutable_node_self() = self_;
+}
+
+void Node::handle_launch(const pb::Launch& launch, Now now) {
+  const auto [entry, is_new] = containers_.try_emplace(id_of(launch.assignment()));
+  Container& container = entry->second;
+  if (is_new) {
+    *container.record.mutable_assignment() = launch.assignment();
+    container.record.set_boot_id(settings_.boot_id);
+    container.record.set_accepted_at(now.wall_ms);
+  } else if (container.phase != Phase::awaiting_launch) {
+    return;
+  }
+  container.launch = launch;
+  container.phase = Phase::awaiting_devices;
+  if (!inventory_.discovering()) start(container);
+}
+
+void Node::handle_stop(const pb::Stop& stop) {
+  const auto found = containers_.find(id_of(stop.container()));
+  if (found == containers_.end() || found->second.phase == Phase::ended) return;
+  if (found->second.phase == Phase::live) {
+    step_.actions.emplace_back(StopContainer{found->first, stop.order()});
+  } else {
+    end_unstarted(found->second, pb::ContainerResult::STOPPED, "stopped before it started");
+  }
+}
+
+// ---- Containers ----
+
+void Node::start(Container& container) {
+  const auto& assignment = container.record.assignment();
+  capacity_.release(id_of(assignment));
+  if (const auto fits = capacity_.check(assignment); !fits) {
+    const auto reason = fmt::format("{} refused it: {}", settings_.name, fits.error());
+    log(fmt::format("container {}: {}", to_string(id_of(assignment)), reason), true);
+    end_unstarted(container, pb::ContainerResult::REFUSED, reason);
+    return;
+  }
+  capacity_.hold(assignment);
+  container.phase = Phase::live;
+  *put(step_.writes).mutable_container() = container.record;
+  StartContainer effect{.environment = job_environment(container.launch, inventory_),
+                        .rules = inventory_.rules_for(assignment),
+                        .own_devices = inventory_.numbers_of(assignment)};
+  effect.launch = std::exchange(container.launch, {});
+  effect.launch.clear_environment();
+  container.rules = effect.rules;
+  step_.actions.emplace_back(std::move(effect));
+}
+
+void Node::end(Container& container, pb::ContainerResult result) {
+  const ContainerId id = id_of(container.record.assignment());
+  container.phase = Phase::ended;
+  *container.record.mutable_result() = std::move(result);
+  *put(step_.writes).mutable_container() = container.record;
+  capacity_.release(id);
+  if (container.stuck || container.record.devices_unknown()) refresh_status();
+  report(container);
+  step_.actions.emplace_back(ReleaseContainer{id});
+}
+
+void Node::end_unstarted(Container& container, pb::ContainerResult::Outcome outcome,
+                         std::string reason) {
+  pb::ContainerResult result;
+  result.set_outcome(outcome);
+  result.set_reason(std::move(reason));
+  result.set_output_bytes(0);
+  if (outcome == pb::ContainerResult::START_FAILED) result.set_exit_code(kStartFailedCode);
+  end(container, std::move(result));
+}
+
+NodeStep Node::on_started(ContainerId id, pb::ContainerProcess process) {
+  Container* container = live_container(id);
+  if (container == nullptr) return {};
+  container->process = std::move(process);
+  report(*container);
+  container->record.set_started(true);
+  *put(step_.writes).mutable_container() = container->record;
+  return take_step();
+}
+
+NodeStep Node::on_start_failed(ContainerId id, std::string reason) {
+  Container* container = live_container(id);
+  if (container == nullptr) return {};
+  log(fmt::format("container {} could not start: {}", to_string(id), reason), true);
+  end_unstarted(*container, pb::ContainerResult::START_FAILED, std::move(reason));
+  return take_step();
+}
+
+NodeStep Node::on_stuck(ContainerId id) {
+  Container* container = live_container(id);
+  if (container == nullptr || container->stuck) return {};
+  container->stuck = true;
+  container->note = "some of its processes cannot be killed; its devices are withheld";
+  log(fmt::format("container {}: {}", to_string(id), container->note), true);
+  refresh_status();
+  report(*container);
+  return take_step();
+}
+
+NodeStep Node::on_shim_gone(const Evidence& evidence) {
+  Container* container = live_container(evidence.id);
+  if (container == nullptr) return {};
+  Recovery recovery = judge(&container->record, evidence, settings_.boot_id);
+  if (recovery.process) container->process = recovery.process;
+  if (recovery.record.has_result()) {
+    end(*container, recovery.record.result());
+  } else if (recovery.finding == Finding::never_started) {
+    end_unstarted(*container, pb::ContainerResult::REFUSED, "its shim ended before starting it");
+  } else {
+    if (recovery.finding == Finding::shim_dead && container->note.empty()) {
+      log(fmt::format("container {} {}", to_string(evidence.id), describe(recovery)), true);
+      container->note = "its shim was killed, so its exit code will be unknown";
+      report(*container);
+    }
+    step_.actions.emplace_back(
+        WatchContainer{evidence.id, inventory_.numbers_of(container->record.assignment())});
+  }
+  return take_step();
+}
+
+NodeStep Node::on_output(const ServeOutput& request, pb::Envelope answer) {
+  if (!link_ || link_->connection() != request.connection) return {};
+  answer.set_request_id(request.request_id);
+  send(std::move(answer));
+  return take_step();
+}
+
+// ---- Devices ----
+
+NodeStep Node::on_discovery(pb::Discovery found) {
+  if (!inventory_.merge(std::move(found), owned_devices())) return {};
+  *put(step_.writes).mutable_inventory() = inventory_.record();
+  refresh_status();
+  for (auto& [id, container] : containers_) {
+    if (container.phase == Phase::live) refresh_rules(id, container, false);
+    if (container.phase == Phase::awaiting_devices && !inventory_.discovering()) start(container);
+  }
+  return take_step();
+}
+
+NodeStep Node::on_rules_repaired(ContainerId id, const std::string& fault) {
+  log(fmt::format("repaired the device rules of container {}: {}", to_string(id), fault), true);
+  self_.set_rule_repairs(self_.rule_repairs() + 1);
+  *put(step_.writes).mutable_node_self() = self_;
+  refresh_status();
+  return take_step();
+}
+
+void Node::refresh_rules(ContainerId id, Container& container, bool unchanged) {
+  // Rules made from partial knowledge could open what the ones in force deny.
+  const bool inventory_lost = !container.rules && !inventory_.covers_running_containers();
+  if (container.record.devices_unknown() || inventory_lost) return;
+  DeviceRules rules = inventory_.rules_for(container.record.assignment());
+  if (container.rules == rules) return;
+  container.rules = rules;
+  step_.actions.emplace_back(ApplyRules{id, std::move(rules), unchanged});
+}
+
+void Node::refresh_status() {
+  std::string withhold_all;
+  std::map<std::string, std::string> withheld;
+  for (const auto& [id, container] : containers_) {
+    if (container.phase != Phase::live) continue;
+    if (container.record.devices_unknown()) {
+      withhold_all = fmt::format("container {} runs with no record of its devices", to_string(id));
+    }
+    if (!container.stuck) continue;
+    for (const auto& share : container.record.assignment().devices()) {
+      withheld[share.id()] =
+          fmt::format("container {} has processes that cannot be killed", to_string(id));
+    }
+  }
+  pb::NodeStatus status = settings_.machine;
+  status.set_discovering(inventory_.discovering());
+  status.set_rule_repairs(self_.rule_repairs());
+  for (const auto* device : inventory_.devices()) {
+    if (device->excluded()) continue;
+    auto& shown = *status.add_devices() = *device;
+    if (withheld.contains(device->id())) shown.set_withheld(withheld[device->id()]);
+    if (!withhold_all.empty()) shown.set_withheld(withhold_all);
+  }
+  for (const auto& plugin : inventory_.record().plugins()) {
+    if (plugin.error().empty()) continue;
+    status.add_warnings(fmt::format("the {} plugin failed: {}", plugin.plugin(), plugin.error()));
+  }
+  pb::Envelope envelope;
+  *envelope.mutable_node_status() = status;
+  capacity_.set_status(std::move(status));
+  send(std::move(envelope));
+}
+
+// ---- Small helpers ----
+
+Node::Container* Node::live_container(ContainerId id) {
+  const auto found = containers_.find(id);
+  return found != containers_.end() && found->second.phase == Phase::live ? &found->second
+                                                                          : nullptr;
+}
+
+std::set<std::string> Node::owned_devices() const {
+  std::set<std::string> owned;
+  for (const auto& [id, assignment] : capacity_.held()) {
+    for (const auto& share : assignment.devices()) owned.insert(share.id());
+  }
+  return owned;
+}
+
+pb::ContainerReport Node::report_of(const Container& container) {
+  pb::ContainerReport report;
+  *report.mutable_assignment() = container.record.assignment();
+  if (container.process) *report.mutable_process() = *container.process;
+  if (container.record.has_result()) *report.mutable_result() = container.record.result();
+  report.set_note(container.note);
+  report.set_awaiting_launch(container.phase == Phase::awaiting_launch ||
+                             container.phase == Phase::awaiting_devices);
+  return report;
+}
+
+void Node::report(const Container& container) {
+  pb::Envelope envelope;
+  *envelope.mutable_container_report() = report_of(container);
+  send(std::move(envelope));
+}
+
+/// Nothing is kept while there is no connection: the next hello says it all.
+void Node::send(pb::Envelope envelope) {
+  if (link_) step_.actions.emplace_back(link_->send(std::move(envelope)));
+}
+
+void Node::log(std::string text, bool warning) {
+  step_.actions.emplace_back(Log{warning, std::move(text)});
+}
+
+}  // namespace berth::core

@@ -1,0 +1,150 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "core/capacity.hpp"
+#include "core/link.hpp"
+#include "core/node/inventory.hpp"
+#include "core/node/recovery.hpp"
+
+namespace berth::core {
+
+struct NodeSettings {
+  std::string name;
+  std::string instance;
+  std::string boot_id;
+  pb::NodeStatus machine;  ///< The parts of the status that do not change while the node runs.
+  std::vector<std::string> plugins;
+};
+
+// ---- Effects on the machine ----
+
+/// Create the folder and the cgroup, apply the rules and start the shim.
+struct StartContainer {
+  pb::Launch launch;
+  std::vector<std::string> environment;
+  DeviceRules rules;
+  std::set<DeviceNumber> own_devices;
+};
+
+/// Follow a running container, with a new shim if its own is dead.
+struct WatchContainer {
+  ContainerId id;
+  std::set<DeviceNumber> own_devices;
+};
+
+/// Make these the container's rules, now and at every periodic check.
+struct ApplyRules {
+  ContainerId id;
+  DeviceRules rules;
+  bool unchanged = false;  ///< They should be in force already, so a difference is a repair.
+};
+
+struct StopContainer {
+  ContainerId id;
+  pb::StopOrder order;
+};
+
+/// The container has ended: stop following it.
+struct ReleaseContainer {
+  ContainerId id;
+};
+
+/// The scheduler has the result: keep only the output.
+struct RetireContainer {
+  ContainerId id;
+};
+
+/// Answer a request for output through `Node::on_output`.
+struct ServeOutput {
+  ConnectionId connection{};
+  std::uint64_t request_id = 0;
+  pb::ReadOutput request;
+  bool live = false;  ///< More output may come.
+};
+
+using NodeAction = std::variant<Send, Close, Log, StartContainer, WatchContainer, ApplyRules,
+                                StopContainer, ReleaseContainer, RetireContainer, ServeOutput>;
+using NodeStep = Step<NodeAction>;
+
+/// The node manager's state machine. Every method is one event; see `Step` for what it returns.
+class Node {
+ public:
+  /// Plans recovery from the store's records and the evidence on the machine, and carries the plan
+  /// out through `first_step`, which comes before that of any event.
+  Node(NodeSettings settings, std::span<const pb::Record> records,
+       const std::vector<Evidence>& evidence, NodeStep& first_step);
+
+  // ---- The scheduler ----
+  NodeStep on_connected(ConnectionId connection, Now now);
+  void on_disconnected(ConnectionId connection);
+  NodeStep on_message(ConnectionId connection, const pb::Envelope& envelope, Now now);
+  /// Due every kHeartbeatInterval.
+  NodeStep on_tick(Now now);
+
+  // ---- The machine ----
+  NodeStep on_discovery(pb::Discovery found);
+  NodeStep on_started(ContainerId id, pb::ContainerProcess process);
+  NodeStep on_start_failed(ContainerId id, std::string reason);
+  /// The container has processes that a kill does not end.
+  NodeStep on_stuck(ContainerId id);
+  /// Nothing answers for the container any more, and this is what it left.
+  NodeStep on_shim_gone(const Evidence& evidence);
+  NodeStep on_rules_repaired(ContainerId id, const std::string& fault);
+  NodeStep on_output(const ServeOutput& request, pb::Envelope answer);
+
+ private:
+  enum class Phase : std::uint8_t {
+    awaiting_launch,   // Stored before a restart; the scheduler has to confirm it.
+    awaiting_devices,  // Launched while a plugin has yet to answer.
+    live,
+    ended,  // Kept until the scheduler has stored the result.
+  };
+
+  struct Container {
+    pb::ContainerRecord record;
+    Phase phase = Phase::live;
+    pb::Launch launch;  // Only while awaiting devices.
+    std::optional<pb::ContainerProcess> process;
+    std::optional<DeviceRules> rules;  // Those last handed out.
+    std::string note;
+    bool stuck = false;
+  };
+
+  void recover(Recovery recovery);
+  void handle_welcome(const pb::Welcome& welcome);
+  void handle_launch(const pb::Launch& launch, Now now);
+  void handle_stop(const pb::Stop& stop);
+  void start(Container& container);
+  void end(Container& container, pb::ContainerResult result);
+  void end_unstarted(Container& container, pb::ContainerResult::Outcome outcome,
+                     std::string reason);
+  void refresh_rules(ContainerId id, Container& container, bool unchanged);
+  void refresh_status();
+  void cut_off(std::string_view why);
+
+  Container* live_container(ContainerId id);
+  [[nodiscard]] std::set<std::string> owned_devices() const;
+  static pb::ContainerReport report_of(const Container& container);
+  void report(const Container& container);
+  void send(pb::Envelope envelope);
+  void log(std::string text, bool warning = false);
+  NodeStep take_step() { return std::exchange(step_, {}); }
+
+  NodeSettings settings_;
+  pb::NodeSelfRecord self_;
+  Inventory inventory_;
+  Capacity capacity_;
+  std::map<ContainerId, Container> containers_;
+  std::optional<Link> link_;
+  Duration last_heard_{0};
+  std::string last_refusal_;
+  NodeStep step_;
+};
+
+}  // namespace berth::core

@@ -1,0 +1,100 @@
+#include "core/node/recovery.hpp"
+
+#include <map>
+
+namespace berth::core {
+namespace {
+
+pb::ContainerRecord record_from(const Evidence& evidence, const std::string& boot_id) {
+  pb::ContainerRecord record;
+  if (evidence.manifest) {
+    *record.mutable_assignment() = evidence.manifest->assignment;
+    record.set_boot_id(evidence.manifest->boot_id);
+    record.set_accepted_at(evidence.manifest->process.started_at());
+  } else {
+    record.set_boot_id(boot_id);
+    record.set_devices_unknown(true);
+  }
+  *record.mutable_assignment()->mutable_container() = to_ref(evidence.id);
+  return record;
+}
+
+Finding classify(const pb::ContainerRecord& record, bool stored, const Evidence& evidence,
+                 bool same_boot) {
+  if (record.has_result()) return Finding::ended;
+  if (evidence.shim_alive || evidence.processes_alive) {
+    if (record.devices_unknown()) return Finding::owner_unknown;
+    if (!stored) return Finding::unstored;
+    return evidence.shim_alive ? Finding::alive : Finding::shim_dead;
+  }
+  if (evidence.exit) return Finding::ended;
+  if (evidence.manifest || evidence.manifest_damaged) return Finding::gone;
+  if (!stored) return Finding::debris;
+  // The manifest is not synced, so its absence proves nothing after a reboot.
+  return same_boot && !record.started() && !record.devices_unknown() ? Finding::never_started
+                                                                     : Finding::gone;
+}
+
+}  // namespace
+
+Recovery judge(const pb::ContainerRecord* stored, const Evidence& evidence,
+               const std::string& boot_id) {
+  Recovery recovery;
+  auto& record = recovery.record;
+  const bool trust_store = stored != nullptr && !(stored->devices_unknown() && evidence.manifest);
+  record = trust_store ? *stored : record_from(evidence, boot_id);
+  const bool same_boot = record.boot_id() == boot_id;
+  recovery.finding = classify(record, trust_store, evidence, same_boot);
+  if (evidence.manifest) recovery.process = evidence.manifest->process;
+  if (record.has_result()) return recovery;
+
+  if (recovery.finding == Finding::ended && evidence.exit) {
+    *record.mutable_result() = *evidence.exit;
+  } else if (recovery.finding == Finding::gone) {
+    record.mutable_result()->set_outcome(pb::ContainerResult::UNKNOWN);
+    record.mutable_result()->set_reason(same_boot ? "exit code unknown: its shim was killed"
+                                                  : "exit code unknown: the node rebooted");
+  }
+  if (record.has_result()) record.mutable_result()->set_output_bytes(evidence.output_bytes);
+  return recovery;
+}
+
+std::vector<Recovery> plan_recovery(const std::vector<pb::ContainerRecord>& stored,
+                                    const std::vector<Evidence>& evidence,
+                                    const std::string& boot_id) {
+  std::map<ContainerId, std::pair<const pb::ContainerRecord*, Evidence>> witnesses;
+  for (const auto& record : stored) {
+    const ContainerId id = id_of(record.assignment());
+    witnesses[id] = {&record, Evidence{.id = id}};
+  }
+  for (const auto& found : evidence) witnesses[found.id].second = found;
+
+  std::vector<Recovery> plan;
+  plan.reserve(witnesses.size());
+  for (const auto& [id, said] : witnesses) plan.push_back(judge(said.first, said.second, boot_id));
+  return plan;
+}
+
+std::string describe(const Recovery& recovery) {
+  switch (recovery.finding) {
+    case Finding::alive:
+      return "is running; adopting it and re-applying its device rules";
+    case Finding::shim_dead:
+      return "is running but its shim is dead; it keeps its devices until its processes end";
+    case Finding::unstored:
+      return "is running but was not in the store; its manifest says which devices it keeps";
+    case Finding::owner_unknown:
+      return "is running with no record and no manifest; every device is withheld until it ends";
+    case Finding::ended:
+      return "has ended; reporting its result";
+    case Finding::gone:
+      return "is gone (" + recovery.record.result().reason() + "); reporting it lost";
+    case Finding::never_started:
+      return "never started; it starts once the scheduler confirms it";
+    case Finding::debris:
+      break;
+  }
+  return "left only an empty folder or cgroup; removing that";
+}
+
+}  // namespace berth::core

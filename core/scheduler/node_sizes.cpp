@@ -1,0 +1,70 @@
+#include "core/scheduler/node_sizes.hpp"
+
+#include <algorithm>
+#include <vector>
+
+#include "core/job_spec.hpp"
+
+namespace berth::core {
+namespace {
+
+/// The amounts of a request, devices first, for finding the one that gives up least.
+std::vector<std::int64_t> amounts_of(const pb::Resources& resources) {
+  std::vector<std::int64_t> amounts;
+  for (const auto& device : resources.devices()) amounts.push_back(device.amount());
+  amounts.push_back(resources.cpu());
+  amounts.push_back(resources.memory_bytes());
+  return amounts;
+}
+
+}  // namespace
+
+NodeSizes::Size NodeSizes::size_of(const pb::NodeStatus& node) {
+  Size size{.cpu = node.cpu(),
+            .memory_bytes = node.memory_bytes(),
+            .devices_known = !node.discovering() || !node.devices().empty(),
+            .allow_root_jobs = node.allow_root_jobs()};
+  if (node.has_only_uid()) size.only_uid = node.only_uid();
+  for (const auto& device : node.devices()) size.devices[device.kind()] += kWhole;
+  return size;
+}
+
+void NodeSizes::add(const pb::NodeStatus& node) {
+  auto& nodes = sizes_[size_of(node)];
+  if (nodes.count++ == 0) nodes.example = node;
+}
+
+void NodeSizes::remove(const pb::NodeStatus& node) {
+  const auto entry = sizes_.find(size_of(node));
+  if (entry != sizes_.end() && --entry->second.count == 0) sizes_.erase(entry);
+}
+
+pb::Resources NodeSizes::clamp(pb::Resources request, const Size& size) {
+  request.set_cpu(std::min(request.cpu(), size.cpu));
+  request.set_memory_bytes(std::min(request.memory_bytes(), size.memory_bytes));
+  if (!size.devices_known) return request;
+  for (auto& device : *request.mutable_devices()) {
+    const auto has = size.devices.find(device.kind());
+    device.set_amount(std::min(device.amount(), has == size.devices.end() ? 0 : has->second));
+  }
+  return request;
+}
+
+Result<> NodeSizes::could_hold(const Demand& demand) const {
+  std::string refusal = "no node has joined the cluster";
+  std::optional<pb::Resources> largest;
+  for (const auto& [size, nodes] : sizes_) {
+    if (auto admitted = admits_user(nodes.example, demand.uid); !admitted) {
+      refusal = admitted.error();
+      continue;
+    }
+    auto fitting = clamp(demand.resources, size);
+    if (amounts_of(fitting) == amounts_of(demand.resources)) return {};
+    if (!largest || amounts_of(fitting) > amounts_of(*largest)) largest = std::move(fitting);
+  }
+  if (!largest) return tl::unexpected(refusal);
+  return fail("no node could ever hold {}; the largest request that would fit is {}",
+              describe(demand.resources), describe(*largest));
+}
+
+}  // namespace berth::core

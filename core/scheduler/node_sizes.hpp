@@ -1,0 +1,47 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "core/result.hpp"
+#include "core/scheduler/placement.hpp"
+
+namespace berth::core {
+
+/// The distinct sizes of the known nodes, which tell "not yet" from "never" without a look at
+/// every node. Offline nodes and unhealthy devices count, because they may come back.
+class NodeSizes {
+ public:
+  void add(const pb::NodeStatus& node);
+  void remove(const pb::NodeStatus& node);
+
+  /// Fails, with the largest request that would fit, if no node could hold `demand` even if empty.
+  [[nodiscard]] Result<> could_hold(const Demand& demand) const;
+
+ private:
+  struct Size {
+    std::int64_t cpu = 0;
+    std::int64_t memory_bytes = 0;
+    std::map<std::string, std::int64_t> devices;
+    bool devices_known = true;
+    bool allow_root_jobs = false;
+    std::optional<std::uint32_t> only_uid;
+
+    auto operator<=>(const Size&) const = default;
+  };
+
+  static Size size_of(const pb::NodeStatus& node);
+
+  /// `request`, with each amount cut down to what a node of this size has.
+  static pb::Resources clamp(pb::Resources request, const Size& size);
+
+  struct Nodes {
+    pb::NodeStatus example;
+    std::size_t count = 0;
+  };
+
+  std::map<Size, Nodes> sizes_;
+};
+
+}  // namespace berth::core

@@ -1,0 +1,230 @@
+#include "core/job_spec.hpp"
+#include "core/scheduler/explain.hpp"
+#include "core/scheduler/scheduler.hpp"
+
+namespace berth::core {
+namespace {
+
+/// Longer than any client goes on repeating a submission.
+constexpr Duration kRequestKeyLife = std::chrono::minutes(15);
+constexpr std::size_t kMaxRequestKeyBytes = 128;
+
+bool must_wait(const Job& job, const pb::Envelope& request) {
+  if (request.has_show_job()) return request.show_job().wait();
+  const auto& read = request.read_output();
+  return read.follow() && job.may_yet_begin(id_of(read.container()));
+}
+
+pb::Envelope submitted(JobId id, bool waiting) {
+  pb::Envelope reply;
+  reply.mutable_submitted()->set_job(number(id));
+  reply.mutable_submitted()->set_waiting(waiting);
+  return reply;
+}
+
+}  // namespace
+
+void Scheduler::handle_request(Query query) {
+  const auto reply = [&](pb::Envelope envelope) {
+    step_.actions.emplace_back(reply_to(query, std::move(envelope)));
+  };
+  auto& request = query.request;
+  if (request.protocol() != pb::PROTOCOL_CURRENT) {
+    reply(failure(pb::Failure::INVALID,
+                  fmt::format("the client speaks protocol {} and the scheduler {}; use programs of "
+                              "one release",
+                              request.protocol(), static_cast<int>(pb::PROTOCOL_CURRENT))));
+  } else if (request.has_submit()) {
+    reply(submit(query.caller, std::move(*request.mutable_submit())));
+  } else if (request.has_cancel()) {
+    cancel(std::move(query));
+  } else if (request.has_show_job() || request.has_read_output()) {
+    const JobId id{request.has_show_job() ? request.show_job().job()
+                                          : request.read_output().container().job()};
+    park_or_ask(std::move(query), id);
+  } else if (request.has_list_jobs() && request.list_jobs().finished()) {
+    step_.actions.emplace_back(std::move(query));
+  } else if (request.has_list_jobs()) {
+    reply(list_unfinished(request.list_jobs()));
+  } else if (request.has_list_nodes()) {
+    reply(list_nodes());
+  } else {
+    reply(failure(pb::Failure::INVALID, "this scheduler does not know the request; upgrade it"));
+  }
+}
+
+pb::Envelope Scheduler::submit(const Caller& caller, pb::Submit request) {
+  const RequestKey key{caller.uid, request.request_key()};
+  if (key.second.size() > kMaxRequestKeyBytes) {
+    return failure(pb::Failure::INVALID,
+                   fmt::format("a request key has at most {} bytes", kMaxRequestKeyBytes));
+  }
+  if (const auto known = request_keys_.find(key); known != request_keys_.end()) {
+    return submitted(known->second, false);
+  }
+  auto spec = normalize(std::move(*request.mutable_spec()));
+  if (!spec) return failure(pb::Failure::INVALID, spec.error());
+  for (const auto& group : spec->groups()) {
+    const auto fits = sizes_.could_hold({group.resources(), caller.uid});
+    if (!fits && !request.queue_anyway()) return failure(pb::Failure::NEVER_FITS, fits.error());
+  }
+
+  cluster_.set_last_job_id(cluster_.last_job_id() + 1);
+  *put(step_.writes).mutable_cluster() = cluster_;
+  const JobId id{cluster_.last_job_id()};
+  pb::JobRecord record;
+  record.set_id(number(id));
+  record.mutable_user()->set_uid(caller.uid);
+  record.mutable_user()->set_gid(caller.gid);
+  record.set_submitted_at(now_.wall_ms);
+  *record.mutable_spec() = std::move(*spec);
+  *put(step_.writes).mutable_job() = record;
+  if (!key.second.empty()) {
+    auto& stored = *put(step_.writes).mutable_request_key();
+    stored.set_uid(key.first);
+    stored.set_key(key.second);
+    stored.set_job(number(id));
+    request_keys_[key] = id;
+    request_key_ages_.emplace_back(now_.uptime, key);
+  }
+
+  const Job& job = jobs_.try_emplace(id, std::move(record)).first->second;
+  changed_jobs_.insert(id);
+  enqueue(job);
+  bool waiting = false;
+  for (std::uint32_t group = 0; group < job.group_count(); ++group) {
+    queue_.drain(job.demand(group),
+                 [this](GroupId next, const Demand& demand) { return place_one(next, demand); });
+    waiting = waiting || job.has_waiting_task(group);
+  }
+  return submitted(id, waiting);
+}
+
+void Scheduler::expire_request_keys() {
+  while (!request_key_ages_.empty() &&
+         now_.uptime - request_key_ages_.front().first > kRequestKeyLife) {
+    const RequestKey& key = request_key_ages_.front().second;
+    auto& stored = *erase(step_.writes).mutable_request_key();
+    stored.set_uid(key.first);
+    stored.set_key(key.second);
+    request_keys_.erase(key);
+    request_key_ages_.pop_front();
+  }
+}
+
+void Scheduler::cancel(Query query) {
+  const JobId id{query.request.cancel().job()};
+  const auto found = jobs_.find(id);
+  if (found != jobs_.end() && may_control(query.caller, found->second.record().user())) {
+    Job& job = found->second;
+    for (std::uint32_t group = 0; group < job.group_count(); ++group) {
+      queue_.remove({id, group}, job.demand(group));
+    }
+    job.cancel(query.request.cancel().manner(), query.caller.uid, now_, step_.writes);
+    for (const auto* attempt : job.open_attempts()) {
+      send_stop(nodes_.at(attempt->node()), id_of(attempt->assignment()), job.status().stop());
+    }
+    changed_jobs_.insert(id);
+  }
+  ask_store(std::move(query), id);
+}
+
+void Scheduler::park_or_ask(Query query, JobId id) {
+  const auto job = jobs_.find(id);
+  if (job != jobs_.end() && must_wait(job->second, query.request)) {
+    peers_.at(query.connection).awaited.insert(id);
+    parked_[id].push_back(std::move(query));
+  } else {
+    ask_store(std::move(query), id);
+  }
+}
+
+void Scheduler::ask_store(Query query, JobId id) {
+  const auto job = jobs_.find(id);
+  if (job != jobs_.end() && !query.request.has_read_output()) {
+    std::map<std::string, std::string> shortages;
+    query.live_reason = live_reason(job->second, shortages);
+  }
+  step_.actions.emplace_back(std::move(query));
+}
+
+void Scheduler::wake_queries(JobId id) {
+  auto parked = parked_.extract(id);
+  if (!parked) return;
+  for (const auto& query : parked.mapped()) peers_.at(query.connection).awaited.erase(id);
+  for (auto& query : parked.mapped()) park_or_ask(std::move(query), id);
+}
+
+std::string Scheduler::live_reason(const Job& job,
+                                   std::map<std::string, std::string>& shortages) const {
+  const auto attempts = job.open_attempts();
+  for (const auto* attempt : attempts) {
+    if (!nodes_.at(attempt->node()).link) {
+      return fmt::format("{} is offline; its work is given up after {} of silence", attempt->node(),
+                         format_duration(settings_.lost_after));
+    }
+  }
+  if (job.status().has_stop()) return job.status().reason() + "; waiting for it to stop";
+  for (std::uint32_t group = 0; group < job.group_count(); ++group) {
+    if (!job.has_waiting_task(group)) continue;
+    const Demand demand = job.demand(group);
+    std::string& text = shortages[key_of(demand)];
+    if (!text.empty()) return text;
+    if (const auto fits = sizes_.could_hold(demand); !fits) return text = fits.error();
+    Shortage shortage(demand);
+    for (const auto& [name, node] : nodes_) {
+      shortage.add_node(name, node.capacity, node.link.has_value());
+    }
+    return text = shortage.describe();
+  }
+  if (job.status().running() == 0 && !attempts.empty()) {
+    return "starting on " + attempts.front()->node();
+  }
+  return {};
+}
+
+pb::Envelope Scheduler::list_unfinished(const pb::ListJobs& request) const {
+  pb::Envelope reply;
+  auto& page = *reply.mutable_job_list();
+  std::map<std::string, std::string> shortages;
+  for (auto entry = std::reverse_iterator(jobs_.lower_bound(listing_bound(request)));
+       entry != jobs_.rend(); ++entry) {
+    pb::JobStatus status = entry->second.status();
+    status.set_reason(live_reason(entry->second, shortages));
+    if (!add_to_page(page, request, entry->second.record(), status)) break;
+  }
+  return reply;
+}
+
+pb::Envelope Scheduler::list_nodes() const {
+  pb::Envelope reply;
+  auto& list = *reply.mutable_node_list();
+  for (const auto& [name, node] : nodes_) {
+    auto& view = *list.add_nodes();
+    view.set_name(name);
+    view.set_online(node.link.has_value());
+    *view.mutable_status() = node.record.status();
+    for (const auto& [id, assignment] : node.capacity.held()) *view.add_assignments() = assignment;
+  }
+  return reply;
+}
+
+SchedulerStep Scheduler::on_output_route(OutputRoute route, Now now) {
+  now_ = now;
+  const auto node = nodes_.find(route.node);
+  if (node != nodes_.end() && node->second.link) {
+    pb::Envelope relayed = route.query.request;
+    relayed.set_request_id(++last_relay_id_);
+    send(node->second, std::move(relayed));
+    node->second.relayed.emplace(last_relay_id_, std::move(route.query));
+  } else {
+    // Nobody should wait for the output of an attempt that was given up.
+    const auto code = route.attempt_lost ? pb::Failure::OUTPUT_GONE : pb::Failure::UNAVAILABLE;
+    step_.actions.emplace_back(
+        reply_to(route.query,
+                 failure(code, fmt::format("the output is on {}, which is offline", route.node))));
+  }
+  return finish_event();
+}
+
+}  // namespace berth::core

@@ -1,0 +1,261 @@
+#include <algorithm>
+#include <csignal>
+#include <limits>
+
+#include "core/scheduler/scheduler.hpp"
+#include "core/text.hpp"
+
+namespace berth::core {
+namespace {
+
+pb::ContainerResult lost(std::string reason) {
+  pb::ContainerResult result;
+  result.set_outcome(pb::ContainerResult::UNKNOWN);
+  result.set_reason(std::move(reason));
+  return result;
+}
+
+pb::ContainerResult stopped_before_start() {
+  pb::ContainerResult result;
+  result.set_outcome(pb::ContainerResult::STOPPED);
+  result.set_output_bytes(0);
+  return result;
+}
+
+/// For an attempt that no longer counts. Its serial is above any that its job has used.
+pb::StopOrder fencing_order() {
+  pb::StopOrder order;
+  order.set_serial(std::numeric_limits<std::uint32_t>::max());
+  order.set_signal(SIGKILL);
+  order.set_grace_ms(0);
+  return order;
+}
+
+std::vector<ContainerId> held_ids(const Capacity& capacity) {
+  std::vector<ContainerId> ids;
+  for (const auto& [id, assignment] : capacity.held()) ids.push_back(id);
+  return ids;
+}
+
+}  // namespace
+
+std::optional<pb::Envelope> Scheduler::refuse_hello(const Peer& peer,
+                                                    const pb::Envelope& envelope) const {
+  const auto& hello = envelope.node_hello();
+  if (!peer.caller.admin) {
+    return failure(pb::Failure::DENIED, "only root and the scheduler's own user may act as a node");
+  }
+  if (envelope.protocol() != pb::PROTOCOL_CURRENT) {
+    return failure(pb::Failure::INVALID,
+                   fmt::format("the node speaks protocol {} and the scheduler {}",
+                               envelope.protocol(), static_cast<int>(pb::PROTOCOL_CURRENT)));
+  }
+  if (!is_plain_name(hello.name())) {
+    return failure(pb::Failure::INVALID,
+                   fmt::format("the node's name is not valid; {}", kPlainNameRule));
+  }
+  if (!hello.cluster_id().empty() && hello.cluster_id() != cluster_.cluster_id()) {
+    return failure(pb::Failure::DENIED,
+                   fmt::format("the node belongs to cluster {} and this is cluster {}; check its "
+                               "scheduler setting, or give it a new state folder",
+                               hello.cluster_id(), cluster_.cluster_id()));
+  }
+  const auto known = nodes_.find(hello.name());
+  if (known == nodes_.end()) return std::nullopt;
+  const Node& node = known->second;
+  if (node.record.instance() != hello.instance()) {
+    if (!node.link) return std::nullopt;
+    return failure(pb::Failure::DENIED,
+                   fmt::format("another node named {} is connected; give this one another name",
+                               hello.name()));
+  }
+  if (envelope.epoch() > node.record.epoch()) return std::nullopt;
+  auto refusal = failure(pb::Failure::UNAVAILABLE, "the node has connected with a later epoch");
+  refusal.mutable_failure()->set_last_epoch(node.record.epoch());
+  return refusal;
+}
+
+void Scheduler::handle_hello(ConnectionId connection, Peer& peer, const pb::Envelope& envelope) {
+  const auto& hello = envelope.node_hello();
+  Link link(connection, envelope.epoch());
+  link.receive(envelope);
+  if (auto refusal = refuse_hello(peer, envelope)) {
+    log(fmt::format("refused node {}: {}", hello.name(), refusal->failure().message()), true);
+    step_.actions.emplace_back(link.send(std::move(*refusal)));
+    step_.actions.emplace_back(Close{connection});
+    return;
+  }
+  const auto [entry, is_new] = nodes_.try_emplace(hello.name());
+  Node& node = entry->second;
+  if (is_new) sizes_.add(node.record.status());
+  if (node.link) cut_off(node, "it connected again");
+  const bool same_instance = node.record.instance() == hello.instance();
+  node.record.set_name(hello.name());
+  node.record.set_instance(hello.instance());
+  node.record.set_epoch(envelope.epoch());
+  node.link = link;
+  peer.node = hello.name();
+  hear(node);
+  log(fmt::format("{} is online with {} containers", hello.name(), hello.containers_size()));
+
+  pb::Envelope welcome;
+  welcome.mutable_welcome()->set_cluster_id(cluster_.cluster_id());
+  welcome.mutable_welcome()->set_incarnation(cluster_.incarnation());
+  send(node, std::move(welcome));
+  reconcile(node, hello, same_instance);
+  set_status(node, hello.status());
+}
+
+void Scheduler::reconcile(Node& node, const pb::NodeHello& hello, bool same_instance) {
+  std::set<ContainerId> reported;
+  for (const auto& report : hello.containers()) reported.insert(id_of(report.assignment()));
+
+  for (const ContainerId id : held_ids(node.capacity)) {
+    if (reported.contains(id)) continue;
+    Job* job = job_with_open_attempt(node, id);
+    if (job == nullptr) {
+      node.capacity.release(id);
+    } else if (job->open_attempt(id)->has_process() || !same_instance) {
+      end_attempt(node, *job, id, lost(hello.name() + " came back with no trace of it"));
+    } else if (job->status().has_stop()) {
+      end_attempt(node, *job, id, stopped_before_start());
+    } else {
+      send_launch(node, *job, *job->open_attempt(id));
+    }
+  }
+
+  std::set<ContainerId> given_up;
+  for (const auto& ref : node.record.given_up()) given_up.insert(id_of(ref));
+  node.record.clear_given_up();
+  for (const auto& report : hello.containers()) {
+    const ContainerId id = id_of(report.assignment());
+    handle_report(node, report);
+    if (report.has_result()) continue;
+    if (const Job* job = job_with_open_attempt(node, id)) {
+      if (job->status().has_stop()) {
+        send_stop(node, id, job->status().stop());
+      } else if (report.awaiting_launch()) {
+        send_launch(node, *job, *job->open_attempt(id));
+      }
+    } else if (given_up.contains(id) || report.awaiting_launch()) {
+      *node.record.add_given_up() = to_ref(id);
+      send_stop(node, id, fencing_order());
+    } else {
+      log(fmt::format("{} runs container {}, which is not known here; it is left alone and keeps "
+                      "its devices",
+                      hello.name(), to_string(id)),
+          true);
+    }
+  }
+}
+
+void Scheduler::handle_node_message(Node& node, pb::Envelope envelope) {
+  const auto verdict = node.link ? node.link->receive(envelope) : Link::Verdict::drop;
+  if (verdict == Link::Verdict::broken) cut_off(node, "a message from it was lost");
+  if (verdict != Link::Verdict::deliver) return;
+  hear(node);
+  if (envelope.has_container_report()) {
+    handle_report(node, envelope.container_report());
+  } else if (envelope.has_node_status()) {
+    set_status(node, envelope.node_status());
+  } else if (envelope.has_heartbeat()) {
+    send(node, std::move(envelope));
+  } else if (const auto relayed = node.relayed.extract(envelope.request_id())) {
+    envelope.clear_epoch();
+    envelope.clear_sequence();
+    step_.actions.emplace_back(reply_to(relayed.mapped(), std::move(envelope)));
+  }
+}
+
+void Scheduler::handle_report(Node& node, const pb::ContainerReport& report) {
+  const ContainerId id = id_of(report.assignment());
+  Job* job = job_with_open_attempt(node, id);
+  if (job != nullptr && job->update_attempt(report, step_.writes)) changed_jobs_.insert(id.job);
+  if (!report.has_result()) {
+    node.capacity.hold(report.assignment());
+    return;
+  }
+  if (job != nullptr) {
+    end_attempt(node, *job, id, report.result());
+  } else {
+    node.capacity.release(id);
+    publish(node);
+  }
+  pb::Envelope stored;
+  *stored.mutable_result_stored() = to_ref(id);
+  send(node, std::move(stored));
+}
+
+void Scheduler::set_status(Node& node, const pb::NodeStatus& status) {
+  sizes_.remove(node.record.status());
+  sizes_.add(status);
+  *node.record.mutable_status() = status;
+  *put(step_.writes).mutable_node() = node.record;
+  node.capacity.set_status(status);
+  publish(node);
+}
+
+void Scheduler::hear(Node& node) {
+  online_.erase({node.last_heard, node.record.name()});
+  offline_.erase({node.last_heard, node.record.name()});
+  node.last_heard = now_.uptime;
+  online_.emplace(node.last_heard, node.record.name());
+}
+
+void Scheduler::cut_off(Node& node, std::string_view why) {
+  if (!node.link) return;
+  const auto& name = node.record.name();
+  log(fmt::format("{} is offline: {}", name, why), true);
+  step_.actions.emplace_back(Close{node.link->connection()});
+  peers_.erase(node.link->connection());
+  node.link.reset();
+  policy_->withdraw(name);
+  offline_.insert(online_.extract({node.last_heard, name}));
+  for (const auto& [id, query] : std::exchange(node.relayed, {})) {
+    step_.actions.emplace_back(
+        reply_to(query, failure(pb::Failure::UNAVAILABLE,
+                                fmt::format("the output is on {}, which is offline", name))));
+  }
+}
+
+void Scheduler::give_up(Node& node) {
+  const auto reason = fmt::format("{} was silent for more than {}", node.record.name(),
+                                  format_duration(settings_.lost_after));
+  log(reason + "; its containers are lost", true);
+  for (const ContainerId id : held_ids(node.capacity)) {
+    if (Job* job = job_with_open_attempt(node, id)) {
+      *node.record.add_given_up() = to_ref(id);
+      end_attempt(node, *job, id, lost(reason));
+    }
+  }
+  *put(step_.writes).mutable_node() = node.record;
+}
+
+void Scheduler::check_silence() {
+  while (!online_.empty() && now_.uptime - online_.begin()->first > kSilenceLimit) {
+    cut_off(nodes_.at(online_.begin()->second), "it is silent");
+  }
+  while (!offline_.empty() && now_.uptime - offline_.begin()->first > settings_.lost_after) {
+    give_up(nodes_.at(offline_.extract(offline_.begin()).value().second));
+  }
+}
+
+/// Nothing is kept for a node that is offline: `reconcile` works out what it has missed.
+void Scheduler::send(Node& node, pb::Envelope envelope) {
+  if (node.link) step_.actions.emplace_back(node.link->send(std::move(envelope)));
+}
+
+void Scheduler::send_launch(Node& node, const Job& job, const pb::Attempt& attempt) {
+  pb::Envelope envelope;
+  *envelope.mutable_launch() = job.launch_for(attempt);
+  send(node, std::move(envelope));
+}
+
+void Scheduler::send_stop(Node& node, ContainerId id, const pb::StopOrder& order) {
+  pb::Envelope envelope;
+  *envelope.mutable_stop()->mutable_container() = to_ref(id);
+  *envelope.mutable_stop()->mutable_order() = order;
+  send(node, std::move(envelope));
+}
+
+}  // namespace berth::core

@@ -1,0 +1,48 @@
+#pragma once
+
+// The keys of both stores. Numbers are big-endian, so keys sort as their numbers do.
+//
+//   format                          the format version, in decimal
+//   live/cluster                    ClusterRecord
+//   live/node/NAME                  NodeRecord
+//   live/request/UID KEY            RequestKey
+//   live/status/JOB                 JobStatus of an unfinished job
+//   live/task/JOB GROUP INDEX       Task that is unfinished
+//   job/JOB                         JobRecord
+//   done/status/JOB                 JobStatus of a finished job
+//   done/task/JOB GROUP INDEX       Task that is finished
+//   done/order/POSITION             HistoryEntry
+//
+//   live/self                       NodeSelfRecord
+//   live/inventory                  InventoryRecord
+//   live/container/JOB GROUP INDEX ATTEMPT   ContainerRecord
+//
+// Start-up reads `live/` alone, so a long history does not slow it.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "core/ids.hpp"
+#include "proto/records.pb.h"
+
+namespace berth::state {
+
+inline constexpr std::string_view kFormatKey = "format";
+inline constexpr std::string_view kLivePrefix = "live/";
+inline constexpr std::string_view kFinishedStatusPrefix = "done/status/";
+inline constexpr std::string_view kHistoryPrefix = "done/order/";
+
+std::string job_key(core::JobId id);
+std::string status_key(core::JobId id, bool finished);
+std::string task_prefix(core::JobId id, bool finished);
+std::string task_key(core::JobId id, core::TaskId task, bool finished);
+std::string history_key(std::uint64_t position);
+
+std::string key_of(const pb::Record& record);
+
+/// The key that a finished job's status or a finished task had while it was live.
+std::optional<std::string> former_key_of(const pb::Record& record);
+
+}  // namespace berth::state

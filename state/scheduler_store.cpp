@@ -1,0 +1,123 @@
+#include "state/scheduler_store.hpp"
+
+#include "state/keys.hpp"
+
+namespace berth::state {
+namespace {
+
+std::string unreadable(const StoreError& error) {
+  return "the scheduler's store cannot be read: " + error.message;
+}
+
+StoreResult<OpenedStore> load(std::shared_ptr<Store> store, const std::string& new_cluster_id) {
+  const Store::View view(*store);
+  auto records = view.records(kLivePrefix);
+  if (!records) return tl::unexpected(records.error());
+  if (records->empty()) {
+    core::Writes writes;
+    auto& cluster = *core::put(writes).mutable_cluster();
+    cluster.set_cluster_id(new_cluster_id);
+    cluster.set_incarnation(1);
+    return store->commit(writes).map([&] { return OpenedStore{store, {writes.front().record}}; });
+  }
+  for (std::size_t i = 0, live = records->size(); i < live; ++i) {
+    if (!(*records)[i].has_job_status()) continue;
+    auto job = view.get(job_key(core::JobId{(*records)[i].job_status().id()}));
+    if (!job) return tl::unexpected(job.error());
+    records->push_back(std::move(*job).value_or(pb::Record()));
+  }
+  return OpenedStore{store, std::move(*records)};
+}
+
+}  // namespace
+
+core::Result<OpenedStore> open_scheduler_store(const std::filesystem::path& folder,
+                                               const std::string& new_cluster_id) {
+  return Store::open(folder)
+      .and_then(
+          [&](std::shared_ptr<Store> store) { return load(std::move(store), new_cluster_id); })
+      .map_error([&](const StoreError& error) {
+        if (!error.damaged)
+          return fmt::format("cannot open {}: {}", folder.string(), error.message);
+        return fmt::format(
+            "the store {} is damaged ({}); it is left as it is, and running jobs "
+            "go on",
+            folder.string(), error.message);
+      });
+}
+
+StoreResult<> HistoryTrimmer::after_commit(Store& store, const core::Writes& writes) {
+  std::uint64_t newest = 0;
+  for (const auto& write : writes)
+    newest = std::max(newest, write.record.history_entry().position());
+  return newest > keep_ ? forget_through(store, newest - keep_) : StoreResult<>();
+}
+
+StoreResult<> HistoryTrimmer::forget_through(Store& store, std::uint64_t position) {
+  const Store::View view(store);
+  if (oldest_ == 0) {
+    auto found = view.scan(kHistoryPrefix, [&](const pb::Record& record) {
+      oldest_ = record.history_entry().position();
+      return false;
+    });
+    if (!found) return found;
+  }
+  std::vector<std::string> keys;
+  std::vector<std::string> prefixes;
+  for (; oldest_ <= position; ++oldest_) {
+    const auto entry = view.get(history_key(oldest_));
+    if (!entry) return tl::unexpected(entry.error());
+    const core::JobId id{entry->value_or(pb::Record()).history_entry().job()};
+    keys.insert(keys.end(), {history_key(oldest_), job_key(id), status_key(id, true)});
+    prefixes.push_back(task_prefix(id, true));
+  }
+  return store.remove(keys, prefixes);
+}
+
+core::Result<std::optional<pb::Record>> StoredHistory::either(const std::string& key,
+                                                              const std::string& other) const {
+  auto record = view_.get(key);
+  if (record && !record->has_value()) record = view_.get(other);
+  return std::move(record).map_error(unreadable);
+}
+
+core::Result<core::StoredJob> StoredHistory::with_record(const pb::JobStatus& status) const {
+  const auto found = view_.get(job_key(core::JobId{status.id()}));
+  if (!found) return tl::unexpected(unreadable(found.error()));
+  const std::optional<pb::Record>& record = *found;
+  if (!record) return core::fail("the store has lost the description of job {}", status.id());
+  return core::StoredJob{record->job(), status};
+}
+
+core::Result<std::optional<core::StoredJob>> StoredHistory::job(core::JobId id) const {
+  using Found = core::Result<std::optional<core::StoredJob>>;
+  return either(status_key(id, false), status_key(id, true))
+      .and_then([&](const std::optional<pb::Record>& status) -> Found {
+        if (!status) return std::nullopt;
+        return with_record(status->job_status()).map([](core::StoredJob job) {
+          return std::optional(std::move(job));
+        });
+      });
+}
+
+core::Result<std::optional<pb::Task>> StoredHistory::task(core::JobId job, core::TaskId id) const {
+  return either(task_key(job, id, true), task_key(job, id, false))
+      .map([](const std::optional<pb::Record>& record) {
+        return record ? std::optional(record->task()) : std::nullopt;
+      });
+}
+
+core::Result<> StoredHistory::finished_jobs(
+    core::JobId before, const std::function<bool(const core::StoredJob&)>& visit) const {
+  core::Result<core::StoredJob> job;
+  const auto scanned =
+      view_.scan_back(kFinishedStatusPrefix, status_key(core::JobId{number(before) - 1}, true),
+                      [&](const pb::Record& record) {
+                        job = with_record(record.job_status());
+                        return job && visit(*job);
+                      });
+  if (!job) return tl::unexpected(job.error());
+  return scanned.map_error(unreadable);
+}
+
+}  // namespace berth::state

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "core/scheduler/queries.hpp"
+#include "state/store.hpp"
+
+namespace berth::state {
+
+/// Opens the scheduler's store, which becomes cluster `new_cluster_id` if it is new. A damaged one
+/// is left as it is, and is an error: nothing else knows the queue.
+core::Result<OpenedStore> open_scheduler_store(const std::filesystem::path& folder,
+                                               const std::string& new_cluster_id);
+
+/// Forgets the jobs that ended longest ago, until `keep` finished jobs are left.
+class HistoryTrimmer {
+ public:
+  explicit HistoryTrimmer(std::uint64_t keep) : keep_(keep) {}
+
+  /// To be called with each batch once it is committed.
+  StoreResult<> after_commit(Store& store, const core::Writes& writes);
+
+ private:
+  StoreResult<> forget_through(Store& store, std::uint64_t position);
+
+  std::uint64_t keep_;
+  std::uint64_t oldest_ = 0;  // The position of the oldest entry; 0 until it is known.
+};
+
+class StoredHistory final : public core::History {
+ public:
+  explicit StoredHistory(const Store& store) : view_(store) {}
+
+  [[nodiscard]] core::Result<std::optional<core::StoredJob>> job(core::JobId id) const override;
+  [[nodiscard]] core::Result<std::optional<pb::Task>> task(core::JobId job,
+                                                           core::TaskId id) const override;
+  [[nodiscard]] core::Result<> finished_jobs(
+      core::JobId before, const std::function<bool(const core::StoredJob&)>& visit) const override;
+
+ private:
+  /// The record under the first of two keys that has one.
+  [[nodiscard]] core::Result<std::optional<pb::Record>> either(const std::string& key,
+                                                               const std::string& other) const;
+  [[nodiscard]] core::Result<core::StoredJob> with_record(const pb::JobStatus& status) const;
+
+  Store::View view_;
+};
+
+}  // namespace berth::state

@@ -1,0 +1,223 @@
+#include "state/store.hpp"
+
+#include <rocksdb/db.h>
+#include <rocksdb/env.h>
+#include <rocksdb/table.h>
+#include <rocksdb/write_batch.h>
+
+#include "state/keys.hpp"
+
+namespace berth::state {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Range tombstones slow every later read, so they are kept for ranges longer than this.
+constexpr int kMaxPointDeletes = 1000;
+
+tl::unexpected<StoreError> error_of(const rocksdb::Status& status) {
+  // RocksDB reports a missing CURRENT file as a bad argument, and other lost files as I/O errors.
+  const bool damaged = status.IsCorruption() || status.IsPathNotFound() || status.IsNotFound() ||
+                       status.IsInvalidArgument();
+  return tl::unexpected(StoreError{damaged, status.ToString()});
+}
+
+tl::unexpected<StoreError> damage(std::string message) {
+  return tl::unexpected(StoreError{true, std::move(message)});
+}
+
+StoreResult<> check(const rocksdb::Status& status) {
+  if (!status.ok()) return error_of(status);
+  return {};
+}
+
+rocksdb::Options options() {
+  rocksdb::Options options;
+  // The default mode opens a log that is corrupt in the middle, and silently drops the rest.
+  options.wal_recovery_mode = rocksdb::WALRecoveryMode::kTolerateCorruptedTailRecords;
+  options.write_buffer_size = 4 * core::kMiB;
+  options.keep_log_file_num = 3;
+  options.max_log_file_size = core::kMiB;
+  options.info_log_level = rocksdb::WARN_LEVEL;
+  options.stats_dump_period_sec = 0;
+  options.stats_persist_period_sec = 0;
+  options.max_file_opening_threads = 1;
+  return options;
+}
+
+rocksdb::WriteOptions synced() {
+  rocksdb::WriteOptions options;
+  options.sync = true;
+  return options;
+}
+
+std::string end_of(std::string_view prefix) {
+  std::string end(prefix);
+  while (!end.empty() && end.back() == '\xff') end.pop_back();
+  if (end.empty()) return "\xff";
+  ++end.back();
+  return end;
+}
+
+/// Builds the store beside its place and renames it there, so that a folder which exists but does
+/// not open is damaged, never half made.
+StoreResult<> create(const fs::path& folder) {
+  const std::string draft = folder.string() + ".new";
+  std::error_code ignored;
+  fs::remove_all(draft, ignored);
+  auto creating = options();
+  creating.create_if_missing = true;
+  rocksdb::DB* opened = nullptr;
+  auto status = rocksdb::DB::Open(creating, draft, &opened);
+  std::unique_ptr<rocksdb::DB> db(opened);
+  if (status.ok()) status = db->Put(synced(), kFormatKey, std::to_string(kFormatVersion));
+  db.reset();
+  std::unique_ptr<rocksdb::Directory> parent;
+  if (status.ok()) status = creating.env->RenameFile(draft, folder);
+  if (status.ok()) status = creating.env->NewDirectory(folder.parent_path(), &parent);
+  if (status.ok()) status = parent->Fsync();
+  if (!status.ok()) return tl::unexpected(StoreError{false, status.ToString()});
+  return {};
+}
+
+/// RocksDB opens a store whose log was deleted as if nothing had been in it.
+bool has_log(const fs::path& folder) {
+  std::error_code error;
+  for (fs::directory_iterator file(folder, error), end; file != end; file.increment(error)) {
+    if (file->path().extension() == ".log") return true;
+  }
+  return false;
+}
+
+StoreResult<pb::Record> decode(const rocksdb::Slice& key, const rocksdb::Slice& value) {
+  pb::Record record;
+  if (!record.ParseFromArray(value.data(), static_cast<int>(value.size())) ||
+      key_of(record) != key.ToStringView()) {
+    return damage("the record with key " + key.ToString(true) + " cannot be read");
+  }
+  return record;
+}
+
+}  // namespace
+
+StoreResult<std::shared_ptr<Store>> Store::open_read_only(const fs::path& folder) {
+  rocksdb::DB* opened = nullptr;
+  auto status = rocksdb::DB::OpenForReadOnly(options(), folder, &opened);
+  if (!status.ok()) return error_of(status);
+  auto store = std::make_shared<Store>(std::unique_ptr<rocksdb::DB>(opened));
+  std::string text;
+  status = opened->Get({}, kFormatKey, &text);
+  if (!status.ok() && !status.IsNotFound()) return error_of(status);
+  const auto version = core::parse_count(text, std::numeric_limits<int>::max());
+  if (!version) return damage("it has no format version");
+  if (*version > kFormatVersion) {
+    return tl::unexpected(StoreError{
+        false, fmt::format("it has format {}, and this release reads up to {}; upgrade Berth",
+                           *version, kFormatVersion)});
+  }
+  if (!has_log(folder)) return damage("its write-ahead log is missing");
+  return store;
+}
+
+StoreResult<std::shared_ptr<Store>> Store::open(const fs::path& folder) {
+  std::error_code error;
+  // Opening for writing rewrites files, so the checks are made on a read-only view first.
+  const auto usable =
+      fs::exists(folder, error) ? open_read_only(folder).map([](const auto&) {}) : create(folder);
+  if (!usable) return tl::unexpected(usable.error());
+  rocksdb::DB* opened = nullptr;
+  const auto status = rocksdb::DB::Open(options(), folder, &opened);
+  if (!status.ok()) return error_of(status);
+  return std::make_shared<Store>(std::unique_ptr<rocksdb::DB>(opened));
+}
+
+Store::Store(std::unique_ptr<rocksdb::DB> db) : db_(std::move(db)) {}
+
+Store::~Store() = default;
+
+StoreResult<> Store::commit(const core::Writes& writes) {
+  rocksdb::WriteBatch batch;
+  for (const auto& write : writes) {
+    if (write.erase) {
+      batch.Delete(key_of(write.record));
+      continue;
+    }
+    if (const auto former = former_key_of(write.record)) batch.Delete(*former);
+    batch.Put(key_of(write.record), write.record.SerializeAsString());
+  }
+  return check(db_->Write(synced(), &batch));
+}
+
+StoreResult<> Store::remove(const std::vector<std::string>& keys,
+                            const std::vector<std::string>& prefixes) {
+  rocksdb::WriteBatch batch;
+  for (const auto& key : keys) batch.Delete(key);
+  for (const auto& prefix : prefixes) {
+    const std::string end = end_of(prefix);
+    const rocksdb::Slice upper(end);
+    rocksdb::ReadOptions bounded;
+    bounded.iterate_upper_bound = &upper;
+    const std::unique_ptr<rocksdb::Iterator> entry(db_->NewIterator(bounded));
+    entry->Seek(prefix);
+    for (int i = 0; entry->Valid() && i < kMaxPointDeletes; ++i, entry->Next()) {
+      batch.Delete(entry->key());
+    }
+    if (entry->Valid()) batch.DeleteRange(entry->key(), end);
+  }
+  return check(db_->Write({}, &batch));
+}
+
+Store::View::View(const Store& store)
+    : db_(store.db_.get()),
+      snapshot_(db_->GetSnapshot(),
+                [db = db_](const rocksdb::Snapshot* taken) { db->ReleaseSnapshot(taken); }) {}
+
+StoreResult<std::optional<pb::Record>> Store::View::get(std::string_view key) const {
+  rocksdb::ReadOptions reading;
+  reading.snapshot = snapshot_.get();
+  std::string value;
+  const auto status = db_->Get(reading, key, &value);
+  if (status.IsNotFound()) return std::nullopt;
+  if (!status.ok()) return error_of(status);
+  return decode(key, value).map([](pb::Record record) { return std::optional(std::move(record)); });
+}
+
+StoreResult<> Store::View::walk(std::string_view prefix, std::optional<std::string_view> back_from,
+                                const Visitor& visit) const {
+  const std::string end = end_of(prefix);
+  const rocksdb::Slice lower(prefix);
+  const rocksdb::Slice upper(end);
+  rocksdb::ReadOptions reading;
+  reading.snapshot = snapshot_.get();
+  reading.iterate_lower_bound = &lower;
+  reading.iterate_upper_bound = &upper;
+  const std::unique_ptr<rocksdb::Iterator> entry(db_->NewIterator(reading));
+  back_from ? entry->SeekForPrev(*back_from) : entry->Seek(prefix);
+  for (; entry->Valid(); back_from ? entry->Prev() : entry->Next()) {
+    if (entry->key() == kFormatKey) continue;
+    auto record = decode(entry->key(), entry->value());
+    if (!record) return tl::unexpected(record.error());
+    if (!visit(std::move(*record))) break;
+  }
+  return check(entry->status());
+}
+
+StoreResult<> Store::View::scan(std::string_view prefix, const Visitor& visit) const {
+  return walk(prefix, std::nullopt, visit);
+}
+
+StoreResult<> Store::View::scan_back(std::string_view prefix, std::string_view from,
+                                     const Visitor& visit) const {
+  return walk(prefix, from, visit);
+}
+
+StoreResult<std::vector<pb::Record>> Store::View::records(std::string_view prefix) const {
+  std::vector<pb::Record> found;
+  const auto keep = [&](pb::Record record) {
+    found.push_back(std::move(record));
+    return true;
+  };
+  return scan(prefix, keep).map([&] { return std::move(found); });
+}
+
+}  // namespace berth::state

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/result.hpp"
+#include "core/step.hpp"
+
+namespace rocksdb {
+class DB;
+class Snapshot;
+}  // namespace rocksdb
+
+namespace berth::state {
+
+inline constexpr int kFormatVersion = 1;
+
+struct StoreError {
+  bool damaged = false;  ///< The files are wrong, as opposed to out of reach or from the future.
+  std::string message;
+};
+
+template <class T = void>
+using StoreResult = tl::expected<T, StoreError>;
+
+/// A RocksDB of `pb::Record`s. One thread may write while others read.
+class Store {
+ public:
+  /// Creates the store if `folder` does not exist. One of a newer format is refused untouched, and
+  /// one that is damaged is never opened with less than it held: only a torn last write, which
+  /// was never acknowledged, is dropped.
+  static StoreResult<std::shared_ptr<Store>> open(const std::filesystem::path& folder);
+
+  /// A frozen view that changes no file, whether or not a daemon has the store open.
+  static StoreResult<std::shared_ptr<Store>> open_read_only(const std::filesystem::path& folder);
+
+  explicit Store(std::unique_ptr<rocksdb::DB> db);
+  ~Store();
+
+  /// Applies all the writes or none, and returns once they are synced.
+  StoreResult<> commit(const core::Writes& writes);
+
+  /// Removes keys, and all keys under prefixes, at once. Not synced.
+  StoreResult<> remove(const std::vector<std::string>& keys,
+                       const std::vector<std::string>& prefixes);
+
+  /// The store as it was at one instant. It must not outlive the store.
+  class View {
+   public:
+    using Visitor = std::function<bool(pb::Record)>;
+
+    explicit View(const Store& store);
+
+    [[nodiscard]] StoreResult<std::optional<pb::Record>> get(std::string_view key) const;
+
+    /// Visits the records under `prefix` in key order while `visit` returns true.
+    [[nodiscard]] StoreResult<> scan(std::string_view prefix, const Visitor& visit) const;
+
+    /// The same backwards, from the last key that is not above `from`.
+    [[nodiscard]] StoreResult<> scan_back(std::string_view prefix, std::string_view from,
+                                          const Visitor& visit) const;
+
+    [[nodiscard]] StoreResult<std::vector<pb::Record>> records(std::string_view prefix) const;
+
+   private:
+    [[nodiscard]] StoreResult<> walk(std::string_view prefix,
+                                     std::optional<std::string_view> back_from,
+                                     const Visitor& visit) const;
+
+    rocksdb::DB* db_;
+    std::shared_ptr<const rocksdb::Snapshot> snapshot_;
+  };
+
+ private:
+  std::unique_ptr<rocksdb::DB> db_;
+};
+
+/// A store, and the records that its state machine starts from.
+struct OpenedStore {
+  std::shared_ptr<Store> store;
+  std::vector<pb::Record> records;
+};
+
+}  // namespace berth::state
