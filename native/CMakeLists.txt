@@ -1,0 +1,15 @@
+# What the shim shares with the node. It needs nothing that cannot be linked statically.
+berth_library(berth_native_base
+  SOURCES container_files.cpp fields.cpp files.cpp process.cpp)
+target_compile_options(berth_native_base PRIVATE -ffunction-sections -fdata-sections)
+
+berth_library(berth_native
+  SOURCES bpf_filter.cpp cgroup_layout.cpp cgroups.cpp container_folder.cpp crash_point.cpp
+          daemon_lock.cpp device_claims.cpp devices_controller.cpp spawn.cpp users.cpp
+  USES berth_native_base libbpf::bpf fmt::fmt
+  PRECOMPILE <filesystem> <map> <set> <string> <vector> <fmt/format.h> <tl/expected.hpp>)
+
+berth_executable(berth-shim
+  SOURCES shim/control.cpp shim/job_process.cpp shim/main.cpp shim/output.cpp shim/supervisor.cpp
+  USES berth_native_base)
+target_link_options(berth-shim PRIVATE -static LINKER:--gc-sections)

@@ -1,0 +1,225 @@
+#include "native/cgroups.hpp"
+
+#include <fmt/format.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <chrono>
+#include <thread>
+
+namespace berth::native {
+namespace {
+
+constexpr const char* kIdentityFile = "identity";
+constexpr std::string_view kIdentityKind = "berth-node-identity";
+constexpr std::int64_t kCpuPeriodMicros = 100'000;
+constexpr std::int64_t kCpuUnit = 10'000;
+
+struct Identity {
+  std::string instance;
+  CgroupLayout layout;
+};
+
+/// Inode and birth time, which a copy does not share. Device numbers can change at a reboot.
+std::string fingerprint(const std::string& folder) {
+  struct statx info {};
+  ::statx(AT_FDCWD, folder.c_str(), 0, STATX_INO | STATX_BTIME, &info);
+  return fmt::format("{} {}.{}", info.stx_ino, info.stx_btime.tv_sec, info.stx_btime.tv_nsec);
+}
+
+Result<Identity> read_identity(const std::string& state_dir) {
+  const std::string path = join(state_dir, kIdentityFile);
+  const auto text = read_file(path);
+  if (!text && errno != ENOENT) return tl::unexpected(text.error());
+  const auto fields = text ? Fields::parse(kIdentityKind, *text) : Fields();
+  if (!fields) {
+    return fail(fmt::format(
+        "{} is damaged or from a newer release; it says where this node's cgroups are, so remove "
+        "it only once the node's jobs have ended",
+        path));
+  }
+  if (fields->text("folder") != fingerprint(state_dir)) return Identity{random_hex(6), {}};
+  return Identity{fields->text("instance"), CgroupLayout::read_from(*fields)};
+}
+
+Result<> write_identity(const std::string& state_dir, const Identity& identity) {
+  Fields fields;
+  fields.add("instance", identity.instance).add("folder", fingerprint(state_dir));
+  identity.layout.write_to(fields);
+  return open_file(state_dir, O_RDONLY | O_DIRECTORY).and_then([&](const Fd& folder) {
+    return replace_file(folder.get(), kIdentityFile, fields.format(kIdentityKind), Sync::yes);
+  });
+}
+
+Result<std::unique_ptr<DeviceFilter>> make_filter(Backend backend) {
+  if (backend == Backend::cgroup_v2) return make_bpf_filter();
+  return make_devices_controller();
+}
+
+Result<> limit_cpu(const std::string& cgroup, bool unified, std::int64_t cpu) {
+  const auto quota = std::to_string(cpu * kCpuPeriodMicros / kCpuUnit);
+  auto set = write_setting(cgroup + (unified ? "/cpu.max" : "/cpu.cfs_quota_us"), quota);
+  // v1 refuses a quota above the parent's, which then is the tighter limit anyway. A kernel
+  // built without quotas has no such file.
+  return !set && (errno == EINVAL || errno == ENOENT) ? Result<>() : set;
+}
+
+Result<> limit_memory(const std::string& cgroup, bool unified, std::int64_t bytes) {
+  const auto limit = std::to_string(bytes);
+  return write_setting(cgroup + (unified ? "/memory.max" : "/memory.limit_in_bytes"), limit)
+      .map([&] {
+        // These files exist only where swap is accounted for.
+        write_setting(cgroup + (unified ? "/memory.swap.max" : "/memory.memsw.limit_in_bytes"),
+                      unified ? "0" : limit);
+      });
+}
+
+}  // namespace
+
+Result<Cgroups> Cgroups::open(const std::string& state_dir, const IsolationWish& wish) {
+  const auto stored = read_identity(state_dir);
+  if (!stored) return tl::unexpected(stored.error());
+  Cgroups cgroups;
+  cgroups.instance_ = stored->instance;
+  cgroups.layout_ = stored->layout;
+
+  const Backend backend = stored->layout.backend;
+  if (cgroups.containers().empty()) {
+    remove_layout(stored->layout);
+    if (auto chosen = cgroups.choose_layout(wish); !chosen) return tl::unexpected(chosen.error());
+  } else {
+    auto filter = make_filter(backend);
+    if (!filter) return fail("the running containers need " + filter.error());
+    cgroups.filter_ = std::move(*filter);
+    if (wish.backend.value_or(backend) != backend) {
+      cgroups.warnings_.push_back(
+          fmt::format("isolation stays {} until a restart with no containers", name_of(backend)));
+    }
+  }
+  for (const char* controller : {"cpu", "memory", "pids"}) {
+    if (cgroups.filter_ && !cgroups.layout_.limit_parents.contains(controller)) {
+      cgroups.warnings_.push_back(fmt::format(
+          "{} limits are not enforced: the controller is not available; set cgroup_parent to a "
+          "delegated cgroup",
+          controller));
+    }
+  }
+  return write_identity(state_dir, {cgroups.instance_, cgroups.layout_}).map([&] {
+    return std::move(cgroups);
+  });
+}
+
+Result<> Cgroups::use(Backend backend, const std::string& delegated) {
+  if (::geteuid() != 0) return fail("the node manager is not root");
+  auto filter = make_filter(backend);
+  if (!filter) return tl::unexpected(filter.error());
+  return create_layout(backend, "berth-" + instance_, delegated).map([&](CgroupLayout layout) {
+    layout_ = std::move(layout);
+    filter_ = std::move(*filter);
+  });
+}
+
+Result<> Cgroups::choose_layout(const IsolationWish& wish) {
+  layout_ = {};
+  std::string causes;
+  for (const Backend backend : {Backend::cgroup_v2, Backend::cgroup_v1}) {
+    if (wish.backend.value_or(backend) != backend) continue;
+    const auto used = use(backend, wish.delegated);
+    if (used) return {};
+    if (causes != used.error()) causes += (causes.empty() ? "" : "; ") + used.error();
+  }
+  if (wish.backend == Backend::off) {
+    causes = "the configuration says so";
+  } else if (wish.required || wish.backend) {
+    return fail("the configuration requires isolation, but " + causes);
+  }
+  warnings_.push_back(fmt::format(
+      "isolation is off ({}): jobs can open any device, and no limit is enforced", causes));
+  return {};
+}
+
+Result<> Cgroups::destroy(const std::string& state_dir) {
+  const auto stored = read_identity(state_dir);
+  if (!stored) return tl::unexpected(stored.error());
+  const CgroupLayout& layout = stored->layout;
+  for (int round = 0; round < 500; ++round) {
+    if (remove_layout(layout)) return {};
+    // Shims are spared at first, so that they can record the exits.
+    for (const auto& name : list_folder(layout.parent, true)) {
+      const auto cgroup = join(layout.parent, name);
+      if (cgroup != layout.shim_cgroup() || round > 200) kill_cgroup(cgroup);
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  return fail(layout.parent + " still holds processes that cannot be killed");
+}
+
+std::string Cgroups::path_of(const std::string& container) const {
+  return layout_.parent.empty() ? "" : join(layout_.parent, container);
+}
+
+std::vector<std::string> Cgroups::containers() const {
+  auto names = list_folder(layout_.parent, true);
+  std::erase_if(names, [&](const auto& name) { return path_of(name) == layout_.shim_cgroup(); });
+  return names;
+}
+
+bool Cgroups::exists(const std::string& container) const {
+  return ::access(path_of(container).c_str(), F_OK) == 0;
+}
+
+bool Cgroups::is_populated(const std::string& container) const {
+  const std::string cgroup = path_of(container);
+  if (cgroup.empty()) return false;
+  return native::is_populated(cgroup) ||
+         (layout_.backend == Backend::cgroup_v1 && native::is_populated(shelter_of(cgroup)));
+}
+
+void Cgroups::enter_shim_cgroup(LaunchPlan& plan) const {
+  plan.unified = layout_.backend == Backend::cgroup_v2;
+  if (!layout_.parent.empty()) plan.shim_cgroup = layout_.shim_cgroup();
+}
+
+Result<> Cgroups::create(LaunchPlan& plan, const Limits& limits) const {
+  if (layout_.parent.empty()) return {};
+  enter_shim_cgroup(plan);
+  plan.manifest.cgroup = path_of(plan.manifest.container);
+  if (auto made = make_cgroup(plan.manifest.cgroup); !made) return made;
+
+  for (const auto& [controller, parent] : layout_.limit_parents) {
+    if (controller == "memory" && limits.memory_bytes == 0) continue;
+    const std::string cgroup = join(parent, plan.manifest.container);
+    const bool unified = plan.unified && parent == layout_.parent;
+    if (parent != layout_.parent) {
+      if (auto made = make_cgroup(cgroup); !made) return made;
+      plan.limit_cgroups.push_back(cgroup);
+    }
+    Result<> limited;
+    if (controller == "cpu") {
+      limited = limit_cpu(cgroup, unified, limits.cpu);
+    } else if (controller == "pids") {
+      limited = write_setting(cgroup + "/pids.max", std::to_string(limits.processes));
+    } else {
+      limited = limit_memory(cgroup, unified, limits.memory_bytes);
+      plan.manifest.oom_counter = cgroup + (unified ? "/memory.events" : "/memory.oom_control");
+    }
+    if (!limited) return limited;
+  }
+  return {};
+}
+
+Result<std::string> Cgroups::enforce(const std::string& container, const DeviceRules& rules) {
+  if (!filter_) return std::string();
+  return filter_->enforce(path_of(container), rules);
+}
+
+void Cgroups::kill(const std::string& container) const {
+  if (!layout_.parent.empty()) kill_cgroup(path_of(container));
+}
+
+void Cgroups::remove(const std::string& container) const {
+  for (const auto& parent : layout_.folders()) remove_cgroup(join(parent, container));
+  if (layout_.backend == Backend::cgroup_v1) remove_cgroup(shelter_of(path_of(container)));
+}
+
+}  // namespace berth::native

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "native/cgroup_layout.hpp"
+#include "native/container_files.hpp"
+#include "native/device_filter.hpp"
+
+namespace berth::native {
+
+struct Limits {
+  std::int64_t cpu = 0;           ///< In ten-thousandths of a CPU.
+  std::int64_t memory_bytes = 0;  ///< 0: none.
+  std::int64_t processes = 0;     ///< Threads count too.
+};
+
+struct IsolationWish {
+  std::optional<Backend> backend;  ///< Unset: the best that works.
+  bool required = false;           ///< Fail rather than run with none.
+  std::string delegated;           ///< See `create_layout`.
+};
+
+/// The cgroups of one node's containers. With isolation off there are none, and every call
+/// succeeds at doing nothing.
+///
+/// The layout is kept in the file `identity` in the node's state folder, apart from the store so
+/// that it survives damage to that. The file names the folder's inode: a copy of the folder is
+/// another node, and gets cgroups of its own.
+class Cgroups {
+ public:
+  /// Keeps the stored layout while it holds containers, and otherwise makes one as wished.
+  static Result<Cgroups> open(const std::string& state_dir, const IsolationWish& wish);
+
+  /// For taking a stopped node down: kills what is left and removes the node's cgroups.
+  static Result<> destroy(const std::string& state_dir);
+
+  /// Tells this state folder from every other.
+  [[nodiscard]] const std::string& instance() const { return instance_; }
+  [[nodiscard]] const CgroupLayout& layout() const { return layout_; }
+  /// What is not enforced, and why.
+  [[nodiscard]] const std::vector<std::string>& warnings() const { return warnings_; }
+
+  /// The cgroup that carries the container's device rules; empty with isolation off.
+  [[nodiscard]] std::string path_of(const std::string& container) const;
+  [[nodiscard]] std::vector<std::string> containers() const;
+  [[nodiscard]] bool exists(const std::string& container) const;
+  [[nodiscard]] bool is_populated(const std::string& container) const;
+
+  /// Creates the cgroups of `plan.manifest.container` with their limits, and enters them in `plan`.
+  Result<> create(LaunchPlan& plan, const Limits& limits) const;
+  void enter_shim_cgroup(LaunchPlan& plan) const;
+
+  /// See `DeviceFilter::enforce`.
+  Result<std::string> enforce(const std::string& container, const DeviceRules& rules);
+
+  void kill(const std::string& container) const;
+  void remove(const std::string& container) const;
+
+ private:
+  Result<> use(Backend backend, const std::string& delegated);
+  Result<> choose_layout(const IsolationWish& wish);
+
+  std::string instance_;
+  CgroupLayout layout_;
+  std::unique_ptr<DeviceFilter> filter_;
+  std::vector<std::string> warnings_;
+};
+
+}  // namespace berth::native

@@ -1,0 +1,118 @@
+#include "native/container_files.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "native/fields.hpp"
+
+namespace berth::native {
+namespace {
+
+constexpr std::string_view kManifestKind = "berth-manifest";
+constexpr std::string_view kExitKind = "berth-exit";
+constexpr std::string_view kPlanKind = "berth-plan";
+
+/// In the order of ExitRecord::Cause.
+constexpr std::array<std::string_view, 6> kCauses{"unknown",   "exited",        "stopped",
+                                                  "timed_out", "out_of_memory", "start_failed"};
+
+}  // namespace
+
+std::string format(const Manifest& manifest) {
+  Fields fields;
+  fields.add("container", manifest.container).add("uid", manifest.uid).add("gid", manifest.gid);
+  fields.add("cpu", manifest.cpu).add("memory_bytes", manifest.memory_bytes);
+  for (const auto& device : manifest.devices) {
+    fields.add("device", device.kind + ' ' + device.id + ' ' + std::to_string(device.share));
+  }
+  fields.add("cgroup", manifest.cgroup).add("oom_counter", manifest.oom_counter);
+  fields.add("time_limit_ms", manifest.time_limit_ms).add("grace_ms", manifest.grace_ms);
+  fields.add("boot_id", manifest.boot_id);
+  fields.add("shim_pid", manifest.shim.pid).add("shim_start_time", manifest.shim.start_time);
+  fields.add("pid", manifest.job.pid).add("start_time", manifest.job.start_time);
+  fields.add("started_wall_ms", manifest.started_wall_ms);
+  fields.add("started_boot_ms", manifest.started_boot_ms);
+  return fields.format(kManifestKind);
+}
+
+std::optional<Manifest> parse_manifest(std::string_view text) {
+  const auto fields = Fields::parse(kManifestKind, text);
+  if (!fields) return std::nullopt;
+  Manifest manifest{.container = fields->text("container"),
+                    .uid = fields->number<uid_t>("uid"),
+                    .gid = fields->number<gid_t>("gid"),
+                    .cpu = fields->number("cpu"),
+                    .memory_bytes = fields->number("memory_bytes"),
+                    .cgroup = fields->text("cgroup"),
+                    .oom_counter = fields->text("oom_counter"),
+                    .time_limit_ms = fields->number("time_limit_ms"),
+                    .grace_ms = fields->number("grace_ms"),
+                    .boot_id = fields->text("boot_id"),
+                    .shim = {fields->number<pid_t>("shim_pid"), fields->number("shim_start_time")},
+                    .job = {fields->number<pid_t>("pid"), fields->number("start_time")},
+                    .started_wall_ms = fields->number("started_wall_ms"),
+                    .started_boot_ms = fields->number("started_boot_ms")};
+  for (const auto& line : fields->all("device")) {
+    const auto words = split(line, ' ');
+    if (words.size() < 3) return std::nullopt;
+    manifest.devices.push_back(
+        {std::string(words[0]), std::string(words[1]), to_number(words[2]).value_or(0)});
+  }
+  return manifest;
+}
+
+std::string format(const ExitRecord& exit) {
+  Fields fields;
+  fields.add("cause", kCauses.at(static_cast<std::size_t>(exit.cause)));
+  if (exit.code) fields.add("code", *exit.code);
+  fields.add("signal", exit.signal).add("message", exit.message);
+  return fields.add("ended_wall_ms", exit.ended_wall_ms).format(kExitKind);
+}
+
+std::optional<ExitRecord> parse_exit(std::string_view text) {
+  const auto fields = Fields::parse(kExitKind, text);
+  if (!fields) return std::nullopt;
+  ExitRecord exit{.signal = fields->number<int>("signal"),
+                  .message = fields->text("message"),
+                  .ended_wall_ms = fields->number("ended_wall_ms")};
+  const auto* cause = std::ranges::find(kCauses, fields->text("cause"));
+  if (cause != kCauses.end()) exit.cause = static_cast<ExitRecord::Cause>(cause - kCauses.begin());
+  if (!fields->text("code").empty()) exit.code = fields->number<int>("code");
+  return exit;
+}
+
+std::string format(const LaunchPlan& plan) {
+  Fields fields;
+  fields.add("resume", plan.resume ? 1 : 0).add("manifest", format(plan.manifest));
+  fields.add("shim_cgroup", plan.shim_cgroup).add("unified", plan.unified ? 1 : 0);
+  for (const gid_t group : plan.groups) fields.add("group", group);
+  fields.add_all("limit_cgroup", plan.limit_cgroups);
+  fields.add("umask", plan.umask).add("working_dir", plan.working_dir);
+  return fields.add_all("argument", plan.command)
+      .add_all("env", plan.environment)
+      .format(kPlanKind);
+}
+
+std::optional<LaunchPlan> parse_plan(std::string_view text) {
+  const auto fields = Fields::parse(kPlanKind, text);
+  if (!fields) return std::nullopt;
+  auto manifest = parse_manifest(fields->text("manifest"));
+  if (!manifest) return std::nullopt;
+  LaunchPlan plan{.resume = fields->number<bool>("resume"),
+                  .manifest = std::move(*manifest),
+                  .shim_cgroup = fields->text("shim_cgroup"),
+                  .unified = fields->number<bool>("unified"),
+                  .limit_cgroups = fields->all("limit_cgroup"),
+                  .umask = fields->number<mode_t>("umask"),
+                  .working_dir = fields->text("working_dir"),
+                  .command = fields->all("argument"),
+                  .environment = fields->all("env")};
+  for (const auto& text_of_group : fields->all("group")) {
+    const auto group = to_number(text_of_group);
+    if (!group) return std::nullopt;
+    plan.groups.push_back(static_cast<gid_t>(*group));
+  }
+  return plan;
+}
+
+}  // namespace berth::native

@@ -1,0 +1,105 @@
+#pragma once
+
+// What a node and its shims exchange. A shim outlives upgrades of the node, so everything here
+// apart from LaunchPlan is a versioned format that later releases must go on reading.
+//
+// A container's folder belongs to the node's user, and its shim holds a lock on the folder itself:
+//   manifest                  who runs here, on which devices; there before the job's first step
+//   exit                      how the main process ended; synced
+//   stdout, stderr            the output, from its first byte on
+//   stdout.pipe, stderr.pipe  FIFOs that the job writes to
+//   control                   the shim's socket
+//
+// The control socket carries lines, and either side ignores those it does not know:
+//   shim:  "berth-control 1 PID TIME"  greets each connection with the job's pid and start time
+//   shim:  "stuck"                     some processes have survived a kill
+//   node:  "stop SERIAL SIGNAL GRACE"  signal, then kill after GRACE ms; -1 is never
+//   node:  "await BYTES"               asks for one "output" once there is more than BYTES
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "native/process.hpp"
+
+namespace berth::native {
+
+inline constexpr const char* kManifestFile = "manifest";
+inline constexpr const char* kExitFile = "exit";
+inline constexpr const char* kControlSocket = "control";
+inline constexpr const char* kStdoutFile = "stdout";
+inline constexpr const char* kStderrFile = "stderr";
+inline constexpr const char* kPipeSuffix = ".pipe";
+inline constexpr std::string_view kControlGreeting = "berth-control 1";
+
+// The descriptors that a shim inherits. Any further ones are claims on devices, only to be held.
+inline constexpr int kFolderFd = 3;
+inline constexpr int kControlFd = 4;
+inline constexpr int kPlanFd = 5;
+
+struct HeldDevice {
+  std::string kind;
+  std::string id;
+  std::int64_t share = 0;
+};
+
+struct Manifest {
+  std::string container;
+  uid_t uid = 0;
+  gid_t gid = 0;
+  std::int64_t cpu = 0;
+  std::int64_t memory_bytes = 0;
+  std::vector<HeldDevice> devices;
+  std::string cgroup;       ///< Empty without isolation.
+  std::string oom_counter;  ///< The cgroup file that counts out-of-memory kills, if any.
+  std::int64_t time_limit_ms = 0;
+  std::int64_t grace_ms = 0;
+
+  // Filled in by the shim.
+  std::string boot_id;
+  ProcessIdentity shim;
+  ProcessIdentity job;
+  std::int64_t started_wall_ms = 0;
+  std::int64_t started_boot_ms = 0;
+};
+
+struct ExitRecord {
+  enum class Cause : std::uint8_t {
+    unknown,
+    exited,
+    stopped,
+    timed_out,
+    out_of_memory,
+    start_failed
+  };
+
+  Cause cause = Cause::unknown;
+  std::optional<int> code;  ///< 128 + N after signal N. Unknown to a shim that is not the parent.
+  int signal = 0;
+  std::string message;
+  std::int64_t ended_wall_ms = 0;
+};
+
+/// What a new shim is to do. It is handed over in memory, so no environment is left on disk.
+struct LaunchPlan {
+  bool resume = false;  ///< Take over the running job of `manifest` from a shim that died.
+  Manifest manifest;
+  std::string shim_cgroup;
+  bool unified = false;                    ///< The two cgroups are on the v2 hierarchy.
+  std::vector<std::string> limit_cgroups;  ///< Further v1 cgroups for the job to join.
+  std::vector<gid_t> groups;
+  mode_t umask = 0;
+  std::string working_dir;
+  std::vector<std::string> command;
+  std::vector<std::string> environment;
+};
+
+std::string format(const Manifest& manifest);
+std::string format(const ExitRecord& exit);
+std::string format(const LaunchPlan& plan);
+std::optional<Manifest> parse_manifest(std::string_view text);
+std::optional<ExitRecord> parse_exit(std::string_view text);
+std::optional<LaunchPlan> parse_plan(std::string_view text);
+
+}  // namespace berth::native

@@ -1,0 +1,180 @@
+#include "native/container_folder.hpp"
+
+#include <fmt/format.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "native/spawn.hpp"
+
+namespace berth::native {
+namespace {
+
+constexpr int kControlBacklog = 16;
+
+/// Goes through the descriptor, since a socket's address holds only 107 bytes of path.
+sockaddr_un control_address(const Fd& folder) {
+  sockaddr_un address{AF_UNIX, {}};
+  fmt::format_to(&address.sun_path[0], "/proc/self/fd/{}/{}", folder.get(), kControlSocket);
+  return address;
+}
+
+Fd make_socket() {
+  return Fd(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+}
+
+Fd connect_in(const Fd& folder) {
+  const auto address = control_address(folder);
+  Fd socket = make_socket();
+  if (::connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
+    return {};
+  }
+  return socket;
+}
+
+std::uint64_t output_size(const Fd& folder) {
+  std::uint64_t bytes = 0;
+  for (const char* name : {kStdoutFile, kStderrFile}) {
+    struct stat info {};
+    if (::fstatat(folder.get(), name, &info, 0) == 0)
+      bytes += static_cast<std::uint64_t>(info.st_size);
+  }
+  return bytes;
+}
+
+Result<Fd> open_folder(const std::string& parent, const std::string& name) {
+  return open_file(join(parent, name), O_RDONLY | O_DIRECTORY);
+}
+
+Result<> make_folder(const std::string& path) {
+  if (::mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) return cannot("create", path);
+  return {};
+}
+
+void remove_folder(const std::string& path) {
+  std::error_code ignored;
+  std::filesystem::remove_all(path, ignored);
+}
+
+}  // namespace
+
+Result<ContainerFolders> ContainerFolders::open(const std::string& state_dir) {
+  ContainerFolders folders;
+  folders.live_ = join(state_dir, "containers");
+  folders.finished_ = join(state_dir, "finished");
+  return make_folder(folders.live_)
+      .and_then([&] { return make_folder(folders.finished_); })
+      .map([&] { return folders; });
+}
+
+std::vector<std::string> ContainerFolders::unfinished() const {
+  return list_folder(live_);
+}
+
+FolderContents ContainerFolders::read(const std::string& container) const {
+  FolderContents contents;
+  const auto folder = open_folder(live_, container);
+  // A folder that is there but cannot be examined must not pass for a finished one.
+  if (!folder) return {.locked = errno != ENOENT && errno != ENOTDIR};
+  // The lock comes first: once it is free, no shim will write anything more.
+  contents.locked = ::flock(folder->get(), LOCK_SH | LOCK_NB) != 0;
+  const auto manifest = read_file(kManifestFile, folder->get());
+  const bool absent = !manifest && errno == ENOENT;
+  contents.manifest = parse_manifest(manifest.value_or(""));
+  contents.manifest_damaged = !absent && !contents.manifest;
+  contents.exit = parse_exit(read_file(kExitFile, folder->get()).value_or(""));
+  contents.output_bytes = output_size(*folder);
+  // A child that another thread is starting may share the descriptor for a moment.
+  ::flock(folder->get(), LOCK_UN);
+  return contents;
+}
+
+Result<Fd> ContainerFolders::lock(const std::string& container) const {
+  return make_folder(join(live_, container))
+      .and_then([&] { return open_folder(live_, container); })
+      .and_then([&](Fd folder) -> Result<Fd> {
+        if (::flock(folder.get(), LOCK_EX | LOCK_NB) != 0) return cannot("lock", container);
+        return folder;
+      });
+}
+
+Fd ContainerFolders::connect(const std::string& container) const {
+  const auto folder = open_folder(live_, container);
+  return folder ? connect_in(*folder) : Fd();
+}
+
+Result<std::optional<std::string>> ContainerFolders::read_output(const std::string& container,
+                                                                 const std::string& stream,
+                                                                 std::uint64_t offset,
+                                                                 std::size_t limit) const {
+  // In this order, the move from one to the other cannot hide the folder.
+  auto folder = open_folder(live_, container);
+  if (!folder) folder = open_folder(finished_, container);
+  if (!folder && errno == ENOENT) return std::nullopt;
+  if (!folder) return tl::unexpected(folder.error());
+  const auto file = open_file(stream, O_RDONLY, 0, folder->get());
+  if (!file && errno == ENOENT) return std::string();
+  if (!file) return tl::unexpected(file.error());
+  if (::lseek(file->get(), static_cast<off_t>(offset), SEEK_SET) < 0)
+    return cannot("seek in", stream);
+  return read_all(file->get(), limit).map([](std::string bytes) {
+    return std::optional(std::move(bytes));
+  });
+}
+
+bool ContainerFolders::retire(const std::string& container) const {
+  const auto folder = open_folder(live_, container);
+  if (!folder) return false;
+  if (output_size(*folder) == 0) {
+    remove_folder(join(live_, container));
+    return false;
+  }
+  ::unlinkat(folder->get(), kControlSocket, 0);
+  for (const std::string stream : {kStdoutFile, kStderrFile}) {
+    ::unlinkat(folder->get(), (stream + kPipeSuffix).c_str(), 0);
+  }
+  remove_folder(join(finished_, container));
+  return ::rename(join(live_, container).c_str(), join(finished_, container).c_str()) == 0;
+}
+
+void ContainerFolders::prune(std::size_t keep) const {
+  const auto names = list_folder(finished_);
+  if (names.size() <= keep) return;
+  std::vector<std::pair<std::filesystem::file_time_type, std::string>> by_age;
+  for (const auto& name : names) {
+    std::error_code ignored;
+    auto path = join(finished_, name);
+    by_age.emplace_back(std::filesystem::last_write_time(path, ignored), path);
+  }
+  std::ranges::sort(by_age);
+  by_age.resize(by_age.size() - keep);
+  for (const auto& [time, path] : by_age) remove_folder(path);
+}
+
+Result<Fd> start_shim(const std::string& shim_program, const Fd& folder, const LaunchPlan& plan,
+                      const std::vector<int>& claims) {
+  // The node makes the socket, so it answers from the moment the lock is held by anyone else.
+  ::unlinkat(folder.get(), kControlSocket, 0);
+  const auto address = control_address(folder);
+  const Fd listener = make_socket();
+  if (::bind(listener.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
+      ::listen(listener.get(), kControlBacklog) != 0) {
+    return cannot("make", "the control socket");
+  }
+  Fd connection = connect_in(folder);
+  if (!connection) return cannot("connect to", "the control socket");
+  const auto plan_file = memory_file(format(plan));
+  if (!plan_file) return tl::unexpected(plan_file.error());
+
+  SpawnOptions options{.command = {shim_program, plan.manifest.container},
+                       .descriptors = {-1, -1, -1, folder.get(), listener.get(), plan_file->get()},
+                       .empty_environment = true};
+  options.descriptors.insert(options.descriptors.end(), claims.begin(), claims.end());
+  return spawn(std::move(options)).map([&](pid_t) { return std::move(connection); });
+}
+
+}  // namespace berth::native

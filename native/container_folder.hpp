@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "native/container_files.hpp"
+
+namespace berth::native {
+
+struct FolderContents {
+  bool locked = false;  ///< A shim is alive.
+  std::optional<Manifest> manifest;
+  bool manifest_damaged = false;
+  std::optional<ExitRecord> exit;
+  std::uint64_t output_bytes = 0;
+};
+
+/// The container folders in a node's state folder: `containers/ID` until the scheduler has the
+/// result, and then `finished/ID` if there is output to keep. It holds no state, so any thread
+/// may use it.
+class ContainerFolders {
+ public:
+  static Result<ContainerFolders> open(const std::string& state_dir);
+
+  [[nodiscard]] std::vector<std::string> unfinished() const;
+
+  /// Changes nothing. A folder that does not exist has no contents.
+  [[nodiscard]] FolderContents read(const std::string& container) const;
+
+  /// Creates the folder if need be and takes its lock, for a shim to inherit.
+  [[nodiscard]] Result<Fd> lock(const std::string& container) const;
+
+  /// A connection to the container's shim; none if no shim listens.
+  [[nodiscard]] Fd connect(const std::string& container) const;
+
+  /// Up to `limit` bytes of the file `stream` from `offset`, or nothing if the folder is gone.
+  [[nodiscard]] Result<std::optional<std::string>> read_output(const std::string& container,
+                                                               const std::string& stream,
+                                                               std::uint64_t offset,
+                                                               std::size_t limit) const;
+
+  /// Returns whether there was output, which is kept.
+  bool retire(const std::string& container) const;
+
+  /// Removes the oldest finished folders, down to `keep`.
+  void prune(std::size_t keep) const;
+
+ private:
+  std::string live_;
+  std::string finished_;
+};
+
+/// Starts `shim_program` on `plan` in the locked `folder`, and returns a connection to it. The shim
+/// also inherits `claims`.
+Result<Fd> start_shim(const std::string& shim_program, const Fd& folder, const LaunchPlan& plan,
+                      const std::vector<int>& claims);
+
+}  // namespace berth::native

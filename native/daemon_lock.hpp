@@ -1,0 +1,20 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+
+#include "native/files.hpp"
+
+namespace berth::native {
+
+/// Creates the state folder, private to this user, and locks it for the life of this process.
+/// The error for a folder in use names the process that has it.
+Result<Fd> lock_state_folder(const std::string& state_dir);
+
+/// The daemon that has the folder locked, as the kernel says: unlike a pid file, it is never stale.
+/// The daemon itself must not call this, since closing the file would drop its lock.
+std::optional<pid_t> state_folder_owner(const std::string& state_dir);
+
+}  // namespace berth::native

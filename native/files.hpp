@@ -1,0 +1,69 @@
+#pragma once
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "native/result.hpp"
+
+namespace berth::native {
+
+/// Owns a file descriptor.
+class Fd {
+ public:
+  Fd() = default;
+  explicit Fd(int fd) : fd_(fd) {}
+  Fd(Fd&& other) noexcept : fd_(other.release()) {}
+  Fd& operator=(Fd&& other) noexcept {
+    std::swap(fd_, other.fd_);
+    return *this;
+  }
+  ~Fd() {
+    const int error = errno;  // A caller may be about to report it.
+    if (fd_ >= 0) ::close(fd_);
+    errno = error;
+  }
+
+  explicit operator bool() const { return fd_ >= 0; }
+  [[nodiscard]] int get() const { return fd_; }
+  int release() { return std::exchange(fd_, -1); }
+
+ private:
+  int fd_ = -1;
+};
+
+// Relative paths start at `folder`. After a failure errno still tells the cause.
+
+Result<Fd> open_file(const std::string& path, int flags, mode_t mode = 0, int folder = AT_FDCWD);
+
+/// Up to `limit` bytes from the current position.
+Result<std::string> read_all(int fd, std::size_t limit = std::string::npos);
+Result<std::string> read_file(const std::string& path, int folder = AT_FDCWD);
+
+bool write_all(int fd, std::string_view bytes);
+
+/// One write to a file that exists, such as a cgroup's.
+Result<> write_setting(const std::string& path, std::string_view text);
+
+enum class Sync : bool { no, yes };
+
+/// Gives `name` in `folder` this content through a rename, so that a reader sees all or nothing.
+Result<> replace_file(int folder, const std::string& name, std::string_view content, Sync sync,
+                      mode_t mode = 0600);
+
+/// The names in a folder; none if it cannot be read.
+std::vector<std::string> list_folder(const std::string& path, bool only_folders = false);
+
+inline std::string join(std::string folder, std::string_view name) {
+  return folder.append("/").append(name);
+}
+
+/// The non-empty pieces of `text`.
+std::vector<std::string_view> split(std::string_view text, char separator);
+
+}  // namespace berth::native

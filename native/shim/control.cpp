@@ -1,0 +1,64 @@
+#include "native/shim/control.hpp"
+
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <array>
+
+#include "native/fields.hpp"
+
+namespace berth::native {
+
+ControlSocket::ControlSocket(const Manifest& manifest)
+    : greeting_(std::string(kControlGreeting) + ' ' + std::to_string(manifest.job.pid) + ' ' +
+                std::to_string(manifest.started_wall_ms)) {}
+
+void ControlSocket::Client::say(std::string_view line) const {
+  const std::string text = std::string(line) + '\n';
+  ::send(fd.get(), text.data(), text.size(), MSG_NOSIGNAL);
+}
+
+bool ControlSocket::Client::read(std::vector<StopRequest>& stops) {
+  std::array<char, 1024> buffer;
+  const ssize_t got = ::read(fd.get(), buffer.data(), buffer.size());
+  if (got <= 0) return got < 0 && errno == EAGAIN;
+  unread.append(buffer.data(), static_cast<std::size_t>(got));
+  const auto whole = unread.rfind('\n') + 1;
+  for (const auto line : split(std::string_view(unread).substr(0, whole), '\n')) {
+    const auto words = split(line, ' ');
+    const auto number = [&](std::size_t i) { return to_number(words[i]).value_or(0); };
+    if (words.size() >= 4 && words[0] == "stop") {
+      stops.push_back({number(1), static_cast<int>(number(2)), number(3)});
+    } else if (words.size() >= 2 && words[0] == "await") {
+      awaited_bytes = std::min(number(1), awaited_bytes.value_or(number(1)));
+    }
+  }
+  unread.erase(0, whole);
+  return true;
+}
+
+void ControlSocket::add_to(std::vector<pollfd>& polled) const {
+  polled.push_back({kControlFd, POLLIN, 0});
+  for (const auto& client : clients_) polled.push_back({client.fd.get(), POLLIN, 0});
+}
+
+std::vector<StopRequest> ControlSocket::serve() {
+  while (Fd fd{::accept4(kControlFd, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK)}) {
+    clients_.emplace_back(Client{std::move(fd)}).say(greeting_);
+  }
+  std::vector<StopRequest> stops;
+  std::erase_if(clients_, [&](Client& client) { return !client.read(stops); });
+  return stops;
+}
+
+void ControlSocket::announce(std::int64_t output_bytes, bool stuck) {
+  for (auto& client : clients_) {
+    if (client.awaited_bytes && output_bytes > *client.awaited_bytes) {
+      client.awaited_bytes.reset();
+      client.say("output");
+    }
+    if (stuck && !std::exchange(client.told_stuck, true)) client.say("stuck");
+  }
+}
+
+}  // namespace berth::native

@@ -1,0 +1,128 @@
+#include "native/shim/job_process.hpp"
+
+#include <grp.h>
+#include <linux/sched.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include <array>
+#include <climits>
+#include <csignal>
+
+namespace berth::native {
+namespace {
+
+// As a shell reports them.
+constexpr int kCannotExecuteCode = 126;
+constexpr int kNotFoundCode = 127;
+
+struct Pipe {
+  Fd read;
+  Fd write;
+};
+
+Result<Pipe> make_pipe() {
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) return cannot("make", "a pipe");
+  return Pipe{Fd(ends[0]), Fd(ends[1])};
+}
+
+Result<> join_v1_cgroups(const LaunchPlan& plan) {
+  auto cgroups = plan.limit_cgroups;
+  if (!plan.unified && !plan.manifest.cgroup.empty()) cgroups.push_back(plan.manifest.cgroup);
+  for (const auto& cgroup : cgroups) {
+    // Moving the one thread, not the process, avoids a lock that is global to the kernel.
+    if (auto joined = write_setting(cgroup + "/tasks", "0"); !joined) return joined;
+  }
+  return {};
+}
+
+Result<> become_user(const LaunchPlan& plan) {
+  const uid_t uid = plan.manifest.uid;
+  const gid_t gid = plan.manifest.gid;
+  if (::geteuid() == 0 && (::setgroups(plan.groups.size(), plan.groups.data()) != 0 ||
+                           ::setresgid(gid, gid, gid) != 0)) {
+    return cannot("take the groups of", "the job's user");
+  }
+  if (::setresuid(uid, uid, uid) != 0) return cannot("become", "the job's user");
+  if (::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0) return cannot("give up", "new privileges");
+  return {};
+}
+
+[[noreturn]] void give_up(const Fd& errors, const std::string& cause, int code) {
+  write_all(errors.get(), cause.substr(0, PIPE_BUF));
+  ::_exit(code);
+}
+
+/// The user's folder, environment and command are touched only after `become_user`.
+[[noreturn]] void run_job(LaunchPlan& plan, int stdout_fd, int stderr_fd, const Fd& go,
+                          const Fd& errors) {
+  ::setsid();
+  if (const auto joined = join_v1_cgroups(plan); !joined) {
+    give_up(errors, joined.error(), kStartFailedCode);
+  }
+  if (read_all(go.get(), 1).value_or("").empty()) ::_exit(kStartFailedCode);
+
+  ::dup2(stdout_fd, STDOUT_FILENO);
+  ::dup2(stderr_fd, STDERR_FILENO);
+  if (const auto became = become_user(plan); !became)
+    give_up(errors, became.error(), kStartFailedCode);
+  sigset_t none;
+  sigemptyset(&none);
+  ::sigprocmask(SIG_SETMASK, &none, nullptr);
+  ::umask(plan.umask);
+  if (::chdir(plan.working_dir.c_str()) != 0) {
+    give_up(errors, cannot("enter the working folder", plan.working_dir).value(), kStartFailedCode);
+  }
+  auto arguments = to_argv(plan.command);
+  auto environment = to_argv(plan.environment);
+  environ = environment.data();
+  ::execvp(arguments[0], arguments.data());
+  const int error = errno;
+  give_up(errors, cannot("run the command", plan.command[0], error).value(),
+          error == ENOENT ? kNotFoundCode : kCannotExecuteCode);
+}
+
+}  // namespace
+
+Result<pid_t> fork_into(const std::string& cgroup, bool sibling) {
+  const auto folder = open_file(cgroup, O_RDONLY | O_DIRECTORY);
+  if (!folder) return tl::unexpected(folder.error());
+  clone_args arguments{};
+  arguments.flags = CLONE_INTO_CGROUP | (sibling ? CLONE_PARENT : 0);
+  arguments.exit_signal = sibling ? 0 : SIGCHLD;
+  arguments.cgroup = static_cast<unsigned>(folder->get());
+  const auto pid = static_cast<pid_t>(::syscall(SYS_clone3, &arguments, sizeof arguments));
+  if (pid < 0) return cannot("start a process in", cgroup);
+  return pid;
+}
+
+Result<StartedJob> start_job(LaunchPlan& plan, int stdout_fd, int stderr_fd) {
+  auto go = make_pipe();
+  if (!go) return tl::unexpected(go.error());
+  auto errors = make_pipe();
+  if (!errors) return tl::unexpected(errors.error());
+
+  Manifest& manifest = plan.manifest;
+  const Result<pid_t> pid = plan.unified ? fork_into(manifest.cgroup, false) : ::fork();
+  if (!pid) return tl::unexpected(pid.error());
+  if (*pid < 0) return cannot("start", "a process");
+  if (*pid == 0) {
+    go->write = Fd();
+    run_job(plan, stdout_fd, stderr_fd, go->read, errors->write);
+  }
+
+  manifest.boot_id = boot_id();
+  manifest.shim = identify(::getpid());
+  manifest.job = identify(*pid);
+  manifest.started_wall_ms = wall_clock_ms();
+  manifest.started_boot_ms = boot_clock_ms();
+  // Not synced: after a power cut nothing is running, and the store says what was.
+  return replace_file(kFolderFd, kManifestFile, format(manifest), Sync::no).map([&] {
+    write_all(go->write.get(), "g");
+    return StartedJob{*pid, std::move(errors->read)};
+  });
+}
+
+}  // namespace berth::native

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+
+#include "native/container_files.hpp"
+
+namespace berth::native {
+
+/// Like fork, with the child born in the v2 cgroup `cgroup`. Moving a process instead can stall
+/// for tens of milliseconds. A `sibling` becomes a child of the caller's parent.
+Result<pid_t> fork_into(const std::string& cgroup, bool sibling);
+
+/// A job that has been told to go.
+struct StartedJob {
+  pid_t pid = 0;
+  Fd errors;  ///< Closes at a successful exec; before that it may carry the cause of a failure.
+};
+
+/// Forks the job inside its cgroups, completes and writes `plan.manifest`, and only then lets the
+/// job drop its privileges and run. If the shim dies before that, the job never runs.
+Result<StartedJob> start_job(LaunchPlan& plan, int stdout_fd, int stderr_fd);
+
+/// The exit code of a job that failed to start for a cause other than its command.
+inline constexpr int kStartFailedCode = 125;
+
+}  // namespace berth::native
