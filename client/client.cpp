@@ -1,0 +1,231 @@
+#include "client/client.hpp"
+
+#include <fmt/format.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <cstring>
+#include <limits>
+#include <thread>
+
+namespace berth::client {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr const char* kSystemDir = "/var/lib/berth";
+constexpr Client::Duration kAnswerTimeLimit = std::chrono::seconds(30);
+constexpr Client::Duration kRetryPause(20);
+/// A scheduler that hangs up on one request this often in a row will not answer it.
+constexpr int kMaxRepeats = 50;
+constexpr std::size_t kRequestKeyBytes = 16;
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+tl::unexpected<Error> unavailable(std::string message) {
+  return tl::unexpected(Error{pb::Failure::UNAVAILABLE, std::move(message)});
+}
+
+std::uint32_t page_size(std::uint64_t wanted) {
+  return static_cast<std::uint32_t>(std::min<std::uint64_t>(wanted, UINT32_MAX));
+}
+
+}  // namespace
+
+std::string default_cluster_dir() {
+  if (::geteuid() == 0) return kSystemDir;
+  const std::string state = variable("XDG_STATE_HOME");
+  return (state.empty() ? variable("HOME") + "/.local/state" : state) + "/berth";
+}
+
+std::string socket_in(const std::string& cluster_dir) {
+  return cluster_dir + "/berth.sock";
+}
+
+std::string find_scheduler() {
+  if (auto address = variable("BERTH_ADDRESS"); !address.empty()) return address;
+  const std::string own = socket_in(default_cluster_dir());
+  return ::access(own.c_str(), F_OK) == 0 ? own : socket_in(kSystemDir);
+}
+
+Client::Client(std::string address, Duration patience)
+    : address_(std::move(address)), patience_(patience), redialer_(address_) {}
+
+Result<void> Client::connect() {
+  if (address_.find('/') == std::string::npos && address_.find(':') != std::string::npos) {
+    return tl::unexpected(Error{
+        pb::Failure::INVALID,
+        fmt::format("{} is a network address, and this release serves only local sockets; set "
+                    "BERTH_ADDRESS to a socket's path",
+                    address_)});
+  }
+  auto socket = redialer_.connect_within(has_connected_ ? patience_ : Duration(0));
+  if (!socket && socket.error() == EACCES) {
+    return unavailable(
+        fmt::format("cannot reach the scheduler at {}: permission denied; its folder "
+                    "has to be open to you",
+                    address_));
+  }
+  if (!socket) {
+    return unavailable(
+        fmt::format("the scheduler is not running at {} ({}); start it with 'berth "
+                    "up', or set BERTH_ADDRESS to the cluster's socket",
+                    address_, strerrordesc_np(socket.error())));
+  }
+  socket_ = std::move(*socket);
+  reader_ = {};
+  has_connected_ = true;
+  return {};
+}
+
+Result<std::optional<pb::Envelope>> Client::exchange(const pb::Envelope& request,
+                                                     Deadline deadline) {
+  const std::string frame = encode_frame(request);
+  std::string_view unsent = frame;
+  std::array<char, 65536> buffer;
+  while (true) {
+    const auto left = std::chrono::ceil<Duration>(deadline.value_or(Clock::now()) - Clock::now());
+    pollfd ready{socket_.get(), static_cast<short>(unsent.empty() ? POLLIN : POLLOUT), 0};
+    if (::poll(&ready, 1, deadline ? static_cast<int>(std::max(left, Duration(0)).count()) : -1) ==
+        0) {
+      return unavailable(fmt::format("the scheduler at {} did not answer in time", address_));
+    }
+    const ssize_t moved = unsent.empty()
+                              ? ::recv(socket_.get(), buffer.data(), buffer.size(), 0)
+                              : ::send(socket_.get(), unsent.data(), unsent.size(), MSG_NOSIGNAL);
+    if (moved < 0 && (errno == EAGAIN || errno == EINTR)) continue;
+    if (moved <= 0) return std::nullopt;
+    if (!unsent.empty()) {
+      unsent.remove_prefix(static_cast<std::size_t>(moved));
+      continue;
+    }
+    reader_.feed({buffer.data(), static_cast<std::size_t>(moved)});
+    auto reply = reader_.next();
+    if (!reply) {
+      return tl::unexpected(Error{
+          pb::Failure::INTERNAL, fmt::format("cannot understand {}: {}", address_, reply.error())});
+    }
+    if (reply->has_value()) return std::move(*reply);
+  }
+}
+
+Result<pb::Envelope> Client::call(pb::Envelope request, std::optional<Duration> time_limit) {
+  request.set_protocol(pb::PROTOCOL_CURRENT);
+  request.set_request_id(++last_request_id_);
+  for (int repeats = 0; repeats < kMaxRepeats; ++repeats) {
+    if (const auto connected = socket_ ? Result<void>() : connect(); !connected) {
+      return tl::unexpected(connected.error());
+    }
+    const auto asked_at = Clock::now();
+    auto exchanged =
+        exchange(request, time_limit ? Deadline(asked_at + *time_limit) : std::nullopt);
+    if (!exchanged || !exchanged->has_value()) socket_ = Socket();
+    if (!exchanged) return tl::unexpected(exchanged.error());
+    if (std::optional<pb::Envelope>& reply = *exchanged) {
+      if (!reply->has_failure()) return std::move(*reply);
+      return tl::unexpected(Error{reply->failure().code(), reply->failure().message()});
+    }
+    if (Clock::now() - asked_at > kRetryPause) repeats = 0;
+    if (repeats > 1) std::this_thread::sleep_for(kRetryPause);
+  }
+  return unavailable(
+      fmt::format("the scheduler at {} keeps closing the connection; see its log", address_));
+}
+
+Result<pb::Submitted> Client::submit(pb::Submit request) {
+  if (request.request_key().empty()) {
+    request.mutable_request_key()->resize(kRequestKeyBytes);
+    ::arc4random_buf(request.mutable_request_key()->data(), kRequestKeyBytes);
+  }
+  pb::Envelope envelope;
+  *envelope.mutable_submit() = std::move(request);
+  // No time limit: giving up would leave the caller not knowing whether there is a job.
+  return call(std::move(envelope), std::nullopt).map([](const auto& reply) {
+    return reply.submitted();
+  });
+}
+
+Result<pb::JobView> Client::cancel(std::uint64_t job, pb::Cancel::Manner manner) {
+  pb::Envelope request;
+  request.mutable_cancel()->set_job(job);
+  request.mutable_cancel()->set_manner(manner);
+  return call(request, kAnswerTimeLimit).map([](const auto& reply) { return reply.job_view(); });
+}
+
+Result<pb::JobView> Client::show(std::uint64_t job, std::uint64_t max_tasks) {
+  pb::JobView view;
+  pb::Envelope request;
+  auto& page = *request.mutable_show_job();
+  page.set_job(job);
+  do {
+    page.set_max_tasks(page_size(max_tasks - page.skip_tasks()));
+    auto reply = call(request, kAnswerTimeLimit);
+    if (!reply) return tl::unexpected(reply.error());
+    auto& received = *reply->mutable_job_view();
+    if (page.skip_tasks() == 0) {
+      view = std::move(received);
+      std::uint64_t tasks = 0;
+      for (const auto& group : view.spec().groups()) tasks += group.count();
+      max_tasks = std::min(max_tasks, tasks);
+    } else if (received.tasks().empty()) {
+      break;
+    } else {
+      view.mutable_tasks()->MergeFrom(received.tasks());
+    }
+    page.set_skip_tasks(static_cast<std::uint64_t>(view.tasks_size()));
+  } while (page.skip_tasks() > 0 && page.skip_tasks() < max_tasks);
+  return view;
+}
+
+Result<pb::JobView> Client::wait(std::uint64_t job, std::optional<Duration> time_limit) {
+  pb::Envelope request;
+  request.mutable_show_job()->set_job(job);
+  request.mutable_show_job()->set_wait(true);
+  return call(request, time_limit).map([](const auto& reply) { return reply.job_view(); });
+}
+
+Result<pb::JobList> Client::list_jobs(bool finished, std::uint64_t limit) {
+  pb::JobList list;
+  pb::Envelope request;
+  auto& page = *request.mutable_list_jobs();
+  page.set_finished(finished);
+  do {
+    page.set_limit(page_size(limit - static_cast<std::uint64_t>(list.jobs_size())));
+    const auto reply = call(request, kAnswerTimeLimit);
+    if (!reply) return tl::unexpected(reply.error());
+    list.mutable_jobs()->MergeFrom(reply->job_list().jobs());
+    list.set_more(reply->job_list().more());
+    if (!list.jobs().empty()) page.set_before(list.jobs().rbegin()->status().id());
+  } while (list.more() && std::cmp_less(list.jobs_size(), limit));
+  return list;
+}
+
+Result<pb::NodeList> Client::list_nodes() {
+  pb::Envelope request;
+  request.mutable_list_nodes();
+  return call(request, kAnswerTimeLimit).map([](const auto& reply) { return reply.node_list(); });
+}
+
+Result<pb::Output> Client::read_output(const pb::ReadOutput& request) {
+  pb::Envelope envelope;
+  *envelope.mutable_read_output() = request;
+  const auto time_limit = request.follow() ? std::nullopt : std::optional(kAnswerTimeLimit);
+  const auto began = Clock::now();
+  for (auto pause = kRetryPause;; pause = std::min(2 * pause, 10 * kRetryPause)) {
+    auto reply = call(envelope, time_limit);
+    const bool node_offline = !reply && socket_ && reply.error().code == pb::Failure::UNAVAILABLE;
+    if (!node_offline || !request.follow() || Clock::now() - began > 2 * patience_) {
+      return std::move(reply).map(
+          [](pb::Envelope got) { return std::move(*got.mutable_output()); });
+    }
+    std::this_thread::sleep_for(pause);
+  }
+}
+
+}  // namespace berth::client

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <tl/expected.hpp>
+
+#include "client/frame.hpp"
+#include "client/socket.hpp"
+
+namespace berth::client {
+
+struct Error {
+  pb::Failure::Code code = pb::Failure::INTERNAL;
+  std::string message;
+};
+
+template <class T>
+using Result = tl::expected<T, Error>;
+
+/// The folder of the cluster that `berth up` makes for this user when given no other.
+std::string default_cluster_dir();
+std::string socket_in(const std::string& cluster_dir);
+
+/// BERTH_ADDRESS; else this user's default cluster if it has a socket; else root's.
+std::string find_scheduler();
+
+/// Blocking requests to a scheduler. The first connection has to succeed at once. If one breaks
+/// after that, the request is repeated on a new one, which is safe for all of them.
+class Client {
+ public:
+  using Duration = std::chrono::milliseconds;
+
+  /// `patience` is how long a scheduler that has gone away is waited for.
+  explicit Client(std::string address, Duration patience = std::chrono::minutes(10));
+
+  /// Makes the first connection as patient as later ones, for a scheduler that is known to exist.
+  void expect_restart() { has_connected_ = true; }
+
+  /// Adds a request key, unless there is one, so that a repeat cannot make a second job.
+  Result<pb::Submitted> submit(pb::Submit request);
+  Result<pb::JobView> cancel(std::uint64_t job, pb::Cancel::Manner manner);
+
+  /// The job with up to `max_tasks` of its tasks, from as many pages as that takes.
+  Result<pb::JobView> show(std::uint64_t job, std::uint64_t max_tasks);
+
+  /// The job, without tasks, once it has ended. Past a `time_limit` it fails as UNAVAILABLE.
+  Result<pb::JobView> wait(std::uint64_t job, std::optional<Duration> time_limit = std::nullopt);
+
+  /// Up to `limit` jobs, newest first.
+  Result<pb::JobList> list_jobs(bool finished, std::uint64_t limit);
+  Result<pb::NodeList> list_nodes();
+
+  /// With `follow`, it also waits for a node that is offline.
+  Result<pb::Output> read_output(const pb::ReadOutput& request);
+
+  /// Sends any request. A Failure comes back as the error.
+  Result<pb::Envelope> call(pb::Envelope request, std::optional<Duration> time_limit);
+
+ private:
+  using Deadline = std::optional<std::chrono::steady_clock::time_point>;
+
+  Result<void> connect();
+  /// Nothing if the connection broke.
+  Result<std::optional<pb::Envelope>> exchange(const pb::Envelope& request, Deadline deadline);
+
+  std::string address_;
+  Duration patience_;
+  Redialer redialer_;
+  Socket socket_;
+  FrameReader reader_;
+  bool has_connected_ = false;
+  std::uint64_t last_request_id_ = 0;
+};
+
+}  // namespace berth::client

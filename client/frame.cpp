@@ -1,0 +1,43 @@
+#include "client/frame.hpp"
+
+#include <arpa/inet.h>
+#include <fmt/format.h>
+
+#include <cstring>
+
+namespace berth::client {
+
+std::string encode_frame(const pb::Envelope& envelope) {
+  std::string frame(sizeof(std::uint32_t), '\0');
+  envelope.AppendToString(&frame);
+  const std::uint32_t length = htonl(static_cast<std::uint32_t>(frame.size() - sizeof length));
+  std::memcpy(frame.data(), &length, sizeof length);
+  return frame;
+}
+
+void FrameReader::feed(std::string_view bytes) {
+  buffer_.erase(0, std::exchange(consumed_, 0));
+  buffer_.append(bytes);
+}
+
+tl::expected<std::optional<pb::Envelope>, std::string> FrameReader::next() {
+  std::string_view unread = std::string_view(buffer_).substr(consumed_);
+  std::uint32_t length = 0;
+  if (unread.size() < sizeof length) return std::nullopt;
+  std::memcpy(&length, unread.data(), sizeof length);
+  length = ntohl(length);
+  if (length > kMaxFrameBytes) {
+    return tl::unexpected(
+        fmt::format("a frame of {} bytes is above the limit of {}", length, kMaxFrameBytes));
+  }
+  unread.remove_prefix(sizeof length);
+  if (unread.size() < length) return std::nullopt;
+  pb::Envelope envelope;
+  if (!envelope.ParseFromArray(unread.data(), static_cast<int>(length))) {
+    return tl::unexpected(std::string("a frame does not hold a Berth message"));
+  }
+  consumed_ += sizeof length + length;
+  return envelope;
+}
+
+}  // namespace berth::client

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <tl/expected.hpp>
+
+#include "proto/wire.pb.h"
+
+namespace berth::client {
+
+inline constexpr std::size_t kMaxFrameBytes = std::size_t{16} << 20;
+
+/// A 4-byte big-endian length and the envelope.
+std::string encode_frame(const pb::Envelope& envelope);
+
+/// Splits a byte stream into envelopes. A length is checked before its body is awaited.
+class FrameReader {
+ public:
+  void feed(std::string_view bytes);
+
+  /// The next envelope, or nothing until more is fed. After an error the stream is useless.
+  tl::expected<std::optional<pb::Envelope>, std::string> next();
+
+ private:
+  std::string buffer_;
+  std::size_t consumed_ = 0;
+};
+
+}  // namespace berth::client

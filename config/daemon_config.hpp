@@ -1,0 +1,55 @@
+#pragma once
+
+// The daemons' configuration files. docs/configuration.md describes each key.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/amounts.hpp"
+#include "proto/wire.pb.h"
+
+namespace berth::config {
+
+inline constexpr const char* kDefaultSocket = "/var/lib/berth/berth.sock";
+
+struct SchedulerConfig {
+  std::string state_dir = "/var/lib/berth/scheduler";
+  std::string socket = kDefaultSocket;
+  std::uint64_t history_jobs = 10'000;
+  core::Duration lost_after = std::chrono::minutes(10);
+  std::string log_level = "info";
+};
+
+enum class Isolation : std::uint8_t { automatic, required, cgroup_v2, cgroup_v1, off };
+
+struct PluginConfig {
+  pb::Discover request;
+  core::Duration interval{0};
+};
+
+struct NodeConfig {
+  std::string name;  ///< Empty: the host's name.
+  std::string state_dir = "/var/lib/berth/node";
+  std::string scheduler = kDefaultSocket;
+  std::optional<std::int64_t> cpu;           ///< Unset: the machine's.
+  std::optional<std::int64_t> memory_bytes;  ///< Unset: the machine's.
+  bool allow_root_jobs = false;
+  Isolation isolation = Isolation::automatic;
+  std::string cgroup_parent;
+  std::int64_t max_processes = 16'384;
+  core::Duration rule_check_interval = std::chrono::seconds(5);
+  std::size_t keep_outputs = 100'000;
+  std::string lock_dir = "/run/lock";
+  std::string log_level = "info";
+  std::optional<std::vector<PluginConfig>> plugins;  ///< Unset: those that the machine needs.
+};
+
+core::Result<SchedulerConfig> load_scheduler_config(const std::string& file);
+core::Result<NodeConfig> load_node_config(const std::string& file);
+
+/// The plugin with its default settings.
+PluginConfig default_plugin(const std::string& name);
+
+}  // namespace berth::config

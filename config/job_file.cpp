@@ -1,0 +1,51 @@
+#include "config/job_draft.hpp"
+#include "config/yaml_file.hpp"
+
+namespace berth::config {
+namespace {
+
+/// A list is the program and its arguments; a single text is a script for the shell.
+core::Result<> read_command(const Value& value, JobDraft& draft) {
+  std::vector<std::string> command;
+  if (!value.is_list()) command = {"/bin/sh", "-c"};
+  const auto add = [&](const Value& word) {
+    return word.text().map([&](std::string text) { command.push_back(std::move(text)); });
+  };
+  return (value.is_list() ? value.each_item(add) : add(value)).map([&] {
+    draft.set_command(command);
+  });
+}
+
+core::Result<> read_variables(const Value& variables, JobDraft& draft) {
+  return variables.each_entry([&](const std::string& name, const Value& value) {
+    if (value.is_empty()) return draft.set_variable(name, "");
+    return value.with_text([&](const std::string& text) { return draft.set_variable(name, text); });
+  });
+}
+
+core::Result<> read_devices(const Value& devices, JobDraft& draft) {
+  return devices.each_entry([&](const std::string& kind, const Value& amount) {
+    return amount.with_text([&](const std::string& text) { return draft.set_devices(kind, text); });
+  });
+}
+
+}  // namespace
+
+core::Result<> read_job_file(const std::string& file, JobDraft& draft) {
+  std::map<std::string, Value::Reader> readers;
+  for (const auto& setting : job_settings()) {
+    readers.emplace(setting.key, [&](const Value& value) {
+      return value.with_text([&](const std::string& text) { return draft.set(setting.key, text); });
+    });
+  }
+  readers["working_dir"] = [&](const Value& value) {
+    return value.path().and_then(
+        [&](const std::string& path) { return draft.set("working_dir", path); });
+  };
+  readers["command"] = [&](const Value& value) { return read_command(value, draft); };
+  readers["env"] = [&](const Value& value) { return read_variables(value, draft); };
+  readers["devices"] = [&](const Value& value) { return read_devices(value, draft); };
+  return Value::load(file).and_then([&](const Value& root) { return root.read_keys(readers); });
+}
+
+}  // namespace berth::config

@@ -1,0 +1,178 @@
+#include "config/yaml_file.hpp"
+
+#include <cstring>
+#include <fstream>
+#include <set>
+
+#include "core/amounts.hpp"
+#include "core/text.hpp"
+
+namespace berth::config {
+namespace {
+
+constexpr std::size_t kMaxFileBytes = core::kMiB;
+/// Merges can refer to one another, and so multiply without end.
+constexpr int kMaxMerges = 32;
+
+core::Result<std::string> read_limited(const std::filesystem::path& file) {
+  std::ifstream stream(file, std::ios::binary);
+  std::string text(kMaxFileBytes + 1, '\0');
+  stream.read(text.data(), static_cast<std::streamsize>(text.size()));
+  if (!stream.is_open() || stream.bad()) {
+    return core::fail("cannot read {}: {}", file.string(), strerrordesc_np(errno));
+  }
+  text.resize(static_cast<std::size_t>(stream.gcount()));
+  if (text.size() > kMaxFileBytes) {
+    return core::fail("{} is above the limit of {}", file.string(),
+                      core::format_size(kMaxFileBytes));
+  }
+  return text;
+}
+
+/// The line of the first tab in an indentation, or 0. The parser's own words for that mislead.
+int first_tab_line(std::string_view text) {
+  int line = 1;
+  bool indenting = true;
+  for (const char c : text) {
+    if (c == '\t' && indenting) return line;
+    if (c == '\n') ++line;
+    indenting = c == '\n' || (indenting && c == ' ');
+  }
+  return 0;
+}
+
+}  // namespace
+
+core::Result<Value> Value::load(const std::filesystem::path& file) {
+  const auto text = read_limited(file);
+  if (!text) return tl::unexpected(text.error());
+  std::vector<YAML::Node> documents;
+  try {
+    documents = YAML::LoadAll(*text);
+  } catch (const YAML::Exception& problem) {
+    const int tab = first_tab_line(*text);
+    if (tab != 0 && tab <= problem.mark.line + 2) {
+      return core::fail("{}:{}: the line is indented with a tab; YAML needs spaces", file.string(),
+                        tab);
+    }
+    return core::fail("{}:{}: not valid YAML: {}", file.string(), problem.mark.line + 1,
+                      core::printable(problem.msg));
+  }
+  std::vector<Value> filled;
+  for (const auto& document : documents) {
+    if (!document.IsNull()) filled.push_back({file, document, "", document.Mark().line + 1});
+  }
+  if (filled.size() > 1) return filled[1].error("a second document begins here; keep to one");
+  return filled.empty() ? Value(file, YAML::Node(), "", 1) : filled.front();
+}
+
+tl::unexpected<std::string> Value::error(std::string_view problem) const {
+  return core::fail("{}:{}: {}{}{}", file_.string(), line_, core::printable(name_),
+                    name_.empty() ? "" : ": ", problem);
+}
+
+core::Result<std::string> Value::text() const {
+  if (node_.IsNull()) return error("the value is missing");
+  if (!node_.IsScalar()) return error("expected a single value, not a list or a map");
+  return node_.Scalar();
+}
+
+core::Result<std::string> Value::path() const {
+  return text().and_then([&](const std::string& written) -> core::Result<std::string> {
+    if (written.empty()) return error("the path is empty");
+    if (written.starts_with("~/")) return error("'~' is not expanded here; write the whole path");
+    std::error_code ignored;
+    auto full =
+        (std::filesystem::absolute(file_, ignored).parent_path() / written).lexically_normal();
+    return (full.has_filename() ? full : full.parent_path()).string();
+  });
+}
+
+core::Result<> Value::with_text(
+    const std::function<core::Result<>(const std::string&)>& take) const {
+  return text().and_then([&](const std::string& written) -> core::Result<> {
+    if (const auto taken = take(written); !taken) return error(taken.error());
+    return {};
+  });
+}
+
+core::Result<> Value::each_item(const Reader& read) const {
+  if (node_.IsNull()) return {};
+  if (!node_.IsSequence()) return read(*this);
+  for (const auto& item : node_) {
+    if (auto done = read({file_, item, name_, item.Mark().line + 1}); !done) return done;
+  }
+  return {};
+}
+
+core::Result<> Value::collect(Entries& entries, int& merges_left) const {
+  if (node_.IsNull()) return {};
+  if (!node_.IsMap()) return error("expected lines of the form 'key: value'");
+  std::set<std::string> own;
+  std::vector<Value> merged;
+  for (const auto& entry : node_) {
+    const std::string key = entry.first.Scalar();
+    Value value(file_, entry.second, name_.empty() ? key : name_ + '.' + key,
+                entry.first.Mark().line + 1);
+    if (!own.insert(key).second) return value.error("the key is given twice");
+    if (key == "<<") {
+      merged.push_back({file_, entry.second, name_, value.line_});
+    } else {
+      entries.emplace_back(key, std::move(value));
+    }
+  }
+  if (merged.empty()) return {};
+  return merged.front().each_item([&](const Value& base) -> core::Result<> {
+    if (--merges_left < 0) return base.error("too many maps are merged");
+    return base.collect(entries, merges_left);
+  });
+}
+
+core::Result<> Value::each_entry(
+    const std::function<core::Result<>(const std::string&, const Value&)>& read) const {
+  Entries entries;
+  int merges_left = kMaxMerges;
+  if (auto collected = collect(entries, merges_left); !collected) return collected;
+  std::set<std::string> seen;  // A map's own entries come first, and win over merged ones.
+  for (const auto& [key, value] : entries) {
+    if (!seen.insert(key).second) continue;
+    if (auto done = read(key, value); !done) return done;
+  }
+  return {};
+}
+
+core::Result<> Value::read_keys(const std::map<std::string, Reader>& readers) const {
+  return each_entry([&](const std::string& key, const Value& value) -> core::Result<> {
+    if (const auto reader = readers.find(key); reader != readers.end())
+      return reader->second(value);
+    std::vector<std::string> valid;
+    valid.reserve(readers.size());
+    for (const auto& [name, reader] : readers) valid.push_back(name);
+    return Value(file_, node_, name_, value.line_)
+        .error(fmt::format("unknown key '{}'; the nearest valid key is '{}'", core::printable(key),
+                           core::nearest(key, valid)));
+  });
+}
+
+Value::Reader path_into(std::string& target) {
+  return [&target](const Value& value) {
+    return value.path().map([&](std::string path) { target = std::move(path); });
+  };
+}
+
+core::Result<bool> parse_bool(std::string_view text) {
+  bool value = false;
+  if (!YAML::convert<bool>::decode(YAML::Node(core::to_lower(core::trim(text))), value)) {
+    return core::fail("'{}' is neither true nor false", core::printable(text));
+  }
+  return value;
+}
+
+core::Result<std::string> parse_name(std::string_view text) {
+  if (!core::is_plain_name(text)) {
+    return core::fail("'{}' is not a valid name; {}", core::printable(text), core::kPlainNameRule);
+  }
+  return std::string(text);
+}
+
+}  // namespace berth::config

@@ -1,0 +1,80 @@
+#pragma once
+
+// Strict reading of YAML. Each reader takes a node and stores what it finds; each error begins
+// with the file and the line.
+
+#include <yaml-cpp/yaml.h>
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "core/result.hpp"
+
+namespace berth::config {
+
+/// A node of a file, and the keys that lead to it.
+class Value {
+ public:
+  using Reader = std::function<core::Result<>(const Value&)>;
+
+  /// The file's one document. An empty file is an empty map.
+  static core::Result<Value> load(const std::filesystem::path& file);
+
+  [[nodiscard]] tl::unexpected<std::string> error(std::string_view problem) const;
+
+  [[nodiscard]] bool is_list() const { return node_.IsSequence(); }
+  [[nodiscard]] bool is_empty() const { return node_.IsNull(); }
+
+  [[nodiscard]] core::Result<std::string> text() const;
+
+  /// A path, which is relative to the file's folder.
+  [[nodiscard]] core::Result<std::string> path() const;
+
+  /// Hands the text to `take`, and adds the place to its error.
+  core::Result<> with_text(const std::function<core::Result<>(const std::string&)>& take) const;
+
+  /// Visits a list's items. Any other value counts as a list of one.
+  core::Result<> each_item(const Reader& read) const;
+
+  /// Visits a map's entries, with those of `<<` merged in. A repeated key is an error.
+  core::Result<> each_entry(
+      const std::function<core::Result<>(const std::string&, const Value&)>& read) const;
+
+  /// Reads a map whose keys are all among `readers`. An unknown one names the nearest valid key.
+  core::Result<> read_keys(const std::map<std::string, Reader>& readers) const;
+
+ private:
+  using Entries = std::vector<std::pair<std::string, Value>>;
+
+  Value(std::filesystem::path file, const YAML::Node& node, std::string name, int line)
+      : file_(std::move(file)), node_(node), name_(std::move(name)), line_(line) {}
+
+  core::Result<> collect(Entries& entries, int& merges_left) const;
+
+  std::filesystem::path file_;
+  YAML::Node node_;
+  std::string name_;
+  int line_;
+};
+
+/// A reader that stores `parse(text)` in `target`.
+template <class T, class Parse>
+Value::Reader parsed(T& target, Parse parse) {
+  return [&target, parse](const Value& value) {
+    return value.with_text([&](const std::string& text) {
+      return parse(text).map([&](auto result) { target = static_cast<T>(std::move(result)); });
+    });
+  };
+}
+
+Value::Reader path_into(std::string& target);
+
+core::Result<bool> parse_bool(std::string_view text);
+core::Result<std::string> parse_name(std::string_view text);
+
+}  // namespace berth::config

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "core/result.hpp"
+#include "proto/model.pb.h"
+
+namespace berth::devices {
+
+/// Fills in the number of the device file as it is now, following links.
+core::Result<> look_up_number(pb::DeviceFile& file);
+
+/// Looks up all the device's files. It is healthy if each is a device file; a stand-in's may also
+/// be plain files.
+void check_files(pb::Device& device);
+
+}  // namespace berth::devices

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "core/result.hpp"
+#include "proto/model.pb.h"
+
+namespace berth::devices {
+
+/// The GPUs in the output of `nvidia-smi -x -q`, in its order and without their device files.
+/// Figures that the report lacks or gives as N/A are left unset. A GPU with no UUID or no minor
+/// number cannot be handed out, and comes back unhealthy.
+core::Result<std::vector<pb::Device>> parse_smi_report(std::string_view xml);
+
+}  // namespace berth::devices
