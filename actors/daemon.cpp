@@ -1,0 +1,62 @@
+#include "actors/daemon.hpp"
+
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+#include <sys/resource.h>
+
+#include <csignal>
+
+#include "core/text.hpp"
+#include "native/process.hpp"
+
+namespace berth::actors {
+namespace {
+
+/// Jobs inherit this limit, and some programs do badly with a far higher one.
+constexpr rlim_t kWantedDescriptors = 65536;
+
+}  // namespace
+
+void prepare_process(const std::string& name, const std::string& log_level) {
+  spdlog::set_default_logger(spdlog::stderr_logger_mt(name));
+  spdlog::set_pattern("%Y-%m-%d %H:%M:%S.%e %n %l: %v");
+  spdlog::set_level(spdlog::level::from_str(log_level));
+  google::protobuf::SetLogHandler(nullptr);  // A bad frame is reported once, by its gateway.
+  std::signal(SIGPIPE, SIG_IGN);
+  rlimit files{};
+  ::getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = std::max(files.rlim_cur, std::min(files.rlim_max, kWantedDescriptors));
+  ::setrlimit(RLIMIT_NOFILE, &files);
+  if (::chdir("/") != 0) spdlog::warn("cannot leave the current folder");
+}
+
+caf::actor_system& start_actor_system() {
+  // Never destroyed: a destructor would wait for actors that never end.
+  auto& config = *new caf::actor_system_config;
+  config.load<caf::io::middleman>();
+  // Work stealing polls while idle. One worker is enough, as whatever blocks is detached.
+  config.set("scheduler.policy", caf::atom("sharing")).set("scheduler.max-threads", 1);
+  config.set("middleman.workers", 0);
+  return *new caf::actor_system(config);
+}
+
+void sleep_forever() {
+  while (true) ::pause();
+}
+
+void die(std::string_view why) {
+  spdlog::critical("{}", core::printable(why));
+  std::_Exit(EXIT_FAILURE);
+}
+
+core::Now current_time() {
+  static const std::int64_t started = native::boot_clock_ms();
+  return {native::wall_clock_ms(), core::Duration(native::boot_clock_ms() - started)};
+}
+
+void write_log(const core::Log& entry) {
+  spdlog::log(entry.warning ? spdlog::level::warn : spdlog::level::info, "{}",
+              core::printable(entry.text));
+}
+
+}  // namespace berth::actors

@@ -1,0 +1,266 @@
+#include "actors/node/machine.hpp"
+
+#include <cstring>
+
+#include "native/crash_point.hpp"
+#include "native/spawn.hpp"
+#include "native/users.hpp"
+
+namespace berth::actors {
+namespace {
+
+/// As timeout(1) has it: for a job that answers its time limit by exiting with 0.
+constexpr int kTimedOutCode = 124;
+
+native::IsolationWish wish_of(const config::NodeConfig& config) {
+  native::IsolationWish wish{.required = config.isolation == config::Isolation::required,
+                             .delegated = config.cgroup_parent};
+  if (config.isolation == config::Isolation::cgroup_v2) wish.backend = native::Backend::cgroup_v2;
+  if (config.isolation == config::Isolation::cgroup_v1) wish.backend = native::Backend::cgroup_v1;
+  if (config.isolation == config::Isolation::off) wish.backend = native::Backend::off;
+  return wish;
+}
+
+std::set<native::DeviceNumber> to_native(const std::set<core::DeviceNumber>& numbers) {
+  std::set<native::DeviceNumber> converted;
+  for (const auto& number : numbers) {
+    converted.insert({number.block, number.major_number, number.minor_number});
+  }
+  return converted;
+}
+
+native::DeviceRules to_native(const core::DeviceRules& rules) {
+  return {to_native(rules.allowed), to_native(rules.denied), rules.denied_majors};
+}
+
+native::LaunchPlan plan_for(const core::StartContainer& effect) {
+  const auto& launch = effect.launch;
+  const auto& assignment = launch.assignment();
+  native::LaunchPlan plan{.manifest = {.container = to_string(core::id_of(assignment)),
+                                       .uid = assignment.user().uid(),
+                                       .gid = assignment.user().gid(),
+                                       .cpu = assignment.cpu(),
+                                       .memory_bytes = assignment.memory_bytes(),
+                                       .time_limit_ms = launch.time_limit_ms(),
+                                       .grace_ms = launch.grace_ms()},
+                          .umask = launch.umask(),
+                          .working_dir = launch.working_dir(),
+                          .command = {launch.command().begin(), launch.command().end()},
+                          .environment = effect.environment};
+  for (const auto& device : assignment.devices()) {
+    plan.manifest.devices.push_back({device.kind(), device.id(), device.share()});
+  }
+  if (const auto account = native::find_account(plan.manifest.uid)) {
+    plan.manifest.gid = account->gid;
+    plan.groups = native::groups_of(*account);
+  }
+  return plan;
+}
+
+core::Manifest to_core(core::ContainerId id, const native::Manifest& manifest) {
+  core::Manifest converted{.boot_id = manifest.boot_id};
+  auto& assignment = converted.assignment;
+  *assignment.mutable_container() = to_ref(id);
+  assignment.mutable_user()->set_uid(manifest.uid);
+  assignment.mutable_user()->set_gid(manifest.gid);
+  assignment.set_cpu(manifest.cpu);
+  assignment.set_memory_bytes(manifest.memory_bytes);
+  for (const auto& device : manifest.devices) {
+    auto& share = *assignment.add_devices();
+    share.set_id(device.id);
+    share.set_kind(device.kind);
+    share.set_share(device.share);
+  }
+  converted.process.set_pid(manifest.job.pid);
+  converted.process.set_cgroup(manifest.cgroup);
+  converted.process.set_started_at(manifest.started_wall_ms);
+  return converted;
+}
+
+pb::ContainerResult to_result(const native::ExitRecord& exit, const native::Manifest& manifest) {
+  using Cause = native::ExitRecord::Cause;
+  pb::ContainerResult result;
+  result.set_ended_at(exit.ended_wall_ms);
+  if (exit.code) result.set_exit_code(*exit.code);
+  const auto set = [&](pb::ContainerResult::Outcome outcome, std::string reason) {
+    result.set_outcome(outcome);
+    result.set_reason(std::move(reason));
+  };
+  if (exit.cause == Cause::exited && exit.signal != 0) {
+    const char* name = sigabbrev_np(exit.signal);
+    set(pb::ContainerResult::EXITED,
+        fmt::format("killed by signal {} ({})", exit.signal, name != nullptr ? name : "real-time"));
+  } else if (exit.cause == Cause::exited) {
+    set(pb::ContainerResult::EXITED,
+        exit.code == 0 ? "" : fmt::format("exited with code {}", result.exit_code()));
+  } else if (exit.cause == Cause::stopped) {
+    set(pb::ContainerResult::STOPPED, "stopped");
+  } else if (exit.cause == Cause::timed_out) {
+    set(pb::ContainerResult::TIMED_OUT,
+        "reached its time limit of " +
+            core::format_duration(core::Duration(manifest.time_limit_ms)));
+    if (exit.code == 0) result.set_exit_code(kTimedOutCode);
+  } else if (exit.cause == Cause::out_of_memory) {
+    set(pb::ContainerResult::OUT_OF_MEMORY,
+        "out of memory: killed at its limit of " + core::format_size(manifest.memory_bytes));
+  } else if (exit.cause == Cause::start_failed) {
+    set(pb::ContainerResult::START_FAILED, exit.message);
+  } else {
+    set(pb::ContainerResult::UNKNOWN, "exit code unknown: its shim was killed");
+  }
+  return result;
+}
+
+}  // namespace
+
+core::Result<Machine> Machine::open(const config::NodeConfig& config) {
+  const std::string shim = native::sibling_program("berth-shim");
+  if (::access(shim.c_str(), X_OK) != 0) return native::cannot("run", shim);
+  auto folders = native::ContainerFolders::open(config.state_dir);
+  if (!folders) return tl::unexpected(folders.error());
+  return native::Cgroups::open(config.state_dir, wish_of(config)).map([&](native::Cgroups cgroups) {
+    return Machine(std::move(cgroups), std::move(*folders), config);
+  });
+}
+
+Machine::Machine(native::Cgroups cgroups, native::ContainerFolders folders,
+                 const config::NodeConfig& config)
+    : cgroups_(std::move(cgroups)),
+      folders_(std::move(folders)),
+      claims_(config.lock_dir, cgroups_.instance()),
+      shim_program_(native::sibling_program("berth-shim")),
+      boot_id_(native::boot_id()),
+      max_processes_(config.max_processes) {}
+
+core::Evidence Machine::inspect(core::ContainerId id) const {
+  const std::string name = to_string(id);
+  const auto contents = folders_.read(name);
+  core::Evidence evidence{.id = id,
+                          .shim_alive = contents.locked,
+                          .processes_alive = cgroups_.is_populated(name),
+                          .manifest_damaged = contents.manifest_damaged,
+                          .output_bytes = contents.output_bytes};
+  if (contents.manifest) {
+    evidence.manifest = to_core(id, *contents.manifest);
+    // Without isolation there is no cgroup to ask, and a root job can leave its own.
+    evidence.processes_alive =
+        evidence.processes_alive || (!contents.exit && contents.manifest->boot_id == boot_id_ &&
+                                     native::open_process(contents.manifest->job));
+  }
+  if (contents.exit) {
+    evidence.exit = to_result(*contents.exit, contents.manifest.value_or(native::Manifest()));
+  }
+  return evidence;
+}
+
+std::vector<core::Evidence> Machine::survey() const {
+  std::set<core::ContainerId> ids;
+  for (const auto& names : {folders_.unfinished(), cgroups_.containers()}) {
+    for (const auto& name : names) {
+      if (const auto id = core::parse_container_id(name)) ids.insert(*id);
+    }
+  }
+  std::vector<core::Evidence> evidence;
+  evidence.reserve(ids.size());
+  for (const auto id : ids) evidence.push_back(inspect(id));
+  return evidence;
+}
+
+core::Result<native::Fd> Machine::start(const core::StartContainer& effect) {
+  const core::ContainerId id = core::id_of(effect.launch.assignment());
+  native::LaunchPlan plan = plan_for(effect);
+  const std::string& name = plan.manifest.container;
+  const native::DeviceRules& rules = rules_[id] = to_native(effect.rules);
+
+  native::crash_point("container-stored");
+  auto connection = folders_.lock(name).and_then([&](const native::Fd& folder) {
+    native::crash_point("folder-made");
+    return cgroups_.create(plan, {plan.manifest.cpu, plan.manifest.memory_bytes, max_processes_})
+        .and_then([&] {
+          native::crash_point("cgroup-made");
+          return cgroups_.enforce(name, rules);
+        })
+        .and_then([&](const std::string&) {
+          native::crash_point("rules-applied");
+          return native::start_shim(shim_program_, folder, plan,
+                                    claims_.descriptors(to_native(effect.own_devices)));
+        });
+  });
+  native::crash_point("shim-started");
+  if (!connection) remove_cgroups(id);
+  return connection;
+}
+
+native::Fd Machine::watch(const core::WatchContainer& effect) {
+  const std::string name = to_string(effect.id);
+  if (auto connection = folders_.connect(name)) return connection;
+  const auto contents = folders_.read(name);
+  if (contents.locked || !contents.manifest) return {};
+  native::LaunchPlan plan{.resume = true, .manifest = *contents.manifest};
+  plan.manifest.cgroup = cgroups_.path_of(name);
+  cgroups_.enter_shim_cgroup(plan);
+  const auto resume = [&](const native::Fd& folder) {
+    return native::start_shim(shim_program_, folder, plan,
+                              claims_.descriptors(to_native(effect.own_devices)));
+  };
+  return folders_.lock(name).and_then(resume).value_or(native::Fd());
+}
+
+core::Evidence Machine::conclude(core::ContainerId id) {
+  core::Evidence evidence = inspect(id);
+  if (!evidence.shim_alive && !evidence.processes_alive) {
+    remove_cgroups(id);
+    native::crash_point("cgroup-removed");
+  }
+  return evidence;
+}
+
+void Machine::kill(core::ContainerId id) const {
+  cgroups_.kill(to_string(id));
+}
+
+bool Machine::retire(core::ContainerId id) {
+  native::crash_point("record-erased");
+  if (cgroups_.exists(to_string(id))) remove_cgroups(id);
+  rules_.erase(id);
+  return folders_.retire(to_string(id));
+}
+
+void Machine::remove_cgroups(core::ContainerId id) {
+  rules_.erase(id);
+  cgroups_.remove(to_string(id));
+}
+
+Machine::RuleCheck Machine::enforce(core::ContainerId id, const native::DeviceRules& rules) {
+  const auto fault = cgroups_.enforce(to_string(id), rules);
+  if (fault) return {id, *fault, {}};
+  return {id, {}, cgroups_.exists(to_string(id)) ? fault.error() : ""};
+}
+
+Machine::RuleCheck Machine::apply_rules(const core::ApplyRules& effect) {
+  RuleCheck check = enforce(effect.id, rules_[effect.id] = to_native(effect.rules));
+  if (!effect.unchanged) check.fault.clear();
+  return check;
+}
+
+std::vector<Machine::RuleCheck> Machine::check_rules() {
+  std::vector<RuleCheck> checks;
+  checks.reserve(rules_.size());
+  for (const auto& [id, rules] : rules_) checks.push_back(enforce(id, rules));
+  return checks;
+}
+
+void Machine::claim(pb::Discovery& found) {
+  for (auto& device : *found.mutable_devices()) {
+    if (device.stand_in() || device.excluded()) continue;
+    for (const auto& file : device.files()) {
+      if (!file.has_number()) continue;
+      const auto& number = file.number();
+      const auto claimed =
+          claims_.claim({number.block(), number.major_number(), number.minor_number()});
+      if (!claimed) device.set_withheld(claimed.error());
+    }
+  }
+}
+
+}  // namespace berth::actors

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "config/daemon_config.hpp"
+#include "core/node/node.hpp"
+#include "native/cgroups.hpp"
+#include "native/container_folder.hpp"
+#include "native/device_claims.hpp"
+
+namespace berth::actors {
+
+/// Carries out a node's effects on the real machine, and gathers evidence from it. It translates
+/// between `core` and `native`, and decides nothing. Its calls block.
+class Machine {
+ public:
+  /// What a look at a container's rules found. Both texts are empty if they were right.
+  struct RuleCheck {
+    core::ContainerId id;
+    std::string fault;  ///< What was repaired.
+    std::string error;  ///< Why the rules could not be enforced.
+  };
+
+  static core::Result<Machine> open(const config::NodeConfig& config);
+
+  [[nodiscard]] const native::Cgroups& cgroups() const { return cgroups_; }
+  [[nodiscard]] const native::ContainerFolders& folders() const { return folders_; }
+
+  /// Evidence on every container that has a folder or a cgroup. Changes nothing.
+  [[nodiscard]] std::vector<core::Evidence> survey() const;
+
+  /// Returns a connection to the new shim.
+  core::Result<native::Fd> start(const core::StartContainer& effect);
+
+  /// Returns a connection to the container's shim, a new one if need be; none if there cannot be
+  /// one.
+  native::Fd watch(const core::WatchContainer& effect);
+
+  /// Evidence on a container whose shim no longer answers. If it is over, its cgroups are removed.
+  core::Evidence conclude(core::ContainerId id);
+
+  /// For a container that has no shim to stop it.
+  void kill(core::ContainerId id) const;
+
+  /// Returns whether the container left output.
+  bool retire(core::ContainerId id);
+
+  RuleCheck apply_rules(const core::ApplyRules& effect);
+  std::vector<RuleCheck> check_rules();
+
+  /// Claims the real devices for this node, and withholds those that another node has.
+  void claim(pb::Discovery& found);
+
+ private:
+  Machine(native::Cgroups cgroups, native::ContainerFolders folders,
+          const config::NodeConfig& config);
+
+  [[nodiscard]] core::Evidence inspect(core::ContainerId id) const;
+  RuleCheck enforce(core::ContainerId id, const native::DeviceRules& rules);
+  void remove_cgroups(core::ContainerId id);
+
+  native::Cgroups cgroups_;
+  native::ContainerFolders folders_;
+  native::DeviceClaims claims_;
+  std::string shim_program_;
+  std::string boot_id_;
+  std::int64_t max_processes_;
+  std::map<core::ContainerId, native::DeviceRules> rules_;
+};
+
+}  // namespace berth::actors

@@ -1,0 +1,80 @@
+#include <spdlog/spdlog.h>
+
+#include "actors/node/messages.hpp"
+
+namespace berth::actors {
+namespace {
+
+class MachineActorImpl final : public MachineActor::base {
+ public:
+  MachineActorImpl(caf::actor_config& config, Machine machine, NodeManager manager,
+                   OutputActor output, core::Duration rule_check_interval)
+      : MachineActor::base(config),
+        machine_(std::move(machine)),
+        manager_(std::move(manager)),
+        output_(std::move(output)),
+        rule_check_interval_(rule_check_interval) {}
+
+  behavior_type make_behavior() override {
+    delayed_send(this, rule_check_interval_, Tick{});
+    return {
+        [this](const StartShim& message) {
+          const auto id = core::id_of(message.effect.launch.assignment());
+          if (auto connection = machine_.start(message.effect)) {
+            hand_over(message.container, id, std::move(*connection));
+          } else {
+            send(manager_, StartFailed{id, connection.error()});
+          }
+        },
+        [this](const FindShim& message) {
+          hand_over(message.container, message.effect.id, machine_.watch(message.effect));
+        },
+        [this](const Conclude& message) {
+          if (message.kill_first) machine_.kill(message.id);
+          send(manager_, machine_.conclude(message.id));
+        },
+        [this](const core::ApplyRules& effect) { report(machine_.apply_rules(effect)); },
+        [this](const core::RetireContainer& effect) {
+          if (machine_.retire(effect.id)) send(output_, PruneOutput{});
+        },
+        [this](pb::Discovery& found) {
+          machine_.claim(found);
+          send(manager_, std::move(found));
+        },
+        [this](Tick) {
+          for (auto& check : machine_.check_rules()) report(std::move(check));
+          delayed_send(this, rule_check_interval_, Tick{});
+        },
+    };
+  }
+
+ private:
+  void hand_over(const caf::strong_actor_ptr& container, core::ContainerId id,
+                 native::Fd connection) {
+    send(caf::actor_cast<ContainerActor>(container),
+         ShimConnection{connection.release(), machine_.cgroups().path_of(to_string(id))});
+  }
+
+  void report(Machine::RuleCheck check) {
+    if (!check.error.empty()) {
+      spdlog::error("cannot enforce the device rules of container {}: {}", to_string(check.id),
+                    check.error);
+    }
+    if (!check.fault.empty()) send(manager_, std::move(check));
+  }
+
+  Machine machine_;
+  NodeManager manager_;
+  OutputActor output_;
+  core::Duration rule_check_interval_;
+};
+
+}  // namespace
+
+MachineActor spawn_machine_actor(caf::actor_system& system, Machine machine, NodeManager manager,
+                                 OutputActor output, core::Duration rule_check_interval) {
+  return vital(system.spawn<MachineActorImpl, caf::detached>(
+      std::move(machine), std::move(manager), std::move(output), rule_check_interval));
+}
+
+}  // namespace berth::actors

@@ -1,0 +1,130 @@
+#pragma once
+
+// The actors of a node, and what they say to each other.
+//
+//   scheduler <-> gateway <-> node manager -> store
+//                                |  \-> container actors <-> shims     (one broker for each)
+//                                |-> machine: cgroups, rules, spawning (blocks)
+//                                \-> output: reads the output files    (blocks)
+//   plugin process <-> gateway <-> supervisor -> machine -> node manager
+
+#include <memory>
+
+#include "actors/gateway.hpp"
+#include "actors/node/machine.hpp"
+#include "actors/plugin/plugin_supervisor.hpp"
+#include "actors/store_actor.hpp"
+
+namespace berth::actors {
+
+// ---- To the node manager ----
+
+struct Started {
+  core::ContainerId id;
+  pb::ContainerProcess process;
+};
+
+struct StartFailed {
+  core::ContainerId id;
+  std::string reason;
+};
+
+struct Stuck {
+  core::ContainerId id;
+};
+
+struct OutputRead {
+  core::ServeOutput request;
+  pb::Envelope answer;
+};
+
+// ---- To a container actor ----
+
+/// It takes over the descriptor. With none, no shim can be had for now.
+struct ShimConnection {
+  int fd = -1;
+  std::string cgroup;
+};
+
+struct LookAgain {};
+
+// ---- To the machine actor ----
+
+/// An effect, and the container actor that gets the resulting ShimConnection.
+template <class Effect>
+struct ForContainer {
+  Effect effect;
+  caf::strong_actor_ptr container;
+};
+using StartShim = ForContainer<core::StartContainer>;
+using FindShim = ForContainer<core::WatchContainer>;
+
+/// Answered by core::Evidence, to the node manager.
+struct Conclude {
+  core::ContainerId id;
+  bool kill_first = false;
+};
+
+// ---- To the output actor and the dialer ----
+
+struct PruneOutput {};
+
+struct Dial {
+  core::Duration after{0};
+};
+
+}  // namespace berth::actors
+
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Started)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::StartFailed)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Stuck)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::OutputRead)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::ShimConnection)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::LookAgain)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::StartShim)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::FindShim)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Conclude)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::PruneOutput)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Dial)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Machine::RuleCheck)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::ApplyRules)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::Evidence)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::ReleaseContainer)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::RetireContainer)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::ServeOutput)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::StopContainer)
+
+namespace berth::actors {
+
+template <class... Messages>
+using ActorOf = caf::typed_actor<caf::reacts_to<Messages>...>;
+
+using NodeManager = ActorOf<Connected, Received, Disconnected, Synced, Tick, pb::Discovery, Started,
+                            StartFailed, Stuck, core::Evidence, Machine::RuleCheck, OutputRead>;
+using MachineActor = ActorOf<StartShim, FindShim, Conclude, core::ApplyRules, core::RetireContainer,
+                             pb::Discovery, Tick>;
+using ContainerActor =
+    ActorOf<ShimConnection, core::StopContainer, core::ServeOutput, core::ReleaseContainer>;
+using OutputActor = ActorOf<core::ServeOutput, PruneOutput>;
+using Dialer = ActorOf<Dial>;
+
+NodeManager spawn_node_manager(caf::actor_system& system, const config::NodeConfig& config,
+                               core::Node node, core::NodeStep first_step,
+                               std::shared_ptr<state::Store> store, Machine machine);
+
+MachineActor spawn_machine_actor(caf::actor_system& system, Machine machine, NodeManager manager,
+                                 OutputActor output, core::Duration rule_check_interval);
+
+/// Follows one container through its shim's control socket. It also holds back a follower's request
+/// for output until there is some.
+ContainerActor spawn_container_actor(caf::actor_system& system, core::ContainerId id,
+                                     NodeManager manager, MachineActor machine, OutputActor output);
+
+OutputActor spawn_output_actor(caf::actor_system& system, native::ContainerFolders folders,
+                               std::size_t keep_outputs, NodeManager manager);
+
+/// For each Dial, connects to the scheduler, however long that takes, and hands the connection to
+/// the gateway.
+Dialer spawn_dialer(caf::actor_system& system, std::string address, Gateway gateway);
+
+}  // namespace berth::actors

@@ -1,0 +1,145 @@
+#include "actors/daemons.hpp"
+#include "actors/node/messages.hpp"
+#include "native/crash_point.hpp"
+#include "state/group_commit.hpp"
+
+namespace berth::actors {
+namespace {
+
+constexpr core::Duration kFirstRedialPause(10);
+constexpr core::Duration kLongestRedialPause(2000);
+
+class NodeManagerImpl final : public NodeManager::base {
+ public:
+  NodeManagerImpl(caf::actor_config& actor_config, config::NodeConfig config, core::Node node,
+                  core::NodeStep first_step, std::shared_ptr<state::Store> store, Machine machine)
+      : NodeManager::base(actor_config), node_(std::move(node)) {
+    start_ = Start{std::move(config), std::move(first_step), std::move(store), std::move(machine)};
+  }
+
+  behavior_type make_behavior() override {
+    if (start_) begin(std::move(*start_));
+    start_.reset();
+    return {
+        [this](const Connected& peer) {
+          apply(node_.on_connected(peer.connection, current_time()));
+        },
+        [this](const Received& message) {
+          if (message.envelope.has_welcome()) redial_pause_ = core::Duration(0);
+          if (message.envelope.has_launch()) native::crash_point("launch-received");
+          apply(node_.on_message(message.connection, message.envelope, current_time()));
+        },
+        [this](const Disconnected& peer) {
+          node_.on_disconnected(peer.connection);
+          send(dialer_, Dial{redial_pause_});
+          redial_pause_ = std::clamp(2 * redial_pause_, kFirstRedialPause, kLongestRedialPause);
+        },
+        [this](Synced) { carry_out(commits_.on_synced()); },
+        [this](Tick) {
+          apply(node_.on_tick(current_time()));
+          delayed_send(this, core::kHeartbeatInterval, Tick{});
+        },
+        [this](pb::Discovery& found) { apply(node_.on_discovery(std::move(found))); },
+        [this](Started& event) { apply(node_.on_started(event.id, std::move(event.process))); },
+        [this](const StartFailed& event) { apply(node_.on_start_failed(event.id, event.reason)); },
+        [this](const Stuck& event) { apply(node_.on_stuck(event.id)); },
+        [this](const core::Evidence& evidence) { apply(node_.on_shim_gone(evidence)); },
+        [this](const Machine::RuleCheck& check) {
+          apply(node_.on_rules_repaired(check.id, check.fault));
+        },
+        [this](OutputRead& read) { apply(node_.on_output(read.request, std::move(read.answer))); },
+    };
+  }
+
+ private:
+  /// What is handed on to the other actors, which can be spawned only once this one runs.
+  struct Start {
+    config::NodeConfig config;
+    core::NodeStep first_step;
+    std::shared_ptr<state::Store> store;
+    Machine machine;
+  };
+
+  NodeManager handle() { return caf::actor_cast<NodeManager>(this); }
+
+  void begin(Start start) {
+    gateway_ = spawn_gateway(system(), handle());
+    writer_ = spawn_store_actor(system(), std::move(start.store), handle());
+    output_ =
+        spawn_output_actor(system(), start.machine.folders(), start.config.keep_outputs, handle());
+    machine_ = spawn_machine_actor(system(), std::move(start.machine), handle(), output_,
+                                   start.config.rule_check_interval);
+    apply(std::move(start.first_step));
+    for (const auto& plugin : plugins_of(start.config)) {
+      spawn_plugin_supervisor(system(), plugin, machine_);
+    }
+    dialer_ = spawn_dialer(system(), start.config.scheduler, gateway_);
+    send(dialer_, Dial{});
+    delayed_send(this, core::kHeartbeatInterval, Tick{});
+  }
+
+  void apply(core::NodeStep step) { carry_out(commits_.add(std::move(step))); }
+
+  void carry_out(core::NodeStep work) {
+    if (!work.writes.empty()) send(writer_, Commit{std::move(work.writes)});
+    for (auto& action : work.actions) {
+      std::visit([this](auto& one) { perform(std::move(one)); }, action);
+    }
+  }
+
+  const ContainerActor& container(core::ContainerId id) {
+    auto& actor = containers_[id];
+    if (!actor) actor = spawn_container_actor(system(), id, handle(), machine_, output_);
+    return actor;
+  }
+
+  void perform(core::Send message) {
+    if (message.envelope.container_report().has_result()) native::crash_point("result-stored");
+    send(gateway_, std::move(message));
+  }
+  void perform(core::Close message) { send(gateway_, message); }
+  static void perform(const core::Log& entry) { write_log(entry); }
+  void perform(core::StartContainer effect) {
+    const auto& actor = container(core::id_of(effect.launch.assignment()));
+    send(machine_, StartShim{std::move(effect), caf::actor_cast<caf::strong_actor_ptr>(actor)});
+  }
+  void perform(core::WatchContainer effect) {
+    const auto& actor = container(effect.id);
+    send(machine_, FindShim{std::move(effect), caf::actor_cast<caf::strong_actor_ptr>(actor)});
+  }
+  void perform(core::ApplyRules effect) { send(machine_, std::move(effect)); }
+  void perform(const core::StopContainer& effect) { send(container(effect.id), effect); }
+  void perform(core::ReleaseContainer effect) {
+    if (const auto entry = containers_.extract(effect.id)) send(entry.mapped(), effect);
+  }
+  void perform(core::RetireContainer effect) { send(machine_, effect); }
+  void perform(const core::ServeOutput& serve) {
+    if (serve.live && serve.request.follow()) {
+      send(container(core::id_of(serve.request.container())), serve);
+    } else {
+      send(output_, serve);
+    }
+  }
+
+  core::Node node_;
+  state::GroupCommit<core::NodeAction> commits_;
+  std::optional<Start> start_;
+  Gateway gateway_;
+  StoreActor writer_;
+  MachineActor machine_;
+  OutputActor output_;
+  Dialer dialer_;
+  std::map<core::ContainerId, ContainerActor> containers_;
+  core::Duration redial_pause_{0};  // Grows while the scheduler refuses this node.
+};
+
+}  // namespace
+
+NodeManager spawn_node_manager(caf::actor_system& system, const config::NodeConfig& config,
+                               core::Node node, core::NodeStep first_step,
+                               std::shared_ptr<state::Store> store, Machine machine) {
+  return vital(system.spawn<NodeManagerImpl>(config, std::move(node), std::move(first_step),
+                                             std::move(store), std::move(machine)));
+}
+
+}  // namespace berth::actors

@@ -1,0 +1,24 @@
+berth_library(berth_tools_common
+  SOURCES common/json.cpp common/table.cpp
+  USES berth_core nlohmann_json::nlohmann_json)
+
+# The CLI links neither CAF nor RocksDB, whose loading would take longer than starting a job.
+berth_executable(berth
+  SOURCES berth/cluster_files.cpp berth/interrupts.cpp berth/job_commands.cpp berth/json_views.cpp
+          berth/listings.cpp berth/local_cluster.cpp berth/main.cpp berth/output_copier.cpp
+          berth/systemd_unit.cpp berth/text_views.cpp berth/views.cpp
+  USES berth_tools_common berth_client berth_config berth_native CLI11::CLI11 Threads::Threads
+  PRECOMPILE ${BERTH_COMMON_HEADERS} <filesystem> <nlohmann/json.hpp>)
+
+berth_executable(berth-scheduler
+  SOURCES berth-scheduler/main.cpp
+  USES berth_tools_common berth_actors CLI11::CLI11)
+
+berth_executable(berth-node
+  SOURCES berth-node/discover.cpp berth-node/main.cpp
+  USES berth_tools_common berth_actors CLI11::CLI11)
+
+# Parsing a command line once gains nothing from optimisation, and CLI11 is slow to optimise.
+set_source_files_properties(berth-scheduler/main.cpp berth-node/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+add_custom_target(programs DEPENDS berth berth-scheduler berth-node berth-shim)

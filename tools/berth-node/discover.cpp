@@ -1,0 +1,65 @@
+#include "tools/berth-node/discover.hpp"
+
+#include "actors/daemons.hpp"
+#include "devices/plugin.hpp"
+#include "tools/common/json.hpp"
+#include "tools/common/table.hpp"
+#include "tools/common/terminal.hpp"
+
+namespace berth::tools {
+namespace {
+
+std::vector<config::PluginConfig> chosen_plugins(const config::NodeConfig& config,
+                                                 const DiscoverOptions& options) {
+  auto plugins = actors::plugins_of(config);
+  // Only the nvidia plugin reads captured reports.
+  const std::string name =
+      options.plugin.empty() && !options.from.empty() ? "nvidia" : options.plugin;
+  if (name.empty()) return plugins;
+  std::erase_if(plugins, [&](const auto& plugin) { return plugin.request.plugin() != name; });
+  if (plugins.empty()) plugins.push_back(config::default_plugin(name));
+  plugins.front().request.set_captured_report(options.from);
+  return plugins;
+}
+
+std::string render(const std::vector<pb::Device>& devices) {
+  if (devices.empty()) return "No devices found.\n";
+  Table table({"ID", "KIND", "MODEL", "MINOR", "MEMORY", "HEALTH"});
+  for (const auto& device : devices) {
+    table.add({device.id(), device.kind() + (device.stand_in() ? " (stand-in)" : ""),
+               device.model(),
+               device.has_minor_number() ? std::to_string(device.minor_number()) : "",
+               device.has_memory_mib() ? fmt::format("{}M", device.memory_mib()) : "",
+               device.healthy() ? "healthy" : "unhealthy: " + device.reason()});
+  }
+  return table.render();
+}
+
+}  // namespace
+
+int discover(const config::NodeConfig& config, const DiscoverOptions& options) {
+  std::vector<pb::Device> devices;
+  int exit_code = 0;
+  for (const auto& chosen : chosen_plugins(config, options)) {
+    const auto plugin = devices::make_plugin(chosen.request.plugin());
+    if (!plugin) return complain(plugin.error(), kExitUsage);
+    const pb::Discovery found = devices::run_discovery(**plugin, chosen.request);
+    if (!found.error().empty()) {
+      exit_code = complain(fmt::format("the {} plugin failed: {}", found.plugin(), found.error()));
+    }
+    for (const auto& device : found.devices()) {
+      if (!device.excluded()) devices.push_back(device);
+    }
+  }
+  if (exit_code != 0 && devices.empty()) return exit_code;
+  if (options.json) {
+    Json list = Json::array();
+    for (const auto& device : devices) list.push_back(device_json(device));
+    print_json(list);
+  } else {
+    print(render(devices));
+  }
+  return flush_output(exit_code);
+}
+
+}  // namespace berth::tools

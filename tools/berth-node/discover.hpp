@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+#include "config/daemon_config.hpp"
+
+namespace berth::tools {
+
+struct DiscoverOptions {
+  std::string plugin;  ///< Empty: all of the node's.
+  std::string from;
+  bool json = false;
+};
+
+/// Lists devices as a node with this configuration would find them. Returns the exit code.
+int discover(const config::NodeConfig& config, const DiscoverOptions& options);
+
+}  // namespace berth::tools

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/result.hpp"
+#include "tools/berth/commands.hpp"
+
+namespace berth::tools {
+
+/// The folder of a one-machine cluster. Each daemon has a state folder NAME, and NAME.yaml,
+/// NAME.pid and NAME.log beside it.
+class ClusterDir {
+ public:
+  /// An empty `dir` is this user's default one.
+  explicit ClusterDir(const std::string& dir);
+
+  [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] std::string file(const std::string& name) const { return path_ + '/' + name; }
+
+  /// "scheduler", "node-1", ...: those that have a configuration.
+  [[nodiscard]] std::vector<std::string> daemons() const;
+
+ private:
+  std::string path_;
+};
+
+inline constexpr const char* kSchedulerName = "scheduler";
+
+struct StandIn {
+  std::string path;
+  std::uint32_t major_number = 0;
+  std::uint32_t minor_number = 0;
+};
+
+/// The files that make a cluster of some shape.
+struct ClusterPlan {
+  std::map<std::string, std::string> node_configs;  ///< YAML, by the node's name.
+  std::vector<StandIn> stand_ins;
+};
+
+core::Result<ClusterPlan> plan_cluster(const ClusterDir& dir, const UpOptions& options);
+
+/// Whether the folder has exactly these nodes, configured so.
+bool is_written(const ClusterDir& dir, const ClusterPlan& plan);
+
+/// A node's configuration that is replaced is kept as NAME.yaml.old.
+core::Result<> write_cluster(const ClusterDir& dir, const ClusterPlan& plan);
+
+}  // namespace berth::tools

@@ -1,0 +1,214 @@
+#include <sys/stat.h>
+
+#include <csignal>
+#include <filesystem>
+
+#include "config/job_draft.hpp"
+#include "core/job_spec.hpp"
+#include "tools/berth/commands.hpp"
+#include "tools/berth/interrupts.hpp"
+#include "tools/berth/output_copier.hpp"
+#include "tools/berth/views.hpp"
+#include "tools/common/terminal.hpp"
+
+namespace berth::tools {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// As a shell reports a writer whose reader has gone.
+constexpr int kExitBrokenPipe = 128 + SIGPIPE;
+
+/// Splits each NAME=VALUE of a repeatable flag.
+template <class Take>
+core::Result<> apply_pairs(const char* flag, const std::vector<std::string>& pairs, Take take) {
+  for (const auto& pair : pairs) {
+    const auto equals = pair.find('=');
+    if (equals == std::string::npos) return core::fail("{}: '{}' has no '='", flag, pair);
+    if (const auto taken = take(pair.substr(0, equals), pair.substr(equals + 1)); !taken) {
+      return core::fail("{}: {}", flag, taken.error());
+    }
+  }
+  return {};
+}
+
+core::Result<> apply_flags(const JobOptions& options, config::JobDraft& draft) {
+  for (auto [key, text] : options.settings) {
+    if (!text) continue;
+    std::error_code ignored;
+    if (key == "working_dir") text = fs::absolute(*text, ignored).lexically_normal();
+    if (const auto set = draft.set(key, *text); !set) {
+      std::string flag = key;
+      std::ranges::replace(flag, '_', '-');
+      return core::fail("--{}: {}", flag, set.error());
+    }
+  }
+  if (!options.command.empty()) draft.set_command(options.command);
+  return apply_pairs("--device", options.devices,
+                     std::bind_front(&config::JobDraft::set_devices, &draft))
+      .and_then([&] {
+        return apply_pairs("--env", options.variables,
+                           std::bind_front(&config::JobDraft::set_variable, &draft));
+      });
+}
+
+/// The job that the caller's surroundings, the file and the flags describe.
+core::Result<pb::Submit> prepare(const JobOptions& options, config::JobDraft& draft) {
+  if (options.command.empty() && options.file.empty()) {
+    return core::fail(
+        "the job has no command; give it after '--', as in: berth run --gpu 1 -- nvidia-smi");
+  }
+  std::error_code error;
+  const fs::path here = fs::current_path(error);
+  if (error) return core::fail("cannot tell the current folder: {}", error.message());
+  const mode_t mask = ::umask(0);
+  ::umask(mask);
+  draft.set_umask(mask);
+  draft.inherit_environment(environ);
+  return draft.set("working_dir", here.string())
+      .and_then([&] {
+        return options.file.empty() ? core::Result<>() : config::read_job_file(options.file, draft);
+      })
+      .and_then([&] { return apply_flags(options, draft); })
+      .and_then([&] { return draft.finish(); })
+      .map([&](pb::JobSpec spec) {
+        for (const auto& notice : draft.notices()) tell(notice);
+        pb::Submit request;
+        *request.mutable_spec() = std::move(spec);
+        request.set_queue_anyway(options.queue_anyway);
+        return request;
+      });
+}
+
+std::string with_remedy(const client::Error& error) {
+  if (error.code != pb::Failure::NEVER_FITS) return error.message;
+  return error.message + " (--queue-anyway queues it for a node that has yet to join)";
+}
+
+/// Waits, and says why the job ended unless its exit code says it all.
+int await_exit_code(client::Client& client, std::uint64_t job) {
+  const auto view = client.wait(job);
+  if (!view) return complain(view.error().message, kExitNoJobCode);
+  const auto& status = view->status();
+  if (status.state() != pb::SUCCEEDED && !status.reason().starts_with("exited with code")) {
+    tell(outcome_sentence(status));
+  }
+  return status.has_exit_code() ? status.exit_code()
+                                : interrupted_exit_code().value_or(kExitNoJobCode);
+}
+
+pb::ContainerRef task_ref(std::uint64_t job, std::uint32_t group, std::uint32_t index) {
+  pb::ContainerRef ref;
+  ref.set_job(job);
+  ref.set_group(group);
+  ref.set_index(index);
+  return ref;
+}
+
+}  // namespace
+
+int run_job(const JobOptions& options) {
+  config::JobDraft draft;
+  auto request = prepare(options, draft);
+  if (!request) return complain(request.error(), kExitUsage);
+  if (core::task_count(request->spec()) > 1) {
+    return complain("'berth run' runs one task; queue an array with 'berth submit'", kExitUsage);
+  }
+  const std::uint32_t index = request->spec().groups(0).first_index();
+
+  std::signal(SIGPIPE, SIG_IGN);
+  const std::string address = client::find_scheduler();
+  static std::promise<std::uint64_t> job;  // The thread may look at it until the process ends.
+  forward_interrupts(address, job.get_future().share());
+  client::Client client(address);
+  const auto submitted = client.submit(std::move(*request));
+  if (!submitted) return complain(with_remedy(submitted.error()), kExitNoJobCode);
+  const std::uint64_t id = submitted->job();
+  job.set_value(id);
+
+  if (submitted->waiting() && ::isatty(STDERR_FILENO) != 0) {
+    if (const auto view = client.show(id, 0); view && view->status().state() == pb::PENDING) {
+      tell(outcome_sentence(view->status()));
+    }
+  }
+  const auto copied = copy_output(client, task_ref(id, 0, index), true);
+  if (!copied) {
+    return complain(fmt::format("{0}; job {1} goes on, and 'berth logs -f {1}' follows it",
+                                copied.error().message, id),
+                    kExitNoJobCode);
+  }
+  if (*copied == Copied::all) return await_exit_code(client, id);
+  const auto cancelled = client.cancel(id, pb::Cancel::TERMINATE);
+  return cancelled ? kExitBrokenPipe : complain(cancelled.error().message, kExitNoJobCode);
+}
+
+int submit_job(const JobOptions& options) {
+  config::JobDraft draft;
+  auto request = prepare(options, draft);
+  if (!request) return complain(request.error(), kExitUsage);
+  if (options.dry_run) {
+    const Json job = draft_json(request->spec(), draft.own_variables());
+    options.json ? print_json(job) : print(draft_text(job));
+    return 0;
+  }
+  const auto submitted = client::Client(client::find_scheduler()).submit(std::move(*request));
+  if (!submitted) return complain(with_remedy(submitted.error()));
+  options.json ? print_json({{"id", submitted->job()}})
+               : print(fmt::format("{}\n", submitted->job()));
+  return 0;
+}
+
+int wait_for_job(std::uint64_t job) {
+  client::Client client(client::find_scheduler());
+  return await_exit_code(client, job);
+}
+
+int cancel_jobs(const std::vector<std::uint64_t>& jobs, bool kill) {
+  client::Client client(client::find_scheduler());
+  int exit_code = 0;
+  for (const auto job : jobs) {
+    const auto view = client.cancel(job, kill ? pb::Cancel::KILL : pb::Cancel::TERMINATE);
+    if (!view) {
+      exit_code = complain(view.error().message);
+    } else if (!view->status().has_stop()) {
+      tell(fmt::format("job {} had already ended: it {}", job,
+                       view->status().state() == pb::LOST
+                           ? "was lost"
+                           : core::state_name(view->status().state())));
+    }
+  }
+  return exit_code;
+}
+
+int print_logs(std::uint64_t job, const LogOptions& options) {
+  client::Client client(client::find_scheduler());
+  const auto view = client.show(job, 0);
+  if (!view) return complain(view.error().message);
+  bool has_task = false;
+  for (int position = 0; position < view->spec().groups_size(); ++position) {
+    const auto& group = view->spec().groups(position);
+    std::uint32_t first = group.first_index();
+    std::uint32_t count = group.count();
+    if (options.task && *options.task - first >= count) continue;
+    has_task = true;
+    if (options.task) {
+      first = *options.task;
+      count = 1;
+    } else if (!options.follow || core::is_finished(view->status().state())) {
+      // The first task is always asked for, so that someone else's job is refused.
+      count = std::max(1U, view->status().groups(position).opened());
+    }
+    for (std::uint32_t i = 0; i < count; ++i) {
+      const auto copied = copy_output(
+          client, task_ref(job, static_cast<std::uint32_t>(position), first + i), options.follow);
+      if (!copied) return complain(copied.error().message);
+      if (*copied == Copied::reader_gone) return kExitBrokenPipe;
+    }
+  }
+  if (!has_task)
+    return complain(fmt::format("job {} has no task {}", job, options.task.value_or(0)));
+  if (!options.follow && view->status().started_at() == 0) tell(outcome_sentence(view->status()));
+  return 0;
+}
+
+}  // namespace berth::tools

@@ -1,0 +1,80 @@
+#include "client/client.hpp"
+#include "core/job_spec.hpp"
+#include "tools/berth/commands.hpp"
+#include "tools/berth/views.hpp"
+#include "tools/common/terminal.hpp"
+
+namespace berth::tools {
+namespace {
+
+constexpr std::uint64_t kEverything = UINT64_MAX;
+constexpr std::uint64_t kRecentJobs = 20;
+constexpr std::uint64_t kShownTasks = 32;
+
+int print_nodes(bool json, Json (*as_json)(const pb::NodeList&),
+                std::string (*as_text)(const pb::NodeList&)) {
+  const auto nodes = client::Client(client::find_scheduler()).list_nodes();
+  if (!nodes) return complain(nodes.error().message);
+  json ? print_json(as_json(*nodes)) : print(as_text(*nodes));
+  return 0;
+}
+
+}  // namespace
+
+int list_jobs(bool all, bool json) {
+  client::Client client(client::find_scheduler());
+  // Unfinished first: a job that ends in between is then in both lists, not in neither.
+  auto unfinished = client.list_jobs(false, kEverything);
+  if (!unfinished) return complain(unfinished.error().message);
+  auto finished = client.list_jobs(true, all || json ? kEverything : kRecentJobs);
+  if (!finished) return complain(finished.error().message);
+
+  std::map<std::uint64_t, pb::JobView*> by_id;
+  for (auto* list : {&*unfinished, &*finished}) {
+    for (auto& job : *list->mutable_jobs()) by_id[job.status().id()] = &job;
+  }
+  std::vector<pb::JobView> jobs;
+  jobs.reserve(by_id.size());
+  for (const auto& [id, job] : by_id) jobs.push_back(std::move(*job));
+  if (json) {
+    Json list = Json::array();
+    for (const auto& job : jobs) list.push_back(job_summary_json(job));
+    print_json(list);
+    return 0;
+  }
+  print(jobs_text(jobs));
+  if (finished->more()) print("Older jobs are not shown; --all lists them.\n");
+  return 0;
+}
+
+int list_nodes(bool json) {
+  return print_nodes(json, nodes_json, nodes_text);
+}
+
+int list_devices(bool json) {
+  return print_nodes(json, devices_json, devices_text);
+}
+
+int show_job(std::uint64_t job, bool json) {
+  const auto view =
+      client::Client(client::find_scheduler()).show(job, json ? kEverything : kShownTasks);
+  if (!view) return complain(view.error().message);
+  json ? print_json(job_json(*view)) : print(job_text(*view));
+  return 0;
+}
+
+int explain_job(std::uint64_t job, bool json) {
+  const auto view = client::Client(client::find_scheduler()).show(job, kShownTasks);
+  if (!view) return complain(view.error().message);
+  pb::JobStatus status = view->status();
+  status.set_reason(reason_of(*view));
+  if (json) {
+    print_json(
+        {{"id", job}, {"state", core::state_name(status.state())}, {"reason", status.reason()}});
+  } else {
+    print(core::printable(outcome_sentence(status)) + '\n');
+  }
+  return 0;
+}
+
+}  // namespace berth::tools

@@ -1,0 +1,246 @@
+#include <algorithm>
+#include <functional>
+
+#include "config/job_draft.hpp"
+#include "tools/berth/commands.hpp"
+#include "tools/common/command_line.hpp"
+
+namespace berth::tools {
+namespace {
+
+constexpr std::uint32_t kMaxLocalNodes = 64;
+constexpr std::uint32_t kMaxStandIns = 256;
+
+/// Reads a number in decimal, where CLI11 would take 010 for 8 and -1 for a huge one.
+CLI::Validator count(std::uint64_t least, std::uint64_t most) {
+  const auto convert = [=](std::string& text) -> std::string {
+    const auto number = core::parse_count(text, most);
+    if (!number) return number.error();
+    if (*number < least) return fmt::format("it must be at least {}", least);
+    text = std::to_string(*number);
+    return {};
+  };
+  return {convert, ""};
+}
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.footer(R"(Examples:
+  berth up --demo-gpus 4             start a cluster on this machine
+  berth run --gpu 1 -- nvidia-smi    run a command on a GPU of its own
+  berth submit --gpu 0.25 --array 0-499 -- ./simulate
+  berth jobs
+
+BERTH_ADDRESS, a socket's path, selects the cluster. 'berth COMMAND --help' tells more.)");
+    app_.require_subcommand(0, 1);
+    add_cluster_commands();
+    add_starting_commands();
+    add_job_commands();
+    add_listings();
+  }
+
+  int run(int argc, char** argv) {
+    const std::vector<std::string> words(argv + 1, argv + argc);
+    if (words.empty()) {
+      std::fputs(app_.help().c_str(), stderr);
+      return kExitUsage;
+    }
+    if (words[0] == "help") {
+      print(
+          (words.size() > 1 && actions_.contains(words[1]) ? app_.get_subcommand(words[1]) : &app_)
+              ->help());
+      return 0;
+    }
+    if (!words[0].starts_with('-') && !actions_.contains(words[0])) {
+      std::vector<std::string> names;
+      for (const auto& [name, action] : actions_) names.push_back(name);
+      return complain(fmt::format("there is no command '{}'; did you mean '{}'? See 'berth --help'",
+                                  words[0], core::nearest(words[0], names)),
+                      kExitUsage);
+    }
+    // The job's command is kept from the parser, which would read flags and lists into it.
+    if (const auto dashes = std::ranges::find(words, "--");
+        dashes != words.end() && (words[0] == "run" || words[0] == "submit")) {
+      job_.command.assign(dashes + 1, words.end());
+      argc = static_cast<int>(dashes - words.begin()) + 1;
+      has_dashes_ = true;
+    }
+    if (const auto done = parse(app_, argc, argv)) return *done;
+    if (app_.get_subcommands().empty())
+      return complain("name a command; see 'berth --help'", kExitUsage);
+    return flush_output(actions_.at(app_.get_subcommands().front()->get_name())());
+  }
+
+ private:
+  CLI::App& add(const std::string& name, const std::string& summary, const std::string& examples,
+                std::function<int()> action) {
+    actions_[name] = std::move(action);
+    return *app_.add_subcommand(name, summary)->footer("Examples:\n" + examples);
+  }
+
+  void add_job_id(CLI::App& command) {
+    command.add_option("ID", id_, "The job")
+        ->required()
+        ->transform(count(1, UINT64_MAX))
+        ->type_name("");
+  }
+
+  void add_json(CLI::App& command) { command.add_flag("--json", json_, "Print JSON"); }
+
+  void add_cluster_commands() {
+    auto& up = add("up", "Start a cluster on this machine, or restart its dead daemons",
+                   "  sudo berth up                  on the machine's real devices\n"
+                   "  sudo berth up --demo-gpus 8    on stand-ins that the kernel really guards\n"
+                   "  berth up --dir /srv/lab        restart whatever is dead there",
+                   [this] { return cluster_up(up_); });
+    auto& down = add("down", "Cancel a local cluster's jobs and stop it; its history stays",
+                     "  sudo berth down\n  berth down --dir /srv/lab",
+                     [this] { return cluster_down(up_.dir); });
+    for (auto* command : {&up, &down}) {
+      command
+          ->add_option(
+              "--dir", up_.dir,
+              "The cluster's folder (default: /var/lib/berth for root, else ~/.local/state/berth)")
+          ->type_name("DIR");
+    }
+    up.add_option("--nodes", up_.nodes, "Node managers, which divide the real devices (default 1)")
+        ->transform(count(1, kMaxLocalNodes))
+        ->type_name("N");
+    up.add_option(
+          "--cpus", up_.cpus,
+          "CPUs that each node offers (default: the machine's, and at least one for each stand-in)")
+        ->type_name("N");
+    up.add_option("--demo-gpus", up_.demo_gpus,
+                  "Stand-in GPUs on each node, in place of real devices")
+        ->transform(count(0, kMaxStandIns))
+        ->type_name("N");
+    up.add_option("--demo-fpgas", up_.demo_fpgas, "Stand-in FPGAs on each node")
+        ->transform(count(0, kMaxStandIns))
+        ->type_name("N");
+  }
+
+  void add_job_options(CLI::App& command) {
+    for (const auto& setting : config::job_settings()) {
+      if (setting.key == "array" && command.get_name() == "run") continue;
+      std::string flag = "--" + std::string(setting.key);
+      std::ranges::replace(flag, '_', '-');
+      command.add_option(flag, job_.settings[std::string(setting.key)], std::string(setting.help))
+          ->type_name(std::string(setting.placeholder));
+    }
+    const auto repeatable = [&](const char* flag, std::vector<std::string>& into,
+                                const char* help) {
+      return command.add_option(flag, into, help)->allow_extra_args(false);
+    };
+    repeatable("--device", job_.devices, "Devices of another kind")->type_name("KIND=X");
+    repeatable("-e,--env", job_.variables, "Set a variable, over the inherited environment")
+        ->type_name("NAME=VALUE");
+    command.add_option("-f,--file", job_.file, "Read the job from a YAML file; flags override it")
+        ->type_name("FILE");
+    command.add_flag("--queue-anyway", job_.queue_anyway,
+                     "Queue the job even if no known node could hold it");
+    command.prefix_command();
+  }
+
+  /// Takes the words that the parser left as the job's command, if no `--` set that apart.
+  int with_command(const std::string& name, int (*action)(const JobOptions&)) {
+    const auto left = app_.get_subcommand(name)->remaining();
+    if (!left.empty() && left.front().starts_with('-')) {
+      std::vector<std::string> flags;
+      for (const auto* option : app_.get_subcommand(name)->get_options())
+        flags.push_back(option->get_name());
+      return complain(fmt::format("'berth {}' has no flag {}; the nearest is {}", name,
+                                  left.front(), core::nearest(left.front(), flags)),
+                      kExitUsage);
+    }
+    if (!left.empty()) {
+      if (has_dashes_)
+        return complain(fmt::format("'{}' stands before '--', where only flags may", left.front()),
+                        kExitUsage);
+      job_.command = left;
+    }
+    job_.json = json_;
+    return action(job_);
+  }
+
+  void add_starting_commands() {
+    add_job_options(add("run", "Run a command, show its output and exit as it does",
+                        "  berth run --gpu 1 -- python train.py\n"
+                        "  berth run --gpu 0.25 --memory 4G --time-limit 10m -- ./infer\n\n"
+                        "Ctrl-C is passed on to the job; a second one kills it.",
+                        [this] { return with_command("run", run_job); }));
+    auto& submit = add("submit", "Queue a job and print its id",
+                       "  id=$(berth submit --gpu 2 --retries 1 -- python train.py)\n"
+                       "  berth submit --gpu 1 --array 0-499 -- sh -c './work $BERTH_TASK_INDEX'\n"
+                       "  berth submit -f job.yaml --dry-run",
+                       [this] { return with_command("submit", submit_job); });
+    add_job_options(submit);
+    submit.add_flag("--dry-run", job_.dry_run,
+                    "Check the job and print it as understood; needs no cluster");
+    add_json(submit);
+  }
+
+  void add_job_commands() {
+    add_job_id(add("wait", "Wait for a job to end, and exit as it did",
+                   "  berth wait 12 && echo done", [this] { return wait_for_job(id_); }));
+
+    auto& cancel = add("cancel", "Stop jobs: SIGTERM, the grace period, then a kill",
+                       "  berth cancel 12\n  berth cancel --kill 12 13",
+                       [this] { return cancel_jobs(ids_, kill_); });
+    cancel.add_option("ID", ids_, "The jobs")
+        ->required()
+        ->transform(count(1, UINT64_MAX))
+        ->type_name("");
+    cancel.add_flag("--kill", kill_, "Skip the grace period");
+
+    auto& logs = add("logs", "Print a job's standard output and standard error",
+                     "  berth logs 12\n  berth logs -f 12\n  berth logs --task 7 13",
+                     [this] { return print_logs(id_, logs_); });
+    add_job_id(logs);
+    logs.add_flag("-f,--follow", logs_.follow, "Go on until the job ends");
+    logs.add_option("--task", logs_.task, "Only the task with this index (default: all, in order)")
+        ->transform(count(0, UINT32_MAX))
+        ->type_name("INDEX");
+
+    auto& show = add("show", "Show a job and its tasks", "  berth show 12\n  berth show 12 --json",
+                     [this] { return show_job(id_, json_); });
+    auto& why = add("why", "Say why a job waits, or why it ended as it did", "  berth why 12",
+                    [this] { return explain_job(id_, json_); });
+    for (auto* command : {&show, &why}) {
+      add_job_id(*command);
+      add_json(*command);
+    }
+  }
+
+  void add_listings() {
+    auto& jobs =
+        add("jobs", "List the unfinished jobs and the latest finished ones",
+            "  berth jobs\n  berth jobs --all --json", [this] { return list_jobs(all_, json_); });
+    jobs.add_flag("-a,--all", all_, "List the whole history");
+    add_json(jobs);
+    add_json(add("nodes", "List the nodes", "  berth nodes\n  berth nodes --json",
+                 [this] { return list_nodes(json_); }));
+    add_json(add("devices", "List the devices and their owners",
+                 "  berth devices\n  berth devices --json",
+                 [this] { return list_devices(json_); }));
+  }
+
+  CLI::App app_{"Berth runs jobs on GPUs and FPGAs, each on its own devices only.", "berth"};
+  std::map<std::string, std::function<int()>> actions_;
+  UpOptions up_;
+  JobOptions job_;
+  LogOptions logs_;
+  std::uint64_t id_ = 0;
+  std::vector<std::uint64_t> ids_;
+  bool has_dashes_ = false;
+  bool json_ = false;
+  bool all_ = false;
+  bool kill_ = false;
+};
+
+}  // namespace
+}  // namespace berth::tools
+
+int main(int argc, char** argv) {
+  return berth::tools::CommandLine().run(argc, argv);
+}

@@ -1,0 +1,218 @@
+#include <fmt/chrono.h>
+
+#include "core/job_spec.hpp"
+#include "core/text.hpp"
+#include "native/process.hpp"
+#include "tools/berth/views.hpp"
+#include "tools/common/table.hpp"
+
+namespace berth::tools {
+namespace {
+
+constexpr std::size_t kNameWidth = 24;
+constexpr std::size_t kReasonWidth = 80;
+
+/// Only as exact as a person cares for.
+std::string elapsed(std::int64_t from, std::int64_t to) {
+  if (from == 0) return {};
+  const std::int64_t ms =
+      std::max<std::int64_t>(0, (to == 0 ? native::wall_clock_ms() : to) - from);
+  std::int64_t step = ms < 1000 ? 1 : 1000;
+  if (ms >= 3'600'000) step = 60'000;
+  return core::format_duration(core::Duration(ms - (ms % step)));
+}
+
+std::string local_time(std::int64_t wall_ms) {
+  return wall_ms == 0 ? "" : fmt::format("{:%F %T}", fmt::localtime(wall_ms / 1000));
+}
+
+std::string quoted_command(const pb::GroupSpec& group) {
+  std::vector<std::string> words;
+  for (const auto& word : group.command()) words.push_back(shell_word(word));
+  return fmt::to_string(fmt::join(words, " "));
+}
+
+std::string progress(const pb::JobView& job) {
+  const auto total = core::task_count(job.spec());
+  if (total == 1) return {};
+  const auto& status = job.status();
+  std::vector<std::string> parts;
+  for (const auto& [count, word] :
+       {std::pair{status.succeeded(), "succeeded"},
+        {status.failed(), "failed"},
+        {status.cancelled(), "cancelled"},
+        {status.lost(), "lost"},
+        {status.running(), "running"},
+        {total - status.running() - core::ended_tasks(status), "pending"}}) {
+    if (count > 0) parts.push_back(fmt::format("{} {}", count, word));
+  }
+  return fmt::to_string(fmt::join(parts, ", "));
+}
+
+std::string exit_code_text(const pb::JobStatus& status) {
+  return core::is_finished(status.state()) && status.has_exit_code()
+             ? std::to_string(status.exit_code())
+             : "";
+}
+
+std::string with_share(const std::string& what, std::int64_t share) {
+  return share == core::kWhole ? what : fmt::format("{} ({})", what, core::format_amount(share));
+}
+
+std::string tasks_text(const pb::JobView& job) {
+  Table table({"TASK", "STATE", "EXIT", "ATTEMPT", "NODE", "PID", "DEVICES", "TIME", "REASON"});
+  for (const auto& task : job.tasks()) {
+    if (task.attempts().empty()) {
+      table.add({std::to_string(task.index()), core::state_name(task.state())});
+      continue;
+    }
+    const auto& last = *task.attempts().rbegin();
+    std::vector<std::string> devices;
+    for (const auto& device : last.assignment().devices())
+      devices.push_back(with_share(device.id(), device.share()));
+    table.add({std::to_string(task.index()), core::state_name(task.state()),
+               last.result().has_exit_code() ? std::to_string(last.result().exit_code()) : "",
+               std::to_string(task.attempts_size()), last.node(),
+               last.has_process() ? std::to_string(last.process().pid()) : "",
+               fmt::to_string(fmt::join(devices, ", ")),
+               elapsed(last.process().started_at(), last.result().ended_at()), task.reason()});
+  }
+  const auto hidden = core::task_count(job.spec()) - static_cast<std::uint32_t>(job.tasks_size());
+  return table.render() +
+         (hidden > 0 ? fmt::format("and {} more; --json lists them all\n", hidden) : "");
+}
+
+std::string health_text(const pb::NodeView& node, const pb::Device& device) {
+  if (!node.online()) return "its node is offline";
+  if (!device.healthy()) return "unhealthy: " + device.reason();
+  return device.withheld().empty() ? "healthy" : "withheld: " + device.withheld();
+}
+
+}  // namespace
+
+std::string shell_word(const std::string& word) {
+  if (!word.empty() && word.find_first_of(" \t\n\"'\\$&|;<>()*?[]{}#~`!") == std::string::npos)
+    return word;
+  std::string quoted = "'";
+  for (const char c : word) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  return quoted + "'";
+}
+
+std::string outcome_sentence(const pb::JobStatus& status) {
+  const char* verb = "";
+  if (!core::is_finished(status.state())) verb = "is ";
+  if (status.state() == pb::LOST || status.state() == pb::CANCELLED) verb = "was ";
+  const auto sentence =
+      fmt::format("job {} {}{}", status.id(), verb, core::state_name(status.state()));
+  if (status.reason().empty()) return sentence;
+  if (status.state() == pb::CANCELLED)
+    return fmt::format("job {} was {}", status.id(), status.reason());
+  return sentence + ": " + status.reason();
+}
+
+std::string draft_text(const Json& draft) {
+  // JSON values are YAML values too.
+  std::string text;
+  for (const auto& [key, value] : draft.items()) {
+    text +=
+        fmt::format("{}: {}\n", key, value.dump(-1, ' ', false, Json::error_handler_t::replace));
+  }
+  return text;
+}
+
+std::string jobs_text(const std::vector<pb::JobView>& jobs) {
+  if (jobs.empty()) return "No jobs yet. Try: berth run --gpu 1 -- printenv BERTH_DEVICE_PATHS\n";
+  Table table({"ID", "NAME", "USER", "STATE", "EXIT", "RESOURCES", "TASKS", "TIME", "REASON"});
+  for (const auto& job : jobs) {
+    const auto& status = job.status();
+    table.add({std::to_string(status.id()), shorten(job.spec().name(), kNameWidth),
+               user_name(job.user().uid()), core::state_name(status.state()),
+               exit_code_text(status), core::describe(job.spec().groups(0).resources()),
+               progress(job), elapsed(status.started_at(), status.ended_at()),
+               shorten(status.reason(), kReasonWidth)});
+  }
+  return table.render();
+}
+
+std::string job_text(const pb::JobView& job) {
+  const auto& status = job.status();
+  const auto& spec = job.spec();
+  std::string text;
+  const auto line = [&](std::string_view label, const std::string& value) {
+    if (!value.empty()) text += fmt::format("{:<12}{}\n", label, core::printable(value));
+  };
+  line("Job", fmt::format("{} ({})", status.id(), spec.name()));
+  line("User", user_name(job.user().uid()));
+  line("State", core::state_name(status.state()));
+  line("Exit code", exit_code_text(status));
+  line("Reason", reason_of(job));
+  line("Command", quoted_command(spec.groups(0)));
+  line("Folder", spec.working_dir());
+  line("Resources", core::describe(spec.groups(0).resources()));
+  line("Time limit", spec.time_limit_ms() == 0
+                         ? ""
+                         : core::format_duration(core::Duration(spec.time_limit_ms())));
+  line("Retries", spec.retries() == 0 ? "" : std::to_string(spec.retries()));
+  line("Tasks", progress(job));
+  line("Submitted", local_time(job.submitted_at()));
+  line("Started", local_time(status.started_at()));
+  line("Ended", local_time(status.ended_at()));
+  return text + '\n' + tasks_text(job);
+}
+
+std::string nodes_text(const pb::NodeList& nodes) {
+  if (nodes.nodes().empty()) return "No node has joined the cluster.\n";
+  Table table({"NODE", "STATE", "FREE CPU", "FREE MEMORY", "FREE DEVICES", "CONTAINERS",
+               "ISOLATION", "REPAIRS"});
+  std::string warnings;
+  for (const auto& node : nodes.nodes()) {
+    const auto& status = node.status();
+    const core::Capacity capacity = capacity_of(node);
+    const auto of = [](auto format, std::int64_t free, std::int64_t total) {
+      return fmt::format("{} of {}", format(std::max<std::int64_t>(0, free)), format(total));
+    };
+    std::vector<std::string> devices;
+    for (const auto& [kind, count] : count_devices(capacity)) {
+      devices.push_back(fmt::format("{} {}{}", of(core::format_amount, count.free, count.total),
+                                    kind, count.stand_ins ? " (stand-ins)" : ""));
+    }
+    table.add({node.name(), node_state(node),
+               of(core::format_amount, capacity.free_cpu(), status.cpu()),
+               of(core::format_size, capacity.free_memory(), status.memory_bytes()),
+               fmt::to_string(fmt::join(devices, ", ")), std::to_string(node.assignments_size()),
+               status.isolation(), std::to_string(status.rule_repairs())});
+    for (const auto& warning : status.warnings()) {
+      warnings += fmt::format("{}: {}\n", node.name(), core::printable(warning));
+    }
+  }
+  return table.render() + (warnings.empty() ? "" : '\n' + warnings);
+}
+
+std::string devices_text(const pb::NodeList& nodes) {
+  Table table({"NODE", "DEVICE", "KIND", "MODEL", "MEMORY", "BUSY", "FREE", "OWNERS", "HEALTH"});
+  bool any = false;
+  for (const auto& node : nodes.nodes()) {
+    const core::Capacity capacity = capacity_of(node);
+    for (const auto& device : node.status().devices()) {
+      any = true;
+      std::vector<std::string> owners;
+      for (const auto& [assignment, share] : owners_of(node, device)) {
+        const auto& container = assignment->container();
+        const auto task = container.index() == 0 ? "" : fmt::format("[{}]", container.index());
+        owners.push_back(with_share(fmt::format("job {}{}", container.job(), task), share));
+      }
+      table.add(
+          {node.name(), device.id(), device.kind() + (device.stand_in() ? " (stand-in)" : ""),
+           device.model(),
+           device.has_memory_mib() ? core::format_size(device.memory_mib() * core::kMiB) : "",
+           device.has_utilization_percent() ? fmt::format("{:.0f}%", device.utilization_percent())
+                                            : "",
+           core::format_amount(node.online() ? capacity.free_share(device) : 0),
+           owners.empty() ? "-" : shorten(fmt::to_string(fmt::join(owners, ", ")), kReasonWidth),
+           health_text(node, device)});
+    }
+  }
+  return any ? table.render() : "No node has a device.\n";
+}
+
+}  // namespace berth::tools

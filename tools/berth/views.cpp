@@ -1,0 +1,61 @@
+#include "tools/berth/views.hpp"
+
+#include "core/job_spec.hpp"
+#include "native/users.hpp"
+
+namespace berth::tools {
+
+std::string user_name(std::uint32_t uid) {
+  static std::map<std::uint32_t, std::string> known;
+  auto& name = known[uid];
+  if (name.empty())
+    name = native::find_account(uid).value_or(native::Account{std::to_string(uid)}).name;
+  return name;
+}
+
+core::Capacity capacity_of(const pb::NodeView& node) {
+  core::Capacity capacity;
+  capacity.set_status(node.status());
+  for (const auto& assignment : node.assignments()) capacity.hold(assignment);
+  return capacity;
+}
+
+std::vector<Owner> owners_of(const pb::NodeView& node, const pb::Device& device) {
+  std::vector<Owner> owners;
+  for (const auto& assignment : node.assignments()) {
+    for (const auto& held : assignment.devices()) {
+      if (held.id() == device.id()) owners.push_back({&assignment, held.share()});
+    }
+  }
+  return owners;
+}
+
+std::string reason_of(const pb::JobView& job) {
+  std::string reason = job.status().reason();
+  if (core::is_finished(job.status().state())) return reason;
+  for (const auto& task : job.tasks()) {
+    if (core::is_finished(task.state()) || task.reason().empty() ||
+        task.reason().starts_with("starting"))
+      continue;
+    return reason.empty() ? task.reason() : fmt::format("{}; {}", reason, task.reason());
+  }
+  return reason;
+}
+
+std::string node_state(const pb::NodeView& node) {
+  if (!node.online()) return "offline";
+  return node.status().discovering() ? "starting" : "online";
+}
+
+std::map<std::string, DeviceCount> count_devices(const core::Capacity& capacity) {
+  std::map<std::string, DeviceCount> counts;
+  for (const auto& device : capacity.status().devices()) {
+    auto& count = counts[device.kind()];
+    count.total += core::kWhole;
+    count.free += capacity.free_share(device);
+    count.stand_ins = count.stand_ins || device.stand_in();
+  }
+  return counts;
+}
+
+}  // namespace berth::tools

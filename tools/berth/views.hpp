@@ -1,0 +1,65 @@
+#pragma once
+
+// How the CLI shows what the scheduler says: json_views.cpp for programs, text_views.cpp for
+// people, and views.cpp for what both work out.
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/capacity.hpp"
+#include "proto/wire.pb.h"
+#include "tools/common/json.hpp"
+
+namespace berth::tools {
+
+/// The account's name, or else the number.
+std::string user_name(std::uint32_t uid);
+
+core::Capacity capacity_of(const pb::NodeView& node);
+
+/// "online", "starting" or "offline".
+std::string node_state(const pb::NodeView& node);
+
+struct DeviceCount {
+  std::int64_t total = 0;
+  std::int64_t free = 0;
+  bool stand_ins = false;
+};
+
+/// By kind.
+std::map<std::string, DeviceCount> count_devices(const core::Capacity& capacity);
+
+struct Owner {
+  const pb::Assignment* assignment;
+  std::int64_t share;
+};
+
+std::vector<Owner> owners_of(const pb::NodeView& node, const pb::Device& device);
+
+/// A job's own reason, or else that of a task that has something to say.
+std::string reason_of(const pb::JobView& job);
+
+Json job_summary_json(const pb::JobView& job);
+Json job_json(const pb::JobView& job);
+Json nodes_json(const pb::NodeList& nodes);
+Json devices_json(const pb::NodeList& nodes);
+
+/// A job that has not been submitted, in the keys of a job file.
+Json draft_json(const pb::JobSpec& spec, const std::map<std::string, std::string>& variables);
+
+/// The same as a job file.
+std::string draft_text(const Json& draft);
+
+/// As it would be typed into a shell.
+std::string shell_word(const std::string& word);
+
+/// "job 12 failed: exited with code 3"
+std::string outcome_sentence(const pb::JobStatus& status);
+
+std::string jobs_text(const std::vector<pb::JobView>& jobs);
+std::string job_text(const pb::JobView& job);
+std::string nodes_text(const pb::NodeList& nodes);
+std::string devices_text(const pb::NodeList& nodes);
+
+}  // namespace berth::tools

@@ -1,0 +1,36 @@
+#include "tools/common/json.hpp"
+
+#include "core/amounts.hpp"
+#include "tools/common/terminal.hpp"
+
+namespace berth::tools {
+
+void print_json(const Json& json) {
+  print(json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
+}
+
+Json amount_json(std::int64_t amount) {
+  // Read back from the text, so that 0.3 prints as 0.3.
+  return Json::parse(core::format_amount(amount));
+}
+
+Json device_json(const pb::Device& device) {
+  Json paths = Json::array();
+  for (const auto& file : device.files()) paths.push_back(file.path());
+  return {{"id", device.id()},
+          {"kind", device.kind()},
+          {"model", text_or_null(device.model())},
+          {"paths", paths},
+          {"healthy", device.healthy()},
+          {"reason", text_or_null(device.healthy() ? device.withheld() : device.reason())},
+          {"stand_in", device.stand_in()},
+          {"plugin", device.plugin()},
+          {"index", value_or_null(device.has_index(), device.index())},
+          {"minor", value_or_null(device.has_minor_number(), device.minor_number())},
+          {"bus_id", text_or_null(device.bus_id())},
+          {"memory_mib", value_or_null(device.has_memory_mib(), device.memory_mib())},
+          {"utilization",
+           value_or_null(device.has_utilization_percent(), device.utilization_percent())}};
+}
+
+}  // namespace berth::tools

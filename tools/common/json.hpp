@@ -1,0 +1,30 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <string>
+
+#include "proto/model.pb.h"
+
+namespace berth::tools {
+
+using Json = nlohmann::ordered_json;
+
+/// Bytes that are not UTF-8 come out as U+FFFD.
+void print_json(const Json& json);
+
+template <class T>
+Json value_or_null(bool has_value, const T& value) {
+  return has_value ? Json(value) : Json();
+}
+
+inline Json text_or_null(const std::string& text) {
+  return value_or_null(!text.empty(), text);
+}
+
+/// Ten-thousandths as a number, without a point if it is whole.
+Json amount_json(std::int64_t amount);
+
+/// The fields that `berth devices` and `berth-node discover` share.
+Json device_json(const pb::Device& device);
+
+}  // namespace berth::tools
