@@ -1,5 +1,7 @@
 #include "core/node/node.hpp"
 
+#include <algorithm>
+
 #include "core/node/environment.hpp"
 
 namespace berth::core {
@@ -8,11 +10,19 @@ namespace {
 /// The exit code of a job that Berth itself could not start.
 constexpr int kStartFailedCode = 125;
 
-pb::InventoryRecord stored_inventory(std::span<const pb::Record> records) {
-  for (const auto& record : records) {
-    if (record.has_inventory()) return record.inventory();
+pb::InventoryRecord stored_inventory(std::span<const pb::Record> records,
+                                     const std::vector<Evidence>& evidence,
+                                     const std::string& boot_id) {
+  const auto stored = std::ranges::find_if(records, &pb::Record::has_inventory);
+  auto inventory = stored == records.end() ? pb::InventoryRecord() : stored->inventory();
+  const auto runs = [](const Evidence& found) { return found.shim_alive || found.processes_alive; };
+  // With nothing running, every rule from now on is made from this inventory, however little it
+  // has.
+  if (std::ranges::none_of(evidence, runs)) {
+    inventory.set_partial(false);
+    if (inventory.boot_id().empty()) inventory.set_boot_id(boot_id);
   }
-  return {};
+  return inventory;
 }
 
 std::set<std::string> stored_owned_devices(std::span<const pb::Record> records) {
@@ -30,8 +40,8 @@ std::set<std::string> stored_owned_devices(std::span<const pb::Record> records) 
 Node::Node(NodeSettings settings, std::span<const pb::Record> records,
            const std::vector<Evidence>& evidence, NodeStep& first_step)
     : settings_(std::move(settings)),
-      inventory_(stored_inventory(records), settings_.boot_id, settings_.plugins,
-                 stored_owned_devices(records)) {
+      inventory_(stored_inventory(records, evidence, settings_.boot_id), settings_.boot_id,
+                 settings_.plugins, stored_owned_devices(records)) {
   std::vector<pb::ContainerRecord> stored;
   for (const auto& record : records) {
     if (record.has_node_self()) self_ = record.node_self();
@@ -70,7 +80,7 @@ void Node::recover(Recovery recovery) {
     return;
   }
   refresh_rules(id, container, true);
-  step_.actions.emplace_back(WatchContainer{id, inventory_.numbers_of(assignment)});
+  watch(container, finding);
 }
 
 // ---- The scheduler ----
@@ -204,6 +214,18 @@ void Node::start(Container& container) {
   step_.actions.emplace_back(std::move(effect));
 }
 
+void Node::watch(Container& container, Finding finding) {
+  const auto& assignment = container.record.assignment();
+  const bool needs_shim = finding == Finding::shim_dead;
+  if (needs_shim && container.note.empty()) {
+    container.note = "its shim was killed, so its exit code may be unknown";
+    log(fmt::format("container {}: {}", to_string(id_of(assignment)), container.note), true);
+    report(container);
+  }
+  step_.actions.emplace_back(
+      WatchContainer{id_of(assignment), inventory_.numbers_of(assignment), needs_shim});
+}
+
 void Node::end(Container& container, pb::ContainerResult result) {
   const ContainerId id = id_of(container.record.assignment());
   container.phase = Phase::ended;
@@ -264,13 +286,7 @@ NodeStep Node::on_shim_gone(const Evidence& evidence) {
   } else if (recovery.finding == Finding::never_started) {
     end_unstarted(*container, pb::ContainerResult::REFUSED, "its shim ended before starting it");
   } else {
-    if (recovery.finding == Finding::shim_dead && container->note.empty()) {
-      log(fmt::format("container {} {}", to_string(evidence.id), describe(recovery)), true);
-      container->note = "its shim was killed, so its exit code will be unknown";
-      report(*container);
-    }
-    step_.actions.emplace_back(
-        WatchContainer{evidence.id, inventory_.numbers_of(container->record.assignment())});
+    watch(*container, recovery.finding);
   }
   return take_step();
 }

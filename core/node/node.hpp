@@ -32,10 +32,11 @@ struct StartContainer {
   std::set<DeviceNumber> own_devices;
 };
 
-/// Follow a running container, with a new shim if its own is dead.
+/// Follow a running container.
 struct WatchContainer {
   ContainerId id;
   std::set<DeviceNumber> own_devices;
+  bool needs_shim = false;  ///< Its own is dead, so start one to take over.
 };
 
 /// Make these the container's rules, now and at every periodic check.
@@ -121,6 +122,7 @@ class Node {
   void handle_launch(const pb::Launch& launch, Now now);
   void handle_stop(const pb::Stop& stop);
   void start(Container& container);
+  void watch(Container& container, Finding finding);
   void end(Container& container, pb::ContainerResult result);
   void end_unstarted(Container& container, pb::ContainerResult::Outcome outcome,
                      std::string reason);
