@@ -45,6 +45,10 @@ std::optional<pb::Envelope> Scheduler::refuse_hello(const Peer& peer,
   if (!peer.caller.admin) {
     return failure(pb::Failure::DENIED, "only root and the scheduler's own user may act as a node");
   }
+  if (!peer.awaited.empty()) {
+    return failure(pb::Failure::INVALID,
+                   "a connection that waits for a job cannot become a node's");
+  }
   if (envelope.protocol() != pb::PROTOCOL_CURRENT) {
     return failure(pb::Failure::INVALID,
                    fmt::format("the node speaks protocol {} and the scheduler {}",
@@ -116,6 +120,7 @@ void Scheduler::reconcile(Node& node, const pb::NodeHello& hello, bool same_inst
     if (job == nullptr) {
       node.capacity.release(id);
     } else if (job->open_attempt(id)->has_process() || !same_instance) {
+      *node.record.add_given_up() = to_ref(id);
       end_attempt(node, *job, id, lost(hello.name() + " came back with no trace of it"));
     } else if (job->status().has_stop()) {
       end_attempt(node, *job, id, stopped_before_start());
@@ -127,6 +132,10 @@ void Scheduler::reconcile(Node& node, const pb::NodeHello& hello, bool same_inst
   std::set<ContainerId> given_up;
   for (const auto& ref : node.record.given_up()) given_up.insert(id_of(ref));
   node.record.clear_given_up();
+  for (const ContainerId id : given_up) {
+    // The state folder that had this name before may yet return with them.
+    if (!same_instance && !reported.contains(id)) *node.record.add_given_up() = to_ref(id);
+  }
   for (const auto& report : hello.containers()) {
     const ContainerId id = id_of(report.assignment());
     handle_report(node, report);
