@@ -1,9 +1,14 @@
 #include "state/store.hpp"
 
+#include <fcntl.h>
 #include <rocksdb/db.h>
 #include <rocksdb/env.h>
 #include <rocksdb/table.h>
 #include <rocksdb/write_batch.h>
+#include <unistd.h>
+
+#include <fstream>
+#include <tuple>
 
 #include "state/keys.hpp"
 
@@ -14,6 +19,11 @@ namespace fs = std::filesystem;
 
 /// Range tombstones slow every later read, so they are kept for ranges longer than this.
 constexpr int kMaxPointDeletes = 1000;
+
+/// To RocksDB a log that was cut short looks like a torn last write. This file tells them apart: it
+/// has the sequence number of the last synced commit, twice, so that damage to the file itself
+/// shows. It is not synced, so after a power cut it may be behind or empty, but is never ahead.
+constexpr const char* kAcknowledgedFile = "ACKNOWLEDGED";
 
 tl::unexpected<StoreError> error_of(const rocksdb::Status& status) {
   // RocksDB reports a missing CURRENT file as a bad argument, and other lost files as I/O errors.
@@ -89,6 +99,22 @@ bool has_log(const fs::path& folder) {
   return false;
 }
 
+void note_acknowledged(const fs::path& folder, std::uint64_t sequence) {
+  const int file =
+      ::open((folder / kAcknowledgedFile).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
+  if (file < 0) return;
+  const std::string text = fmt::format("{0:020} {0:020}\n", sequence);
+  std::ignore = ::write(file, text.data(), text.size());
+  ::close(file);
+}
+
+std::uint64_t last_acknowledged(const fs::path& folder) {
+  std::uint64_t sequence = 0;
+  std::uint64_t copy = 0;
+  std::ifstream(folder / kAcknowledgedFile) >> sequence >> copy;
+  return sequence == copy ? sequence : 0;
+}
+
 StoreResult<pb::Record> decode(const rocksdb::Slice& key, const rocksdb::Slice& value) {
   pb::Record record;
   if (!record.ParseFromArray(value.data(), static_cast<int>(value.size())) ||
@@ -101,6 +127,7 @@ StoreResult<pb::Record> decode(const rocksdb::Slice& key, const rocksdb::Slice& 
 }  // namespace
 
 StoreResult<std::shared_ptr<Store>> Store::open_read_only(const fs::path& folder) {
+  const auto acknowledged = last_acknowledged(folder);  // First, since a daemon may be writing.
   rocksdb::DB* opened = nullptr;
   auto status = rocksdb::DB::OpenForReadOnly(options(), folder, &opened);
   if (!status.ok()) return error_of(status);
@@ -116,6 +143,9 @@ StoreResult<std::shared_ptr<Store>> Store::open_read_only(const fs::path& folder
                            *version, kFormatVersion)});
   }
   if (!has_log(folder)) return damage("its write-ahead log is missing");
+  if (opened->GetLatestSequenceNumber() < acknowledged) {
+    return damage("its write-ahead log ends before the last acknowledged write");
+  }
   return store;
 }
 
@@ -145,7 +175,9 @@ StoreResult<> Store::commit(const core::Writes& writes) {
     if (const auto former = former_key_of(write.record)) batch.Delete(*former);
     batch.Put(key_of(write.record), write.record.SerializeAsString());
   }
-  return check(db_->Write(synced(), &batch));
+  return check(db_->Write(synced(), &batch)).map([&] {
+    note_acknowledged(db_->GetName(), db_->GetLatestSequenceNumber());
+  });
 }
 
 StoreResult<> Store::remove(const std::vector<std::string>& keys,
