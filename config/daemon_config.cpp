@@ -93,9 +93,12 @@ Result<> read_device(const Value& value, pb::Discover& request) {
 Result<> read_plugin(const Value& value, PluginConfig& plugin,
                      std::map<std::string, Value::Reader> readers) {
   readers["interval"] = parsed(plugin.interval, parse_interval);
-  readers["only"] = [&](const Value& ids) {
-    return ids.each_item(
+  readers["only"] = [&](const Value& ids) -> Result<> {
+    auto read = ids.each_item(
         [&](const Value& id) { return parsed(*plugin.request.add_only(), parse_name)(id); });
+    if (!read || !plugin.request.only().empty()) return read;
+    return ids.error(
+        "the list is empty; name the devices to offer, or remove the key to offer all");
   };
   return value.read_keys(readers);
 }

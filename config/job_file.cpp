@@ -1,5 +1,8 @@
+#include <set>
+
 #include "config/job_draft.hpp"
 #include "config/yaml_file.hpp"
+#include "core/text.hpp"
 
 namespace berth::config {
 namespace {
@@ -23,10 +26,11 @@ core::Result<> read_variables(const Value& variables, JobDraft& draft) {
   });
 }
 
-core::Result<> read_devices(const Value& devices, JobDraft& draft) {
-  return devices.each_entry([&](const std::string& kind, const Value& amount) {
-    return amount.with_text([&](const std::string& text) { return draft.set_devices(kind, text); });
-  });
+/// `kinds` are those that the file has asked for so far, under `devices` or by a key of their own.
+core::Result<> read_amount(const std::string& kind, const Value& amount,
+                           std::set<std::string>& kinds, JobDraft& draft) {
+  if (!kinds.insert(core::to_lower(kind)).second) return amount.error("it is asked for twice");
+  return amount.with_text([&](const std::string& text) { return draft.set_devices(kind, text); });
 }
 
 }  // namespace
@@ -44,7 +48,12 @@ core::Result<> read_job_file(const std::string& file, JobDraft& draft) {
   };
   readers["command"] = [&](const Value& value) { return read_command(value, draft); };
   readers["env"] = [&](const Value& value) { return read_variables(value, draft); };
-  readers["devices"] = [&](const Value& value) { return read_devices(value, draft); };
+  std::set<std::string> kinds;
+  const auto read_kind = [&](const std::string& kind, const Value& amount) {
+    return read_amount(kind, amount, kinds, draft);
+  };
+  for (const char* kind : {"gpu", "fpga"}) readers[kind] = std::bind_front(read_kind, kind);
+  readers["devices"] = [&](const Value& value) { return value.each_entry(read_kind); };
   return Value::load(file).and_then([&](const Value& root) { return root.read_keys(readers); });
 }
 

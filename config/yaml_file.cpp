@@ -1,8 +1,11 @@
 #include "config/yaml_file.hpp"
 
+#include <yaml-cpp/eventhandler.h>
+
 #include <cstring>
 #include <fstream>
 #include <set>
+#include <sstream>
 
 #include "core/amounts.hpp"
 #include "core/text.hpp"
@@ -41,6 +44,59 @@ int first_tab_line(std::string_view text) {
   return 0;
 }
 
+/// Runs the parser over a text without building anything, to catch two mistakes that yaml-cpp does
+/// not report. Throws as the parser does.
+class Proofreader final : public YAML::EventHandler {
+ public:
+  static void check(const std::string& text) {
+    // A text with NUL bytes is UTF-16 or UTF-32, to which ASCII cannot be appended.
+    if (text.find('\0') != std::string::npos) {
+      Proofreader().read(text);
+      return;
+    }
+    // A quote that is never closed takes in the rest of the file, and is an error to the parser
+    // only if the last line has no end.
+    Proofreader lenient;
+    lenient.read(text + '\n');
+    try {
+      Proofreader().read(text + "\n#");
+    } catch (const YAML::ParserException&) {
+      throw YAML::ParserException(lenient.last_scalar_, "the quote is never closed");
+    }
+  }
+
+  /// After a stray comma the parser yields empty documents for ever.
+  void OnDocumentStart(const YAML::Mark& mark) override {
+    if (std::exchange(document_start_, mark.pos) == mark.pos) {
+      throw YAML::ParserException(mark, "a comma is out of place");
+    }
+  }
+  void OnScalar(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t /*anchor*/,
+                const std::string& /*value*/) override {
+    last_scalar_ = mark;
+  }
+  void OnDocumentEnd() override {}
+  void OnNull(const YAML::Mark& /*mark*/, YAML::anchor_t /*anchor*/) override {}
+  void OnAlias(const YAML::Mark& /*mark*/, YAML::anchor_t /*anchor*/) override {}
+  void OnSequenceStart(const YAML::Mark& /*mark*/, const std::string& /*tag*/,
+                       YAML::anchor_t /*anchor*/, YAML::EmitterStyle::value /*style*/) override {}
+  void OnSequenceEnd() override {}
+  void OnMapStart(const YAML::Mark& /*mark*/, const std::string& /*tag*/, YAML::anchor_t /*anchor*/,
+                  YAML::EmitterStyle::value /*style*/) override {}
+  void OnMapEnd() override {}
+
+ private:
+  void read(const std::string& text) {
+    std::istringstream stream(text);
+    YAML::Parser parser(stream);
+    while (parser.HandleNextDocument(*this)) {
+    }
+  }
+
+  int document_start_ = -1;
+  YAML::Mark last_scalar_;
+};
+
 }  // namespace
 
 core::Result<Value> Value::load(const std::filesystem::path& file) {
@@ -48,6 +104,7 @@ core::Result<Value> Value::load(const std::filesystem::path& file) {
   if (!text) return tl::unexpected(text.error());
   std::vector<YAML::Node> documents;
   try {
+    Proofreader::check(*text);
     documents = YAML::LoadAll(*text);
   } catch (const YAML::Exception& problem) {
     const int tab = first_tab_line(*text);
@@ -74,6 +131,10 @@ tl::unexpected<std::string> Value::error(std::string_view problem) const {
 core::Result<std::string> Value::text() const {
   if (node_.IsNull()) return error("the value is missing");
   if (!node_.IsScalar()) return error("expected a single value, not a list or a map");
+  if (node_.Tag().starts_with('!') && node_.Tag().size() > 1) {
+    return error(fmt::format("YAML reads '{}' as a tag; put the whole value in quotes",
+                             core::printable(node_.Tag())));
+  }
   return node_.Scalar();
 }
 
