@@ -1,0 +1,17 @@
+find_package(GTest CONFIG REQUIRED)
+
+berth_executable(berth-unit-tests
+  SOURCES client/transport_test.cpp config/config_test.cpp
+          core/amounts_test.cpp core/inventory_test.cpp core/job_spec_test.cpp core/node_test.cpp
+          core/random_faults_test.cpp core/scheduler_clients_test.cpp core/scheduler_nodes_test.cpp
+          devices/plugins_test.cpp native/native_test.cpp state/store_test.cpp
+  USES berth_client berth_config berth_devices berth_native berth_state RocksDB::rocksdb-shared
+       GTest::gtest_main GTest::gmock
+  PRECOMPILE ${BERTH_COMMON_HEADERS} <filesystem> <fstream> <functional> <random>
+             <gtest/gtest.h> <gmock/gmock.h>)
+target_compile_definitions(berth-unit-tests PRIVATE
+  BERTH_SAMPLES_DIR="${PROJECT_SOURCE_DIR}/../shared/samples")
+# The code under test is optimised in its own libraries; the tests compile much faster without.
+target_compile_options(berth-unit-tests PRIVATE -O0)
+
+add_subdirectory(cluster)

@@ -1,0 +1,239 @@
+#include "config/daemon_config.hpp"
+#include "config/job_draft.hpp"
+#include "core/job_spec.hpp"
+#include "tests/core/checks.hpp"
+
+namespace berth::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr const char* kCleanJob = R"(name: train
+command: [python, train.py]
+gpu: 0.25
+memory: 4G
+env:
+  SEED: 007
+)";
+
+std::string replaced(std::string text, std::string_view from, std::string_view to) {
+  for (auto at = text.find(from); at != std::string::npos; at = text.find(from, at + to.size())) {
+    text.replace(at, from.size(), to);
+  }
+  return text;
+}
+
+class ConfigFiles : public testing::Test {
+ protected:
+  core::Result<pb::JobSpec> job(std::string_view text) {
+    draft = {};
+    return config::read_job_file(temp.file("f.yaml", text), draft).and_then([&] {
+      return draft.finish();
+    });
+  }
+
+  core::Result<config::NodeConfig> node(std::string_view text) {
+    return config::load_node_config(temp.file("f.yaml", text));
+  }
+
+  /// The error after "FILE:", with which it has to begin.
+  template <class T>
+  std::string placed(const core::Result<T>& result) {
+    const std::string file = temp.path("f.yaml:");
+    const std::string error = error_of(result);
+    return error.starts_with(file) ? error.substr(file.size()) : "with no file: " + error;
+  }
+
+  TempFolder temp;
+  config::JobDraft draft;
+};
+
+TEST_F(ConfigFiles, EveryKeyOfAJobIsRead) {
+  const auto spec = must(job(std::string(kCleanJob) + R"(fpga: 2
+devices: {TPU: 1}
+cpu: 1.5
+array: 10-19
+time_limit: 1h30m
+grace: 0
+retries: 3
+working_dir: data/../runs/
+)"));
+  EXPECT_EQ(spec.name(), "train");
+  EXPECT_THAT(spec.groups(0).command(), ElementsAre("python", "train.py"));
+  EXPECT_EQ(core::describe(spec.groups(0).resources()),
+            "2 fpga, 0.25 gpu, 1 tpu, 1.5 cpu, 4G memory");
+  EXPECT_EQ(spec.groups(0).first_index(), 10U);
+  EXPECT_EQ(spec.groups(0).count(), 10U);
+  EXPECT_EQ(spec.time_limit_ms(), 5'400'000);
+  EXPECT_EQ(spec.grace_ms(), 0);
+  EXPECT_EQ(spec.retries(), 3U);
+  EXPECT_EQ(spec.working_dir(), temp.path("runs"));
+  EXPECT_THAT(spec.environment(), ElementsAre("SEED=007"));
+}
+
+TEST_F(ConfigFiles, HoweverAJobIsWrittenItIsTheSameJob) {
+  const std::string clean = kCleanJob;
+  std::string utf16 = "\xff\xfe";
+  for (const char c : clean) utf16 += {c, '\0'};
+  const std::vector<std::string> spellings{
+      replaced(clean, "\n", "\r\n"),
+      "\xef\xbb\xbf" + clean,
+      utf16,
+      "# It's a job\n---\n" + replaced(clean, "\n", "  # \"why\n\n") + "...\n",
+      clean + "---\n",
+      clean.substr(0, clean.size() - 1),
+      replaced(clean, ": ", ":\t"),
+      replaced(clean, "0.25", "'0.25'"),
+      R"({"name": "train", "command": ["python", "train.py"], "gpu": 0.25, "memory": "4 GiB",
+          "env": {"SEED": "007"}})",
+      "<<: [{gpu: .25, name: &n other}, {gpu: 8, memory: 4096M}]\nname: train\n"
+      "command:\n- python\n- train.py\nenv: {<<: {SEED: *n}, SEED: !!str 007}\n",
+  };
+  const std::string expected = must(job(clean)).DebugString();
+  for (const auto& text : spellings) {
+    SCOPED_TRACE(text);
+    EXPECT_EQ(must(job(text)).DebugString(), expected);
+  }
+}
+
+TEST_F(ConfigFiles, ACommandInOneTextIsAScript) {
+  EXPECT_THAT(must(job("command: |\n  cd a\n  echo \"it's\n")).groups(0).command(),
+              ElementsAre("/bin/sh", "-c", "cd a\necho \"it's\n"));
+}
+
+TEST_F(ConfigFiles, AMisspeltKeyGivesFileLineAndTheNearestKey) {
+  EXPECT_EQ(placed(job("command: x\n\nmemroy: 4G\n")),
+            "3: unknown key 'memroy'; the nearest valid key is 'memory'");
+  EXPECT_THAT(placed(job("time-limit: 1h\n")), HasSubstr("is 'time_limit'"));
+  EXPECT_EQ(placed(node("plugins:\n  static:\n    devices:\n      - id: a\n        path: /x\n")),
+            "5: plugins.static.devices: unknown key 'path'; the nearest valid key is 'paths'");
+  EXPECT_EQ(placed(config::load_scheduler_config(temp.file("f.yaml", "# a\r\nSocket: s\r\n"))),
+            "2: unknown key 'Socket'; the nearest valid key is 'socket'");
+}
+
+TEST_F(ConfigFiles, MistakesInAJobAreNamedWithTheirLine) {
+  const std::map<std::string, std::string> cases{
+      {"gpu: 1\ncpu: 1\ngpu: 2\n", "3: gpu: the key is given twice"},
+      {"gpu: 1\ndevices:\n  GPU: 2\n", "3: devices.GPU: it is asked for twice"},
+      {"env:\n\tA: b\n", "2: the line is indented with a tab"},
+      {"cpu: 1\nmemory: 4096\n", "2: memory: 4096 has no unit"},
+      {"gpu: 1.25\n", "1: gpu: 1.25 is not valid"},
+      {"gpu:\n", "1: gpu: the value is missing"},
+      {"gpu: [1]\n", "1: gpu: expected a single value"},
+      {"- gpu: 1\n", "1: expected lines of the form 'key: value'"},
+      {"gpu: 1\n---\ngpu: 2\n", "3: a second document"},
+      {"working_dir: ~/runs\n", "1: working_dir: '~' is not expanded"},
+      {"env: {A=B: c}\n", "1: env.A=B: 'A=B' is not a variable's name"},
+      {"env: &e {<<: *e}\n", "1: env: too many maps are merged"},
+      {"name: !env USER\n", "1: name: YAML reads '!env' as a tag"},
+      {"cpu: 1\ncommand: \"train\ngpu: 2\n", "2: not valid YAML: the quote is never closed"},
+      {"name: 'a\r\ngpu: 2", "1: not valid YAML: the quote is never closed"},
+      {"{\"gpu\": 1},\n", "1: not valid YAML: a comma is out of place"},
+  };
+  for (const auto& [text, message] : cases) {
+    SCOPED_TRACE(text);
+    EXPECT_THAT(placed(job(text)), StartsWith(message));
+  }
+}
+
+TEST_F(ConfigFiles, FilesThatCannotBeReadSayWhy) {
+  EXPECT_THAT(error_of(config::load_node_config(temp.path("none"))), HasSubstr("No such file"));
+  EXPECT_THAT(error_of(config::load_node_config(temp.path())), HasSubstr("Is a directory"));
+  EXPECT_THAT(error_of(node(std::string(core::kMiB + 1, '#'))), HasSubstr("above the limit of 1M"));
+  EXPECT_EQ(error_of(job("")), "the job has no command");
+}
+
+TEST_F(ConfigFiles, FlagsOverrideTheFileAndItsNotices) {
+  must(job("command: x\ngpu: 0.33333\nmemory: 4G\n"));
+  EXPECT_THAT(draft.notices(),
+              ElementsAre("0.33333 gpu is rounded down to 0.3333: amounts have four decimals"));
+  must(draft.set("gpu", "0"));
+  draft.set_command({"y"});
+  const auto group = must(draft.finish()).groups(0);
+  EXPECT_EQ(core::describe(group.resources()), "1 cpu, 4G memory");
+  EXPECT_THAT(group.command(), ElementsAre("y"));
+  EXPECT_THAT(draft.notices(), IsEmpty());
+}
+
+TEST_F(ConfigFiles, AJobsOwnVariablesWinOverInheritedOnes) {
+  must(job("command: x\nworking_dir: /runs\nenv: {A: own, EMPTY: }\n"));
+  std::vector<std::string> inherited{"A=inherited", "B=x=y", "PWD=/home", "malformed"};
+  std::vector<char*> entries(inherited.size() + 1);
+  std::ranges::transform(inherited, entries.begin(), [](auto& entry) { return entry.data(); });
+  draft.inherit_environment(entries.data());
+  EXPECT_THAT(must(draft.finish()).environment(),
+              ElementsAre("A=own", "B=x=y", "EMPTY=", "PWD=/runs"));
+}
+
+TEST_F(ConfigFiles, AnEmptyFileGivesTheDefaults) {
+  const auto config = must(node("# nothing\n"));
+  EXPECT_FALSE(config.allow_root_jobs);
+  EXPECT_EQ(config.rule_check_interval, 5s);
+  EXPECT_FALSE(config.plugins.has_value());
+  EXPECT_THAT(must(must(node("plugins: {}\n")).plugins), IsEmpty());
+}
+
+TEST_F(ConfigFiles, ASchedulerIsRead) {
+  const auto config = must(config::load_scheduler_config(temp.file(
+      "f.yaml", "state_dir: s\nsocket: /run/b.sock\nhistory_jobs: '50'\nlost_after: 90s\n")));
+  EXPECT_EQ(config.state_dir, temp.path("s"));
+  EXPECT_EQ(config.socket, "/run/b.sock");
+  EXPECT_EQ(config.history_jobs, 50U);
+  EXPECT_EQ(config.lost_after, 90s);
+}
+
+TEST_F(ConfigFiles, ANodeAndItsDevicesAreRead) {
+  const auto config = must(node(R"(name: 007
+cpus: 2.5
+memory: 1T
+allow_root_jobs: Yes
+isolation: off
+plugins:
+  static:
+    exclusive_majors: [240]
+    devices:
+      - &card {id: a, kind: FPGA, memory: 16G, stand_in: true, paths: [/dev/a0, /dev/a1]}
+      - {<<: *card, id: b, paths: b0}
+  nvidia: {only: GPU-1, interval: 1m}
+)"));
+  EXPECT_EQ(config.name, "007");
+  EXPECT_EQ(config.cpu, 25'000);
+  EXPECT_EQ(config.memory_bytes, 1'099'511'627'776);
+  EXPECT_TRUE(config.allow_root_jobs);
+  EXPECT_EQ(config.isolation, config::Isolation::off);
+  const auto plugins = must(config.plugins);
+  ASSERT_THAT(plugins, SizeIs(2));
+  const auto& listed = plugins[0].request.listed();
+  ASSERT_THAT(listed, SizeIs(2));
+  EXPECT_EQ(listed[0].files().at(1).path(), "/dev/a1");
+  EXPECT_EQ(listed[1].kind(), "fpga");
+  EXPECT_EQ(listed[1].memory_mib(), 16'384);
+  EXPECT_TRUE(listed[1].stand_in());
+  EXPECT_EQ(listed[1].files().at(0).path(), temp.path("b0"));
+  EXPECT_THAT(plugins[0].request.exclusive_majors(), ElementsAre(240));
+  EXPECT_THAT(plugins[1].request.only(), ElementsAre("GPU-1"));
+  EXPECT_EQ(plugins[1].interval, 1min);
+}
+
+TEST_F(ConfigFiles, MistakesInANodeAreNamed) {
+  const std::map<std::string, std::string> cases{
+      {"name: a/b", "is not a valid name"},
+      {"allow_root_jobs: maybe", "neither true nor false"},
+      {"isolation: on", "is not one of auto, required"},
+      {"rule_check_interval: 0", "longer than 0"},
+      {"max_processes: 0", "at least 1"},
+      {"cgroup_parent: /a/../b", "as /proc/PID/cgroup does"},
+      {"plugins: {nvidia: {only: []}}", "the list is empty"},
+      {"plugins: {nvidia: {only: }}", "the list is empty"},
+      {"plugins: {static: {devices: [{paths: /x}]}}", "needs an 'id'"},
+      {"plugins: {static: {devices: [{id: a}]}}", "needs 'paths'"},
+      {"plugins: {static: {devices: [&d {id: a, paths: /x}, *d]}}", "two devices have the id a"},
+  };
+  for (const auto& [text, message] : cases) {
+    SCOPED_TRACE(text);
+    EXPECT_THAT(placed(node(text)), AllOf(StartsWith("1: "), HasSubstr(message)));
+  }
+}
+
+}  // namespace
+}  // namespace berth::test

@@ -1,0 +1,183 @@
+#pragma once
+
+// Messages and records for the state machines, and a store in memory with the real keys.
+
+#include <map>
+#include <variant>
+
+#include "core/scheduler/queries.hpp"
+#include "state/keys.hpp"
+#include "tests/core/checks.hpp"
+
+namespace berth::test {
+
+using core::kWhole;
+
+inline constexpr core::Caller kAlice{1000, 1000, false};
+inline constexpr core::Caller kBob{1001, 1001, false};
+inline constexpr core::Caller kAdmin{0, 0, true};
+inline constexpr std::uint32_t kGpuMajor = 240;
+
+/// From "JOB.GROUP.INDEX.ATTEMPT".
+inline core::ContainerId container(std::string_view text) {
+  return must(core::parse_container_id(text));
+}
+
+inline pb::Device gpu(const std::string& id, std::uint32_t minor_number,
+                      std::uint32_t major_number = kGpuMajor) {
+  pb::Device device;
+  device.set_id(id);
+  device.set_kind("gpu");
+  device.set_healthy(true);
+  device.set_visible_variable("CUDA_VISIBLE_DEVICES");
+  auto& file = *device.add_files();
+  file.set_path("/dev/card" + std::to_string(minor_number));
+  file.mutable_number()->set_major_number(major_number);
+  file.mutable_number()->set_minor_number(minor_number);
+  return device;
+}
+
+inline pb::Discovery discovery(const std::vector<pb::Device>& devices,
+                               const std::string& plugin = "static") {
+  pb::Discovery found;
+  found.set_plugin(plugin);
+  found.mutable_devices()->Add(devices.begin(), devices.end());
+  return found;
+}
+
+inline pb::Discovery failed_discovery(const std::string& plugin = "static") {
+  pb::Discovery found = discovery({}, plugin);
+  found.set_error("the tool hangs");
+  return found;
+}
+
+/// 64 CPUs, 64G and the devices gpu0, gpu1 and so on.
+inline pb::NodeStatus machine(std::uint32_t gpus) {
+  pb::NodeStatus status;
+  status.set_cpu(64 * kWhole);
+  status.set_memory_bytes(core::kMiB * 1024 * 64);
+  for (std::uint32_t i = 0; i < gpus; ++i) *status.add_devices() = gpu(fmt::format("gpu{}", i), i);
+  return status;
+}
+
+inline pb::JobSpec gpu_job(std::int64_t amount, std::uint32_t tasks = 1,
+                           std::uint32_t retries = 0) {
+  pb::JobSpec spec;
+  spec.set_retries(retries);
+  auto& group = *spec.add_groups();
+  group.add_command("/bin/train");
+  group.set_count(tasks);
+  auto& request = *group.mutable_resources()->add_devices();
+  request.set_kind("gpu");
+  request.set_amount(amount);
+  return spec;
+}
+
+inline pb::Assignment assignment(std::string_view id, const std::vector<std::string>& gpus,
+                                 std::int64_t share = kWhole) {
+  pb::Assignment made;
+  *made.mutable_container() = core::to_ref(container(id));
+  made.mutable_user()->set_uid(kAlice.uid);
+  made.set_cpu(kWhole);
+  for (const auto& device_id : gpus) {
+    auto& device = *made.add_devices();
+    device.set_id(device_id);
+    device.set_kind("gpu");
+    device.set_share(share);
+  }
+  return made;
+}
+
+inline pb::ContainerResult exited(int code) {
+  pb::ContainerResult result;
+  result.set_outcome(pb::ContainerResult::EXITED);
+  result.set_exit_code(code);
+  if (code != 0) result.set_reason(fmt::format("exited with {}", code));
+  return result;
+}
+
+inline pb::ContainerResult ended_as(pb::ContainerResult::Outcome outcome) {
+  pb::ContainerResult result;
+  result.set_outcome(outcome);
+  return result;
+}
+
+/// The actions of one type, in order.
+template <class Wanted, class Action>
+std::vector<Wanted> actions_of(const core::Step<Action>& step) {
+  std::vector<Wanted> found;
+  for (const auto& action : step.actions) {
+    if (const auto* wanted = std::get_if<Wanted>(&action)) found.push_back(*wanted);
+  }
+  return found;
+}
+
+class MemoryStore final : public core::History {
+ public:
+  /// As a scheduler's store is when it is new.
+  static MemoryStore for_scheduler() {
+    core::Writes writes;
+    core::put(writes).mutable_cluster()->set_cluster_id("cluster-a");
+    MemoryStore store;
+    store.commit(writes);
+    return store;
+  }
+
+  void commit(const core::Writes& writes) {
+    for (const auto& write : writes) {
+      if (const auto former = state::former_key_of(write.record)) records_.erase(*former);
+      if (write.erase) {
+        records_.erase(state::key_of(write.record));
+      } else {
+        records_[state::key_of(write.record)] = write.record;
+      }
+    }
+  }
+
+  [[nodiscard]] std::vector<pb::Record> records(std::string_view prefix = "") const {
+    std::vector<pb::Record> found;
+    for (auto entry = records_.lower_bound(std::string(prefix));
+         entry != records_.end() && entry->first.starts_with(prefix); ++entry) {
+      found.push_back(entry->second);
+    }
+    return found;
+  }
+
+  /// What a state machine starts from.
+  [[nodiscard]] std::vector<pb::Record> live_records() const {
+    auto live = records(state::kLivePrefix);
+    for (const auto& status : records("live/status/")) {
+      live.push_back(records_.at(state::job_key(core::JobId{status.job_status().id()})));
+    }
+    return live;
+  }
+
+  [[nodiscard]] core::Result<std::optional<core::StoredJob>> job(core::JobId id) const override {
+    for (const bool finished : {false, true}) {
+      const auto status = records_.find(state::status_key(id, finished));
+      if (status == records_.end()) continue;
+      return core::StoredJob{records_.at(state::job_key(id)).job(), status->second.job_status()};
+    }
+    return std::nullopt;
+  }
+
+  [[nodiscard]] core::Result<std::optional<pb::Task>> task(core::JobId job,
+                                                           core::TaskId id) const override {
+    for (const bool finished : {false, true}) {
+      const auto found = records_.find(state::task_key(job, id, finished));
+      if (found != records_.end()) return found->second.task();
+    }
+    return std::nullopt;
+  }
+
+  [[nodiscard]] core::Result<> finished_jobs(
+      core::JobId /*before*/,
+      const std::function<bool(const core::StoredJob&)>& /*visit*/) const override {
+    return core::fail("listings of the history are tested on the real store");
+  }
+
+ private:
+  std::map<std::string, pb::Record> records_;
+};
+
+}  // namespace berth::test

@@ -1,0 +1,312 @@
+#include <rocksdb/db.h>
+
+#include "state/group_commit.hpp"
+#include "state/node_store.hpp"
+#include "state/scheduler_store.hpp"
+#include "tests/core/fixtures.hpp"
+
+namespace berth::test {
+namespace {
+
+namespace fs = std::filesystem;
+using state::Store;
+
+core::Writes node_named(const std::string& name) {
+  core::Writes writes;
+  core::put(writes).mutable_node()->set_name(name);
+  return writes;
+}
+
+/// A job of Alice's whose tasks are all in `state`. A finished one ends as number `position`.
+core::Writes job_writes(std::uint64_t id, pb::State state, std::uint64_t position = 0,
+                        std::uint32_t tasks = 1) {
+  core::Writes writes;
+  auto& job = *core::put(writes).mutable_job();
+  job.set_id(id);
+  job.mutable_user()->set_uid(kAlice.uid);
+  *job.mutable_spec() = gpu_job(kWhole, tasks);
+  auto& status = *core::put(writes).mutable_job_status();
+  status.set_id(id);
+  status.set_state(state);
+  for (std::uint32_t index = 0; index < tasks; ++index) {
+    auto& task = *core::put(writes).mutable_task();
+    task.set_job(id);
+    task.set_index(index);
+    task.set_state(state);
+  }
+  if (position != 0) {
+    auto& entry = *core::put(writes).mutable_history_entry();
+    entry.set_position(position);
+    entry.set_job(id);
+  }
+  return writes;
+}
+
+std::vector<pb::Record> records(const Store& store, std::string_view prefix = "") {
+  return must(Store::View(store).records(prefix));
+}
+
+std::map<std::string, std::string> files_in(const fs::path& folder) {
+  std::map<std::string, std::string> files;
+  for (const auto& file : fs::directory_iterator(folder)) {
+    files[file.path().filename()] = read_bytes(file);
+  }
+  return files;
+}
+
+pb::Envelope answer_to(const Store& store, const pb::Envelope& request) {
+  return std::get<core::Send>(core::answer(state::StoredHistory(store), {{}, kAlice, request, {}}))
+      .envelope;
+}
+
+std::vector<std::uint64_t> history_page(const Store& store, std::uint64_t before = 0,
+                                        std::uint32_t limit = 100) {
+  pb::Envelope request;
+  request.mutable_list_jobs()->set_finished(true);
+  request.mutable_list_jobs()->set_before(before);
+  request.mutable_list_jobs()->set_limit(limit);
+  const auto reply = answer_to(store, request);
+  std::vector<std::uint64_t> ids;
+  for (const auto& job : reply.job_list().jobs()) ids.push_back(job.status().id());
+  return ids;
+}
+
+class Stores : public testing::Test {
+ protected:
+  std::shared_ptr<Store> open() { return must(Store::open(folder)); }
+
+  /// Writes past Berth's own code.
+  void put_raw(const std::string& key, const std::string& value) {
+    rocksdb::DB* opened = nullptr;
+    ASSERT_TRUE(rocksdb::DB::Open({}, folder, &opened).ok());
+    ASSERT_TRUE(std::unique_ptr<rocksdb::DB>(opened)->Put({}, key, value).ok());
+  }
+
+  TempFolder temp;
+  fs::path folder = temp.path("store");
+};
+
+/// A closed store whose log holds three commits.
+class DamagedStores : public Stores {
+ protected:
+  DamagedStores() {
+    const auto store = open();
+    for (const char* name : {"a", "b", "c"}) must(store->commit(node_named(name)));
+  }
+
+  [[nodiscard]] fs::path log() const {
+    std::set<fs::path> logs;
+    for (const auto& file : fs::directory_iterator(folder)) {
+      if (file.path().extension() == ".log") logs.insert(file);
+    }
+    if (logs.empty()) throw std::runtime_error("the store has no log");
+    return *logs.rbegin();
+  }
+
+  void expect_damaged_and_untouched() {
+    const auto before = files_in(folder);
+    EXPECT_TRUE(error_of(Store::open(folder)).damaged);
+    EXPECT_TRUE(files_in(folder) == before);
+  }
+};
+
+TEST_F(Stores, CommitsAndErasuresSurviveReopening) {
+  auto writes = node_named("a");
+  core::put(writes).mutable_node()->set_name("b");
+  must(open()->commit(writes));
+  writes.front().erase = true;
+  must(open()->commit(writes));
+  EXPECT_EQ(only(records(*open())).node().name(), "b");
+}
+
+TEST_F(Stores, AViewAndAReadOnlyStoreStayAsTheyWere) {
+  const auto store = open();
+  must(store->commit(node_named("a")));
+  const Store::View view(*store);
+  const auto frozen = must(Store::open_read_only(folder));
+  must(store->commit(node_named("b")));
+  EXPECT_THAT(must(view.records("")), SizeIs(1));
+  EXPECT_THAT(records(*frozen), SizeIs(1));
+  EXPECT_THAT(records(*store), SizeIs(2));
+}
+
+TEST_F(Stores, OneThatIsInUseIsNotCalledDamaged) {
+  const auto store = open();
+  EXPECT_FALSE(error_of(Store::open(folder)).damaged);
+}
+
+TEST_F(Stores, KeysAreTheDocumentedBytes) {
+  using namespace std::string_literals;
+  const auto writes = job_writes(258, pb::FAILED);
+  EXPECT_EQ(state::key_of(writes.at(0).record), "job/\0\0\0\0\0\0\1\2"s);
+  EXPECT_EQ(state::key_of(writes.at(1).record), "done/status/\0\0\0\0\0\0\1\2"s);
+  EXPECT_EQ(state::task_key(core::JobId{1}, {2, 3}, false),
+            "live/task/\0\0\0\0\0\0\0\1\0\0\0\2\0\0\0\3"s);
+}
+
+TEST_F(Stores, ASchedulerStartsFromUnfinishedJobsAlone) {
+  {
+    const auto opened = must(state::open_scheduler_store(folder, "first"));
+    must(opened.store->commit(job_writes(1, pb::RUNNING)));
+    must(opened.store->commit(job_writes(2, pb::RUNNING)));
+    must(opened.store->commit(job_writes(1, pb::SUCCEEDED, 1)));
+  }
+  const auto opened = must(state::open_scheduler_store(folder, "second"));
+  ASSERT_THAT(opened.records, SizeIs(4));
+  EXPECT_EQ(opened.records[0].cluster().cluster_id(), "first");
+  EXPECT_EQ(opened.records[1].job_status().id(), 2U);
+  EXPECT_EQ(opened.records[2].task().job(), 2U);
+  EXPECT_EQ(opened.records[3].job().id(), 2U);
+}
+
+TEST_F(Stores, TheHistoryIsListedNewestFirstInPages) {
+  const auto store = open();
+  for (const std::uint64_t id : {1, 255, 256, 257}) must(store->commit(job_writes(id, pb::FAILED)));
+  must(store->commit(job_writes(258, pb::RUNNING)));
+  EXPECT_THAT(history_page(*store, 0, 2), ElementsAre(257, 256));
+  EXPECT_THAT(history_page(*store, 256), ElementsAre(255, 1));
+  EXPECT_THAT(history_page(*store, 1), IsEmpty());
+}
+
+TEST_F(Stores, AJobShowsFinishedLiveAndUnopenedTasksInPages) {
+  const auto store = open();
+  auto writes = job_writes(1, pb::RUNNING, 0, 5);
+  writes.resize(5);  // The job, its status and three tasks.
+  must(store->commit(writes));
+  writes.at(3).record.mutable_task()->set_state(pb::FAILED);
+  must(store->commit(writes));
+  pb::Envelope request;
+  request.mutable_show_job()->set_job(1);
+  request.mutable_show_job()->set_skip_tasks(1);
+  request.mutable_show_job()->set_max_tasks(3);
+  const auto view = answer_to(*store, request).job_view();
+  std::map<std::uint32_t, pb::State> states;
+  for (const auto& task : view.tasks()) states[task.index()] = task.state();
+  EXPECT_EQ(states, (decltype(states){{1, pb::FAILED}, {2, pb::RUNNING}, {3, pb::PENDING}}));
+  request.mutable_show_job()->set_job(2);
+  EXPECT_EQ(answer_to(*store, request).failure().code(), pb::Failure::NOT_FOUND);
+}
+
+TEST_F(Stores, TheJobsThatEndedFirstAreForgottenWithAllTheirRecords) {
+  const auto store = open();
+  const auto commit = [&](state::HistoryTrimmer& trimmer, const core::Writes& writes) {
+    must(store->commit(writes));
+    must(trimmer.after_commit(*store, writes));
+  };
+  state::HistoryTrimmer two(2);
+  commit(two, job_writes(255, pb::SUCCEEDED, 1, 1500));
+  commit(two, job_writes(256, pb::SUCCEEDED, 2));
+  EXPECT_THAT(history_page(*store), ElementsAre(256, 255));
+  commit(two, job_writes(3, pb::SUCCEEDED, 3));
+  EXPECT_THAT(history_page(*store), ElementsAre(256, 3));
+  EXPECT_EQ(records(*store).size(), 8U);
+
+  state::HistoryTrimmer one_after_a_restart(1);
+  commit(one_after_a_restart, job_writes(4, pb::SUCCEEDED, 4));
+  EXPECT_THAT(history_page(*store), ElementsAre(4));
+  EXPECT_EQ(records(*store).size(), 4U);
+}
+
+TEST_F(Stores, ANewerFormatIsRefusedWithNoByteChanged) {
+  open();
+  put_raw("format", "2");
+  const auto before = files_in(folder);
+  EXPECT_THAT(error_of(state::open_scheduler_store(folder, "id")), HasSubstr("it has format 2"));
+  EXPECT_THAT(error_of(state::open_node_store(folder)), HasSubstr("upgrade Berth"));
+  EXPECT_TRUE(files_in(folder) == before);
+}
+
+TEST_F(Stores, ARecordUnderTheWrongKeyIsDamage) {
+  open();
+  put_raw("live/node/b", node_named("a").front().record.SerializeAsString());
+  EXPECT_THAT(error_of(state::open_scheduler_store(folder, "id")), HasSubstr("is damaged"));
+}
+
+TEST_F(DamagedStores, ATornWriteThatWasNeverAcknowledgedIsDropped) {
+  const std::string whole = read_bytes(log());
+  write_bytes(log(), whole + whole.substr(0, 20));
+  EXPECT_THAT(records(*open()), SizeIs(3));
+}
+
+TEST_F(DamagedStores, ALogCutShortAtAnyPointIsDamage) {
+  const std::string whole = read_bytes(log());
+  for (std::size_t size = 0; size < whole.size(); size += 3) {
+    SCOPED_TRACE(size);
+    write_bytes(log(), whole.substr(0, size));
+    expect_damaged_and_untouched();
+  }
+}
+
+TEST_F(DamagedStores, AFlippedBitAnywhereInTheLogIsDamage) {
+  const std::string whole = read_bytes(log());
+  for (std::size_t i = 0; i < whole.size(); ++i) {
+    SCOPED_TRACE(i);
+    std::string flipped = whole;
+    flipped[i] ^= 0x10;
+    write_bytes(log(), flipped);
+    expect_damaged_and_untouched();
+  }
+}
+
+TEST_F(DamagedStores, AMissingLogIsDamage) {
+  fs::remove(log());
+  expect_damaged_and_untouched();
+}
+
+TEST_F(DamagedStores, AMissingOrEmptyCurrentFileIsDamage) {
+  write_bytes(folder / "CURRENT", "");
+  expect_damaged_and_untouched();
+  fs::remove(folder / "CURRENT");
+  expect_damaged_and_untouched();
+  EXPECT_THAT(error_of(state::open_scheduler_store(folder, "id")), HasSubstr("left as it is"));
+}
+
+TEST_F(DamagedStores, DamageToTheNoteOfTheLastCommitAloneIsHarmless) {
+  for (const char* note : {"", "00000000000000000904 00000000000000000004\n"}) {
+    write_bytes(folder / "ACKNOWLEDGED", note);
+    EXPECT_THAT(records(*open()), SizeIs(3));
+  }
+}
+
+TEST_F(DamagedStores, ANodeKeepsTheDamagedFilesAndGoesOnSayingSo) {
+  fs::remove(folder / "CURRENT");
+  const auto damaged = files_in(folder);
+  {
+    const auto first = must(state::open_node_store(folder));
+    EXPECT_THAT(first.opened.records, IsEmpty());
+    EXPECT_THAT(first.warnings, ElementsAre(StartsWith("the store was damaged")));
+  }
+  EXPECT_THAT(must(state::open_node_store(folder)).warnings,
+              ElementsAre(testing::EndsWith("store.damaged-1")));
+  fs::remove(folder / "CURRENT");
+  EXPECT_THAT(must(state::open_node_store(folder)).warnings, SizeIs(2));
+  EXPECT_TRUE(files_in(temp.path("store.damaged-1")) == damaged);
+}
+
+TEST(GroupCommit, ActionsWithNoWriteAheadOfThemGoAtOnce) {
+  state::GroupCommit<int> commits;
+  EXPECT_THAT(commits.add({{}, {1, 2}}).actions, ElementsAre(1, 2));
+}
+
+TEST(GroupCommit, ActionsWaitInOrderForEveryEarlierWrite) {
+  state::GroupCommit<int> commits;
+  const auto first = commits.add({node_named("a"), {1}});
+  EXPECT_THAT(first.writes, SizeIs(1));
+  EXPECT_THAT(first.actions, IsEmpty());
+  EXPECT_THAT(commits.add({node_named("b"), {2}}).writes, IsEmpty());
+  EXPECT_THAT(commits.add({{}, {3}}).actions, IsEmpty());
+  commits.add({node_named("c"), {4}});
+
+  const auto second = commits.on_synced();
+  EXPECT_THAT(second.actions, ElementsAre(1));
+  ASSERT_THAT(second.writes, SizeIs(2));
+  EXPECT_EQ(second.writes.back().record.node().name(), "c");
+  EXPECT_THAT(commits.add({{}, {5}}).actions, IsEmpty());
+
+  const auto last = commits.on_synced();
+  EXPECT_THAT(last.actions, ElementsAre(2, 3, 4, 5));
+  EXPECT_THAT(last.writes, IsEmpty());
+}
+
+}  // namespace
+}  // namespace berth::test
