@@ -2,6 +2,7 @@
 
 #include <yaml-cpp/eventhandler.h>
 
+#include <algorithm>
 #include <cstring>
 #include <fstream>
 #include <set>
@@ -32,16 +33,29 @@ core::Result<std::string> read_limited(const std::filesystem::path& file) {
   return text;
 }
 
-/// The line of the first tab in an indentation, or 0. The parser's own words for that mislead.
-int first_tab_line(std::string_view text) {
-  int line = 1;
-  bool indenting = true;
-  for (const char c : text) {
-    if (c == '\t' && indenting) return line;
-    if (c == '\n') ++line;
-    indenting = c == '\n' || (indenting && c == ' ');
+/// What an editor, or copying from a web page, has put into the line that YAML does not take.
+std::string_view slip_in(std::string_view line) {
+  if (line.ends_with('\r')) line.remove_suffix(1);
+  line.remove_prefix(std::min(line.find_first_not_of(' '), line.size()));
+  if (line.starts_with('#') || core::trim(line).empty()) return {};
+  if (line.starts_with('\t')) return "the line is indented with a tab; YAML needs spaces";
+  if (line.starts_with("```")) return "this is a Markdown fence, not YAML; remove the line";
+  if (line.find('\r') != line.npos) return "lines end in CR alone; save the file with LF or CRLF";
+  if (line.starts_with("\u00a0") || line.find(":\u00a0") != line.npos) {
+    return "the line has a no-break space; YAML needs plain spaces";
   }
-  return 0;
+  return {};
+}
+
+/// The parser's own words mislead after a slip, and it may stumble a line early or late.
+std::string explain(const YAML::Exception& problem, const std::string& text) {
+  std::istringstream lines(text);
+  std::string line;
+  for (int number = 1; number <= problem.mark.line + 2 && std::getline(lines, line); ++number) {
+    const auto slip = slip_in(line);
+    if (number >= problem.mark.line && !slip.empty()) return fmt::format("{}: {}", number, slip);
+  }
+  return fmt::format("{}: not valid YAML: {}", problem.mark.line + 1, core::printable(problem.msg));
 }
 
 /// Runs the parser over a text without building anything, to catch two mistakes that yaml-cpp does
@@ -107,13 +121,7 @@ core::Result<Value> Value::load(const std::filesystem::path& file) {
     Proofreader::check(*text);
     documents = YAML::LoadAll(*text);
   } catch (const YAML::Exception& problem) {
-    const int tab = first_tab_line(*text);
-    if (tab != 0 && tab <= problem.mark.line + 2) {
-      return core::fail("{}:{}: the line is indented with a tab; YAML needs spaces", file.string(),
-                        tab);
-    }
-    return core::fail("{}:{}: not valid YAML: {}", file.string(), problem.mark.line + 1,
-                      core::printable(problem.msg));
+    return core::fail("{}:{}", file.string(), explain(problem, *text));
   }
   std::vector<Value> filled;
   for (const auto& document : documents) {
