@@ -5,7 +5,7 @@
 //
 // A container's folder belongs to the node's user, and its shim holds a lock on the folder itself:
 //   manifest                  who runs here, on which devices; there before the job's first step
-//   exit                      how the main process ended; synced
+//   exit                      how the main process ended; synced unless the node's store has it
 //   stdout, stderr            the output, from its first byte on
 //   stdout.pipe, stderr.pipe  FIFOs that the job writes to
 //   control                   the shim's socket
@@ -13,6 +13,8 @@
 // The control socket carries lines, and either side ignores those it does not know:
 //   shim:  "berth-control 1 PID TIME"  greets each connection with the job's pid and start time
 //   shim:  "stuck"                     some processes have survived a kill
+//   shim:  "ended"                     the exit is written, nothing is left and the lock is free
+//   node:  "stored"                    the result is synced in the node's store
 //   node:  "stop SERIAL SIGNAL GRACE"  signal, then kill after GRACE ms; -1 is never
 //   node:  "await BYTES"               asks for one "output" once there is more than BYTES
 

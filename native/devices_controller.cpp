@@ -3,7 +3,9 @@
 // have a driver.
 
 #include <fmt/format.h>
+#include <linux/membarrier.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include <algorithm>
 #include <vector>
@@ -151,7 +153,11 @@ class DevicesController final : public DeviceFilter {
     if (::mkdir(shelter.c_str(), 0755) != 0 && errno != EEXIST) return cannot("create", shelter);
     return (is_populated(shelter) ? Result<>() : reset(shelter, wanted))
         .and_then([&] { return move_processes(cgroup, shelter); })
-        .and_then([&] { return reset(cgroup, wanted); });
+        .and_then([&] {
+          // Waits out any check of an open that began in the old cgroup.
+          ::syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0);
+          return reset(cgroup, wanted);
+        });
   }
 
   /// A driver that was loaded or unloaded changes the list too, but that is nobody's fault.

@@ -40,6 +40,7 @@ class ContainerBroker final : public Broker::broker_base {
         },
         [this](const core::ReleaseContainer&) {
           release_requests(false);
+          say("stored\n");
           quit();
         },
         [this](LookAgain) {
@@ -53,14 +54,16 @@ class ContainerBroker final : public Broker::broker_base {
           }
           unread_.erase(0, whole);
         },
-        [this](const io::connection_closed_msg&) {
-          if (std::exchange(shim_, std::nullopt)) look_again();
+        [this](const io::connection_closed_msg& closed) {
+          if (shim_ == closed.handle && !ended_) look_again();
+          if (shim_ == closed.handle) shim_.reset();
         },
     };
   }
 
  private:
   void attach(const ShimConnection& connection) {
+    if (const auto former = std::exchange(shim_, std::nullopt)) close(*former);
     shimless_ = connection.fd < 0;
     if (shimless_) {
       look_again();
@@ -69,6 +72,7 @@ class ContainerBroker final : public Broker::broker_base {
     cgroup_ = connection.cgroup;
     unread_.clear();
     greeted_ = false;
+    ended_ = false;
     const auto handle = add_scribe(connection.fd);
     shim_ = handle;
     configure_read(handle, io::receive_policy::at_most(kReadBytes));
@@ -98,6 +102,9 @@ class ContainerBroker final : public Broker::broker_base {
       for (const auto& serve : held_) await_output(serve);
     } else if (line == "output") {
       release_requests(true);
+    } else if (line == "ended") {
+      ended_ = true;
+      look_again();
     } else if (line == "stuck") {
       send(manager_, Stuck{id_});
     }
@@ -132,6 +139,7 @@ class ContainerBroker final : public Broker::broker_base {
   OutputActor output_;
   std::optional<io::connection_handle> shim_;
   bool greeted_ = false;
+  bool ended_ = false;
   bool shimless_ = false;
   std::string unread_;
   std::string cgroup_;

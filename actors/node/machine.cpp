@@ -193,7 +193,7 @@ core::Result<native::Fd> Machine::start(const core::StartContainer& effect) {
 
 native::Fd Machine::watch(const core::WatchContainer& effect) {
   const std::string name = to_string(effect.id);
-  if (auto connection = folders_.connect(name)) return connection;
+  if (!effect.needs_shim) return folders_.connect(name);
   const auto contents = folders_.read(name);
   if (contents.locked || !contents.manifest) return {};
   native::LaunchPlan plan{.resume = true, .manifest = *contents.manifest};

@@ -29,6 +29,8 @@ bool ControlSocket::Client::read(std::vector<StopRequest>& stops) {
     const auto number = [&](std::size_t i) { return to_number(words[i]).value_or(0); };
     if (words.size() >= 4 && words[0] == "stop") {
       stops.push_back({number(1), static_cast<int>(number(2)), number(3)});
+    } else if (line == "stored") {
+      has_stored = true;
     } else if (words.size() >= 2 && words[0] == "await") {
       awaited_bytes = std::min(number(1), awaited_bytes.value_or(number(1)));
     }
@@ -59,6 +61,19 @@ void ControlSocket::announce(std::int64_t output_bytes, bool stuck) {
     }
     if (stuck && !std::exchange(client.told_stuck, true)) client.say("stuck");
   }
+}
+
+bool ControlSocket::hand_over_result(int time_limit_ms) {
+  // The latest connection is the running node's. Nobody else may come to wait on this shim.
+  ::close(kControlFd);
+  if (clients_.empty()) return false;
+  Client& node = clients_.back();
+  node.say("ended");
+  std::vector<StopRequest> too_late;
+  pollfd answer{node.fd.get(), POLLIN, 0};
+  while (!node.has_stored && ::poll(&answer, 1, time_limit_ms) > 0 && node.read(too_late)) {
+  }
+  return node.has_stored;
 }
 
 }  // namespace berth::native

@@ -30,12 +30,17 @@ class ControlSocket {
 
   void announce(std::int64_t output_bytes, bool stuck);
 
+  /// Tells the node that the container has ended. Returns whether the node has stored the result
+  /// within `time_limit_ms`.
+  bool hand_over_result(int time_limit_ms);
+
  private:
   struct Client {
     Fd fd;
     std::string unread;
     std::optional<std::int64_t> awaited_bytes;
     bool told_stuck = false;
+    bool has_stored = false;
 
     void say(std::string_view line) const;
     /// Returns false once the other side has gone.

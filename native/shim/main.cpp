@@ -39,8 +39,6 @@ Result<> supervise(LaunchPlan plan) {
   Supervisor supervisor(std::move(plan.manifest), {std::move(*out), std::move(*err)},
                         std::move(job));
   supervisor.run();
-  // The node looks at the folder when its connection ends, so the lock has to go first.
-  ::close(kFolderFd);
   return {};
 }
 

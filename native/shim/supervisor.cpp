@@ -1,5 +1,6 @@
 #include "native/shim/supervisor.hpp"
 
+#include <sys/file.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
@@ -15,7 +16,13 @@ namespace {
 /// How long killed processes may linger before the node is told. Freeing much memory takes a while.
 constexpr std::int64_t kStuckAfterMs = 3000;
 constexpr std::int64_t kLongestPauseMs = 250;
+constexpr int kHandOverMs = 1000;
 constexpr int kSignalCodeBase = 128;
+
+void sync_exit_file() {
+  if (const auto file = open_file(kExitFile, O_RDONLY, 0, kFolderFd)) ::fsync(file->get());
+  ::fsync(kFolderFd);
+}
 
 bool saw_out_of_memory_kill(const std::string& counter) {
   const std::string text = counter.empty() ? "" : read_file(counter).value_or("");
@@ -44,17 +51,26 @@ Supervisor::Supervisor(Manifest manifest, std::array<OutputStream, 2> streams,
 }
 
 void Supervisor::run() {
+  supervise();
+  // Syncing the exit file is the dearest step of a short task, and needless once the node has
+  // synced the same result in its store, together with others.
+  ::flock(kFolderFd, LOCK_UN);
+  if (!control_.hand_over_result(kHandOverMs)) sync_exit_file();
+}
+
+void Supervisor::supervise() {
   while (true) {
     for (const auto& request : control_.serve()) obey(request);
     reap_children();
     check_deadlines();
     for (auto& stream : streams_) stream.pump();
-    if (unwritten_exit_ &&
-        replace_file(kFolderFd, kExitFile, format(*unwritten_exit_), Sync::yes)) {
-      unwritten_exit_.reset();
-    }
     const std::int64_t killing_for = kill_at_ ? boot_clock_ms() - *kill_at_ : -1;
     const bool left = job_running_ || anything_left();
+    // Leftovers may take long to go, so the result is then synced without waiting for them.
+    if (unwritten_exit_ &&
+        replace_file(kFolderFd, kExitFile, format(*unwritten_exit_), left ? Sync::yes : Sync::no)) {
+      unwritten_exit_.reset();
+    }
     if (!left && !unwritten_exit_) break;
     if (left && killing_for >= 0) kill_leftovers();
     control_.announce(streams_[0].size() + streams_[1].size(), left && killing_for > kStuckAfterMs);

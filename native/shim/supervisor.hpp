@@ -18,10 +18,11 @@ class Supervisor {
   Supervisor(Manifest manifest, std::array<OutputStream, 2> streams,
              std::optional<StartedJob> started);
 
-  /// Returns once the exit is recorded and no process of the job is left.
+  /// Returns once no process of the job is left and its result is on disk.
   void run();
 
  private:
+  void supervise();
   void wait_for_events();
   void reap_children();
   void obey(const StopRequest& request);
