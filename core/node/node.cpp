@@ -150,9 +150,10 @@ NodeStep Node::on_tick(Now now) {
 
 void Node::cut_off(std::string_view why) {
   if (!link_) return;
-  log(fmt::format("connecting to the scheduler again: {}", why), true);
-  step_.actions.emplace_back(Close{link_->connection()});
+  const ConnectionId connection = link_->connection();
   link_.reset();
+  log(fmt::format("connecting to the scheduler again: {}", why), true);
+  step_.actions.emplace_back(Close{connection});
 }
 
 void Node::handle_welcome(const pb::Welcome& welcome) {

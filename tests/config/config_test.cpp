@@ -86,8 +86,12 @@ TEST_F(ConfigFiles, HoweverAJobIsWrittenItIsTheSameJob) {
       replaced(clean, "0.25", "'0.25'"),
       R"({"name": "train", "command": ["python", "train.py"], "gpu": 0.25, "memory": "4 GiB",
           "env": {"SEED": "007"}})",
-      "<<: [{gpu: .25, name: &n other}, {gpu: 8, memory: 4096M}]\nname: train\n"
-      "command:\n- python\n- train.py\nenv: {<<: {SEED: *n}, SEED: !!str 007}\n",
+      R"(<<: [{gpu: .25, name: &n other}, {gpu: 8, memory: 4096M}]
+name: train
+command:
+- python
+- train.py
+env: {<<: {SEED: *n}, SEED: !!str 007})",
   };
   const std::string expected = must(job(clean)).DebugString();
   for (const auto& text : spellings) {

@@ -229,7 +229,7 @@ TEST_F(Nodes, ALiveContainerIsAdoptedWithItsRulesBeforeAnyPluginAnswers) {
   launch();
   const auto first = restart({alive()});
   EXPECT_EQ(only(actions_of<ApplyRules>(first)).rules, gpu0_rules);
-  EXPECT_THAT(actions_of<WatchContainer>(first), SizeIs(1));
+  EXPECT_FALSE(only(actions_of<WatchContainer>(first)).needs_shim);
   EXPECT_TRUE(connect().status().discovering());
   EXPECT_THAT(actions_of<ApplyRules>(discover()), IsEmpty());
   EXPECT_THAT(try_on("gpu0"), HasSubstr("already in use"));
@@ -287,7 +287,10 @@ TEST_F(Nodes, ARebootLosesTheContainer) {
 
 TEST_F(Nodes, WithoutItsShimAContainerKeepsItsDeviceUntilItsProcessesEnd) {
   launch();
-  EXPECT_THAT(actions_of<WatchContainer>(apply(node->on_shim_gone(without_shim()))), SizeIs(1));
+  EXPECT_TRUE(only(actions_of<WatchContainer>(node->on_shim_gone(without_shim()))).needs_shim);
+  EXPECT_TRUE(only(actions_of<WatchContainer>(restart({without_shim()}))).needs_shim);
+  connect();
+  discover();
   EXPECT_THAT(try_on("gpu0"), HasSubstr("already in use"));
   EXPECT_EQ(result_in(apply(node->on_shim_gone(dead()))).reason(),
             "exit code unknown: its shim was killed");

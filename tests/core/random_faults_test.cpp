@@ -94,6 +94,9 @@ class Cluster {
     check_outcomes();
   }
 
+  /// All that the daemons logged.
+  [[nodiscard]] const std::string& log() const { return log_; }
+
  private:
   bool one_in(std::uint64_t n) { return random_() % n == 0; }
   Host& any_host() { return hosts_[random_() % hosts_.size()]; }
@@ -135,7 +138,7 @@ class Cluster {
     if (one_in(2)) {
       packets.pop_front();
     } else {
-      packets.push_back(Packet(packets.front()));
+      packets.push_back(packets.front());
     }
   }
 
@@ -166,7 +169,7 @@ class Cluster {
     pb::Envelope envelope;
     envelope.set_request_id(key);
     auto& submit = *envelope.mutable_submit();
-    *submit.mutable_spec() = gpu_job(amount, key % 3 + 1, key % 2);
+    *submit.mutable_spec() = gpu_job(amount, (key % 3) + 1, key % 2);
     submit.set_request_key(std::to_string(key));
     submit.set_queue_anyway(true);
     request(envelope);
@@ -225,6 +228,7 @@ class Cluster {
 
   void perform(const SchedulerAction& action) {
     if (const auto* closing = std::get_if<Close>(&action)) close(closing->connection);
+    if (const auto* entry = std::get_if<Log>(&action)) log_ += entry->text + '\n';
     const auto* send = std::get_if<Send>(&action);
     if (send == nullptr) return;
     if (send->envelope.has_submitted()) {
@@ -264,6 +268,8 @@ class Cluster {
         host.outbox.push_back({send->connection, send->envelope});
     } else if (const auto* closing = std::get_if<Close>(&action)) {
       close(closing->connection);
+    } else if (const auto* entry = std::get_if<Log>(&action)) {
+      log_ += entry->text + '\n';
     } else if (const auto* starting = std::get_if<StartContainer>(&action)) {
       start(host, starting->launch.assignment());
     } else if (const auto* watch = std::get_if<WatchContainer>(&action)) {
@@ -272,8 +278,8 @@ class Cluster {
     } else if (const auto* stop = std::get_if<StopContainer>(&action)) {
       end(host, stop->id, ended_as(pb::ContainerResult::STOPPED));
     } else if (const auto* retire = std::get_if<RetireContainer>(&action)) {
-      const auto entry = host.containers.extract(retire->id);
-      EXPECT_FALSE(entry && entry.mapped().processes_alive) << to_string(retire->id);
+      const auto folder = host.containers.extract(retire->id);
+      EXPECT_FALSE(folder && folder.mapped().processes_alive) << to_string(retire->id);
     }
   }
 
@@ -321,7 +327,7 @@ class Cluster {
     const auto finished = daemon_.store.records(state::kFinishedStatusPrefix);
     EXPECT_THAT(finished, SizeIs(kJobs));
     for (const auto& record : finished) {
-      EXPECT_EQ(ended_tasks(record.job_status()), (record.job_status().id() - 1) % 3 + 1);
+      EXPECT_EQ(ended_tasks(record.job_status()), ((record.job_status().id() - 1) % 3) + 1);
     }
     for (const auto& record : daemon_.store.records("done/task/")) {
       for (const auto& attempt : record.task().attempts()) check_result(attempt);
@@ -351,16 +357,31 @@ class Cluster {
   std::map<std::uint64_t, std::uint64_t> acknowledged_;  // Job ids by request key.
   std::set<ContainerId> started_;
   std::map<ContainerId, pb::ContainerResult> true_results_;
+  std::string log_;
 };
 
 /// BERTH_FAULT_SEEDS=N runs more seeds.
 TEST(RandomFaults, NoDeviceHasTwoOwnersNoAttemptStartsTwiceAndEveryJobEnds) {
   const char* wanted = std::getenv("BERTH_FAULT_SEEDS");
   const auto seeds = must(parse_count(wanted != nullptr ? wanted : "20", 1'000'000));
+  std::set<std::string> unreached{"adopting it",
+                                  "has ended; reporting",
+                                  "never started",
+                                  "the node rebooted",
+                                  "its containers are lost",
+                                  "a message from it was lost",
+                                  "it connected again",
+                                  "it is silent",
+                                  " cancelled"};
   for (std::uint64_t seed = 1; seed <= seeds && !HasFailure(); ++seed) {
     SCOPED_TRACE(fmt::format("seed {}", seed));
-    Cluster(seed).run();
+    Cluster cluster(seed);
+    cluster.run();
+    std::erase_if(unreached, [&](const std::string& words) {
+      return cluster.log().find(words) != std::string::npos;
+    });
   }
+  EXPECT_THAT(unreached, IsEmpty()) << "the faults no longer lead to every kind of recovery";
 }
 
 }  // namespace
