@@ -39,6 +39,8 @@ inline constexpr std::string_view kControlGreeting = "berth-control 1";
 inline constexpr int kFolderFd = 3;
 inline constexpr int kControlFd = 4;
 inline constexpr int kPlanFd = 5;
+/// The most that one message can carry.
+inline constexpr std::size_t kMaxInheritedFds = 253;
 
 struct HeldDevice {
   std::string kind;

@@ -9,8 +9,6 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "native/spawn.hpp"
-
 namespace berth::native {
 namespace {
 
@@ -25,15 +23,6 @@ sockaddr_un control_address(const Fd& folder) {
 
 Fd make_socket() {
   return Fd(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-}
-
-Fd connect_in(const Fd& folder) {
-  const auto address = control_address(folder);
-  Fd socket = make_socket();
-  if (::connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
-    return {};
-  }
-  return socket;
 }
 
 std::uint64_t output_size(const Fd& folder) {
@@ -155,26 +144,24 @@ void ContainerFolders::prune(std::size_t keep) const {
   for (const auto& [time, path] : by_age) remove_folder(path);
 }
 
-Result<Fd> start_shim(const std::string& shim_program, const Fd& folder, const LaunchPlan& plan,
-                      const std::vector<int>& claims) {
-  // The node makes the socket, so it answers from the moment the lock is held by anyone else.
+Result<Fd> listen_in(const Fd& folder) {
   ::unlinkat(folder.get(), kControlSocket, 0);
   const auto address = control_address(folder);
-  const Fd listener = make_socket();
+  Fd listener = make_socket();
   if (::bind(listener.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
       ::listen(listener.get(), kControlBacklog) != 0) {
     return cannot("make", "the control socket");
   }
-  Fd connection = connect_in(folder);
-  if (!connection) return cannot("connect to", "the control socket");
-  const auto plan_file = memory_file(format(plan));
-  if (!plan_file) return tl::unexpected(plan_file.error());
+  return listener;
+}
 
-  SpawnOptions options{.command = {shim_program, plan.manifest.container},
-                       .descriptors = {-1, -1, -1, folder.get(), listener.get(), plan_file->get()},
-                       .empty_environment = true};
-  options.descriptors.insert(options.descriptors.end(), claims.begin(), claims.end());
-  return spawn(std::move(options)).map([&](pid_t) { return std::move(connection); });
+Fd connect_in(const Fd& folder) {
+  const auto address = control_address(folder);
+  Fd socket = make_socket();
+  if (::connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
+    return {};
+  }
+  return socket;
 }
 
 }  // namespace berth::native

@@ -52,9 +52,8 @@ class ContainerFolders {
   std::string finished_;
 };
 
-/// Starts `shim_program` on `plan` in the locked `folder`, and returns a connection to it. The shim
-/// also inherits `claims`.
-Result<Fd> start_shim(const std::string& shim_program, const Fd& folder, const LaunchPlan& plan,
-                      const std::vector<int>& claims);
+/// The control socket in a container's folder. Listening replaces an old one.
+Result<Fd> listen_in(const Fd& folder);
+Fd connect_in(const Fd& folder);
 
 }  // namespace berth::native

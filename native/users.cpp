@@ -3,6 +3,8 @@
 #include <grp.h>
 #include <pwd.h>
 
+#include "native/process.hpp"
+
 namespace berth::native {
 
 std::optional<Account> find_account(uid_t uid) {
@@ -11,17 +13,24 @@ std::optional<Account> find_account(uid_t uid) {
   passwd* found = nullptr;
   ::getpwuid_r(uid, &entry, buffer.data(), buffer.size(), &found);
   if (found == nullptr) return std::nullopt;
-  return Account{entry.pw_name, entry.pw_gid, entry.pw_dir};
+  return Account{entry.pw_name, entry.pw_gid};
 }
 
-std::vector<gid_t> groups_of(const Account& account) {
-  int count = 64;
-  std::vector<gid_t> groups;
-  do {
-    groups.resize(static_cast<std::size_t>(count));
-  } while (::getgrouplist(account.name.c_str(), account.gid, groups.data(), &count) < 0);
-  groups.resize(static_cast<std::size_t>(count));
-  return groups;
+const std::optional<GroupCache::Groups>& GroupCache::of(uid_t uid) {
+  constexpr std::int64_t kLifeMs = 1000;
+  if (uid == uid_ && boot_clock_ms() < expires_ms_) return groups_;
+  groups_.reset();
+  if (const auto account = find_account(uid)) {
+    auto& all = groups_.emplace(Groups{account->gid}).all;
+    int count = 64;
+    do {
+      all.resize(static_cast<std::size_t>(count));
+    } while (::getgrouplist(account->name.c_str(), account->gid, all.data(), &count) < 0);
+    all.resize(static_cast<std::size_t>(count));
+  }
+  uid_ = uid;
+  expires_ms_ = boot_clock_ms() + kLifeMs;
+  return groups_;
 }
 
 }  // namespace berth::native

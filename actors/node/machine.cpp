@@ -4,7 +4,6 @@
 
 #include "native/crash_point.hpp"
 #include "native/spawn.hpp"
-#include "native/users.hpp"
 
 namespace berth::actors {
 namespace {
@@ -33,7 +32,7 @@ native::DeviceRules to_native(const core::DeviceRules& rules) {
   return {to_native(rules.allowed), to_native(rules.denied), rules.denied_majors};
 }
 
-native::LaunchPlan plan_for(const core::StartContainer& effect) {
+native::LaunchPlan plan_for(const core::StartContainer& effect, native::GroupCache& accounts) {
   const auto& launch = effect.launch;
   const auto& assignment = launch.assignment();
   native::LaunchPlan plan{.manifest = {.container = to_string(core::id_of(assignment)),
@@ -50,9 +49,9 @@ native::LaunchPlan plan_for(const core::StartContainer& effect) {
   for (const auto& device : assignment.devices()) {
     plan.manifest.devices.push_back({device.kind(), device.id(), device.share()});
   }
-  if (const auto account = native::find_account(plan.manifest.uid)) {
-    plan.manifest.gid = account->gid;
-    plan.groups = native::groups_of(*account);
+  if (const auto& groups = accounts.of(plan.manifest.uid)) {
+    plan.manifest.gid = groups->primary;
+    plan.groups = groups->all;
   }
   return plan;
 }
@@ -114,21 +113,21 @@ pb::ContainerResult to_result(const native::ExitRecord& exit, const native::Mani
 }  // namespace
 
 core::Result<Machine> Machine::open(const config::NodeConfig& config) {
-  const std::string shim = native::sibling_program("berth-shim");
-  if (::access(shim.c_str(), X_OK) != 0) return native::cannot("run", shim);
+  auto shims = native::ShimLauncher::start(native::sibling_program("berth-shim"));
+  if (!shims) return tl::unexpected(shims.error());
   auto folders = native::ContainerFolders::open(config.state_dir);
   if (!folders) return tl::unexpected(folders.error());
   return native::Cgroups::open(config.state_dir, wish_of(config)).map([&](native::Cgroups cgroups) {
-    return Machine(std::move(cgroups), std::move(*folders), config);
+    return Machine(std::move(cgroups), std::move(*folders), std::move(*shims), config);
   });
 }
 
 Machine::Machine(native::Cgroups cgroups, native::ContainerFolders folders,
-                 const config::NodeConfig& config)
+                 native::ShimLauncher shims, const config::NodeConfig& config)
     : cgroups_(std::move(cgroups)),
       folders_(std::move(folders)),
       claims_(config.lock_dir, cgroups_.instance()),
-      shim_program_(native::sibling_program("berth-shim")),
+      shims_(std::move(shims)),
       boot_id_(native::boot_id()),
       max_processes_(config.max_processes) {}
 
@@ -168,7 +167,7 @@ std::vector<core::Evidence> Machine::survey() const {
 
 core::Result<native::Fd> Machine::start(const core::StartContainer& effect) {
   const core::ContainerId id = core::id_of(effect.launch.assignment());
-  native::LaunchPlan plan = plan_for(effect);
+  native::LaunchPlan plan = plan_for(effect, accounts_);
   const std::string& name = plan.manifest.container;
   const native::DeviceRules& rules = rules_[id] = to_native(effect.rules);
 
@@ -182,8 +181,7 @@ core::Result<native::Fd> Machine::start(const core::StartContainer& effect) {
         })
         .and_then([&](const std::string&) {
           native::crash_point("rules-applied");
-          return native::start_shim(shim_program_, folder, plan,
-                                    claims_.descriptors(to_native(effect.own_devices)));
+          return shims_.launch(folder, plan, claims_.descriptors(to_native(effect.own_devices)));
         });
   });
   native::crash_point("shim-started");
@@ -200,8 +198,7 @@ native::Fd Machine::watch(const core::WatchContainer& effect) {
   plan.manifest.cgroup = cgroups_.path_of(name);
   cgroups_.enter_shim_cgroup(plan);
   const auto resume = [&](const native::Fd& folder) {
-    return native::start_shim(shim_program_, folder, plan,
-                              claims_.descriptors(to_native(effect.own_devices)));
+    return shims_.launch(folder, plan, claims_.descriptors(to_native(effect.own_devices)));
   };
   return folders_.lock(name).and_then(resume).value_or(native::Fd());
 }

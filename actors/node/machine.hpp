@@ -10,6 +10,8 @@
 #include "native/cgroups.hpp"
 #include "native/container_folder.hpp"
 #include "native/device_claims.hpp"
+#include "native/shim_launcher.hpp"
+#include "native/users.hpp"
 
 namespace berth::actors {
 
@@ -55,7 +57,7 @@ class Machine {
   void claim(pb::Discovery& found);
 
  private:
-  Machine(native::Cgroups cgroups, native::ContainerFolders folders,
+  Machine(native::Cgroups cgroups, native::ContainerFolders folders, native::ShimLauncher shims,
           const config::NodeConfig& config);
 
   [[nodiscard]] core::Evidence inspect(core::ContainerId id) const;
@@ -65,7 +67,8 @@ class Machine {
   native::Cgroups cgroups_;
   native::ContainerFolders folders_;
   native::DeviceClaims claims_;
-  std::string shim_program_;
+  native::ShimLauncher shims_;
+  native::GroupCache accounts_;
   std::string boot_id_;
   std::int64_t max_processes_;
   std::map<core::ContainerId, native::DeviceRules> rules_;

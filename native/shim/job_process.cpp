@@ -87,6 +87,12 @@ Result<> become_user(const LaunchPlan& plan) {
 }  // namespace
 
 Result<pid_t> fork_into(const std::string& cgroup, bool sibling) {
+  if (cgroup.empty()) {
+    const auto pid = static_cast<pid_t>(
+        ::syscall(SYS_clone, sibling ? CLONE_PARENT | SIGCHLD : SIGCHLD, 0, 0, 0, 0));
+    if (pid < 0) return cannot("start", "a process");
+    return pid;
+  }
   const auto folder = open_file(cgroup, O_RDONLY | O_DIRECTORY);
   if (!folder) return tl::unexpected(folder.error());
   clone_args arguments{};
@@ -105,9 +111,8 @@ Result<StartedJob> start_job(LaunchPlan& plan, int stdout_fd, int stderr_fd) {
   if (!errors) return tl::unexpected(errors.error());
 
   Manifest& manifest = plan.manifest;
-  const Result<pid_t> pid = plan.unified ? fork_into(manifest.cgroup, false) : ::fork();
+  const Result<pid_t> pid = fork_into(plan.unified ? manifest.cgroup : "", false);
   if (!pid) return tl::unexpected(pid.error());
-  if (*pid < 0) return cannot("start", "a process");
   if (*pid == 0) {
     go->write = Fd();
     run_job(plan, stdout_fd, stderr_fd, go->read, errors->write);

@@ -6,8 +6,8 @@
 
 namespace berth::native {
 
-/// Like fork, with the child born in the v2 cgroup `cgroup`. Moving a process instead can stall
-/// for tens of milliseconds. A `sibling` becomes a child of the caller's parent.
+/// Like fork, with the child born in the v2 cgroup `cgroup`, if any. Moving a process instead can
+/// stall for tens of milliseconds. A `sibling` becomes a child of the caller's parent.
 Result<pid_t> fork_into(const std::string& cgroup, bool sibling);
 
 /// A job that has been told to go.

@@ -1,8 +1,11 @@
 // berth-shim is the parent of one job. It is what lets a job outlive the node manager: it holds
-// the container's lock, keeps its output and records its exit. Only berth-node starts it.
+// the container's lock, keeps its output and records its exit. berth-node starts one, which forks
+// a shim for each request on its standard input.
 
 #include <sys/prctl.h>
+#include <sys/socket.h>
 
+#include <climits>
 #include <csignal>
 
 #include "native/shim/supervisor.hpp"
@@ -10,17 +13,12 @@
 namespace berth::native {
 namespace {
 
-/// Leaves the node manager's cgroup, which a service manager may kill as a whole.
-Result<> enter_shim_cgroup(const LaunchPlan& plan) {
-  if (plan.shim_cgroup.empty()) return {};
-  if (!plan.unified) return write_setting(plan.shim_cgroup + "/tasks", "0");
-  return fork_into(plan.shim_cgroup, true).map([](pid_t pid) {
-    if (pid != 0) ::_exit(0);
-  });
-}
-
 Result<> supervise(LaunchPlan plan) {
-  if (auto entered = enter_shim_cgroup(plan); !entered) return entered;
+  // Leaves the node manager's cgroup, which a service manager may kill as a whole. On v2 the shim
+  // was born outside it.
+  if (!plan.unified && !plan.shim_cgroup.empty()) {
+    if (auto entered = write_setting(plan.shim_cgroup + "/tasks", "0"); !entered) return entered;
+  }
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   auto out = OutputStream::open(kStdoutFile, plan.manifest.uid);
   if (!out) return tl::unexpected(out.error());
@@ -42,31 +40,57 @@ Result<> supervise(LaunchPlan plan) {
   return {};
 }
 
-int run() {
-  auto plan = parse_plan(read_all(Fd(kPlanFd).get()).value_or(""));
-  if (!plan) {
-    write_all(STDERR_FILENO, "berth-shim is started by a berth-node of the same release\n");
-    return 2;
-  }
-  // Nothing inherited may reach the job, and no signal but SIGKILL may end the shim.
-  ::close_range(kFolderFd, ~0U, CLOSE_RANGE_CLOEXEC);
-  sigset_t all;
-  sigfillset(&all);
-  ::sigprocmask(SIG_SETMASK, &all, nullptr);
+void record_start_failure(int folder, const std::string& cause) {
+  const ExitRecord exit{ExitRecord::Cause::start_failed, kStartFailedCode, 0, cause,
+                        wall_clock_ms()};
+  replace_file(folder, kExitFile, format(exit), Sync::yes);
+}
 
-  const bool resume = plan->resume;
-  const auto done = supervise(std::move(*plan));
-  if (!done && !resume) {
-    const ExitRecord exit{ExitRecord::Cause::start_failed, kStartFailedCode, 0, done.error(),
-                          wall_clock_ms()};
-    replace_file(kFolderFd, kExitFile, format(exit), Sync::yes);
-  }
-  return done ? 0 : 1;
+/// The life of one shim, from its fork on.
+[[noreturn]] void run_shim() {
+  ::dup2(STDOUT_FILENO, STDIN_FILENO);  // /dev/null in place of the node's requests.
+  ::setsid();
+  auto plan = parse_plan(read_all(Fd(kPlanFd).get()).value_or(""));
+  const bool resume = plan && plan->resume;
+  const auto done =
+      plan ? supervise(std::move(*plan)) : fail("berth-shim is of another release than berth-node");
+  if (!done && !resume) record_start_failure(kFolderFd, done.error());
+  ::_exit(done ? 0 : 1);
+}
+
+/// Waits for a request, and returns the v2 cgroup that it names, which may be empty. With no others
+/// open, its descriptors arrive as kFolderFd and up.
+std::optional<std::string> receive_request() {
+  std::array<char, PATH_MAX + 1> cgroup{};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(kMaxInheritedFds * sizeof(int))> control;
+  iovec text{cgroup.data(), PATH_MAX};
+  msghdr message{.msg_iov = &text,
+                 .msg_iovlen = 1,
+                 .msg_control = control.data(),
+                 .msg_controllen = control.size()};
+  if (::recvmsg(STDIN_FILENO, &message, MSG_CMSG_CLOEXEC) <= 0) return std::nullopt;
+  return cgroup.data();
 }
 
 }  // namespace
 }  // namespace berth::native
 
 int main() {
-  return berth::native::run();
+  using namespace berth::native;
+  // No signal but SIGKILL may end a shim.
+  sigset_t all;
+  sigfillset(&all);
+  ::sigprocmask(SIG_SETMASK, &all, nullptr);
+
+  while (const auto cgroup = receive_request()) {
+    const auto pid = fork_into(*cgroup, true);
+    if (pid == 0) run_shim();
+    // A folder with a manifest has a job, whose result is not this.
+    if (!pid && ::faccessat(kFolderFd, kManifestFile, F_OK, 0) != 0)
+      record_start_failure(kFolderFd, pid.error());
+    ::close_range(kFolderFd, ~0U, 0);
+  }
+  if (errno != ENOTSOCK) return 0;
+  write_all(STDERR_FILENO, "berth-shim is started by berth-node, not by hand\n");
+  return 2;
 }

@@ -60,8 +60,8 @@ void Supervisor::run() {
 
 void Supervisor::supervise() {
   while (true) {
-    for (const auto& request : control_.serve()) obey(request);
     reap_children();
+    for (const auto& request : control_.serve()) obey(request);
     check_deadlines();
     for (auto& stream : streams_) stream.pump();
     const std::int64_t killing_for = kill_at_ ? boot_clock_ms() - *kill_at_ : -1;

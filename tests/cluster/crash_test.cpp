@@ -18,6 +18,17 @@ const char* const kExclusiveJob =
     "echo $BERTH_JOB_ID.$BERTH_TASK_INDEX >> starts; mkdir held-$CUDA_VISIBLE_DEVICES || exit 99; "
     "flock -s gate true; rmdir held-$CUDA_VISIBLE_DEVICES";
 
+/// A living child with this program name, or 0.
+pid_t child_of(pid_t parent, const std::string& name) {
+  for (const auto& entry : native::list_folder("/proc")) {
+    if (read(fmt::format("/proc/{}/comm", entry)) != name + '\n') continue;
+    const pid_t pid = std::stoi(entry);
+    const auto info = native::process_info(pid);
+    if (info && info->parent == parent && !info->ended) return pid;
+  }
+  return 0;
+}
+
 struct CrashPoint {
   std::string daemon;
   std::string step;
@@ -131,14 +142,7 @@ TEST(Crash, AKilledPluginIsRestartedAndChangesNothing) {
   cluster.up({"--demo-gpus", "2"});
   const std::string job = cluster.submit_held({"--gpu", "1"});
   const Json task = cluster.await(job, "running");
-  const auto plugin = [&] {
-    for (const auto& name : native::list_folder("/proc")) {
-      if (read(fmt::format("/proc/{}/cmdline", name))
-              .starts_with(cluster.file("bin/berth-node") + '\0' + "plugin"))
-        return std::stoi(name);
-    }
-    return 0;
-  };
+  const auto plugin = [&] { return child_of(cluster.pid_of("node-1"), "berth-node"); };
   const pid_t first = plugin();
   ASSERT_NE(first, 0);
   kill_and_wait(first);
@@ -151,6 +155,15 @@ TEST(Crash, AKilledPluginIsRestartedAndChangesNothing) {
   const pid_t second = plugin();
   cluster.kill("node-1");
   eventually("the plugin has ended with its node", [&] { return !is_alive(second); });
+}
+
+TEST(Crash, TheProcessThatForksShimsIsReplacedWhenKilled) {
+  const Cluster cluster;
+  cluster.up({"--demo-gpus", "1"});
+  const pid_t launcher = child_of(cluster.pid_of("node-1"), "berth-shim");
+  ASSERT_NE(launcher, 0);
+  kill_and_wait(launcher);
+  EXPECT_EQ(cluster.must({"run", "--gpu", "1", "--", "echo", "ran"}), "ran\n");
 }
 
 TEST(Crash, ThousandsOfSharesLeaveTheCardWhole) {

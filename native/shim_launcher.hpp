@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "native/container_files.hpp"
+
+namespace berth::native {
+
+/// Starts shims, as forks of one waiting `berth-shim`. That costs a fraction of an exec for each,
+/// and they stay of the node manager's own release while an upgrade replaces the program's file.
+/// The waiting process ends with the node manager, and is started again if it dies.
+class ShimLauncher {
+ public:
+  static Result<ShimLauncher> start(std::string program);
+
+  /// Starts a shim on `plan` in the locked `folder`, and returns a connection to it. The shim also
+  /// inherits `claims`.
+  Result<Fd> launch(const Fd& folder, const LaunchPlan& plan, const std::vector<int>& claims);
+
+ private:
+  Result<> start_process();
+
+  std::string program_;
+  Fd requests_;
+};
+
+}  // namespace berth::native
