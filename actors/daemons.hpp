@@ -11,7 +11,7 @@
 namespace berth::actors {
 
 core::Result<> run_scheduler(const config::SchedulerConfig& config);
-core::Result<> run_node(const config::NodeConfig& config);
+core::Result<> run_node(config::NodeConfig config);
 
 /// Serves the node manager that started this process, and ends with it.
 core::Result<> run_plugin(const std::string& name);

@@ -15,6 +15,12 @@ constexpr std::size_t kReadBytes = 16384;
 /// Descriptors kept for the store and the like. At the very limit CAF's accept loop would spin.
 constexpr rlim_t kSpareDescriptors = 256;
 
+// For peers that are not trusted. Together they get three quarters of all connections at most, so
+// that there is always room for nodes and admins.
+constexpr std::size_t kMaxConnectionsPerUser = 2048;
+constexpr int kMaxUnansweredRequests = 16;
+constexpr std::size_t kMaxUnreadBytes = 2 * client::kMaxFrameBytes;
+
 using Broker =
     Gateway::extend<caf::reacts_to<io::new_connection_msg>, caf::reacts_to<io::new_data_msg>,
                     caf::reacts_to<io::connection_closed_msg>,
@@ -51,23 +57,37 @@ class GatewayBroker final : public Broker::broker_base {
  private:
   struct Peer {
     core::ConnectionId id{};
+    uid_t uid = 0;
+    bool trusted = false;
+    int unanswered = 0;
     client::FrameReader reader;
   };
+
+  [[nodiscard]] bool has_room_for(uid_t uid, bool trusted) const {
+    if (trusted) return peers_.size() < max_connections_;
+    const auto own = connections_of_.find(uid);
+    return peers_.size() < max_connections_ / 4 * 3 &&
+           (own == connections_of_.end() ||
+            own->second < std::min(kMaxConnectionsPerUser, max_connections_ / 4));
+  }
 
   void open(io::connection_handle handle) {
     ucred peer{};
     socklen_t size = sizeof peer;
-    if (peers_.size() >= max_connections_ ||
-        ::getsockopt(static_cast<int>(handle.id()), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) {
-      spdlog::warn("refused a connection, with {} open", peers_.size());
+    const bool known =
+        ::getsockopt(static_cast<int>(handle.id()), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0;
+    const bool trusted = peer.uid == 0 || peer.uid == ::geteuid();
+    if (!known || !has_room_for(peer.uid, trusted)) {
+      spdlog::warn("refused a connection of uid {}: too many are open", peer.uid);
       close(handle);
       return;
     }
     const core::ConnectionId id{++last_id_};
-    peers_[handle] = Peer{id};
+    peers_[handle] = Peer{id, peer.uid, trusted};
     handles_[id] = handle;
+    ++connections_of_[peer.uid];
     configure_read(handle, io::receive_policy::at_most(kReadBytes));
-    send(owner_, Connected{id, peer.uid, peer.gid});
+    send(owner_, Connected{id, peer.uid, peer.gid, trusted});
   }
 
   void receive(const io::new_data_msg& message) {
@@ -78,12 +98,15 @@ class GatewayBroker final : public Broker::broker_base {
     while (true) {
       auto next = peer.reader.next();
       if (!next) {
-        spdlog::warn("closed a connection: {}", next.error());
-        hang_up(message.handle);
+        evict(message.handle, next.error());
         return;
       }
       std::optional<pb::Envelope>& envelope = *next;
       if (!envelope) return;
+      if (!peer.trusted && ++peer.unanswered > kMaxUnansweredRequests) {
+        evict(message.handle, "too many unanswered requests");
+        return;
+      }
       send(owner_, Received{peer.id, std::move(*envelope)});
     }
   }
@@ -91,9 +114,23 @@ class GatewayBroker final : public Broker::broker_base {
   void transmit(const core::Send& message) {
     const auto found = handles_.find(message.connection);
     if (found == handles_.end()) return;
+    if (Peer& peer = peers_.at(found->second); !peer.trusted) {
+      --peer.unanswered;
+      if (wr_buf(found->second).size() > kMaxUnreadBytes) {
+        evict(found->second, "it does not read its answers");
+        return;
+      }
+    }
     const std::string frame = client::encode_frame(message.envelope);
     write(found->second, frame.size(), frame.data());
     flush(found->second);
+  }
+
+  /// CAF's own close would wait for the peer to read what is left.
+  void evict(io::connection_handle handle, std::string_view why) {
+    spdlog::warn("closed a connection of uid {}: {}", peers_.at(handle).uid, why);
+    ::shutdown(static_cast<int>(handle.id()), SHUT_RDWR);
+    hang_up(handle);
   }
 
   /// What has been written still goes out.
@@ -106,10 +143,12 @@ class GatewayBroker final : public Broker::broker_base {
     const auto peer = peers_.extract(handle);
     if (!peer) return;
     handles_.erase(peer.mapped().id);
+    if (--connections_of_[peer.mapped().uid] == 0) connections_of_.erase(peer.mapped().uid);
     send(owner_, Disconnected{peer.mapped().id});
   }
 
   GatewayOwner owner_;
+  std::unordered_map<uid_t, std::size_t> connections_of_;
   // CAF's handles are descriptors, and are reused at once. A late reply must not follow them.
   std::unordered_map<io::connection_handle, Peer> peers_;
   std::unordered_map<core::ConnectionId, io::connection_handle> handles_;

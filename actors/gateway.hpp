@@ -22,6 +22,7 @@ struct Connected {
   core::ConnectionId connection{};
   uid_t uid = 0;  ///< As the kernel vouches for it.
   gid_t gid = 0;
+  bool trusted = false;  ///< Root, or this process's own user.
 };
 
 struct Received {
@@ -53,7 +54,8 @@ using GatewayOwner = caf::typed_actor<caf::reacts_to<Connected>, caf::reacts_to<
                                       caf::reacts_to<Disconnected>>;
 
 /// A broker that turns connections into envelopes and back. A peer that sends anything else loses
-/// its connection, and nothing more.
+/// its connection, and nothing more. So does one that is not trusted, and has too many connections,
+/// unanswered requests or unread bytes.
 Gateway spawn_gateway(caf::actor_system& system, GatewayOwner owner);
 
 }  // namespace berth::actors

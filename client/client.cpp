@@ -18,6 +18,7 @@ using Clock = std::chrono::steady_clock;
 
 constexpr const char* kSystemDir = "/var/lib/berth";
 constexpr Client::Duration kAnswerTimeLimit = std::chrono::seconds(30);
+constexpr Client::Duration kMissingSocketWait = std::chrono::seconds(3);
 constexpr Client::Duration kRetryPause(20);
 /// A scheduler that hangs up on one request this often in a row will not answer it.
 constexpr int kMaxRepeats = 50;
@@ -65,7 +66,13 @@ Result<void> Client::connect() {
                     "BERTH_ADDRESS to a socket's path",
                     address_)});
   }
-  auto socket = redialer_.connect_within(has_connected_ ? patience_ : Duration(0));
+  // A scheduler that crashes leaves its socket behind. Without one, the cluster was taken down.
+  const auto deadline = Clock::now() + (has_connected_ ? patience_ : Duration(0));
+  auto socket = connect_to(address_);
+  while (!socket && Clock::now() < deadline) {
+    socket = redialer_.connect_within(std::min(patience_, kMissingSocketWait));
+    if (!socket && socket.error() == ENOENT) break;
+  }
   if (!socket && socket.error() == EACCES) {
     return unavailable(
         fmt::format("cannot reach the scheduler at {}: permission denied; its folder "
@@ -210,6 +217,12 @@ Result<pb::NodeList> Client::list_nodes() {
   pb::Envelope request;
   request.mutable_list_nodes();
   return call(request, kAnswerTimeLimit).map([](const auto& reply) { return reply.node_list(); });
+}
+
+Result<void> Client::remove_node(const std::string& name) {
+  pb::Envelope request;
+  request.mutable_remove_node()->set_name(name);
+  return call(request, kAnswerTimeLimit).map([](const auto&) {});
 }
 
 Result<pb::Output> Client::read_output(const pb::ReadOutput& request) {

@@ -51,6 +51,7 @@ class Client {
   /// Up to `limit` jobs, newest first.
   Result<pb::JobList> list_jobs(bool finished, std::uint64_t limit);
   Result<pb::NodeList> list_nodes();
+  Result<void> remove_node(const std::string& name);
 
   /// With `follow`, it also waits for a node that is offline.
   Result<pb::Output> read_output(const pb::ReadOutput& request);

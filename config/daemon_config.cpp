@@ -172,6 +172,7 @@ Result<NodeConfig> load_node_config(const std::string& file) {
         {"cgroup_parent", parsed(config.cgroup_parent, parse_cgroup)},
         {"max_processes", parsed(config.max_processes, count_up_to(kMaxProcesses))},
         {"rule_check_interval", parsed(config.rule_check_interval, parse_interval)},
+        {"max_output", parsed(config.max_output_bytes, core::parse_size)},
         {"keep_outputs", parsed(config.keep_outputs, count_up_to(kMaxCount))},
         {"lock_dir", path_into(config.lock_dir)},
         {"log_level", parsed(config.log_level, parse_log_level)},

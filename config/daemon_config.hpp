@@ -40,6 +40,7 @@ struct NodeConfig {
   std::string cgroup_parent;
   std::int64_t max_processes = 16'384;
   core::Duration rule_check_interval = std::chrono::seconds(5);
+  std::int64_t max_output_bytes = 1024 * core::kMiB;
   std::size_t keep_outputs = 100'000;
   std::string lock_dir = "/run/lock";
   std::string log_level = "info";

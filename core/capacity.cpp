@@ -36,7 +36,8 @@ void Capacity::count(const pb::Assignment& assignment, std::int64_t sign) {
   used_cpu_ += sign * assignment.cpu();
   used_memory_ += sign * assignment.memory_bytes();
   for (const auto& device : assignment.devices()) {
-    if ((used_shares_[device.id()] += sign * device.share()) == 0) used_shares_.erase(device.id());
+    const auto used = used_shares_[device.id()] += sign * device.share();
+    if (used == 0) used_shares_.erase(device.id());
   }
 }
 

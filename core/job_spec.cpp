@@ -32,6 +32,9 @@ Result<> normalize(pb::Resources& resources) {
     if (!is_plain_name(request.kind())) {
       return fail("'{}' is not a device kind; {}", printable(request.kind()), kPlainNameRule);
     }
+    if (request.kind() == "cpu" || request.kind() == "memory") {
+      return fail("{0} is not a device kind; it has its own setting, '{0}'", request.kind());
+    }
     if (amount < 0 || amount > kMaxAmount || (amount > kWhole && amount % kWhole != 0)) {
       return fail("{} must be a share below 1 or a whole number", request.kind());
     }

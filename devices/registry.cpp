@@ -32,6 +32,13 @@ pb::Discovery run_discovery(Plugin& plugin, const pb::Discover& request) {
     device.set_excluded(!request.only().empty() &&
                         std::ranges::count(request.only(), device.id()) == 0);
   }
+  for (const auto& id : request.only()) {
+    if (id != "none" && found.error().empty() &&
+        std::ranges::count(found.devices(), id, &pb::Device::id) == 0) {
+      found.add_warnings(
+          fmt::format("plugins.{}.only names {}, which was not found", request.plugin(), id));
+    }
+  }
   return found;
 }
 

@@ -35,8 +35,9 @@ std::optional<std::string> own_cgroup(std::string_view controller) {
 /// The folder of `delegated`, or of the caller's own cgroup, in a controller's hierarchy.
 std::optional<std::string> base_folder(std::string_view controller, const std::string& delegated) {
   const auto cgroup = delegated.empty() ? own_cgroup(controller) : delegated;
+  if (!cgroup) return std::nullopt;
   const std::string mounts = read_file("/proc/self/mountinfo").value_or("");
-  for (const auto line : cgroup ? split(mounts, '\n') : std::vector<std::string_view>()) {
+  for (const auto line : split(mounts, '\n')) {
     // ID PARENT DEVICE ROOT MOUNT_POINT ... - TYPE SOURCE OPTIONS
     const auto words = split(line, ' ');
     if (words.size() < 10) continue;

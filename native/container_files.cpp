@@ -27,6 +27,7 @@ std::string format(const Manifest& manifest) {
   }
   fields.add("cgroup", manifest.cgroup).add("oom_counter", manifest.oom_counter);
   fields.add("time_limit_ms", manifest.time_limit_ms).add("grace_ms", manifest.grace_ms);
+  if (manifest.max_output_bytes != 0) fields.add("max_output_bytes", manifest.max_output_bytes);
   fields.add("boot_id", manifest.boot_id);
   fields.add("shim_pid", manifest.shim.pid).add("shim_start_time", manifest.shim.start_time);
   fields.add("pid", manifest.job.pid).add("start_time", manifest.job.start_time);
@@ -47,6 +48,7 @@ std::optional<Manifest> parse_manifest(std::string_view text) {
                     .oom_counter = fields->text("oom_counter"),
                     .time_limit_ms = fields->number("time_limit_ms"),
                     .grace_ms = fields->number("grace_ms"),
+                    .max_output_bytes = fields->number("max_output_bytes"),
                     .boot_id = fields->text("boot_id"),
                     .shim = {fields->number<pid_t>("shim_pid"), fields->number("shim_start_time")},
                     .job = {fields->number<pid_t>("pid"), fields->number("start_time")},

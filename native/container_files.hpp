@@ -59,6 +59,7 @@ struct Manifest {
   std::string oom_counter;  ///< The cgroup file that counts out-of-memory kills, if any.
   std::int64_t time_limit_ms = 0;
   std::int64_t grace_ms = 0;
+  std::int64_t max_output_bytes = 0;  ///< For each stream. 0: no limit.
 
   // Filled in by the shim.
   std::string boot_id;

@@ -42,7 +42,7 @@ class ContainerFolders {
                                                                std::size_t limit) const;
 
   /// Returns whether there was output, which is kept.
-  bool retire(const std::string& container) const;
+  [[nodiscard]] bool retire(const std::string& container) const;
 
   /// Removes the oldest finished folders, down to `keep`.
   void prune(std::size_t keep) const;

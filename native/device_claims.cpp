@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 
+#include <climits>
+
 namespace berth::native {
 namespace {
 
@@ -35,12 +37,15 @@ Result<> DeviceClaims::claim(const DeviceNumber& number) {
   auto file = open_claim(path);
   if (!file) return tl::unexpected(file.error());
   if (lock(*file, F_WRLCK) &&
-      (::ftruncate(file->get(), 0) != 0 || !write_all(file->get(), instance_))) {
+      (::ftruncate(file->get(), 0) != 0 || !write_all(file->get(), instance_ + ' ' + state_dir_))) {
     return cannot("write", path);
   }
   ::lseek(file->get(), 0, SEEK_SET);
-  if (!lock(*file, F_RDLCK) || read_all(file->get(), instance_.size() + 1) != instance_) {
-    return fail("another Berth node on this host has claimed it");
+  const bool locked = lock(*file, F_RDLCK);
+  const std::string holder = read_all(file->get(), PATH_MAX).value_or("");
+  if (!locked || !holder.starts_with(instance_ + ' ')) {
+    return fail(fmt::format("another Berth node on this host has claimed it (state folder {})",
+                            holder.substr(holder.find(' ') + 1)));
   }
   held_.emplace(number, std::move(*file));
   return {};

@@ -16,8 +16,10 @@ namespace berth::native {
 /// the node or any of its jobs on the device does, and a restarted node can take it up again.
 class DeviceClaims {
  public:
-  DeviceClaims(std::string folder, std::string instance)
-      : folder_(std::move(folder)), instance_(std::move(instance)) {}
+  DeviceClaims(std::string folder, std::string instance, std::string state_dir)
+      : folder_(std::move(folder)),
+        instance_(std::move(instance)),
+        state_dir_(std::move(state_dir)) {}
 
   Result<> claim(const DeviceNumber& number);
 
@@ -27,6 +29,7 @@ class DeviceClaims {
  private:
   std::string folder_;
   std::string instance_;
+  std::string state_dir_;  // Only to tell others who has the claim.
   std::map<DeviceNumber, Fd> held_;
 };
 

@@ -177,7 +177,7 @@ class DevicesController final : public DeviceFilter {
     if (!number) return true;
     return rules.denied_majors.contains(static_cast<std::uint32_t>(*number)) ||
            std::ranges::any_of(rules.denied, [&](const DeviceNumber& denied) {
-             return denied.major_number == *number;
+             return std::cmp_equal(denied.major_number, *number);
            });
   }
 };

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sched.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 
 #include <csignal>
 #include <cstdlib>
@@ -32,6 +33,12 @@ std::int64_t wall_clock_ms() {
 
 std::int64_t boot_clock_ms() {
   return clock_ms(CLOCK_MONOTONIC);
+}
+
+std::string host_name() {
+  utsname names{};
+  ::uname(&names);
+  return &names.nodename[0];
 }
 
 std::int64_t usable_cpus() {

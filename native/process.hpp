@@ -18,6 +18,8 @@ std::int64_t wall_clock_ms();
 /// Comparable between the processes of one boot.
 std::int64_t boot_clock_ms();
 
+std::string host_name();
+
 /// The CPUs that this process may run on.
 std::int64_t usable_cpus();
 std::int64_t physical_memory();

@@ -1,4 +1,5 @@
 find_package(GTest CONFIG REQUIRED)
+include(GoogleTest)
 
 berth_executable(berth-unit-tests
   SOURCES client/transport_test.cpp config/config_test.cpp
@@ -13,5 +14,6 @@ target_compile_definitions(berth-unit-tests PRIVATE
   BERTH_SAMPLES_DIR="${PROJECT_SOURCE_DIR}/../shared/samples")
 # The code under test is optimised in its own libraries; the tests compile much faster without.
 target_compile_options(berth-unit-tests PRIVATE -O0)
+gtest_discover_tests(berth-unit-tests DISCOVERY_MODE PRE_TEST)
 
 add_subdirectory(cluster)

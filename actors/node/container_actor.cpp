@@ -28,7 +28,7 @@ class ContainerBroker final : public Broker::broker_base {
 
   behavior_type make_behavior() override {
     return {
-        [this](const ShimConnection& connection) { attach(connection); },
+        [this](const ShimConnection& connection) { take_over(connection); },
         [this](const core::StopContainer& stop) {
           stop_ = stop.order;
           pass_on_stop();
@@ -62,7 +62,7 @@ class ContainerBroker final : public Broker::broker_base {
   }
 
  private:
-  void attach(const ShimConnection& connection) {
+  void take_over(const ShimConnection& connection) {
     if (const auto former = std::exchange(shim_, std::nullopt)) close(*former);
     shimless_ = connection.fd < 0;
     if (shimless_) {
@@ -112,8 +112,9 @@ class ContainerBroker final : public Broker::broker_base {
 
   void say(const std::string& line) {
     if (!shim_ || !greeted_) return;
-    write(*shim_, line.size(), line.data());
-    flush(*shim_);
+    const auto handle = *shim_;
+    write(handle, line.size(), line.data());
+    flush(handle);
   }
 
   void pass_on_stop() {

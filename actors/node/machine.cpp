@@ -126,10 +126,11 @@ Machine::Machine(native::Cgroups cgroups, native::ContainerFolders folders,
                  native::ShimLauncher shims, const config::NodeConfig& config)
     : cgroups_(std::move(cgroups)),
       folders_(std::move(folders)),
-      claims_(config.lock_dir, cgroups_.instance()),
+      claims_(config.lock_dir, cgroups_.instance(), config.state_dir),
       shims_(std::move(shims)),
       boot_id_(native::boot_id()),
-      max_processes_(config.max_processes) {}
+      max_processes_(config.max_processes),
+      max_output_bytes_(config.max_output_bytes) {}
 
 core::Evidence Machine::inspect(core::ContainerId id) const {
   const std::string name = to_string(id);
@@ -168,6 +169,7 @@ std::vector<core::Evidence> Machine::survey() const {
 core::Result<native::Fd> Machine::start(const core::StartContainer& effect) {
   const core::ContainerId id = core::id_of(effect.launch.assignment());
   native::LaunchPlan plan = plan_for(effect, accounts_);
+  plan.manifest.max_output_bytes = max_output_bytes_;
   const std::string& name = plan.manifest.container;
   const native::DeviceRules& rules = rules_[id] = to_native(effect.rules);
 

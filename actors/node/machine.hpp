@@ -71,6 +71,7 @@ class Machine {
   native::GroupCache accounts_;
   std::string boot_id_;
   std::int64_t max_processes_;
+  std::int64_t max_output_bytes_;
   std::map<core::ContainerId, native::DeviceRules> rules_;
 };
 

@@ -1,6 +1,5 @@
 #include <spdlog/spdlog.h>
 
-#include <climits>
 #include <csignal>
 
 #include "actors/daemons.hpp"
@@ -11,12 +10,6 @@
 
 namespace berth::actors {
 namespace {
-
-std::string host_name() {
-  std::array<char, HOST_NAME_MAX + 1> name{};
-  ::gethostname(name.data(), name.size() - 1);
-  return name.data();
-}
 
 pb::NodeStatus describe_machine(const config::NodeConfig& config, const native::Cgroups& cgroups) {
   pb::NodeStatus status;
@@ -39,9 +32,8 @@ std::vector<config::PluginConfig> plugins_of(const config::NodeConfig& config) {
   return plugins;
 }
 
-core::Result<> run_node(const config::NodeConfig& given) {
-  config::NodeConfig config = given;
-  if (config.name.empty()) config.name = host_name();
+core::Result<> run_node(config::NodeConfig config) {
+  if (config.name.empty()) config.name = native::host_name();
   config.plugins = plugins_of(config);
   prepare_process(config.name, config.log_level);
   // Shims and plugins are followed through their sockets, so the kernel may as well reap them.

@@ -83,7 +83,7 @@ class NodeManagerImpl final : public NodeManager::base {
   void carry_out(core::NodeStep work) {
     if (!work.writes.empty()) send(writer_, Commit{std::move(work.writes)});
     for (auto& action : work.actions) {
-      std::visit([this](auto& one) { perform(std::move(one)); }, action);
+      std::visit([this](auto& one) { this->perform(std::move(one)); }, action);
     }
   }
 

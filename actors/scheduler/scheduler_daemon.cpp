@@ -27,8 +27,8 @@ using SchedulerActor = GatewayOwner::extend<caf::reacts_to<Synced>, caf::reacts_
 HistoryActor::behavior_type history_actor(HistoryActor::pointer self,
                                           const std::shared_ptr<state::Store>& store,
                                           const Gateway& gateway, const SchedulerActor& scheduler) {
-  return {[=](core::Query& query) {
-    auto answer = core::answer(state::StoredHistory(*store), std::move(query));
+  return {[=](const core::Query& query) {
+    auto answer = core::answer(state::StoredHistory(*store), query);
     if (auto* route = std::get_if<core::OutputRoute>(&answer)) {
       self->send(scheduler, std::move(*route));
     } else {
@@ -48,7 +48,7 @@ class SchedulerActorImpl final : public SchedulerActor::base {
         listener_(listener) {}
 
   behavior_type make_behavior() override {
-    const SchedulerActor self = caf::actor_cast<SchedulerActor>(this);
+    const auto self = caf::actor_cast<SchedulerActor>(this);
     gateway_ = spawn_gateway(system(), self);
     writer_ = spawn_store_actor(system(), store_, self, [this](const core::Writes& writes) {
       return trimmer_.after_commit(*store_, writes);
@@ -60,8 +60,7 @@ class SchedulerActorImpl final : public SchedulerActor::base {
     delayed_send(this, kTickInterval, Tick{});
     return {
         [this](const Connected& peer) {
-          const bool admin = peer.uid == 0 || peer.uid == ::geteuid();
-          scheduler_.on_connected(peer.connection, {peer.uid, peer.gid, admin});
+          scheduler_.on_connected(peer.connection, {peer.uid, peer.gid, peer.trusted});
         },
         [this](Received& message) {
           apply(scheduler_.on_message(message.connection, std::move(message.envelope),
@@ -87,7 +86,7 @@ class SchedulerActorImpl final : public SchedulerActor::base {
   void carry_out(core::SchedulerStep work) {
     if (!work.writes.empty()) send(writer_, Commit{std::move(work.writes)});
     for (auto& action : work.actions) {
-      std::visit([this](auto& one) { perform(std::move(one)); }, action);
+      std::visit([this](auto& one) { this->perform(std::move(one)); }, action);
     }
   }
 

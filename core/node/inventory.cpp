@@ -26,7 +26,9 @@ void mark_unhealthy(pb::Device& device, std::string reason) {
 /// A remembered number that a reported device now has no longer leads to the old card.
 void forget_numbers(pb::Device& device, const std::set<DeviceNumber>& taken) {
   for (auto& file : *device.mutable_files()) {
-    if (file.has_number() && taken.contains(number_of(file.number()))) file.clear_number();
+    if (file.has_number() && taken.contains(number_of(file.number()))) {
+      file.set_allocated_former_number(file.release_number());
+    }
   }
 }
 
@@ -56,7 +58,10 @@ Inventory::Inventory(pb::InventoryRecord stored, const std::string& boot_id,
     }
     if (!same_boot) {
       for (auto& device : devices) {
-        for (auto& file : *device.mutable_files()) file.clear_number();
+        for (auto& file : *device.mutable_files()) {
+          file.clear_number();
+          file.clear_former_number();
+        }
       }
     }
     *record_.add_plugins() = std::move(entry);
@@ -169,6 +174,28 @@ std::set<DeviceNumber> Inventory::numbers_of(const pb::Assignment& assignment) c
     if (const auto* device = find(share.id())) add_numbers(*device, numbers);
   }
   return numbers;
+}
+
+std::vector<std::string> Inventory::aliases_of(const pb::Assignment& assignment) const {
+  std::set<DeviceNumber> held = numbers_of(assignment);
+  std::vector<const pb::Device*> others;
+  for (const auto* device : devices()) {
+    if (std::ranges::count(assignment.devices(), device->id(), &pb::DeviceShare::id) == 0) {
+      others.push_back(device);
+      continue;
+    }
+    for (const auto& file : device->files()) {
+      if (file.has_former_number()) held.insert(number_of(file.former_number()));
+    }
+  }
+  std::vector<std::string> aliases;
+  const auto is_held = [&](const pb::DeviceFile& file) {
+    return file.has_number() && held.contains(number_of(file.number()));
+  };
+  for (const auto* device : others) {
+    if (std::ranges::any_of(device->files(), is_held)) aliases.push_back(device->id());
+  }
+  return aliases;
 }
 
 DeviceRules Inventory::rules_for(const pb::Assignment& assignment) const {

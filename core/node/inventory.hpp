@@ -54,6 +54,11 @@ class Inventory {
   [[nodiscard]] std::vector<const pb::Device*> devices() const;
   [[nodiscard]] const pb::Device* find(const std::string& id) const;
   [[nodiscard]] std::set<DeviceNumber> numbers_of(const pb::Assignment& assignment) const;
+
+  /// The other devices that have a number which one of the assigned ones has or had. Each may be
+  /// the same card under a new id, which the container could still have open.
+  [[nodiscard]] std::vector<std::string> aliases_of(const pb::Assignment& assignment) const;
+
   [[nodiscard]] DeviceRules rules_for(const pb::Assignment& assignment) const;
 
  private:

@@ -134,7 +134,7 @@ NodeStep Node::on_message(ConnectionId connection, const pb::Envelope& envelope,
   } else if (envelope.has_failure()) {
     self_.set_epoch(std::max(self_.epoch(), envelope.failure().last_epoch()));
     if (std::exchange(last_refusal_, envelope.failure().message()) != last_refusal_) {
-      log("the scheduler refuses this node: " + last_refusal_, true);
+      log(fmt::format("{}: {}", kRefusedWords, last_refusal_), true);
     }
   }
   return take_step();
@@ -233,7 +233,7 @@ void Node::end(Container& container, pb::ContainerResult result) {
   *container.record.mutable_result() = std::move(result);
   *put(step_.writes).mutable_container() = container.record;
   capacity_.release(id);
-  if (container.stuck || container.record.devices_unknown()) refresh_status();
+  if (container.withholds) refresh_status();
   report(container);
   step_.actions.emplace_back(ReleaseContainer{id});
 }
@@ -333,13 +333,19 @@ void Node::refresh_rules(ContainerId id, Container& container, bool unchanged) {
 void Node::refresh_status() {
   std::string withhold_all;
   std::map<std::string, std::string> withheld;
-  for (const auto& [id, container] : containers_) {
+  for (auto& [id, container] : containers_) {
     if (container.phase != Phase::live) continue;
+    const auto& assignment = container.record.assignment();
+    const auto aliases = inventory_.aliases_of(assignment);
+    container.withholds = container.stuck || container.record.devices_unknown() || !aliases.empty();
     if (container.record.devices_unknown()) {
       withhold_all = fmt::format("container {} runs with no record of its devices", to_string(id));
     }
+    for (const auto& alias : aliases) {
+      withheld[alias] = fmt::format("container {} may hold it under another id", to_string(id));
+    }
     if (!container.stuck) continue;
-    for (const auto& share : container.record.assignment().devices()) {
+    for (const auto& share : assignment.devices()) {
       withheld[share.id()] =
           fmt::format("container {} has processes that cannot be killed", to_string(id));
     }
@@ -354,6 +360,7 @@ void Node::refresh_status() {
     if (!withhold_all.empty()) shown.set_withheld(withhold_all);
   }
   for (const auto& plugin : inventory_.record().plugins()) {
+    status.mutable_warnings()->MergeFrom(plugin.warnings());
     if (plugin.error().empty()) continue;
     status.add_warnings(fmt::format("the {} plugin failed: {}", plugin.plugin(), plugin.error()));
   }

@@ -14,6 +14,9 @@
 
 namespace berth::core {
 
+/// How the log line begins that gives the scheduler's reason.
+inline constexpr std::string_view kRefusedWords = "the scheduler refuses this node";
+
 struct NodeSettings {
   std::string name;
   std::string instance;
@@ -115,6 +118,7 @@ class Node {
     std::optional<DeviceRules> rules;  // Those last handed out.
     std::string note;
     bool stuck = false;
+    bool withholds = false;  // The status names it as a reason, and changes when it ends.
   };
 
   void recover(Recovery recovery);

@@ -50,6 +50,12 @@ pb::Resources NodeSizes::clamp(pb::Resources request, const Size& size) {
   return request;
 }
 
+bool NodeSizes::shuts_out(std::uint32_t uid) const {
+  return !sizes_.empty() && std::ranges::none_of(sizes_, [&](const auto& entry) {
+    return admits_user(entry.second.example, uid).has_value();
+  });
+}
+
 Result<> NodeSizes::could_hold(const Demand& demand) const {
   std::string refusal = "no node has joined the cluster";
   std::optional<pb::Resources> largest;

@@ -19,6 +19,9 @@ class NodeSizes {
   /// Fails, with the largest request that would fit, if no node could hold `demand` even if empty.
   [[nodiscard]] Result<> could_hold(const Demand& demand) const;
 
+  /// Whether there are nodes, and none of them runs this user's jobs.
+  [[nodiscard]] bool shuts_out(std::uint32_t uid) const;
+
  private:
   struct Size {
     std::int64_t cpu = 0;

@@ -136,7 +136,7 @@ pb::Envelope not_yours(std::uint64_t job) {
                  fmt::format("job {} belongs to another user; ask its owner or an admin", job));
 }
 
-Answer answer(const History& history, Query query) {
+Answer answer(const History& history, const Query& query) {
   auto answered = try_answer(history, query);
   if (!answered) return reply_to(query, failure(pb::Failure::INTERNAL, answered.error()));
   return std::move(*answered);

@@ -56,7 +56,7 @@ class History {
 
 using Answer = std::variant<Send, OutputRoute>;
 
-Answer answer(const History& history, Query query);
+Answer answer(const History& history, const Query& query);
 
 /// `envelope` as the reply to the query.
 Send reply_to(const Query& query, pb::Envelope envelope);

@@ -49,7 +49,9 @@ Result<> Scheduler::restore_jobs(std::span<const pb::Record> records) {
     const auto& task = record.task();
     const auto job = jobs_.find(JobId{task.job()});
     if (job == jobs_.end() || task.group() >= job->second.group_count() ||
-        task.attempts().empty() || !nodes_.contains(task.attempts().rbegin()->node())) {
+        task.attempts().empty() ||
+        (!task.attempts().rbegin()->has_result() &&
+         !nodes_.contains(task.attempts().rbegin()->node()))) {
       return fail("task {} of job {} belongs to no known job or node", task.index(), task.job());
     }
     job->second.restore_task(task);

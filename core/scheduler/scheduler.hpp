@@ -78,6 +78,7 @@ class Scheduler {
   void handle_request(Query query);
   pb::Envelope submit(const Caller& caller, pb::Submit request);
   void cancel(Query query);
+  pb::Envelope remove_node(const Caller& caller, const std::string& name);
   void park_or_ask(Query query, JobId id);
   void ask_store(Query query, JobId id);
   void wake_queries(JobId id);

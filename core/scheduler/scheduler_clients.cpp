@@ -48,6 +48,8 @@ void Scheduler::handle_request(Query query) {
     reply(list_unfinished(request.list_jobs()));
   } else if (request.has_list_nodes()) {
     reply(list_nodes());
+  } else if (request.has_remove_node()) {
+    reply(remove_node(query.caller, request.remove_node().name()));
   } else {
     reply(failure(pb::Failure::INVALID, "this scheduler does not know the request; upgrade it"));
   }
@@ -66,7 +68,10 @@ pb::Envelope Scheduler::submit(const Caller& caller, pb::Submit request) {
   if (!spec) return failure(pb::Failure::INVALID, spec.error());
   for (const auto& group : spec->groups()) {
     const auto fits = sizes_.could_hold({group.resources(), caller.uid});
-    if (!fits && !request.queue_anyway()) return failure(pb::Failure::NEVER_FITS, fits.error());
+    if (!fits && !request.queue_anyway()) {
+      return failure(sizes_.shuts_out(caller.uid) ? pb::Failure::DENIED : pb::Failure::NEVER_FITS,
+                     fits.error());
+    }
   }
 
   cluster_.set_last_job_id(cluster_.last_job_id() + 1);
@@ -129,6 +134,25 @@ void Scheduler::cancel(Query query) {
   ask_store(std::move(query), id);
 }
 
+pb::Envelope Scheduler::remove_node(const Caller& caller, const std::string& name) {
+  if (!caller.admin) return failure(pb::Failure::DENIED, "only an admin may remove a node");
+  if (const auto found = nodes_.find(name); found != nodes_.end()) {
+    const Node& node = found->second;
+    if (node.link || !node.capacity.held().empty()) {
+      return failure(pb::Failure::INVALID,
+                     name + " is online, or has containers that are not yet given up");
+    }
+    *erase(step_.writes).mutable_node() = node.record;
+    sizes_.remove(node.record.status());
+    offline_.erase({node.last_heard, name});
+    nodes_.erase(found);
+    log("removed " + name);
+  }
+  pb::Envelope reply;
+  reply.mutable_node_list();
+  return reply;
+}
+
 void Scheduler::park_or_ask(Query query, JobId id) {
   const auto job = jobs_.find(id);
   if (job != jobs_.end() && must_wait(job->second, query.request)) {
@@ -164,7 +188,10 @@ std::string Scheduler::live_reason(const Job& job,
                          format_duration(settings_.lost_after));
     }
   }
-  if (job.status().has_stop()) return job.status().reason() + "; waiting for it to stop";
+  if (job.status().has_stop()) {
+    return job.status().stop().has_grace_ms() ? job.status().reason() + "; waiting for it to stop"
+                                              : "it was sent SIGINT";
+  }
   for (std::uint32_t group = 0; group < job.group_count(); ++group) {
     if (!job.has_waiting_task(group)) continue;
     const Demand demand = job.demand(group);
@@ -219,7 +246,8 @@ SchedulerStep Scheduler::on_output_route(OutputRoute route, Now now) {
     node->second.relayed.emplace(last_relay_id_, std::move(route.query));
   } else {
     // Nobody should wait for the output of an attempt that was given up.
-    const auto code = route.attempt_lost ? pb::Failure::OUTPUT_GONE : pb::Failure::UNAVAILABLE;
+    const auto code = route.attempt_lost || node == nodes_.end() ? pb::Failure::OUTPUT_GONE
+                                                                 : pb::Failure::UNAVAILABLE;
     step_.actions.emplace_back(
         reply_to(route.query,
                  failure(code, fmt::format("the output is on {}, which is offline", route.node))));

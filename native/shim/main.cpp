@@ -20,9 +20,9 @@ Result<> supervise(LaunchPlan plan) {
     if (auto entered = write_setting(plan.shim_cgroup + "/tasks", "0"); !entered) return entered;
   }
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
-  auto out = OutputStream::open(kStdoutFile, plan.manifest.uid);
+  auto out = OutputStream::open(kStdoutFile, plan.manifest);
   if (!out) return tl::unexpected(out.error());
-  auto err = OutputStream::open(kStderrFile, plan.manifest.uid);
+  auto err = OutputStream::open(kStderrFile, plan.manifest);
   if (!err) return tl::unexpected(err.error());
 
   std::optional<StartedJob> job;

@@ -14,23 +14,28 @@ namespace berth::native {
 /// new shim opens the FIFO, where a plain pipe would kill it with SIGPIPE.
 class OutputStream {
  public:
-  /// Makes the FIFO, for `owner` to reopen, unless it is there already.
-  static Result<OutputStream> open(const std::string& name, uid_t owner);
+  /// Makes the FIFO, for the job's user to reopen, unless it is there already.
+  static Result<OutputStream> open(const std::string& name, const Manifest& manifest);
 
   [[nodiscard]] Result<Fd> open_for_job() const;
 
   [[nodiscard]] int fd() const { return pipe_.get(); }
   [[nodiscard]] std::int64_t size() const { return size_; }
 
-  /// Moves one buffer's worth, and returns whether there was any. What the disk does not take is
-  /// dropped, so that a full disk does not stop the job.
+  /// Moves one buffer's worth, and returns whether there was any. Past the limit, or while the disk
+  /// is nearly full, output is dropped and a line says so: the job goes on, and the stores on the
+  /// same disk keep their room.
   bool pump();
 
  private:
+  void append(std::string_view bytes);
+
   std::string name_;
   Fd pipe_;
   Fd file_;
   std::int64_t size_ = 0;
+  std::int64_t max_size_ = 0;
+  bool dropping_ = false;
 };
 
 }  // namespace berth::native

@@ -125,9 +125,10 @@ void Supervisor::obey(const StopRequest& request) {
 
 void Supervisor::stop(ExitRecord::Cause cause, int signal, std::int64_t grace_ms) {
   if (!job_running_) return;
-  if (!stop_cause_) stop_cause_ = cause;
   signal_job(signal);
+  interrupted_ = true;
   if (grace_ms < 0) return;
+  if (!stop_cause_) stop_cause_ = cause;
   const std::int64_t at = boot_clock_ms() + grace_ms;
   kill_at_ = std::min(at, kill_at_.value_or(at));
 }
@@ -169,6 +170,8 @@ void Supervisor::record_exit(std::optional<int> status) {
     exit.cause = *stop_cause_;
   } else if (exit.code != 0 && saw_out_of_memory_kill(manifest_.oom_counter)) {
     exit.cause = ExitRecord::Cause::out_of_memory;
+  } else if (exit.code != 0 && interrupted_) {
+    exit.cause = ExitRecord::Cause::stopped;
   }
   unwritten_exit_ = std::move(exit);
 }

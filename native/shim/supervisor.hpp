@@ -46,6 +46,7 @@ class Supervisor {
   bool has_children_ = false;
   std::optional<ExitRecord> unwritten_exit_;
   std::optional<ExitRecord::Cause> stop_cause_;
+  bool interrupted_ = false;  // A signal with no kill to follow counts only if the job then fails.
   std::int64_t obeyed_serial_ = 0;
   std::optional<std::int64_t> kill_at_;  // On the boot clock. From then on, kill at every turn.
 };

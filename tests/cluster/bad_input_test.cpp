@@ -29,6 +29,10 @@ TEST_F(BadInput, AmountsAreRefusedWithTheirRule) {
   expect_refusal(submit({"--memory", "4096"}), 2, "4096 has no unit");
   expect_refusal(submit({"--array", "9-3"}), 2, "ends before it begins");
   expect_refusal(submit({"--gpus", "1"}), 2, "the nearest is --gpu");
+  expect_refusal(submit({"--device", "cpu=1"}), 2, "cpu is not a device kind");
+  expect_refusal(submit({"--gpu", "1", "--device", "gpu=2"}), 2, "are both given");
+  expect_refusal(cluster_.berth({"run", "--array", "1-2", "--", "true"}), 2,
+                 "a flag of 'berth submit'");
   expect_refusal(cluster_.berth({"submit"}), 2, "no command");
   expect_refusal(cluster_.berth({"show", "-3"}), 2, "berth show --help");
   EXPECT_EQ(cluster_.json({"jobs"}), Json::array());
@@ -107,6 +111,27 @@ TEST_F(BadInput, AWrongClientLosesOnlyItsConnection) {
     return ::poll(&hangup, 1, 0) == 1;
   });
   cluster_.must({"run", "--", "true"});
+}
+
+TEST_F(BadInput, AUserWhoFloodsAConnectionLosesIt) {
+  BERTH_NEEDS_ROOT();
+  const std::string job = cluster_.submit_held({});
+  ASSERT_EQ(::seteuid(kNobody), 0);
+  const auto socket = client::connect_to(cluster_.file("berth.sock"));
+  ASSERT_EQ(::seteuid(0), 0);
+  ASSERT_TRUE(socket);
+  pb::Envelope wait;
+  wait.set_protocol(pb::PROTOCOL_CURRENT);
+  wait.mutable_show_job()->set_job(1);
+  wait.mutable_show_job()->set_wait(true);
+  std::string frames;
+  for (int i = 0; i < 17; ++i) frames += client::encode_frame(wait);
+  ASSERT_TRUE(native::write_all(socket->get(), frames));
+  eventually("it is hung up on", [&] {
+    return cluster_.log_of("scheduler").find("too many unanswered requests") != std::string::npos;
+  });
+  cluster_.release(job, 0);
+  cluster_.await(job, "succeeded");
 }
 
 }  // namespace

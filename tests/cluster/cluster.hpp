@@ -72,11 +72,9 @@ class Cluster {
 
   /// The command line that runs the CLI on this cluster, from the cluster's folder.
   [[nodiscard]] Words cli(std::optional<uid_t> user = std::nullopt) const;
-  Ran berth(const Words& arguments) const {
-    return run(cli() + arguments);
-  }  // NOLINT(modernize-use-nodiscard)
+  Ran berth(const Words& arguments) const { return run(cli() + arguments); }
   /// Throws unless the command succeeds.
-  std::string must(const Words& arguments) const;  // NOLINT(modernize-use-nodiscard)
+  std::string must(const Words& arguments) const;
   [[nodiscard]] Json json(const Words& arguments) const;
 
   /// With no arguments, restarts the dead daemons.
@@ -90,15 +88,14 @@ class Cluster {
   /// Sets a top-level key and restarts the daemon. `value` may be a block, from a newline on.
   void configure(const std::string& daemon, const std::string& key, const std::string& value) const;
 
-  std::string submit(const Words& arguments) const;  // NOLINT(modernize-use-nodiscard)
+  std::string submit(const Words& arguments) const;
   [[nodiscard]] Json show(const std::string& job) const { return json({"show", job}); }
 
   /// Returns the job's first task once the job is in that state.
-  Json await(const std::string& job,
-             const std::string& state) const;  // NOLINT(modernize-use-nodiscard)
+  Json await(const std::string& job, const std::string& state) const;
 
   /// Submits a job that runs until `release`, and notes each start in the file `starts`.
-  std::string submit_held(const Words& flags) const;  // NOLINT(modernize-use-nodiscard)
+  std::string submit_held(const Words& flags) const;
   /// Makes a held job exit with this code.
   void release(const std::string& job, int code) const;
 

@@ -131,6 +131,35 @@ TEST(Devices, OneMissingFileMakesOnlyThatDeviceUnhealthy) {
             "gpu1,gpu2\n");
 }
 
+TEST(Devices, ACardThatIsRenamedUnderItsOwnerIsWithheld) {
+  BERTH_NEEDS_ROOT();
+  const Cluster cluster;
+  cluster.up({"--demo-gpus", "1"});
+  const std::string job = cluster.submit_held({"--gpu", "1"});
+  cluster.await(job, "running");
+  for (int restart = 0; restart < 2; ++restart) {
+    cluster.configure(
+        "node-1", "plugins",
+        "\n  static:\n    devices: [{id: renamed, paths: devices/gpu0, stand_in: true}]");
+    EXPECT_EQ(cluster.device("renamed")["reason"],
+              "container 1.0.0.1 may hold it under another id");
+  }
+  const std::string next = cluster.submit({"--gpu", "1", "--", "true"});
+  EXPECT_EQ(cluster.show(next)["tasks"][0]["node"], nullptr);
+  cluster.release(job, 0);
+  EXPECT_EQ(cluster.await(next, "succeeded")["devices"][0]["id"], "renamed");
+}
+
+TEST(Devices, AnIdInOnlyThatMatchesNothingIsNamed) {
+  const Cluster cluster;
+  cluster.up({"--demo-gpus", "1"});
+  cluster.configure("node-1", "plugins",
+                    "\n  static:\n    only: [gpu9]\n    devices: [{id: gpu0, paths: devices/gpu0, "
+                    "stand_in: true}]");
+  EXPECT_THAT(cluster.must({"nodes"}),
+              HasSubstr("plugins.static.only names gpu9, which was not found"));
+}
+
 TEST(Devices, TwoNodesOnOneMachineKeepToTheirOwn) {
   BERTH_NEEDS_ROOT();
   const Cluster cluster;

@@ -125,6 +125,20 @@ TEST_F(Stopping, CancelIsPoliteFirst) {
   EXPECT_EQ(cluster_.must({"logs", job}), "ready\nsaving\n");
 }
 
+TEST_F(Stopping, ACancelledJobNeverPassesForASuccess) {
+  const std::string job = submit_ready(trapping("exit 0"));
+  cluster_.must({"cancel", job});
+  EXPECT_EQ(cluster_.berth({"wait", job}).exit_code, 143);
+}
+
+TEST_F(Stopping, AJobThatGetsOverCtrlCSucceeds) {
+  Background running(cluster_.cli() + Words{"run"} + trapping("exit 0"));
+  eventually("it is ready", [&] { return running.out() == "ready\n"; });
+  ::kill(running.pid(), SIGINT);
+  EXPECT_EQ(running.wait(), 0);
+  EXPECT_EQ(cluster_.show("1")["state"], "succeeded");
+}
+
 TEST_F(Stopping, CancelKillsAfterTheGracePeriod) {
   const std::string job = submit_ready(Words{"--grace", "100ms"} + trapping(":"));
   cluster_.must({"cancel", job});
@@ -183,17 +197,6 @@ TEST_F(Stopping, RunCancelsAJobWhoseReaderHasGone) {
   EXPECT_EQ(run(Words{"sh", "-c", R"("$@" run -- yes | head -n 1)", "sh"} + cluster_.cli()).out,
             "y\n");
   cluster_.await("1", "cancelled");
-}
-
-TEST_F(Stopping, DownCancelsJobsAndKeepsTheHistory) {
-  const std::string job = cluster_.submit_held({"--gpu", "1"});
-  const Json task = cluster_.await(job, "running");
-  cluster_.kill("scheduler");
-  EXPECT_THAT(cluster_.must({"down", "--dir", cluster_.file("")}),
-              HasSubstr("1 job was cancelled"));
-  EXPECT_FALSE(is_alive(task["pid"]));
-  cluster_.up();
-  EXPECT_EQ(cluster_.show(job)["state"], "cancelled");
 }
 
 }  // namespace

@@ -142,11 +142,12 @@ constexpr DeviceNumber kCard{false, 240, 0};
 
 TEST(Claims, KeepASecondNodeFromADeviceUntilTheFirstIsGone) {
   const TempFolder temp;
-  DeviceClaims second(temp.path(), "second");
+  DeviceClaims second(temp.path(), "second", "/state/second");
   {
-    DeviceClaims first(temp.path(), "first");
+    DeviceClaims first(temp.path(), "first", "/state/first");
     must(first.claim(kCard));
-    EXPECT_EQ(error_of(second.claim(kCard)), "another Berth node on this host has claimed it");
+    EXPECT_EQ(error_of(second.claim(kCard)),
+              "another Berth node on this host has claimed it (state folder /state/first)");
     EXPECT_THAT(second.descriptors({kCard}), IsEmpty());
     EXPECT_TRUE(second.claim({false, 240, 1}).has_value());
   }
@@ -157,12 +158,12 @@ TEST(Claims, LastWhileAShimHoldsThemAndAreTakenUpAgainByTheirNode) {
   const TempFolder temp;
   Fd inherited;
   {
-    DeviceClaims crashed(temp.path(), "first");
+    DeviceClaims crashed(temp.path(), "first", "/state/first");
     must(crashed.claim(kCard));
     inherited = Fd(::fcntl(only(crashed.descriptors({kCard})), F_DUPFD_CLOEXEC, 0));
   }
-  EXPECT_FALSE(DeviceClaims(temp.path(), "second").claim(kCard).has_value());
-  EXPECT_TRUE(DeviceClaims(temp.path(), "first").claim(kCard).has_value());
+  EXPECT_FALSE(DeviceClaims(temp.path(), "second", "/state/second").claim(kCard).has_value());
+  EXPECT_TRUE(DeviceClaims(temp.path(), "first", "/state/first").claim(kCard).has_value());
 }
 
 TEST(Claims, NeverWriteThroughALink) {
@@ -170,7 +171,7 @@ TEST(Claims, NeverWriteThroughALink) {
   const std::string other = temp.file("other", "keep");
   std::filesystem::create_symlink(other, temp.path("berth-device-c240-0"));
   std::filesystem::create_hard_link(other, temp.path("berth-device-c240-1"));
-  DeviceClaims claims(temp.path(), "first");
+  DeviceClaims claims(temp.path(), "first", "/state/first");
   EXPECT_FALSE(claims.claim(kCard).has_value());
   EXPECT_FALSE(claims.claim({false, 240, 1}).has_value());
   EXPECT_EQ(read_bytes(other), "keep");

@@ -21,6 +21,9 @@ namespace fs = std::filesystem;
 
 constexpr std::chrono::seconds kDiscoveryTimeLimit(60);
 
+/// A cluster of stand-ins hands out no real card, so it denies them all.
+constexpr std::uint32_t kNvidiaMajor = 195;
+
 struct StandInKind {
   const char* kind;
   std::uint32_t major_number;  // 120 to 127 are set aside for local use.
@@ -102,7 +105,7 @@ core::Result<> make_stand_ins(const ClusterDir& dir, const std::vector<StandIn>&
   ::mkdir(dir.file("devices").c_str(), 0755);
   for (const auto& stand_in : stand_ins) {
     const std::string path = dir.file(stand_in.path);
-    ::unlink(path.c_str());
+    if (::access(path.c_str(), F_OK) == 0) continue;
     const dev_t number = makedev(stand_in.major_number, stand_in.minor_number);
     const bool made = ::mknod(path.c_str(), root ? S_IFCHR : S_IFREG, root ? number : 0) == 0;
     if (!made || ::chmod(path.c_str(), 0666) != 0) return native::cannot("make the stand-in", path);
@@ -126,6 +129,15 @@ std::vector<std::string> ClusterDir::daemons() const {
     names.push_back(name);
   }
   return names;
+}
+
+core::Result<> write_public(const std::string& path, const std::string& content) {
+  const fs::path file(path);
+  return native::open_file(file.parent_path(), O_RDONLY | O_DIRECTORY)
+      .and_then([&](const native::Fd& folder) {
+        return native::replace_file(folder.get(), file.filename(), content, native::Sync::yes,
+                                    0644);
+      });
 }
 
 core::Result<ClusterPlan> plan_cluster(const ClusterDir& dir, const UpOptions& options) {
@@ -160,8 +172,8 @@ core::Result<ClusterPlan> plan_cluster(const ClusterDir& dir, const UpOptions& o
       yaml += plan_share(*real, node, nodes);
       continue;
     }
-    yaml += fmt::format("plugins:\n  static:\n    exclusive_majors: [{}, {}]\n    devices:\n",
-                        kGpu.major_number, kFpga.major_number);
+    yaml += fmt::format("plugins:\n  static:\n    exclusive_majors: [{}, {}, {}]\n    devices:\n",
+                        kGpu.major_number, kFpga.major_number, kNvidiaMajor);
     yaml += plan_stand_ins(kGpu, gpus, node, plan);
     yaml += plan_stand_ins(kFpga, fpgas, node, plan);
   }
@@ -177,13 +189,11 @@ bool is_written(const ClusterDir& dir, const ClusterPlan& plan) {
 
 core::Result<> write_cluster(const ClusterDir& dir, const ClusterPlan& plan) {
   std::error_code error;
-  const auto folder = native::open_file(dir.path(), O_RDONLY | O_DIRECTORY);
-  if (!folder) return tl::unexpected(folder.error());
   if (auto made = make_stand_ins(dir, plan.stand_ins); !made) return made;
   if (is_written(dir, plan)) return {};
 
   const auto write = [&](const std::string& name, const std::string& yaml) {
-    return native::replace_file(folder->get(), name + ".yaml", yaml, native::Sync::yes, 0644);
+    return write_public(dir.file(name + ".yaml"), yaml);
   };
   const auto before = dir.daemons();
   for (const auto& name : before) {

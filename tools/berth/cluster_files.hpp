@@ -28,6 +28,9 @@ class ClusterDir {
 
 inline constexpr const char* kSchedulerName = "scheduler";
 
+/// Replaces a file, for all to read.
+core::Result<> write_public(const std::string& path, const std::string& content);
+
 struct StandIn {
   std::string path;
   std::uint32_t major_number = 0;

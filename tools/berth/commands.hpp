@@ -54,6 +54,6 @@ struct UpOptions {
 };
 
 int cluster_up(const UpOptions& options);
-int cluster_down(const std::string& dir);
+int cluster_down(const std::string& folder);
 
 }  // namespace berth::tools

@@ -18,6 +18,7 @@ namespace fs = std::filesystem;
 
 /// As a shell reports a writer whose reader has gone.
 constexpr int kExitBrokenPipe = 128 + SIGPIPE;
+constexpr int kExitTerminated = 128 + SIGTERM;
 
 /// Splits each NAME=VALUE of a repeatable flag.
 template <class Take>
@@ -42,6 +43,13 @@ core::Result<> apply_flags(const JobOptions& options, config::JobDraft& draft) {
       std::ranges::replace(flag, '_', '-');
       return core::fail("--{}: {}", flag, set.error());
     }
+  }
+  for (const auto& [key, text] : options.settings) {
+    const auto same_kind = [prefix = key + '='](const std::string& pair) {
+      return pair.starts_with(prefix);
+    };
+    if (text && std::ranges::any_of(options.devices, same_kind))
+      return core::fail("--{0} and --device {0} are both given", key);
   }
   if (!options.command.empty()) draft.set_command(options.command);
   return apply_pairs("--device", options.devices,
@@ -93,6 +101,9 @@ int await_exit_code(client::Client& client, std::uint64_t job) {
   if (status.state() != pb::SUCCEEDED && !status.reason().starts_with("exited with code")) {
     tell(outcome_sentence(status));
   }
+  // A script must not take a job that left politely for one that finished.
+  if (status.state() == pb::CANCELLED && status.has_exit_code() && status.exit_code() == 0)
+    return kExitTerminated;
   return status.has_exit_code() ? status.exit_code()
                                 : interrupted_exit_code().value_or(kExitNoJobCode);
 }
@@ -170,6 +181,9 @@ int cancel_jobs(const std::vector<std::uint64_t>& jobs, bool kill) {
     const auto view = client.cancel(job, kill ? pb::Cancel::KILL : pb::Cancel::TERMINATE);
     if (!view) {
       exit_code = complain(view.error().message);
+    } else if (view->status().reason().find(" is offline") != std::string::npos &&
+               view->status().has_stop()) {
+      tell(fmt::format("job {} stops when its node is back: {}", job, view->status().reason()));
     } else if (!view->status().has_stop()) {
       tell(fmt::format("job {} had already ended: it {}", job,
                        view->status().state() == pb::LOST

@@ -23,6 +23,14 @@ CLI::Validator count(std::uint64_t least, std::uint64_t most) {
   return {convert, ""};
 }
 
+/// The parser does not know of the job's command, so it would leave that out.
+class JobUsage final : public CLI::Formatter {
+ public:
+  std::string make_usage(const CLI::App* app, std::string) const override {
+    return fmt::format("Usage: berth {} [OPTIONS] -- COMMAND [ARGUMENT...]\n", app->get_name());
+  }
+};
+
 class CommandLine {
  public:
   CommandLine() {
@@ -54,6 +62,7 @@ BERTH_ADDRESS, a socket's path, selects the cluster. 'berth COMMAND --help' tell
     }
     if (!words[0].starts_with('-') && !actions_.contains(words[0])) {
       std::vector<std::string> names;
+      names.reserve(actions_.size());
       for (const auto& [name, action] : actions_) names.push_back(name);
       return complain(fmt::format("there is no command '{}'; did you mean '{}'? See 'berth --help'",
                                   words[0], core::nearest(words[0], names)),
@@ -139,24 +148,38 @@ BERTH_ADDRESS, a socket's path, selects the cluster. 'berth COMMAND --help' tell
         ->type_name("FILE");
     command.add_flag("--queue-anyway", job_.queue_anyway,
                      "Queue the job even if no known node could hold it");
-    command.prefix_command();
+    command.prefix_command()->formatter(std::make_shared<JobUsage>());
+  }
+
+  [[nodiscard]] bool has_flag(const std::string& command, const std::string& word) const {
+    return word.starts_with("--") && app_.get_subcommand(command)->get_option_no_throw(
+                                         word.substr(0, word.find('='))) != nullptr;
+  }
+
+  [[nodiscard]] std::string unknown_flag(const std::string& command,
+                                         const std::string& word) const {
+    if (has_flag("submit", word)) return word + " is a flag of 'berth submit', not of 'berth run'";
+    std::vector<std::string> flags;
+    for (const auto* option : app_.get_subcommand(command)->get_options())
+      flags.push_back(option->get_name());
+    return fmt::format("'berth {}' has no flag {}; the nearest is {}", command, word,
+                       core::nearest(word.substr(0, word.find('=')), flags));
   }
 
   /// Takes the words that the parser left as the job's command, if no `--` set that apart.
   int with_command(const std::string& name, int (*action)(const JobOptions&)) {
-    const auto left = app_.get_subcommand(name)->remaining();
-    if (!left.empty() && left.front().starts_with('-')) {
-      std::vector<std::string> flags;
-      for (const auto* option : app_.get_subcommand(name)->get_options())
-        flags.push_back(option->get_name());
-      return complain(fmt::format("'berth {}' has no flag {}; the nearest is {}", name,
-                                  left.front(), core::nearest(left.front(), flags)),
-                      kExitUsage);
-    }
-    if (!left.empty()) {
-      if (has_dashes_)
+    if (const auto left = app_.get_subcommand(name)->remaining(); !left.empty()) {
+      if (left.front().starts_with('-'))
+        return complain(unknown_flag(name, left.front()), kExitUsage);
+      if (has_dashes_) {
         return complain(fmt::format("'{}' stands before '--', where only flags may", left.front()),
                         kExitUsage);
+      }
+      for (const auto& word : left) {
+        if (has_flag(name, word))
+          tell(fmt::format("{} goes to {}; Berth's own flags come before the command", word,
+                           left.front()));
+      }
       job_.command = left;
     }
     job_.json = json_;

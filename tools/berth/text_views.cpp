@@ -102,8 +102,7 @@ std::string outcome_sentence(const pb::JobStatus& status) {
   const char* verb = "";
   if (!core::is_finished(status.state())) verb = "is ";
   if (status.state() == pb::LOST || status.state() == pb::CANCELLED) verb = "was ";
-  const auto sentence =
-      fmt::format("job {} {}{}", status.id(), verb, core::state_name(status.state()));
+  auto sentence = fmt::format("job {} {}{}", status.id(), verb, core::state_name(status.state()));
   if (status.reason().empty()) return sentence;
   if (status.state() == pb::CANCELLED)
     return fmt::format("job {} was {}", status.id(), status.reason());
@@ -181,6 +180,12 @@ std::string nodes_text(const pb::NodeList& nodes) {
                of(core::format_size, capacity.free_memory(), status.memory_bytes()),
                fmt::to_string(fmt::join(devices, ", ")), std::to_string(node.assignments_size()),
                status.isolation(), std::to_string(status.rule_repairs())});
+    for (const auto& device : status.devices()) {
+      if (!node.online() || core::is_usable(device)) continue;
+      warnings += core::printable(fmt::format("{}: {} is {}", node.name(), device.id(),
+                                              health_text(node, device))) +
+                  '\n';
+    }
     for (const auto& warning : status.warnings()) {
       warnings += fmt::format("{}: {}\n", node.name(), core::printable(warning));
     }

@@ -1,0 +1,180 @@
+#include "tools/berth/local_daemons.hpp"
+
+#include <sys/wait.h>
+
+#include <csignal>
+#include <thread>
+
+#include "client/client.hpp"
+#include "config/daemon_config.hpp"
+#include "core/node/node.hpp"
+#include "core/text.hpp"
+#include "native/daemon_lock.hpp"
+#include "native/process.hpp"
+#include "native/spawn.hpp"
+#include "tools/berth/systemd_unit.hpp"
+
+namespace berth::tools {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using std::chrono::milliseconds;
+
+constexpr std::chrono::seconds kTimeLimit(60);
+/// A node may be refused once, until it has learnt the epoch to exceed.
+constexpr std::chrono::seconds kRefusalLimit(2);
+constexpr int kExitWaitMs = 5000;
+
+/// The copy of a daemon's configuration, from its start until `berth down`.
+std::string started_config(const ClusterDir& dir, const std::string& name) {
+  return dir.file('.' + name + ".started.yaml");
+}
+
+bool exists(const std::string& path) {
+  return ::access(path.c_str(), F_OK) == 0;
+}
+
+std::string program_of(const Daemon& daemon) {
+  return native::sibling_program(daemon.node_name.empty() ? "berth-scheduler" : "berth-node");
+}
+
+core::Result<Daemon> read_daemon(const std::string& name, const std::string& file) {
+  if (name == kSchedulerName) {
+    return config::load_scheduler_config(file).map([&](const config::SchedulerConfig& config) {
+      return Daemon{name, file, config.state_dir, "", config.socket};
+    });
+  }
+  return config::load_node_config(file).map([&](const config::NodeConfig& config) {
+    return Daemon{name, file, config.state_dir,
+                  config.name.empty() ? native::host_name() : config.name};
+  });
+}
+
+/// The daemon's pid, unless it is dead or dying.
+std::optional<pid_t> find_running(const Daemon& daemon) {
+  const auto pid = native::state_folder_owner(daemon.state_dir);
+  if (!pid || !native::is_being_killed(*pid)) return pid;
+  native::wait_for_exit(native::open_process(native::identify(*pid)), kExitWaitMs);
+  return std::nullopt;
+}
+
+core::Result<Daemon> resolve(const ClusterDir& dir, const std::string& name, bool take_edits) {
+  const std::string file = dir.file(name + ".yaml");
+  auto started = read_daemon(name, started_config(dir, name));
+  if (!started) return read_daemon(name, file);
+  if (!take_edits || find_running(*started)) return started;
+  auto edited = read_daemon(name, file);
+  if (edited && edited->state_dir != started->state_dir) {
+    return core::fail(
+        "{} has a new state_dir, which would abandon what runs now; run 'berth down' first", file);
+  }
+  return edited;
+}
+
+core::Result<> start(const ClusterDir& dir, Daemon& daemon) {
+  auto pid = find_running(daemon);
+  if (!pid) {
+    const auto log = native::open_file(dir.file(daemon.name + ".log"),
+                                       O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW, 0640);
+    if (!log) return tl::unexpected(log.error());
+    const auto spawned =
+        native::read_file(daemon.config)
+            .and_then([&](const std::string& yaml) {
+              return write_public(started_config(dir, daemon.name), yaml);
+            })
+            .and_then([&] {
+              return native::spawn(
+                  {{program_of(daemon), "--config", daemon.config}, {-1, log->get(), log->get()}});
+            });
+    if (!spawned) return tl::unexpected(spawned.error());
+    pid = daemon.started_pid = *spawned;
+  }
+  return write_public(dir.file(daemon.name + ".pid"), fmt::format("{}\n", *pid));
+}
+
+std::string last_words(const ClusterDir& dir, const Daemon& daemon) {
+  const std::string file = dir.file(daemon.name + ".log");
+  const std::string log = native::read_file(file).value_or("");
+  const auto lines = native::split(log, '\n');
+  return fmt::format("{} (from {})", lines.empty() ? "it said nothing" : lines.back(), file);
+}
+
+bool takes_jobs(const pb::NodeList& nodes, const Daemon& daemon) {
+  return daemon.node_name.empty() ||
+         std::ranges::any_of(nodes.nodes(), [&](const pb::NodeView& node) {
+           return node.name() == daemon.node_name && node.online() && !node.status().discovering();
+         });
+}
+
+core::Result<pb::NodeList> wait_until_ready(const ClusterDir& dir,
+                                            const std::vector<Daemon>& daemons) {
+  const auto began = Clock::now();
+  for (auto pause = milliseconds(1);; pause = std::min(pause + milliseconds(1), milliseconds(50))) {
+    const auto nodes = client::Client(daemons.front().socket, milliseconds(0)).list_nodes();
+    const Daemon* late = nodes ? nullptr : &daemons.front();
+    for (const auto& daemon : daemons) {
+      if (daemon.started_pid != 0 && ::waitpid(daemon.started_pid, nullptr, WNOHANG) != 0) {
+        return core::fail("{} did not start: {}", daemon.name, last_words(dir, daemon));
+      }
+      if (late == nullptr && !takes_jobs(*nodes, daemon)) late = &daemon;
+    }
+    if (late == nullptr) return *nodes;
+    if (const auto waited = Clock::now() - began; waited > kRefusalLimit) {
+      const std::string words = last_words(dir, *late);
+      if (waited > kTimeLimit || words.find(core::kRefusedWords) != std::string::npos) {
+        return core::fail("{} is not ready: {}", late->name, words);
+      }
+    }
+    std::this_thread::sleep_for(pause);
+  }
+}
+
+}  // namespace
+
+core::Result<std::vector<Daemon>> read_daemons(const ClusterDir& dir, bool take_edits) {
+  std::vector<Daemon> daemons;
+  for (const auto& name : dir.daemons()) {
+    auto daemon = resolve(dir, name, take_edits);
+    if (!daemon) return tl::unexpected(daemon.error());
+    daemons.push_back(std::move(*daemon));
+  }
+  return daemons;
+}
+
+bool is_up(const ClusterDir& dir) {
+  return std::ranges::any_of(dir.daemons(),
+                             [&](const auto& name) { return exists(started_config(dir, name)); });
+}
+
+core::Result<pb::NodeList> start_daemons(const ClusterDir& dir, std::vector<Daemon>& daemons) {
+  std::signal(SIGCHLD, SIG_DFL);
+  if (auto unit = needs_jobs_unit() ? start_jobs_unit(dir.path()) : core::Result<>(); !unit) {
+    return tl::unexpected(unit.error());
+  }
+  for (auto& daemon : daemons) {
+    if (auto started = start(dir, daemon); !started) return tl::unexpected(started.error());
+  }
+  return wait_until_ready(dir, daemons);
+}
+
+core::Result<> stop_daemon(const ClusterDir& dir, const Daemon& daemon) {
+  if (const auto pid = native::state_folder_owner(daemon.state_dir)) {
+    const native::Fd process = native::open_process(native::identify(*pid));
+    native::send_signal(process, SIGKILL);
+    if (!native::wait_for_exit(process, kExitWaitMs))
+      return core::fail("cannot stop {}", daemon.name);
+  }
+  if (daemon.node_name.empty()) {
+    ::unlink(daemon.socket.c_str());
+  } else {
+    const auto ran = native::run_command(
+        {program_of(daemon), "remove-cgroups", "--config", daemon.config}, kTimeLimit);
+    if (!ran || ran->exit_code != 0)
+      return core::fail("{}", ran ? core::trim(ran->err) : ran.error());
+  }
+  ::unlink(dir.file(daemon.name + ".pid").c_str());
+  ::unlink(started_config(dir, daemon.name).c_str());
+  return {};
+}
+
+}  // namespace berth::tools

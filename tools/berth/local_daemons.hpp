@@ -1,0 +1,38 @@
+#pragma once
+
+// Starting, finding and stopping the daemons of a one-machine cluster.
+
+#include <sys/types.h>
+
+#include <string>
+#include <vector>
+
+#include "proto/wire.pb.h"
+#include "tools/berth/cluster_files.hpp"
+
+namespace berth::tools {
+
+struct Daemon {
+  std::string name;
+  std::string config;
+  std::string state_dir;
+  std::string node_name;  ///< Empty for the scheduler.
+  std::string socket;     ///< Empty for a node.
+  pid_t started_pid = 0;  ///< Set if this process started it.
+};
+
+/// The scheduler first. Each daemon is described by the configuration that it was last started
+/// with, since its file may have been edited meanwhile. With `take_edits`, a dead one is described
+/// by its file.
+core::Result<std::vector<Daemon>> read_daemons(const ClusterDir& dir, bool take_edits);
+
+/// Whether the cluster has been started and not taken down. Jobs may run even with no daemon alive.
+bool is_up(const ClusterDir& dir);
+
+/// Starts the dead ones, and returns the nodes once they all take jobs.
+core::Result<pb::NodeList> start_daemons(const ClusterDir& dir, std::vector<Daemon>& daemons);
+
+/// Also removes a node's cgroups, with whatever is left in them.
+core::Result<> stop_daemon(const ClusterDir& dir, const Daemon& daemon);
+
+}  // namespace berth::tools
