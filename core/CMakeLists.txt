@@ -1,5 +1,6 @@
 berth_library(berth_core
   SOURCES amounts.cpp capacity.cpp ids.cpp invariants.cpp job_spec.cpp text.cpp
+          inspection/node_inspection.cpp inspection/scheduler_inspection.cpp
           node/environment.cpp node/inventory.cpp node/node.cpp node/recovery.cpp
           scheduler/best_fit.cpp scheduler/explain.cpp scheduler/job.cpp scheduler/node_sizes.cpp
           scheduler/queries.cpp scheduler/scheduler.cpp scheduler/scheduler_clients.cpp

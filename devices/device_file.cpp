@@ -1,20 +1,18 @@
 #include "devices/device_file.hpp"
 
-#include <sys/stat.h>
-#include <sys/sysmacros.h>
+#include <unistd.h>
 
-#include "native/result.hpp"
+#include "native/device_holders.hpp"
 
 namespace berth::devices {
 
 core::Result<> look_up_number(pb::DeviceFile& file) {
   file.clear_number();
-  struct stat info {};
-  if (::stat(file.path().c_str(), &info) != 0) return native::cannot("find", file.path());
-  if (S_ISCHR(info.st_mode) || S_ISBLK(info.st_mode)) {
-    file.mutable_number()->set_block(S_ISBLK(info.st_mode));
-    file.mutable_number()->set_major_number(major(info.st_rdev));
-    file.mutable_number()->set_minor_number(minor(info.st_rdev));
+  if (::access(file.path().c_str(), F_OK) != 0) return native::cannot("find", file.path());
+  if (const auto number = native::device_number_at(file.path())) {
+    file.mutable_number()->set_block(number->block);
+    file.mutable_number()->set_major_number(number->major_number);
+    file.mutable_number()->set_minor_number(number->minor_number);
   }
   return {};
 }

@@ -122,6 +122,13 @@ Result<Attached> attached_to(const Fd& cgroup) {
   return attached;
 }
 
+std::string describe_fault(const std::vector<Program>& attached, const Program& wanted) {
+  if (attached.empty()) return "its filter was missing";
+  if (std::ranges::count(attached, wanted.tag, &Program::tag) == 0)
+    return "its filter was replaced";
+  return attached.size() > 1 ? "another filter was added" : "";
+}
+
 /// Uses plain attachments, not links: a link would vanish with this process and open every device.
 class BpfFilter final : public DeviceFilter {
  public:
@@ -134,11 +141,10 @@ class BpfFilter final : public DeviceFilter {
     if (!attached) return tl::unexpected(attached.error());
 
     auto& others = attached->programs;
-    std::string fault = others.empty() ? "its filter was missing" : "its filter was replaced";
+    std::string fault = describe_fault(others, **wanted);
     if (const auto ours = std::ranges::find(others, (*wanted)->tag, &Program::tag);
         ours != others.end()) {
       others.erase(ours);
-      fault = others.empty() ? "" : "another filter was added";
     } else if (auto replaced = attach(*folder, **wanted, *attached); !replaced) {
       return tl::unexpected(replaced.error());
     }
@@ -149,6 +155,15 @@ class BpfFilter final : public DeviceFilter {
       }
     }
     return fault;
+  }
+
+  Result<std::string> compare(const std::string& cgroup, const DeviceRules& rules) override {
+    return program_for(rules).and_then([&](const Program* wanted) {
+      return open_file(cgroup, O_RDONLY | O_DIRECTORY)
+          .and_then(attached_to)
+          .map(
+              [&](const Attached& attached) { return describe_fault(attached.programs, *wanted); });
+    });
   }
 
   Result<const Program*> program_for(const DeviceRules& rules) {

@@ -18,6 +18,7 @@ constexpr std::int64_t kCpuUnit = 10'000;
 struct Identity {
   std::string instance;
   CgroupLayout layout;
+  bool is_new = false;
 };
 
 /// Inode and birth time, which a copy does not share. Device numbers can change at a reboot.
@@ -38,7 +39,7 @@ Result<Identity> read_identity(const std::string& state_dir) {
         "it only once the node's jobs have ended",
         path));
   }
-  if (fields->text("folder") != fingerprint(state_dir)) return Identity{random_hex(6), {}};
+  if (fields->text("folder") != fingerprint(state_dir)) return Identity{random_hex(6), {}, true};
   return Identity{fields->text("instance"), CgroupLayout::read_from(*fields)};
 }
 
@@ -106,6 +107,20 @@ Result<Cgroups> Cgroups::open(const std::string& state_dir, const IsolationWish&
   }
   return write_identity(state_dir, {cgroups.instance_, cgroups.layout_}).map([&] {
     return std::move(cgroups);
+  });
+}
+
+Result<Cgroups> Cgroups::look_at(const std::string& state_dir) {
+  return read_identity(state_dir).and_then([](const Identity& stored) -> Result<Cgroups> {
+    if (stored.is_new) return fail("the folder is a copy, not the one that the node runs from");
+    Cgroups cgroups;
+    cgroups.instance_ = stored.instance;
+    cgroups.layout_ = stored.layout;
+    if (stored.layout.backend == Backend::off) return cgroups;
+    return make_filter(stored.layout.backend).map([&](std::unique_ptr<DeviceFilter> filter) {
+      cgroups.filter_ = std::move(filter);
+      return std::move(cgroups);
+    });
   });
 }
 
@@ -211,6 +226,11 @@ Result<> Cgroups::create(LaunchPlan& plan, const Limits& limits) const {
 Result<std::string> Cgroups::enforce(const std::string& container, const DeviceRules& rules) {
   if (!filter_) return std::string();
   return filter_->enforce(path_of(container), rules);
+}
+
+Result<std::string> Cgroups::compare(const std::string& container, const DeviceRules& rules) const {
+  if (!filter_) return std::string();
+  return filter_->compare(path_of(container), rules);
 }
 
 void Cgroups::kill(const std::string& container) const {

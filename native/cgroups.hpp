@@ -35,6 +35,10 @@ class Cgroups {
   /// Keeps the stored layout while it holds containers, and otherwise makes one as wished.
   static Result<Cgroups> open(const std::string& state_dir, const IsolationWish& wish);
 
+  /// The stored layout, only to look at. Fails if this machine does not run the node in
+  /// `state_dir`, as when that is a copy.
+  static Result<Cgroups> look_at(const std::string& state_dir);
+
   /// For taking a stopped node down: kills what is left and removes the node's cgroups.
   static Result<> destroy(const std::string& state_dir);
 
@@ -56,6 +60,10 @@ class Cgroups {
 
   /// See `DeviceFilter::enforce`.
   Result<std::string> enforce(const std::string& container, const DeviceRules& rules);
+
+  /// See `DeviceFilter::compare`.
+  [[nodiscard]] Result<std::string> compare(const std::string& container,
+                                            const DeviceRules& rules) const;
 
   void kill(const std::string& container) const;
   void remove(const std::string& container) const;

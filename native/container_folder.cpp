@@ -8,11 +8,13 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <thread>
 
 namespace berth::native {
 namespace {
 
 constexpr int kControlBacklog = 16;
+constexpr int kLockTries = 1000;
 
 /// Goes through the descriptor, since a socket's address holds only 107 bytes of path.
 sockaddr_un control_address(const Fd& folder) {
@@ -51,10 +53,11 @@ void remove_folder(const std::string& path) {
 
 }  // namespace
 
+ContainerFolders::ContainerFolders(const std::string& state_dir)
+    : live_(join(state_dir, "containers")), finished_(join(state_dir, "finished")) {}
+
 Result<ContainerFolders> ContainerFolders::open(const std::string& state_dir) {
-  ContainerFolders folders;
-  folders.live_ = join(state_dir, "containers");
-  folders.finished_ = join(state_dir, "finished");
+  ContainerFolders folders(state_dir);
   return make_folder(folders.live_)
       .and_then([&] { return make_folder(folders.finished_); })
       .map([&] { return folders; });
@@ -86,7 +89,11 @@ Result<Fd> ContainerFolders::lock(const std::string& container) const {
   return make_folder(join(live_, container))
       .and_then([&] { return open_folder(live_, container); })
       .and_then([&](Fd folder) -> Result<Fd> {
-        if (::flock(folder.get(), LOCK_EX | LOCK_NB) != 0) return cannot("lock", container);
+        // Whoever inspects the folder shares the lock for an instant.
+        for (int tries = 1; ::flock(folder.get(), LOCK_EX | LOCK_NB) != 0; ++tries) {
+          if (tries == kLockTries) return cannot("lock", container);
+          std::this_thread::sleep_for(std::chrono::milliseconds(1));
+        }
         return folder;
       });
 }

@@ -22,6 +22,10 @@ struct FolderContents {
 /// may use it.
 class ContainerFolders {
  public:
+  /// Only to look at.
+  explicit ContainerFolders(const std::string& state_dir);
+
+  /// Creates the two folders if need be.
   static Result<ContainerFolders> open(const std::string& state_dir);
 
   [[nodiscard]] std::vector<std::string> unfinished() const;

@@ -36,6 +36,9 @@ class DeviceFilter {
   /// and the new rules deny opens, or one that both allow does not. Returns what was different,
   /// or an empty text if the rules were in force already.
   virtual Result<std::string> enforce(const std::string& cgroup, const DeviceRules& rules) = 0;
+
+  /// Returns what `enforce` would, and changes nothing.
+  virtual Result<std::string> compare(const std::string& cgroup, const DeviceRules& rules) = 0;
 };
 
 /// For cgroup v2. Fails if the kernel does not let this process load device programs.

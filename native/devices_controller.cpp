@@ -127,13 +127,10 @@ class DevicesController final : public DeviceFilter {
     const auto current = current_entries(cgroup);
     if (!current) return tl::unexpected(current.error());
 
-    std::string fault;
     Result<> done;
     if (current->contains(kAllowAll)) {
-      fault = "it was allowed every device";
       done = rebuild(cgroup, *wanted);
     } else if (*current != *wanted) {
-      fault = describe_fault(*current, *wanted, rules);
       done = edit(cgroup, *current, *wanted);
     }
     // Also finishes a rebuild that a crash interrupted.
@@ -141,7 +138,14 @@ class DevicesController final : public DeviceFilter {
       done = move_processes(shelter, cgroup);
       ::rmdir(shelter.c_str());
     }
-    return done.map([&] { return fault; });
+    return done.map([&] { return describe_fault(*current, *wanted, rules); });
+  }
+
+  Result<std::string> compare(const std::string& cgroup, const DeviceRules& rules) override {
+    return wanted_entries(rules).and_then([&](const Entries& wanted) {
+      return current_entries(cgroup).map(
+          [&](const Entries& current) { return describe_fault(current, wanted, rules); });
+    });
   }
 
  private:
@@ -163,6 +167,7 @@ class DevicesController final : public DeviceFilter {
   /// A driver that was loaded or unloaded changes the list too, but that is nobody's fault.
   static std::string describe_fault(const Entries& current, const Entries& wanted,
                                     const DeviceRules& rules) {
+    if (current.contains(kAllowAll)) return "it was allowed every device";
     for (const auto& number : rules.allowed) {
       if (!current.contains(entry_for(number))) return "it was denied " + entry_for(number);
     }

@@ -1,6 +1,6 @@
 berth_library(berth_tools_common
-  SOURCES common/json.cpp common/table.cpp
-  USES berth_core nlohmann_json::nlohmann_json)
+  SOURCES common/json.cpp common/names.cpp common/table.cpp
+  USES berth_core berth_native nlohmann_json::nlohmann_json)
 
 # The CLI links neither CAF nor RocksDB, whose loading would take longer than starting a job.
 berth_executable(berth
@@ -18,7 +18,13 @@ berth_executable(berth-node
   SOURCES berth-node/discover.cpp berth-node/main.cpp
   USES berth_tools_common berth_actors CLI11::CLI11)
 
+berth_executable(recover-inspect
+  SOURCES recover-inspect/examine.cpp recover-inspect/main.cpp recover-inspect/report.cpp
+  USES berth_tools_common berth_actors CLI11::CLI11)
+# It runs once, on one folder, and its libraries do the work.
+target_compile_options(recover-inspect PRIVATE -O0)
+
 # Parsing a command line once gains nothing from optimisation, and CLI11 is slow to optimise.
 set_source_files_properties(berth-scheduler/main.cpp berth-node/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
-add_custom_target(programs DEPENDS berth berth-scheduler berth-node berth-shim)
+add_custom_target(programs DEPENDS berth berth-scheduler berth-node berth-shim recover-inspect)

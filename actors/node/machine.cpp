@@ -1,15 +1,10 @@
 #include "actors/node/machine.hpp"
 
-#include <cstring>
-
 #include "native/crash_point.hpp"
 #include "native/spawn.hpp"
 
 namespace berth::actors {
 namespace {
-
-/// As timeout(1) has it: for a job that answers its time limit by exiting with 0.
-constexpr int kTimedOutCode = 124;
 
 native::IsolationWish wish_of(const config::NodeConfig& config) {
   native::IsolationWish wish{.required = config.isolation == config::Isolation::required,
@@ -18,18 +13,6 @@ native::IsolationWish wish_of(const config::NodeConfig& config) {
   if (config.isolation == config::Isolation::cgroup_v1) wish.backend = native::Backend::cgroup_v1;
   if (config.isolation == config::Isolation::off) wish.backend = native::Backend::off;
   return wish;
-}
-
-std::set<native::DeviceNumber> to_native(const std::set<core::DeviceNumber>& numbers) {
-  std::set<native::DeviceNumber> converted;
-  for (const auto& number : numbers) {
-    converted.insert({number.block, number.major_number, number.minor_number});
-  }
-  return converted;
-}
-
-native::DeviceRules to_native(const core::DeviceRules& rules) {
-  return {to_native(rules.allowed), to_native(rules.denied), rules.denied_majors};
 }
 
 native::LaunchPlan plan_for(const core::StartContainer& effect, native::GroupCache& accounts) {
@@ -56,60 +39,6 @@ native::LaunchPlan plan_for(const core::StartContainer& effect, native::GroupCac
   return plan;
 }
 
-core::Manifest to_core(core::ContainerId id, const native::Manifest& manifest) {
-  core::Manifest converted{.boot_id = manifest.boot_id};
-  auto& assignment = converted.assignment;
-  *assignment.mutable_container() = to_ref(id);
-  assignment.mutable_user()->set_uid(manifest.uid);
-  assignment.mutable_user()->set_gid(manifest.gid);
-  assignment.set_cpu(manifest.cpu);
-  assignment.set_memory_bytes(manifest.memory_bytes);
-  for (const auto& device : manifest.devices) {
-    auto& share = *assignment.add_devices();
-    share.set_id(device.id);
-    share.set_kind(device.kind);
-    share.set_share(device.share);
-  }
-  converted.process.set_pid(manifest.job.pid);
-  converted.process.set_cgroup(manifest.cgroup);
-  converted.process.set_started_at(manifest.started_wall_ms);
-  return converted;
-}
-
-pb::ContainerResult to_result(const native::ExitRecord& exit, const native::Manifest& manifest) {
-  using Cause = native::ExitRecord::Cause;
-  pb::ContainerResult result;
-  result.set_ended_at(exit.ended_wall_ms);
-  if (exit.code) result.set_exit_code(*exit.code);
-  const auto set = [&](pb::ContainerResult::Outcome outcome, std::string reason) {
-    result.set_outcome(outcome);
-    result.set_reason(std::move(reason));
-  };
-  if (exit.cause == Cause::exited && exit.signal != 0) {
-    const char* name = sigabbrev_np(exit.signal);
-    set(pb::ContainerResult::EXITED,
-        fmt::format("killed by signal {} ({})", exit.signal, name != nullptr ? name : "real-time"));
-  } else if (exit.cause == Cause::exited) {
-    set(pb::ContainerResult::EXITED,
-        exit.code == 0 ? "" : fmt::format("exited with code {}", result.exit_code()));
-  } else if (exit.cause == Cause::stopped) {
-    set(pb::ContainerResult::STOPPED, "stopped");
-  } else if (exit.cause == Cause::timed_out) {
-    set(pb::ContainerResult::TIMED_OUT,
-        "reached its time limit of " +
-            core::format_duration(core::Duration(manifest.time_limit_ms)));
-    if (exit.code == 0) result.set_exit_code(kTimedOutCode);
-  } else if (exit.cause == Cause::out_of_memory) {
-    set(pb::ContainerResult::OUT_OF_MEMORY,
-        "out of memory: killed at its limit of " + core::format_size(manifest.memory_bytes));
-  } else if (exit.cause == Cause::start_failed) {
-    set(pb::ContainerResult::START_FAILED, exit.message);
-  } else {
-    set(pb::ContainerResult::UNKNOWN, "exit code unknown: its shim was killed");
-  }
-  return result;
-}
-
 }  // namespace
 
 core::Result<Machine> Machine::open(const config::NodeConfig& config) {
@@ -131,40 +60,6 @@ Machine::Machine(native::Cgroups cgroups, native::ContainerFolders folders,
       boot_id_(native::boot_id()),
       max_processes_(config.max_processes),
       max_output_bytes_(config.max_output_bytes) {}
-
-core::Evidence Machine::inspect(core::ContainerId id) const {
-  const std::string name = to_string(id);
-  const auto contents = folders_.read(name);
-  core::Evidence evidence{.id = id,
-                          .shim_alive = contents.locked,
-                          .processes_alive = cgroups_.is_populated(name),
-                          .manifest_damaged = contents.manifest_damaged,
-                          .output_bytes = contents.output_bytes};
-  if (contents.manifest) {
-    evidence.manifest = to_core(id, *contents.manifest);
-    // Without isolation there is no cgroup to ask, and a root job can leave its own.
-    evidence.processes_alive =
-        evidence.processes_alive || (!contents.exit && contents.manifest->boot_id == boot_id_ &&
-                                     native::open_process(contents.manifest->job));
-  }
-  if (contents.exit) {
-    evidence.exit = to_result(*contents.exit, contents.manifest.value_or(native::Manifest()));
-  }
-  return evidence;
-}
-
-std::vector<core::Evidence> Machine::survey() const {
-  std::set<core::ContainerId> ids;
-  for (const auto& names : {folders_.unfinished(), cgroups_.containers()}) {
-    for (const auto& name : names) {
-      if (const auto id = core::parse_container_id(name)) ids.insert(*id);
-    }
-  }
-  std::vector<core::Evidence> evidence;
-  evidence.reserve(ids.size());
-  for (const auto id : ids) evidence.push_back(inspect(id));
-  return evidence;
-}
 
 core::Result<native::Fd> Machine::start(const core::StartContainer& effect) {
   const core::ContainerId id = core::id_of(effect.launch.assignment());
@@ -206,7 +101,7 @@ native::Fd Machine::watch(const core::WatchContainer& effect) {
 }
 
 core::Evidence Machine::conclude(core::ContainerId id) {
-  core::Evidence evidence = inspect(id);
+  core::Evidence evidence = witnesses().inspect(id);
   if (!evidence.shim_alive && !evidence.processes_alive) {
     remove_cgroups(id);
     native::crash_point("cgroup-removed");

@@ -5,10 +5,9 @@
 #include <utility>
 #include <vector>
 
+#include "actors/node/witnesses.hpp"
 #include "config/daemon_config.hpp"
 #include "core/node/node.hpp"
-#include "native/cgroups.hpp"
-#include "native/container_folder.hpp"
 #include "native/device_claims.hpp"
 #include "native/shim_launcher.hpp"
 #include "native/users.hpp"
@@ -31,8 +30,7 @@ class Machine {
   [[nodiscard]] const native::Cgroups& cgroups() const { return cgroups_; }
   [[nodiscard]] const native::ContainerFolders& folders() const { return folders_; }
 
-  /// Evidence on every container that has a folder or a cgroup. Changes nothing.
-  [[nodiscard]] std::vector<core::Evidence> survey() const;
+  [[nodiscard]] Witnesses witnesses() const { return {folders_, cgroups_, boot_id_}; }
 
   /// Returns a connection to the new shim.
   core::Result<native::Fd> start(const core::StartContainer& effect);
@@ -60,7 +58,6 @@ class Machine {
   Machine(native::Cgroups cgroups, native::ContainerFolders folders, native::ShimLauncher shims,
           const config::NodeConfig& config);
 
-  [[nodiscard]] core::Evidence inspect(core::ContainerId id) const;
   RuleCheck enforce(core::ContainerId id, const native::DeviceRules& rules);
   void remove_cgroups(core::ContainerId id);
 

@@ -62,8 +62,8 @@ core::Result<> run_node(config::NodeConfig config) {
   for (const auto& warning : settings.machine.warnings()) write_log({true, warning});
 
   core::NodeStep first_step;
-  core::Node node(std::move(settings), std::exchange(store->opened.records, {}), machine->survey(),
-                  first_step);
+  core::Node node(std::move(settings), std::exchange(store->opened.records, {}),
+                  machine->witnesses().survey(), first_step);
   const auto manager =
       spawn_node_manager(start_actor_system(), config, std::move(node), std::move(first_step),
                          store->opened.store, std::move(*machine));

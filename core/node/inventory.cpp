@@ -7,10 +7,6 @@
 namespace berth::core {
 namespace {
 
-DeviceNumber number_of(const pb::DeviceNumber& number) {
-  return {number.block(), number.major_number(), number.minor_number()};
-}
-
 void add_numbers(const pb::Device& device, std::set<DeviceNumber>& numbers) {
   for (const auto& file : device.files()) {
     if (file.has_number()) numbers.insert(number_of(file.number()));

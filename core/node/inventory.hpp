@@ -19,6 +19,10 @@ struct DeviceNumber {
   auto operator<=>(const DeviceNumber&) const = default;
 };
 
+inline DeviceNumber number_of(const pb::DeviceNumber& number) {
+  return {number.block(), number.major_number(), number.minor_number()};
+}
+
 /// What one container may open. `allowed` wins over both kinds of denial, and a device that is
 /// not named at all, such as /dev/null, stays open.
 struct DeviceRules {

@@ -54,7 +54,7 @@ std::vector<Recovery> plan_recovery(const std::vector<pb::ContainerRecord>& stor
                                     const std::vector<Evidence>& evidence,
                                     const std::string& boot_id);
 
-/// What was found and what is done about it, as a clause.
+/// What was found and, after the last semicolon, what is done about it.
 std::string describe(const Recovery& recovery);
 
 }  // namespace berth::core

@@ -12,6 +12,7 @@
 
 #include "core/invariants.hpp"
 #include "native/cgroup_layout.hpp"
+#include "state/keys.hpp"
 #include "state/store.hpp"
 
 namespace berth::test {
@@ -70,6 +71,23 @@ bool exists(const std::string& path) {
 
 bool is_alive(pid_t pid) {
   return static_cast<bool>(native::open_process(native::identify(pid)));
+}
+
+pid_t parent_of(pid_t pid) {
+  return native::process_info(pid).value_or(native::ProcessInfo()).parent;
+}
+
+void edit_records(const std::string& folder, const std::function<void(pb::Record&)>& edit) {
+  const auto store = state::Store::open(folder + "/store");
+  ASSERT_TRUE(store);
+  core::Writes writes;
+  for (auto& record : state::Store::View(**store)
+                          .records(state::kLivePrefix)
+                          .value_or(std::vector<pb::Record>())) {
+    edit(record);
+    core::put(writes) = std::move(record);
+  }
+  ASSERT_TRUE((*store)->commit(writes));
 }
 
 void kill_and_wait(pid_t pid) {

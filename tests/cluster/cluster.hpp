@@ -12,6 +12,7 @@
 
 #include "native/process.hpp"
 #include "native/spawn.hpp"
+#include "proto/records.pb.h"
 
 namespace berth::test {
 
@@ -32,8 +33,12 @@ std::string read(const std::string& path);
 void write(const std::string& path, const std::string& text);
 bool exists(const std::string& path);
 bool is_alive(pid_t pid);
+pid_t parent_of(pid_t pid);
 void kill_and_wait(pid_t pid);
 Words lines_of(const std::string& text);
+
+/// Rewrites the records in a stopped node's state folder.
+void edit_records(const std::string& folder, const std::function<void(pb::Record&)>& edit);
 
 /// This process's own cgroup in a v1 hierarchy, or an empty text if there is no such hierarchy.
 std::string own_v1_cgroup(const std::string& controller);

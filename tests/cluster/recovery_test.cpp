@@ -6,8 +6,6 @@
 #include <csignal>
 #include <filesystem>
 
-#include "state/keys.hpp"
-#include "state/store.hpp"
 #include "tests/cluster/cluster.hpp"
 
 namespace berth::test {
@@ -16,10 +14,6 @@ namespace {
 namespace fs = std::filesystem;
 using ::testing::ElementsAre;
 using ::testing::SizeIs;
-
-pid_t parent_of(pid_t pid) {
-  return native::process_info(pid).value_or(native::ProcessInfo()).parent;
-}
 
 class Recovery : public OnEachBackend {
  protected:
@@ -149,19 +143,10 @@ TEST_P(Recovery, AfterARebootTheJobIsLostAndItsPolicyDecides) {
       return !native::is_populated(task["cgroup"]);
     });
   }
-  {
-    const auto store = state::Store::open(cluster_.file("node-1/store"));
-    ASSERT_TRUE(store);
-    core::Writes writes;
-    for (auto& record : state::Store::View(**store)
-                            .records(state::kLivePrefix)
-                            .value_or(std::vector<pb::Record>())) {
-      if (record.has_container()) record.mutable_container()->set_boot_id("earlier");
-      if (record.has_inventory()) record.mutable_inventory()->set_boot_id("earlier");
-      core::put(writes) = std::move(record);
-    }
-    ASSERT_TRUE((*store)->commit(writes));
-  }
+  edit_records(cluster_.file("node-1"), [](pb::Record& record) {
+    if (record.has_container()) record.mutable_container()->set_boot_id("earlier");
+    if (record.has_inventory()) record.mutable_inventory()->set_boot_id("earlier");
+  });
   cluster_.up();
 
   EXPECT_THAT(cluster_.await(once, "lost")["reason"], HasSubstr("rebooted"));

@@ -1,15 +1,8 @@
-#include <fmt/chrono.h>
-
 #include "core/job_spec.hpp"
 #include "tools/berth/views.hpp"
 
 namespace berth::tools {
 namespace {
-
-Json time_json(std::int64_t wall_ms) {
-  if (wall_ms == 0) return {};
-  return fmt::format("{:%FT%T}.{:03}Z", fmt::gmtime(wall_ms / 1000), wall_ms % 1000);
-}
 
 template <class Strings>
 Json list_json(const Strings& strings) {
@@ -27,18 +20,13 @@ Json resources_json(const pb::Resources& resources) {
 }
 
 Json attempt_json(const pb::Attempt& attempt) {
-  Json devices = Json::array();
-  for (const auto& device : attempt.assignment().devices()) {
-    devices.push_back(
-        {{"id", device.id()}, {"kind", device.kind()}, {"share", amount_json(device.share())}});
-  }
   return {
       {"exit_code", value_or_null(attempt.result().has_exit_code(), attempt.result().exit_code())},
       {"reason", attempt.result().reason()},
       {"node", text_or_null(attempt.node())},
       {"pid", value_or_null(attempt.has_process(), attempt.process().pid())},
       {"cgroup", text_or_null(attempt.process().cgroup())},
-      {"devices", devices},
+      {"devices", shares_json(attempt.assignment())},
       {"started_at", time_json(attempt.process().started_at())},
       {"ended_at", time_json(attempt.result().ended_at())}};
 }

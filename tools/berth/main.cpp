@@ -11,18 +11,6 @@ namespace {
 constexpr std::uint32_t kMaxLocalNodes = 64;
 constexpr std::uint32_t kMaxStandIns = 256;
 
-/// Reads a number in decimal, where CLI11 would take 010 for 8 and -1 for a huge one.
-CLI::Validator count(std::uint64_t least, std::uint64_t most) {
-  const auto convert = [=](std::string& text) -> std::string {
-    const auto number = core::parse_count(text, most);
-    if (!number) return number.error();
-    if (*number < least) return fmt::format("it must be at least {}", least);
-    text = std::to_string(*number);
-    return {};
-  };
-  return {convert, ""};
-}
-
 /// The parser does not know of the job's command, so it would leave that out.
 class JobUsage final : public CLI::Formatter {
  public:

@@ -1,5 +1,3 @@
-#include <fmt/chrono.h>
-
 #include "core/job_spec.hpp"
 #include "core/text.hpp"
 #include "native/process.hpp"
@@ -20,10 +18,6 @@ std::string elapsed(std::int64_t from, std::int64_t to) {
   std::int64_t step = ms < 1000 ? 1 : 1000;
   if (ms >= 3'600'000) step = 60'000;
   return core::format_duration(core::Duration(ms - (ms % step)));
-}
-
-std::string local_time(std::int64_t wall_ms) {
-  return wall_ms == 0 ? "" : fmt::format("{:%F %T}", fmt::localtime(wall_ms / 1000));
 }
 
 std::string quoted_command(const pb::GroupSpec& group) {
@@ -53,10 +47,6 @@ std::string exit_code_text(const pb::JobStatus& status) {
   return core::is_finished(status.state()) && status.has_exit_code()
              ? std::to_string(status.exit_code())
              : "";
-}
-
-std::string with_share(const std::string& what, std::int64_t share) {
-  return share == core::kWhole ? what : fmt::format("{} ({})", what, core::format_amount(share));
 }
 
 std::string tasks_text(const pb::JobView& job) {

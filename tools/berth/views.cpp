@@ -1,17 +1,8 @@
 #include "tools/berth/views.hpp"
 
 #include "core/job_spec.hpp"
-#include "native/users.hpp"
 
 namespace berth::tools {
-
-std::string user_name(std::uint32_t uid) {
-  static std::map<std::uint32_t, std::string> known;
-  auto& name = known[uid];
-  if (name.empty())
-    name = native::find_account(uid).value_or(native::Account{std::to_string(uid)}).name;
-  return name;
-}
 
 core::Capacity capacity_of(const pb::NodeView& node) {
   core::Capacity capacity;

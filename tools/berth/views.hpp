@@ -10,11 +10,9 @@
 #include "core/capacity.hpp"
 #include "proto/wire.pb.h"
 #include "tools/common/json.hpp"
+#include "tools/common/names.hpp"
 
 namespace berth::tools {
-
-/// The account's name, or else the number.
-std::string user_name(std::uint32_t uid);
 
 core::Capacity capacity_of(const pb::NodeView& node);
 

@@ -1,5 +1,7 @@
 #include "tools/common/json.hpp"
 
+#include <fmt/chrono.h>
+
 #include "core/amounts.hpp"
 #include "tools/common/terminal.hpp"
 
@@ -12,6 +14,20 @@ void print_json(const Json& json) {
 Json amount_json(std::int64_t amount) {
   // Read back from the text, so that 0.3 prints as 0.3.
   return Json::parse(core::format_amount(amount));
+}
+
+Json time_json(std::int64_t wall_ms) {
+  if (wall_ms == 0) return {};
+  return fmt::format("{:%FT%T}.{:03}Z", fmt::gmtime(wall_ms / 1000), wall_ms % 1000);
+}
+
+Json shares_json(const pb::Assignment& assignment) {
+  Json devices = Json::array();
+  for (const auto& device : assignment.devices()) {
+    devices.push_back(
+        {{"id", device.id()}, {"kind", device.kind()}, {"share", amount_json(device.share())}});
+  }
+  return devices;
 }
 
 Json device_json(const pb::Device& device) {

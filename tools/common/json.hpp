@@ -24,6 +24,12 @@ inline Json text_or_null(const std::string& text) {
 /// Ten-thousandths as a number, without a point if it is whole.
 Json amount_json(std::int64_t amount);
 
+/// ISO 8601 in UTC; null for 0.
+Json time_json(std::int64_t wall_ms);
+
+/// An assignment's devices, as `[{id, kind, share}]`.
+Json shares_json(const pb::Assignment& assignment);
+
 /// The fields that `berth devices` and `berth-node discover` share.
 Json device_json(const pb::Device& device);
 

@@ -1,0 +1,83 @@
+#pragma once
+
+// What recover-inspect concludes from a state folder. Looking is the caller's part.
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/node/inventory.hpp"
+#include "core/node/recovery.hpp"
+
+namespace berth::core {
+
+/// One container's hold on its devices, now or in the past.
+struct Ownership {
+  std::string node;
+  pb::Assignment assignment;
+  std::int64_t since = 0;
+  std::int64_t until = 0;  ///< 0 while it lasts.
+  // What each witness on a node says, in a word or two.
+  std::string store;
+  std::string folder;
+  std::string kernel;
+};
+
+/// Something that is not as it should be.
+struct Problem {
+  std::string code;     ///< For scripts.
+  std::string subject;  ///< A container, a device, a node or "store".
+  std::string found;
+  std::string next;  ///< What the next start does about it, or what to do.
+};
+
+struct Inspection {
+  std::vector<Ownership> owners;
+  std::vector<Problem> problems;
+};
+
+/// A process that has a device open.
+struct Holder {
+  int pid = 0;
+  std::string program;
+  DeviceNumber number;
+  std::optional<ContainerId> container;  ///< Whose cgroup it is in.
+};
+
+/// What the running kernel says, beyond the evidence on each container.
+struct KernelView {
+  std::string boot_id;
+  std::map<ContainerId, std::string> rule_faults;
+  /// For each stored path that is there: its number, unless it is a plain file.
+  std::map<std::string, std::optional<DeviceNumber>> device_files;
+  std::vector<Holder> holders;
+};
+
+/// The rules that the node in `records` gives each stored container that has not ended.
+std::map<ContainerId, DeviceRules> expected_rules(std::span<const pb::Record> records);
+
+/// `kernel` is null for a copy, whose containers cannot be told dead or alive.
+Inspection inspect_node(std::span<const pb::Record> records, const std::vector<Evidence>& evidence,
+                        const KernelView* kernel);
+
+Inspection inspect_scheduler(std::span<const pb::Record> records);
+
+/// Every attempt that a scheduler's store remembers, oldest first.
+std::vector<Ownership> ownership_history(std::span<const pb::Record> records);
+
+/// Where a node's store and the scheduler's disagree.
+std::vector<Problem> compare_stores(std::span<const pb::Record> scheduler,
+                                    std::span<const pb::Record> node);
+
+/// The first record of a kind, or an empty one.
+inline const pb::Record& first_of(std::span<const pb::Record> records, pb::Record::KindCase kind) {
+  for (const auto& record : records) {
+    if (record.kind_case() == kind) return record;
+  }
+  return pb::Record::default_instance();
+}
+
+}  // namespace berth::core

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "state/store.hpp"
+
+namespace berth::state {
+
+/// All that can be read of a store, whatever state it is in.
+struct PostMortem {
+  std::vector<pb::Record> records;
+  std::string damage;      ///< Empty if a daemon would open the store.
+  bool torn_tail = false;  ///< The last write is incomplete. It was never acknowledged.
+};
+
+/// Changes nothing in `folder`; a damaged store is salvaged from a temporary copy. Fails only for
+/// a store that is out of reach or of a newer format.
+core::Result<PostMortem> examine_store(const std::filesystem::path& folder);
+
+}  // namespace berth::state

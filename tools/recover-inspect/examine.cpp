@@ -1,0 +1,167 @@
+#include "tools/recover-inspect/examine.hpp"
+
+#include <algorithm>
+#include <thread>
+
+#include "actors/node/witnesses.hpp"
+#include "native/daemon_lock.hpp"
+#include "native/device_holders.hpp"
+#include "state/post_mortem.hpp"
+
+namespace berth::tools {
+namespace {
+
+constexpr std::chrono::milliseconds kSecondLookAfter(500);
+
+bool exists(const std::string& path) {
+  return ::access(path.c_str(), F_OK) == 0;
+}
+
+core::DeviceNumber to_core(const native::DeviceNumber& number) {
+  return {number.block, number.major_number, number.minor_number};
+}
+
+void look_at_devices(const pb::InventoryRecord& inventory, const native::Cgroups& cgroups,
+                     const std::vector<core::Evidence>& evidence, core::KernelView& kernel) {
+  std::set<core::DeviceNumber> numbers;
+  for (const auto& plugin : inventory.plugins()) {
+    for (const auto& device : plugin.devices()) {
+      for (const auto& file : device.files()) {
+        if (file.has_number()) numbers.insert(core::number_of(file.number()));
+        if (!exists(file.path())) continue;
+        auto& now = kernel.device_files[file.path()];
+        if (const auto number = native::device_number_at(file.path())) now = to_core(*number);
+      }
+    }
+  }
+  // Without cgroups, an owner's processes cannot be told from others.
+  if (cgroups.layout().backend == native::Backend::off) return;
+  std::map<pid_t, core::ContainerId> members;
+  for (const auto& found : evidence) {
+    for (const pid_t pid : native::cgroup_processes(cgroups.path_of(to_string(found.id))))
+      members[pid] = found.id;
+  }
+  for (const auto& holder : native::find_holders(actors::to_native(numbers))) {
+    auto& added = kernel.holders.emplace_back(
+        core::Holder{holder.pid, holder.program, to_core(holder.number)});
+    if (members.contains(holder.pid)) added.container = members[holder.pid];
+  }
+}
+
+void examine_node(Examined& examined) {
+  const native::ContainerFolders folders(examined.folder);
+  const auto cgroups = native::Cgroups::look_at(examined.folder);
+  if (!cgroups) {
+    examined.notes.push_back("The kernel was not compared: " + cgroups.error() + ".");
+    const native::Cgroups none;
+    examined.inspection = core::inspect_node(
+        examined.records, actors::Witnesses{folders, none, ""}.survey(), nullptr);
+    return;
+  }
+  examined.kernel_compared = true;
+  core::KernelView kernel{native::boot_id()};
+  const auto evidence = actors::Witnesses{folders, *cgroups, kernel.boot_id}.survey();
+  for (const auto& [id, rules] : core::expected_rules(examined.records)) {
+    if (!cgroups->is_populated(to_string(id))) continue;
+    const auto fault = cgroups->compare(to_string(id), actors::to_native(rules));
+    if (!fault || !fault->empty()) kernel.rule_faults[id] = fault ? *fault : fault.error();
+  }
+  look_at_devices(core::first_of(examined.records, pb::Record::kInventory).inventory(), *cgroups,
+                  evidence, kernel);
+  if (cgroups->layout().backend == native::Backend::off) {
+    examined.notes.emplace_back("Isolation is off on this node, so there are no rules to compare.");
+  }
+  examined.inspection = core::inspect_node(examined.records, evidence, &kernel);
+}
+
+core::Problem damage_problem(const Examined& examined, const std::string& damage) {
+  return {"store-damaged", "store",
+          fmt::format("{}; {} records are still readable, and what is shown may lack later ones",
+                      damage, examined.records.size()),
+          examined.is_node ? "at the node's next start: the store is kept aside, and a new one is "
+                             "built from the manifests"
+                           : "the scheduler will not start from it; running jobs go on. --dump "
+                             "prints what is readable"};
+}
+
+core::Result<Examined> look_at(const std::string& folder) {
+  if (::access(folder.c_str(), R_OK | X_OK) != 0) return native::cannot("read", folder);
+  Examined examined{folder, exists(folder + "/containers"), native::state_folder_owner(folder)};
+  const std::string store = folder + "/store";
+  if (!examined.is_node && !exists(store)) {
+    return core::fail(
+        "{} is not a state folder: it has no 'store'. In a cluster's folder, name 'scheduler' or "
+        "'node-1'",
+        folder);
+  }
+  auto read = exists(store) ? state::examine_store(store)
+                            : state::PostMortem{.damage = "the store is missing"};
+  if (!read) return tl::unexpected(read.error());
+  examined.records = std::move(read->records);
+  examined.is_node =
+      examined.is_node || core::first_of(examined.records, pb::Record::kNodeSelf).has_node_self();
+  if (examined.is_node) {
+    examine_node(examined);
+  } else {
+    examined.inspection = core::inspect_scheduler(examined.records);
+  }
+  auto& problems = examined.inspection.problems;
+  if (!read->damage.empty())
+    problems.insert(problems.begin(), damage_problem(examined, read->damage));
+  if (read->torn_tail && !examined.daemon_pid) {
+    examined.notes.emplace_back(
+        "The store's last write is torn, as a crash can leave it. That is not corruption: the "
+        "write was never acknowledged, and the next start drops it.");
+  }
+  for (const auto& name : native::list_folder(folder)) {
+    if (name.starts_with("store.damaged-"))
+      examined.notes.push_back("An earlier, damaged store is kept in " + name + ".");
+  }
+  return examined;
+}
+
+/// `busy` is set if a daemon runs on any of the folders.
+core::Result<Examined> look_at_all(const std::string& folder,
+                                   const std::vector<std::string>& node_folders, bool& busy) {
+  auto examined = look_at(folder);
+  if (!examined) return examined;
+  busy = examined->daemon_pid.has_value();
+  if (examined->is_node && !node_folders.empty())
+    return core::fail("{} is a node's folder; name the scheduler's first", folder);
+  for (const auto& node_folder : node_folders) {
+    const auto node = look_at(node_folder);
+    if (!node) return node;
+    if (!node->is_node) return core::fail("{} is not a node's folder", node_folder);
+    busy = busy || node->daemon_pid;
+    auto& problems = examined->inspection.problems;
+    for (auto problem : node->inspection.problems) {
+      problem.found = fmt::format("in {}: {}", node_folder, problem.found);
+      problems.push_back(std::move(problem));
+    }
+    std::ranges::move(core::compare_stores(examined->records, node->records),
+                      std::back_inserter(problems));
+    for (const auto& note : node->notes)
+      examined->notes.push_back(fmt::format("{}: {}", node_folder, note));
+  }
+  return examined;
+}
+
+}  // namespace
+
+core::Result<Examined> examine(const std::string& folder,
+                               const std::vector<std::string>& node_folders) {
+  bool busy = false;
+  auto first = look_at_all(folder, node_folders, busy);
+  if (!busy || (first && first->inspection.problems.empty())) return first;
+  std::this_thread::sleep_for(kSecondLookAfter);
+  auto second = look_at_all(folder, node_folders, busy);
+  if (!first || !second) return second;
+  std::erase_if(second->inspection.problems, [&](const core::Problem& problem) {
+    return std::ranges::none_of(first->inspection.problems, [&](const core::Problem& earlier) {
+      return earlier.code == problem.code && earlier.subject == problem.subject;
+    });
+  });
+  return second;
+}
+
+}  // namespace berth::tools

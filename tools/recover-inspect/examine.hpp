@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/inspection/inspection.hpp"
+#include "core/result.hpp"
+
+namespace berth::tools {
+
+struct Examined {
+  std::string folder;
+  bool is_node = false;
+  std::optional<int> daemon_pid;
+  std::vector<pb::Record> records;
+  core::Inspection inspection;
+  bool kernel_compared = false;
+  std::vector<std::string> notes;  ///< Worth knowing, but no problem.
+};
+
+/// Examines a scheduler's or a node's state folder, and compares a scheduler's with `node_folders`.
+/// It changes nothing. While a daemon runs, only the problems that last through a second look
+/// count, since work in flight passes through the same states as a crash leaves.
+core::Result<Examined> examine(const std::string& folder,
+                               const std::vector<std::string>& node_folders);
+
+}  // namespace berth::tools
