@@ -13,6 +13,7 @@ namespace {
 constexpr const char* kIdentityFile = "identity";
 constexpr std::string_view kIdentityKind = "berth-node-identity";
 constexpr std::int64_t kCpuPeriodMicros = 100'000;
+constexpr std::size_t kMaxSpares = 64;
 constexpr std::int64_t kCpuUnit = 10'000;
 
 struct Identity {
@@ -55,6 +56,10 @@ Result<> write_identity(const std::string& state_dir, const Identity& identity) 
 Result<std::unique_ptr<DeviceFilter>> make_filter(Backend backend) {
   if (backend == Backend::cgroup_v2) return make_bpf_filter();
   return make_devices_controller();
+}
+
+std::string spare_in(const std::string& parent, std::size_t number) {
+  return fmt::format("{}/spare-{}", parent, number);
 }
 
 Result<> limit_cpu(const std::string& cgroup, bool unified, std::int64_t cpu) {
@@ -195,7 +200,22 @@ void Cgroups::enter_shim_cgroup(LaunchPlan& plan) const {
   if (!layout_.parent.empty()) plan.shim_cgroup = layout_.shim_cgroup();
 }
 
-Result<> Cgroups::create(LaunchPlan& plan, const Limits& limits) const {
+/// The v1 cgroups for CPU and process limits are dear to make and carry nothing over, so an emptied
+/// one is renamed and used again.
+bool Cgroups::keeps_spares(const std::string& parent) const {
+  const auto memory = layout_.limit_parents.find("memory");
+  return parent != layout_.parent &&
+         (memory == layout_.limit_parents.end() || memory->second != parent);
+}
+
+Result<> Cgroups::make_or_reuse(const std::string& parent, const std::string& container) {
+  const std::string cgroup = join(parent, container);
+  if (auto& spares = spare_counts_[parent]; spares > 0)
+    ::rename(spare_in(parent, --spares).c_str(), cgroup.c_str());
+  return make_cgroup(cgroup);
+}
+
+Result<> Cgroups::create(LaunchPlan& plan, const Limits& limits) {
   if (layout_.parent.empty()) return {};
   enter_shim_cgroup(plan);
   plan.manifest.cgroup = path_of(plan.manifest.container);
@@ -206,7 +226,7 @@ Result<> Cgroups::create(LaunchPlan& plan, const Limits& limits) const {
     const std::string cgroup = join(parent, plan.manifest.container);
     const bool unified = plan.unified && parent == layout_.parent;
     if (parent != layout_.parent) {
-      if (auto made = make_cgroup(cgroup); !made) return made;
+      if (auto made = make_or_reuse(parent, plan.manifest.container); !made) return made;
       plan.limit_cgroups.push_back(cgroup);
     }
     Result<> limited;
@@ -237,8 +257,17 @@ void Cgroups::kill(const std::string& container) const {
   if (!layout_.parent.empty()) kill_cgroup(path_of(container));
 }
 
-void Cgroups::remove(const std::string& container) const {
-  for (const auto& parent : layout_.folders()) remove_cgroup(join(parent, container));
+void Cgroups::remove(const std::string& container) {
+  for (const auto& parent : layout_.folders()) {
+    const std::string cgroup = join(parent, container);
+    auto& spares = spare_counts_[parent];
+    // A spare from before a restart may have the name already, and then serves as well.
+    if (keeps_spares(parent) && spares < kMaxSpares && read_file(cgroup + "/tasks") == "" &&
+        (::rename(cgroup.c_str(), spare_in(parent, spares).c_str()) == 0 || errno == EEXIST)) {
+      ++spares;
+    }
+    remove_cgroup(cgroup);
+  }
   if (layout_.backend == Backend::cgroup_v1) remove_cgroup(shelter_of(path_of(container)));
 }
 

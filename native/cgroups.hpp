@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -55,7 +56,7 @@ class Cgroups {
   [[nodiscard]] bool is_populated(const std::string& container) const;
 
   /// Creates the cgroups of `plan.manifest.container` with their limits, and enters them in `plan`.
-  Result<> create(LaunchPlan& plan, const Limits& limits) const;
+  Result<> create(LaunchPlan& plan, const Limits& limits);
   void enter_shim_cgroup(LaunchPlan& plan) const;
 
   /// See `DeviceFilter::enforce`.
@@ -66,16 +67,19 @@ class Cgroups {
                                             const DeviceRules& rules) const;
 
   void kill(const std::string& container) const;
-  void remove(const std::string& container) const;
+  void remove(const std::string& container);
 
  private:
   Result<> use(Backend backend, const std::string& delegated);
   Result<> choose_layout(const IsolationWish& wish);
+  [[nodiscard]] bool keeps_spares(const std::string& parent) const;
+  Result<> make_or_reuse(const std::string& parent, const std::string& container);
 
   std::string instance_;
   CgroupLayout layout_;
   std::unique_ptr<DeviceFilter> filter_;
   std::vector<std::string> warnings_;
+  std::map<std::string, std::size_t> spare_counts_;  // By parent.
 };
 
 }  // namespace berth::native

@@ -79,6 +79,10 @@ FolderContents ContainerFolders::read(const std::string& container) const {
   contents.manifest = parse_manifest(manifest.value_or(""));
   contents.manifest_damaged = !absent && !contents.manifest;
   contents.exit = parse_exit(read_file(kExitFile, folder->get()).value_or(""));
+  // A power cut can bring back the former content of a folder that was reused.
+  if (contents.manifest && contents.manifest->container != container) {
+    contents = {.locked = contents.locked, .manifest_damaged = true};
+  }
   contents.output_bytes = output_size(*folder);
   // A child that another thread is starting may share the descriptor for a moment.
   ::flock(folder->get(), LOCK_UN);
@@ -86,7 +90,7 @@ FolderContents ContainerFolders::read(const std::string& container) const {
 }
 
 Result<Fd> ContainerFolders::lock(const std::string& container) const {
-  return make_folder(join(live_, container))
+  return make_folder(path_of(container))
       .and_then([&] { return open_folder(live_, container); })
       .and_then([&](Fd folder) -> Result<Fd> {
         // Whoever inspects the folder shares the lock for an instant.
@@ -126,7 +130,7 @@ bool ContainerFolders::retire(const std::string& container) const {
   const auto folder = open_folder(live_, container);
   if (!folder) return false;
   if (output_size(*folder) == 0) {
-    remove_folder(join(live_, container));
+    remove_folder(path_of(container));
     return false;
   }
   ::unlinkat(folder->get(), kControlSocket, 0);
@@ -134,7 +138,7 @@ bool ContainerFolders::retire(const std::string& container) const {
     ::unlinkat(folder->get(), (stream + kPipeSuffix).c_str(), 0);
   }
   remove_folder(join(finished_, container));
-  return ::rename(join(live_, container).c_str(), join(finished_, container).c_str()) == 0;
+  return ::rename(path_of(container).c_str(), join(finished_, container).c_str()) == 0;
 }
 
 void ContainerFolders::prune(std::size_t keep) const {

@@ -29,6 +29,9 @@ class ContainerFolders {
   static Result<ContainerFolders> open(const std::string& state_dir);
 
   [[nodiscard]] std::vector<std::string> unfinished() const;
+  [[nodiscard]] std::string path_of(const std::string& container) const {
+    return join(live_, container);
+  }
 
   /// Changes nothing. A folder that does not exist has no contents.
   [[nodiscard]] FolderContents read(const std::string& container) const;

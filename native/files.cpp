@@ -54,9 +54,11 @@ Result<> write_setting(const std::string& path, std::string_view text) {
 Result<> replace_file(int folder, const std::string& name, std::string_view content, Sync sync,
                       mode_t mode) {
   const std::string draft = name + ".new";
-  const auto fd = open_file(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, mode, folder);
+  const auto fd = open_file(draft, O_WRONLY | O_CREAT | O_NOFOLLOW, mode, folder);
   if (!fd) return tl::unexpected(fd.error());
+  // An old draft is cut to size afterwards: emptying it first would make ext4 flush the file.
   const bool done = write_all(fd->get(), content) &&
+                    ::ftruncate(fd->get(), std::ssize(content)) == 0 &&
                     (sync == Sync::no || ::fsync(fd->get()) == 0) &&
                     ::renameat(folder, draft.c_str(), folder, name.c_str()) == 0 &&
                     (sync == Sync::no || ::fsync(folder) == 0);

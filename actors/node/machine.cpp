@@ -55,6 +55,7 @@ Machine::Machine(native::Cgroups cgroups, native::ContainerFolders folders,
                  native::ShimLauncher shims, const config::NodeConfig& config)
     : cgroups_(std::move(cgroups)),
       folders_(std::move(folders)),
+      spare_folders_(config.state_dir, folders_),
       claims_(config.lock_dir, cgroups_.instance(), config.state_dir),
       shims_(std::move(shims)),
       boot_id_(native::boot_id()),
@@ -69,6 +70,7 @@ core::Result<native::Fd> Machine::start(const core::StartContainer& effect) {
   const native::DeviceRules& rules = rules_[id] = to_native(effect.rules);
 
   native::crash_point("container-stored");
+  spare_folders_.provide(name, plan.manifest.uid);
   auto connection = folders_.lock(name).and_then([&](const native::Fd& folder) {
     native::crash_point("folder-made");
     return cgroups_.create(plan, {plan.manifest.cpu, plan.manifest.memory_bytes, max_processes_})
@@ -117,7 +119,7 @@ bool Machine::retire(core::ContainerId id) {
   native::crash_point("record-erased");
   if (cgroups_.exists(to_string(id))) remove_cgroups(id);
   rules_.erase(id);
-  return folders_.retire(to_string(id));
+  return !spare_folders_.keep(to_string(id)) && folders_.retire(to_string(id));
 }
 
 void Machine::remove_cgroups(core::ContainerId id) {

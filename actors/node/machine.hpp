@@ -10,6 +10,7 @@
 #include "core/node/node.hpp"
 #include "native/device_claims.hpp"
 #include "native/shim_launcher.hpp"
+#include "native/spare_folders.hpp"
 #include "native/users.hpp"
 
 namespace berth::actors {
@@ -63,6 +64,7 @@ class Machine {
 
   native::Cgroups cgroups_;
   native::ContainerFolders folders_;
+  native::SpareFolders spare_folders_;
   native::DeviceClaims claims_;
   native::ShimLauncher shims_;
   native::GroupCache accounts_;

@@ -112,6 +112,23 @@ TEST_F(Jobs, OutputPastTheLimitIsDroppedAndTheJobGoesOn) {
   EXPECT_EQ(ran.err, "end\n");
 }
 
+TEST_F(Jobs, AReusedFolderCarriesNothingOver) {
+  EXPECT_EQ(
+      cluster_.berth({"run", "--gpu", "4", "--fpga", "1", "--", "sh", "-c", "exit 9"}).exit_code,
+      9);
+  eventually("its folder is spare",
+             [&] { return !native::list_folder(cluster_.file("node-1/spare")).empty(); });
+  const std::string job = cluster_.submit_held({});
+  const Json task = cluster_.await(job, "running");
+  EXPECT_THAT(native::list_folder(cluster_.file("node-1/spare")), SizeIs(0));
+  cluster_.kill("node-1");
+  cluster_.up();
+  EXPECT_EQ(cluster_.show(job)["tasks"][0], task);
+  EXPECT_EQ(run({program("recover-inspect"), cluster_.file("node-1")}).exit_code, 0);
+  cluster_.release(job, 0);
+  cluster_.await(job, "succeeded");
+}
+
 TEST_F(Jobs, AJobFileRunsAndFlagsOverrideIt) {
   write(cluster_.file("job.yaml"),
         "command: echo $WORD $CUDA_VISIBLE_DEVICES\ngpu: 1\nenv:\n  WORD: hello\n");
