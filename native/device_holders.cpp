@@ -11,7 +11,7 @@ std::optional<DeviceNumber> device_number_at(const std::string& path) {
   // Without the flag, a file that some process has open on a dead file server would hang this.
   struct statx info {};
   if (::statx(AT_FDCWD, path.c_str(), AT_STATX_DONT_SYNC, STATX_TYPE, &info) != 0 ||
-      !(S_ISCHR(info.stx_mode) || S_ISBLK(info.stx_mode))) {
+      (!S_ISCHR(info.stx_mode) && !S_ISBLK(info.stx_mode))) {
     return std::nullopt;
   }
   return DeviceNumber{S_ISBLK(info.stx_mode), info.stx_rdev_major, info.stx_rdev_minor};

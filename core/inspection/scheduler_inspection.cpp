@@ -43,7 +43,9 @@ std::vector<Ownership> ownership_history(std::span<const pb::Record> records) {
                          attempt.result().ended_at()});
     }
   }
-  std::ranges::stable_sort(history, {}, &Ownership::since);
+  std::ranges::sort(history, {}, [](const Ownership& owner) {
+    return std::pair(owner.since, id_of(owner.assignment));
+  });
   return history;
 }
 

@@ -73,7 +73,7 @@ void remove_dropped_nodes(const ClusterDir& dir, const std::string& socket, pb::
            client.remove_node(node.name());
   };
   auto& list = *nodes.mutable_nodes();
-  list.erase(std::remove_if(list.begin(), list.end(), is_removed), list.end());
+  list.erase(std::ranges::remove_if(list, is_removed).begin(), list.end());
 }
 
 void report(const ClusterDir& dir, const std::vector<Daemon>& daemons, const pb::NodeList& nodes) {

@@ -129,7 +129,7 @@ core::Result<Examined> look_at_all(const std::string& folder,
   if (examined->is_node && !node_folders.empty())
     return core::fail("{} is a node's folder; name the scheduler's first", folder);
   for (const auto& node_folder : node_folders) {
-    const auto node = look_at(node_folder);
+    auto node = look_at(node_folder);
     if (!node) return node;
     if (!node->is_node) return core::fail("{} is not a node's folder", node_folder);
     busy = busy || node->daemon_pid;
