@@ -96,6 +96,8 @@ TEST_P(Nvidia, AFailingToolShortensNoDenyListAndEndsNoJob) {
   remove_device_rules(task["cgroup"]);
   write(cluster_.file("smi"), "#!/bin/sh\necho 'Driver/library version mismatch'; exit 18\n");
   cluster_.up();
+  eventually("the rules are back",
+             [&] { return cluster_.json({"nodes"})[0]["rule_repairs"] == 1; });
 
   EXPECT_THAT(cluster_.openable_in(task["cgroup"]), ElementsAre("nvidia0", "nvidiactl"));
   EXPECT_THAT(cluster_.device("GPU-1")["reason"], HasSubstr("version mismatch"));
