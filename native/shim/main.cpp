@@ -40,10 +40,10 @@ Result<> supervise(LaunchPlan plan) {
   return {};
 }
 
-void record_start_failure(int folder, const std::string& cause) {
+void record_start_failure(const std::string& cause) {
   const ExitRecord exit{ExitRecord::Cause::start_failed, kStartFailedCode, 0, cause,
                         wall_clock_ms()};
-  replace_file(folder, kExitFile, format(exit), Sync::yes);
+  replace_file(kFolderFd, kExitFile, format(exit), Sync::yes);
 }
 
 /// The life of one shim, from its fork on.
@@ -54,7 +54,7 @@ void record_start_failure(int folder, const std::string& cause) {
   const bool resume = plan && plan->resume;
   const auto done =
       plan ? supervise(std::move(*plan)) : fail("berth-shim is of another release than berth-node");
-  if (!done && !resume) record_start_failure(kFolderFd, done.error());
+  if (!done && !resume) record_start_failure(done.error());
   ::_exit(done ? 0 : 1);
 }
 
@@ -87,7 +87,7 @@ int main() {
     if (pid == 0) run_shim();
     // A folder with a manifest has a job, whose result is not this.
     if (!pid && ::faccessat(kFolderFd, kManifestFile, F_OK, 0) != 0)
-      record_start_failure(kFolderFd, pid.error());
+      record_start_failure(pid.error());
     ::close_range(kFolderFd, ~0U, 0);
   }
   if (errno != ENOTSOCK) return 0;

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "config/job_draft.hpp"
+#include "core/ids.hpp"
 #include "core/job_spec.hpp"
 #include "tools/berth/commands.hpp"
 #include "tools/berth/interrupts.hpp"
@@ -108,14 +109,6 @@ int await_exit_code(client::Client& client, std::uint64_t job) {
                                 : interrupted_exit_code().value_or(kExitNoJobCode);
 }
 
-pb::ContainerRef task_ref(std::uint64_t job, std::uint32_t group, std::uint32_t index) {
-  pb::ContainerRef ref;
-  ref.set_job(job);
-  ref.set_group(group);
-  ref.set_index(index);
-  return ref;
-}
-
 }  // namespace
 
 int run_job(const JobOptions& options) {
@@ -142,7 +135,7 @@ int run_job(const JobOptions& options) {
       tell(outcome_sentence(view->status()));
     }
   }
-  const auto copied = copy_output(client, task_ref(id, 0, index), true);
+  const auto copied = copy_output(client, core::to_ref({core::JobId{id}, {0, index}}), true);
   if (!copied) {
     return complain(fmt::format("{0}; job {1} goes on, and 'berth logs -f {1}' follows it",
                                 copied.error().message, id),
@@ -213,8 +206,9 @@ int print_logs(std::uint64_t job, const LogOptions& options) {
       count = std::max(1U, view->status().groups(position).opened());
     }
     for (std::uint32_t i = 0; i < count; ++i) {
-      const auto copied = copy_output(
-          client, task_ref(job, static_cast<std::uint32_t>(position), first + i), options.follow);
+      const core::TaskId task{static_cast<std::uint32_t>(position), first + i};
+      const auto copied =
+          copy_output(client, core::to_ref({core::JobId{job}, task}), options.follow);
       if (!copied) return complain(copied.error().message);
       if (*copied == Copied::reader_gone) return kExitBrokenPipe;
     }
