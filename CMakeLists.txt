@@ -15,6 +15,7 @@ option(BERTH_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 option(BERTH_TESTS "Build the tests and the benchmark" ON)
 
 include(cmake/dependencies.cmake)
+include(cmake/sanitizers.cmake)
 include(cmake/targets.cmake)
 
 foreach(folder proto core state native devices config client actors tools)

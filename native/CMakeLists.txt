@@ -13,4 +13,4 @@ berth_library(berth_native
 berth_executable(berth-shim
   SOURCES shim/control.cpp shim/job_process.cpp shim/main.cpp shim/output.cpp shim/supervisor.cpp
   USES berth_native_base)
-target_link_options(berth-shim PRIVATE -static LINKER:--gc-sections)
+target_link_options(berth-shim PRIVATE $<$<NOT:$<CONFIG:Sanitize>>:-static> LINKER:--gc-sections)

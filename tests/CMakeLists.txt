@@ -17,3 +17,4 @@ target_compile_options(berth-unit-tests PRIVATE -O0)
 gtest_discover_tests(berth-unit-tests DISCOVERY_MODE PRE_TEST)
 
 add_subdirectory(cluster)
+add_subdirectory(fuzz)
