@@ -4,6 +4,7 @@
 #include <set>
 
 #include "core/amounts.hpp"
+#include "core/users.hpp"
 
 namespace berth::core {
 
@@ -11,12 +12,21 @@ bool is_usable(const pb::Device& device) {
   return device.healthy() && device.withheld().empty();
 }
 
-Result<> admits_user(const pb::NodeStatus& node, std::uint32_t uid) {
-  if (node.has_only_uid() && node.only_uid() != uid) {
+std::string describe(const pb::DrainOrder& drain) {
+  return fmt::format("drained by {}{}{}", drain.by(), drain.reason().empty() ? "" : ": ",
+                     drain.reason());
+}
+
+Result<> admits_user(const pb::NodeStatus& node, std::uint32_t uid, const std::string& name) {
+  if (node.remote() && name.empty()) {
+    return fail("uid {} has no account, and a node on another host knows users only by name", uid);
+  }
+  const bool by_name = node.remote() || uid == kNoUid;
+  if (node.has_only_uid() && (by_name ? node.only_user() != name : node.only_uid() != uid)) {
     return fail("the node manager is not root, so it runs only the jobs of its own user (uid {})",
                 node.only_uid());
   }
-  if (uid == 0 && !node.allow_root_jobs()) {
+  if ((uid == 0 || name == "root") && !node.allow_root_jobs()) {
     return fail(
         "jobs as root are refused; submit as another user, or set allow_root_jobs in the "
         "node's configuration");
@@ -74,7 +84,9 @@ std::optional<std::vector<pb::DeviceShare>> Capacity::pick(const pb::Resources& 
 }
 
 Result<> Capacity::check(const pb::Assignment& assignment) const {
-  if (auto admitted = admits_user(status_, assignment.user().uid()); !admitted) return admitted;
+  const auto& user = assignment.user();
+  if (auto admitted = admits_user(status_, user.uid(), user.name()); !admitted) return admitted;
+  if (status_.disk_full()) return fail("its disk is full");
   if (assignment.cpu() > free_cpu()) return fail("not enough cpu is free");
   if (assignment.memory_bytes() > std::max<std::int64_t>(0, free_memory())) {
     return fail("not enough memory is free");

@@ -15,8 +15,11 @@ namespace berth::core {
 /// Whether a device may be given to new work.
 bool is_usable(const pb::Device& device);
 
+/// "drained by NAME: REASON"
+std::string describe(const pb::DrainOrder& drain);
+
 /// Why the node does not run this user's jobs, if it does not.
-Result<> admits_user(const pb::NodeStatus& node, std::uint32_t uid);
+Result<> admits_user(const pb::NodeStatus& node, std::uint32_t uid, const std::string& name = {});
 
 /// What one node has and who holds it. The scheduler picks from it and the node checks the pick
 /// against its own, so both count the same way.

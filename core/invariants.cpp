@@ -38,6 +38,7 @@ struct Tally {
     if (job.id() > last_job_id) {
       violations.push_back(fmt::format("job {} is above the last id issued", job.id()));
     }
+    if (job.tasks_missing()) return;
     auto& tasks = task_states[job.id()];
     if (job.running() != tasks[pb::RUNNING] || job.succeeded() != tasks[pb::SUCCEEDED] ||
         job.failed() != tasks[pb::FAILED] || job.lost() != tasks[pb::LOST]) {

@@ -47,6 +47,8 @@ std::string key_of(const pb::Record& record) {
   switch (record.kind_case()) {
     case pb::Record::kCluster:
       return "live/cluster";
+    case pb::Record::kRestore:
+      return "live/restore";
     case pb::Record::kJob:
       return job_key(core::JobId{record.job().id()});
     case pb::Record::kJobStatus:

@@ -4,6 +4,7 @@
 //
 //   format                          the format version, in decimal
 //   live/cluster                    ClusterRecord
+//   live/restore                    RestoreRecord
 //   live/node/NAME                  NodeRecord
 //   live/request/UID KEY            RequestKey
 //   live/status/JOB                 JobStatus of an unfinished job

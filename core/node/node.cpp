@@ -10,6 +10,9 @@ namespace {
 /// The exit code of a job that Berth itself could not start.
 constexpr int kStartFailedCode = 125;
 
+constexpr std::string_view kDiskFullWarning =
+    "the disk is full: nothing starts here until there is room";
+
 pb::InventoryRecord stored_inventory(std::span<const pb::Record> records,
                                      const std::vector<Evidence>& evidence,
                                      const std::string& boot_id) {
@@ -97,7 +100,12 @@ NodeStep Node::on_connected(ConnectionId connection, Now now) {
   hello.set_instance(settings_.instance);
   hello.set_cluster_id(self_.cluster_id());
   *hello.mutable_status() = capacity_.status();
-  for (const auto& [id, container] : containers_) *hello.add_containers() = report_of(container);
+  hello.set_incarnation(self_.incarnation());
+  hello.set_highest_job(self_.highest_job());
+  for (const auto& [id, container] : containers_) {
+    auto& report = *hello.add_containers() = report_of(container);
+    if (container.record.has_outline()) *report.mutable_outline() = container.record.outline();
+  }
   send(std::move(envelope));
   return take_step();
 }
@@ -172,6 +180,7 @@ void Node::handle_launch(const pb::Launch& launch, Now now) {
   Container& container = entry->second;
   if (is_new) {
     *container.record.mutable_assignment() = launch.assignment();
+    if (launch.has_outline()) *container.record.mutable_outline() = launch.outline();
     container.record.set_boot_id(settings_.boot_id);
     container.record.set_accepted_at(now.wall_ms);
   } else if (container.phase != Phase::awaiting_launch) {
@@ -206,6 +215,10 @@ void Node::start(Container& container) {
   capacity_.hold(assignment);
   container.phase = Phase::live;
   *put(step_.writes).mutable_container() = container.record;
+  if (assignment.container().job() > self_.highest_job()) {
+    self_.set_highest_job(assignment.container().job());
+    *put(step_.writes).mutable_node_self() = self_;
+  }
   StartContainer effect{.environment = job_environment(container.launch, inventory_),
                         .rules = inventory_.rules_for(assignment),
                         .own_devices = inventory_.numbers_of(assignment)};
@@ -235,7 +248,7 @@ void Node::end(Container& container, pb::ContainerResult result) {
   capacity_.release(id);
   if (container.withholds) refresh_status();
   report(container);
-  step_.actions.emplace_back(ReleaseContainer{id});
+  step_.actions.emplace_back(ReleaseContainer{id, disk_ != Disk::unwritable});
 }
 
 void Node::end_unstarted(Container& container, pb::ContainerResult::Outcome outcome,
@@ -262,7 +275,11 @@ NodeStep Node::on_start_failed(ContainerId id, std::string reason) {
   Container* container = live_container(id);
   if (container == nullptr) return {};
   log(fmt::format("container {} could not start: {}", to_string(id), reason), true);
-  end_unstarted(*container, pb::ContainerResult::START_FAILED, std::move(reason));
+  // A full disk is not the job's fault.
+  end_unstarted(
+      *container,
+      disk_ == Disk::ok ? pb::ContainerResult::START_FAILED : pb::ContainerResult::REFUSED,
+      std::move(reason));
   return take_step();
 }
 
@@ -299,7 +316,15 @@ NodeStep Node::on_output(const ServeOutput& request, pb::Envelope answer) {
   return take_step();
 }
 
-// ---- Devices ----
+// ---- The disk and the devices ----
+
+NodeStep Node::on_disk(Disk disk) {
+  if (std::exchange(disk_, disk) == disk) return {};
+  log(disk == Disk::ok ? "the disk has room again" : std::string(kDiskFullWarning),
+      disk != Disk::ok);
+  refresh_status();
+  return take_step();
+}
 
 NodeStep Node::on_discovery(pb::Discovery found) {
   if (!inventory_.merge(std::move(found), owned_devices())) return {};
@@ -331,33 +356,23 @@ void Node::refresh_rules(ContainerId id, Container& container, bool unchanged) {
 }
 
 void Node::refresh_status() {
-  std::string withhold_all;
   std::map<std::string, std::string> withheld;
   for (auto& [id, container] : containers_) {
     if (container.phase != Phase::live) continue;
-    const auto& assignment = container.record.assignment();
-    const auto aliases = inventory_.aliases_of(assignment);
-    container.withholds = container.stuck || container.record.devices_unknown() || !aliases.empty();
-    if (container.record.devices_unknown()) {
-      withhold_all = fmt::format("container {} runs with no record of its devices", to_string(id));
-    }
-    for (const auto& alias : aliases) {
-      withheld[alias] = fmt::format("container {} may hold it under another id", to_string(id));
-    }
-    if (!container.stuck) continue;
-    for (const auto& share : assignment.devices()) {
-      withheld[share.id()] =
-          fmt::format("container {} has processes that cannot be killed", to_string(id));
-    }
+    auto reasons = withheld_by(container.record, container.stuck, inventory_);
+    container.withholds = !reasons.empty();
+    withheld.merge(reasons);
   }
+
   pb::NodeStatus status = settings_.machine;
   status.set_discovering(inventory_.discovering());
   status.set_rule_repairs(self_.rule_repairs());
+  status.set_disk_full(disk_ != Disk::ok);
+  if (status.disk_full()) status.add_warnings(std::string(kDiskFullWarning));
   for (const auto* device : inventory_.devices()) {
     if (device->excluded()) continue;
     auto& shown = *status.add_devices() = *device;
     if (withheld.contains(device->id())) shown.set_withheld(withheld[device->id()]);
-    if (!withhold_all.empty()) shown.set_withheld(withhold_all);
   }
   for (const auto& plugin : inventory_.record().plugins()) {
     status.mutable_warnings()->MergeFrom(plugin.warnings());
@@ -392,6 +407,7 @@ pb::ContainerReport Node::report_of(const Container& container) {
   if (container.process) *report.mutable_process() = *container.process;
   if (container.record.has_result()) *report.mutable_result() = container.record.result();
   report.set_note(container.note);
+  *report.mutable_released() = container.record.released();
   report.set_awaiting_launch(container.phase == Phase::awaiting_launch ||
                              container.phase == Phase::awaiting_devices);
   return report;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/capacity.hpp"
+#include "core/disk.hpp"
 #include "core/link.hpp"
 #include "core/node/inventory.hpp"
 #include "core/node/recovery.hpp"
@@ -57,6 +58,7 @@ struct StopContainer {
 /// The container has ended: stop following it.
 struct ReleaseContainer {
   ContainerId id;
+  bool stored = true;  ///< Its result is synced in the store, so the shim need not sync its own.
 };
 
 /// The scheduler has the result: keep only the output.
@@ -92,6 +94,10 @@ class Node {
   NodeStep on_tick(Now now);
 
   // ---- The machine ----
+  /// While the disk is not `ok` nothing is started. That makes it safe for the caller to drop the
+  /// writes while it is `unwritable`: the container folders and the scheduler know the rest.
+  NodeStep on_disk(Disk disk);
+
   NodeStep on_discovery(pb::Discovery found);
   NodeStep on_started(ContainerId id, pb::ContainerProcess process);
   NodeStep on_start_failed(ContainerId id, std::string reason);
@@ -144,6 +150,7 @@ class Node {
 
   NodeSettings settings_;
   pb::NodeSelfRecord self_;
+  Disk disk_ = Disk::ok;
   Inventory inventory_;
   Capacity capacity_;
   std::map<ContainerId, Container> containers_;

@@ -1,5 +1,7 @@
 #include "core/node/recovery.hpp"
 
+#include <fmt/format.h>
+
 #include <map>
 
 namespace berth::core {
@@ -73,6 +75,26 @@ std::vector<Recovery> plan_recovery(const std::vector<pb::ContainerRecord>& stor
   plan.reserve(witnesses.size());
   for (const auto& [id, said] : witnesses) plan.push_back(judge(said.first, said.second, boot_id));
   return plan;
+}
+
+std::map<std::string, std::string> withheld_by(const pb::ContainerRecord& record, bool stuck,
+                                               const Inventory& inventory) {
+  std::map<std::string, std::string> reasons;
+  const auto withhold = [&](const std::string& device, const char* why) {
+    reasons[device] = fmt::format("container {} {}", to_string(id_of(record.assignment())), why);
+  };
+  for (const auto& alias : inventory.aliases_of(record.assignment()))
+    withhold(alias, "may hold it under another id");
+  if (stuck) {
+    for (const auto& share : record.assignment().devices())
+      withhold(share.id(), "has processes that cannot be killed");
+  }
+  if (record.devices_unknown()) {
+    for (const auto* device : inventory.devices())
+      withhold(device->id(), "runs with no record of its devices");
+  }
+  for (const auto& device : record.released()) reasons.erase(device);
+  return reasons;
 }
 
 std::string describe(const Recovery& recovery) {

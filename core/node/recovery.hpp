@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/ids.hpp"
+#include "core/node/inventory.hpp"
 #include "proto/records.pb.h"
 
 namespace berth::core {
@@ -53,6 +54,11 @@ Recovery judge(const pb::ContainerRecord* stored, const Evidence& evidence,
 std::vector<Recovery> plan_recovery(const std::vector<pb::ContainerRecord>& stored,
                                     const std::vector<Evidence>& evidence,
                                     const std::string& boot_id);
+
+/// The devices that a running container keeps from new work beyond what it plainly owns, each with
+/// the reason. `stuck` is for one whose processes have survived a kill.
+std::map<std::string, std::string> withheld_by(const pb::ContainerRecord& record, bool stuck,
+                                               const Inventory& inventory);
 
 /// What was found and, after the last semicolon, what is done about it.
 std::string describe(const Recovery& recovery);

@@ -42,7 +42,7 @@ class BestFit final : public PlacementPolicy {
     for (auto rank = index->second.lower_bound(least); rank != index->second.end(); ++rank) {
       const auto& node = std::get<std::string>(*rank);
       const Capacity& capacity = *offers_.at(node).capacity;
-      if (!admits_user(capacity.status(), demand.uid)) continue;
+      if (!admits_user(capacity.status(), demand.uid, demand.user)) continue;
       if (auto picked = capacity.pick(demand.resources)) return Placement{node, std::move(*picked)};
     }
     return std::nullopt;

@@ -16,10 +16,11 @@ Shortage::Shortage(Demand demand) : demand_(std::move(demand)) {
   }
 }
 
-void Shortage::add_node(const std::string& name, const Capacity& capacity, bool online) {
-  if (!admits_user(capacity.status(), demand_.uid)) return;
-  if (!online || capacity.status().discovering()) {
-    closed_nodes_.add(name + (online ? " is still looking for its devices" : " is offline"));
+void Shortage::add_node(const std::string& name, const Capacity& capacity,
+                        const std::string& closed) {
+  if (!admits_user(capacity.status(), demand_.uid, demand_.user)) return;
+  if (!closed.empty()) {
+    closed_nodes_.add(name + ' ' + closed);
     return;
   }
   ++open_nodes_;

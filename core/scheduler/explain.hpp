@@ -12,7 +12,8 @@ class Shortage {
  public:
   explicit Shortage(Demand demand);
 
-  void add_node(const std::string& name, const Capacity& capacity, bool online);
+  /// `closed` says why the node takes no work, as in "is offline"; empty if it does.
+  void add_node(const std::string& name, const Capacity& capacity, const std::string& closed);
 
   [[nodiscard]] std::string describe() const;
 

@@ -29,6 +29,20 @@ pb::State state_after(const pb::ContainerResult& result, bool cancelled) {
 
 }  // namespace
 
+void mark_opened(pb::GroupProgress& progress, std::uint32_t position) {
+  auto& adopted = *progress.mutable_adopted();
+  if (position != progress.opened()) {
+    adopted.Add(position);
+    std::rotate(std::upper_bound(adopted.begin(), adopted.end() - 1, position), adopted.end() - 1,
+                adopted.end());
+    return;
+  }
+  auto next = adopted.begin();
+  for (++position; next != adopted.end() && *next == position; ++next) ++position;
+  adopted.erase(adopted.begin(), next);
+  progress.set_opened(position);
+}
+
 Job::Job(pb::JobRecord record) : record_(std::move(record)) {
   status_.set_id(record_.id());
   for (std::uint32_t group = 0; group < group_count(); ++group) status_.add_groups();
@@ -55,22 +69,33 @@ std::uint32_t Job::opened(std::uint32_t group) const {
   return status_.groups(static_cast<int>(group)).opened();
 }
 
+std::uint32_t Job::unopened(std::uint32_t group) const {
+  const auto adopted = status_.groups(static_cast<int>(group)).adopted_size();
+  return group_spec(group).count() - opened(group) - static_cast<std::uint32_t>(adopted);
+}
+
 Demand Job::demand(std::uint32_t group) const {
-  return {group_spec(group).resources(), record_.user().uid()};
+  return {group_spec(group).resources(), record_.user().uid(), record_.user().name()};
 }
 
 bool Job::has_waiting_task(std::uint32_t group) const {
+  return !status_.held() && has_unplaced_task(group);
+}
+
+bool Job::has_unplaced_task(std::uint32_t group) const {
   if (status_.has_stop()) return false;
   const auto retry = awaiting_retry_.lower_bound({group, 0});
-  return opened(group) < group_spec(group).count() ||
-         (retry != awaiting_retry_.end() && retry->group == group);
+  return unopened(group) > 0 || (retry != awaiting_retry_.end() && retry->group == group);
+}
+
+const pb::Attempt* Job::last_attempt(TaskId id) const {
+  const auto task = tasks_.find(id);
+  return task == tasks_.end() ? nullptr : &*task->second.attempts().rbegin();
 }
 
 const pb::Attempt* Job::open_attempt(ContainerId id) const {
-  const auto task = tasks_.find(id.task);
-  if (task == tasks_.end()) return nullptr;
-  const pb::Attempt& last = *task->second.attempts().rbegin();
-  return id_of(last.assignment()) == id && !last.has_result() ? &last : nullptr;
+  const pb::Attempt* last = last_attempt(id.task);
+  return last != nullptr && id_of(last->assignment()) == id && !last->has_result() ? last : nullptr;
 }
 
 std::vector<const pb::Attempt*> Job::open_attempts() const {
@@ -88,7 +113,9 @@ bool Job::may_yet_begin(ContainerId id) const {
   if (status_.has_stop() || id.task.group >= group_count()) return false;
   const auto& group = group_spec(id.task.group);
   return id.task.index >= group.first_index() + opened(id.task.group) &&
-         id.task.index < group.first_index() + group.count();
+         id.task.index < group.first_index() + group.count() &&
+         !std::ranges::binary_search(status_.groups(static_cast<int>(id.task.group)).adopted(),
+                                     id.task.index - group.first_index());
 }
 
 pb::Launch Job::launch_for(const pb::Attempt& attempt) const {
@@ -101,22 +128,39 @@ pb::Launch Job::launch_for(const pb::Attempt& attempt) const {
   launch.set_time_limit_ms(spec.time_limit_ms());
   launch.set_grace_ms(spec.grace_ms());
   launch.set_umask(spec.umask());
+  auto& outline = *launch.mutable_outline();
+  outline.set_name(spec.name());
+  outline.set_submitted_at(record_.submitted_at());
+  for (const auto& group : spec.groups()) {
+    auto& shape = *outline.add_groups();
+    shape.set_name(group.name());
+    shape.set_first_index(group.first_index());
+    shape.set_count(group.count());
+    *shape.mutable_resources() = group.resources();
+  }
   return launch;
+}
+
+/// The task, ready for a new attempt.
+pb::Task& Job::open_task(TaskId id) {
+  if (awaiting_retry_.erase(id) == 0) {
+    mark_opened(*status_.mutable_groups(static_cast<int>(id.group)),
+                id.index - group_spec(id.group).first_index());
+  }
+  pb::Task& task = tasks_[id];
+  task.set_job(record_.id());
+  task.set_group(id.group);
+  task.set_index(id.index);
+  return task;
 }
 
 const pb::Attempt& Job::begin_attempt(std::uint32_t group, Placement placement, Now now,
                                       Writes& writes) {
   TaskId task_id{group, group_spec(group).first_index() + opened(group)};
   const auto retry = awaiting_retry_.lower_bound({group, 0});
-  if (retry != awaiting_retry_.end() && retry->group == group) {
-    task_id = awaiting_retry_.extract(retry).value();
-  } else {
-    status_.mutable_groups(static_cast<int>(group))->set_opened(opened(group) + 1);
-  }
-  pb::Task& task = tasks_[task_id];
-  task.set_job(record_.id());
-  task.set_group(group);
-  task.set_index(task_id.index);
+  if (retry != awaiting_retry_.end() && retry->group == group) task_id = *retry;
+
+  pb::Task& task = open_task(task_id);
   task.set_reason("starting on " + placement.node);
 
   pb::Attempt& attempt = *task.add_attempts();
@@ -136,14 +180,19 @@ const pb::Attempt& Job::begin_attempt(std::uint32_t group, Placement placement, 
 bool Job::update_attempt(const pb::ContainerReport& report, Writes& writes) {
   pb::Task& task = tasks_.at(id_of(report.assignment()).task);
   pb::Attempt& attempt = *task.mutable_attempts()->rbegin();
-  if (!attempt.has_process()) {
-    if (!report.has_process()) return false;
+  auto& devices = *attempt.mutable_assignment()->mutable_devices();
+  const auto released = std::ranges::remove_if(devices, [&](const pb::DeviceShare& device) {
+    return std::ranges::count(report.released(), device.id()) > 0;
+  });
+  const bool shrunk = !released.empty();
+  devices.erase(released.begin(), devices.end());
+  if (!attempt.has_process() && report.has_process()) {
     *attempt.mutable_process() = report.process();
     task.set_state(pb::RUNNING);
     status_.set_running(status_.running() + 1);
     status_.set_state(pb::RUNNING);
     if (status_.started_at() == 0) status_.set_started_at(report.process().started_at());
-  } else if (task.reason() == report.note()) {
+  } else if (!shrunk && (!attempt.has_process() || task.reason() == report.note())) {
     return false;
   }
   task.set_reason(report.note());
@@ -155,17 +204,22 @@ bool Job::deserves_retry(const pb::Task& task) const {
   const auto refusals = std::ranges::count_if(task.attempts(), [](const pb::Attempt& attempt) {
     return attempt.result().outcome() == pb::ContainerResult::REFUSED;
   });
-  return !status_.has_stop() && refusals <= kMaxRefusals &&
+  return !status_.has_stop() && !record_.outline_only() && refusals <= kMaxRefusals &&
          std::cmp_less_equal(task.attempts_size() - refusals, record_.spec().retries());
 }
 
-void Job::end_attempt(ContainerId id, pb::ContainerResult result, Now now, Writes& writes) {
+pb::Task& Job::close_attempt(ContainerId id, pb::ContainerResult result, Now now) {
   pb::Task& task = tasks_.at(id.task);
   if (task.state() == pb::RUNNING) status_.set_running(status_.running() - 1);
-  const pb::State state = state_after(result, status_.has_stop());
   if (result.ended_at() == 0) result.set_ended_at(now.wall_ms);
   task.set_reason(result.reason());
   *task.mutable_attempts()->rbegin()->mutable_result() = std::move(result);
+  return task;
+}
+
+void Job::end_attempt(ContainerId id, pb::ContainerResult result, Now now, Writes& writes) {
+  const pb::State state = state_after(result, status_.has_stop());
+  pb::Task& task = close_attempt(id, std::move(result), now);
 
   if (state != pb::SUCCEEDED && deserves_retry(task)) {
     task.set_state(pb::PENDING);
@@ -203,13 +257,13 @@ void Job::end_task(TaskId id, pb::State state, Writes& writes) {
   *put(writes).mutable_task() = std::move(task);
 }
 
-void Job::cancel(pb::Cancel::Manner manner, std::uint32_t by_uid, Now now, Writes& writes) {
+void Job::cancel(pb::Cancel::Manner manner, bool by_owner, Now now, Writes& writes) {
   if (!status_.has_stop()) {
-    status_.set_reason(by_uid == record_.user().uid() ? "cancelled by its owner"
-                                                      : "cancelled by an admin");
+    status_.set_reason(by_owner ? "cancelled by its owner" : "cancelled by an admin");
     for (std::uint32_t group = 0; group < group_count(); ++group) {
-      status_.set_cancelled(status_.cancelled() + group_spec(group).count() - opened(group));
+      status_.set_cancelled(status_.cancelled() + unopened(group));
     }
+    status_.set_held(false);
   }
   pb::StopOrder& order = *status_.mutable_stop();
   order.set_serial(order.serial() + 1);
@@ -230,6 +284,7 @@ void Job::update_state(Now now) {
     return;
   }
   status_.set_ended_at(now.wall_ms);
+  status_.set_held(false);
   if (status_.cancelled() > 0) {
     status_.set_state(pb::CANCELLED);
   } else if (status_.failed() + status_.lost() > 0) {

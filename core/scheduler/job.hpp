@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/result.hpp"
 #include "core/scheduler/placement.hpp"
 #include "core/step.hpp"
 
@@ -30,6 +31,8 @@ class Job {
   [[nodiscard]] const pb::Attempt* open_attempt(ContainerId id) const;
   [[nodiscard]] std::vector<const pb::Attempt*> open_attempts() const;
 
+  /// The newest attempt of a task that has begun and is unfinished.
+  [[nodiscard]] const pb::Attempt* last_attempt(TaskId id) const;
   /// Whether the attempt does not exist but still might.
   [[nodiscard]] bool may_yet_begin(ContainerId id) const;
 
@@ -39,26 +42,55 @@ class Job {
   const pb::Attempt& begin_attempt(std::uint32_t group, Placement placement, Now now,
                                    Writes& writes);
 
-  /// Takes in the process and the note of an open attempt. Returns whether anything changed.
+  /// Takes in the process, the note and the released devices of an open attempt. Returns whether
+  /// anything changed.
   bool update_attempt(const pb::ContainerReport& report, Writes& writes);
 
   /// Closes an open attempt. Its task then ends or waits for another.
   void end_attempt(ContainerId id, pb::ContainerResult result, Now now, Writes& writes);
 
   /// Ends the waiting tasks and sets the status's stop order, which the caller passes on.
-  void cancel(pb::Cancel::Manner manner, std::uint32_t by_uid, Now now, Writes& writes);
+  void cancel(pb::Cancel::Manner manner, bool by_owner, Now now, Writes& writes);
+
+  /// Works out the state from the counts.
+  void update_state(Now now);
+
+  // ---- After a restore (job_adoption.cpp) ----
+
+  /// A held job for one that only a node remembers.
+  static Result<Job> from_outline(const pb::ContainerReport& report);
+
+  /// Whether any task has neither ended nor an open attempt.
+  [[nodiscard]] bool has_unplaced_task() const;
+
+  /// Closes an open attempt that may have ended in any way. Its task waits for the release.
+  void doubt_attempt(ContainerId id, std::string reason, Now now, Writes& writes);
+
+  /// Opens the attempt that `node` reports. It must be one that `may_yet_begin`, of a task with no
+  /// open attempt.
+  void adopt_attempt(const std::string& node, const pb::ContainerReport& report, Now now,
+                     Writes& writes);
+
+  /// Lifts the hold. What cannot be started, for want of a command, is lost.
+  void release(Now now, Writes& writes);
 
  private:
   [[nodiscard]] const pb::GroupSpec& group_spec(std::uint32_t group) const;
   [[nodiscard]] std::uint32_t opened(std::uint32_t group) const;
+  [[nodiscard]] std::uint32_t unopened(std::uint32_t group) const;
+  [[nodiscard]] bool has_unplaced_task(std::uint32_t group) const;
+  pb::Task& open_task(TaskId id);
+  pb::Task& close_attempt(ContainerId id, pb::ContainerResult result, Now now);
   [[nodiscard]] bool deserves_retry(const pb::Task& task) const;
   void end_task(TaskId id, pb::State state, Writes& writes);
-  void update_state(Now now);
 
   pb::JobRecord record_;
   pb::JobStatus status_;
   std::map<TaskId, pb::Task> tasks_;
   std::set<TaskId> awaiting_retry_;
 };
+
+/// Notes that the task at this position in its group has a record.
+void mark_opened(pb::GroupProgress& progress, std::uint32_t position);
 
 }  // namespace berth::core

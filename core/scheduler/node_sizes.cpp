@@ -23,7 +23,9 @@ NodeSizes::Size NodeSizes::size_of(const pb::NodeStatus& node) {
   Size size{.cpu = node.cpu(),
             .memory_bytes = node.memory_bytes(),
             .devices_known = !node.discovering() || !node.devices().empty(),
-            .allow_root_jobs = node.allow_root_jobs()};
+            .allow_root_jobs = node.allow_root_jobs(),
+            .remote = node.remote(),
+            .only_user = node.only_user()};
   if (node.has_only_uid()) size.only_uid = node.only_uid();
   for (const auto& device : node.devices()) size.devices[device.kind()] += kWhole;
   return size;
@@ -50,9 +52,9 @@ pb::Resources NodeSizes::clamp(pb::Resources request, const Size& size) {
   return request;
 }
 
-bool NodeSizes::shuts_out(std::uint32_t uid) const {
+bool NodeSizes::shuts_out(std::uint32_t uid, const std::string& user) const {
   return !sizes_.empty() && std::ranges::none_of(sizes_, [&](const auto& entry) {
-    return admits_user(entry.second.example, uid).has_value();
+    return admits_user(entry.second.example, uid, user).has_value();
   });
 }
 
@@ -60,7 +62,7 @@ Result<> NodeSizes::could_hold(const Demand& demand) const {
   std::string refusal = "no node has joined the cluster";
   std::optional<pb::Resources> largest;
   for (const auto& [size, nodes] : sizes_) {
-    if (auto admitted = admits_user(nodes.example, demand.uid); !admitted) {
+    if (auto admitted = admits_user(nodes.example, demand.uid, demand.user); !admitted) {
       refusal = admitted.error();
       continue;
     }

@@ -20,7 +20,7 @@ class NodeSizes {
   [[nodiscard]] Result<> could_hold(const Demand& demand) const;
 
   /// Whether there are nodes, and none of them runs this user's jobs.
-  [[nodiscard]] bool shuts_out(std::uint32_t uid) const;
+  [[nodiscard]] bool shuts_out(std::uint32_t uid, const std::string& user = {}) const;
 
  private:
   struct Size {
@@ -29,7 +29,9 @@ class NodeSizes {
     std::map<std::string, std::int64_t> devices;
     bool devices_known = true;
     bool allow_root_jobs = false;
+    bool remote = false;
     std::optional<std::uint32_t> only_uid;
+    std::string only_user;
 
     auto operator<=>(const Size&) const = default;
   };

@@ -13,6 +13,7 @@ namespace berth::core {
 struct Demand {
   pb::Resources resources;
   std::uint32_t uid = 0;
+  std::string user;
 };
 
 struct Placement {

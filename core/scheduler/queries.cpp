@@ -20,6 +20,7 @@ pb::JobView view_of(const pb::JobRecord& record, const pb::JobStatus& status, bo
   *view.mutable_status() = status;
   view.set_submitted_at(record.submitted_at());
   view.set_environment_shown(environment);
+  view.set_outline_only(record.outline_only());
   if (!environment) view.mutable_spec()->clear_environment();
   return view;
 }
@@ -33,6 +34,9 @@ pb::Task unopened_task(const pb::JobStatus& status, TaskId id) {
   if (status.has_stop()) {
     task.set_state(pb::CANCELLED);
     task.set_reason(status.reason());
+  } else if (status.tasks_missing()) {
+    task.set_state(pb::LOST);
+    task.set_reason("its record was lost with the scheduler's store");
   }
   return task;
 }
@@ -111,6 +115,7 @@ Result<Answer> try_answer(const History& history, const Query& query) {
 
   std::uint64_t id = request.show_job().job();
   if (request.has_cancel()) id = request.cancel().job();
+  if (request.has_release()) id = request.release().job();
   if (request.has_read_output()) id = request.read_output().container().job();
   const auto found = history.job(JobId{id});
   if (!found) return tl::unexpected(found.error());
@@ -126,10 +131,6 @@ Result<Answer> try_answer(const History& history, const Query& query) {
 }
 
 }  // namespace
-
-bool may_control(const Caller& caller, const pb::User& owner) {
-  return caller.admin || caller.uid == owner.uid();
-}
 
 pb::Envelope not_yours(std::uint64_t job) {
   return failure(pb::Failure::DENIED,

@@ -9,17 +9,10 @@
 
 #include "core/result.hpp"
 #include "core/step.hpp"
+#include "core/users.hpp"
 
 namespace berth::core {
 
-/// Who is at the other end of a connection, as the transport verified it.
-struct Caller {
-  std::uint32_t uid = 0;
-  std::uint32_t gid = 0;
-  bool admin = false;  ///< May see and cancel any job, and act as a node.
-};
-
-bool may_control(const Caller& caller, const pb::User& owner);
 pb::Envelope not_yours(std::uint64_t job);
 
 struct Query {

@@ -14,10 +14,14 @@ Result<Scheduler> Scheduler::restore(SchedulerSettings settings,
   for (const auto& record : records) {
     if (record.has_cluster()) {
       scheduler.cluster_ = record.cluster();
+    } else if (record.has_restore()) {
+      scheduler.restore_ = record.restore();
+    } else if (record.node().removed()) {
+      scheduler.removed_nodes_[record.node().name()] = record.node();
     } else if (record.has_node()) {
       Node& node = scheduler.nodes_[record.node().name()];
       node.record = record.node();
-      node.capacity.set_status(node.record.status());
+      apply_drains(node);
       scheduler.sizes_.add(node.record.status());
       scheduler.offline_.emplace(node.last_heard, node.record.name());
     } else if (record.has_request_key()) {
@@ -42,7 +46,7 @@ Result<> Scheduler::restore_jobs(std::span<const pb::Record> records) {
     if (spec == specs.end() || spec->second->spec().groups_size() != status.groups_size()) {
       return fail("job {} has a status but no matching description", status.id());
     }
-    jobs_.try_emplace(JobId{status.id()}, *spec->second, status);
+    add_job(Job(*spec->second, status));
   }
   for (const auto& record : records) {
     if (!record.has_task()) continue;
@@ -66,7 +70,7 @@ Result<> Scheduler::restore_jobs(std::span<const pb::Record> records) {
 }
 
 void Scheduler::on_connected(ConnectionId connection, Caller caller) {
-  peers_[connection].caller = caller;
+  peers_[connection].caller = std::move(caller);
 }
 
 SchedulerStep Scheduler::on_message(ConnectionId connection, pb::Envelope envelope, Now now) {
@@ -99,9 +103,39 @@ SchedulerStep Scheduler::on_disconnected(ConnectionId connection, Now now) {
 
 SchedulerStep Scheduler::on_tick(Now now) {
   now_ = now;
+  if (disk_ == Disk::unwritable) return {};
   check_silence();
   expire_request_keys();
   return finish_event();
+}
+
+SchedulerStep Scheduler::on_disk(Disk disk, Now now) {
+  now_ = now;
+  if (std::exchange(disk_, disk) == disk) return {};
+  log(disk == Disk::ok ? "the disk has room again"
+                       : "the disk is full: new work is refused until there is room",
+      disk != Disk::ok);
+  room_changed_ = true;
+  return finish_event();
+}
+
+Job& Scheduler::add_job(Job job) {
+  Pending& pending = pending_[label_of(job.record().user())];
+  ++pending.jobs;
+  pending.bytes += job.record().ByteSizeLong();
+  const JobId id = job.id();
+  return jobs_.try_emplace(id, std::move(job)).first->second;
+}
+
+void Scheduler::write_cluster() {
+  cluster_.set_written_at(now_.wall_ms);
+  *put(step_.writes).mutable_cluster() = cluster_;
+}
+
+void Scheduler::dequeue(const Job& job) {
+  for (std::uint32_t group = 0; group < job.group_count(); ++group) {
+    queue_.remove({job.id(), group}, job.demand(group));
+  }
 }
 
 void Scheduler::enqueue(const Job& job) {
@@ -111,7 +145,7 @@ void Scheduler::enqueue(const Job& job) {
 }
 
 WaitQueue::Outcome Scheduler::place_one(GroupId group, const Demand& demand) {
-  auto placement = policy_->place(demand);
+  auto placement = disk_ == Disk::ok ? policy_->place(demand) : std::nullopt;
   if (!placement) return WaitQueue::Outcome::no_room;
   Job& job = jobs_.at(group.job);
   Node& node = nodes_.at(placement->node);
@@ -132,8 +166,17 @@ void Scheduler::end_attempt(Node& node, Job& job, ContainerId id, pb::ContainerR
   publish(node);
 }
 
+std::string Scheduler::why_closed(const Node& node) {
+  if (!node.link) return "is offline";
+  for (const auto& drain : node.record.drains()) {
+    if (drain.device().empty()) return "is " + describe(drain);
+  }
+  if (node.record.status().disk_full()) return "has a full disk";
+  return node.record.status().discovering() ? "is still looking for its devices" : "";
+}
+
 void Scheduler::publish(Node& node) {
-  if (node.link && !node.record.status().discovering()) {
+  if (why_closed(node).empty()) {
     policy_->offer(node.record.name(), node.capacity);
   } else {
     policy_->withdraw(node.record.name());
@@ -154,11 +197,15 @@ void Scheduler::settle(JobId id) {
   *put(step_.writes).mutable_job_status() = status;
   if (is_finished(status.state())) {
     cluster_.set_finished_jobs(cluster_.finished_jobs() + 1);
-    *put(step_.writes).mutable_cluster() = cluster_;
+    write_cluster();
     auto& entry = *put(step_.writes).mutable_history_entry();
     entry.set_position(cluster_.finished_jobs());
     entry.set_job(number(id));
     log(fmt::format("job {} {}", number(id), state_name(status.state())));
+    const auto& record = jobs_.at(id).record();
+    const auto pending = pending_.find(label_of(record.user()));
+    pending->second.bytes -= record.ByteSizeLong();
+    if (--pending->second.jobs == 0) pending_.erase(pending);
     jobs_.erase(id);
   }
   wake_queries(id);

@@ -9,6 +9,7 @@
 #include <string>
 #include <variant>
 
+#include "core/disk.hpp"
 #include "core/link.hpp"
 #include "core/scheduler/job.hpp"
 #include "core/scheduler/node_sizes.hpp"
@@ -20,14 +21,21 @@ namespace berth::core {
 struct SchedulerSettings {
   /// How much of this process's uptime a node may be silent before its work is given up.
   Duration lost_after = std::chrono::minutes(10);
+  /// The unfinished jobs that one user may have.
+  std::uint64_t max_pending_jobs = 100'000;
 };
 
+/// What the descriptions of one user's unfinished jobs may take up together.
+inline constexpr std::size_t kMaxPendingBytes = 2048 * kMiB;
+
+/// A Query is answered from the store; one that asks for a backup, by making that.
 using SchedulerAction = std::variant<Send, Close, Log, Query>;
 using SchedulerStep = Step<SchedulerAction>;
 
 /// The scheduler's state machine. Every method is one event; see `Step` for what it returns.
-/// scheduler.cpp has start-up and placement, scheduler_clients.cpp the requests of clients, and
-/// scheduler_nodes.cpp the dealings with nodes.
+/// scheduler.cpp has start-up and placement, scheduler_clients.cpp the requests of users,
+/// scheduler_admin.cpp those of admins, scheduler_nodes.cpp the dealings with nodes, and
+/// scheduler_adoption.cpp what is learnt from them after a restore.
 class Scheduler {
  public:
   /// `records` are the store's live records, among them the cluster's. Fails if they do not fit
@@ -44,6 +52,9 @@ class Scheduler {
   /// Due about once a second. It only notices silence and expiry; no work waits for it.
   SchedulerStep on_tick(Now now);
 
+  /// Once the disk is `unwritable`, no event gives a write.
+  SchedulerStep on_disk(Disk disk, Now now);
+
  private:
   struct Peer {
     Caller caller;
@@ -59,13 +70,23 @@ class Scheduler {
     std::map<std::uint64_t, Query> relayed;  // Requests for output that it has yet to answer.
   };
 
+  struct Pending {
+    std::uint64_t jobs = 0;
+    std::size_t bytes = 0;
+  };
+
   using RequestKey = std::pair<std::uint32_t, std::string>;
 
   Scheduler(SchedulerSettings settings, std::unique_ptr<PlacementPolicy> policy);
   Result<> restore_jobs(std::span<const pb::Record> records);
 
   // ---- Placement and bookkeeping ----
+  Job& add_job(Job job);
   void enqueue(const Job& job);
+  void dequeue(const Job& job);
+  void write_cluster();
+  /// Why the node takes no work, as in "is offline"; empty if it does.
+  static std::string why_closed(const Node& node);
   WaitQueue::Outcome place_one(GroupId group, const Demand& demand);
   void end_attempt(Node& node, Job& job, ContainerId id, pb::ContainerResult result);
   void publish(Node& node);
@@ -78,16 +99,34 @@ class Scheduler {
   void handle_request(Query query);
   pb::Envelope submit(const Caller& caller, pb::Submit request);
   void cancel(Query query);
-  pb::Envelope remove_node(const Caller& caller, const std::string& name);
+  [[nodiscard]] std::optional<pb::Envelope> refuse_request(const Query& query) const;
+  [[nodiscard]] std::optional<pb::Envelope> refuse_job(const Caller& caller,
+                                                       const pb::JobSpec& spec,
+                                                       bool queue_anyway) const;
+  void reply(const Query& query, pb::Envelope envelope);
   void park_or_ask(Query query, JobId id);
   void ask_store(Query query, JobId id);
   void wake_queries(JobId id);
   [[nodiscard]] pb::Envelope list_unfinished(const pb::ListJobs& request) const;
   [[nodiscard]] pb::Envelope list_nodes() const;
+  static pb::NodeView view_of(const Node& node);
   /// `shortages` remembers the explanation of each demand, for the length of one request.
   [[nodiscard]] std::string live_reason(const Job& job,
                                         std::map<std::string, std::string>& shortages) const;
   void expire_request_keys();
+
+  // ---- Admins ----
+  pb::Envelope drain(const Caller& caller, const pb::Drain& request);
+  pb::Envelope remove_node(const pb::RemoveNode& request);
+  void release(Query query);
+  void back_up(Query query);
+
+  // ---- After a restore ----
+  /// Whether the node has yet to tell this store what it did after the backup.
+  [[nodiscard]] bool is_unconfirmed(const Node& node) const;
+  void adopt(Node& node, const pb::ContainerReport& report);
+  Job* adopt_job(const pb::ContainerReport& report);
+  void lift_needless_holds(const pb::NodeHello& hello);
 
   // ---- Nodes ----
   [[nodiscard]] std::optional<pb::Envelope> refuse_hello(const Peer& peer,
@@ -97,9 +136,12 @@ class Scheduler {
   void handle_node_message(Node& node, pb::Envelope envelope);
   void handle_report(Node& node, const pb::ContainerReport& report);
   void set_status(Node& node, const pb::NodeStatus& status);
+  static void apply_drains(Node& node);
+  void lose_attempt(Node& node, Job& job, ContainerId id, const std::string& reason);
+  void fence(Node& node, ContainerId id);
   void hear(Node& node);
   void cut_off(Node& node, std::string_view why);
-  void give_up(Node& node);
+  void give_up(Node& node, const std::string& reason);
   void check_silence();
   void send(Node& node, pb::Envelope envelope);
   void send_launch(Node& node, const Job& job, const pb::Attempt& attempt);
@@ -108,9 +150,13 @@ class Scheduler {
   SchedulerSettings settings_;
   std::unique_ptr<PlacementPolicy> policy_;
   pb::ClusterRecord cluster_;
+  pb::RestoreRecord restore_;  // Empty for a store that was never restored.
+  Disk disk_ = Disk::ok;
   std::map<JobId, Job> jobs_;
+  std::map<std::string, Pending> pending_;  // By user.
   WaitQueue queue_;
   std::map<std::string, Node> nodes_;
+  std::map<std::string, pb::NodeRecord> removed_nodes_;
   NodeSizes sizes_;
   std::map<ConnectionId, Peer> peers_;
   std::map<JobId, std::vector<Query>> parked_;

@@ -22,20 +22,60 @@ pb::Envelope submitted(JobId id, bool waiting) {
   return reply;
 }
 
+pb::Envelope disk_full() {
+  return failure(
+      pb::Failure::DISK_FULL,
+      "the scheduler's disk is full, so nothing was done; running jobs go on, and service "
+      "resumes when an admin makes room");
+}
+
+std::string hold_reason(const Job& job) {
+  return fmt::format(
+      job.record().outline_only()
+          ? fmt::runtime("held: it is newer than the restored store, and no node has reported some "
+                         "of its tasks; 'berth release {}' declares those lost")
+          : fmt::runtime("held: it was unfinished in the restored store, and may have run since; "
+                         "an admin can start it with 'berth release {}'"),
+      number(job.id()));
+}
+
 }  // namespace
 
-void Scheduler::handle_request(Query query) {
-  const auto reply = [&](pb::Envelope envelope) {
-    step_.actions.emplace_back(reply_to(query, std::move(envelope)));
-  };
-  auto& request = query.request;
+void Scheduler::reply(const Query& query, pb::Envelope envelope) {
+  step_.actions.emplace_back(reply_to(query, std::move(envelope)));
+}
+
+std::optional<pb::Envelope> Scheduler::refuse_request(const Query& query) const {
+  const auto& request = query.request;
   if (request.protocol() != pb::PROTOCOL_CURRENT) {
-    reply(failure(pb::Failure::INVALID,
-                  fmt::format("the client speaks protocol {} and the scheduler {}; use programs of "
-                              "one release",
-                              request.protocol(), static_cast<int>(pb::PROTOCOL_CURRENT))));
+    return failure(
+        pb::Failure::INVALID,
+        fmt::format("the client speaks protocol {} and the scheduler {}; use programs of "
+                    "one release",
+                    request.protocol(), static_cast<int>(pb::PROTOCOL_CURRENT)));
+  }
+  if (query.caller.node) {
+    return failure(
+        pb::Failure::DENIED,
+        "a node's certificate is only for that node's manager; use a user's or an admin's");
+  }
+  const bool for_admins = request.has_drain() || request.has_remove_node() ||
+                          request.has_release() || request.has_backup();
+  if (for_admins && !query.caller.admin) {
+    return failure(pb::Failure::DENIED,
+                   "only an admin may do this: root, the scheduler's own user, or the holder of an "
+                   "admin's certificate");
+  }
+  if (disk_ == Disk::unwritable && (for_admins || request.has_cancel())) return disk_full();
+  return std::nullopt;
+}
+
+void Scheduler::handle_request(Query query) {
+  auto& request = query.request;
+  if (auto refusal = refuse_request(query)) {
+    reply(query, std::move(*refusal));
   } else if (request.has_submit()) {
-    reply(submit(query.caller, std::move(*request.mutable_submit())));
+    reply(query, submit(query.caller, std::move(*request.mutable_submit())));
   } else if (request.has_cancel()) {
     cancel(std::move(query));
   } else if (request.has_show_job() || request.has_read_output()) {
@@ -45,19 +85,58 @@ void Scheduler::handle_request(Query query) {
   } else if (request.has_list_jobs() && request.list_jobs().finished()) {
     step_.actions.emplace_back(std::move(query));
   } else if (request.has_list_jobs()) {
-    reply(list_unfinished(request.list_jobs()));
+    reply(query, list_unfinished(request.list_jobs()));
   } else if (request.has_list_nodes()) {
-    reply(list_nodes());
+    reply(query, list_nodes());
   } else if (request.has_remove_node()) {
-    reply(remove_node(query.caller, request.remove_node().name()));
+    reply(query, remove_node(request.remove_node()));
+  } else if (request.has_drain()) {
+    reply(query, drain(query.caller, request.drain()));
+  } else if (request.has_release()) {
+    release(std::move(query));
+  } else if (request.has_backup()) {
+    back_up(std::move(query));
   } else {
-    reply(failure(pb::Failure::INVALID, "this scheduler does not know the request; upgrade it"));
+    reply(query,
+          failure(pb::Failure::INVALID, "this scheduler does not know the request; upgrade it"));
   }
 }
 
+std::optional<pb::Envelope> Scheduler::refuse_job(const Caller& caller, const pb::JobSpec& spec,
+                                                  bool queue_anyway) const {
+  if (disk_ != Disk::ok) return disk_full();
+  if (const auto own = pending_.find(label_of(user_of(caller))); own != pending_.end()) {
+    if (own->second.jobs >= settings_.max_pending_jobs) {
+      return failure(
+          pb::Failure::LIMIT,
+          fmt::format("{} has {} unfinished jobs, which is the scheduler's max_pending_jobs; wait "
+                      "for some, or submit many tasks as one --array",
+                      own->first, own->second.jobs));
+    }
+    if (own->second.bytes + spec.ByteSizeLong() > kMaxPendingBytes) {
+      return failure(pb::Failure::LIMIT,
+                     fmt::format("the commands and environments of the unfinished jobs of {} have "
+                                 "reached the limit of {}; wait "
+                                 "for some, or submit many tasks as one --array",
+                                 own->first, format_size(kMaxPendingBytes)));
+    }
+  }
+  for (const auto& group : spec.groups()) {
+    const auto fits = sizes_.could_hold({group.resources(), caller.uid, caller.name});
+    if (!fits && !queue_anyway) {
+      return failure(
+          sizes_.shuts_out(caller.uid, caller.name) ? pb::Failure::DENIED : pb::Failure::NEVER_FITS,
+          fits.error());
+    }
+  }
+  return std::nullopt;
+}
+
 pb::Envelope Scheduler::submit(const Caller& caller, pb::Submit request) {
-  const RequestKey key{caller.uid, request.request_key()};
-  if (key.second.size() > kMaxRequestKeyBytes) {
+  RequestKey key{caller.uid, request.request_key()};
+  // Users with certificates share one uid.
+  if (caller.remote && !key.second.empty()) key.second.insert(0, caller.name + '\0');
+  if (request.request_key().size() > kMaxRequestKeyBytes) {
     return failure(pb::Failure::INVALID,
                    fmt::format("a request key has at most {} bytes", kMaxRequestKeyBytes));
   }
@@ -66,21 +145,14 @@ pb::Envelope Scheduler::submit(const Caller& caller, pb::Submit request) {
   }
   auto spec = normalize(std::move(*request.mutable_spec()));
   if (!spec) return failure(pb::Failure::INVALID, spec.error());
-  for (const auto& group : spec->groups()) {
-    const auto fits = sizes_.could_hold({group.resources(), caller.uid});
-    if (!fits && !request.queue_anyway()) {
-      return failure(sizes_.shuts_out(caller.uid) ? pb::Failure::DENIED : pb::Failure::NEVER_FITS,
-                     fits.error());
-    }
-  }
+  if (auto refusal = refuse_job(caller, *spec, request.queue_anyway())) return std::move(*refusal);
 
   cluster_.set_last_job_id(cluster_.last_job_id() + 1);
-  *put(step_.writes).mutable_cluster() = cluster_;
+  write_cluster();
   const JobId id{cluster_.last_job_id()};
   pb::JobRecord record;
   record.set_id(number(id));
-  record.mutable_user()->set_uid(caller.uid);
-  record.mutable_user()->set_gid(caller.gid);
+  *record.mutable_user() = user_of(caller);
   record.set_submitted_at(now_.wall_ms);
   *record.mutable_spec() = std::move(*spec);
   *put(step_.writes).mutable_job() = record;
@@ -93,7 +165,7 @@ pb::Envelope Scheduler::submit(const Caller& caller, pb::Submit request) {
     request_key_ages_.emplace_back(now_.uptime, key);
   }
 
-  const Job& job = jobs_.try_emplace(id, std::move(record)).first->second;
+  const Job& job = add_job(Job(std::move(record)));
   changed_jobs_.insert(id);
   enqueue(job);
   bool waiting = false;
@@ -122,35 +194,15 @@ void Scheduler::cancel(Query query) {
   const auto found = jobs_.find(id);
   if (found != jobs_.end() && may_control(query.caller, found->second.record().user())) {
     Job& job = found->second;
-    for (std::uint32_t group = 0; group < job.group_count(); ++group) {
-      queue_.remove({id, group}, job.demand(group));
-    }
-    job.cancel(query.request.cancel().manner(), query.caller.uid, now_, step_.writes);
+    dequeue(job);
+    job.cancel(query.request.cancel().manner(),
+               same_user(user_of(query.caller), job.record().user()), now_, step_.writes);
     for (const auto* attempt : job.open_attempts()) {
       send_stop(nodes_.at(attempt->node()), id_of(attempt->assignment()), job.status().stop());
     }
     changed_jobs_.insert(id);
   }
   ask_store(std::move(query), id);
-}
-
-pb::Envelope Scheduler::remove_node(const Caller& caller, const std::string& name) {
-  if (!caller.admin) return failure(pb::Failure::DENIED, "only an admin may remove a node");
-  if (const auto found = nodes_.find(name); found != nodes_.end()) {
-    const Node& node = found->second;
-    if (node.link || !node.capacity.held().empty()) {
-      return failure(pb::Failure::INVALID,
-                     name + " is online, or has containers that are not yet given up");
-    }
-    *erase(step_.writes).mutable_node() = node.record;
-    sizes_.remove(node.record.status());
-    offline_.erase({node.last_heard, name});
-    nodes_.erase(found);
-    log("removed " + name);
-  }
-  pb::Envelope reply;
-  reply.mutable_node_list();
-  return reply;
 }
 
 void Scheduler::park_or_ask(Query query, JobId id) {
@@ -181,6 +233,7 @@ void Scheduler::wake_queries(JobId id) {
 
 std::string Scheduler::live_reason(const Job& job,
                                    std::map<std::string, std::string>& shortages) const {
+  if (disk_ == Disk::unwritable) return "the scheduler's disk is full, so this is as last stored";
   const auto attempts = job.open_attempts();
   for (const auto* attempt : attempts) {
     if (!nodes_.at(attempt->node()).link) {
@@ -192,15 +245,17 @@ std::string Scheduler::live_reason(const Job& job,
     return job.status().stop().has_grace_ms() ? job.status().reason() + "; waiting for it to stop"
                                               : "it was sent SIGINT";
   }
+  if (job.status().held() && job.has_unplaced_task()) return hold_reason(job);
   for (std::uint32_t group = 0; group < job.group_count(); ++group) {
     if (!job.has_waiting_task(group)) continue;
+    if (disk_ != Disk::ok) return "the scheduler's disk is full; it starts when there is room";
     const Demand demand = job.demand(group);
     std::string& text = shortages[key_of(demand)];
     if (!text.empty()) return text;
     if (const auto fits = sizes_.could_hold(demand); !fits) return text = fits.error();
     Shortage shortage(demand);
     for (const auto& [name, node] : nodes_) {
-      shortage.add_node(name, node.capacity, node.link.has_value());
+      shortage.add_node(name, node.capacity, why_closed(node));
     }
     return text = shortage.describe();
   }
@@ -223,16 +278,20 @@ pb::Envelope Scheduler::list_unfinished(const pb::ListJobs& request) const {
   return reply;
 }
 
+pb::NodeView Scheduler::view_of(const Node& node) {
+  pb::NodeView view;
+  view.set_name(node.record.name());
+  view.set_online(node.link.has_value());
+  *view.mutable_status() = node.capacity.status();
+  *view.mutable_drains() = node.record.drains();
+  for (const auto& [id, assignment] : node.capacity.held()) *view.add_assignments() = assignment;
+  return view;
+}
+
 pb::Envelope Scheduler::list_nodes() const {
   pb::Envelope reply;
   auto& list = *reply.mutable_node_list();
-  for (const auto& [name, node] : nodes_) {
-    auto& view = *list.add_nodes();
-    view.set_name(name);
-    view.set_online(node.link.has_value());
-    *view.mutable_status() = node.record.status();
-    for (const auto& [id, assignment] : node.capacity.held()) *view.add_assignments() = assignment;
-  }
+  for (const auto& [name, node] : nodes_) *list.add_nodes() = view_of(node);
   return reply;
 }
 
@@ -248,9 +307,8 @@ SchedulerStep Scheduler::on_output_route(OutputRoute route, Now now) {
     // Nobody should wait for the output of an attempt that was given up.
     const auto code = route.attempt_lost || node == nodes_.end() ? pb::Failure::OUTPUT_GONE
                                                                  : pb::Failure::UNAVAILABLE;
-    step_.actions.emplace_back(
-        reply_to(route.query,
-                 failure(code, fmt::format("the output is on {}, which is offline", route.node))));
+    reply(route.query,
+          failure(code, fmt::format("the output is on {}, which is offline", route.node)));
   }
   return finish_event();
 }

@@ -8,6 +8,15 @@
 namespace berth::core {
 namespace {
 
+/// The largest that JSON readers keep exact. It bounds what a node can do to the counter.
+constexpr std::uint64_t kMaxJobId = std::uint64_t{1} << 52U;
+
+std::set<ContainerId> given_up_by(const pb::NodeRecord& record) {
+  std::set<ContainerId> ids;
+  for (const auto& ref : record.given_up()) ids.insert(id_of(ref));
+  return ids;
+}
+
 pb::ContainerResult lost(std::string reason) {
   pb::ContainerResult result;
   result.set_outcome(pb::ContainerResult::UNKNOWN);
@@ -42,8 +51,16 @@ std::vector<ContainerId> held_ids(const Capacity& capacity) {
 std::optional<pb::Envelope> Scheduler::refuse_hello(const Peer& peer,
                                                     const pb::Envelope& envelope) const {
   const auto& hello = envelope.node_hello();
-  if (!peer.caller.admin) {
+  const Caller& caller = peer.caller;
+  if (!caller.remote && !caller.admin) {
     return failure(pb::Failure::DENIED, "only root and the scheduler's own user may act as a node");
+  }
+  if (caller.remote && (!caller.node || caller.name != hello.name())) {
+    return failure(
+        pb::Failure::DENIED,
+        fmt::format(
+            "the certificate is that of {} {}, not of node {}; issue one with 'berth cert node'",
+            caller.node ? "node" : "user", caller.name, hello.name()));
   }
   if (!peer.awaited.empty()) {
     return failure(pb::Failure::INVALID,
@@ -63,6 +80,15 @@ std::optional<pb::Envelope> Scheduler::refuse_hello(const Peer& peer,
                    fmt::format("the node belongs to cluster {} and this is cluster {}; check its "
                                "scheduler setting, or give it a new state folder",
                                hello.cluster_id(), cluster_.cluster_id()));
+  }
+  if (hello.incarnation() > cluster_.incarnation()) {
+    return failure(
+        pb::Failure::DENIED,
+        "the cluster has been restored since this scheduler's store was in use; stop this "
+        "scheduler, or put its store back with 'recover-inspect repair --restore'");
+  }
+  if (disk_ == Disk::unwritable) {
+    return failure(pb::Failure::DISK_FULL, "the scheduler's disk is full; running jobs go on");
   }
   const auto known = nodes_.find(hello.name());
   if (known == nodes_.end()) return std::nullopt;
@@ -91,6 +117,10 @@ void Scheduler::handle_hello(ConnectionId connection, Peer& peer, const pb::Enve
   }
   const auto [entry, is_new] = nodes_.try_emplace(hello.name());
   Node& node = entry->second;
+  if (auto removed = removed_nodes_.extract(hello.name())) {
+    node.record = std::move(removed.mapped());
+    node.record.set_removed(false);
+  }
   if (is_new) sizes_.add(node.record.status());
   if (node.link) cut_off(node, "it connected again");
   const bool same_instance = node.record.instance() == hello.instance();
@@ -106,7 +136,24 @@ void Scheduler::handle_hello(ConnectionId connection, Peer& peer, const pb::Enve
   welcome.mutable_welcome()->set_cluster_id(cluster_.cluster_id());
   welcome.mutable_welcome()->set_incarnation(cluster_.incarnation());
   send(node, std::move(welcome));
+  if (hello.highest_job() > cluster_.last_job_id() && hello.highest_job() < kMaxJobId) {
+    log(fmt::format("{} has seen job {}, which this store has not issued; new ids go on from there",
+                    hello.name(), hello.highest_job()),
+        true);
+    cluster_.set_last_job_id(hello.highest_job());
+    write_cluster();
+  }
+  const bool unconfirmed = is_unconfirmed(node);
+  if (unconfirmed) {
+    std::set<ContainerId> given_up = given_up_by(node.record);
+    for (const auto& report : hello.containers()) {
+      if (!given_up.contains(id_of(report.assignment()))) adopt(node, report);
+    }
+    *put(step_.writes).mutable_restore() = restore_;
+  }
   reconcile(node, hello, same_instance);
+  node.record.set_incarnation(cluster_.incarnation());
+  if (unconfirmed) lift_needless_holds(hello);
   set_status(node, hello.status());
 }
 
@@ -119,9 +166,8 @@ void Scheduler::reconcile(Node& node, const pb::NodeHello& hello, bool same_inst
     Job* job = job_with_open_attempt(node, id);
     if (job == nullptr) {
       node.capacity.release(id);
-    } else if (job->open_attempt(id)->has_process() || !same_instance) {
-      *node.record.add_given_up() = to_ref(id);
-      end_attempt(node, *job, id, lost(hello.name() + " came back with no trace of it"));
+    } else if (job->open_attempt(id)->has_process() || !same_instance || is_unconfirmed(node)) {
+      lose_attempt(node, *job, id, hello.name() + " came back with no trace of it");
     } else if (job->status().has_stop()) {
       end_attempt(node, *job, id, stopped_before_start());
     } else {
@@ -129,8 +175,7 @@ void Scheduler::reconcile(Node& node, const pb::NodeHello& hello, bool same_inst
     }
   }
 
-  std::set<ContainerId> given_up;
-  for (const auto& ref : node.record.given_up()) given_up.insert(id_of(ref));
+  const std::set<ContainerId> given_up = given_up_by(node.record);
   node.record.clear_given_up();
   for (const ContainerId id : given_up) {
     // The state folder that had this name before may yet return with them.
@@ -147,8 +192,7 @@ void Scheduler::reconcile(Node& node, const pb::NodeHello& hello, bool same_inst
         send_launch(node, *job, *job->open_attempt(id));
       }
     } else if (given_up.contains(id) || report.awaiting_launch()) {
-      *node.record.add_given_up() = to_ref(id);
-      send_stop(node, id, fencing_order());
+      fence(node, id);
     } else {
       log(fmt::format("{} runs container {}, which is not known here; it is left alone and keeps "
                       "its devices",
@@ -172,7 +216,7 @@ void Scheduler::handle_node_message(Node& node, pb::Envelope envelope) {
   } else if (const auto relayed = node.relayed.extract(envelope.request_id())) {
     envelope.clear_epoch();
     envelope.clear_sequence();
-    step_.actions.emplace_back(reply_to(relayed.mapped(), std::move(envelope)));
+    reply(relayed.mapped(), std::move(envelope));
   }
 }
 
@@ -181,6 +225,7 @@ void Scheduler::handle_report(Node& node, const pb::ContainerReport& report) {
   Job* job = job_with_open_attempt(node, id);
   if (job != nullptr && job->update_attempt(report, step_.writes)) changed_jobs_.insert(id.job);
   if (!report.has_result()) {
+    if (!report.released().empty()) node.capacity.release(id);
     node.capacity.hold(report.assignment());
     return;
   }
@@ -200,8 +245,26 @@ void Scheduler::set_status(Node& node, const pb::NodeStatus& status) {
   sizes_.add(status);
   *node.record.mutable_status() = status;
   *put(step_.writes).mutable_node() = node.record;
-  node.capacity.set_status(status);
+  apply_drains(node);
   publish(node);
+}
+
+/// For an attempt whose end nobody has reported.
+void Scheduler::lose_attempt(Node& node, Job& job, ContainerId id, const std::string& reason) {
+  *node.record.add_given_up() = to_ref(id);
+  if (!job.status().held() || !is_unconfirmed(node)) {
+    end_attempt(node, job, id, lost(reason));
+    return;
+  }
+  job.doubt_attempt(id, reason + "; it may have ended after the backup", now_, step_.writes);
+  changed_jobs_.insert(id.job);
+  node.capacity.release(id);
+}
+
+/// Kills a container whose result no longer counts: now, or when its node returns.
+void Scheduler::fence(Node& node, ContainerId id) {
+  *node.record.add_given_up() = to_ref(id);
+  send_stop(node, id, fencing_order());
 }
 
 void Scheduler::hear(Node& node) {
@@ -221,21 +284,15 @@ void Scheduler::cut_off(Node& node, std::string_view why) {
   policy_->withdraw(name);
   offline_.insert(online_.extract({node.last_heard, name}));
   for (const auto& [id, query] : std::exchange(node.relayed, {})) {
-    step_.actions.emplace_back(
-        reply_to(query, failure(pb::Failure::UNAVAILABLE,
-                                fmt::format("the output is on {}, which is offline", name))));
+    reply(query, failure(pb::Failure::UNAVAILABLE,
+                         fmt::format("the output is on {}, which is offline", name)));
   }
 }
 
-void Scheduler::give_up(Node& node) {
-  const auto reason = fmt::format("{} was silent for more than {}", node.record.name(),
-                                  format_duration(settings_.lost_after));
-  log(reason + "; its containers are lost", true);
+void Scheduler::give_up(Node& node, const std::string& reason) {
+  log(node.capacity.held().empty() ? reason : reason + "; its containers are lost", true);
   for (const ContainerId id : held_ids(node.capacity)) {
-    if (Job* job = job_with_open_attempt(node, id)) {
-      *node.record.add_given_up() = to_ref(id);
-      end_attempt(node, *job, id, lost(reason));
-    }
+    if (Job* job = job_with_open_attempt(node, id)) lose_attempt(node, *job, id, reason);
   }
   *put(step_.writes).mutable_node() = node.record;
 }
@@ -245,7 +302,9 @@ void Scheduler::check_silence() {
     cut_off(nodes_.at(online_.begin()->second), "it is silent");
   }
   while (!offline_.empty() && now_.uptime - offline_.begin()->first > settings_.lost_after) {
-    give_up(nodes_.at(offline_.extract(offline_.begin()).value().second));
+    const std::string name = offline_.extract(offline_.begin()).value().second;
+    give_up(nodes_.at(name), fmt::format("{} was silent for more than {}", name,
+                                         format_duration(settings_.lost_after)));
   }
 }
 

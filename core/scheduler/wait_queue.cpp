@@ -3,7 +3,7 @@
 namespace berth::core {
 
 std::string key_of(const Demand& demand) {
-  return std::to_string(demand.uid) + ' ' + demand.resources.SerializeAsString();
+  return std::to_string(demand.uid) + demand.user + '\0' + demand.resources.SerializeAsString();
 }
 
 void WaitQueue::add(GroupId group, const Demand& demand) {

@@ -180,7 +180,9 @@ class Nodes : public testing::Test {
 
 TEST_F(Nodes, ALaunchIsStoredInTheStepThatStartsIt) {
   const auto step = launch();
-  EXPECT_EQ(id_of(only(step.writes).record.container().assignment()), container(kFirst));
+  ASSERT_THAT(step.writes, SizeIs(2));
+  EXPECT_EQ(id_of(step.writes[0].record.container().assignment()), container(kFirst));
+  EXPECT_EQ(step.writes[1].record.node_self().highest_job(), 1U);
   const auto start = only(actions_of<StartContainer>(step));
   EXPECT_EQ(start.rules, gpu0_rules);
   EXPECT_THAT(start.environment, Contains("CUDA_VISIBLE_DEVICES=gpu0"));

@@ -1,0 +1,220 @@
+#include "core/repair/restore.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "core/job_spec.hpp"
+#include "core/scheduler/job.hpp"
+
+namespace berth::core {
+namespace {
+
+/// Whatever is left of one job. Damage can take any record, or a later version of it.
+struct Remains {
+  std::optional<pb::JobRecord> record;
+  std::optional<pb::JobStatus> status;
+  std::map<TaskId, pb::Task> tasks;
+};
+
+struct Contents {
+  pb::ClusterRecord cluster;
+  pb::RestoreRecord earlier_restore;
+  std::map<std::string, pb::NodeRecord> nodes;
+  std::map<std::uint64_t, Remains> jobs;
+  std::vector<pb::RequestKey> request_keys;
+};
+
+Contents sort_out(std::vector<pb::Record> records) {
+  Contents contents;
+  for (auto& record : records) {
+    if (record.has_cluster()) contents.cluster = record.cluster();
+    if (record.has_restore()) contents.earlier_restore = record.restore();
+    if (record.has_node()) contents.nodes[record.node().name()] = record.node();
+    if (record.has_request_key()) contents.request_keys.push_back(record.request_key());
+    if (record.has_history_entry()) contents.jobs[record.history_entry().job()];
+    if (record.has_job()) {
+      auto& job = contents.jobs[record.job().id()];
+      job.record = std::move(*record.mutable_job());
+    }
+    // Where both the live and the finished version are left, the finished one is the later.
+    if (record.has_job_status()) {
+      auto& status = contents.jobs[record.job_status().id()].status;
+      if (!status || !is_finished(status->state())) status = record.job_status();
+    }
+    if (record.has_task() && !record.task().attempts().empty()) {
+      auto& task =
+          contents.jobs[record.task().job()].tasks[{record.task().group(), record.task().index()}];
+      if (!is_finished(task.state())) task = std::move(*record.mutable_task());
+    }
+  }
+  return contents;
+}
+
+/// Its outcome stands, whichever of its tasks are left.
+pb::JobStatus mend_finished(pb::JobStatus status, std::map<TaskId, pb::Task>& tasks,
+                            RestorePlan& plan) {
+  std::erase_if(tasks, [](const auto& entry) { return !is_finished(entry.second.state()); });
+  const auto uncancelled = std::ranges::count_if(
+      tasks, [](const auto& entry) { return entry.second.state() != pb::CANCELLED; });
+  if (!status.tasks_missing() &&
+      uncancelled != status.succeeded() + status.failed() + status.lost()) {
+    status.set_tasks_missing(true);
+    plan.losses.push_back(
+        fmt::format("job {}: the records of some tasks; its outcome is kept", status.id()));
+  }
+  return status;
+}
+
+/// The counts are made again from the tasks. One whose record is lost counts as not begun.
+pb::JobStatus mend_unfinished(const pb::JobRecord& record, pb::JobStatus status,
+                              std::map<TaskId, pb::Task>& tasks) {
+  status.set_id(record.id());
+  status.clear_groups();
+  for (int i = 0; i < record.spec().groups_size(); ++i) status.add_groups();
+  std::map<pb::State, std::uint32_t> counts;
+  for (auto& [id, task] : tasks) {
+    const auto group = static_cast<int>(id.group);
+    mark_opened(*status.mutable_groups(group),
+                id.index - record.spec().groups(group).first_index());
+    if (status.has_stop() && !is_finished(task.state()) && task.attempts().rbegin()->has_result()) {
+      task.set_state(pb::CANCELLED);
+    }
+    ++counts[task.state()];
+  }
+  const auto total = task_count(record.spec());
+  const auto unopened = total - static_cast<std::uint32_t>(tasks.size());
+  // Tasks with no record have ended already in a job that is cancelled, or whose lost ones an
+  // admin has written off.
+  if (status.has_stop()) {
+    counts[pb::CANCELLED] += unopened;
+  } else {
+    status.set_tasks_missing(false);
+  }
+  status.set_running(counts[pb::RUNNING]);
+  status.set_succeeded(counts[pb::SUCCEEDED]);
+  status.set_failed(counts[pb::FAILED]);
+  status.set_cancelled(counts[pb::CANCELLED]);
+  status.set_lost(counts[pb::LOST]);
+  status.set_held(!status.has_stop());
+  return status;
+}
+
+void add_job(const pb::JobRecord& record, Remains& job, Contents& contents,
+             std::int64_t now_wall_ms, RestorePlan& plan) {
+  if (!job.status) plan.losses.push_back(fmt::format("job {}: its status", record.id()));
+  pb::JobStatus status = job.status.value_or(pb::JobStatus());
+  if (is_finished(status.state())) {
+    status = mend_finished(std::move(status), job.tasks, plan);
+  } else {
+    Job mended(record, mend_unfinished(record, std::move(status), job.tasks));
+    mended.update_state({now_wall_ms});
+    status = mended.status();
+  }
+  if (status.held()) plan.held.push_back(record.id());
+  for (auto& [id, task] : job.tasks) {
+    const pb::Attempt& last = *task.attempts().rbegin();
+    if (!last.has_result()) {
+      contents.nodes[last.node()].set_name(last.node());
+      contents.nodes[last.node()].set_removed(false);
+    }
+    *plan.records.emplace_back().mutable_task() = std::move(task);
+  }
+  *plan.records.emplace_back().mutable_job() = record;
+  *plan.records.emplace_back().mutable_job_status() = std::move(status);
+}
+
+/// Numbers the history afresh, since it has to be without gaps.
+void add_history(RestorePlan& plan) {
+  std::vector<std::pair<std::int64_t, std::uint64_t>> endings;
+  for (const auto& record : plan.records) {
+    const auto& status = record.job_status();
+    if (is_finished(status.state())) endings.emplace_back(status.ended_at(), status.id());
+  }
+  std::ranges::sort(endings);
+  for (const auto& [ended_at, job] : endings) {
+    auto& entry = *plan.records.emplace_back().mutable_history_entry();
+    entry.set_position(++plan.finished_jobs);
+    entry.set_job(job);
+  }
+}
+
+pb::RestoreRecord unknown_ids(const std::map<std::uint64_t, Remains>& jobs,
+                              std::uint64_t last_job_id) {
+  pb::RestoreRecord restore;
+  restore.set_last_job_id(last_job_id);
+  std::uint64_t next = 1;
+  const auto skip_to = [&](std::uint64_t known) {
+    if (known > next) {
+      auto& range = *restore.add_unknown();
+      range.set_first(next);
+      range.set_last(known - 1);
+    }
+    next = known + 1;
+  };
+  for (const auto& [id, job] : jobs) skip_to(id);
+  skip_to(last_job_id + 1);
+  return restore;
+}
+
+/// Gaps below the oldest job are the history's own trimming, and those of an earlier restore are
+/// no news.
+void list_gaps(const pb::RestoreRecord& restore, std::uint64_t known_before,
+               std::uint64_t last_issued, RestorePlan& plan) {
+  for (const auto& range : restore.unknown()) {
+    const auto first = std::max(range.first(), known_before + 1);
+    const auto last = std::min(range.last(), last_issued);
+    if (range.first() == 1 || first > last) continue;
+    plan.losses.push_back(fmt::format(
+        "{}: no record, as also when a job has left the history",
+        first == last ? fmt::format("job {}", first) : fmt::format("jobs {} to {}", first, last)));
+  }
+}
+
+}  // namespace
+
+Result<RestorePlan> plan_restore(std::vector<pb::Record> records, const pb::ClusterRecord& replaced,
+                                 std::int64_t now_wall_ms) {
+  Contents contents = sort_out(std::move(records));
+  pb::ClusterRecord& cluster = contents.cluster;
+  if (cluster.cluster_id().empty()) cluster.set_cluster_id(replaced.cluster_id());
+  if (cluster.cluster_id().empty()) return fail("the cluster's id is lost");
+  if (!replaced.cluster_id().empty() && replaced.cluster_id() != cluster.cluster_id()) {
+    return fail("the records are of cluster {}, not of cluster {}", cluster.cluster_id(),
+                replaced.cluster_id());
+  }
+
+  RestorePlan plan{.as_of = cluster.written_at()};
+  std::uint64_t last_issued = std::max(cluster.last_job_id(), replaced.last_job_id());
+  for (auto& [id, job] : contents.jobs) {
+    last_issued = std::max(last_issued, id);
+    if (!job.record) continue;
+    plan.as_of = std::max(plan.as_of, job.record->submitted_at());
+    add_job(*job.record, job, contents, now_wall_ms, plan);
+  }
+  std::erase_if(contents.jobs, [](const auto& entry) { return !entry.second.record; });
+  add_history(plan);
+  for (const auto& [name, node] : contents.nodes)
+    *plan.records.emplace_back().mutable_node() = node;
+  for (const auto& key : contents.request_keys) {
+    if (contents.jobs.contains(key.job())) *plan.records.emplace_back().mutable_request_key() = key;
+  }
+
+  // With no date to count from, the seconds since 1970 are above any count of jobs.
+  const std::int64_t elapsed =
+      plan.as_of == 0 ? now_wall_ms / 1000 : std::max<std::int64_t>(0, now_wall_ms - plan.as_of);
+  cluster.set_last_job_id(last_issued + kIdsSkipped + static_cast<std::uint64_t>(elapsed));
+  cluster.set_finished_jobs(plan.finished_jobs);
+  cluster.set_written_at(now_wall_ms);
+  // The time orders it after restores that neither record knows of.
+  cluster.set_incarnation(std::max({cluster.incarnation() + 1, replaced.incarnation() + 1,
+                                    static_cast<std::uint64_t>(now_wall_ms)}));
+  plan.first_new_id = cluster.last_job_id() + 1;
+
+  const pb::RestoreRecord restore = unknown_ids(contents.jobs, cluster.last_job_id());
+  list_gaps(restore, contents.earlier_restore.last_job_id(), last_issued, plan);
+  *plan.records.emplace_back().mutable_restore() = restore;
+  *plan.records.emplace_back().mutable_cluster() = cluster;
+  return plan;
+}
+
+}  // namespace berth::core

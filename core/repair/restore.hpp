@@ -1,0 +1,32 @@
+#pragma once
+
+// Turns the records of a backup, or those salvaged from a damaged store, into a store that a
+// scheduler can safely start from although the cluster has moved on without it.
+
+#include <string>
+#include <vector>
+
+#include "core/result.hpp"
+#include "proto/records.pb.h"
+
+namespace berth::core {
+
+/// New ids skip this many, and one more for each millisecond since the records were written. So
+/// none is used twice unless the cluster has since averaged over 1,000 submissions a second.
+inline constexpr std::uint64_t kIdsSkipped = 1'000'000;
+
+struct RestorePlan {
+  std::vector<pb::Record> records;  ///< The whole of the new store.
+  std::int64_t as_of = 0;           ///< When the given records were written; 0 if that is unknown.
+  std::uint64_t first_new_id = 0;
+  std::uint64_t finished_jobs = 0;
+  std::vector<std::uint64_t> held;  ///< The unfinished jobs.
+  std::vector<std::string> losses;  ///< What the given records show to be missing.
+};
+
+/// `replaced` is as much as is known of the store that is being replaced, and may be empty. Fails
+/// if the cluster's id is unknown, or if the two are of different clusters.
+Result<RestorePlan> plan_restore(std::vector<pb::Record> records, const pb::ClusterRecord& replaced,
+                                 std::int64_t now_wall_ms);
+
+}  // namespace berth::core

@@ -1,0 +1,100 @@
+// A restored store is behind its nodes. Each node's first report afterwards fills in what it can.
+
+#include <algorithm>
+
+#include "core/scheduler/scheduler.hpp"
+
+namespace berth::core {
+namespace {
+
+/// Far above what retries and refusals can add up to.
+constexpr std::uint32_t kMaxAttempt = 1000;
+
+using Ranges = google::protobuf::RepeatedPtrField<pb::RestoreRecord::Range>;
+
+/// Returns whether `id` was in the ranges.
+bool take_out(Ranges& ranges, std::uint64_t id) {
+  const auto found = std::ranges::lower_bound(ranges, id, {}, &pb::RestoreRecord::Range::last);
+  if (found == ranges.end() || found->first() > id) return false;
+  const auto position = found - ranges.begin();
+  pb::RestoreRecord::Range above = *found;
+  above.set_first(id + 1);
+  found->set_last(id - 1);
+  const bool emptied = found->first() == id;
+  if (above.first() <= above.last()) {
+    *ranges.Add() = std::move(above);
+    std::rotate(ranges.pointer_begin() + position + 1, ranges.pointer_end() - 1,
+                ranges.pointer_end());
+  }
+  if (emptied) ranges.erase(ranges.begin() + position);
+  return true;
+}
+
+}  // namespace
+
+bool Scheduler::is_unconfirmed(const Node& node) const {
+  return restore_.last_job_id() != 0 && node.record.incarnation() != cluster_.incarnation();
+}
+
+Job* Scheduler::adopt_job(const pb::ContainerReport& report) {
+  const ContainerId id = id_of(report.assignment());
+  if (const auto known = jobs_.find(id.job); known != jobs_.end()) return &known->second;
+  auto job = Job::from_outline(report);
+  if (!job || !job->may_yet_begin(id) || !take_out(*restore_.mutable_unknown(), number(id.job)))
+    return nullptr;
+  *put(step_.writes).mutable_job() = job->record();
+  return &add_job(std::move(*job));
+}
+
+void Scheduler::adopt(Node& node, const pb::ContainerReport& report) {
+  const ContainerId id = id_of(report.assignment());
+  const bool ran =
+      !report.awaiting_launch() && report.result().outcome() != pb::ContainerResult::REFUSED;
+  if (!ran || number(id.job) > restore_.last_job_id() || id.attempt == 0 ||
+      id.attempt > kMaxAttempt)
+    return;
+  Job* job = adopt_job(report);
+  if (job == nullptr || job->open_attempt(id) != nullptr) return;
+
+  const pb::Attempt* last = job->last_attempt(id.task);
+  const ContainerId last_id = last != nullptr ? id_of(last->assignment()) : ContainerId();
+  if (job->status().has_stop() || last_id.attempt > id.attempt) {
+    *node.record.add_given_up() = to_ref(id);
+    return;
+  }
+  if (!job->may_yet_begin(id)) return;
+  dequeue(*job);
+  if (last != nullptr && !last->has_result()) {
+    Node& former = nodes_.at(last->node());
+    job->doubt_attempt(last_id,
+                       "a later attempt took its place while the scheduler's store was behind",
+                       now_, step_.writes);
+    fence(former, last_id);
+    *put(step_.writes).mutable_node() = former.record;
+  }
+  job->adopt_attempt(node.record.name(), report, now_, step_.writes);
+  enqueue(*job);
+  changed_jobs_.insert(id.job);
+  log(fmt::format("adopted container {} from {}", to_string(id), node.record.name()));
+}
+
+/// A job is past doubt once nodes have vouched for every one of its unfinished tasks.
+void Scheduler::lift_needless_holds(const pb::NodeHello& hello) {
+  std::set<JobId> reported;
+  for (const auto& report : hello.containers()) reported.insert(id_of(report.assignment()).job);
+  const auto is_in_doubt = [&](const pb::Attempt* attempt) {
+    return is_unconfirmed(nodes_.at(attempt->node()));
+  };
+  for (const JobId id : reported) {
+    const auto found = jobs_.find(id);
+    if (found == jobs_.end()) continue;
+    Job& job = found->second;
+    if (job.status().held() && !job.has_unplaced_task() &&
+        std::ranges::none_of(job.open_attempts(), is_in_doubt)) {
+      job.release(now_, step_.writes);
+      changed_jobs_.insert(id);
+    }
+  }
+}
+
+}  // namespace berth::core
