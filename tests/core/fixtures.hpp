@@ -1,17 +1,19 @@
 #pragma once
 
-// Messages and records for the state machines, and a store in memory with the real keys.
+// Messages and records for the state machines.
 
 #include <map>
 #include <variant>
 
 #include "core/scheduler/queries.hpp"
 #include "state/keys.hpp"
+#include "state/memory_store.hpp"
 #include "tests/core/checks.hpp"
 
 namespace berth::test {
 
 using core::kWhole;
+using state::MemoryStore;
 
 inline constexpr core::Caller kAlice{1000, 1000, false};
 inline constexpr core::Caller kBob{1001, 1001, false};
@@ -111,73 +113,5 @@ std::vector<Wanted> actions_of(const core::Step<Action>& step) {
   }
   return found;
 }
-
-class MemoryStore final : public core::History {
- public:
-  /// As a scheduler's store is when it is new.
-  static MemoryStore for_scheduler() {
-    core::Writes writes;
-    core::put(writes).mutable_cluster()->set_cluster_id("cluster-a");
-    MemoryStore store;
-    store.commit(writes);
-    return store;
-  }
-
-  void commit(const core::Writes& writes) {
-    for (const auto& write : writes) {
-      if (const auto former = state::former_key_of(write.record)) records_.erase(*former);
-      if (write.erase) {
-        records_.erase(state::key_of(write.record));
-      } else {
-        records_[state::key_of(write.record)] = write.record;
-      }
-    }
-  }
-
-  [[nodiscard]] std::vector<pb::Record> records(std::string_view prefix = "") const {
-    std::vector<pb::Record> found;
-    for (auto entry = records_.lower_bound(std::string(prefix));
-         entry != records_.end() && entry->first.starts_with(prefix); ++entry) {
-      found.push_back(entry->second);
-    }
-    return found;
-  }
-
-  /// What a state machine starts from.
-  [[nodiscard]] std::vector<pb::Record> live_records() const {
-    auto live = records(state::kLivePrefix);
-    for (const auto& status : records("live/status/")) {
-      live.push_back(records_.at(state::job_key(core::JobId{status.job_status().id()})));
-    }
-    return live;
-  }
-
-  [[nodiscard]] core::Result<std::optional<core::StoredJob>> job(core::JobId id) const override {
-    for (const bool finished : {false, true}) {
-      const auto status = records_.find(state::status_key(id, finished));
-      if (status == records_.end()) continue;
-      return core::StoredJob{records_.at(state::job_key(id)).job(), status->second.job_status()};
-    }
-    return std::nullopt;
-  }
-
-  [[nodiscard]] core::Result<std::optional<pb::Task>> task(core::JobId job,
-                                                           core::TaskId id) const override {
-    for (const bool finished : {false, true}) {
-      const auto found = records_.find(state::task_key(job, id, finished));
-      if (found != records_.end()) return found->second.task();
-    }
-    return std::nullopt;
-  }
-
-  [[nodiscard]] core::Result<> finished_jobs(
-      core::JobId /*before*/,
-      const std::function<bool(const core::StoredJob&)>& /*visit*/) const override {
-    return core::fail("listings of the history are tested on the real store");
-  }
-
- private:
-  std::map<std::string, pb::Record> records_;
-};
 
 }  // namespace berth::test

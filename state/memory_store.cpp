@@ -1,0 +1,75 @@
+#include "state/memory_store.hpp"
+
+#include "state/keys.hpp"
+
+namespace berth::state {
+
+MemoryStore MemoryStore::for_scheduler() {
+  core::Writes writes;
+  core::put(writes).mutable_cluster()->set_cluster_id("cluster-a");
+  MemoryStore store;
+  store.commit(std::move(writes));
+  return store;
+}
+
+void MemoryStore::commit(core::Writes writes) {
+  for (auto& write : writes) {
+    if (const auto former = former_key_of(write.record)) records_.erase(*former);
+    std::string key = key_of(write.record);
+    if (write.erase) {
+      records_.erase(key);
+    } else {
+      records_[std::move(key)] = std::move(write.record);
+    }
+  }
+}
+
+bool MemoryStore::has(const pb::Record& record) const {
+  return records_.contains(key_of(record));
+}
+
+std::vector<pb::Record> MemoryStore::records(std::string_view prefix) const {
+  std::vector<pb::Record> found;
+  for (auto entry = records_.lower_bound(prefix);
+       entry != records_.end() && entry->first.starts_with(prefix); ++entry) {
+    found.push_back(entry->second);
+  }
+  return found;
+}
+
+std::vector<pb::Record> MemoryStore::live_records() const {
+  auto live = records(kLivePrefix);
+  for (const auto& status : records("live/status/")) {
+    live.push_back(records_.at(job_key(core::JobId{status.job_status().id()})));
+  }
+  return live;
+}
+
+core::Result<std::optional<core::StoredJob>> MemoryStore::job(core::JobId id) const {
+  for (const bool finished : {false, true}) {
+    const auto status = records_.find(status_key(id, finished));
+    if (status == records_.end()) continue;
+    return core::StoredJob{records_.at(job_key(id)).job(), status->second.job_status()};
+  }
+  return std::nullopt;
+}
+
+core::Result<std::optional<pb::Task>> MemoryStore::task(core::JobId job, core::TaskId id) const {
+  for (const bool finished : {false, true}) {
+    const auto found = records_.find(task_key(job, id, finished));
+    if (found != records_.end()) return found->second.task();
+  }
+  return std::nullopt;
+}
+
+core::Result<> MemoryStore::finished_jobs(
+    core::JobId before, const std::function<bool(const core::StoredJob&)>& visit) const {
+  for (auto entry = std::reverse_iterator(records_.lower_bound(status_key(before, true)));
+       entry != records_.rend() && entry->first.starts_with(kFinishedStatusPrefix); ++entry) {
+    const auto& status = entry->second.job_status();
+    if (!visit({records_.at(job_key(core::JobId{status.id()})).job(), status})) break;
+  }
+  return {};
+}
+
+}  // namespace berth::state

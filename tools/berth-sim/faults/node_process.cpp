@@ -1,0 +1,232 @@
+#include "tools/berth-sim/faults/node_process.hpp"
+
+namespace berth::sim {
+namespace {
+
+constexpr Duration kRuleCheckInterval = 5s;
+constexpr Duration kDiscoveryInterval = 7s;
+/// Longer than it takes for a step's actions to be carried out.
+constexpr Duration kTwoSyncs = 700ms;
+
+}  // namespace
+
+NodeProcess::NodeProcess(World& world, std::string name, Network& network,
+                         SchedulerProcess& scheduler)
+    : Daemon(world, std::move(name)),
+      network_(network),
+      scheduler_(scheduler),
+      machine_(world, this->name(), [this](ContainerId id) { look_soon(id); }) {
+  forget_devices();
+}
+
+bool NodeProcess::is_idle() const {
+  return machine_.is_empty() && store().records("live/container/").empty();
+}
+
+bool NodeProcess::has_stored(ContainerId id) const {
+  pb::Record record;
+  *record.mutable_container()->mutable_assignment()->mutable_container() = to_ref(id);
+  return store().has(record);
+}
+
+// ---- Life and death ----
+
+void NodeProcess::on_start() {
+  core::NodeSettings settings{
+      name(), "instance", machine_.boot_id(), {}, {std::string(Machine::kPlugin)}};
+  settings.machine.set_cpu(8 * core::kWhole);
+  core::NodeStep first;
+  node_.emplace(std::move(settings), store().live_records(), survey(), first);
+  if (world().planted(Bug::no_rules_at_start)) {
+    std::erase_if(first.actions, [](const core::NodeAction& action) {
+      return std::holds_alternative<core::ApplyRules>(action);
+    });
+  }
+  apply(std::move(first));
+  later(world().latency(), [this] { dial(); });
+  later(world().latency(), [this] { discover(); });
+  later(kTwoSyncs, [this, began = world().now()] { expect_repairs(began); });
+  every(core::kHeartbeatInterval, [this] { apply(node_->on_tick(now())); });
+  every(kDiscoveryInterval, [this] { discover(); });
+  every(kRuleCheckInterval, [this] { check_rules(); });
+}
+
+std::vector<core::Evidence> NodeProcess::survey() {
+  for (const auto& found : machine_.survey()) {
+    if (world().planted(Bug::jobs_die_with_node) ||
+        (world().planted(Bug::kill_unstored) && !has_stored(found.id))) {
+      machine_.kill(found.id);
+    }
+  }
+  auto evidence = machine_.survey();
+  if (world().planted(Bug::ignore_unstored_folders)) {
+    std::erase_if(evidence, [&](const core::Evidence& found) { return !has_stored(found.id); });
+  }
+  if (world().planted(Bug::ignore_exit_files)) {
+    for (auto& found : evidence) found.exit.reset();
+  }
+  return evidence;
+}
+
+void NodeProcess::on_death() {
+  node_.reset();
+  connection_.reset();
+  watched_.clear();
+  rules_.clear();
+  network_.close_all(*this);
+  world().seen.other_stores.push_back({name() + "'s store", store().records("live/container/")});
+}
+
+void NodeProcess::reboot() {
+  crash(world().up_to(8s));
+  machine_.reboot();
+  forget_devices();
+}
+
+void NodeProcess::lose_store() {
+  crash(world().up_to(2s));
+  replace_store({});
+  forget_devices();
+  world().note({.kind = core::Incident::Kind::node_store_lost, .node = name()});
+}
+
+// ---- The scheduler ----
+
+void NodeProcess::dial() {
+  connection_ = scheduler_.accept(*this, name());
+  if (connection_) {
+    apply(node_->on_connected(*connection_, now()));
+  } else {
+    later(world().up_to(2s), [this] { dial(); });
+  }
+}
+
+void NodeProcess::on_message(ConnectionId connection, pb::Envelope envelope) {
+  if (!node_) return;
+  if (world().tracing() && !envelope.has_heartbeat()) {
+    world().trace(name(), "gets " + envelope.ShortDebugString());
+  }
+  apply(node_->on_message(connection, envelope, now()));
+}
+
+void NodeProcess::on_closed(ConnectionId connection) {
+  if (connection_ != connection) return;
+  connection_.reset();
+  node_->on_disconnected(connection);
+  later(world().latency(), [this] { dial(); });
+}
+
+// ---- The plugin ----
+
+void NodeProcess::forget_devices() {
+  if (unseen_) return;
+  unseen_ = world().seen.incidents.size();
+  world().note({.kind = core::Incident::Kind::devices_unseen,
+                .when = {world().now(), kForever},
+                .node = name()});
+}
+
+void NodeProcess::fail_plugin() {
+  plugin_fails_until_ = world().now() + world().up_to(6s).count();
+  if (node_) discover();
+}
+
+void NodeProcess::discover() {
+  pb::Discovery found;
+  if (world().now() < plugin_fails_until_) {
+    found.set_plugin(std::string(Machine::kPlugin));
+    found.set_error("its process ended");
+    found.set_plugin_restarting(world().one_in(2));
+  } else {
+    found = machine_.discover();
+    later(kTwoSyncs, [this] {
+      // What it could not store, its next start will not know.
+      if (!unseen_ || !has_room()) return;
+      world().seen.incidents[*unseen_].when.to = world().now();
+      unseen_.reset();
+    });
+  }
+  apply(node_->on_discovery(std::move(found)));
+}
+
+// ---- Containers ----
+
+void NodeProcess::perform(core::NodeAction& action) {
+  if (auto* send = std::get_if<core::Send>(&action)) {
+    network_.send(*this, std::move(*send));
+  } else if (const auto* closing = std::get_if<core::Close>(&action)) {
+    network_.close(*this, closing->connection);
+  } else if (const auto* entry = std::get_if<core::Log>(&action)) {
+    world().log(name(), entry->text);
+  } else if (const auto* starting = std::get_if<core::StartContainer>(&action)) {
+    start(*starting);
+  } else if (const auto* watching = std::get_if<core::WatchContainer>(&action)) {
+    watch(*watching);
+  } else if (auto* applying = std::get_if<core::ApplyRules>(&action)) {
+    rules_[applying->id] = std::move(applying->rules);
+    enforce(applying->id, applying->unchanged);
+  } else if (const auto* stop = std::get_if<core::StopContainer>(&action)) {
+    later(world().latency(), [this, id = stop->id] { machine_.kill(id); });
+  } else if (const auto* release = std::get_if<core::ReleaseContainer>(&action)) {
+    watched_.erase(release->id);
+    rules_.erase(release->id);
+  } else if (const auto* retire = std::get_if<core::RetireContainer>(&action)) {
+    machine_.retire(retire->id);
+  }
+}
+
+bool NodeProcess::jumps_the_sync(const core::NodeAction& action) const {
+  return world().planted(Bug::start_before_store) &&
+         std::holds_alternative<core::StartContainer>(action);
+}
+
+void NodeProcess::start(const core::StartContainer& effect) {
+  const ContainerId id = core::id_of(effect.launch.assignment());
+  rules_[id] = effect.rules;
+  machine_.start(effect, has_stored(id));
+  watched_.insert(id);
+  look_soon(id);
+}
+
+void NodeProcess::watch(const core::WatchContainer& effect) {
+  if (effect.needs_shim) machine_.replace_shim(effect.id);
+  watched_.insert(effect.id);
+  // A container that can have no shim is polled.
+  const bool has_shim = machine_.inspect(effect.id).shim_alive;
+  later(has_shim ? world().latency() : 1s, [this, id = effect.id] { look_at(id); });
+}
+
+void NodeProcess::look_soon(ContainerId id) {
+  if (watched_.contains(id)) later(world().latency(), [this, id] { look_at(id); });
+}
+
+void NodeProcess::look_at(ContainerId id) {
+  core::Evidence evidence = machine_.inspect(id);
+  if (evidence.shim_alive) {
+    apply(node_->on_started(id, evidence.manifest.value_or(core::Manifest()).process));
+    return;
+  }
+  if (world().planted(Bug::free_when_shim_dies)) evidence.processes_alive = false;
+  apply(node_->on_shim_gone(evidence));
+}
+
+// ---- Rules ----
+
+void NodeProcess::enforce(ContainerId id, bool expected_in_force) {
+  if (machine_.enforce(id, rules_.at(id)) && expected_in_force) {
+    apply(node_->on_rules_repaired(id, "they were changed"));
+  }
+}
+
+void NodeProcess::check_rules() {
+  if (!world().planted(Bug::no_rule_check)) {
+    for (const auto& [id, rules] : rules_) enforce(id, true);
+  }
+  expect_repairs(world().now());
+}
+
+void NodeProcess::expect_repairs(std::int64_t time) {
+  if (!unseen_) machine_.expect_repairs(time);
+}
+
+}  // namespace berth::sim

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+
+#include "core/node/node.hpp"
+#include "tools/berth-sim/faults/machine.hpp"
+#include "tools/berth-sim/faults/scheduler_process.hpp"
+
+namespace berth::sim {
+
+/// Stands in for berth-node's actors, around the real state machine.
+class NodeProcess final : public Daemon<core::NodeAction>, public Endpoint {
+ public:
+  NodeProcess(World& world, std::string name, Network& network, SchedulerProcess& scheduler);
+
+  Machine& machine() { return machine_; }
+
+  /// Whether it has no container left, in its store or on its machine.
+  [[nodiscard]] bool is_idle() const;
+
+  void reboot();
+  void lose_store();
+  void fail_plugin();
+
+  void on_message(ConnectionId connection, pb::Envelope envelope) override;
+  void on_closed(ConnectionId connection) override;
+
+ private:
+  void on_start() override;
+  void on_death() override;
+  void on_disk(core::Disk disk) override { apply(node_->on_disk(disk)); }
+  void perform(core::NodeAction& action) override;
+  [[nodiscard]] bool jumps_the_sync(const core::NodeAction& action) const override;
+
+  std::vector<core::Evidence> survey();
+  [[nodiscard]] bool has_stored(ContainerId id) const;
+  void dial();
+  void discover();
+  void start(const core::StartContainer& effect);
+  void watch(const core::WatchContainer& effect);
+  void look_soon(ContainerId id);
+  void look_at(ContainerId id);
+  void enforce(ContainerId id, bool expected_in_force);
+  void check_rules();
+  void expect_repairs(std::int64_t time);
+  void forget_devices();
+
+  Network& network_;
+  SchedulerProcess& scheduler_;
+  Machine machine_;
+  std::int64_t plugin_fails_until_ = 0;
+  std::optional<std::size_t> unseen_;  // The open incident, while it knows no device numbers.
+
+  // ---- Gone with the process ----
+  std::optional<core::Node> node_;
+  std::optional<ConnectionId> connection_;
+  std::set<ContainerId> watched_;
+  std::map<ContainerId, core::DeviceRules> rules_;
+};
+
+}  // namespace berth::sim

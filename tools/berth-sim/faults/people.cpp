@@ -1,0 +1,81 @@
+#include "tools/berth-sim/faults/people.hpp"
+
+namespace berth::sim {
+namespace {
+
+using Kind = core::Incident::Kind;
+
+const core::Caller kUser{.uid = 1000, .gid = 1000};
+constexpr std::array<std::int64_t, 6> kAmounts{0, 1000, 3000, 7000, core::kWhole, 2 * core::kWhole};
+
+}  // namespace
+
+void People::submit() {
+  const std::string request = fmt::format("request-{}", ++requests_);
+  pb::Envelope envelope;
+  auto& submit = *envelope.mutable_submit();
+  submit.set_request_key(request);
+  submit.set_queue_anyway(true);
+  auto& spec = *submit.mutable_spec();
+  spec.set_name(request);
+  spec.set_retries(world_.below(2));
+  auto& group = *spec.add_groups();
+  group.add_command(request);
+  group.set_count(1 + world_.below(3));
+  auto& gpus = *group.mutable_resources()->add_devices();
+  gpus.set_kind("gpu");
+  gpus.set_amount(world_.any_of(kAmounts));
+  unanswered_.insert(request);
+  repeat(envelope);
+}
+
+void People::repeat(const pb::Envelope& submission) {
+  const std::string& request = submission.submit().request_key();
+  scheduler_.request(kUser, submission, [this, request](const pb::Envelope& reply) {
+    // Now and then the answer is lost on its way.
+    if (!reply.has_submitted() || world_.one_in(10)) return;
+    world_.seen.acknowledged.push_back(
+        {request, core::JobId{reply.submitted().job()}, world_.now()});
+    unanswered_.erase(request);
+  });
+  world_.after(world_.up_to(3s), [this, submission] {
+    if (unanswered_.contains(submission.submit().request_key())) repeat(submission);
+  });
+}
+
+bool People::cancel() {
+  const auto& known = world_.seen.acknowledged;
+  if (known.empty()) return false;
+  const auto age = world_.below(std::min<std::size_t>(known.size(), 3));
+  const core::JobId job = known[known.size() - 1 - age].job;
+  world_.note({.kind = Kind::cancel, .job = job});
+  pb::Envelope envelope;
+  envelope.mutable_cancel()->set_job(number(job));
+  scheduler_.request(kUser, std::move(envelope));
+  return true;
+}
+
+void People::drain(const std::string& node, const std::string& device, bool resume) {
+  pb::Envelope envelope;
+  envelope.mutable_drain()->set_node(node);
+  envelope.mutable_drain()->set_device(device);
+  envelope.mutable_drain()->set_resume(resume);
+  scheduler_.request(kAdmin, std::move(envelope));
+}
+
+void People::clear_the_way() {
+  for (const auto& record : scheduler_.store().records("live/node/")) {
+    for (const auto& order : record.node().drains()) {
+      drain(record.node().name(), order.device(), true);
+    }
+  }
+  for (const auto& record : scheduler_.store().records("live/status/")) {
+    if (!record.job_status().held() || !scheduler_.is_up()) continue;
+    world_.note({.kind = Kind::release, .job = core::JobId{record.job_status().id()}});
+    pb::Envelope envelope;
+    envelope.mutable_release()->set_job(record.job_status().id());
+    scheduler_.request(kAdmin, std::move(envelope));
+  }
+}
+
+}  // namespace berth::sim

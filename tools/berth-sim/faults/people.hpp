@@ -1,0 +1,34 @@
+#pragma once
+
+#include <set>
+
+#include "tools/berth-sim/faults/scheduler_process.hpp"
+
+namespace berth::sim {
+
+/// The users and the admin of a simulated cluster.
+class People {
+ public:
+  People(World& world, SchedulerProcess& scheduler) : world_(world), scheduler_(scheduler) {}
+
+  /// Makes up a job, and repeats its submission until it is acknowledged.
+  void submit();
+  [[nodiscard]] bool all_acknowledged() const { return unanswered_.empty(); }
+
+  /// Returns whether there was a job to cancel.
+  bool cancel();
+  /// An empty `device` is the whole node.
+  void drain(const std::string& node, const std::string& device, bool resume = false);
+  /// Lifts every drain, and releases every job that a restore holds.
+  void clear_the_way();
+
+ private:
+  void repeat(const pb::Envelope& submission);
+
+  World& world_;
+  SchedulerProcess& scheduler_;
+  std::uint32_t requests_ = 0;
+  std::set<std::string> unanswered_;
+};
+
+}  // namespace berth::sim

@@ -1,0 +1,156 @@
+#include "tools/berth-sim/faults/scheduler_process.hpp"
+
+#include "core/repair/restore.hpp"
+
+namespace berth::sim {
+namespace {
+
+using Kind = core::Incident::Kind;
+
+/// Whether the action shows that the scheduler has heard a node.
+bool is_answer(const core::SchedulerAction& action) {
+  const auto* send = std::get_if<core::Send>(&action);
+  return send != nullptr && (send->envelope.has_welcome() || send->envelope.has_heartbeat());
+}
+
+}  // namespace
+
+SchedulerProcess::SchedulerProcess(World& world, Network& network)
+    : Daemon(world, "scheduler"), network_(network) {
+  replace_store(state::MemoryStore::for_scheduler());
+}
+
+void SchedulerProcess::on_start() {
+  const core::SchedulerSettings settings{world().planted(Bug::give_up_early) ? kLostAfter / 2
+                                                                             : kLostAfter};
+  auto restored = core::Scheduler::restore(settings, core::make_best_fit(), store().live_records());
+  if (!restored) {
+    world().outcome.breaches.push_back({3, "the scheduler cannot start: " + restored.error()});
+    return;
+  }
+  scheduler_.emplace(std::move(*restored));
+  for (auto& [node, time] : last_answered_) time = world().now();
+  every(1s, [this] { apply(scheduler_->on_tick(now())); });
+}
+
+void SchedulerProcess::on_death() {
+  finish();
+  scheduler_.reset();
+  clients_.clear();
+  nodes_.clear();
+  network_.close_all(*this);
+  world().seen.other_stores.push_back({"the scheduler's store at a crash", store().records()});
+}
+
+void SchedulerProcess::on_disk(core::Disk disk) {
+  if (scheduler_) apply(scheduler_->on_disk(disk, now()));
+}
+
+void SchedulerProcess::back_up() {
+  pb::Envelope envelope;
+  envelope.mutable_backup()->set_folder("/backup");
+  request(kAdmin, std::move(envelope), [this, asked_at = world().now()](const pb::Envelope& reply) {
+    if (reply.has_failure()) return;
+    backup_ = store().records();
+    backup_asked_at_ = asked_at;
+  });
+}
+
+bool SchedulerProcess::restore() {
+  if (backup_.empty() || !is_up()) return false;
+  const Duration downtime = Network::kLongestDelay + 1s + world().up_to(2s);
+  crash(downtime);
+  const std::int64_t done_at = world().now() + downtime.count();
+  // The store that is replaced may be unreadable.
+  const auto replaced =
+      world().one_in(2) ? store().records("live/cluster").at(0).cluster() : pb::ClusterRecord();
+  auto plan = core::plan_restore(backup_, replaced, done_at);
+  if (!plan) {
+    world().outcome.breaches.push_back({2, "the backup cannot be restored: " + plan.error()});
+    return true;
+  }
+  core::Writes writes;
+  for (auto& record : plan->records) core::put(writes) = std::move(record);
+  state::MemoryStore restored;
+  restored.commit(std::move(writes));
+  replace_store(std::move(restored));
+  world().note({.kind = Kind::restore, .when = {backup_asked_at_, done_at}});
+  return true;
+}
+
+void SchedulerProcess::request(const core::Caller& caller, pb::Envelope envelope,
+                               OnReply on_reply) {
+  if (!scheduler_) return;
+  if (world().tracing()) world().trace(name(), "is asked " + envelope.ShortDebugString());
+  const ConnectionId connection = network_.new_id();
+  if (on_reply) clients_[connection] = std::move(on_reply);
+  envelope.set_protocol(pb::PROTOCOL_CURRENT);
+  scheduler_->on_connected(connection, caller);
+  apply(scheduler_->on_message(connection, std::move(envelope), now()));
+}
+
+std::optional<ConnectionId> SchedulerProcess::accept(Endpoint& node, const std::string& name) {
+  if (!scheduler_) return std::nullopt;
+  const auto connection = network_.connect(node, *this);
+  if (!connection) return std::nullopt;
+  nodes_[*connection] = name;
+  scheduler_->on_connected(*connection, kAdmin);
+  return connection;
+}
+
+void SchedulerProcess::on_message(ConnectionId connection, pb::Envelope envelope) {
+  const auto node = nodes_.find(connection);
+  if (!scheduler_ || node == nodes_.end()) return;
+  if (world().tracing() && !envelope.has_heartbeat()) {
+    world().trace(name(), fmt::format("from {}: {}", node->second, envelope.ShortDebugString()));
+  }
+  auto step = scheduler_->on_message(connection, std::move(envelope), now());
+  if (std::ranges::any_of(step.actions, is_answer)) end_silence(node->second);
+  apply(std::move(step));
+}
+
+void SchedulerProcess::on_closed(ConnectionId connection) {
+  if (scheduler_ && nodes_.erase(connection) > 0) {
+    apply(scheduler_->on_disconnected(connection, now()));
+  }
+}
+
+/// The pauses between heartbeats are too many to note, and too short to matter.
+void SchedulerProcess::end_silence(const std::string& node) {
+  const std::int64_t end = world().now();
+  const auto since = std::exchange(last_answered_.try_emplace(node, end).first->second, end);
+  if (Duration(end - since) > core::kSilenceLimit || since == end - now().uptime.count()) {
+    world().note({.kind = Kind::silence, .when = {since, end}, .node = node});
+  }
+}
+
+void SchedulerProcess::finish() {
+  for (const auto& [node, time] : last_answered_) end_silence(node);
+}
+
+void SchedulerProcess::perform(core::SchedulerAction& action) {
+  if (auto* send = std::get_if<core::Send>(&action)) {
+    if (const auto client = clients_.extract(send->connection)) {
+      if (world().tracing()) world().trace(name(), "replies " + send->envelope.ShortDebugString());
+      client.mapped()(send->envelope);
+    } else {
+      network_.send(*this, std::move(*send));
+    }
+  } else if (const auto* closing = std::get_if<core::Close>(&action)) {
+    network_.close(*this, closing->connection);
+  } else if (const auto* entry = std::get_if<core::Log>(&action)) {
+    world().log(name(), entry->text);
+  } else if (const auto client = clients_.extract(std::get<core::Query>(action).connection)) {
+    client.mapped()({});  // No client here reads what the store has to say.
+  }
+}
+
+bool SchedulerProcess::jumps_the_sync(const core::SchedulerAction& action) const {
+  const auto* send = std::get_if<core::Send>(&action);
+  // All that goes to a node jumps together, or the node would see gaps and hang up.
+  return send != nullptr &&
+         world().planted(nodes_.contains(send->connection) ? Bug::launch_before_store
+                                                           : Bug::acknowledge_before_store);
+}
+
+}  // namespace berth::sim

@@ -1,0 +1,184 @@
+#include "tools/berth-sim/faults/simulation.hpp"
+
+#include <deque>
+
+#include "tools/berth-sim/faults/node_process.hpp"
+#include "tools/berth-sim/faults/people.hpp"
+
+namespace berth::sim {
+namespace {
+
+constexpr std::uint32_t kJobs = 16;
+constexpr std::uint32_t kFaults = 30;
+/// Jobs are submitted and faults injected for this long. Then the cluster has to come to rest.
+constexpr Duration kStorm = 30s;
+constexpr Duration kLongestCalm = 20min;
+
+/// A recovery, and the words in which a daemon logs it.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 19> kRecoveries{{
+    {"running container adopted", "is running; adopting it"},
+    {"exit found at a start", "has ended; reporting"},
+    {"stored, never started", "never started; it starts"},
+    {"lost in a reboot", "the node rebooted); reporting"},
+    {"shim found dead at a start", "but its shim is dead"},
+    {"shim replaced", "so its exit code may be unknown"},
+    {"adopted from its manifest", "was not in the store"},
+    {"owner unknown, all withheld", "no record and no manifest"},
+    {"rules repaired", "repaired the device rules"},
+    {"launch refused", "refused it"},
+    {"gap in the messages", "a message from it was lost"},
+    {"silent peer cut off", "it is silent"},
+    {"connection superseded", "it connected again"},
+    {"old epoch refused", "with a later epoch"},
+    {"work given up", "its containers are lost"},
+    {"unknown container left alone", "it is left alone"},
+    {"adopted after a restore", "adopted container"},
+    {"held job released", "is released by"},
+    {"disk has room again", "has room again"},
+}};
+
+class Simulation {
+ public:
+  Simulation(std::uint64_t seed, Bug bug, bool trace) : world_(seed, bug, trace) {
+    const std::uint32_t count = 1 + world_.below(3);
+    for (std::uint32_t i = 1; i <= count; ++i) {
+      nodes_.emplace_back(world_, fmt::format("node-{}", i), network_, scheduler_);
+    }
+    for (const auto& [name, words] : kRecoveries) world_.outcome.tally.recoveries[name] = 0;
+    world_.outcome.tally.faults[kDroppedWrite] = 0;
+  }
+
+  Outcome run() && {
+    scheduler_.crash(1ms);
+    for (auto& node : nodes_) node.crash(1ms);
+    for (std::uint32_t i = 0; i < kJobs; ++i) {
+      world_.after(world_.up_to(kStorm), [this] { people_.submit(); });
+    }
+    world_.after(world_.up_to(kStorm / 2), [this] { scheduler_.back_up(); });
+    plan_faults();
+    world_.run_for(kStorm);
+    for (Duration calm = 0s; calm < kLongestCalm && !at_rest(); calm += 4s) {
+      world_.run_for(4s);
+      people_.clear_the_way();
+    }
+    return verdict();
+  }
+
+ private:
+  struct Fault {
+    std::string_view name;
+    std::uint32_t weight;
+    /// Returns whether there was anything for it to befall.
+    std::function<bool(NodeProcess&)> inject;
+  };
+
+  template <class Act>
+  static Fault always(std::string_view name, std::uint32_t weight, Act act) {
+    return {name, weight, [act](NodeProcess& node) {
+              act(node);
+              return true;
+            }};
+  }
+
+  template <class Process>
+  bool crash(Process& process) {
+    if (!process.is_up()) return false;
+    world_.one_in(3) ? process.crash(world_.up_to(3s)) : process.crash_at_work();
+    return true;
+  }
+
+  template <class Process>
+  bool fill_disk(Process& process) {
+    if (!process.has_room()) return false;
+    const auto disk = world_.one_in(2) ? core::Disk::low : core::Disk::unwritable;
+    process.fill_disk(disk, world_.up_to(6s));
+    return true;
+  }
+
+  std::vector<Fault> all_faults() {
+    using Mishap = Network::Mishap;
+    using Node = NodeProcess&;
+    return {
+        always("message lost", 6, [this](Node) { network_.plan(Mishap::lost); }),
+        always("message late", 6, [this](Node) { network_.plan(Mishap::late); }),
+        always("message repeated", 6, [this](Node) { network_.plan(Mishap::repeated); }),
+        always("connection reset", 4, [this](Node node) { network_.close_all(node); }),
+        always("short partition", 3,
+               [this](Node node) { network_.partition(node, world_.up_to(12s)); }),
+        always("partition past lost_after", 1,
+               [this](Node node) { network_.partition(node, kLostAfter + world_.up_to(10s)); }),
+        {"scheduler crash", 6, [this](Node) { return crash(scheduler_); }},
+        {"node crash", 10, [this](Node node) { return crash(node); }},
+        always("plugin failure", 3, [](Node node) { node.fail_plugin(); }),
+        always("reboot", 2, [](Node node) { node.reboot(); }),
+        always("node's store lost", 2, [](Node node) { node.lose_store(); }),
+        {"shim killed", 3, [](Node node) { return node.machine().kill_shim(); }},
+        {"manifest damaged", 2, [](Node node) { return node.machine().damage_manifest(); }},
+        {"rules tampered with", 4, [](Node node) { return node.machine().tamper_with_rules(); }},
+        {"scheduler's disk full", 1, [this](Node) { return fill_disk(scheduler_); }},
+        {"node's disk full", 2, [this](Node node) { return fill_disk(node); }},
+        {"restore from a backup", 2, [this](Node) { return scheduler_.restore(); }},
+        {"job cancelled", 3, [this](Node) { return people_.cancel(); }},
+        always("node or device drained", 2,
+               [this](Node node) { people_.drain(node.name(), world_.one_in(2) ? "gpu0" : ""); }),
+        always("admin resumes and releases", 2, [this](Node) { people_.clear_the_way(); }),
+    };
+  }
+
+  /// Each seed has its own half of the kinds. With all at once, the faults that excuse a loss would
+  /// hide what the others do.
+  void plan_faults() {
+    std::vector<const Fault*> urn;
+    for (const Fault& fault : faults_) {
+      world_.outcome.tally.faults[fault.name] = 0;
+      if (world_.one_in(2)) urn.insert(urn.end(), fault.weight, &fault);
+    }
+    for (std::uint32_t i = 0; i < kFaults && !urn.empty(); ++i) {
+      const Fault* fault = world_.any_of(urn);
+      world_.after(world_.up_to(kStorm), [this, fault] {
+        NodeProcess& node = world_.any_of(nodes_);
+        if (!fault->inject(node)) return;
+        ++world_.outcome.tally.faults[fault->name];
+        world_.trace("FAULT", fmt::format("{} ({})", fault->name, node.name()));
+      });
+    }
+  }
+
+  [[nodiscard]] bool at_rest() const {
+    return people_.all_acknowledged() && scheduler_.is_up() &&
+           std::ranges::all_of(nodes_, &NodeProcess::is_idle) &&
+           scheduler_.store().records("live/status/").empty();
+  }
+
+  Outcome verdict() {
+    scheduler_.finish();
+    world_.seen.scheduler_records = scheduler_.store().records();
+    Outcome outcome = std::move(world_.outcome);
+    std::ranges::move(core::find_breaches(world_.seen), std::back_inserter(outcome.breaches));
+    if (!at_rest()) outcome.breaches.push_back({3, "the cluster never came to rest"});
+    outcome.tally.work = {{"jobs", kJobs}, {"containers", world_.seen.runs.size()}};
+    return outcome;
+  }
+
+  World world_;
+  Network network_{world_};
+  SchedulerProcess scheduler_{world_, network_};
+  std::deque<NodeProcess> nodes_;
+  People people_{world_, scheduler_};
+  std::vector<Fault> faults_ = all_faults();
+};
+
+}  // namespace
+
+void World::log(std::string_view who, const std::string& text) {
+  trace(who, text);
+  for (const auto& [name, words] : kRecoveries) {
+    if (text.find(words) != std::string::npos) ++outcome.tally.recoveries[name];
+  }
+}
+
+Outcome simulate(std::uint64_t seed, Bug bug, bool trace) {
+  return Simulation(seed, bug, trace).run();
+}
+
+}  // namespace berth::sim
