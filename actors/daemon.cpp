@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include <csignal>
+#include <filesystem>
 
 #include "core/text.hpp"
 #include "native/process.hpp"
@@ -15,9 +16,29 @@ namespace {
 /// Jobs inherit this limit, and some programs do badly with a far higher one.
 constexpr rlim_t kWantedDescriptors = 65536;
 
+/// How the process was started, from before it leaves its folder or an upgrade replaces its file.
+struct Start {
+  std::string program;
+  std::string folder;
+  std::vector<std::string> arguments;
+};
+
+Start& start_of_process() {
+  static Start start = [] {
+    std::error_code ignored;
+    Start found{std::filesystem::read_symlink("/proc/self/exe", ignored),
+                std::filesystem::current_path(ignored)};
+    const std::string words = native::read_file("/proc/self/cmdline").value_or("");
+    for (const auto word : native::split(words, '\0')) found.arguments.emplace_back(word);
+    return found;
+  }();
+  return start;
+}
+
 }  // namespace
 
 void prepare_process(const std::string& name, const std::string& log_level) {
+  start_of_process();
   spdlog::set_default_logger(spdlog::stderr_logger_mt(name));
   spdlog::set_pattern("%Y-%m-%d %H:%M:%S.%e %n %l: %v");
   spdlog::set_level(spdlog::level::from_str(log_level));
@@ -47,6 +68,15 @@ void sleep_forever() {
 void die(std::string_view why) {
   spdlog::critical("{}", core::printable(why));
   std::_Exit(EXIT_FAILURE);
+}
+
+void restart(std::string_view why) {
+  spdlog::warn("starting again: {}", core::printable(why));
+  Start& start = start_of_process();
+  ::close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC);
+  std::ignore = ::chdir(start.folder.c_str());
+  ::execv(start.program.c_str(), native::to_argv(start.arguments).data());
+  die(native::cannot("run", start.program).value());
 }
 
 core::Now current_time() {

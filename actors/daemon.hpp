@@ -21,6 +21,9 @@ caf::actor_system& start_actor_system();
 /// Ends the process at once, as a crash would.
 [[noreturn]] void die(std::string_view why);
 
+/// Starts the program anew in this process, as if it had crashed and been restarted.
+[[noreturn]] void restart(std::string_view why);
+
 core::Now current_time();
 void write_log(const core::Log& entry);
 

@@ -3,6 +3,8 @@
 #include <sys/types.h>
 
 #include "actors/daemon.hpp"
+#include "client/tls.hpp"
+#include "core/users.hpp"
 
 namespace berth::actors {
 
@@ -10,19 +12,21 @@ namespace berth::actors {
 
 struct Listen {
   int fd = -1;
+  std::optional<client::Credentials> credentials;  ///< For TLS. Without them it is a Unix socket.
+  std::string revoked_file;
 };
 
+/// A connection that this process made itself. Its peer is trusted, and has no limits.
 struct Adopt {
   int fd = -1;
+  std::shared_ptr<client::TlsSession> tls;
 };
 
 // ---- From a gateway ----
 
 struct Connected {
   core::ConnectionId connection{};
-  uid_t uid = 0;  ///< As the kernel vouches for it.
-  gid_t gid = 0;
-  bool trusted = false;  ///< Root, or this process's own user.
+  core::Caller caller;  ///< As the kernel or its certificate vouches for it.
 };
 
 struct Received {
@@ -30,7 +34,7 @@ struct Received {
   pb::Envelope envelope;
 };
 
-/// Comes once for each connection, also after a Close.
+/// Comes once after each Connected, also after a Close.
 struct Disconnected {
   core::ConnectionId connection{};
 };
@@ -54,8 +58,8 @@ using GatewayOwner = caf::typed_actor<caf::reacts_to<Connected>, caf::reacts_to<
                                       caf::reacts_to<Disconnected>>;
 
 /// A broker that turns connections into envelopes and back. A peer that sends anything else loses
-/// its connection, and nothing more. So does one that is not trusted, and has too many connections,
-/// unanswered requests or unread bytes.
+/// its connection, and nothing more. So does one that stays silent, whose certificate is revoked,
+/// or that is past one of the limits in gateway/limits.hpp.
 Gateway spawn_gateway(caf::actor_system& system, GatewayOwner owner);
 
 }  // namespace berth::actors

@@ -2,25 +2,78 @@
 
 #include <spdlog/spdlog.h>
 
-namespace berth::actors {
+#include "native/disk.hpp"
+#include "native/files.hpp"
 
-StoreActor spawn_store_actor(caf::actor_system& system, std::shared_ptr<state::Store> store,
-                             StoreOwner owner, AfterCommit after_commit) {
-  return vital(system.spawn<caf::detached>(
-      [store = std::move(store), owner = std::move(owner), after_commit = std::move(after_commit)](
-          StoreActor::pointer self) -> StoreActor::behavior_type {
-        return {[=](const Commit& commit) {
-          if (const auto written = store->commit(commit.writes); !written) {
-            die("cannot write to the store: " + written.error().message);
+namespace berth::actors {
+namespace {
+
+constexpr std::chrono::seconds kLookInterval(1);
+constexpr std::uint64_t kRoomForNewWork = 32 * core::kMiB;
+/// Opening a store flushes its log and reserves a new one, each about the size of a write buffer.
+constexpr std::uint64_t kRoomForStore = 16 * core::kMiB;
+
+class StoreActorImpl final : public StoreActor::base {
+ public:
+  StoreActorImpl(caf::actor_config& config, StoreOnDisk opened, StoreOwner owner,
+                 AfterCommit after_commit)
+      : StoreActor::base(config),
+        opened_(std::move(opened)),
+        owner_(std::move(owner)),
+        after_commit_(std::move(after_commit)) {}
+
+  behavior_type make_behavior() override {
+    delayed_send(this, kLookInterval, Tick{});
+    return {
+        [this](const Commit& commit) { write(commit.writes); },
+        [this](Tick) {
+          if (opened_.disk != core::Disk::unwritable) {
+            send(owner_,
+                 DiskState{is_nearly_full(opened_.state_dir) ? core::Disk::low : core::Disk::ok});
+          } else if (native::can_allocate(opened_.state_dir, kRoomForStore)) {
+            restart("the disk has room again");
           }
-          self->send(owner, Synced{});
-          if (const auto tidied =
-                  after_commit ? after_commit(commit.writes) : state::StoreResult<>();
-              !tidied) {
-            spdlog::error("cannot tidy the store: {}", tidied.error().message);
-          }
-        }};
-      }));
+          delayed_send(this, kLookInterval, Tick{});
+        },
+    };
+  }
+
+ private:
+  void write(const core::Writes& writes) {
+    if (const auto written = opened_.store->commit(writes); !written) {
+      const std::string why = "cannot write to the store: " + written.error().message;
+      if (written.error().no_space || !native::can_allocate(opened_.state_dir, kRoomForStore))
+        restart(why);
+      die(why);
+    }
+    send(owner_, Synced{});
+    if (const auto tidied = after_commit_ ? after_commit_(writes) : state::StoreResult<>();
+        !tidied) {
+      spdlog::error("cannot tidy the store: {}", tidied.error().message);
+    }
+  }
+
+  StoreOnDisk opened_;
+  StoreOwner owner_;
+  AfterCommit after_commit_;
+};
+
+}  // namespace
+
+bool is_nearly_full(const std::string& state_dir) {
+  return !native::has_room(state_dir, kRoomForNewWork);
+}
+
+StoreOnDisk::StoreOnDisk(std::string folder) : state_dir(std::move(folder)) {
+  if (is_nearly_full(state_dir)) disk = core::Disk::low;
+  if (native::exists(state_dir + "/store") && !native::can_allocate(state_dir, kRoomForStore))
+    disk = core::Disk::unwritable;
+}
+
+StoreActor spawn_store_actor(caf::actor_system& system, StoreOnDisk store, StoreOwner owner,
+                             AfterCommit after_commit) {
+  return vital(system.spawn<StoreActorImpl, caf::detached>(std::move(store), std::move(owner),
+                                                           std::move(after_commit)));
 }
 
 }  // namespace berth::actors

@@ -20,6 +20,7 @@ constexpr const char* kSystemDir = "/var/lib/berth";
 constexpr Client::Duration kAnswerTimeLimit = std::chrono::seconds(30);
 constexpr Client::Duration kMissingSocketWait = std::chrono::seconds(3);
 constexpr Client::Duration kRetryPause(20);
+constexpr Client::Duration kLongestDialPause(1000);
 /// A scheduler that hangs up on one request this often in a row will not answer it.
 constexpr int kMaxRepeats = 50;
 constexpr std::size_t kRequestKeyBytes = 16;
@@ -55,19 +56,54 @@ std::string find_scheduler() {
   return ::access(own.c_str(), F_OK) == 0 ? own : socket_in(kSystemDir);
 }
 
+std::string find_certificate() {
+  if (auto file = variable("BERTH_CERTIFICATE"); !file.empty()) return file;
+  const std::string config = variable("XDG_CONFIG_HOME");
+  return (config.empty() ? variable("HOME") + "/.config" : config) + "/berth/certificate.pem";
+}
+
 Client::Client(std::string address, Duration patience)
     : address_(std::move(address)), patience_(patience), redialer_(address_) {}
 
 Result<void> Client::connect() {
-  if (address_.find('/') == std::string::npos && address_.find(':') != std::string::npos) {
-    return tl::unexpected(Error{
-        pb::Failure::INVALID,
-        fmt::format("{} is a network address, and this release serves only local sockets; set "
-                    "BERTH_ADDRESS to a socket's path",
-                    address_)});
+  const Duration patience = has_connected_ ? patience_ : Duration(0);
+  return (is_network_address(address_) ? connect_remotely(patience) : connect_locally(patience))
+      .map([&](Connection connection) {
+        connection_ = std::move(connection);
+        reader_ = {};
+        has_connected_ = true;
+      });
+}
+
+Result<Connection> Client::connect_remotely(Duration patience) {
+  if (!credentials_) {
+    auto loaded = Credentials::load(find_certificate());
+    if (!loaded) {
+      return tl::unexpected(Error{
+          pb::Failure::DENIED,
+          fmt::format("{}; {} needs the file that an admin issues with 'berth cert user', there or "
+                      "named in BERTH_CERTIFICATE",
+                      loaded.error(), address_)});
+    }
+    credentials_ = std::move(*loaded);
   }
+  const auto deadline = Clock::now() + patience;
+  for (auto pause = kRetryPause;; pause = std::min(2 * pause, kLongestDialPause)) {
+    auto connection = dial(address_, *credentials_);
+    if (connection) return std::move(*connection);
+    const DialError& error = connection.error();
+    if (error.lasting || Clock::now() >= deadline) {
+      return tl::unexpected(
+          Error{error.lasting ? pb::Failure::DENIED : pb::Failure::UNAVAILABLE,
+                fmt::format("cannot reach the scheduler at {}: {}", address_, error.message)});
+    }
+    std::this_thread::sleep_for(pause);
+  }
+}
+
+Result<Connection> Client::connect_locally(Duration patience) {
   // A scheduler that crashes leaves its socket behind. Without one, the cluster was taken down.
-  const auto deadline = Clock::now() + (has_connected_ ? patience_ : Duration(0));
+  const auto deadline = Clock::now() + patience;
   auto socket = connect_to(address_);
   while (!socket && Clock::now() < deadline) {
     socket = redialer_.connect_within(std::min(patience_, kMissingSocketWait));
@@ -85,10 +121,7 @@ Result<void> Client::connect() {
                     "up', or set BERTH_ADDRESS to the cluster's socket",
                     address_, strerrordesc_np(socket.error())));
   }
-  socket_ = std::move(*socket);
-  reader_ = {};
-  has_connected_ = true;
-  return {};
+  return Connection{std::move(*socket)};
 }
 
 Result<std::optional<pb::Envelope>> Client::exchange(const pb::Envelope& request,
@@ -97,22 +130,28 @@ Result<std::optional<pb::Envelope>> Client::exchange(const pb::Envelope& request
   std::string_view unsent = frame;
   std::array<char, 65536> buffer;
   while (true) {
-    const auto left = std::chrono::ceil<Duration>(deadline.value_or(Clock::now()) - Clock::now());
-    pollfd ready{socket_.get(), static_cast<short>(unsent.empty() ? POLLIN : POLLOUT), 0};
-    if (::poll(&ready, 1, deadline ? static_cast<int>(std::max(left, Duration(0)).count()) : -1) ==
-        0) {
-      return unavailable(fmt::format("the scheduler at {} did not answer in time", address_));
-    }
-    const ssize_t moved = unsent.empty()
-                              ? ::recv(socket_.get(), buffer.data(), buffer.size(), 0)
-                              : ::send(socket_.get(), unsent.data(), unsent.size(), MSG_NOSIGNAL);
-    if (moved < 0 && (errno == EAGAIN || errno == EINTR)) continue;
-    if (moved <= 0) return std::nullopt;
-    if (!unsent.empty()) {
-      unsent.remove_prefix(static_cast<std::size_t>(moved));
+    const Transfer moved = unsent.empty() ? connection_.read(buffer) : connection_.write(unsent);
+    if (moved.wait_for != 0) {
+      const auto left = std::chrono::ceil<Duration>(deadline.value_or(Clock::now()) - Clock::now());
+      pollfd ready{connection_.socket.get(), moved.wait_for, 0};
+      if (::poll(&ready, 1,
+                 deadline ? static_cast<int>(std::max(left, Duration(0)).count()) : -1) == 0) {
+        return unavailable(fmt::format("the scheduler at {} did not answer in time", address_));
+      }
       continue;
     }
-    reader_.feed({buffer.data(), static_cast<std::size_t>(moved)});
+    if (!unsent.empty()) {
+      // A scheduler that hangs up may have said why, so reading goes on.
+      unsent.remove_prefix(moved.closed() ? unsent.size() : moved.bytes);
+      continue;
+    }
+    if (moved.closed()) {
+      if (!connection_.tls || connection_.tls->error().empty()) return std::nullopt;
+      return tl::unexpected(Error{
+          pb::Failure::DENIED,
+          fmt::format("the scheduler at {} broke off: {}", address_, connection_.tls->error())});
+    }
+    reader_.feed({buffer.data(), moved.bytes});
     auto reply = reader_.next();
     if (!reply) {
       return tl::unexpected(Error{
@@ -126,13 +165,13 @@ Result<pb::Envelope> Client::call(pb::Envelope request, std::optional<Duration> 
   request.set_protocol(pb::PROTOCOL_CURRENT);
   request.set_request_id(++last_request_id_);
   for (int repeats = 0; repeats < kMaxRepeats; ++repeats) {
-    if (const auto connected = socket_ ? Result<void>() : connect(); !connected) {
+    if (const auto connected = connection_.socket ? Result<void>() : connect(); !connected) {
       return tl::unexpected(connected.error());
     }
     const auto asked_at = Clock::now();
     auto exchanged =
         exchange(request, time_limit ? Deadline(asked_at + *time_limit) : std::nullopt);
-    if (!exchanged || !exchanged->has_value()) socket_ = Socket();
+    if (!exchanged || !exchanged->has_value()) connection_ = {};
     if (!exchanged) return tl::unexpected(exchanged.error());
     if (std::optional<pb::Envelope>& reply = *exchanged) {
       if (!reply->has_failure()) return std::move(*reply);
@@ -219,10 +258,31 @@ Result<pb::NodeList> Client::list_nodes() {
   return call(request, kAnswerTimeLimit).map([](const auto& reply) { return reply.node_list(); });
 }
 
-Result<void> Client::remove_node(const std::string& name) {
+Result<void> Client::remove_node(const std::string& name, bool force) {
   pb::Envelope request;
   request.mutable_remove_node()->set_name(name);
+  request.mutable_remove_node()->set_force(force);
   return call(request, kAnswerTimeLimit).map([](const auto&) {});
+}
+
+Result<pb::NodeView> Client::drain(pb::Drain request) {
+  pb::Envelope envelope;
+  *envelope.mutable_drain() = std::move(request);
+  return call(envelope, kAnswerTimeLimit).map([](const pb::Envelope& reply) {
+    return reply.node_list().nodes().empty() ? pb::NodeView() : reply.node_list().nodes(0);
+  });
+}
+
+Result<pb::JobView> Client::release(std::uint64_t job) {
+  pb::Envelope request;
+  request.mutable_release()->set_job(job);
+  return call(request, kAnswerTimeLimit).map([](const auto& reply) { return reply.job_view(); });
+}
+
+Result<void> Client::back_up(const std::string& folder) {
+  pb::Envelope request;
+  request.mutable_backup()->set_folder(folder);
+  return call(request, std::nullopt).map([](const auto&) {});
 }
 
 Result<pb::Output> Client::read_output(const pb::ReadOutput& request) {
@@ -232,7 +292,8 @@ Result<pb::Output> Client::read_output(const pb::ReadOutput& request) {
   const auto began = Clock::now();
   for (auto pause = kRetryPause;; pause = std::min(2 * pause, 10 * kRetryPause)) {
     auto reply = call(envelope, time_limit);
-    const bool node_offline = !reply && socket_ && reply.error().code == pb::Failure::UNAVAILABLE;
+    const bool node_offline =
+        !reply && connection_.socket && reply.error().code == pb::Failure::UNAVAILABLE;
     if (!node_offline || !request.follow() || Clock::now() - began > 2 * patience_) {
       return std::move(reply).map(
           [](pb::Envelope got) { return std::move(*got.mutable_output()); });

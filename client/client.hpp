@@ -7,7 +7,7 @@
 #include <tl/expected.hpp>
 
 #include "client/frame.hpp"
-#include "client/socket.hpp"
+#include "client/network.hpp"
 
 namespace berth::client {
 
@@ -26,17 +26,24 @@ std::string socket_in(const std::string& cluster_dir);
 /// BERTH_ADDRESS; else this user's default cluster if it has a socket; else root's.
 std::string find_scheduler();
 
+/// BERTH_CERTIFICATE, or else ~/.config/berth/certificate.pem.
+std::string find_certificate();
+
 /// Blocking requests to a scheduler. The first connection has to succeed at once. If one breaks
 /// after that, the request is repeated on a new one, which is safe for all of them.
 class Client {
  public:
   using Duration = std::chrono::milliseconds;
 
-  /// `patience` is how long a scheduler that has gone away is waited for.
+  /// `address` is a socket's path or HOST:PORT. `patience` is how long a scheduler that has gone
+  /// away is waited for.
   explicit Client(std::string address, Duration patience = std::chrono::minutes(10));
 
   /// Makes the first connection as patient as later ones, for a scheduler that is known to exist.
   void expect_restart() { has_connected_ = true; }
+
+  /// The certificate for HOST:PORT, in place of `find_certificate()`.
+  void use_credentials(Credentials credentials) { credentials_ = std::move(credentials); }
 
   /// Adds a request key, unless there is one, so that a repeat cannot make a second job.
   Result<pb::Submitted> submit(pb::Submit request);
@@ -51,7 +58,12 @@ class Client {
   /// Up to `limit` jobs, newest first.
   Result<pb::JobList> list_jobs(bool finished, std::uint64_t limit);
   Result<pb::NodeList> list_nodes();
-  Result<void> remove_node(const std::string& name);
+
+  // For admins.
+  Result<void> remove_node(const std::string& name, bool force = false);
+  Result<pb::NodeView> drain(pb::Drain request);
+  Result<pb::JobView> release(std::uint64_t job);
+  Result<void> back_up(const std::string& folder);
 
   /// With `follow`, it also waits for a node that is offline.
   Result<pb::Output> read_output(const pb::ReadOutput& request);
@@ -63,13 +75,16 @@ class Client {
   using Deadline = std::optional<std::chrono::steady_clock::time_point>;
 
   Result<void> connect();
+  Result<Connection> connect_locally(Duration patience);
+  Result<Connection> connect_remotely(Duration patience);
   /// Nothing if the connection broke.
   Result<std::optional<pb::Envelope>> exchange(const pb::Envelope& request, Deadline deadline);
 
   std::string address_;
   Duration patience_;
   Redialer redialer_;
-  Socket socket_;
+  std::optional<Credentials> credentials_;
+  Connection connection_;
   FrameReader reader_;
   bool has_connected_ = false;
   std::uint64_t last_request_id_ = 0;

@@ -7,6 +7,12 @@
 
 namespace berth::client {
 
+namespace {
+
+constexpr std::size_t kKeptBufferBytes = 65536;
+
+}  // namespace
+
 std::string encode_frame(const pb::Envelope& envelope) {
   std::string frame(sizeof(std::uint32_t), '\0');
   envelope.AppendToString(&frame);
@@ -37,6 +43,11 @@ tl::expected<std::optional<pb::Envelope>, std::string> FrameReader::next() {
     return tl::unexpected(std::string("a frame does not hold a Berth message"));
   }
   consumed_ += sizeof length + length;
+  // An idle connection must not keep the room that one large frame took.
+  if (length > kKeptBufferBytes) {
+    buffer_.erase(0, std::exchange(consumed_, 0));
+    buffer_.shrink_to_fit();
+  }
   return envelope;
 }
 

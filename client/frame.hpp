@@ -23,6 +23,9 @@ class FrameReader {
   /// The next envelope, or nothing until more is fed. After an error the stream is useless.
   tl::expected<std::optional<pb::Envelope>, std::string> next();
 
+  /// The bytes that wait for the rest of their frame.
+  [[nodiscard]] std::size_t buffered() const { return buffer_.size() - consumed_; }
+
  private:
   std::string buffer_;
   std::size_t consumed_ = 0;

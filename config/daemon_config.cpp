@@ -13,6 +13,7 @@ using core::Result;
 constexpr std::uint64_t kMaxCount = 1'000'000'000;
 constexpr std::uint64_t kMaxProcesses = 4'194'304;
 constexpr std::uint64_t kMaxMajor = 4095;
+constexpr std::uint64_t kMaxPort = 65535;
 
 auto count_up_to(std::uint64_t max) {
   return [max](std::string_view text) -> Result<std::uint64_t> {
@@ -52,6 +53,24 @@ Result<std::string> parse_cgroup(std::string_view text) {
         "write the cgroup as /proc/PID/cgroup does, such as /system.slice/jobs.service");
   }
   return std::string(text);
+}
+
+Result<std::string> parse_address(std::string_view text) {
+  const auto colon = text.rfind(':');
+  const auto port = core::parse_count(colon == text.npos ? "" : text.substr(colon + 1), kMaxPort);
+  if (port.value_or(0) == 0 || text.find_first_of("/ ") != text.npos) {
+    return core::fail("'{}' is not HOST:PORT with a port from 1 to {}", core::printable(text),
+                      kMaxPort);
+  }
+  return fmt::format("{}:{}", text.substr(0, colon), *port);
+}
+
+Result<> read_scheduler_address(const Value& value, NodeConfig& config) {
+  const std::string text = value.text().value_or("");
+  config.remote = text.find("://") != std::string::npos ||
+                  (text.find('/') == std::string::npos && text.find(':') != std::string::npos);
+  return config.remote ? parsed(config.scheduler, parse_address)(value)
+                       : path_into(config.scheduler)(value);
 }
 
 Result<std::string> any_text(std::string_view text) {
@@ -147,12 +166,24 @@ Result<SchedulerConfig> load_scheduler_config(const std::string& file) {
     return root.read_keys({
         {"state_dir", path_into(config.state_dir)},
         {"socket", path_into(config.socket)},
+        {"listen", parsed(config.listen, parse_address)},
+        {"certificate", path_into(config.certificate)},
+        {"revoked", path_into(config.revoked)},
+        {"max_pending_jobs", parsed(config.max_pending_jobs, count_up_to(kMaxCount))},
         {"history_jobs", parsed(config.history_jobs, count_up_to(kMaxCount))},
         {"lost_after", parsed(config.lost_after, parse_interval)},
         {"log_level", parsed(config.log_level, parse_log_level)},
     });
   };
-  return Value::load(file).and_then(read).map([&] { return config; });
+  return Value::load(file).and_then(read).and_then([&]() -> Result<SchedulerConfig> {
+    if (!config.listen.empty() && config.certificate.empty()) {
+      return core::fail("{}: 'listen' needs a 'certificate'; 'berth cert init' makes one", file);
+    }
+    if (config.revoked.empty() && !config.certificate.empty()) {
+      config.revoked = std::filesystem::path(config.certificate).replace_filename("revoked");
+    }
+    return config;
+  });
 }
 
 Result<NodeConfig> load_node_config(const std::string& file) {
@@ -164,7 +195,8 @@ Result<NodeConfig> load_node_config(const std::string& file) {
     return root.read_keys({
         {"name", parsed(config.name, parse_name)},
         {"state_dir", path_into(config.state_dir)},
-        {"scheduler", path_into(config.scheduler)},
+        {"scheduler", [&](const Value& value) { return read_scheduler_address(value, config); }},
+        {"certificate", path_into(config.certificate)},
         {"cpus", parsed(config.cpu, parse_cpus)},
         {"memory", parsed(config.memory_bytes, core::parse_size)},
         {"allow_root_jobs", parsed(config.allow_root_jobs, parse_bool)},
@@ -180,7 +212,13 @@ Result<NodeConfig> load_node_config(const std::string& file) {
          [&](const Value& value) { return read_plugins(value, config.plugins.emplace()); }},
     });
   };
-  return Value::load(file).and_then(read).map([&] { return config; });
+  return Value::load(file).and_then(read).and_then([&]() -> Result<NodeConfig> {
+    if (config.remote && config.certificate.empty()) {
+      return core::fail(
+          "{}: a scheduler at HOST:PORT needs a 'certificate'; 'berth cert node' issues one", file);
+    }
+    return config;
+  });
 }
 
 }  // namespace berth::config

@@ -17,6 +17,10 @@ inline constexpr const char* kDefaultSocket = "/var/lib/berth/berth.sock";
 struct SchedulerConfig {
   std::string state_dir = "/var/lib/berth/scheduler";
   std::string socket = kDefaultSocket;
+  std::string listen;  ///< HOST:PORT for TLS. Empty: the socket alone.
+  std::string certificate;
+  std::string revoked;  ///< The list of revoked certificates.
+  std::uint64_t max_pending_jobs = 100'000;
   std::uint64_t history_jobs = 10'000;
   core::Duration lost_after = std::chrono::minutes(10);
   std::string log_level = "info";
@@ -30,9 +34,11 @@ struct PluginConfig {
 };
 
 struct NodeConfig {
-  std::string name;  ///< Empty: the host's name.
+  std::string name;  ///< Empty: the certificate's, or else the host's.
   std::string state_dir = "/var/lib/berth/node";
-  std::string scheduler = kDefaultSocket;
+  std::string scheduler = kDefaultSocket;  ///< A socket's path or, with `remote`, HOST:PORT.
+  bool remote = false;
+  std::string certificate;
   std::optional<std::int64_t> cpu;           ///< Unset: the machine's.
   std::optional<std::int64_t> memory_bytes;  ///< Unset: the machine's.
   bool allow_root_jobs = false;

@@ -17,6 +17,7 @@ namespace {
 constexpr std::size_t kMaxFileBytes = core::kMiB;
 /// Merges can refer to one another, and so multiply without end.
 constexpr int kMaxMerges = 32;
+constexpr int kMaxNesting = 32;
 
 core::Result<std::string> read_limited(const std::filesystem::path& file) {
   std::ifstream stream(file, std::ios::binary);
@@ -58,7 +59,7 @@ std::string explain(const YAML::Exception& problem, const std::string& text) {
   return fmt::format("{}: not valid YAML: {}", problem.mark.line + 1, core::printable(problem.msg));
 }
 
-/// Runs the parser over a text without building anything, to catch two mistakes that yaml-cpp does
+/// Runs the parser over a text without building anything, to catch the mistakes that yaml-cpp does
 /// not report. Throws as the parser does.
 class Proofreader final : public YAML::EventHandler {
  public:
@@ -92,14 +93,25 @@ class Proofreader final : public YAML::EventHandler {
   void OnDocumentEnd() override {}
   void OnNull(const YAML::Mark& /*mark*/, YAML::anchor_t /*anchor*/) override {}
   void OnAlias(const YAML::Mark& /*mark*/, YAML::anchor_t /*anchor*/) override {}
-  void OnSequenceStart(const YAML::Mark& /*mark*/, const std::string& /*tag*/,
-                       YAML::anchor_t /*anchor*/, YAML::EmitterStyle::value /*style*/) override {}
-  void OnSequenceEnd() override {}
-  void OnMapStart(const YAML::Mark& /*mark*/, const std::string& /*tag*/, YAML::anchor_t /*anchor*/,
-                  YAML::EmitterStyle::value /*style*/) override {}
-  void OnMapEnd() override {}
+  void OnSequenceStart(const YAML::Mark& mark, const std::string& /*tag*/,
+                       YAML::anchor_t /*anchor*/, YAML::EmitterStyle::value /*style*/) override {
+    descend(mark);
+  }
+  void OnSequenceEnd() override { --depth_; }
+  void OnMapStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t /*anchor*/,
+                  YAML::EmitterStyle::value /*style*/) override {
+    descend(mark);
+  }
+  void OnMapEnd() override { --depth_; }
 
  private:
+  void descend(const YAML::Mark& mark) {
+    if (++depth_ > kMaxNesting) {
+      throw YAML::ParserException(
+          mark, fmt::format("lists and maps are nested deeper than the limit of {}", kMaxNesting));
+    }
+  }
+
   void read(const std::string& text) {
     std::istringstream stream(text);
     YAML::Parser parser(stream);
@@ -107,6 +119,7 @@ class Proofreader final : public YAML::EventHandler {
     }
   }
 
+  int depth_ = 0;
   int document_start_ = -1;
   YAML::Mark last_scalar_;
 };

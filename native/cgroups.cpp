@@ -48,6 +48,8 @@ Result<> write_identity(const std::string& state_dir, const Identity& identity) 
   Fields fields;
   fields.add("instance", identity.instance).add("folder", fingerprint(state_dir));
   identity.layout.write_to(fields);
+  // A node has to be able to start on a full disk.
+  if (read_file(join(state_dir, kIdentityFile)) == fields.format(kIdentityKind)) return {};
   return open_file(state_dir, O_RDONLY | O_DIRECTORY).and_then([&](const Fd& folder) {
     return replace_file(folder.get(), kIdentityFile, fields.format(kIdentityKind), Sync::yes);
   });

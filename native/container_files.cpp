@@ -21,6 +21,7 @@ constexpr std::array<std::string_view, 6> kCauses{"unknown",   "exited",        
 std::string format(const Manifest& manifest) {
   Fields fields;
   fields.add("container", manifest.container).add("uid", manifest.uid).add("gid", manifest.gid);
+  if (!manifest.user.empty()) fields.add("user", manifest.user);
   fields.add("cpu", manifest.cpu).add("memory_bytes", manifest.memory_bytes);
   for (const auto& device : manifest.devices) {
     fields.add("device", device.kind + ' ' + device.id + ' ' + std::to_string(device.share));
@@ -40,6 +41,7 @@ std::optional<Manifest> parse_manifest(std::string_view text) {
   const auto fields = Fields::parse(kManifestKind, text);
   if (!fields) return std::nullopt;
   Manifest manifest{.container = fields->text("container"),
+                    .user = fields->text("user"),
                     .uid = fields->number<uid_t>("uid"),
                     .gid = fields->number<gid_t>("gid"),
                     .cpu = fields->number("cpu"),

@@ -50,6 +50,7 @@ struct HeldDevice {
 
 struct Manifest {
   std::string container;
+  std::string user;  ///< The name that the scheduler knows the owner by, if any.
   uid_t uid = 0;
   gid_t gid = 0;
   std::int64_t cpu = 0;

@@ -1,6 +1,7 @@
 #include "native/device_holders.hpp"
 
 #include <sys/stat.h>
+#include <sys/wait.h>
 
 #include "native/fields.hpp"
 #include "native/files.hpp"
@@ -32,6 +33,19 @@ std::vector<DeviceHolder> find_holders(const std::set<DeviceNumber>& numbers) {
     }
   }
   return holders;
+}
+
+bool is_denied_in(const std::string& cgroup, const std::string& path) {
+  const auto members = open_file(join(cgroup, "cgroup.procs"), O_WRONLY);
+  const pid_t child = members ? ::fork() : -1;
+  if (child == 0) {
+    const auto denied = [&](int mode) {
+      return ::access(path.c_str(), mode) != 0 && errno == EPERM;
+    };
+    ::_exit(write_all(members->get(), "0") && denied(R_OK) && denied(W_OK) ? 0 : 1);
+  }
+  int status = 1;
+  return child > 0 && ::waitpid(child, &status, 0) == child && status == 0;
 }
 
 }  // namespace berth::native

@@ -24,4 +24,8 @@ struct DeviceHolder {
 /// only mapped a device, and closed it, is not found.
 std::vector<DeviceHolder> find_holders(const std::set<DeviceNumber>& numbers);
 
+/// Whether the kernel denies a process in this cgroup both reading and writing the device at
+/// `path`. A child joins the cgroup for an instant to ask; the device is not opened.
+bool is_denied_in(const std::string& cgroup, const std::string& path);
+
 }  // namespace berth::native

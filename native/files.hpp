@@ -43,6 +43,10 @@ Result<Fd> open_file(const std::string& path, int flags, mode_t mode = 0, int fo
 
 /// Up to `limit` bytes from the current position.
 Result<std::string> read_all(int fd, std::size_t limit = std::string::npos);
+inline bool exists(const std::string& path) {
+  return ::access(path.c_str(), F_OK) == 0;
+}
+
 Result<std::string> read_file(const std::string& path, int folder = AT_FDCWD);
 
 bool write_all(int fd, std::string_view bytes);

@@ -7,28 +7,42 @@
 
 namespace berth::native {
 
-std::optional<Account> find_account(uid_t uid) {
+namespace {
+
+template <class Key, class LookUp>
+std::optional<Account> find_with(LookUp look_up, Key key) {
   std::vector<char> buffer(16384);
   passwd entry{};
   passwd* found = nullptr;
-  ::getpwuid_r(uid, &entry, buffer.data(), buffer.size(), &found);
+  look_up(key, &entry, buffer.data(), buffer.size(), &found);
   if (found == nullptr) return std::nullopt;
-  return Account{entry.pw_name, entry.pw_gid};
+  return Account{entry.pw_name, entry.pw_gid, entry.pw_uid};
 }
 
-const std::optional<GroupCache::Groups>& GroupCache::of(uid_t uid) {
+}  // namespace
+
+std::optional<Account> find_account(uid_t uid) {
+  return find_with(::getpwuid_r, uid);
+}
+
+std::optional<Account> find_account(const std::string& name) {
+  return find_with(::getpwnam_r, name.c_str());
+}
+
+const std::optional<GroupCache::Groups>& GroupCache::of(
+    const std::variant<uid_t, std::string>& user) {
   constexpr std::int64_t kLifeMs = 1000;
-  if (uid == uid_ && boot_clock_ms() < expires_ms_) return groups_;
+  if (user == user_ && boot_clock_ms() < expires_ms_) return groups_;
   groups_.reset();
-  if (const auto account = find_account(uid)) {
-    auto& all = groups_.emplace(Groups{account->gid}).all;
+  if (const auto account = std::visit([](const auto& key) { return find_account(key); }, user)) {
+    auto& all = groups_.emplace(Groups{account->gid, {}, account->uid}).all;
     int count = 64;
     do {
       all.resize(static_cast<std::size_t>(count));
     } while (::getgrouplist(account->name.c_str(), account->gid, all.data(), &count) < 0);
     all.resize(static_cast<std::size_t>(count));
   }
-  uid_ = uid;
+  user_ = user;
   expires_ms_ = boot_clock_ms() + kLifeMs;
   return groups_;
 }

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 namespace berth::native {
@@ -12,10 +13,12 @@ namespace berth::native {
 struct Account {
   std::string name;
   gid_t gid = 0;
+  uid_t uid = 0;
 };
 
-/// May ask a directory service, and block.
+/// Both may ask a directory service, and block.
 std::optional<Account> find_account(uid_t uid);
+std::optional<Account> find_account(const std::string& name);
 
 /// Remembers the last user's groups for a second, so that an array's tasks share one look-up.
 class GroupCache {
@@ -23,13 +26,14 @@ class GroupCache {
   struct Groups {
     gid_t primary = 0;
     std::vector<gid_t> all;
+    uid_t uid = 0;
   };
 
-  /// Nothing if the user has no account.
-  const std::optional<Groups>& of(uid_t uid);
+  /// By uid or by name. Nothing if the user has no account.
+  const std::optional<Groups>& of(const std::variant<uid_t, std::string>& user);
 
  private:
-  uid_t uid_ = 0;
+  std::variant<uid_t, std::string> user_;
   std::int64_t expires_ms_ = 0;
   std::optional<Groups> groups_;
 };

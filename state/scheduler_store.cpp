@@ -32,8 +32,8 @@ StoreResult<OpenedStore> load(std::shared_ptr<Store> store, const std::string& n
 }  // namespace
 
 core::Result<OpenedStore> open_scheduler_store(const std::filesystem::path& folder,
-                                               const std::string& new_cluster_id) {
-  return Store::open(folder)
+                                               const std::string& new_cluster_id, Access access) {
+  return Store::open(folder, access)
       .and_then(
           [&](std::shared_ptr<Store> store) { return load(std::move(store), new_cluster_id); })
       .map_error([&](const StoreError& error) {
@@ -41,8 +41,8 @@ core::Result<OpenedStore> open_scheduler_store(const std::filesystem::path& fold
           return fmt::format("cannot open {}: {}", folder.string(), error.message);
         return fmt::format(
             "the store {} is damaged ({}); it is left as it is, and running jobs "
-            "go on",
-            folder.string(), error.message);
+            "go on; 'recover-inspect {}' says what to do",
+            folder.string(), error.message, folder.parent_path().string());
       });
 }
 

@@ -11,7 +11,8 @@ namespace berth::state {
 /// Opens the scheduler's store, which becomes cluster `new_cluster_id` if it is new. A damaged one
 /// is left as it is, and is an error: nothing else knows the queue.
 core::Result<OpenedStore> open_scheduler_store(const std::filesystem::path& folder,
-                                               const std::string& new_cluster_id);
+                                               const std::string& new_cluster_id,
+                                               Access access = Access::read_write);
 
 /// Forgets the jobs that ended longest ago, until `keep` finished jobs are left.
 class HistoryTrimmer {

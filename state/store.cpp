@@ -4,6 +4,7 @@
 #include <rocksdb/db.h>
 #include <rocksdb/env.h>
 #include <rocksdb/table.h>
+#include <rocksdb/utilities/checkpoint.h>
 #include <rocksdb/write_batch.h>
 #include <unistd.h>
 
@@ -29,7 +30,7 @@ tl::unexpected<StoreError> error_of(const rocksdb::Status& status) {
   // RocksDB reports a missing CURRENT file as a bad argument, and other lost files as I/O errors.
   const bool damaged = status.IsCorruption() || status.IsPathNotFound() || status.IsNotFound() ||
                        status.IsInvalidArgument();
-  return tl::unexpected(StoreError{damaged, status.ToString()});
+  return tl::unexpected(StoreError{damaged, status.ToString(), status.IsNoSpace()});
 }
 
 tl::unexpected<StoreError> damage(std::string message) {
@@ -151,6 +152,12 @@ StoreResult<std::shared_ptr<Store>> Store::open_read_only(const fs::path& folder
 
 StoreResult<std::shared_ptr<Store>> Store::open(const fs::path& folder) {
   std::error_code error;
+  if (fs::exists(folder / kBackupMarker, error)) {
+    return tl::unexpected(
+        StoreError{false,
+                   "it is a backup, and starting from it would reuse job ids; restore it with "
+                   "'recover-inspect repair STATE_DIR --restore BACKUP'"});
+  }
   // Opening for writing rewrites files, so the checks are made on a read-only view first.
   const auto usable =
       fs::exists(folder, error) ? open_read_only(folder).map([](const auto&) {}) : create(folder);
@@ -197,6 +204,13 @@ StoreResult<> Store::remove(const std::vector<std::string>& keys,
     if (entry->Valid()) batch.DeleteRange(entry->key(), end);
   }
   return check(db_->Write({}, &batch));
+}
+
+StoreResult<> Store::checkpoint(const fs::path& folder) {
+  rocksdb::Checkpoint* created = nullptr;
+  const auto status = rocksdb::Checkpoint::Create(db_.get(), &created);
+  const std::unique_ptr<rocksdb::Checkpoint> maker(created);
+  return check(status.ok() ? maker->CreateCheckpoint(folder) : status);
 }
 
 Store::View::View(const Store& store)

@@ -23,7 +23,13 @@ inline constexpr int kFormatVersion = 1;
 struct StoreError {
   bool damaged = false;  ///< The files are wrong, as opposed to out of reach or from the future.
   std::string message;
+  bool no_space = false;
 };
+
+/// In a store's folder, it marks a backup, which no daemon may start from.
+inline constexpr const char* kBackupMarker = "BACKUP";
+
+enum class Access : bool { read_write, read_only };
 
 template <class T = void>
 using StoreResult = tl::expected<T, StoreError>;
@@ -39,6 +45,11 @@ class Store {
   /// A frozen view that changes no file, whether or not a daemon has the store open.
   static StoreResult<std::shared_ptr<Store>> open_read_only(const std::filesystem::path& folder);
 
+  static StoreResult<std::shared_ptr<Store>> open(const std::filesystem::path& folder,
+                                                  Access access) {
+    return access == Access::read_only ? open_read_only(folder) : open(folder);
+  }
+
   explicit Store(std::unique_ptr<rocksdb::DB> db);
   ~Store();
 
@@ -48,6 +59,9 @@ class Store {
   /// Removes keys, and all keys under prefixes, at once. Not synced.
   StoreResult<> remove(const std::vector<std::string>& keys,
                        const std::vector<std::string>& prefixes);
+
+  /// Makes `folder` a copy of the store as it is now, while writing goes on.
+  StoreResult<> checkpoint(const std::filesystem::path& folder);
 
   /// The store as it was at one instant. It must not outlive the store.
   class View {

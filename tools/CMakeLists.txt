@@ -4,7 +4,8 @@ berth_library(berth_tools_common
 
 # The CLI links neither CAF nor RocksDB, whose loading would take longer than starting a job.
 berth_executable(berth
-  SOURCES berth/cluster_files.cpp berth/interrupts.cpp berth/job_commands.cpp berth/json_views.cpp
+  SOURCES berth/admin_commands.cpp berth/cert_commands.cpp
+          berth/cluster_files.cpp berth/interrupts.cpp berth/job_commands.cpp berth/json_views.cpp
           berth/listings.cpp berth/local_cluster.cpp berth/local_daemons.cpp berth/main.cpp
           berth/output_copier.cpp berth/systemd_unit.cpp berth/text_views.cpp berth/views.cpp
   USES berth_tools_common berth_client berth_config berth_native CLI11::CLI11 Threads::Threads
@@ -19,7 +20,8 @@ berth_executable(berth-node
   USES berth_tools_common berth_actors CLI11::CLI11)
 
 berth_executable(recover-inspect
-  SOURCES recover-inspect/examine.cpp recover-inspect/main.cpp recover-inspect/report.cpp
+  SOURCES recover-inspect/examine.cpp recover-inspect/main.cpp recover-inspect/repair.cpp
+          recover-inspect/repair_plans.cpp recover-inspect/report.cpp
   USES berth_tools_common berth_actors CLI11::CLI11)
 # It runs once, on one folder, and its libraries do the work.
 target_compile_options(recover-inspect PRIVATE -O0)
@@ -27,4 +29,6 @@ target_compile_options(recover-inspect PRIVATE -O0)
 # Parsing a command line once gains nothing from optimisation, and CLI11 is slow to optimise.
 set_source_files_properties(berth-scheduler/main.cpp berth-node/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
-add_custom_target(programs DEPENDS berth berth-scheduler berth-node berth-shim recover-inspect)
+add_subdirectory(berth-sim)
+
+add_custom_target(programs DEPENDS berth berth-scheduler berth-node berth-shim recover-inspect berth-sim)

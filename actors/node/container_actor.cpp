@@ -38,9 +38,9 @@ class ContainerBroker final : public Broker::broker_base {
           held_.push_back(serve);
           await_output(serve);
         },
-        [this](const core::ReleaseContainer&) {
+        [this](const core::ReleaseContainer& release) {
           release_requests(false);
-          say("stored\n");
+          if (release.stored) say("stored\n");
           quit();
         },
         [this](LookAgain) {

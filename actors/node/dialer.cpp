@@ -1,9 +1,10 @@
 #include <spdlog/spdlog.h>
 
+#include <random>
 #include <thread>
 
 #include "actors/node/messages.hpp"
-#include "client/socket.hpp"
+#include "client/network.hpp"
 
 namespace berth::actors {
 namespace {
@@ -11,38 +12,66 @@ namespace {
 /// Both daemons start together, so a scheduler that is not there at once is no news.
 constexpr std::chrono::seconds kQuietWait(2);
 constexpr std::chrono::minutes kReminderInterval(5);
+constexpr core::Duration kFirstPause(20);
+constexpr core::Duration kLongestPause(2000);
 
 class DialerImpl final : public Dialer::base {
  public:
-  DialerImpl(caf::actor_config& config, std::string address, Gateway gateway)
+  DialerImpl(caf::actor_config& config, std::string address,
+             std::optional<client::Credentials> credentials, Gateway gateway)
       : Dialer::base(config),
         address_(std::move(address)),
+        credentials_(std::move(credentials)),
         redialer_(address_),
         gateway_(std::move(gateway)) {}
 
   behavior_type make_behavior() override {
     return {[this](const Dial& dial) {
       std::this_thread::sleep_for(dial.after);
-      auto socket = redialer_.connect_within(kQuietWait);
-      while (!socket) {
-        spdlog::warn("waiting for the scheduler at {}: {}", address_,
-                     strerrordesc_np(socket.error()));
-        socket = redialer_.connect_within(kReminderInterval);
-      }
-      send(gateway_, Adopt{socket->release()});
+      client::Connection connection =
+          credentials_ ? connect_remotely(*credentials_) : connect_locally();
+      send(gateway_, Adopt{connection.socket.release(), std::move(connection.tls)});
     }};
   }
 
  private:
+  void say_why_not(std::string_view cause) const {
+    spdlog::warn("waiting for the scheduler at {}: {}", address_, cause);
+  }
+
+  client::Connection connect_locally() {
+    auto socket = redialer_.connect_within(kQuietWait);
+    while (!socket) {
+      say_why_not(strerrordesc_np(socket.error()));
+      socket = redialer_.connect_within(kReminderInterval);
+    }
+    return {std::move(*socket)};
+  }
+
+  client::Connection connect_remotely(const client::Credentials& credentials) {
+    std::string said;
+    for (auto pause = kFirstPause;; pause = std::min(2 * pause, kLongestPause)) {
+      auto connection = client::dial(address_, credentials);
+      if (connection) return std::move(*connection);
+      if (connection.error().message != said) say_why_not(said = connection.error().message);
+      // Spread out, so that a scheduler that returns does not meet all its nodes at once.
+      std::this_thread::sleep_for(pause * std::uniform_real_distribution(0.5, 1.0)(random_));
+    }
+  }
+
+  std::minstd_rand random_{std::random_device()()};
   std::string address_;
+  std::optional<client::Credentials> credentials_;
   client::Redialer redialer_;
   Gateway gateway_;
 };
 
 }  // namespace
 
-Dialer spawn_dialer(caf::actor_system& system, std::string address, Gateway gateway) {
-  return vital(system.spawn<DialerImpl, caf::detached>(std::move(address), std::move(gateway)));
+Dialer spawn_dialer(caf::actor_system& system, std::string address,
+                    std::optional<client::Credentials> credentials, Gateway gateway) {
+  return vital(system.spawn<DialerImpl, caf::detached>(std::move(address), std::move(credentials),
+                                                       std::move(gateway)));
 }
 
 }  // namespace berth::actors

@@ -1,5 +1,6 @@
 #include "actors/node/machine.hpp"
 
+#include "core/users.hpp"
 #include "native/crash_point.hpp"
 #include "native/spawn.hpp"
 
@@ -15,10 +16,11 @@ native::IsolationWish wish_of(const config::NodeConfig& config) {
   return wish;
 }
 
-native::LaunchPlan plan_for(const core::StartContainer& effect, native::GroupCache& accounts) {
+native::LaunchPlan plan_for(const core::StartContainer& effect) {
   const auto& launch = effect.launch;
   const auto& assignment = launch.assignment();
   native::LaunchPlan plan{.manifest = {.container = to_string(core::id_of(assignment)),
+                                       .user = assignment.user().name(),
                                        .uid = assignment.user().uid(),
                                        .gid = assignment.user().gid(),
                                        .cpu = assignment.cpu(),
@@ -31,10 +33,6 @@ native::LaunchPlan plan_for(const core::StartContainer& effect, native::GroupCac
                           .environment = effect.environment};
   for (const auto& device : assignment.devices()) {
     plan.manifest.devices.push_back({device.kind(), device.id(), device.share()});
-  }
-  if (const auto& groups = accounts.of(plan.manifest.uid)) {
-    plan.manifest.gid = groups->primary;
-    plan.groups = groups->all;
   }
   return plan;
 }
@@ -59,12 +57,36 @@ Machine::Machine(native::Cgroups cgroups, native::ContainerFolders folders,
       claims_(config.lock_dir, cgroups_.instance(), config.state_dir),
       shims_(std::move(shims)),
       boot_id_(native::boot_id()),
+      state_dir_(config.state_dir),
+      remote_(config.remote),
+      allow_root_jobs_(config.allow_root_jobs),
       max_processes_(config.max_processes),
       max_output_bytes_(config.max_output_bytes) {}
 
+/// The scheduler's numbers count only on its own host, and only for a user who came through its
+/// socket.
+core::Result<> Machine::resolve_user(native::LaunchPlan& plan) {
+  native::Manifest& manifest = plan.manifest;
+  const bool by_name = remote_ || manifest.uid == core::kNoUid;
+  const auto& groups = by_name ? accounts_.of(manifest.user) : accounts_.of(manifest.uid);
+  if (!groups) {
+    if (!by_name) return {};
+    return core::fail("the node has no account named {}; ask an admin to make one there",
+                      manifest.user);
+  }
+  if (groups->uid == 0 && !allow_root_jobs_) {
+    return core::fail("{} is root on the node, which refuses jobs as root", manifest.user);
+  }
+  manifest.uid = groups->uid;
+  manifest.gid = groups->primary;
+  plan.groups = groups->all;
+  return {};
+}
+
 core::Result<native::Fd> Machine::start(const core::StartContainer& effect) {
   const core::ContainerId id = core::id_of(effect.launch.assignment());
-  native::LaunchPlan plan = plan_for(effect, accounts_);
+  native::LaunchPlan plan = plan_for(effect);
+  if (const auto resolved = resolve_user(plan); !resolved) return tl::unexpected(resolved.error());
   plan.manifest.max_output_bytes = max_output_bytes_;
   const std::string& name = plan.manifest.container;
   const native::DeviceRules& rules = rules_[id] = to_native(effect.rules);

@@ -28,6 +28,7 @@ class Machine {
 
   static core::Result<Machine> open(const config::NodeConfig& config);
 
+  [[nodiscard]] const std::string& state_dir() const { return state_dir_; }
   [[nodiscard]] const native::Cgroups& cgroups() const { return cgroups_; }
   [[nodiscard]] const native::ContainerFolders& folders() const { return folders_; }
 
@@ -59,6 +60,7 @@ class Machine {
   Machine(native::Cgroups cgroups, native::ContainerFolders folders, native::ShimLauncher shims,
           const config::NodeConfig& config);
 
+  core::Result<> resolve_user(native::LaunchPlan& plan);
   RuleCheck enforce(core::ContainerId id, const native::DeviceRules& rules);
   void remove_cgroups(core::ContainerId id);
 
@@ -69,6 +71,9 @@ class Machine {
   native::ShimLauncher shims_;
   native::GroupCache accounts_;
   std::string boot_id_;
+  std::string state_dir_;
+  bool remote_;
+  bool allow_root_jobs_;
   std::int64_t max_processes_;
   std::int64_t max_output_bytes_;
   std::map<core::ContainerId, native::DeviceRules> rules_;

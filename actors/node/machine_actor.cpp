@@ -23,6 +23,7 @@ class MachineActorImpl final : public MachineActor::base {
           if (auto connection = machine_.start(message.effect)) {
             hand_over(message.container, id, std::move(*connection));
           } else {
+            if (is_nearly_full(machine_.state_dir())) send(manager_, DiskState{core::Disk::low});
             send(manager_, StartFailed{id, connection.error()});
           }
         },
@@ -31,7 +32,11 @@ class MachineActorImpl final : public MachineActor::base {
         },
         [this](const Conclude& message) {
           if (message.kill_first) machine_.kill(message.id);
-          send(manager_, machine_.conclude(message.id));
+          core::Evidence evidence = machine_.conclude(message.id);
+          // Said first, so that a shim that found no room for its files is not tried again here.
+          if (!evidence.manifest && is_nearly_full(machine_.state_dir()))
+            send(manager_, DiskState{core::Disk::low});
+          send(manager_, std::move(evidence));
         },
         [this](const core::ApplyRules& effect) { report(machine_.apply_rules(effect)); },
         [this](const core::RetireContainer& effect) {

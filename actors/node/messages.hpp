@@ -99,8 +99,9 @@ namespace berth::actors {
 template <class... Messages>
 using ActorOf = caf::typed_actor<caf::reacts_to<Messages>...>;
 
-using NodeManager = ActorOf<Connected, Received, Disconnected, Synced, Tick, pb::Discovery, Started,
-                            StartFailed, Stuck, core::Evidence, Machine::RuleCheck, OutputRead>;
+using NodeManager =
+    ActorOf<Connected, Received, Disconnected, Synced, DiskState, Tick, pb::Discovery, Started,
+            StartFailed, Stuck, core::Evidence, Machine::RuleCheck, OutputRead>;
 using MachineActor = ActorOf<StartShim, FindShim, Conclude, core::ApplyRules, core::RetireContainer,
                              pb::Discovery, Tick>;
 using ContainerActor =
@@ -109,8 +110,8 @@ using OutputActor = ActorOf<core::ServeOutput, PruneOutput>;
 using Dialer = ActorOf<Dial>;
 
 NodeManager spawn_node_manager(caf::actor_system& system, const config::NodeConfig& config,
-                               core::Node node, core::NodeStep first_step,
-                               std::shared_ptr<state::Store> store, Machine machine);
+                               core::Node node, core::NodeStep first_step, StoreOnDisk store,
+                               Machine machine, std::optional<client::Credentials> credentials);
 
 MachineActor spawn_machine_actor(caf::actor_system& system, Machine machine, NodeManager manager,
                                  OutputActor output, core::Duration rule_check_interval);
@@ -124,7 +125,8 @@ OutputActor spawn_output_actor(caf::actor_system& system, native::ContainerFolde
                                std::size_t keep_outputs, NodeManager manager);
 
 /// For each Dial, connects to the scheduler, however long that takes, and hands the connection to
-/// the gateway.
-Dialer spawn_dialer(caf::actor_system& system, std::string address, Gateway gateway);
+/// the gateway. With credentials, the address is HOST:PORT.
+Dialer spawn_dialer(caf::actor_system& system, std::string address,
+                    std::optional<client::Credentials> credentials, Gateway gateway);
 
 }  // namespace berth::actors

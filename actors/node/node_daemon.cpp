@@ -17,9 +17,28 @@ pb::NodeStatus describe_machine(const config::NodeConfig& config, const native::
   status.set_memory_bytes(config.memory_bytes.value_or(native::physical_memory()));
   status.set_isolation(name_of(cgroups.layout().backend));
   status.set_allow_root_jobs(config.allow_root_jobs);
-  if (::geteuid() != 0) status.set_only_uid(::geteuid());
+  status.set_remote(config.remote);
+  if (::geteuid() != 0) {
+    status.set_only_uid(::geteuid());
+    status.set_only_user(native::find_account(::geteuid()).value_or(native::Account()).name);
+  }
   for (const auto& warning : cgroups.warnings()) status.add_warnings(warning);
   return status;
+}
+
+/// Also gives the node its certificate's name, if it has none.
+core::Result<std::optional<client::Credentials>> load_credentials(config::NodeConfig& config) {
+  if (!config.remote) return std::nullopt;
+  auto credentials = client::Credentials::load(config.certificate);
+  if (!credentials) return tl::unexpected(credentials.error());
+  const client::Identity& identity = credentials->identity();
+  if (config.name.empty()) config.name = identity.name;
+  if (identity.role != client::Role::node || identity.name != config.name) {
+    return core::fail(
+        "{} is the certificate of {} {}, not of node {}; issue one with 'berth cert node'",
+        config.certificate, name_of(identity.role), identity.name, config.name);
+  }
+  return std::move(*credentials);
 }
 
 }  // namespace
@@ -33,6 +52,8 @@ std::vector<config::PluginConfig> plugins_of(const config::NodeConfig& config) {
 }
 
 core::Result<> run_node(config::NodeConfig config) {
+  auto credentials = load_credentials(config);
+  if (!credentials) return tl::unexpected(credentials.error());
   if (config.name.empty()) config.name = native::host_name();
   config.plugins = plugins_of(config);
   prepare_process(config.name, config.log_level);
@@ -41,8 +62,10 @@ core::Result<> run_node(config::NodeConfig config) {
 
   const auto lock = native::lock_state_folder(config.state_dir);
   if (!lock) return tl::unexpected(lock.error());
-  auto store = state::open_node_store(config.state_dir + "/store");
+  StoreOnDisk on_disk(config.state_dir);
+  auto store = state::open_node_store(config.state_dir + "/store", on_disk.access());
   if (!store) return tl::unexpected(store.error());
+  on_disk.store = store->opened.store;
   for (const auto& record : store->opened.records) {
     if (record.has_node_self() && record.node_self().name() != config.name) {
       return core::fail(
@@ -66,7 +89,7 @@ core::Result<> run_node(config::NodeConfig config) {
                   machine->witnesses().survey(), first_step);
   const auto manager =
       spawn_node_manager(start_actor_system(), config, std::move(node), std::move(first_step),
-                         store->opened.store, std::move(*machine));
+                         std::move(on_disk), std::move(*machine), std::move(*credentials));
   sleep_forever();
 }
 

@@ -12,9 +12,13 @@ constexpr core::Duration kLongestRedialPause(2000);
 class NodeManagerImpl final : public NodeManager::base {
  public:
   NodeManagerImpl(caf::actor_config& actor_config, config::NodeConfig config, core::Node node,
-                  core::NodeStep first_step, std::shared_ptr<state::Store> store, Machine machine)
-      : NodeManager::base(actor_config), node_(std::move(node)) {
-    start_ = Start{std::move(config), std::move(first_step), std::move(store), std::move(machine)};
+                  core::NodeStep first_step, StoreOnDisk store, Machine machine,
+                  std::optional<client::Credentials> credentials)
+      : NodeManager::base(actor_config),
+        node_(std::move(node)),
+        unwritable_(store.disk == core::Disk::unwritable) {
+    start_ = Start{std::move(config), std::move(first_step), std::move(store), std::move(machine),
+                   std::move(credentials)};
   }
 
   behavior_type make_behavior() override {
@@ -35,6 +39,9 @@ class NodeManagerImpl final : public NodeManager::base {
           redial_pause_ = std::clamp(2 * redial_pause_, kFirstRedialPause, kLongestRedialPause);
         },
         [this](Synced) { carry_out(commits_.on_synced()); },
+        [this](DiskState state) {
+          if (!unwritable_) apply(node_.on_disk(state.disk));
+        },
         [this](Tick) {
           apply(node_.on_tick(current_time()));
           delayed_send(this, core::kHeartbeatInterval, Tick{});
@@ -56,29 +63,35 @@ class NodeManagerImpl final : public NodeManager::base {
   struct Start {
     config::NodeConfig config;
     core::NodeStep first_step;
-    std::shared_ptr<state::Store> store;
+    StoreOnDisk store;
     Machine machine;
+    std::optional<client::Credentials> credentials;
   };
 
   NodeManager handle() { return caf::actor_cast<NodeManager>(this); }
 
   void begin(Start start) {
     gateway_ = spawn_gateway(system(), handle());
-    writer_ = spawn_store_actor(system(), std::move(start.store), handle());
+    writer_ = spawn_store_actor(system(), start.store, handle());
     output_ =
         spawn_output_actor(system(), start.machine.folders(), start.config.keep_outputs, handle());
     machine_ = spawn_machine_actor(system(), std::move(start.machine), handle(), output_,
                                    start.config.rule_check_interval);
     apply(std::move(start.first_step));
+    apply(node_.on_disk(start.store.disk));
     for (const auto& plugin : plugins_of(start.config)) {
       spawn_plugin_supervisor(system(), plugin, machine_);
     }
-    dialer_ = spawn_dialer(system(), start.config.scheduler, gateway_);
+    dialer_ =
+        spawn_dialer(system(), start.config.scheduler, std::move(start.credentials), gateway_);
     send(dialer_, Dial{});
     delayed_send(this, core::kHeartbeatInterval, Tick{});
   }
 
-  void apply(core::NodeStep step) { carry_out(commits_.add(std::move(step))); }
+  void apply(core::NodeStep step) {
+    if (unwritable_) step.writes.clear();
+    carry_out(commits_.add(std::move(step)));
+  }
 
   void carry_out(core::NodeStep work) {
     if (!work.writes.empty()) send(writer_, Commit{std::move(work.writes)});
@@ -122,6 +135,7 @@ class NodeManagerImpl final : public NodeManager::base {
   }
 
   core::Node node_;
+  bool unwritable_;  // See Node::on_disk.
   state::GroupCommit<core::NodeAction> commits_;
   std::optional<Start> start_;
   Gateway gateway_;
@@ -136,10 +150,11 @@ class NodeManagerImpl final : public NodeManager::base {
 }  // namespace
 
 NodeManager spawn_node_manager(caf::actor_system& system, const config::NodeConfig& config,
-                               core::Node node, core::NodeStep first_step,
-                               std::shared_ptr<state::Store> store, Machine machine) {
+                               core::Node node, core::NodeStep first_step, StoreOnDisk store,
+                               Machine machine, std::optional<client::Credentials> credentials) {
   return vital(system.spawn<NodeManagerImpl>(config, std::move(node), std::move(first_step),
-                                             std::move(store), std::move(machine)));
+                                             std::move(store), std::move(machine),
+                                             std::move(credentials)));
 }
 
 }  // namespace berth::actors

@@ -16,6 +16,7 @@ core::Manifest to_core(core::ContainerId id, const native::Manifest& manifest) {
   *assignment.mutable_container() = to_ref(id);
   assignment.mutable_user()->set_uid(manifest.uid);
   assignment.mutable_user()->set_gid(manifest.gid);
+  assignment.mutable_user()->set_name(manifest.user);
   assignment.set_cpu(manifest.cpu);
   assignment.set_memory_bytes(manifest.memory_bytes);
   for (const auto& device : manifest.devices) {

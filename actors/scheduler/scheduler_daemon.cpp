@@ -3,11 +3,12 @@
 #include "actors/daemons.hpp"
 #include "actors/gateway.hpp"
 #include "actors/store_actor.hpp"
-#include "client/socket.hpp"
+#include "client/network.hpp"
 #include "core/scheduler/scheduler.hpp"
 #include "native/crash_point.hpp"
 #include "native/daemon_lock.hpp"
 #include "native/process.hpp"
+#include "state/backup.hpp"
 #include "state/group_commit.hpp"
 #include "state/scheduler_store.hpp"
 
@@ -20,8 +21,9 @@ namespace {
 constexpr std::chrono::seconds kTickInterval(1);
 
 using HistoryActor = caf::typed_actor<caf::reacts_to<core::Query>>;
-using SchedulerActor = GatewayOwner::extend<caf::reacts_to<Synced>, caf::reacts_to<Tick>,
-                                            caf::reacts_to<core::OutputRoute>>;
+using SchedulerActor =
+    GatewayOwner::extend<caf::reacts_to<Synced>, caf::reacts_to<DiskState>, caf::reacts_to<Tick>,
+                         caf::reacts_to<core::OutputRoute>>;
 
 /// Answers queries from the store on a thread of its own, so that a long listing delays no commit.
 HistoryActor::behavior_type history_actor(HistoryActor::pointer self,
@@ -37,31 +39,47 @@ HistoryActor::behavior_type history_actor(HistoryActor::pointer self,
   }};
 }
 
+/// Makes backups, on a thread of its own too: one to another disk copies the whole store.
+HistoryActor::behavior_type backup_actor(HistoryActor::pointer self,
+                                         const std::shared_ptr<state::Store>& store,
+                                         const Gateway& gateway) {
+  return {[=](const core::Query& query) {
+    const std::string& folder = query.request.backup().folder();
+    const auto written = state::write_backup(*store, folder);
+    write_log({!written, written ? "wrote the backup " + folder : written.error()});
+    self->send(gateway, core::reply_to(
+                            query, written ? query.request
+                                           : core::failure(pb::Failure::INVALID, written.error())));
+  }};
+}
+
 class SchedulerActorImpl final : public SchedulerActor::base {
  public:
-  SchedulerActorImpl(caf::actor_config& config, core::Scheduler scheduler,
-                     std::shared_ptr<state::Store> store, std::uint64_t history_jobs, int listener)
+  SchedulerActorImpl(caf::actor_config& config, core::Scheduler scheduler, StoreOnDisk store,
+                     std::uint64_t history_jobs, std::vector<Listen> listeners)
       : SchedulerActor::base(config),
         scheduler_(std::move(scheduler)),
         store_(std::move(store)),
         trimmer_(history_jobs),
-        listener_(listener) {}
+        listeners_(std::move(listeners)) {}
 
   behavior_type make_behavior() override {
     const auto self = caf::actor_cast<SchedulerActor>(this);
     gateway_ = spawn_gateway(system(), self);
     writer_ = spawn_store_actor(system(), store_, self, [this](const core::Writes& writes) {
-      return trimmer_.after_commit(*store_, writes);
+      return trimmer_.after_commit(*store_.store, writes);
     });
     history_ = vital(system().spawn<caf::detached>([=, this](HistoryActor::pointer reader) {
-      return history_actor(reader, store_, gateway_, self);
+      return history_actor(reader, store_.store, gateway_, self);
     }));
-    send(gateway_, Listen{listener_});
+    backups_ = vital(system().spawn<caf::detached>([this](HistoryActor::pointer writer) {
+      return backup_actor(writer, store_.store, gateway_);
+    }));
+    apply(scheduler_.on_disk(store_.disk, current_time()));
+    for (auto& listener : listeners_) send(gateway_, std::move(listener));
     delayed_send(this, kTickInterval, Tick{});
     return {
-        [this](const Connected& peer) {
-          scheduler_.on_connected(peer.connection, {peer.uid, peer.gid, peer.trusted});
-        },
+        [this](const Connected& peer) { scheduler_.on_connected(peer.connection, peer.caller); },
         [this](Received& message) {
           apply(scheduler_.on_message(message.connection, std::move(message.envelope),
                                       current_time()));
@@ -70,6 +88,7 @@ class SchedulerActorImpl final : public SchedulerActor::base {
           apply(scheduler_.on_disconnected(peer.connection, current_time()));
         },
         [this](Synced) { carry_out(commits_.on_synced()); },
+        [this](DiskState state) { apply(scheduler_.on_disk(state.disk, current_time())); },
         [this](Tick) {
           apply(scheduler_.on_tick(current_time()));
           delayed_send(this, kTickInterval, Tick{});
@@ -97,18 +116,41 @@ class SchedulerActorImpl final : public SchedulerActor::base {
     send(gateway_, std::move(message));
   }
   void perform(core::Close message) { send(gateway_, message); }
-  void perform(core::Query query) { send(history_, std::move(query)); }
+  void perform(core::Query query) {
+    const HistoryActor& reader = query.request.has_backup() ? backups_ : history_;
+    send(reader, std::move(query));
+  }
   static void perform(const core::Log& entry) { write_log(entry); }
 
   core::Scheduler scheduler_;
   state::GroupCommit<core::SchedulerAction> commits_;
-  std::shared_ptr<state::Store> store_;
+  StoreOnDisk store_;
   state::HistoryTrimmer trimmer_;  // Used on the store's thread alone.
-  int listener_;
+  std::vector<Listen> listeners_;
   Gateway gateway_;
   StoreActor writer_;
   HistoryActor history_;
+  HistoryActor backups_;
 };
+
+core::Result<Listen> listen_with_tls(const config::SchedulerConfig& config) {
+  auto credentials = client::Credentials::load(config.certificate);
+  if (!credentials) return tl::unexpected(credentials.error());
+  if (const auto role = credentials->identity().role; role != client::Role::scheduler) {
+    return core::fail(
+        "{} has the role {}; the scheduler needs the scheduler.pem from 'berth cert init'",
+        config.certificate, name_of(role));
+  }
+  if (const auto list = native::read_file(config.revoked); !list) {
+    return core::fail(
+        "{}; it lists the revoked certificates, so put it beside the certificate or name it in "
+        "'revoked'",
+        list.error());
+  }
+  auto socket = client::listen_on_network(config.listen);
+  if (!socket) return core::fail("cannot listen at {}: {}", config.listen, socket.error());
+  return Listen{socket->release(), std::move(*credentials), config.revoked};
+}
 
 }  // namespace
 
@@ -116,21 +158,34 @@ core::Result<> run_scheduler(const config::SchedulerConfig& config) {
   prepare_process("scheduler", config.log_level);
   const auto lock = native::lock_state_folder(config.state_dir);
   if (!lock) return tl::unexpected(lock.error());
-  auto opened = state::open_scheduler_store(config.state_dir + "/store", native::random_hex(6));
+  StoreOnDisk store(config.state_dir);
+  auto opened = state::open_scheduler_store(config.state_dir + "/store", native::random_hex(6),
+                                            store.access());
   if (!opened) return tl::unexpected(opened.error());
-  auto scheduler = core::Scheduler::restore({config.lost_after}, core::make_best_fit(),
-                                            std::exchange(opened->records, {}));
+  store.store = opened->store;
+  auto scheduler =
+      core::Scheduler::restore({config.lost_after, config.max_pending_jobs}, core::make_best_fit(),
+                               std::exchange(opened->records, {}));
   if (!scheduler) {
     return core::fail(
-        "the store in {} is damaged ({}); it is left as it is, and running jobs go on",
+        "the store in {0} is damaged ({1}); it is left as it is, and running jobs go on; "
+        "'recover-inspect {0}' says what to do",
         config.state_dir, scheduler.error());
+  }
+  std::vector<Listen> listeners;
+  if (!config.listen.empty()) {
+    auto listener = listen_with_tls(config);
+    if (!listener) return tl::unexpected(listener.error());
+    listeners.push_back(std::move(*listener));
   }
   auto listener = client::listen_at(config.socket);
   if (!listener) return native::cannot("listen at", config.socket, listener.error());
 
-  spdlog::info("Berth {} listens at {}", BERTH_VERSION, config.socket);
+  listeners.push_back({listener->release()});
+  spdlog::info("Berth {} listens at {}{}", BERTH_VERSION, config.socket,
+               config.listen.empty() ? "" : " and " + config.listen);
   const auto actor = vital(start_actor_system().spawn<SchedulerActorImpl>(
-      std::move(*scheduler), opened->store, config.history_jobs, listener->release()));
+      std::move(*scheduler), std::move(store), config.history_jobs, std::move(listeners)));
   sleep_forever();
 }
 

@@ -2,9 +2,10 @@
 # Every key is optional. Those that are not commented out show their defaults, apart from `plugins`.
 # Relative paths start at this file's folder.
 
-# name: gpu-box-1                  # Default: the host's name.
+# name: gpu-box-1                  # Default: the certificate's, or else the host's.
 state_dir: /var/lib/berth/node
-scheduler: /var/lib/berth/berth.sock
+scheduler: /var/lib/berth/berth.sock  # From another host: HOST:PORT, with a certificate.
+# certificate: /etc/berth/gpu-box-1.pem
 # cpus: 32                         # Default: the machine's.
 # memory: 240G                     # Default: the machine's.
 

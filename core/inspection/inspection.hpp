@@ -54,7 +54,13 @@ struct KernelView {
   /// For each stored path that is there: its number, unless it is a plain file.
   std::map<std::string, std::optional<DeviceNumber>> device_files;
   std::vector<Holder> holders;
+  std::set<ContainerId> stuck;  ///< Their processes have been killed, and are still there.
 };
+
+/// The devices as the node in `records` last knew them.
+Inventory stored_inventory(std::span<const pb::Record> records);
+
+std::vector<pb::ContainerRecord> containers_in(std::span<const pb::Record> records);
 
 /// The rules that the node in `records` gives each stored container that has not ended.
 std::map<ContainerId, DeviceRules> expected_rules(std::span<const pb::Record> records);

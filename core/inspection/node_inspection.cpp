@@ -12,14 +12,6 @@ const pb::InventoryRecord& inventory_in(std::span<const pb::Record> records) {
   return first_of(records, pb::Record::kInventory).inventory();
 }
 
-std::vector<pb::ContainerRecord> containers_in(std::span<const pb::Record> records) {
-  std::vector<pb::ContainerRecord> containers;
-  for (const auto& record : records) {
-    if (record.has_container()) containers.push_back(record.container());
-  }
-  return containers;
-}
-
 std::string code_of(Finding finding) {
   switch (finding) {
     case Finding::shim_dead:
@@ -59,8 +51,28 @@ std::string kernel_word(const Evidence& evidence) {
 Problem problem_of(const Recovery& recovery) {
   const std::string clause = describe(recovery);
   const auto split = clause.rfind("; ");
-  return {code_of(recovery.finding), to_string(id_of(recovery.record.assignment())),
-          "it " + clause.substr(0, split), "at the node's next start: " + clause.substr(split + 2)};
+  Problem problem{code_of(recovery.finding), to_string(id_of(recovery.record.assignment())),
+                  "it " + clause.substr(0, split),
+                  "at the node's next start: " + clause.substr(split + 2)};
+  if (recovery.finding == Finding::owner_unknown) {
+    problem.next +=
+        recovery.record.released().empty()
+            ? "; 'recover-inspect repair STATE_DIR --rebuild-store' asks the kernel which it "
+              "cannot have"
+            : fmt::format(", apart from {}", fmt::join(recovery.record.released(), ", "));
+  }
+  return problem;
+}
+
+void report_withheld(const pb::ContainerRecord& record, bool stuck, const Inventory& inventory,
+                     std::vector<Problem>& problems) {
+  if (record.devices_unknown()) return;  // That is one finding, not one for each device.
+  for (const auto& [device, reason] : withheld_by(record, stuck, inventory)) {
+    problems.push_back({"withheld", device, reason,
+                        fmt::format("it returns when that container ends, or with 'recover-inspect "
+                                    "repair STATE_DIR --release {}'",
+                                    device)});
+  }
 }
 
 std::string to_string(const DeviceNumber& number) {
@@ -110,9 +122,10 @@ void check_kernel(const pb::InventoryRecord& inventory, const KernelView& kernel
     return;
   }
   for (const auto& [id, fault] : kernel.rule_faults) {
-    inspection.problems.push_back({"rules-altered", core::to_string(id),
-                                   "its device rules are wrong: " + fault,
-                                   "at the node's next start or rule check: they are put back"});
+    inspection.problems.push_back(
+        {"rules-altered", core::to_string(id), "its device rules are wrong: " + fault,
+         "at the node's next start or rule check: they are put back; with no daemon, "
+         "'recover-inspect repair STATE_DIR --apply-rules'"});
   }
   for (const auto& plugin : inventory.plugins()) {
     for (const auto& device : plugin.devices())
@@ -122,11 +135,23 @@ void check_kernel(const pb::InventoryRecord& inventory, const KernelView& kernel
 
 }  // namespace
 
-std::map<ContainerId, DeviceRules> expected_rules(std::span<const pb::Record> records) {
+std::vector<pb::ContainerRecord> containers_in(std::span<const pb::Record> records) {
+  std::vector<pb::ContainerRecord> containers;
+  for (const auto& record : records) {
+    if (record.has_container()) containers.push_back(record.container());
+  }
+  return containers;
+}
+
+Inventory stored_inventory(std::span<const pb::Record> records) {
   const auto& stored = inventory_in(records);
   std::vector<std::string> plugins;
   for (const auto& plugin : stored.plugins()) plugins.push_back(plugin.plugin());
-  const Inventory inventory(stored, stored.boot_id(), plugins, {});
+  return {stored, stored.boot_id(), plugins, {}};
+}
+
+std::map<ContainerId, DeviceRules> expected_rules(std::span<const pb::Record> records) {
+  const Inventory inventory = stored_inventory(records);
   std::map<ContainerId, DeviceRules> rules;
   for (const auto& container : containers_in(records)) {
     if (container.has_result() || container.devices_unknown() ||
@@ -152,6 +177,7 @@ Inspection inspect_node(std::span<const pb::Record> records, const std::vector<E
   }
   const std::string boot_id = kernel != nullptr ? kernel->boot_id : inventory_in(records).boot_id();
 
+  const Inventory inventory = stored_inventory(records);
   Inspection inspection;
   std::vector<pb::Record> holding;
   for (const auto& recovery : plan_recovery(stored, judged, boot_id)) {
@@ -161,6 +187,9 @@ Inspection inspect_node(std::span<const pb::Record> records, const std::vector<E
     if (in_store != has_result.end() && in_store->second) continue;
     if (recovery.finding != Finding::alive) inspection.problems.push_back(problem_of(recovery));
     if (recovery.finding == Finding::debris) continue;
+    if (kernel != nullptr && seen[id].processes_alive) {
+      report_withheld(recovery.record, kernel->stuck.contains(id), inventory, inspection.problems);
+    }
     inspection.owners.push_back(
         {first_of(records, pb::Record::kNodeSelf).node_self().name(), recovery.record.assignment(),
          recovery.record.accepted_at(), 0, in_store != has_result.end() ? "assigned" : "no record",

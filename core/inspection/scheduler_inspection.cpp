@@ -53,9 +53,9 @@ Inspection inspect_scheduler(std::span<const pb::Record> records) {
   Inspection inspection{ownership_history(records)};
   std::erase_if(inspection.owners, [](const Ownership& owner) { return owner.until != 0; });
   for (auto& violation : find_violations(records)) {
-    inspection.problems.push_back(
-        {"inconsistent", "store", std::move(violation),
-         "no start mends this; keep a copy of the folder, and cancel the jobs concerned"});
+    inspection.problems.push_back({"inconsistent", "store", std::move(violation),
+                                   "no start mends this; 'recover-inspect repair STATE_DIR "
+                                   "--salvage' counts again, and holds the unfinished jobs"});
   }
   return inspection;
 }

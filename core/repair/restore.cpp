@@ -156,6 +156,12 @@ pb::RestoreRecord unknown_ids(const std::map<std::uint64_t, Remains>& jobs,
   return restore;
 }
 
+std::uint64_t ids_since(std::int64_t wall_ms, std::int64_t now_wall_ms) {
+  // With no date to count from, the seconds since 1970 are above any count of jobs.
+  return static_cast<std::uint64_t>(
+      wall_ms == 0 ? now_wall_ms / 1000 : std::max<std::int64_t>(0, now_wall_ms - wall_ms));
+}
+
 /// Gaps below the oldest job are the history's own trimming, and those of an earlier restore are
 /// no news.
 void list_gaps(const pb::RestoreRecord& restore, std::uint64_t known_before,
@@ -184,7 +190,7 @@ Result<RestorePlan> plan_restore(std::vector<pb::Record> records, const pb::Clus
   }
 
   RestorePlan plan{.as_of = cluster.written_at()};
-  std::uint64_t last_issued = std::max(cluster.last_job_id(), replaced.last_job_id());
+  std::uint64_t last_issued = cluster.last_job_id();
   for (auto& [id, job] : contents.jobs) {
     last_issued = std::max(last_issued, id);
     if (!job.record) continue;
@@ -199,10 +205,12 @@ Result<RestorePlan> plan_restore(std::vector<pb::Record> records, const pb::Clus
     if (contents.jobs.contains(key.job())) *plan.records.emplace_back().mutable_request_key() = key;
   }
 
-  // With no date to count from, the seconds since 1970 are above any count of jobs.
-  const std::int64_t elapsed =
-      plan.as_of == 0 ? now_wall_ms / 1000 : std::max<std::int64_t>(0, now_wall_ms - plan.as_of);
-  cluster.set_last_job_id(last_issued + kIdsSkipped + static_cast<std::uint64_t>(elapsed));
+  // Only one of the two gets the skip, so that repeated restores of a backup keep to one line in
+  // time.
+  cluster.set_last_job_id(std::max(
+      last_issued + kIdsSkipped + ids_since(plan.as_of, now_wall_ms),
+      replaced.last_job_id() +
+          (replaced.written_at() == 0 ? 0 : ids_since(replaced.written_at(), now_wall_ms))));
   cluster.set_finished_jobs(plan.finished_jobs);
   cluster.set_written_at(now_wall_ms);
   // The time orders it after restores that neither record knows of.

@@ -42,6 +42,35 @@ int list_devices(bool json);
 int show_job(std::uint64_t job, bool json);
 int explain_job(std::uint64_t job, bool json);
 
+struct NodeOptions {
+  std::string node;
+  std::string device;
+  std::string reason;
+  bool wait = false;
+  bool force = false;
+};
+
+int drain_node(const NodeOptions& options);
+int resume_node(const NodeOptions& options);
+int remove_node(const NodeOptions& options);
+
+/// With `all`, every job that is held.
+int release_jobs(std::vector<std::uint64_t> jobs, bool all);
+int back_up(const std::string& folder);
+
+struct CertOptions {
+  std::string dir;
+  std::string role;
+  std::string name;
+  std::string out;
+  std::string valid = "3650d";
+};
+
+int create_authority(const CertOptions& options);
+int issue_certificate(const CertOptions& options);
+int revoke_certificates(const CertOptions& options);
+int list_certificates(const CertOptions& options, bool json);
+
 struct UpOptions {
   std::string dir;
   std::optional<std::uint32_t> nodes;

@@ -203,7 +203,9 @@ int print_logs(std::uint64_t job, const LogOptions& options) {
       count = 1;
     } else if (!options.follow || core::is_finished(view->status().state())) {
       // The first task is always asked for, so that someone else's job is refused.
-      count = std::max(1U, view->status().groups(position).opened());
+      const auto& progress = view->status().groups(position);
+      count = progress.adopted().empty() ? std::max(1U, progress.opened())
+                                         : *progress.adopted().rbegin() + 1;
     }
     for (std::uint32_t i = 0; i < count; ++i) {
       const core::TaskId task{static_cast<std::uint32_t>(position), first + i};

@@ -45,6 +45,13 @@ Json task_json(const pb::JobSpec& spec, const pb::Task& task) {
   return json;
 }
 
+/// The order for a device or, with an empty id, for the whole node.
+Json drain_json(const pb::NodeView& node, const std::string& device) {
+  const pb::DrainOrder* order = drain_of(node, device);
+  if (order == nullptr) return {};
+  return {{"reason", order->reason()}, {"by", order->by()}, {"since", time_json(order->since())}};
+}
+
 /// The largest unit that loses nothing, so that the text reads back as the same size.
 std::string exact_size(std::int64_t bytes) {
   constexpr std::string_view kUnits = "BKMGT";
@@ -62,11 +69,12 @@ Json job_summary_json(const pb::JobView& job) {
   const bool has_code = core::is_finished(status.state()) && status.has_exit_code();
   return {{"id", status.id()},
           {"name", job.spec().name()},
-          {"user", user_name(job.user().uid())},
-          {"uid", job.user().uid()},
+          {"user", user_name(job.user())},
+          {"uid", uid_json(job.user())},
           {"state", core::state_name(status.state())},
           {"exit_code", value_or_null(has_code, status.exit_code())},
           {"reason", reason_of(job)},
+          {"held", status.held()},
           {"command", list_json(group.command())},
           {"resources", resources_json(group.resources())},
           {"submitted_at", time_json(job.submitted_at())},
@@ -105,6 +113,7 @@ Json nodes_json(const pb::NodeList& nodes) {
     }
     list.push_back({{"name", node.name()},
                     {"state", node_state(node)},
+                    {"drain", drain_json(node, "")},
                     {"cpu", amount_json(status.cpu())},
                     {"free_cpu", amount_json(std::max<std::int64_t>(0, capacity.free_cpu()))},
                     {"memory_bytes", status.memory_bytes()},
@@ -125,14 +134,16 @@ Json devices_json(const pb::NodeList& nodes) {
     for (const auto& device : node.status().devices()) {
       Json json{{"node", node.name()}};
       json.update(device_json(device));
-      if (!node.online() && json["reason"].is_null()) json["reason"] = "its node is offline";
-      json["free"] = amount_json(node.online() ? capacity.free_share(device) : 0);
+      if (!takes_work(node) && json["reason"].is_null())
+        json["reason"] = "its node is " + node_state(node);
+      json["free"] = amount_json(takes_work(node) ? capacity.free_share(device) : 0);
+      json["drain"] = drain_json(node, device.id());
       json["owners"] = Json::array();
       for (const auto& [assignment, share] : owners_of(node, device)) {
         json["owners"].push_back({{"job", assignment->container().job()},
                                   {"index", assignment->container().index()},
                                   {"container", to_string(core::id_of(*assignment))},
-                                  {"user", user_name(assignment->user().uid())},
+                                  {"user", user_name(assignment->user())},
                                   {"share", amount_json(share)}});
       }
       list.push_back(std::move(json));

@@ -30,10 +30,6 @@ std::string started_config(const ClusterDir& dir, const std::string& name) {
   return dir.file('.' + name + ".started.yaml");
 }
 
-bool exists(const std::string& path) {
-  return ::access(path.c_str(), F_OK) == 0;
-}
-
 std::string program_of(const Daemon& daemon) {
   return native::sibling_program(daemon.node_name.empty() ? "berth-scheduler" : "berth-node");
 }
@@ -142,8 +138,8 @@ core::Result<std::vector<Daemon>> read_daemons(const ClusterDir& dir, bool take_
 }
 
 bool is_up(const ClusterDir& dir) {
-  return std::ranges::any_of(dir.daemons(),
-                             [&](const auto& name) { return exists(started_config(dir, name)); });
+  return std::ranges::any_of(
+      dir.daemons(), [&](const auto& name) { return native::exists(started_config(dir, name)); });
 }
 
 core::Result<pb::NodeList> start_daemons(const ClusterDir& dir, std::vector<Daemon>& daemons) {

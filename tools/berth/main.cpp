@@ -28,12 +28,14 @@ class CommandLine {
   berth submit --gpu 0.25 --array 0-499 -- ./simulate
   berth jobs
 
-BERTH_ADDRESS, a socket's path, selects the cluster. 'berth COMMAND --help' tells more.)");
+BERTH_ADDRESS, a socket's path or HOST:PORT, selects the cluster. 'berth COMMAND --help' tells more.)");
     app_.require_subcommand(0, 1);
     add_cluster_commands();
     add_starting_commands();
     add_job_commands();
     add_listings();
+    add_admin_commands();
+    add_cert_commands();
   }
 
   int run(int argc, char** argv) {
@@ -236,11 +238,98 @@ BERTH_ADDRESS, a socket's path, selects the cluster. 'berth COMMAND --help' tell
                  [this] { return list_devices(json_); }));
   }
 
+  void add_admin_commands() {
+    auto& drain = add("drain", "Give a node or a device no new work; what runs there goes on",
+                      "  berth drain node-3 --reason 'kernel upgrade' --wait\n"
+                      "  berth drain node-3 --device gpu5 --reason 'fan noise'",
+                      [this] { return drain_node(node_); });
+    auto& resume = add("resume", "Put a drained node or device back in service",
+                       "  berth resume node-3\n  berth resume node-3 --device gpu5",
+                       [this] { return resume_node(node_); });
+    auto& remove = add("remove-node", "Forget a node that is offline for good",
+                       "  berth remove-node node-3", [this] { return remove_node(node_); });
+    for (auto* command : {&drain, &resume, &remove}) {
+      command->add_option("NODE", node_.node, "The node")->required()->type_name("");
+    }
+    for (auto* command : {&drain, &resume}) {
+      command->add_option("--device", node_.device, "Only this device")
+          ->type_name("ID")
+          ->check(not_empty());
+    }
+    drain.add_option("--reason", node_.reason, "Shown in listings, and to those who wait")
+        ->type_name("TEXT");
+    drain.add_flag("--wait", node_.wait, "Return only when nothing runs there any more");
+    remove.add_flag("--force", node_.force, "Declare its containers lost now");
+
+    add("backup", "Copy the running scheduler's store to a new folder on its host",
+        "  berth backup /srv/backups/berth-$(date +%F)", [this] { return back_up(folder_); })
+        .add_option("DIR", folder_, "The folder to create")
+        ->required()
+        ->type_name("");
+    auto& release =
+        add("release", "Start jobs that are held after a restore, although they may have run",
+            "  berth release 12 13\n  berth release --all",
+            [this] { return release_jobs(ids_, all_); });
+    release.add_option("ID", ids_, "The jobs")->transform(count(1, UINT64_MAX))->type_name("");
+    release.add_flag("--all", all_, "Every held job");
+  }
+
+  int run_cert_command() {
+    const std::string name = app_.get_subcommand("cert")->get_subcommands().front()->get_name();
+    if (name == "init") return create_authority(cert_);
+    if (name == "list") return list_certificates(cert_, json_);
+    if (name == "revoke") return revoke_certificates(cert_);
+    cert_.role = name;
+    return issue_certificate(cert_);
+  }
+
+  void add_cert_commands() {
+    auto& cert =
+        add("cert", "Issue and revoke the certificates that other hosts need",
+            "  berth cert init\n  berth cert node gpu-7\n  berth cert user $USER --valid 365d\n"
+            "  berth cert revoke node gpu-7",
+            [this] { return run_cert_command(); });
+    cert.require_subcommand(1);
+    const auto add_action = [&](const std::string& name, const std::string& summary) {
+      auto* action = cert.add_subcommand(name, summary);
+      action
+          ->add_option("--dir", cert_.dir,
+                       "The authority's folder (default: 'authority' in the default cluster's)")
+          ->type_name("DIR");
+      if (name != "list" && name != "revoke") {
+        action->add_option("--valid", cert_.valid, "How long the certificate lasts (default 3650d)")
+            ->type_name("TIME");
+      }
+      return action;
+    };
+    add_action("init", "Create the authority, and the scheduler's certificate");
+    for (const auto& [role, summary] : std::vector<std::pair<std::string, std::string>>{
+             {"node", "Issue a node's certificate"},
+             {"user", "Issue a certificate for the account of this name"},
+             {"admin", "The same, with an admin's rights"},
+             {"scheduler", "Issue a new certificate for the scheduler"}}) {
+      auto* action = add_action(role, summary);
+      if (role != "scheduler") action->add_option("NAME", cert_.name)->required()->type_name("");
+      action->add_option("-o,--out", cert_.out, "The file to create (default: NAME.pem)")
+          ->type_name("FILE");
+    }
+    auto* revoke = add_action("revoke", "Shut out every certificate issued so far to a name");
+    revoke->add_option("ROLE", cert_.role)
+        ->required()
+        ->check(CLI::IsMember({"node", "user", "admin"}))
+        ->type_name("");
+    revoke->add_option("NAME", cert_.name)->required()->type_name("");
+    add_json(*add_action("list", "List the certificates"));
+  }
+
   CLI::App app_{"Berth runs jobs on GPUs and FPGAs, each on its own devices only.", "berth"};
   std::map<std::string, std::function<int()>> actions_;
   UpOptions up_;
   JobOptions job_;
   LogOptions logs_;
+  NodeOptions node_;
+  CertOptions cert_;
+  std::string folder_;
   std::uint64_t id_ = 0;
   std::vector<std::uint64_t> ids_;
   bool has_dashes_ = false;

@@ -75,7 +75,8 @@ std::string tasks_text(const pb::JobView& job) {
 std::string health_text(const pb::NodeView& node, const pb::Device& device) {
   if (!node.online()) return "its node is offline";
   if (!device.healthy()) return "unhealthy: " + device.reason();
-  return device.withheld().empty() ? "healthy" : "withheld: " + device.withheld();
+  if (!device.withheld().empty()) return "withheld: " + device.withheld();
+  return takes_work(node) ? "healthy" : "its node is " + node_state(node);
 }
 
 }  // namespace
@@ -115,9 +116,9 @@ std::string jobs_text(const std::vector<pb::JobView>& jobs) {
   for (const auto& job : jobs) {
     const auto& status = job.status();
     table.add({std::to_string(status.id()), shorten(job.spec().name(), kNameWidth),
-               user_name(job.user().uid()), core::state_name(status.state()),
-               exit_code_text(status), core::describe(job.spec().groups(0).resources()),
-               progress(job), elapsed(status.started_at(), status.ended_at()),
+               user_name(job.user()), core::state_name(status.state()), exit_code_text(status),
+               core::describe(job.spec().groups(0).resources()), progress(job),
+               elapsed(status.started_at(), status.ended_at()),
                shorten(status.reason(), kReasonWidth)});
   }
   return table.render();
@@ -131,11 +132,12 @@ std::string job_text(const pb::JobView& job) {
     if (!value.empty()) text += fmt::format("{:<12}{}\n", label, core::printable(value));
   };
   line("Job", fmt::format("{} ({})", status.id(), spec.name()));
-  line("User", user_name(job.user().uid()));
+  line("User", user_name(job.user()));
   line("State", core::state_name(status.state()));
   line("Exit code", exit_code_text(status));
   line("Reason", reason_of(job));
-  line("Command", quoted_command(spec.groups(0)));
+  line("Command", job.outline_only() ? "unknown: the job was adopted from a node after a restore"
+                                     : quoted_command(spec.groups(0)));
   line("Folder", spec.working_dir());
   line("Resources", core::describe(spec.groups(0).resources()));
   line("Time limit", spec.time_limit_ms() == 0
@@ -176,6 +178,11 @@ std::string nodes_text(const pb::NodeList& nodes) {
                                               health_text(node, device))) +
                   '\n';
     }
+    if (const auto* order = drain_of(node, "")) {
+      warnings += core::printable(fmt::format("{}: {} (since {})", node.name(),
+                                              core::describe(*order), local_time(order->since()))) +
+                  '\n';
+    }
     for (const auto& warning : status.warnings()) {
       warnings += fmt::format("{}: {}\n", node.name(), core::printable(warning));
     }
@@ -202,7 +209,7 @@ std::string devices_text(const pb::NodeList& nodes) {
            device.has_memory_mib() ? core::format_size(device.memory_mib() * core::kMiB) : "",
            device.has_utilization_percent() ? fmt::format("{:.0f}%", device.utilization_percent())
                                             : "",
-           core::format_amount(node.online() ? capacity.free_share(device) : 0),
+           core::format_amount(takes_work(node) ? capacity.free_share(device) : 0),
            owners.empty() ? "-" : shorten(fmt::to_string(fmt::join(owners, ", ")), kReasonWidth),
            health_text(node, device)});
     }

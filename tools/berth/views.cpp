@@ -33,8 +33,18 @@ std::string reason_of(const pb::JobView& job) {
   return reason;
 }
 
+const pb::DrainOrder* drain_of(const pb::NodeView& node, const std::string& device) {
+  const auto found = std::ranges::find(node.drains(), device, &pb::DrainOrder::device);
+  return found == node.drains().end() ? nullptr : &*found;
+}
+
+bool takes_work(const pb::NodeView& node) {
+  return node.online() && drain_of(node, "") == nullptr;
+}
+
 std::string node_state(const pb::NodeView& node) {
   if (!node.online()) return "offline";
+  if (!takes_work(node)) return node.assignments().empty() ? "drained" : "draining";
   return node.status().discovering() ? "starting" : "online";
 }
 

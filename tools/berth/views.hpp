@@ -16,8 +16,14 @@ namespace berth::tools {
 
 core::Capacity capacity_of(const pb::NodeView& node);
 
-/// "online", "starting" or "offline".
+/// "online", "starting", "draining", "drained" or "offline".
 std::string node_state(const pb::NodeView& node);
+
+/// Whether it is online and not drained.
+bool takes_work(const pb::NodeView& node);
+
+/// The order for a device or, with an empty id, for the whole node. Null if there is none.
+const pb::DrainOrder* drain_of(const pb::NodeView& node, const std::string& device);
 
 struct DeviceCount {
   std::int64_t total = 0;

@@ -20,6 +20,12 @@ inline CLI::Validator count(std::uint64_t least, std::uint64_t most) {
   return {convert, ""};
 }
 
+/// For a flag whose absence means more than its presence, so that an unset shell variable is
+/// caught.
+inline CLI::Validator not_empty() {
+  return {[](const std::string& text) { return text.empty() ? "it is empty" : ""; }, ""};
+}
+
 /// Parses the command line. Returns an exit code if that was all there is to do: help, the version
 /// or a mistake.
 inline std::optional<int> parse(CLI::App& app, int argc, char** argv) {

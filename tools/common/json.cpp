@@ -3,6 +3,7 @@
 #include <fmt/chrono.h>
 
 #include "core/amounts.hpp"
+#include "core/users.hpp"
 #include "tools/common/terminal.hpp"
 
 namespace berth::tools {
@@ -14,6 +15,10 @@ void print_json(const Json& json) {
 Json amount_json(std::int64_t amount) {
   // Read back from the text, so that 0.3 prints as 0.3.
   return Json::parse(core::format_amount(amount));
+}
+
+Json uid_json(const pb::User& user) {
+  return value_or_null(user.uid() != core::kNoUid, user.uid());
 }
 
 Json time_json(std::int64_t wall_ms) {

@@ -24,6 +24,9 @@ inline Json text_or_null(const std::string& text) {
 /// Ten-thousandths as a number, without a point if it is whole.
 Json amount_json(std::int64_t amount);
 
+/// Null for a user who is known only by name.
+Json uid_json(const pb::User& user);
+
 /// ISO 8601 in UTC; null for 0.
 Json time_json(std::int64_t wall_ms);
 

@@ -17,6 +17,10 @@ std::string user_name(std::uint32_t uid) {
   return name;
 }
 
+std::string user_name(const pb::User& user) {
+  return user.name().empty() ? user_name(user.uid()) : user.name();
+}
+
 std::string local_time(std::int64_t wall_ms) {
   return wall_ms == 0 ? "" : fmt::format("{:%F %T}", fmt::localtime(wall_ms / 1000));
 }

@@ -5,10 +5,13 @@
 #include <cstdint>
 #include <string>
 
+#include "proto/model.pb.h"
+
 namespace berth::tools {
 
 /// The account's name, or else the number.
 std::string user_name(std::uint32_t uid);
+std::string user_name(const pb::User& user);
 
 /// Empty for 0.
 std::string local_time(std::int64_t wall_ms);

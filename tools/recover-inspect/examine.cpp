@@ -13,10 +13,6 @@ namespace {
 
 constexpr std::chrono::milliseconds kSecondLookAfter(500);
 
-bool exists(const std::string& path) {
-  return ::access(path.c_str(), F_OK) == 0;
-}
-
 core::DeviceNumber to_core(const native::DeviceNumber& number) {
   return {number.block, number.major_number, number.minor_number};
 }
@@ -28,7 +24,7 @@ void look_at_devices(const pb::InventoryRecord& inventory, const native::Cgroups
     for (const auto& device : plugin.devices()) {
       for (const auto& file : device.files()) {
         if (file.has_number()) numbers.insert(core::number_of(file.number()));
-        if (!exists(file.path())) continue;
+        if (!native::exists(file.path())) continue;
         auto& now = kernel.device_files[file.path()];
         if (const auto number = native::device_number_at(file.path())) now = to_core(*number);
       }
@@ -59,15 +55,8 @@ void examine_node(Examined& examined) {
     return;
   }
   examined.kernel_compared = true;
-  core::KernelView kernel{native::boot_id()};
-  const auto evidence = actors::Witnesses{folders, *cgroups, kernel.boot_id}.survey();
-  for (const auto& [id, rules] : core::expected_rules(examined.records)) {
-    if (!cgroups->is_populated(to_string(id))) continue;
-    const auto fault = cgroups->compare(to_string(id), actors::to_native(rules));
-    if (!fault || !fault->empty()) kernel.rule_faults[id] = fault ? *fault : fault.error();
-  }
-  look_at_devices(core::first_of(examined.records, pb::Record::kInventory).inventory(), *cgroups,
-                  evidence, kernel);
+  const auto evidence = actors::Witnesses{folders, *cgroups, native::boot_id()}.survey();
+  const core::KernelView kernel = look_at_kernel(examined.records, *cgroups, evidence);
   if (cgroups->layout().backend == native::Backend::off) {
     examined.notes.emplace_back("Isolation is off on this node, so there are no rules to compare.");
   }
@@ -78,24 +67,27 @@ core::Problem damage_problem(const Examined& examined, const std::string& damage
   return {"store-damaged", "store",
           fmt::format("{}; {} records are still readable, and what is shown may lack later ones",
                       damage, examined.records.size()),
-          examined.is_node ? "at the node's next start: the store is kept aside, and a new one is "
-                             "built from the manifests"
-                           : "the scheduler will not start from it; running jobs go on. --dump "
-                             "prints what is readable"};
+          examined.is_node
+              ? "at the node's next start: the store is kept aside, and a new one is "
+                "built from the manifests; 'recover-inspect repair STATE_DIR --rebuild-store' also "
+                "keeps what is readable"
+              : "the scheduler will not start from it; running jobs go on. Use 'recover-inspect "
+                "repair STATE_DIR' with --restore BACKUP, or with --salvage"};
 }
 
 core::Result<Examined> look_at(const std::string& folder) {
   if (::access(folder.c_str(), R_OK | X_OK) != 0) return native::cannot("read", folder);
-  Examined examined{folder, exists(folder + "/containers"), native::state_folder_owner(folder)};
+  Examined examined{folder, native::exists(folder + "/containers"),
+                    native::state_folder_owner(folder)};
   const std::string store = folder + "/store";
-  if (!examined.is_node && !exists(store)) {
+  if (!examined.is_node && !native::exists(store)) {
     return core::fail(
         "{} is not a state folder: it has no 'store'. In a cluster's folder, name 'scheduler' or "
         "'node-1'",
         folder);
   }
-  auto read = exists(store) ? state::examine_store(store)
-                            : state::PostMortem{.damage = "the store is missing"};
+  auto read = native::exists(store) ? state::examine_store(store)
+                                    : state::PostMortem{.damage = "the store is missing"};
   if (!read) return tl::unexpected(read.error());
   examined.records = std::move(read->records);
   examined.is_node =
@@ -112,6 +104,15 @@ core::Result<Examined> look_at(const std::string& folder) {
     examined.notes.emplace_back(
         "The store's last write is torn, as a crash can leave it. That is not corruption: the "
         "write was never acknowledged, and the next start drops it.");
+  }
+  if (native::exists(native::join(store, state::kBackupMarker))) {
+    examined.notes.emplace_back(
+        "This is a backup, so what it shows as running may have ended since.");
+  }
+  for (auto& problem : problems) {
+    constexpr std::string_view kPlaceholder = "STATE_DIR";
+    if (const auto at = problem.next.find(kPlaceholder); at != std::string::npos)
+      problem.next.replace(at, kPlaceholder.size(), folder);
   }
   for (const auto& name : native::list_folder(folder)) {
     if (name.starts_with("store.damaged-"))
@@ -147,6 +148,25 @@ core::Result<Examined> look_at_all(const std::string& folder,
 }
 
 }  // namespace
+
+core::KernelView look_at_kernel(std::span<const pb::Record> records, const native::Cgroups& cgroups,
+                                const std::vector<core::Evidence>& evidence) {
+  core::KernelView kernel{native::boot_id()};
+  for (const auto& [id, rules] : core::expected_rules(records)) {
+    if (!cgroups.is_populated(to_string(id))) continue;
+    const auto fault = cgroups.compare(to_string(id), actors::to_native(rules));
+    if (!fault || !fault->empty()) kernel.rule_faults[id] = fault ? *fault : fault.error();
+  }
+  for (const auto& found : evidence) {
+    if (!cgroups.is_populated(to_string(found.id))) continue;
+    const auto processes = native::cgroup_processes(cgroups.path_of(to_string(found.id)));
+    if (found.exit || std::ranges::all_of(processes, native::is_being_killed))
+      kernel.stuck.insert(found.id);
+  }
+  look_at_devices(core::first_of(records, pb::Record::kInventory).inventory(), cgroups, evidence,
+                  kernel);
+  return kernel;
+}
 
 core::Result<Examined> examine(const std::string& folder,
                                const std::vector<std::string>& node_folders) {

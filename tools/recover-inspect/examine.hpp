@@ -6,6 +6,7 @@
 
 #include "core/inspection/inspection.hpp"
 #include "core/result.hpp"
+#include "native/cgroups.hpp"
 
 namespace berth::tools {
 
@@ -18,6 +19,9 @@ struct Examined {
   bool kernel_compared = false;
   std::vector<std::string> notes;  ///< Worth knowing, but no problem.
 };
+
+core::KernelView look_at_kernel(std::span<const pb::Record> records, const native::Cgroups& cgroups,
+                                const std::vector<core::Evidence>& evidence);
 
 /// Examines a scheduler's or a node's state folder, and compares a scheduler's with `node_folders`.
 /// It changes nothing. While a daemon runs, only the problems that last through a second look

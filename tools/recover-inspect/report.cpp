@@ -22,8 +22,8 @@ Json owner_json(const core::Ownership& owner) {
   const auto& assignment = owner.assignment;
   return {{"container", to_string(core::id_of(assignment))},
           {"job", assignment.container().job()},
-          {"user", value_or_null(assignment.has_user(), user_name(assignment.user().uid()))},
-          {"uid", value_or_null(assignment.has_user(), assignment.user().uid())},
+          {"user", value_or_null(assignment.has_user(), user_name(assignment.user()))},
+          {"uid", value_or_null(assignment.has_user(), uid_json(assignment.user()))},
           {"node", text_or_null(owner.node)},
           {"devices", shares_json(assignment)},
           {"since", time_json(owner.since)},
@@ -65,9 +65,8 @@ std::string owners_text(const std::vector<core::Ownership>& owners) {
     if (devices.empty()) devices.emplace_back(assignment.has_user() ? "none" : "unknown");
     table.add({owner.node, fmt::to_string(fmt::join(devices, ", ")),
                to_string(core::id_of(assignment)), std::to_string(assignment.container().job()),
-               assignment.has_user() ? user_name(assignment.user().uid()) : "",
-               local_time(owner.since), local_time(owner.until), owner.store, owner.folder,
-               owner.kernel});
+               assignment.has_user() ? user_name(assignment.user()) : "", local_time(owner.since),
+               local_time(owner.until), owner.store, owner.folder, owner.kernel});
   }
   return table.render();
 }

@@ -1,0 +1,375 @@
+#include "actors/gateway.hpp"
+
+#include <spdlog/spdlog.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+
+#include <unordered_map>
+
+#include "actors/gateway/limits.hpp"
+#include "actors/gateway/porter.hpp"
+#include "actors/gateway/tls_transport.hpp"
+
+namespace berth::actors {
+namespace {
+
+namespace io = caf::io;
+using Clock = std::chrono::steady_clock;
+
+constexpr std::size_t kReadBytes = 16384;
+constexpr std::chrono::seconds kSweepInterval(1);
+/// For each sweep, so that a wrong client cannot fill the log.
+constexpr int kMaxComplaints = 10;
+
+using Broker =
+    Gateway::extend<caf::reacts_to<Admission>, caf::reacts_to<Revoked>, caf::reacts_to<Tick>,
+                    caf::reacts_to<io::new_connection_msg>, caf::reacts_to<io::new_data_msg>,
+                    caf::reacts_to<io::connection_closed_msg>,
+                    caf::reacts_to<io::acceptor_closed_msg>>;
+
+std::size_t descriptor_limit() {
+  rlimit files{};
+  ::getrlimit(RLIMIT_NOFILE, &files);
+  return files.rlim_cur;
+}
+
+core::Caller local_caller(io::connection_handle handle) {
+  ucred peer{.uid = core::kNoUid, .gid = core::kNoUid};
+  socklen_t size = sizeof peer;
+  ::getsockopt(static_cast<int>(handle.id()), SOL_SOCKET, SO_PEERCRED, &peer, &size);
+  return {peer.uid, peer.gid, peer.uid == 0 || peer.uid == ::geteuid()};
+}
+
+core::Caller remote_caller(const client::Identity& identity) {
+  return {core::kNoUid,  core::kNoUid, identity.role == client::Role::admin,
+          identity.name, true,         identity.role == client::Role::node};
+}
+
+class GatewayBroker final : public Broker::broker_base {
+ public:
+  GatewayBroker(caf::actor_config& config, GatewayOwner owner)
+      : Broker::broker_base(config), owner_(std::move(owner)) {}
+
+  behavior_type make_behavior() override {
+    return {
+        [this](const Listen& request) { listen(request); },
+        [this](const Adopt& request) { adopt(request); },
+        [this](const core::Send& message) {
+          if (Peer* peer = find(message.connection)) transmit(*peer, message.envelope);
+        },
+        [this](const core::Close& message) {
+          if (Peer* peer = find(message.connection)) hang_up(*peer);
+        },
+        [this](const Admission& admission) {
+          if (Peer* peer = find(admission.connection)) admit(*peer, admission);
+        },
+        [this](const Revoked& list) { drop_revoked(list.serials); },
+        [this](Tick) { sweep(); },
+        [this](const io::new_connection_msg& message) { accept(message); },
+        [this](const io::new_data_msg& message) { receive(message); },
+        [this](const io::connection_closed_msg& message) {
+          const auto found = peers_.find(message.handle);
+          if (found == peers_.end()) return;
+          const auto& tls = found->second.tls;
+          if (tls && !tls->error().empty()) complain(found->second, tls->error());
+          forget(found->second);
+        },
+        [](const io::acceptor_closed_msg&) { die("the listening socket closed"); },
+    };
+  }
+
+ private:
+  enum class Stage : std::uint8_t { handshake, with_porter, refused, admitted };
+
+  struct Peer {
+    core::ConnectionId id{};
+    io::connection_handle handle;
+    std::shared_ptr<client::TlsSession> tls;
+    Porter porter;
+    Stage stage = Stage::admitted;
+    std::string label;  // For the log; once admitted, also whose usage it counts toward.
+    std::string serial;
+    pb::Envelope refusal;
+    bool trusted = false;    // An admin or a node.
+    bool unlimited = false;  // A node's link, which has heartbeats to watch over it.
+    int unanswered = 0;
+    std::size_t buffered = 0;  // As last counted.
+    client::FrameReader reader;
+  };
+
+  struct Usage {
+    std::size_t connections = 0;
+    std::size_t buffered = 0;
+  };
+
+  // ---- Letting peers in ----
+
+  void listen(const Listen& request) {
+    if (porters_.empty()) delayed_send(this, kSweepInterval, Tick{});
+    porters_[io::accept_handle::from_int(request.fd)] =
+        spawn_porter(system(), caf::actor_cast<Broker>(this), request.revoked_file);
+    if (!request.credentials) {
+      add_doorman(request.fd);
+      return;
+    }
+    add_doorman(make_tls_doorman(system(), request.fd, *request.credentials,
+                                 [this](auto session) { accepted_tls_ = std::move(session); }));
+  }
+
+  Peer& open(io::connection_handle handle, std::shared_ptr<client::TlsSession> tls) {
+    const core::ConnectionId id{++last_id_};
+    handles_[id] = handle;
+    configure_read(handle, io::receive_policy::at_most(kReadBytes));
+    return peers_[handle] = Peer{id, handle, std::move(tls)};
+  }
+
+  void adopt(const Adopt& request) {
+    if (request.tls) {
+      add_scribe(make_tls_scribe(system(), request.fd, request.tls));
+    } else {
+      add_scribe(request.fd);
+    }
+    Peer& peer = open(io::connection_handle::from_int(request.fd), request.tls);
+    peer.label = request.tls ? "the scheduler" : "a daemon";
+    peer.trusted = peer.unlimited = true;
+    ++usage_[peer.label].connections;
+    send(owner_, Connected{peer.id});
+  }
+
+  void accept(const io::new_connection_msg& message) {
+    Peer& peer = open(message.handle, std::exchange(accepted_tls_, nullptr));
+    peer.porter = porters_.at(message.source);
+    silent_[peer.id] = Clock::now();
+    if (peer.tls) {
+      peer.stage = Stage::handshake;
+      peer.label = remote_addr(peer.handle);
+      strangers_.insert(peer.id);
+    } else {
+      ask_porter(peer, local_caller(peer.handle));
+    }
+    if (peers_.size() > limits_.all && strangers_.empty()) {
+      evict(peer, "the process has no descriptors left");
+    } else if (peers_.size() > limits_.all || strangers_.size() > limits_.strangers) {
+      evict(*find(*strangers_.begin()), "too many connections have yet to show a certificate");
+    }
+  }
+
+  void ask_porter(Peer& peer, core::Caller caller) {
+    peer.stage = Stage::with_porter;
+    peer.label = core::label_of(core::user_of(caller));
+    send(peer.porter, Admission{peer.id, std::move(caller), peer.serial});
+  }
+
+  void admit(Peer& peer, const Admission& admission) {
+    const core::Caller& caller = admission.caller;
+    peer.label = (caller.node ? "node " : "") + core::label_of(core::user_of(caller));
+    peer.trusted = caller.admin || caller.node;
+    const auto own = usage_.find(peer.label);
+    const bool has_too_many =
+        !caller.admin && own != usage_.end() && own->second.connections >= limits_.per_user;
+    if (admission.revoked) {
+      refuse(peer, pb::Failure::DENIED, "the certificate of " + peer.label + " is revoked");
+    } else if (has_too_many) {
+      refuse(peer, pb::Failure::LIMIT,
+             fmt::format("{} has {} connections open, which is the limit", peer.label,
+                         limits_.per_user));
+    } else if (!peer.trusted && peers_.size() > limits_.with_users) {
+      refuse(peer, pb::Failure::LIMIT,
+             fmt::format("the scheduler has {} connections open, which is its limit",
+                         limits_.with_users));
+    } else {
+      peer.stage = Stage::admitted;
+      strangers_.erase(peer.id);
+      ++usage_[peer.label].connections;
+      send(owner_, Connected{peer.id, caller});
+    }
+    take_frames(peer);
+  }
+
+  /// The refusal is the answer to its first message. Until that comes, it counts as a stranger.
+  void refuse(Peer& peer, pb::Failure::Code code, const std::string& why) {
+    complain(peer, why);
+    peer.stage = Stage::refused;
+    peer.refusal = core::failure(code, why);
+    strangers_.insert(peer.id);
+  }
+
+  // ---- Frames ----
+
+  void receive(const io::new_data_msg& message) {
+    const auto found = peers_.find(message.handle);
+    if (found == peers_.end()) return;
+    Peer& peer = found->second;
+    peer.reader.feed({message.buf.data(), message.buf.size()});
+    if (peer.stage == Stage::handshake) {
+      const auto identity = peer.tls->peer();
+      if (!identity || identity->role == client::Role::scheduler) {
+        evict(peer, "its certificate is not a node's, a user's or an admin's");
+        return;
+      }
+      peer.serial = identity->serial;
+      ask_porter(peer, remote_caller(*identity));
+    }
+    if (peer.stage != Stage::admitted && peer.reader.buffered() > kMaxStrangerBytes) {
+      // It is read on once it is admitted. One that is refused need not finish its message.
+      halt(peer.handle);
+      halted_.insert(peer.id);
+    }
+    if (peer.stage != Stage::with_porter) take_frames(peer);
+  }
+
+  void take_frames(Peer& peer) {
+    while (true) {
+      auto next = peer.reader.next();
+      if (!next) {
+        evict(peer, next.error());
+        return;
+      }
+      std::optional<pb::Envelope>& envelope = *next;
+      if (peer.stage == Stage::refused) {
+        if (envelope || halted_.contains(peer.id))
+          send_refusal(peer, envelope.value_or(pb::Envelope()));
+        return;
+      }
+      if (!envelope) break;
+      silent_.erase(peer.id);
+      if (peer.trusted && envelope->has_node_hello()) peer.unlimited = true;
+      if (!peer.trusted && ++peer.unanswered > kMaxUnansweredRequests) {
+        evict(peer, "too many unanswered requests");
+        return;
+      }
+      send(owner_, Received{peer.id, std::move(*envelope)});
+    }
+    if (halted_.erase(peer.id) > 0) trigger(peer.handle);
+    if (const auto since = silent_.find(peer.id); since != silent_.end())
+      since->second = Clock::now();
+    check_buffers(peer);
+  }
+
+  /// It is numbered so that a node's link takes it too.
+  void send_refusal(Peer& peer, const pb::Envelope& request) {
+    peer.refusal.set_protocol(pb::PROTOCOL_CURRENT);
+    peer.refusal.set_request_id(request.request_id());
+    peer.refusal.set_epoch(request.epoch());
+    peer.refusal.set_sequence(request.sequence());
+    write_frame(peer, peer.refusal);
+    hang_up(peer);
+  }
+
+  void write_frame(const Peer& peer, const pb::Envelope& envelope) {
+    const std::string frame = client::encode_frame(envelope);
+    write(peer.handle, frame.size(), frame.data());
+    flush(peer.handle);
+  }
+
+  void transmit(Peer& peer, const pb::Envelope& envelope) {
+    if (!peer.trusted) --peer.unanswered;
+    write_frame(peer, envelope);
+    check_buffers(peer);
+  }
+
+  // ---- Limits ----
+
+  void recount(Peer& peer) {
+    const std::size_t now =
+        peer.unlimited ? 0 : peer.reader.buffered() + wr_buf(peer.handle).size();
+    usage_.at(peer.label).buffered += now - std::exchange(peer.buffered, now);
+  }
+
+  void check_buffers(Peer& peer) {
+    recount(peer);
+    if (peer.buffered == 0) return;
+    if (wr_buf(peer.handle).size() > kMaxUnreadBytes) {
+      evict(peer, "it does not read its answers");
+      return;
+    }
+    if (usage_.at(peer.label).buffered <= kMaxBufferedBytesPerUser) return;
+    // The others may have been drained since they were counted.
+    for (auto& [handle, other] : peers_) {
+      if (other.stage == Stage::admitted && other.label == peer.label) recount(other);
+    }
+    if (usage_.at(peer.label).buffered > kMaxBufferedBytesPerUser) {
+      evict(peer, "its user has too much in unfinished requests and unread answers");
+    }
+  }
+
+  void sweep() {
+    complaints_ = 0;
+    std::vector<core::ConnectionId> overdue;
+    for (const auto& [id, since] : silent_) {
+      if (Clock::now() - since > kFirstRequestTimeLimit) overdue.push_back(id);
+    }
+    for (const auto id : overdue) evict(*find(id), "it sent no request in time");
+    delayed_send(this, kSweepInterval, Tick{});
+  }
+
+  void drop_revoked(const std::set<std::string>& serials) {
+    std::vector<core::ConnectionId> revoked;
+    for (const auto& [handle, peer] : peers_) {
+      if (peer.stage == Stage::admitted && serials.contains(peer.serial))
+        revoked.push_back(peer.id);
+    }
+    for (const auto id : revoked) evict(*find(id), "its certificate is revoked");
+  }
+
+  // ---- Ending connections. The peer is gone afterwards. ----
+
+  /// CAF's own close would wait for the peer to read what is left.
+  void evict(Peer& peer, const std::string& why) {
+    complain(peer, why);
+    ::shutdown(static_cast<int>(peer.handle.id()), SHUT_RDWR);
+    hang_up(peer);
+  }
+
+  /// What has been written still goes out.
+  void hang_up(Peer& peer) {
+    close(peer.handle);
+    forget(peer);
+  }
+
+  void forget(const Peer& peer) {
+    if (peer.stage == Stage::admitted) {
+      const auto usage = usage_.find(peer.label);
+      usage->second.buffered -= peer.buffered;
+      if (--usage->second.connections == 0) usage_.erase(usage);
+      send(owner_, Disconnected{peer.id});
+    }
+    silent_.erase(peer.id);
+    strangers_.erase(peer.id);
+    halted_.erase(peer.id);
+    peers_.erase(handles_.extract(peer.id).mapped());
+  }
+
+  void complain(const Peer& peer, const std::string& why) {
+    if (!porters_.empty() && ++complaints_ > kMaxComplaints) return;
+    write_log({true, fmt::format("closed a connection of {}: {}", peer.label, why)});
+  }
+
+  Peer* find(core::ConnectionId id) {
+    const auto found = handles_.find(id);
+    return found == handles_.end() ? nullptr : &peers_.at(found->second);
+  }
+
+  GatewayOwner owner_;
+  ConnectionLimits limits_{descriptor_limit()};
+  std::unordered_map<io::accept_handle, Porter> porters_;
+  std::shared_ptr<client::TlsSession> accepted_tls_;  // From the doorman to `accept`.
+  // CAF's handles are descriptors, and are reused at once. A late reply must not follow them.
+  std::unordered_map<io::connection_handle, Peer> peers_;
+  std::unordered_map<core::ConnectionId, io::connection_handle> handles_;
+  std::unordered_map<std::string, Usage> usage_;
+  std::map<core::ConnectionId, Clock::time_point>
+      silent_;  // No request yet, and nothing since then.
+  std::set<core::ConnectionId> strangers_;
+  std::set<core::ConnectionId> halted_;
+  std::uint64_t last_id_ = 0;
+  int complaints_ = 0;
+};
+
+}  // namespace
+
+Gateway spawn_gateway(caf::actor_system& system, GatewayOwner owner) {
+  return vital(spawn_broker<GatewayBroker>(system, std::move(owner)));
+}
+
+}  // namespace berth::actors

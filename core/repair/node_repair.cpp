@@ -1,0 +1,116 @@
+#include "core/repair/node_repair.hpp"
+
+#include <algorithm>
+
+namespace berth::core {
+namespace {
+
+/// A denial proves something only of a path that still leads to the device.
+bool is_shut_out(const NodeFacts& facts, ContainerId id, const pb::Device& device) {
+  const auto is_denied = [&](const pb::DeviceFile& file) {
+    const auto now = facts.kernel.device_files.find(file.path());
+    return file.has_number() && now != facts.kernel.device_files.end() &&
+           now->second == number_of(file.number()) && facts.is_denied(id, file.path());
+  };
+  return !device.files().empty() && std::ranges::all_of(device.files(), is_denied);
+}
+
+/// The records of everything but the containers.
+NodeRepair begin_repair(const NodeFacts& facts) {
+  NodeRepair repair;
+  for (const auto& record : facts.records) {
+    if (record.has_container()) continue;
+    auto& kept = repair.records.emplace_back(record);
+    // A later version may have been lost, and rules made from this one could then open too much.
+    if (facts.damaged && kept.has_inventory()) kept.mutable_inventory()->set_partial(true);
+  }
+  return repair;
+}
+
+std::vector<Recovery> recoveries(const NodeFacts& facts) {
+  auto plan = plan_recovery(containers_in(facts.records), facts.evidence, facts.kernel.boot_id);
+  std::erase_if(plan, [](const Recovery& recovery) { return recovery.finding == Finding::debris; });
+  return plan;
+}
+
+std::string summary_of(const pb::ContainerRecord& record) {
+  if (record.has_result()) return "ended, with its result for the scheduler";
+  if (record.devices_unknown()) {
+    return record.released().empty() ? "running with unknown devices; all stay withheld"
+                                     : fmt::format(
+                                           "running with unknown devices; the kernel denies it {}, "
+                                           "and the rest stay withheld",
+                                           fmt::join(record.released(), ", "));
+  }
+  std::vector<std::string> ids;
+  for (const auto& share : record.assignment().devices()) ids.push_back(share.id());
+  return ids.empty() ? "owning no device" : fmt::format("owning {}", fmt::join(ids, ", "));
+}
+
+}  // namespace
+
+NodeRepair plan_rebuild(const NodeFacts& facts) {
+  NodeRepair repair = begin_repair(facts);
+  repair.steps.push_back(fmt::format("write a new store, with {} of the node's own records kept",
+                                     repair.records.size()));
+  const Inventory inventory = stored_inventory(facts.records);
+  for (auto& recovery : recoveries(facts)) {
+    pb::ContainerRecord& record = recovery.record;
+    const ContainerId id = id_of(record.assignment());
+    if (recovery.finding == Finding::owner_unknown) {
+      record.clear_released();
+      for (const auto* device : inventory.devices()) {
+        if (is_shut_out(facts, id, *device)) record.add_released(device->id());
+      }
+    }
+    repair.steps.push_back(
+        fmt::format("enter container {} as {}", to_string(id), summary_of(record)));
+    *repair.records.emplace_back().mutable_container() = std::move(record);
+  }
+  return repair;
+}
+
+Result<NodeRepair> plan_release(const NodeFacts& facts, const std::string& device_id) {
+  if (facts.damaged) return fail("the store is damaged; run --rebuild-store first");
+  const Inventory inventory = stored_inventory(facts.records);
+  const pb::Device* device = inventory.find(device_id);
+  if (device == nullptr) return fail("the node knows no device {}", device_id);
+
+  NodeRepair repair = begin_repair(facts);
+  for (auto& recovery : recoveries(facts)) {
+    pb::ContainerRecord& record = recovery.record;
+    const ContainerId id = id_of(record.assignment());
+    const bool stuck = facts.kernel.stuck.contains(id);
+    if (!record.has_result() && withheld_by(record, stuck, inventory).contains(device_id)) {
+      auto& owned = *record.mutable_assignment()->mutable_devices();
+      if (const auto share = std::ranges::find(owned, device_id, &pb::DeviceShare::id);
+          share != owned.end()) {
+        owned.erase(share);
+        repair.steps.push_back(fmt::format(
+            "take {} from container {}, whose processes cannot be killed; whatever they have open "
+            "stays open, so reset the device first",
+            device_id, to_string(id)));
+      } else if (is_shut_out(facts, id, *device)) {
+        repair.steps.push_back(
+            fmt::format("note that container {} does not hold {}: the kernel denies it the device",
+                        to_string(id), device_id));
+      } else {
+        return fail(
+            "container {} can open {}, so it may be using it; wait for job {}, or cancel it",
+            to_string(id), device_id, number(id.job));
+      }
+      record.add_released(device_id);
+    }
+    *repair.records.emplace_back().mutable_container() = std::move(record);
+  }
+  if (repair.steps.empty()) {
+    return fail(
+        "no container withholds {}. One that owns it gives it up when its job ends; a drained "
+        "device returns with 'berth resume', "
+        "and an unhealthy one by itself",
+        device_id);
+  }
+  return repair;
+}
+
+}  // namespace berth::core

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "state/store.hpp"
+
+namespace berth::state {
+
+/// Creates `folder`, private to this user, with a copy of the running store in `folder/store`. A
+/// backup that fails leaves nothing.
+core::Result<> write_backup(Store& store, const std::filesystem::path& folder);
+
+/// Puts a new store with these records at `folder` in one step, and removes the one that was there.
+core::Result<> replace_store(const std::filesystem::path& folder,
+                             const std::vector<pb::Record>& records);
+
+}  // namespace berth::state

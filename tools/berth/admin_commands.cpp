@@ -1,0 +1,137 @@
+#include <filesystem>
+#include <thread>
+
+#include "client/client.hpp"
+#include "tools/berth/commands.hpp"
+#include "tools/berth/views.hpp"
+#include "tools/common/terminal.hpp"
+
+namespace berth::tools {
+namespace {
+
+constexpr std::chrono::milliseconds kDrainPollInterval(500);
+
+void say(const std::string& sentence) {
+  print(core::printable(sentence) + '\n');
+}
+
+std::string subject_of(const NodeOptions& options) {
+  return options.device.empty() ? options.node
+                                : fmt::format("{} on {}", options.device, options.node);
+}
+
+client::Result<pb::NodeView> send_drain(client::Client& client, const NodeOptions& options,
+                                        bool resume) {
+  pb::Drain request;
+  request.set_node(options.node);
+  request.set_device(options.device);
+  request.set_reason(options.reason);
+  request.set_resume(resume);
+  return client.drain(std::move(request));
+}
+
+client::Result<pb::NodeView> find_node(client::Client& client, const std::string& name) {
+  return client.list_nodes().and_then(
+      [&](const pb::NodeList& list) -> client::Result<pb::NodeView> {
+        const auto found = std::ranges::find(list.nodes(), name, &pb::NodeView::name);
+        if (found != list.nodes().end()) return *found;
+        return tl::unexpected(
+            client::Error{pb::Failure::NOT_FOUND,
+                          fmt::format("there is no node {}; 'berth nodes' lists them", name)});
+      });
+}
+
+std::size_t containers_on(const pb::NodeView& node, const std::string& device_id) {
+  if (device_id.empty()) return static_cast<std::size_t>(node.assignments_size());
+  pb::Device device;
+  device.set_id(device_id);
+  return owners_of(node, device).size();
+}
+
+}  // namespace
+
+int drain_node(const NodeOptions& options) {
+  client::Client client(client::find_scheduler());
+  auto node = send_drain(client, options, false);
+  if (!node) return complain(node.error().message);
+  if (const auto left = containers_on(*node, options.device); left > 0) {
+    say(fmt::format("{} gets no new work; {} still {} there.", subject_of(options),
+                    left == 1 ? "1 container" : fmt::format("{} containers", left),
+                    left == 1 ? "runs" : "run"));
+    if (!options.wait) return 0;
+    std::fflush(stdout);
+  }
+  while (containers_on(*node, options.device) > 0) {
+    std::this_thread::sleep_for(kDrainPollInterval);
+    node = find_node(client, options.node);
+    if (!node) return complain(node.error().message);
+    if (drain_of(*node, options.device) == nullptr)
+      return complain(subject_of(options) + " has been resumed meanwhile");
+  }
+  say(subject_of(options) + " is drained.");
+  return 0;
+}
+
+int resume_node(const NodeOptions& options) {
+  client::Client client(client::find_scheduler());
+  const auto node = send_drain(client, options, true);
+  if (!node) return complain(node.error().message);
+  say(subject_of(options) + " is resumed.");
+  for (const auto& order : node->drains()) {
+    if (!options.device.empty() && !order.device().empty()) continue;
+    say(fmt::format("{} is still {}", order.device().empty() ? options.node : order.device(),
+                    core::describe(order)));
+  }
+  return 0;
+}
+
+int remove_node(const NodeOptions& options) {
+  client::Client client(client::find_scheduler());
+  const auto removed = find_node(client, options.node).and_then([&](const pb::NodeView&) {
+    return client.remove_node(options.node, options.force);
+  });
+  if (!removed) return complain(removed.error().message);
+  say(
+      fmt::format("{0} is removed. If it has a certificate, 'berth cert revoke node {0}' keeps it "
+                  "from joining again.",
+                  options.node));
+  return 0;
+}
+
+int release_jobs(std::vector<std::uint64_t> jobs, bool all) {
+  if (all == !jobs.empty()) return complain("name the jobs, or give --all", kExitUsage);
+  client::Client client(client::find_scheduler());
+  if (all) {
+    const auto list = client.list_jobs(false, UINT64_MAX);
+    if (!list) return complain(list.error().message);
+    for (const auto& job : list->jobs()) {
+      if (job.status().held()) jobs.push_back(job.status().id());
+    }
+    std::ranges::reverse(jobs);
+    if (jobs.empty()) say("No job is held.");
+  }
+  int exit_code = 0;
+  for (const auto job : jobs) {
+    const auto view = client.release(job);
+    if (view) {
+      say(outcome_sentence(view->status()));
+    } else {
+      exit_code = complain(view.error().message);
+    }
+  }
+  return exit_code;
+}
+
+int back_up(const std::string& folder) {
+  std::error_code error;
+  const std::string path = std::filesystem::absolute(folder, error).lexically_normal();
+  if (error) return complain(fmt::format("'{}' is not a usable path", folder), kExitUsage);
+  const auto done = client::Client(client::find_scheduler()).back_up(path);
+  if (!done) return complain(done.error().message);
+  say(fmt::format(
+      "The backup is in {}. To restore it: recover-inspect repair STATE_DIR --restore {}", path,
+      shell_word(path)));
+  return 0;
+}
+
+}  // namespace berth::tools

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "core/result.hpp"
+#include "tools/recover-inspect/repair.hpp"
+
+namespace berth::tools {
+
+struct RepairPlan {
+  std::vector<std::string> steps;  ///< None if there is nothing to do.
+  std::vector<std::string> losses;
+  std::string afterwards;
+  std::function<core::Result<>()> carry_out;
+};
+
+/// Changes nothing in the folder.
+core::Result<RepairPlan> plan_repair(const RepairOptions& options);
+
+}  // namespace berth::tools
