@@ -5,7 +5,7 @@
 # In the order of their dependencies.
 readonly modules=(virtio_ring virtio virtio_pci_modern_dev virtio_pci_legacy_dev virtio_pci
   virtio_blk netfs fscache 9pnet 9pnet_virtio 9p crc16 mbcache jbd2 crc32c_generic ext4)
-readonly boot_limit_s=1800
+readonly silence_limit_s=400
 
 qemu_pid='' printer_pid=''
 
@@ -90,10 +90,10 @@ power_off() {
   qemu_pid=''
 }
 
-# Waits until the guest has written this file, or has ended. Then kills qemu.
+# Waits until the guest has written this file, has ended or has fallen silent. Then kills qemu.
 power_off_after() {
-  local deadline=$((SECONDS + boot_limit_s))
-  until [[ -s $share/$1 || -s $share/status || ! -d /proc/$qemu_pid || $SECONDS -gt $deadline ]]; do
+  until [[ -s $share/$1 || -s $share/status || ! -d /proc/$qemu_pid ]]; do
+    [[ $((EPOCHSECONDS - $(stat -c %Y "$share/log"))) -lt $silence_limit_s ]] || break
     sleep 0.1
   done
   power_off
