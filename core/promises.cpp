@@ -121,13 +121,24 @@ class Checker {
                     [&](const Incident& gap) { return run.alive.to <= gap.when.to; });
   }
 
-  /// Whether a restored scheduler has to learn of it from its node. It is left alone instead if the
-  /// node has lost its own store, or if an admin released the job without waiting for the node.
+  /// Whether a restored scheduler has to learn of it from its node. It is left alone instead if a
+  /// node has lost its own store too.
   [[nodiscard]] bool must_be_adopted(const Run& run) const {
+    const auto* job = find_or_null(jobs_, run.id.job);
+    const bool size_guessed = job != nullptr && job->outline_only() &&
+                              happened(Kind::node_store_lost, [](const Incident&) { return true; });
     return !forgotten(run) && !given_up(run) && !cancelled(run) && !store_lost_since(run) &&
-           !happened(Kind::release, [&](const Incident& release) {
-             return release.job == run.id.job && happened_on(run.node, Kind::silence, release.when);
-           });
+           !size_guessed && !released_in_haste(run);
+  }
+
+  /// Whether an admin released its job while a node had yet to say which attempts it has.
+  [[nodiscard]] bool released_in_haste(const Run& run) const {
+    return happened(Kind::release, [&](const Incident& release) {
+      const auto covers = [&](const Incident& silence) {
+        return contains(silence.when, release.when);
+      };
+      return release.job == run.id.job && happened(Kind::silence, covers);
+    });
   }
 
   [[nodiscard]] bool store_lost_since(const Run& run) const {
@@ -247,7 +258,9 @@ class Checker {
   }
 
   void check_end(const Run& run) {
-    if (run.exit_code || ended_by_reboot(run) || cancelled(run) || given_up(run)) return;
+    if (run.exit_code || ended_by_reboot(run) || cancelled(run) || given_up(run) ||
+        released_in_haste(run))
+      return;
     breach(blame(run, run.alive.to, kDisposable), "{} was killed", to_string(run.id));
   }
 

@@ -3,10 +3,11 @@ include(GoogleTest)
 
 berth_executable(berth-unit-tests
   SOURCES client/transport_test.cpp config/config_test.cpp
+          core/adoption_test.cpp
           core/amounts_test.cpp core/inventory_test.cpp core/job_spec_test.cpp core/node_test.cpp
-          core/random_faults_test.cpp core/scheduler_clients_test.cpp core/scheduler_nodes_test.cpp
-          devices/plugins_test.cpp native/native_test.cpp state/store_test.cpp
-  USES berth_client berth_config berth_devices berth_native berth_state RocksDB::rocksdb-shared
+          core/promises_test.cpp core/scheduler_clients_test.cpp core/scheduler_nodes_test.cpp
+          devices/plugins_test.cpp native/native_test.cpp sim/faults_test.cpp state/store_test.cpp
+  USES berth_client berth_config berth_devices berth_fault_simulation berth_native berth_state RocksDB::rocksdb-shared
        GTest::gtest_main GTest::gmock
   PRECOMPILE ${BERTH_COMMON_HEADERS} <filesystem> <fstream> <functional> <random>
              <gtest/gtest.h> <gmock/gmock.h>)
@@ -16,5 +17,6 @@ target_compile_definitions(berth-unit-tests PRIVATE
 target_compile_options(berth-unit-tests PRIVATE -O0)
 gtest_discover_tests(berth-unit-tests DISCOVERY_MODE PRE_TEST)
 
+add_subdirectory(chaos)
 add_subdirectory(cluster)
 add_subdirectory(fuzz)

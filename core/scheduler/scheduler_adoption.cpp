@@ -39,6 +39,8 @@ bool Scheduler::is_unconfirmed(const Node& node) const {
 Job* Scheduler::adopt_job(const pb::ContainerReport& report) {
   const ContainerId id = id_of(report.assignment());
   if (const auto known = jobs_.find(id.job); known != jobs_.end()) return &known->second;
+  // With its size guessed, the job would end at once, and shut out its tasks that still run.
+  if (!report.has_outline() && report.has_result()) return nullptr;
   auto job = Job::from_outline(report);
   if (!job || !job->may_yet_begin(id) || !take_out(*restore_.mutable_unknown(), number(id.job)))
     return nullptr;
