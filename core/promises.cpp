@@ -3,44 +3,21 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <limits>
 
+#include "core/excuses.hpp"
 #include "core/invariants.hpp"
 #include "core/job_spec.hpp"
 
 namespace berth::core {
 namespace {
 
-using Kind = Incident::Kind;
 using Runs = std::vector<const Run*>;
-
-constexpr std::int64_t kNever = std::numeric_limits<std::int64_t>::max();
 
 enum Promise : std::uint8_t { kOneOwner = 1, kStored, kDisposable, kIsolation, kDoubt };
 
-bool overlap(Period one, Period other) {
-  return one.from <= other.to && other.from <= one.to;
-}
-
-bool contains(Period outer, Period inner) {
-  return outer.from <= inner.from && inner.to <= outer.to;
-}
-
-template <class Map>
-Map::mapped_type find_or_null(const Map& map, const typename Map::key_type& key) {
-  const auto found = map.find(key);
-  return found == map.end() ? nullptr : found->second;
-}
-
-class Checker {
+class Checker : Excuses {
  public:
-  explicit Checker(const Observations& seen) : seen_(seen) {
-    for (const auto& record : seen.scheduler_records) {
-      if (record.has_job()) jobs_[JobId{record.job().id()}] = &record.job();
-      for (const auto& attempt : record.task().attempts()) {
-        attempts_[id_of(attempt.assignment())] = &attempt;
-      }
-    }
+  explicit Checker(const Observations& seen) : Excuses(seen) {
     for (const Run& run : seen.runs) runs_[run.id].push_back(&run);
   }
 
@@ -61,107 +38,16 @@ class Checker {
     for (auto& [node, runs] : by_node) check_capacity(std::move(runs));
     for (auto& [task, runs] : by_task) check_repeats(std::move(runs));
     for (const auto& [id, attempt] : attempts_) check_result(id, *attempt);
-    std::ranges::stable_sort(breaches_, {}, &Breach::promise);
-    return std::move(breaches_);
+    std::vector<Breach> in_order;
+    in_order.reserve(breaches_.size());
+    for (auto& [promise, what] : breaches_) in_order.push_back({promise, std::move(what)});
+    return in_order;
   }
 
  private:
   template <class... Args>
   void breach(Promise promise, fmt::format_string<Args...> format, Args&&... args) {
-    breaches_.push_back({promise, fmt::format(format, std::forward<Args>(args)...)});
-  }
-
-  // ---- What excuses what ----
-
-  template <class Test>
-  [[nodiscard]] bool happened(Kind kind, Test test) const {
-    return std::ranges::any_of(seen_.incidents, [&](const Incident& incident) {
-      return incident.kind == kind && test(incident);
-    });
-  }
-
-  [[nodiscard]] bool happened_on(const std::string& node, Kind kind, Period during) const {
-    return happened(kind, [&](const Incident& incident) {
-      return incident.node == node && overlap(incident.when, during);
-    });
-  }
-
-  /// Whether, at some time in `during`, the node had been silent for longer than `lost_after`.
-  [[nodiscard]] bool overdue(const std::string& node, Period during) const {
-    return happened(Kind::silence, [&](const Incident& silence) {
-      const Period late{silence.when.from + seen_.lost_after.count(), silence.when.to};
-      return silence.node == node && late.from < late.to && overlap(late, during);
-    });
-  }
-
-  /// Whether a restore may have wiped out what the scheduler stored in this period.
-  [[nodiscard]] bool rolled_back(Period period) const {
-    return happened(Kind::restore, [&](const Incident& gap) { return overlap(gap.when, period); });
-  }
-
-  [[nodiscard]] bool given_up(const Run& run) const {
-    const auto* attempt = find_or_null(attempts_, run.id);
-    if (attempt != nullptr && is_lost(*attempt)) {
-      const auto at = attempt->result().ended_at();
-      if (overdue(run.node, {at, at})) return true;
-    }
-    // A restore may have wiped out the record of it.
-    return happened(Kind::restore, [&](const Incident& gap) {
-      return run.alive.from <= gap.when.to && overdue(run.node, gap.when);
-    });
-  }
-
-  [[nodiscard]] bool ended_by_reboot(const Run& run) const {
-    return !run.exit_code && happened_on(run.node, Kind::reboot, {run.alive.to, run.alive.to});
-  }
-
-  /// Whether it had ended by the time of a restore, so that no node need have known of it.
-  [[nodiscard]] bool forgotten(const Run& run) const {
-    return happened(Kind::restore,
-                    [&](const Incident& gap) { return run.alive.to <= gap.when.to; });
-  }
-
-  /// Whether a restored scheduler has to learn of it from its node. It is left alone instead if a
-  /// node has lost its own store too.
-  [[nodiscard]] bool must_be_adopted(const Run& run) const {
-    const auto* job = find_or_null(jobs_, run.id.job);
-    const bool size_guessed = job != nullptr && job->outline_only() &&
-                              happened(Kind::node_store_lost, [](const Incident&) { return true; });
-    return !forgotten(run) && !given_up(run) && !cancelled(run) && !store_lost_since(run) &&
-           !size_guessed && !released_in_haste(run);
-  }
-
-  /// Whether an admin released its job while a node had yet to say which attempts it has.
-  [[nodiscard]] bool released_in_haste(const Run& run) const {
-    return happened(Kind::release, [&](const Incident& release) {
-      const auto covers = [&](const Incident& silence) {
-        return contains(silence.when, release.when);
-      };
-      return release.job == run.id.job && happened(Kind::silence, covers);
-    });
-  }
-
-  [[nodiscard]] bool store_lost_since(const Run& run) const {
-    return happened_on(run.node, Kind::node_store_lost, {run.alive.from, kNever});
-  }
-
-  /// With its unsynced folder and its node's record both gone, nothing knows that it had begun.
-  [[nodiscard]] bool left_no_trace(const Run& run) const {
-    return ended_by_reboot(run) && store_lost_since(run);
-  }
-
-  [[nodiscard]] bool may_be_lost(const Run& run) const {
-    return given_up(run) || ended_by_reboot(run) ||
-           happened(Kind::shim_killed,
-                    [&](const Incident& kill) { return kill.container == run.id; });
-  }
-
-  [[nodiscard]] bool cancelled(const Run& run) const {
-    return happened(Kind::cancel, [&](const Incident& cancel) { return cancel.job == run.id.job; });
-  }
-
-  static bool is_lost(const pb::Attempt& attempt) {
-    return attempt.has_result() && attempt.result().outcome() == pb::ContainerResult::UNKNOWN;
+    breaches_.emplace(promise, fmt::format(format, std::forward<Args>(args)...));
   }
 
   /// Harm to a run is laid to doubt if a store forgot about it by then.
@@ -184,7 +70,7 @@ class Checker {
   }
 
   void check_capacity(Runs runs) {
-    std::ranges::stable_sort(runs, {}, [](const Run* run) { return run->alive.from; });
+    std::ranges::sort(runs, {}, [](const Run* run) { return std::pair(run->alive.from, run); });
     std::map<std::string, Runs> holders;
     for (const Run* run : runs) {
       const auto now = run->alive.from;
@@ -311,8 +197,9 @@ class Checker {
                incident.when.from <= run->alive.from;
       });
     };
-    std::ranges::stable_sort(
-        runs, {}, [&](const Run* run) { return std::pair(releases_before(run), run->id.attempt); });
+    std::ranges::sort(runs, {}, [&](const Run* run) {
+      return std::tuple(releases_before(run), run->id.attempt, run);
+    });
     const auto* job = find_or_null(jobs_, runs.front()->id.job);
     std::uint32_t repeats = 0;
     for (std::size_t i = 1; i < runs.size(); ++i) {
@@ -367,11 +254,8 @@ class Checker {
     return std::nullopt;
   }
 
-  const Observations& seen_;
-  std::map<JobId, const pb::JobRecord*> jobs_;
-  std::map<ContainerId, const pb::Attempt*> attempts_;
   std::map<ContainerId, Runs> runs_;
-  std::vector<Breach> breaches_;
+  std::multimap<Promise, std::string> breaches_;
 };
 
 }  // namespace

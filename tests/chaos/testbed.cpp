@@ -97,17 +97,16 @@ void Testbed::signal(const std::string& daemon, int number) const {
 
 bool Testbed::kill_plugin(const std::string& node) const {
   const pid_t manager = daemons_.at(node).pid;
-  for (const auto& entry : native::list_folder("/proc", true)) {
+  return std::ranges::any_of(native::list_folder("/proc", true), [&](const std::string& entry) {
     const auto pid = core::parse_count(entry, INT32_MAX);
-    if (!pid || parent_of(static_cast<pid_t>(*pid)) != manager) continue;
+    if (!pid || parent_of(static_cast<pid_t>(*pid)) != manager) return false;
     const auto process = native::open_process(native::identify(static_cast<pid_t>(*pid)));
     const std::string command = read("/proc/" + entry + "/cmdline");
     const auto words = native::split(command, '\0');
-    if (!process || words.size() < 2 || words[1] != "plugin") continue;
+    if (!process || words.size() < 2 || words[1] != "plugin") return false;
     native::send_signal(process, SIGKILL);
     return true;
-  }
-  return false;
+  });
 }
 
 // ---- Clients and jobs ----

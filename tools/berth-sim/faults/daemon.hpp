@@ -146,7 +146,8 @@ class Daemon {
   }
 
   bool fuse_blows() {
-    if (life_.fuse == 0 || --life_.fuse > 0) return false;
+    if (life_.fuse == 0) return false;
+    if (--life_.fuse > 0) return false;
     crash(world_.up_to(1s));
     return true;
   }

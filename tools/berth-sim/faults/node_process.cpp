@@ -36,7 +36,8 @@ void NodeProcess::on_start() {
       name(), "instance", machine_.boot_id(), {}, {std::string(Machine::kPlugin)}};
   settings.machine.set_cpu(8 * core::kWhole);
   core::NodeStep first;
-  node_.emplace(std::move(settings), store().live_records(), survey(), first);
+  node_ =
+      std::make_unique<core::Node>(std::move(settings), store().live_records(), survey(), first);
   if (world().planted(Bug::no_rules_at_start)) {
     std::erase_if(first.actions, [](const core::NodeAction& action) {
       return std::holds_alternative<core::ApplyRules>(action);

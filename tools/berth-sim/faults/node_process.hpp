@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
 
@@ -54,7 +55,7 @@ class NodeProcess final : public Daemon<core::NodeAction>, public Endpoint {
   std::optional<std::size_t> unseen_;  // The open incident, while it knows no device numbers.
 
   // ---- Gone with the process ----
-  std::optional<core::Node> node_;
+  std::unique_ptr<core::Node> node_;
   std::optional<ConnectionId> connection_;
   std::set<ContainerId> watched_;
   std::map<ContainerId, core::DeviceRules> rules_;

@@ -1,0 +1,136 @@
+#pragma once
+
+#include <algorithm>
+#include <limits>
+
+#include "core/promises.hpp"
+
+namespace berth::core {
+
+/// What the incidents allow to have gone wrong. The checker of the promises builds on it.
+class Excuses {
+ protected:
+  using Kind = Incident::Kind;
+
+  static constexpr std::int64_t kNever = std::numeric_limits<std::int64_t>::max();
+
+  explicit Excuses(const Observations& seen) : seen_(seen) {
+    for (const auto& record : seen.scheduler_records) {
+      if (record.has_job()) jobs_[JobId{record.job().id()}] = &record.job();
+      for (const auto& attempt : record.task().attempts()) {
+        attempts_[id_of(attempt.assignment())] = &attempt;
+      }
+    }
+  }
+
+  static bool overlap(Period one, Period other) {
+    return one.from <= other.to && other.from <= one.to;
+  }
+
+  static bool contains(Period outer, Period inner) {
+    return outer.from <= inner.from && inner.to <= outer.to;
+  }
+
+  template <class Key, class Value>
+  static const Value* find_or_null(const std::map<Key, const Value*>& map, const Key& key) {
+    const auto found = map.find(key);
+    return found == map.end() ? nullptr : found->second;
+  }
+
+  template <class Test>
+  [[nodiscard]] bool happened(Kind kind, Test test) const {
+    return std::ranges::any_of(seen_.incidents, [&](const Incident& incident) {
+      return incident.kind == kind && test(incident);
+    });
+  }
+
+  [[nodiscard]] bool happened_on(const std::string& node, Kind kind, Period during) const {
+    return happened(kind, [&](const Incident& incident) {
+      return incident.node == node && overlap(incident.when, during);
+    });
+  }
+
+  /// Whether, at some time in `during`, the node had been silent for longer than `lost_after`.
+  [[nodiscard]] bool overdue(const std::string& node, Period during) const {
+    return happened(Kind::silence, [&](const Incident& silence) {
+      const Period late{silence.when.from + seen_.lost_after.count(), silence.when.to};
+      return silence.node == node && late.from < late.to && overlap(late, during);
+    });
+  }
+
+  /// Whether a restore may have wiped out what the scheduler stored in this period.
+  [[nodiscard]] bool rolled_back(Period period) const {
+    return happened(Kind::restore, [&](const Incident& gap) { return overlap(gap.when, period); });
+  }
+
+  [[nodiscard]] bool given_up(const Run& run) const {
+    const auto* attempt = find_or_null(attempts_, run.id);
+    if (attempt != nullptr && is_lost(*attempt)) {
+      const auto at = attempt->result().ended_at();
+      if (overdue(run.node, {at, at})) return true;
+    }
+    // A restore may have wiped out the record of it.
+    return happened(Kind::restore, [&](const Incident& gap) {
+      return run.alive.from <= gap.when.to && overdue(run.node, gap.when);
+    });
+  }
+
+  [[nodiscard]] bool ended_by_reboot(const Run& run) const {
+    return !run.exit_code && happened_on(run.node, Kind::reboot, {run.alive.to, run.alive.to});
+  }
+
+  /// Whether it had ended by the time of a restore, so that no node need have known of it.
+  [[nodiscard]] bool forgotten(const Run& run) const {
+    return happened(Kind::restore,
+                    [&](const Incident& gap) { return run.alive.to <= gap.when.to; });
+  }
+
+  /// Whether a restored scheduler has to learn of it from its node. It is left alone instead if a
+  /// node has lost its own store too.
+  [[nodiscard]] bool must_be_adopted(const Run& run) const {
+    const auto* job = find_or_null(jobs_, run.id.job);
+    const bool size_guessed = job != nullptr && job->outline_only() &&
+                              happened(Kind::node_store_lost, [](const Incident&) { return true; });
+    return !forgotten(run) && !given_up(run) && !cancelled(run) && !store_lost_since(run) &&
+           !size_guessed && !released_in_haste(run);
+  }
+
+  /// Whether an admin released its job while a node had yet to say which attempts it has.
+  [[nodiscard]] bool released_in_haste(const Run& run) const {
+    return happened(Kind::release, [&](const Incident& release) {
+      const auto covers = [&](const Incident& silence) {
+        return contains(silence.when, release.when);
+      };
+      return release.job == run.id.job && happened(Kind::silence, covers);
+    });
+  }
+
+  [[nodiscard]] bool store_lost_since(const Run& run) const {
+    return happened_on(run.node, Kind::node_store_lost, {run.alive.from, kNever});
+  }
+
+  /// With its unsynced folder and its node's record both gone, nothing knows that it had begun.
+  [[nodiscard]] bool left_no_trace(const Run& run) const {
+    return ended_by_reboot(run) && store_lost_since(run);
+  }
+
+  [[nodiscard]] bool may_be_lost(const Run& run) const {
+    return given_up(run) || ended_by_reboot(run) ||
+           happened(Kind::shim_killed,
+                    [&](const Incident& kill) { return kill.container == run.id; });
+  }
+
+  [[nodiscard]] bool cancelled(const Run& run) const {
+    return happened(Kind::cancel, [&](const Incident& cancel) { return cancel.job == run.id.job; });
+  }
+
+  static bool is_lost(const pb::Attempt& attempt) {
+    return attempt.has_result() && attempt.result().outcome() == pb::ContainerResult::UNKNOWN;
+  }
+
+  const Observations& seen_;
+  std::map<JobId, const pb::JobRecord*> jobs_;
+  std::map<ContainerId, const pb::Attempt*> attempts_;
+};
+
+}  // namespace berth::core
