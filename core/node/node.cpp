@@ -129,7 +129,9 @@ NodeStep Node::on_message(ConnectionId connection, const pb::Envelope& envelope,
     handle_stop(envelope.stop());
   } else if (envelope.has_result_stored()) {
     const auto found = containers_.find(id_of(envelope.result_stored()));
-    if (found != containers_.end() && found->second.phase == Phase::ended) {
+    // A record that cannot be erased needs its folder, or it may pass for one that never started.
+    if (found != containers_.end() && found->second.phase == Phase::ended &&
+        disk_ != Disk::unwritable) {
       *erase(step_.writes).mutable_container() = found->second.record;
       step_.actions.emplace_back(RetireContainer{found->first});
       containers_.erase(found);
@@ -141,7 +143,9 @@ NodeStep Node::on_message(ConnectionId connection, const pb::Envelope& envelope,
         ServeOutput{connection, envelope.request_id(), envelope.read_output(), live});
   } else if (envelope.has_failure()) {
     self_.set_epoch(std::max(self_.epoch(), envelope.failure().last_epoch()));
-    if (std::exchange(last_refusal_, envelope.failure().message()) != last_refusal_) {
+    // An epoch that is behind, as after the loss of the store, is mended by the next hello.
+    if (envelope.failure().last_epoch() == 0 && envelope.failure().message() != last_refusal_) {
+      last_refusal_ = envelope.failure().message();
       log(fmt::format("{}: {}", kRefusedWords, last_refusal_), true);
     }
   }

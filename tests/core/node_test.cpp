@@ -380,5 +380,18 @@ TEST_F(Nodes, SilenceOrALostMessageEndsTheConnection) {
   EXPECT_THAT(actions_of<StartContainer>(step), IsEmpty());
 }
 
+TEST_F(Nodes, AFolderIsKeptWhileItsRecordCannotBeErased) {
+  launch();
+  restart({alive()});
+  node->on_disk(Disk::unwritable);
+  connect();
+  EXPECT_EQ(result_in(node->on_shim_gone(dead(exited(3)))).exit_code(), 3);
+  EXPECT_THAT(actions_of<RetireContainer>(acknowledge()), IsEmpty());
+
+  restart({dead(exited(3))});
+  EXPECT_EQ(connect().containers(0).result().exit_code(), 3);
+  EXPECT_THAT(actions_of<RetireContainer>(acknowledge()), SizeIs(1));
+}
+
 }  // namespace
 }  // namespace berth::test
