@@ -85,14 +85,19 @@ class Excuses {
                     [&](const Incident& gap) { return run.alive.to <= gap.when.to; });
   }
 
-  /// Whether a restored scheduler has to learn of it from its node. It is left alone instead if a
-  /// node has lost its own store too.
+  /// Whether a restored scheduler has to learn of it from its node. An outline may have no place
+  /// for it, and it is then left alone: if a node has lost its store too, so that the size is a
+  /// guess, or if another node has reported an earlier attempt, after which an outline allows no
+  /// retry.
   [[nodiscard]] bool must_be_adopted(const Run& run) const {
     const auto* job = find_or_null(jobs_, run.id.job);
-    const bool size_guessed = job != nullptr && job->outline_only() &&
-                              happened(Kind::node_store_lost, [](const Incident&) { return true; });
+    const auto* earlier = find_or_null(attempts_, {run.id.job, run.id.task, run.id.attempt - 1});
+    const bool no_place =
+        job != nullptr && job->outline_only() &&
+        ((earlier != nullptr && !is_lost(*earlier) && earlier->node() != run.node) ||
+         happened(Kind::node_store_lost, [](const Incident&) { return true; }));
     return !forgotten(run) && !given_up(run) && !cancelled(run) && !store_lost_since(run) &&
-           !size_guessed && !released_in_haste(run);
+           !no_place && !released_in_haste(run);
   }
 
   /// Whether an admin released its job while a node had yet to say which attempts it has.
@@ -115,7 +120,7 @@ class Excuses {
   }
 
   [[nodiscard]] bool may_be_lost(const Run& run) const {
-    return given_up(run) || ended_by_reboot(run) ||
+    return given_up(run) || ended_by_reboot(run) || (!run.exit_code && released_in_haste(run)) ||
            happened(Kind::shim_killed,
                     [&](const Incident& kill) { return kill.container == run.id; });
   }

@@ -58,6 +58,11 @@ std::vector<core::Evidence> Machine::survey() const {
   return all;
 }
 
+bool Machine::lacks_a_manifest() const {
+  return std::ranges::any_of(containers_,
+                             [](const auto& entry) { return !entry.second.evidence.manifest; });
+}
+
 // ---- Jobs ----
 
 void Machine::start(const core::StartContainer& effect, bool stored) {

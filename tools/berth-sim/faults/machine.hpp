@@ -24,6 +24,7 @@ class Machine {
   [[nodiscard]] pb::Discovery discover() const;
   [[nodiscard]] core::Evidence inspect(ContainerId id) const;
   [[nodiscard]] std::vector<core::Evidence> survey() const;
+  [[nodiscard]] bool lacks_a_manifest() const;
   [[nodiscard]] bool is_empty() const { return containers_.empty(); }
 
   // ---- What a node manager does ----

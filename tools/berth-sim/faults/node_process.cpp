@@ -141,8 +141,9 @@ void NodeProcess::discover() {
   } else {
     found = machine_.discover();
     later(kTwoSyncs, [this] {
-      // What it could not store, its next start will not know.
-      if (!unseen_ || !has_room()) return;
+      // What it could not store, its next start will not know. A container with no manifest may
+      // have no known owner, and then keeps the rules that it began with.
+      if (!unseen_ || !has_room() || machine_.lacks_a_manifest()) return;
       world().seen.incidents[*unseen_].when.to = world().now();
       unseen_.reset();
     });
