@@ -143,7 +143,10 @@ StoreResult<std::shared_ptr<Store>> Store::open_read_only(const fs::path& folder
         false, fmt::format("it has format {}, and this release reads up to {}; upgrade Berth",
                            *version, kFormatVersion)});
   }
-  if (!has_log(folder)) return damage("its write-ahead log is missing");
+  // A checkpoint has everything in its tables.
+  std::error_code error;
+  if (!has_log(folder) && !fs::exists(folder / kBackupMarker, error))
+    return damage("its write-ahead log is missing");
   if (opened->GetLatestSequenceNumber() < acknowledged) {
     return damage("its write-ahead log ends before the last acknowledged write");
   }

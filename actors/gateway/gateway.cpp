@@ -210,12 +210,12 @@ class GatewayBroker final : public Broker::broker_base {
       peer.serial = identity->serial;
       ask_porter(peer, remote_caller(*identity));
     }
-    if (peer.stage != Stage::admitted && peer.reader.buffered() > kMaxStrangerBytes) {
-      // It is read on once it is admitted. One that is refused need not finish its message.
-      halt(peer.handle);
-      halted_.insert(peer.id);
+    // Reading goes on meanwhile, because CAF can lose a connection that is halted and soon resumed.
+    if (peer.stage != Stage::with_porter) {
+      take_frames(peer);
+    } else if (peer.reader.buffered() > kMaxUnreadBytes) {
+      evict(peer, "it sent too much before it was let in");
     }
-    if (peer.stage != Stage::with_porter) take_frames(peer);
   }
 
   void take_frames(Peer& peer) {
@@ -227,7 +227,7 @@ class GatewayBroker final : public Broker::broker_base {
       }
       std::optional<pb::Envelope>& envelope = *next;
       if (peer.stage == Stage::refused) {
-        if (envelope || halted_.contains(peer.id))
+        if (envelope || peer.reader.buffered() > kMaxRefusedBytes)
           send_refusal(peer, envelope.value_or(pb::Envelope()));
         return;
       }
@@ -240,7 +240,6 @@ class GatewayBroker final : public Broker::broker_base {
       }
       send(owner_, Received{peer.id, std::move(*envelope)});
     }
-    if (halted_.erase(peer.id) > 0) trigger(peer.handle);
     if (const auto since = silent_.find(peer.id); since != silent_.end())
       since->second = Clock::now();
     check_buffers(peer);
@@ -336,7 +335,6 @@ class GatewayBroker final : public Broker::broker_base {
     }
     silent_.erase(peer.id);
     strangers_.erase(peer.id);
-    halted_.erase(peer.id);
     peers_.erase(handles_.extract(peer.id).mapped());
   }
 
@@ -361,7 +359,6 @@ class GatewayBroker final : public Broker::broker_base {
   std::map<core::ConnectionId, Clock::time_point>
       silent_;  // No request yet, and nothing since then.
   std::set<core::ConnectionId> strangers_;
-  std::set<core::ConnectionId> halted_;
   std::uint64_t last_id_ = 0;
   int complaints_ = 0;
 };

@@ -14,8 +14,8 @@ inline constexpr std::chrono::seconds kFirstRequestTimeLimit(10);
 inline constexpr std::size_t kMaxConnectionsPerUser = 2048;
 inline constexpr int kMaxUnansweredRequests = 16;
 
-/// What is read from a peer before it is admitted.
-inline constexpr std::size_t kMaxStrangerBytes = 65536;
+/// What is read of the first message of a peer that is refused.
+inline constexpr std::size_t kMaxRefusedBytes = 65536;
 
 /// Answers that one connection has yet to read.
 inline constexpr std::size_t kMaxUnreadBytes = 2 * client::kMaxFrameBytes;

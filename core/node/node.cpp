@@ -183,13 +183,14 @@ void Node::handle_launch(const pb::Launch& launch, Now now) {
   const auto [entry, is_new] = containers_.try_emplace(id_of(launch.assignment()));
   Container& container = entry->second;
   if (is_new) {
-    *container.record.mutable_assignment() = launch.assignment();
     if (launch.has_outline()) *container.record.mutable_outline() = launch.outline();
     container.record.set_boot_id(settings_.boot_id);
     container.record.set_accepted_at(now.wall_ms);
   } else if (container.phase != Phase::awaiting_launch) {
     return;
   }
+  // A restored scheduler may confirm a stored container with other devices.
+  *container.record.mutable_assignment() = launch.assignment();
   container.launch = launch;
   container.phase = Phase::awaiting_devices;
   if (!inventory_.discovering()) start(container);

@@ -150,6 +150,8 @@ WaitQueue::Outcome Scheduler::place_one(GroupId group, const Demand& demand) {
   Job& job = jobs_.at(group.job);
   Node& node = nodes_.at(placement->node);
   const auto& attempt = job.begin_attempt(group.group, std::move(*placement), now_, step_.writes);
+  // After a restore the node may have reported this id, with the devices of a forgotten pick.
+  node.capacity.release(id_of(attempt.assignment()));
   node.capacity.hold(attempt.assignment());
   policy_->offer(node.record.name(), node.capacity);
   send_launch(node, job, attempt);

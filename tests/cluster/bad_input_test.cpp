@@ -10,12 +10,6 @@ class BadInput : public ::testing::Test {
  protected:
   void SetUp() override { cluster_.up({"--demo-gpus", "2"}); }
 
-  static void expect_refusal(const Ran& ran, int exit_code, const std::string& cause) {
-    EXPECT_EQ(ran.exit_code, exit_code) << cause;
-    EXPECT_EQ(ran.out, "");
-    EXPECT_THAT(ran.err, HasSubstr(cause));
-  }
-
   Ran submit(const Words& flags) {
     return cluster_.berth(Words{"submit"} + flags + Words{"--", "true"});
   }

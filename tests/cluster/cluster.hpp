@@ -37,6 +37,16 @@ pid_t parent_of(pid_t pid);
 void kill_and_wait(pid_t pid);
 Words lines_of(const std::string& text);
 
+inline bool contains(const std::string& text, const std::string& part) {
+  return text.find(part) != std::string::npos;
+}
+
+inline void expect_refusal(const Ran& ran, int exit_code, const std::string& cause) {
+  EXPECT_EQ(ran.exit_code, exit_code) << cause;
+  EXPECT_EQ(ran.out, "");
+  EXPECT_THAT(ran.err, HasSubstr(cause));
+}
+
 /// Rewrites the records in a stopped node's state folder.
 void edit_records(const std::string& folder, const std::function<void(pb::Record&)>& edit);
 

@@ -6,7 +6,7 @@
 
 #include <filesystem>
 
-#include "tests/cluster/cluster.hpp"
+#include "tests/cluster/inspecting.hpp"
 
 namespace berth::test {
 namespace {
@@ -17,45 +17,6 @@ using ::testing::ElementsAre;
 using ::testing::IsEmpty;
 using ::testing::SizeIs;
 using ::testing::UnorderedElementsAre;
-
-Ran inspect(const Words& arguments) {
-  return run(Words{program("recover-inspect")} + arguments);
-}
-
-/// The JSON report. The exit code has to agree with it.
-Json report(const Words& arguments) {
-  const Ran ran = inspect(arguments + Words{"--json"});
-  if (ran.out.empty()) throw std::runtime_error(ran.err);
-  Json json = Json::parse(ran.out);
-  EXPECT_EQ(ran.exit_code, json["findings"].empty() ? 0 : 1);
-  return json;
-}
-
-/// "CODE SUBJECT" for each finding.
-Words findings(const Words& arguments) {
-  Words found;
-  const Json json = report(arguments);
-  for (const auto& finding : json["findings"]) {
-    found.push_back(finding["code"].get<std::string>() + ' ' +
-                    finding["subject"].get<std::string>());
-  }
-  return found;
-}
-
-/// Every name, time of change and byte beneath a folder.
-std::string fingerprint(const std::string& folder) {
-  return run({"sh", "-c", R"(cd "$0" && find . -printf '%p %C@\n' -type f -exec sha256sum {} \;)",
-              folder})
-      .out;
-}
-
-std::string newest_log(const std::string& store) {
-  std::string newest;
-  for (const auto& file : fs::directory_iterator(store)) {
-    if (file.path().extension() == ".log") newest = std::max(newest, file.path().string());
-  }
-  return newest;
-}
 
 class InspectNode : public OnEachBackend {
  protected:

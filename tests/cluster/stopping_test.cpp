@@ -5,7 +5,7 @@
 
 #include <csignal>
 
-#include "tests/cluster/cluster.hpp"
+#include "tests/cluster/inspecting.hpp"
 
 namespace berth::test {
 namespace {
@@ -88,6 +88,30 @@ TEST_P(Leftovers, ThatCannotBeKilledWithholdTheDevice) {
   }
   EXPECT_EQ(cluster_.berth({"wait", job}).exit_code, 4);
   cluster_.await(next, "succeeded");
+}
+
+TEST_P(Leftovers, ThatCannotBeKilledGiveUpADeviceToARepair) {
+  if (own_v1_cgroup("freezer").empty()) GTEST_SKIP() << "needs the cgroup v1 freezer";
+  const std::string job =
+      cluster_.submit({"--gpu", "8", "--cpu", "0.1", "--", "sh", "-c", kLeaveGrandchild});
+  {
+    const Freezer freezer(await_orphan(cluster_));
+    eventually("it is frozen", [&] { return freezer.is_frozen(); });
+    const Json task = cluster_.await(job, "running");
+    cluster_.release(job, 4);
+    cluster_.kill("node-1");
+    eventually("it is withheld", [&] { return findings({cluster_.file("node-1")}).size() == 8; });
+    EXPECT_THAT(inspect({cluster_.file("node-1")}).out, HasSubstr("node-1 --release gpu3"));
+    EXPECT_EQ(inspect({"repair", cluster_.file("node-1"), "--release", "gpu3", "--yes"}).exit_code,
+              0);
+    EXPECT_THAT(cluster_.openable_in(task["cgroup"]), ::testing::Not(::testing::Contains("gpu3")));
+    cluster_.up();
+    EXPECT_EQ(cluster_.must(Words{"run", "--gpu", "1", "--", cluster_.probe(), "open"} +
+                            cluster_.device_files()),
+              "gpu3\n");
+    EXPECT_EQ(cluster_.device("gpu0")["free"], 0);
+  }
+  EXPECT_EQ(cluster_.berth({"wait", job}).exit_code, 4);
 }
 
 class Stopping : public ::testing::Test {

@@ -25,5 +25,16 @@ TEST_F(Adoption, AnEndedTaskWithNoOutlineDoesNotShutOutItsRunningSibling) {
   EXPECT_EQ(show(1).status().succeeded(), 1U);
 }
 
+TEST_F(Adoption, AnIdThatIsPlacedAgainHoldsItsNewDevice) {
+  pb::ContainerReport forgotten;
+  *forgotten.mutable_assignment() = assignment("1.0.0.1", {"gpu1"});
+  forgotten.set_awaiting_launch(true);
+  join({.name = "a", .status = machine(2), .containers = {forgotten}});
+  submit(gpu_job(kWhole, 2));
+  const auto placed = launches("a");
+  ASSERT_THAT(placed, SizeIs(2));
+  EXPECT_NE(placed[0].devices(0).id(), placed[1].devices(0).id());
+}
+
 }  // namespace
 }  // namespace berth::test

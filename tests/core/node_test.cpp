@@ -393,5 +393,15 @@ TEST_F(Nodes, AFolderIsKeptWhileItsRecordCannotBeErased) {
   EXPECT_THAT(actions_of<RetireContainer>(acknowledge()), SizeIs(1));
 }
 
+TEST_F(Nodes, AStoredContainerThatIsConfirmedWithOtherDevicesGetsThose) {
+  launch(assignment(kFirst, {"gpu1"}));
+  restart({});
+  connect();
+  discover();
+  EXPECT_EQ(only(actions_of<StartContainer>(launch())).rules, gpu0_rules);
+  EXPECT_NE(try_on("gpu0"), "started");
+  EXPECT_EQ(try_on("gpu1"), "started");
+}
+
 }  // namespace
 }  // namespace berth::test

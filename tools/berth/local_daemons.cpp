@@ -21,7 +21,7 @@ using Clock = std::chrono::steady_clock;
 using std::chrono::milliseconds;
 
 constexpr std::chrono::seconds kTimeLimit(60);
-/// A node may be refused once, until it has learnt the epoch to exceed.
+/// Until then the last line of a log may be from an earlier run.
 constexpr std::chrono::seconds kRefusalLimit(2);
 constexpr int kExitWaitMs = 5000;
 

@@ -1,0 +1,145 @@
+// A daemon's state folder on a small file system that really fills.
+
+#include <fmt/format.h>
+#include <sched.h>
+#include <sys/mount.h>
+
+#include <filesystem>
+
+#include "tests/cluster/cluster.hpp"
+
+namespace berth::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The mount is in a namespace of this process's own, so it cannot outlive the test's processes.
+class FullDisk : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    BERTH_NEEDS_ROOT();
+    if (::unshare(CLONE_NEWNS) != 0) GTEST_SKIP() << "needs a mount namespace";
+    ASSERT_EQ(::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr), 0);
+    cluster_.emplace(std::nullopt);
+  }
+
+  void TearDown() override {
+    if (small_.empty()) return;
+    make_room();
+    cluster_->must({"down", "--dir", "."});
+    // The stores are checked, and the folder removed, on the ordinary disk.
+    fs::copy(small_ + "/store", small_ + ".store");
+    ASSERT_EQ(::umount2(small_.c_str(), MNT_DETACH), 0);
+    fs::rename(small_ + ".store", small_ + "/store");
+  }
+
+  void up_with_small_disk_for(const std::string& daemon) {
+    small_ = cluster_->file(daemon);
+    fs::create_directory(small_);
+    ASSERT_EQ(::mount("small", small_.c_str(), "tmpfs", 0, "size=96m,mode=700"), 0);
+    cluster_->up({"--demo-gpus", "2"});
+  }
+
+  void fill() const {
+    run({"dd", "if=/dev/zero", "of=" + small_ + "/filler", "bs=64k", "oflag=append",
+         "conv=notrunc"});
+  }
+  void make_room() const { fs::remove(small_ + "/filler"); }
+
+  void await_reason(const std::string& job, const std::string& words) const {
+    eventually("the reason says: " + words, [&] {
+      return contains(cluster_->berth({"why", job}).out, words);
+    });
+  }
+
+  std::optional<Cluster> cluster_;
+  std::string small_;
+};
+
+TEST_F(FullDisk, TheSchedulerRefusesNewWorkStillTakesResultsAndResumes) {
+  up_with_small_disk_for("scheduler");
+  const std::string running = cluster_->submit_held({"--gpu", "2"});
+  const std::string queued = cluster_->submit({"--gpu", "2", "--", "true"});
+  fill();
+  await_reason(queued, "the scheduler's disk is full");
+  expect_refusal(cluster_->berth({"submit", "--", "true"}), 1, "the scheduler's disk is full");
+  cluster_->release(running, 3);
+  EXPECT_EQ(cluster_->berth({"wait", running}).exit_code, 3);
+  EXPECT_EQ(cluster_->show(queued)["state"], "pending");
+
+  make_room();
+  cluster_->await(queued, "succeeded");
+  EXPECT_EQ(cluster_->submit({"--", "true"}), "3");
+}
+
+TEST_F(FullDisk, ASchedulerWhoseWriteFailsAcknowledgesNothingAndResumes) {
+  up_with_small_disk_for("scheduler");
+  const std::string running = cluster_->submit_held({"--gpu", "2"});
+  cluster_->await(running, "running");
+  Background waiting(cluster_->cli() + Words{"wait", running});
+  const pid_t pid = cluster_->pid_of("scheduler");
+  Words large{"submit", "--gpu", "2", "--", "true"};
+  large.insert(large.end(), 15, std::string(100'000, 'x'));
+
+  // The disk has to fill, and the room that the log has reserved to run out, between two of the
+  // scheduler's looks at it.
+  Words acknowledged;
+  eventually("a write fails", [&] {
+    make_room();
+    Ran ran = cluster_->berth(large);
+    if (ran.exit_code != 0) return false;
+    fill();
+    for (; ran.exit_code == 0; ran = cluster_->berth(large))
+      acknowledged.push_back(lines_of(ran.out).at(0));
+    EXPECT_THAT(ran.err, HasSubstr("the scheduler's disk is full"));
+    return contains(cluster_->log_of("scheduler"), "cannot write to the store");
+  });
+  await_reason(running, "as last stored");
+  expect_refusal(cluster_->berth({"cancel", running}), 1, "the scheduler's disk is full");
+  EXPECT_EQ(cluster_->json({"jobs"}).size(), acknowledged.size() + 1);
+  cluster_->release(running, 3);
+
+  make_room();
+  EXPECT_EQ(waiting.wait(), 3) << waiting.err();
+  for (const auto& job : acknowledged) EXPECT_EQ(cluster_->berth({"wait", job}).exit_code, 0);
+  EXPECT_EQ(cluster_->json({"jobs"}).size(), acknowledged.size() + 1);
+  EXPECT_TRUE(is_alive(pid));
+}
+
+TEST_F(FullDisk, ANodeStartsNothingFailsNothingAndResumes) {
+  up_with_small_disk_for("node-1");
+  const std::string running = cluster_->submit_held({"--gpu", "1"});
+  const Json task = cluster_->await(running, "running");
+  fill();
+  const std::string queued = cluster_->submit({"--gpu", "1", "--array", "1-30", "--", "true"});
+  await_reason(queued, "node-1 has a full disk");
+
+  // Started on the full disk, it still reports, and still guards its containers.
+  cluster_->kill("node-1");
+  cluster_->up();
+  EXPECT_THAT(cluster_->must({"nodes"}), HasSubstr("node-1: the disk is full"));
+  EXPECT_THAT(cluster_->openable_in(task["cgroup"]), ::testing::ElementsAre("gpu0"));
+  EXPECT_EQ(cluster_->show(running)["state"], "running");
+  cluster_->release(running, 3);
+  eventually("the job has ended", [&] { return !is_alive(task["pid"]); });
+
+  make_room();
+  EXPECT_EQ(cluster_->berth({"wait", running}).exit_code, 3);
+  EXPECT_EQ(cluster_->berth({"wait", queued}).exit_code, 0);
+}
+
+TEST_F(FullDisk, AJobCanBeCancelledWhileItsNodeCannotWrite) {
+  up_with_small_disk_for("node-1");
+  const std::string job = cluster_->submit_held({"--gpu", "1"});
+  const Json task = cluster_->await(job, "running");
+  fill();
+  cluster_->kill("node-1");
+  cluster_->up();
+  cluster_->must({"cancel", job});
+  eventually("the job has ended", [&] { return !is_alive(task["pid"]); });
+  make_room();
+  cluster_->await(job, "cancelled");
+}
+
+}  // namespace
+}  // namespace berth::test
