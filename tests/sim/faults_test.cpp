@@ -11,15 +11,24 @@ std::vector<std::string> texts_of(const std::vector<core::Breach>& breaches) {
   return texts;
 }
 
+/// The rarest recovery takes some hundred seeds, so it goes on until that has come up too.
 TEST(Simulation, ThePromisesHoldAndEveryFaultAndRecoveryIsReached) {
-  const auto summary = sim::run_campaign({.seeds = 800});
-  for (const auto& [seed, breaches] : summary.failures) {
-    EXPECT_THAT(texts_of(breaches), IsEmpty()) << "berth-sim faults --trace --seed " << seed;
+  constexpr std::uint64_t kBatch = 500;
+  sim::Counts reached;
+  const auto unreached = [](const auto& entry) { return entry.second == 0; };
+  for (std::uint64_t first = 1; first < 20 * kBatch; first += kBatch) {
+    const auto summary = sim::run_campaign({.first_seed = first, .seeds = kBatch});
+    for (const auto& [seed, breaches] : summary.failures) {
+      EXPECT_THAT(texts_of(breaches), IsEmpty()) << "berth-sim faults --trace --seed " << seed;
+    }
+    for (const auto& counts :
+         {summary.tally.work, summary.tally.faults, summary.tally.recoveries}) {
+      ASSERT_FALSE(counts.empty());
+      for (const auto& [name, count] : counts) reached[name] += count;
+    }
+    if (std::ranges::none_of(reached, unreached)) break;
   }
-  for (const auto& counts : {summary.tally.work, summary.tally.faults, summary.tally.recoveries}) {
-    EXPECT_FALSE(counts.empty());
-    for (const auto& [name, count] : counts) EXPECT_GT(count, 0U) << name;
-  }
+  for (const auto& [name, count] : reached) EXPECT_GT(count, 0U) << name;
 }
 
 TEST(Simulation, ThreadsChangeNothing) {
