@@ -118,7 +118,7 @@ Result<Connection> Client::connect_locally(Duration patience) {
   if (!socket) {
     return unavailable(
         fmt::format("the scheduler is not running at {} ({}); start it with 'berth "
-                    "up', or set BERTH_ADDRESS to the cluster's socket",
+                    "up', or set BERTH_ADDRESS to the cluster's socket or HOST:PORT",
                     address_, strerrordesc_np(socket.error())));
   }
   return Connection{std::move(*socket)};
@@ -258,6 +258,16 @@ Result<pb::NodeList> Client::list_nodes() {
   return call(request, kAnswerTimeLimit).map([](const auto& reply) { return reply.node_list(); });
 }
 
+Result<pb::NodeView> Client::find_node(const std::string& name) {
+  return list_nodes().and_then([&](const pb::NodeList& list) -> Result<pb::NodeView> {
+    const auto found = std::ranges::find(list.nodes(), name, &pb::NodeView::name);
+    if (found != list.nodes().end()) return *found;
+    return tl::unexpected(
+        Error{pb::Failure::NOT_FOUND,
+              fmt::format("there is no node {}; 'berth nodes' lists them", name)});
+  });
+}
+
 Result<void> Client::remove_node(const std::string& name, bool force) {
   pb::Envelope request;
   request.mutable_remove_node()->set_name(name);
@@ -273,9 +283,10 @@ Result<pb::NodeView> Client::drain(pb::Drain request) {
   });
 }
 
-Result<pb::JobView> Client::release(std::uint64_t job) {
+Result<pb::JobView> Client::release(std::uint64_t job, bool force) {
   pb::Envelope request;
   request.mutable_release()->set_job(job);
+  request.mutable_release()->set_force(force);
   return call(request, kAnswerTimeLimit).map([](const auto& reply) { return reply.job_view(); });
 }
 

@@ -58,11 +58,12 @@ class Client {
   /// Up to `limit` jobs, newest first.
   Result<pb::JobList> list_jobs(bool finished, std::uint64_t limit);
   Result<pb::NodeList> list_nodes();
+  Result<pb::NodeView> find_node(const std::string& name);
 
   // For admins.
   Result<void> remove_node(const std::string& name, bool force = false);
   Result<pb::NodeView> drain(pb::Drain request);
-  Result<pb::JobView> release(std::uint64_t job);
+  Result<pb::JobView> release(std::uint64_t job, bool force = false);
   Result<void> back_up(const std::string& folder);
 
   /// With `follow`, it also waits for a node that is offline.

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "config/yaml_file.hpp"
+#include "config/plugin_config.hpp"
 #include "core/text.hpp"
 
 namespace berth::config {
@@ -12,22 +12,7 @@ using core::Result;
 
 constexpr std::uint64_t kMaxCount = 1'000'000'000;
 constexpr std::uint64_t kMaxProcesses = 4'194'304;
-constexpr std::uint64_t kMaxMajor = 4095;
 constexpr std::uint64_t kMaxPort = 65535;
-
-auto count_up_to(std::uint64_t max) {
-  return [max](std::string_view text) -> Result<std::uint64_t> {
-    auto count = core::parse_count(text, max);
-    if (count == 0U) return core::fail("it must be at least 1");
-    return count;
-  };
-}
-
-Result<core::Duration> parse_interval(std::string_view text) {
-  auto interval = core::parse_duration(text);
-  if (interval == core::Duration(0)) return core::fail("it must be longer than 0");
-  return interval;
-}
 
 Result<std::size_t> parse_choice(std::string_view text, const std::vector<std::string>& choices) {
   const auto chosen = std::ranges::find(choices, core::to_lower(core::trim(text)));
@@ -73,92 +58,7 @@ Result<> read_scheduler_address(const Value& value, NodeConfig& config) {
                        : path_into(config.scheduler)(value);
 }
 
-Result<std::string> any_text(std::string_view text) {
-  return std::string(text);
-}
-
-Result<> read_device(const Value& value, pb::Discover& request) {
-  pb::Device device;
-  device.set_kind("gpu");
-  bool stand_in = false;
-  std::int64_t memory = 0;
-  const auto add_paths = [&](const Value& paths) {
-    return paths.each_item(
-        [&](const Value& path) { return path_into(*device.add_files()->mutable_path())(path); });
-  };
-  auto read = value.read_keys({
-      {"id", parsed(*device.mutable_id(), parse_name)},
-      {"kind", parsed(*device.mutable_kind(), parse_name)},
-      {"model", parsed(*device.mutable_model(), any_text)},
-      {"paths", add_paths},
-      {"memory", parsed(memory, core::parse_size)},
-      {"visible_variable", parsed(*device.mutable_visible_variable(), parse_name)},
-      {"stand_in", parsed(stand_in, parse_bool)},
-  });
-  if (!read) return read;
-  if (device.id().empty()) return value.error("the device needs an 'id'");
-  if (device.files().empty()) return value.error("the device needs 'paths'");
-  if (std::ranges::count(request.listed(), device.id(), &pb::Device::id) > 0) {
-    return value.error(fmt::format("two devices have the id {}", device.id()));
-  }
-  device.set_kind(core::to_lower(device.kind()));
-  device.set_stand_in(stand_in);
-  if (memory > 0) device.set_memory_mib(memory / core::kMiB);
-  *request.add_listed() = std::move(device);
-  return {};
-}
-
-/// `readers` are the keys that only this plugin has.
-Result<> read_plugin(const Value& value, PluginConfig& plugin,
-                     std::map<std::string, Value::Reader> readers) {
-  readers["interval"] = parsed(plugin.interval, parse_interval);
-  readers["only"] = [&](const Value& ids) -> Result<> {
-    auto read = ids.each_item(
-        [&](const Value& id) { return parsed(*plugin.request.add_only(), parse_name)(id); });
-    if (!read || !plugin.request.only().empty()) return read;
-    return ids.error(
-        "the list is empty; name the devices to offer, or remove the key to offer all");
-  };
-  return value.read_keys(readers);
-}
-
-Result<> read_static(const Value& value, PluginConfig& plugin) {
-  const auto devices = [&](const Value& list) {
-    return list.each_item([&](const Value& item) { return read_device(item, plugin.request); });
-  };
-  const auto majors = [&](const Value& list) {
-    return list.each_item([&](const Value& item) {
-      return parsed(*plugin.request.mutable_exclusive_majors()->Add(),
-                    count_up_to(kMaxMajor))(item);
-    });
-  };
-  return read_plugin(value, plugin, {{"devices", devices}, {"exclusive_majors", majors}});
-}
-
-Result<> read_nvidia(const Value& value, PluginConfig& plugin) {
-  return read_plugin(value, plugin,
-                     {{"tool", path_into(*plugin.request.mutable_tool())},
-                      {"device_dir", path_into(*plugin.request.mutable_device_dir())}});
-}
-
-Result<> read_plugins(const Value& value, std::vector<PluginConfig>& plugins) {
-  const auto reader = [&](const char* name, auto read) {
-    return std::pair<const std::string, Value::Reader>(
-        name, [&plugins, name, read](const Value& settings) {
-          return read(settings, plugins.emplace_back(default_plugin(name)));
-        });
-  };
-  return value.read_keys({reader("static", read_static), reader("nvidia", read_nvidia)});
-}
-
 }  // namespace
-
-PluginConfig default_plugin(const std::string& name) {
-  // Looking at files is cheap; running a vendor's tool is not.
-  PluginConfig plugin{.interval = std::chrono::seconds(name == "static" ? 5 : 30)};
-  plugin.request.set_plugin(name);
-  return plugin;
-}
 
 Result<SchedulerConfig> load_scheduler_config(const std::string& file) {
   SchedulerConfig config;
@@ -206,6 +106,8 @@ Result<NodeConfig> load_node_config(const std::string& file) {
         {"rule_check_interval", parsed(config.rule_check_interval, parse_interval)},
         {"max_output", parsed(config.max_output_bytes, core::parse_size)},
         {"keep_outputs", parsed(config.keep_outputs, count_up_to(kMaxCount))},
+        {"image_library", path_into(config.image_library)},
+        {"prepare_timeout", parsed(config.prepare_timeout, parse_interval)},
         {"lock_dir", path_into(config.lock_dir)},
         {"log_level", parsed(config.log_level, parse_log_level)},
         {"plugins",

@@ -31,6 +31,7 @@ enum class Isolation : std::uint8_t { automatic, required, cgroup_v2, cgroup_v1,
 struct PluginConfig {
   pb::Discover request;
   core::Duration interval{0};
+  core::Duration fault_hold = std::chrono::minutes(5);
 };
 
 struct NodeConfig {
@@ -48,6 +49,8 @@ struct NodeConfig {
   core::Duration rule_check_interval = std::chrono::seconds(5);
   std::int64_t max_output_bytes = 1024 * core::kMiB;
   std::size_t keep_outputs = 100'000;
+  std::string image_library;
+  core::Duration prepare_timeout = std::chrono::minutes(10);
   std::string lock_dir = "/run/lock";
   std::string log_level = "info";
   std::optional<std::vector<PluginConfig>> plugins;  ///< Unset: those that the machine needs.

@@ -8,9 +8,14 @@
 namespace berth::config {
 namespace {
 
-constexpr std::array<JobSetting, 10> kSettings{{
+constexpr std::array<JobSetting, 14> kSettings{{
     {"gpu", "X", "GPUs for each task: a whole number, or a share of one such as 0.25"},
+    {"gpu_model", "MODEL", "Only GPUs of this model, such as A100 or 'A100 80GB,H100'"},
+    {"gpu_memory", "SIZE", "Only GPUs with at least this much memory each"},
+    {"topology", "HOW", "Several devices: pack takes the best-linked (default), spread the worst"},
     {"fpga", "N", "FPGAs for each task"},
+    {"bitstream", "FILE",
+     "Load this image into the FPGAs first: a file, or an id in the node's library"},
     {"cpu", "X", "CPUs for each task, reserved and enforced (default 1)"},
     {"memory", "SIZE", "Memory for each task, such as 4G (default: no limit)"},
     {"array", "FIRST-LAST", "Run one task for each index, given as BERTH_TASK_INDEX"},
@@ -23,6 +28,14 @@ constexpr std::array<JobSetting, 10> kSettings{{
 
 }  // namespace
 
+std::string resolve_bitstream(const std::string& text, const std::filesystem::path& folder) {
+  std::error_code ignored;
+  const auto path = std::filesystem::absolute(folder / text, ignored).lexically_normal();
+  return text.find('/') != std::string::npos || std::filesystem::is_regular_file(path, ignored)
+             ? path.string()
+             : text;
+}
+
 std::span<const JobSetting> job_settings() {
   return kSettings;
 }
@@ -34,6 +47,8 @@ JobDraft::JobDraft() {
 core::Result<> JobDraft::set(std::string_view key, std::string_view text) {
   auto& resources = *group().mutable_resources();
   if (key == "gpu" || key == "fpga") return set_devices(std::string(key), text);
+  if (key == "gpu_model" || key == "gpu_memory" || key == "topology" || key == "bitstream")
+    return set_wish(key, core::trim(text));
   if (key == "cpu") {
     return core::parse_cpu(text).map(
         [&](core::Amount cpu) { resources.set_cpu(note_rounding("cpu", text, cpu)); });
@@ -68,10 +83,24 @@ core::Result<> JobDraft::set(std::string_view key, std::string_view text) {
   return {};
 }
 
+core::Result<> JobDraft::set_wish(std::string_view key, std::string_view text) {
+  if (text.empty()) return core::fail("it is empty");
+  if (key == "gpu_memory") {
+    return core::parse_size(text).map(
+        [&](std::int64_t bytes) { devices_["gpu"].set_memory_bytes(bytes); });
+  }
+  if (key == "gpu_model") devices_["gpu"].set_model(std::string(text));
+  if (key == "bitstream") devices_["fpga"].set_bitstream(std::string(text));
+  if (key != "topology") return {};
+  spread_ = core::to_lower(text) == "spread";
+  if (spread_ || core::to_lower(text) == "pack") return {};
+  return core::fail("'{}' is neither pack nor spread", core::printable(text));
+}
+
 core::Result<> JobDraft::set_devices(const std::string& kind, std::string_view amount) {
   const std::string name = core::to_lower(kind);
   return core::parse_device_amount(amount).map(
-      [&](core::Amount parsed) { devices_[name] = note_rounding(name, amount, parsed); });
+      [&](core::Amount parsed) { devices_[name].set_amount(note_rounding(name, amount, parsed)); });
 }
 
 std::int64_t JobDraft::note_rounding(const std::string& resource, std::string_view text,
@@ -114,10 +143,10 @@ std::vector<std::string> JobDraft::notices() const {
 
 core::Result<pb::JobSpec> JobDraft::finish() const {
   pb::JobSpec spec = spec_;
-  for (const auto& [kind, amount] : devices_) {
-    auto& request = *spec.mutable_groups(0)->mutable_resources()->add_devices();
+  for (const auto& [kind, asked] : devices_) {
+    auto& request = *spec.mutable_groups(0)->mutable_resources()->add_devices() = asked;
     request.set_kind(kind);
-    request.set_amount(amount);
+    request.set_spread(spread_ && request.amount() > core::kWhole);
   }
   auto variables = own_;
   // An inherited PWD would mislead a job that runs elsewhere.

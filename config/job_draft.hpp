@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <map>
 #include <span>
 #include <string>
@@ -19,6 +20,10 @@ struct JobSetting {
 };
 
 std::span<const JobSetting> job_settings();
+
+/// An absolute path if the text has a slash or names a file in `folder`. Else it is an id, and
+/// stays.
+std::string resolve_bitstream(const std::string& text, const std::filesystem::path& folder);
 
 /// A job being put together from the caller's surroundings, a file and flags. Later wins.
 class JobDraft {
@@ -45,11 +50,13 @@ class JobDraft {
 
  private:
   pb::GroupSpec& group() { return *spec_.mutable_groups(0); }
+  core::Result<> set_wish(std::string_view key, std::string_view text);
   std::int64_t note_rounding(const std::string& resource, std::string_view text,
                              core::Amount amount);
 
   pb::JobSpec spec_;
-  std::map<std::string, std::int64_t> devices_;
+  std::map<std::string, pb::DeviceRequest> devices_;
+  bool spread_ = false;
   std::map<std::string, std::string> inherited_;
   std::map<std::string, std::string> own_;
   std::map<std::string, std::string> notices_;  // By resource.

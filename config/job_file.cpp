@@ -46,6 +46,12 @@ core::Result<> read_job_file(const std::string& file, JobDraft& draft) {
     return value.path().and_then(
         [&](const std::string& path) { return draft.set("working_dir", path); });
   };
+  readers["bitstream"] = [&](const Value& value) {
+    return value.with_text([&](const std::string& text) {
+      return draft.set("bitstream",
+                       resolve_bitstream(text, std::filesystem::path(file).parent_path()));
+    });
+  };
   readers["command"] = [&](const Value& value) { return read_command(value, draft); };
   readers["env"] = [&](const Value& value) { return read_variables(value, draft); };
   std::set<std::string> kinds;

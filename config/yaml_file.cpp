@@ -242,6 +242,20 @@ Value::Reader path_into(std::string& target) {
   };
 }
 
+std::function<core::Result<std::uint64_t>(std::string_view)> count_up_to(std::uint64_t max) {
+  return [max](std::string_view text) -> core::Result<std::uint64_t> {
+    auto count = core::parse_count(text, max);
+    if (count == 0U) return core::fail("it must be at least 1");
+    return count;
+  };
+}
+
+core::Result<core::Duration> parse_interval(std::string_view text) {
+  auto interval = core::parse_duration(text);
+  if (interval == core::Duration(0)) return core::fail("it must be longer than 0");
+  return interval;
+}
+
 core::Result<bool> parse_bool(std::string_view text) {
   bool value = false;
   if (!YAML::convert<bool>::decode(YAML::Node(core::to_lower(core::trim(text))), value)) {

@@ -13,7 +13,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/result.hpp"
+#include "core/amounts.hpp"
 
 namespace berth::config {
 
@@ -73,6 +73,12 @@ Value::Reader parsed(T& target, Parse parse) {
 }
 
 Value::Reader path_into(std::string& target);
+
+/// Reads a number from 1 to `max`.
+std::function<core::Result<std::uint64_t>(std::string_view)> count_up_to(std::uint64_t max);
+
+/// A time that is longer than 0.
+core::Result<core::Duration> parse_interval(std::string_view text);
 
 core::Result<bool> parse_bool(std::string_view text);
 core::Result<std::string> parse_name(std::string_view text);

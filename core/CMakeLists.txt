@@ -1,7 +1,8 @@
 berth_library(berth_core
-  SOURCES amounts.cpp capacity.cpp ids.cpp invariants.cpp job_spec.cpp promises.cpp text.cpp users.cpp
+  SOURCES amounts.cpp capacity.cpp device_choice.cpp ids.cpp invariants.cpp job_spec.cpp promises.cpp text.cpp users.cpp
           inspection/node_inspection.cpp inspection/scheduler_inspection.cpp
-          node/environment.cpp node/inventory.cpp node/node.cpp node/recovery.cpp
+          node/device_states.cpp node/environment.cpp node/image_library.cpp node/inventory.cpp
+          node/node.cpp node/node_devices.cpp node/node_preparation.cpp node/recovery.cpp
           repair/node_repair.cpp repair/restore.cpp
           scheduler/best_fit.cpp scheduler/explain.cpp scheduler/job.cpp scheduler/node_sizes.cpp
           scheduler/queries.cpp scheduler/scheduler.cpp scheduler/scheduler_clients.cpp

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "core/amounts.hpp"
+#include "core/device_choice.hpp"
 #include "core/users.hpp"
 
 namespace berth::core {
@@ -64,18 +65,16 @@ std::optional<std::vector<pb::DeviceShare>> Capacity::pick(const pb::Resources& 
   for (const auto& wanted : request.devices()) {
     const std::int64_t share = std::min(wanted.amount(), kWhole);
     const auto count = static_cast<std::size_t>(wanted.amount() / share);
-    std::vector<std::pair<std::int64_t, int>> candidates;  // Free share and position.
-    for (int i = 0; i < status_.devices_size(); ++i) {
-      if (status_.devices(i).kind() != wanted.kind()) continue;
-      const auto free = free_share(status_.devices(i));
-      if (free >= share) candidates.emplace_back(free, i);
+    std::vector<Candidate> candidates;
+    for (const auto& device : status_.devices()) {
+      const auto free = device.kind() == wanted.kind() ? free_share(device) : 0;
+      if (free >= share && suits(device, wanted)) candidates.push_back({&device, free});
     }
     if (candidates.size() < count) return std::nullopt;
-    std::ranges::sort(candidates);
-    candidates.resize(count);
-    for (const auto& [free, position] : candidates) {
+    choose_devices(status_, wanted, count, candidates);
+    for (const auto& chosen : candidates) {
       auto& device = picked.emplace_back();
-      device.set_id(status_.devices(position).id());
+      device.set_id(chosen.device->id());
       device.set_kind(wanted.kind());
       device.set_share(share);
     }

@@ -40,8 +40,8 @@ class Capacity {
   /// What new work can have of the device: nothing unless it is usable.
   [[nodiscard]] std::int64_t free_share(const pb::Device& device) const;
 
-  /// The devices that meet `request`, or nothing if any part of it does not fit. A share goes to
-  /// the fullest device that has room, which keeps others whole.
+  /// The devices that meet `request`, or nothing if any part of it does not fit. See
+  /// `choose_devices`.
   [[nodiscard]] std::optional<std::vector<pb::DeviceShare>> pick(
       const pb::Resources& request) const;
 

@@ -11,10 +11,50 @@ namespace {
 
 constexpr int kMaxGroups = 64;
 constexpr std::size_t kMaxNameBytes = 256;
+constexpr std::size_t kMaxPathBytes = 4096;
+constexpr std::size_t kSha256Digits = 64;
 constexpr std::uint32_t kDefaultUmask = 022;
 
 bool has_nul(std::string_view text) {
   return text.find('\0') != std::string_view::npos;
+}
+
+Result<> check_wishes(const pb::DeviceRequest& request) {
+  const bool has_wishes =
+      !request.model().empty() || request.memory_bytes() != 0 || !request.bitstream().empty();
+  if (request.amount() == 0 && has_wishes)
+    return fail("the job describes its {0}, but asks for none; add --{0} 1", request.kind());
+  if (request.model().size() > kMaxNameBytes)
+    return fail("a model has at most {} bytes", kMaxNameBytes);
+  if (request.memory_bytes() < 0 || request.memory_bytes() > kMaxBytes)
+    return fail("a device's memory is at most {}", format_size(kMaxBytes));
+  const std::string& image = request.bitstream();
+  if (image.empty()) return {};
+  if (request.kind() != "fpga") return fail("a bitstream is for FPGAs, not for {}", request.kind());
+  if (request.amount() < kWhole)
+    return fail("a bitstream needs whole FPGAs, since loading it would disturb whoever shares one");
+  if (image.size() > kMaxPathBytes || has_nul(image) ||
+      (!image.starts_with('/') && image.find('/') != image.npos) ||
+      request.bitstream_sha256().size() > kSha256Digits) {
+    return fail("the bitstream '{}' is neither an absolute path nor an id",
+                printable(image.substr(0, kMaxNameBytes)));
+  }
+  return {};
+}
+
+/// YARN's way of naming an image.
+void take_requested_image(pb::JobSpec& spec) {
+  constexpr std::string_view kPrefix = "REQUESTED_FPGA_IP_ID=";
+  for (const auto& entry : spec.environment()) {
+    if (!entry.starts_with(kPrefix)) continue;
+    for (auto& group : *spec.mutable_groups()) {
+      for (auto& request : *group.mutable_resources()->mutable_devices()) {
+        if (request.kind() == "fpga" && request.amount() > 0 && request.bitstream().empty()) {
+          request.set_bitstream(std::string(trim(std::string_view(entry).substr(kPrefix.size()))));
+        }
+      }
+    }
+  }
 }
 
 Result<> normalize(pb::Resources& resources) {
@@ -26,7 +66,7 @@ Result<> normalize(pb::Resources& resources) {
   if (memory != 0 && (memory < kMiB || memory > kMaxBytes)) {
     return fail("memory must be from 1M to {}, or 0 for no limit", format_size(kMaxBytes));
   }
-  std::map<std::string, std::int64_t> amounts;
+  std::map<std::string, pb::DeviceRequest> by_kind;
   for (const auto& request : resources.devices()) {
     const auto amount = request.amount();
     if (!is_plain_name(request.kind())) {
@@ -38,16 +78,14 @@ Result<> normalize(pb::Resources& resources) {
     if (amount < 0 || amount > kMaxAmount || (amount > kWhole && amount % kWhole != 0)) {
       return fail("{} must be a share below 1 or a whole number", request.kind());
     }
-    if (!amounts.emplace(request.kind(), amount).second) {
+    if (auto checked = check_wishes(request); !checked) return checked;
+    if (!by_kind.emplace(request.kind(), request).second) {
       return fail("{} is asked for twice", request.kind());
     }
   }
   resources.clear_devices();
-  for (const auto& [kind, amount] : amounts) {
-    if (amount == 0) continue;
-    auto& request = *resources.add_devices();
-    request.set_kind(kind);
-    request.set_amount(amount);
+  for (auto& [kind, request] : by_kind) {
+    if (request.amount() != 0) *resources.add_devices() = std::move(request);
   }
   return {};
 }
@@ -100,6 +138,7 @@ Result<pb::JobSpec> normalize(pb::JobSpec spec) {
   spec.set_umask(spec.has_umask() ? spec.umask() & 0777U : kDefaultUmask);
   if (auto checked = check_process_settings(spec); !checked) return tl::unexpected(checked.error());
 
+  take_requested_image(spec);
   std::uint64_t tasks = 0;
   std::set<std::string> names;
   for (auto& group : *spec.mutable_groups()) {
@@ -130,7 +169,15 @@ std::uint32_t ended_tasks(const pb::JobStatus& status) {
 std::string describe(const pb::Resources& resources) {
   std::string text;
   for (const auto& request : resources.devices()) {
-    text += fmt::format("{} {}, ", format_amount(request.amount()), request.kind());
+    std::vector<std::string> wishes;
+    if (!request.model().empty()) wishes.push_back(request.model());
+    if (request.memory_bytes() != 0)
+      wishes.push_back("at least " + format_size(request.memory_bytes()));
+    if (!request.bitstream().empty())
+      wishes.push_back(request.bitstream().substr(request.bitstream().rfind('/') + 1));
+    if (request.spread()) wishes.emplace_back("spread");
+    text += fmt::format("{} {}{}, ", format_amount(request.amount()), request.kind(),
+                        wishes.empty() ? "" : fmt::format(" ({})", fmt::join(wishes, ", ")));
   }
   text += fmt::format("{} cpu", format_amount(resources.cpu()));
   if (resources.memory_bytes() != 0) {

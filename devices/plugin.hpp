@@ -9,23 +9,45 @@
 
 namespace berth::devices {
 
-/// Finds one vendor's devices. It runs in a process of its own, so it may block, and even crash.
+/// A program and its arguments.
+using Command = std::vector<std::string>;
+
+/// One vendor's devices. It runs in a process of its own, so it may block, and even crash.
 class Plugin {
  public:
   virtual ~Plugin() = default;
 
-  /// The devices as they are now. A device with a problem is listed as unhealthy; `error` is for
-  /// when nothing can be said of any.
+  /// The devices as they are now, with their health and usage. A device with a problem is listed
+  /// as unhealthy; `error` is for when nothing can be said of any.
   virtual pb::Discovery discover(const pb::Discover& request) = 0;
+
+  /// Blocks until something has happened that the next `discover` will report, and returns true; or
+  /// returns false if there is nothing to watch for now. It is called again and again, on a thread
+  /// of its own, from the first discovery on.
+  virtual bool watch() { return false; }
+
+  /// What loads `work.image_file` into a device that is `programmable`, or readies one that
+  /// `needs_prepare`. The caller runs it, within a time limit and one at a time for each device.
+  /// This and `release` are called from any thread. By default they give the configured commands.
+  [[nodiscard]] virtual core::Result<Command> prepare(const pb::DeviceWork& work) const;
+
+  /// The same for cleaning up a device that `needs_release`.
+  [[nodiscard]] virtual core::Result<Command> release(const pb::DeviceWork& work) const;
 };
 
 std::vector<std::string> plugin_names();
+
+/// "script:NAME" is one of several of that plugin.
 core::Result<std::unique_ptr<Plugin>> make_plugin(const std::string& name);
 
 /// The plugins that need no settings and whose driver or tool is on this machine.
 std::vector<std::string> detect_plugins();
 
-/// Runs the plugin, names it in the answer, and marks the devices that the request excludes.
+/// Runs the plugin and completes its answer with what all plugins share: the request's `only`, the
+/// configured commands, and processes outside Berth.
 pb::Discovery run_discovery(Plugin& plugin, const pb::Discover& request);
+
+/// Runs the plugin's command for the work. The error has the command's own words.
+core::Result<> run_work(const Plugin& plugin, const pb::DeviceWork& work);
 
 }  // namespace berth::devices

@@ -7,7 +7,7 @@ berth_library(berth_native
   SOURCES bpf_filter.cpp cgroup_layout.cpp cgroups.cpp container_folder.cpp crash_point.cpp
           daemon_lock.cpp device_claims.cpp device_holders.cpp devices_controller.cpp
           disk.cpp shim_launcher.cpp
-          spare_folders.cpp spawn.cpp users.cpp
+          spare_folders.cpp spawn.cpp user_files.cpp users.cpp
   USES berth_native_base libbpf::bpf fmt::fmt
   PRECOMPILE <filesystem> <map> <set> <string> <vector> <fmt/format.h> <tl/expected.hpp>)
 

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
+#include <climits>
 #include <csignal>
 #include <filesystem>
 
@@ -64,17 +65,20 @@ Result<pid_t> spawn(SpawnOptions options) {
 }
 
 Result<CommandOutput> run_command(std::vector<std::string> command,
-                                  std::chrono::milliseconds time_limit) {
+                                  std::chrono::milliseconds time_limit, int inherited) {
   const auto out = memory_file("");
   const auto err = memory_file("");
   if (!out || !err) return tl::unexpected(out ? err.error() : out.error());
   const std::string program = command[0];
-  const auto pid = spawn({std::move(command), {-1, out->get(), err->get()}});
+  SpawnOptions options{std::move(command), {-1, out->get(), err->get()}};
+  if (inherited >= 0) options.descriptors.push_back(inherited);
+  const auto pid = spawn(std::move(options));
   if (!pid) return tl::unexpected(pid.error());
 
   int status = 0;
   const Fd process = open_process(identify(*pid));
-  if (!wait_for_exit(process, static_cast<int>(time_limit.count()))) {
+  if (!wait_for_exit(process,
+                     static_cast<int>(std::min<std::int64_t>(time_limit.count(), INT_MAX)))) {
     ::kill(-*pid, SIGKILL);
     // A program stuck in a driver may never die, so it is not waited for long.
     if (wait_for_exit(process, 1000)) ::waitpid(*pid, &status, 0);

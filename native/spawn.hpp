@@ -26,9 +26,10 @@ struct CommandOutput {
   std::string err;
 };
 
-/// Runs a program to its end. Past the time limit it is killed, with its process group.
+/// Runs a program to its end. Past the time limit it is killed, with its process group. It
+/// gets `inherited`, if that is given, as descriptor 3.
 Result<CommandOutput> run_command(std::vector<std::string> command,
-                                  std::chrono::milliseconds time_limit);
+                                  std::chrono::milliseconds time_limit, int inherited = -1);
 
 /// The path of a program that is installed beside the running one.
 std::string sibling_program(const std::string& name);

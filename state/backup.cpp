@@ -52,6 +52,10 @@ std::string message_of(const StoreError& error) {
 }  // namespace
 
 core::Result<> write_backup(Store& store, const fs::path& folder) {
+  std::error_code error;
+  const fs::path within = fs::relative(folder, store.folder(), error);
+  if (!within.empty() && *within.begin() != "..")
+    return core::fail("{} is inside the store, which a restore replaces", folder.string());
   if (::mkdir(folder.c_str(), 0700) != 0) {
     return core::fail("cannot create {}: {}{}", folder.string(), strerrordesc_np(errno),
                       errno == EEXIST ? "; a backup overwrites nothing" : "");

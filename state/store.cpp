@@ -175,6 +175,10 @@ Store::Store(std::unique_ptr<rocksdb::DB> db) : db_(std::move(db)) {}
 
 Store::~Store() = default;
 
+fs::path Store::folder() const {
+  return db_->GetName();
+}
+
 StoreResult<> Store::commit(const core::Writes& writes) {
   rocksdb::WriteBatch batch;
   for (const auto& write : writes) {

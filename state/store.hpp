@@ -53,6 +53,8 @@ class Store {
   explicit Store(std::unique_ptr<rocksdb::DB> db);
   ~Store();
 
+  [[nodiscard]] std::filesystem::path folder() const;
+
   /// Applies all the writes or none, and returns once they are synced.
   StoreResult<> commit(const core::Writes& writes);
 

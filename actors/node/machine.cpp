@@ -16,17 +16,18 @@ native::IsolationWish wish_of(const config::NodeConfig& config) {
   return wish;
 }
 
-native::LaunchPlan plan_for(const core::StartContainer& effect) {
+native::LaunchPlan plan_for(const core::StartContainer& effect, native::Rights rights) {
   const auto& launch = effect.launch;
   const auto& assignment = launch.assignment();
   native::LaunchPlan plan{.manifest = {.container = to_string(core::id_of(assignment)),
                                        .user = assignment.user().name(),
-                                       .uid = assignment.user().uid(),
-                                       .gid = assignment.user().gid(),
+                                       .uid = rights.uid,
+                                       .gid = rights.gid,
                                        .cpu = assignment.cpu(),
                                        .memory_bytes = assignment.memory_bytes(),
                                        .time_limit_ms = launch.time_limit_ms(),
                                        .grace_ms = launch.grace_ms()},
+                          .groups = std::move(rights.groups),
                           .umask = launch.umask(),
                           .working_dir = launch.working_dir(),
                           .command = {launch.command().begin(), launch.command().end()},
@@ -56,6 +57,7 @@ Machine::Machine(native::Cgroups cgroups, native::ContainerFolders folders,
       spare_folders_(config.state_dir, folders_),
       claims_(config.lock_dir, cgroups_.instance(), config.state_dir),
       shims_(std::move(shims)),
+      images_(config),
       boot_id_(native::boot_id()),
       state_dir_(config.state_dir),
       remote_(config.remote),
@@ -65,28 +67,25 @@ Machine::Machine(native::Cgroups cgroups, native::ContainerFolders folders,
 
 /// The scheduler's numbers count only on its own host, and only for a user who came through its
 /// socket.
-core::Result<> Machine::resolve_user(native::LaunchPlan& plan) {
-  native::Manifest& manifest = plan.manifest;
-  const bool by_name = remote_ || manifest.uid == core::kNoUid;
-  const auto& groups = by_name ? accounts_.of(manifest.user) : accounts_.of(manifest.uid);
+core::Result<native::Rights> Machine::rights_of(const pb::User& user) {
+  const bool by_name = remote_ || user.uid() == core::kNoUid;
+  const auto& groups = by_name ? accounts_.of(user.name()) : accounts_.of(user.uid());
   if (!groups) {
-    if (!by_name) return {};
+    if (!by_name) return native::Rights{user.uid(), user.gid()};
     return core::fail("the node has no account named {}; ask an admin to make one there",
-                      manifest.user);
+                      user.name());
   }
   if (groups->uid == 0 && !allow_root_jobs_) {
-    return core::fail("{} is root on the node, which refuses jobs as root", manifest.user);
+    return core::fail("{} is root on the node, which refuses jobs as root", user.name());
   }
-  manifest.uid = groups->uid;
-  manifest.gid = groups->primary;
-  plan.groups = groups->all;
-  return {};
+  return native::Rights{groups->uid, groups->primary, groups->all};
 }
 
 core::Result<native::Fd> Machine::start(const core::StartContainer& effect) {
   const core::ContainerId id = core::id_of(effect.launch.assignment());
-  native::LaunchPlan plan = plan_for(effect);
-  if (const auto resolved = resolve_user(plan); !resolved) return tl::unexpected(resolved.error());
+  auto rights = rights_of(effect.launch.assignment().user());
+  if (!rights) return tl::unexpected(rights.error());
+  native::LaunchPlan plan = plan_for(effect, std::move(*rights));
   plan.manifest.max_output_bytes = max_output_bytes_;
   const std::string& name = plan.manifest.container;
   const native::DeviceRules& rules = rules_[id] = to_native(effect.rules);
@@ -170,9 +169,9 @@ std::vector<Machine::RuleCheck> Machine::check_rules() {
 
 void Machine::claim(pb::Discovery& found) {
   for (auto& device : *found.mutable_devices()) {
-    if (device.stand_in() || device.excluded()) continue;
+    if (device.stand_in() || device.excluded() || device.divided()) continue;
     for (const auto& file : device.files()) {
-      if (!file.has_number()) continue;
+      if (!file.has_number() || file.shared()) continue;
       const auto& number = file.number();
       const auto claimed =
           claims_.claim({number.block(), number.major_number(), number.minor_number()});

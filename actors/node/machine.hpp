@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "actors/node/images.hpp"
 #include "actors/node/witnesses.hpp"
 #include "config/daemon_config.hpp"
 #include "core/node/node.hpp"
@@ -34,6 +35,11 @@ class Machine {
 
   [[nodiscard]] Witnesses witnesses() const { return {folders_, cgroups_, boot_id_}; }
 
+  [[nodiscard]] const Images& images() const { return images_; }
+
+  /// Who the user is on this machine.
+  core::Result<native::Rights> rights_of(const pb::User& user);
+
   /// Returns a connection to the new shim.
   core::Result<native::Fd> start(const core::StartContainer& effect);
 
@@ -60,7 +66,6 @@ class Machine {
   Machine(native::Cgroups cgroups, native::ContainerFolders folders, native::ShimLauncher shims,
           const config::NodeConfig& config);
 
-  core::Result<> resolve_user(native::LaunchPlan& plan);
   RuleCheck enforce(core::ContainerId id, const native::DeviceRules& rules);
   void remove_cgroups(core::ContainerId id);
 
@@ -69,6 +74,7 @@ class Machine {
   native::SpareFolders spare_folders_;
   native::DeviceClaims claims_;
   native::ShimLauncher shims_;
+  Images images_;
   native::GroupCache accounts_;
   std::string boot_id_;
   std::string state_dir_;

@@ -42,6 +42,8 @@ class MachineActorImpl final : public MachineActor::base {
         [this](const core::RetireContainer& effect) {
           if (machine_.retire(effect.id)) send(output_, PruneOutput{});
         },
+        [this](const core::ReadImage& request) { read_image(request); },
+        [](const core::DropImage& effect) { ::unlink(effect.file.c_str()); },
         [this](pb::Discovery& found) {
           machine_.claim(found);
           send(manager_, std::move(found));
@@ -58,6 +60,17 @@ class MachineActorImpl final : public MachineActor::base {
                  native::Fd connection) {
     send(caf::actor_cast<ContainerActor>(container),
          ShimConnection{connection.release(), machine_.cgroups().path_of(to_string(id))});
+  }
+
+  /// On a thread of its own, since the file may be large or its server dead.
+  void read_image(const core::ReadImage& request) {
+    system().spawn<caf::detached>([request, rights = machine_.rights_of(request.user),
+                                   images = machine_.images(),
+                                   manager = manager_](caf::event_based_actor* self) {
+      self->send(manager, ImageRead{request.id, rights.and_then([&](const native::Rights& own) {
+                                      return images.read(request, own);
+                                    })});
+    });
   }
 
   void report(Machine::RuleCheck check) {

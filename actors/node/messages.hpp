@@ -33,6 +33,11 @@ struct Stuck {
   core::ContainerId id;
 };
 
+struct ImageRead {
+  core::ContainerId id;
+  core::Result<core::Image> image;
+};
+
 struct OutputRead {
   core::ServeOutput request;
   pb::Envelope answer;
@@ -78,6 +83,7 @@ struct Dial {
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Started)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::StartFailed)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Stuck)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::ImageRead)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::OutputRead)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::ShimConnection)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::LookAgain)
@@ -88,7 +94,9 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::PruneOutput)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Dial)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Machine::RuleCheck)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::ApplyRules)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::DropImage)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::Evidence)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::ReadImage)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::ReleaseContainer)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::RetireContainer)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::ServeOutput)
@@ -99,11 +107,11 @@ namespace berth::actors {
 template <class... Messages>
 using ActorOf = caf::typed_actor<caf::reacts_to<Messages>...>;
 
-using NodeManager =
-    ActorOf<Connected, Received, Disconnected, Synced, DiskState, Tick, pb::Discovery, Started,
-            StartFailed, Stuck, core::Evidence, Machine::RuleCheck, OutputRead>;
+using NodeManager = ActorOf<Connected, Received, Disconnected, Synced, DiskState, Tick,
+                            pb::Discovery, Started, StartFailed, Stuck, core::Evidence,
+                            Machine::RuleCheck, OutputRead, ImageRead, pb::DeviceWork>;
 using MachineActor = ActorOf<StartShim, FindShim, Conclude, core::ApplyRules, core::RetireContainer,
-                             pb::Discovery, Tick>;
+                             core::ReadImage, core::DropImage, pb::Discovery, Tick>;
 using ContainerActor =
     ActorOf<ShimConnection, core::StopContainer, core::ServeOutput, core::ReleaseContainer>;
 using OutputActor = ActorOf<core::ServeOutput, PruneOutput>;

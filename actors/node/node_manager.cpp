@@ -47,6 +47,11 @@ class NodeManagerImpl final : public NodeManager::base {
           delayed_send(this, core::kHeartbeatInterval, Tick{});
         },
         [this](pb::Discovery& found) { apply(node_.on_discovery(std::move(found))); },
+        [this](ImageRead& read) { apply(node_.on_image_read(read.id, std::move(read.image))); },
+        [this](const pb::DeviceWork& work) {
+          if (work.action() == pb::DeviceWork::PROGRAM) native::crash_point("card-programmed");
+          apply(node_.on_work_done(work));
+        },
         [this](Started& event) { apply(node_.on_started(event.id, std::move(event.process))); },
         [this](const StartFailed& event) { apply(node_.on_start_failed(event.id, event.reason)); },
         [this](const Stuck& event) { apply(node_.on_stuck(event.id)); },
@@ -75,12 +80,17 @@ class NodeManagerImpl final : public NodeManager::base {
     writer_ = spawn_store_actor(system(), start.store, handle());
     output_ =
         spawn_output_actor(system(), start.machine.folders(), start.config.keep_outputs, handle());
+    const std::string job_cgroup =
+        std::filesystem::path(start.machine.cgroups().layout().parent).filename();
     machine_ = spawn_machine_actor(system(), std::move(start.machine), handle(), output_,
                                    start.config.rule_check_interval);
     apply(std::move(start.first_step));
     apply(node_.on_disk(start.store.disk));
-    for (const auto& plugin : plugins_of(start.config)) {
-      spawn_plugin_supervisor(system(), plugin, machine_);
+    for (auto& plugin : plugins_of(start.config)) {
+      plugin.request.set_work_dir(work_folder(start.config));
+      plugin.request.set_job_cgroup(job_cgroup);
+      plugins_[plugin.request.plugin()] = spawn_plugin_supervisor(
+          system(), plugin, start.config.prepare_timeout, machine_, handle());
     }
     dialer_ =
         spawn_dialer(system(), start.config.scheduler, std::move(start.credentials), gateway_);
@@ -126,6 +136,23 @@ class NodeManagerImpl final : public NodeManager::base {
     if (const auto entry = containers_.extract(effect.id)) send(entry.mapped(), effect);
   }
   void perform(core::RetireContainer effect) { send(machine_, effect); }
+  void perform(core::ReadImage effect) { send(machine_, std::move(effect)); }
+  void perform(core::DropImage effect) { send(machine_, std::move(effect)); }
+
+  void perform(core::WorkOnDevice effect) {
+    const auto plugin = plugins_.find(effect.work.device().plugin());
+    if (plugin != plugins_.end()) {
+      send(plugin->second, std::move(effect.work));
+    } else {
+      effect.work.set_error("its plugin is no longer configured");
+      send(handle(), std::move(effect.work));
+    }
+  }
+
+  void perform(core::Rediscover effect) {
+    for (const auto& [name, plugin] : plugins_) send(plugin, effect);
+  }
+
   void perform(const core::ServeOutput& serve) {
     if (serve.live && serve.request.follow()) {
       send(container(core::id_of(serve.request.container())), serve);
@@ -143,6 +170,7 @@ class NodeManagerImpl final : public NodeManager::base {
   MachineActor machine_;
   OutputActor output_;
   Dialer dialer_;
+  std::map<std::string, PluginSupervisor> plugins_;
   std::map<core::ContainerId, ContainerActor> containers_;
   core::Duration redial_pause_{0};  // Grows while the scheduler refuses this node.
 };

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <csignal>
+#include <thread>
 
 #include "actors/daemons.hpp"
 #include "actors/plugin/plugin_supervisor.hpp"
@@ -11,10 +12,14 @@
 namespace berth::actors {
 namespace {
 
-/// The one actor that hosts any plugin. It is detached, so the plugin may block.
+/// After a plugin has had nothing to watch, and between two events, so that a storm of them is one.
+constexpr std::chrono::milliseconds kWatchPause(200);
+
+/// The one actor that hosts any plugin. Each call into the plugin gets a thread of its own, so
+/// that cards are programmed side by side while discovery goes on.
 class PluginHost final : public GatewayOwner::base {
  public:
-  PluginHost(caf::actor_config& config, std::unique_ptr<devices::Plugin> plugin)
+  PluginHost(caf::actor_config& config, std::shared_ptr<devices::Plugin> plugin)
       : GatewayOwner::base(config), plugin_(std::move(plugin)) {}
 
   behavior_type make_behavior() override {
@@ -22,20 +27,50 @@ class PluginHost final : public GatewayOwner::base {
     send(gateway_, Adopt{kPluginSocketFd});
     return {
         [](const Connected&) {},
-        [this](const Received& message) {
-          if (!message.envelope.has_discover()) return;
-          core::Send answer{message.connection};
-          *answer.envelope.mutable_discovery() =
-              devices::run_discovery(*plugin_, message.envelope.discover());
-          send(gateway_, std::move(answer));
+        [this](Received& message) {
+          const bool then_watch =
+              message.envelope.has_discover() && !std::exchange(watching_, true);
+          system().spawn<caf::detached>(
+              [this, then_watch,
+               request = core::Send{message.connection, std::move(message.envelope)}] {
+                // An actor that throws would end alone, and leave the request unanswered.
+                [&]() noexcept {
+                  answer(request);
+                  if (then_watch) watch(request.connection);
+                }();
+              });
         },
         [](const Disconnected&) { std::_Exit(EXIT_SUCCESS); },
     };
   }
 
  private:
-  std::unique_ptr<devices::Plugin> plugin_;
+  // These two run on other threads. They read only what is set before the first message.
+
+  void answer(core::Send message) const {
+    pb::Envelope& envelope = message.envelope;
+    if (envelope.has_discover()) {
+      pb::Discovery found = devices::run_discovery(*plugin_, envelope.discover());
+      *envelope.mutable_discovery() = std::move(found);
+    } else if (const auto done = devices::run_work(*plugin_, envelope.device_work()); !done) {
+      envelope.mutable_device_work()->set_error(done.error());
+    }
+    caf::anon_send(gateway_, std::move(message));
+  }
+
+  [[noreturn]] void watch(core::ConnectionId connection) const {
+    core::Send news{connection};
+    news.envelope.mutable_recheck();
+    while (true) {
+      const bool happened = plugin_->watch();
+      if (happened) caf::anon_send(gateway_, news);
+      std::this_thread::sleep_for(happened ? kWatchPause : 5 * kWatchPause);
+    }
+  }
+
+  std::shared_ptr<devices::Plugin> plugin_;
   Gateway gateway_;
+  bool watching_ = false;
 };
 
 }  // namespace
@@ -54,7 +89,7 @@ core::Result<> run_plugin(const std::string& name) {
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   prepare_process(name + "-plugin", "info");
   const auto host =
-      vital(start_actor_system().spawn<PluginHost, caf::detached>(std::move(*plugin)));
+      vital(start_actor_system().spawn<PluginHost>(std::shared_ptr(std::move(*plugin))));
   sleep_forever();
 }
 

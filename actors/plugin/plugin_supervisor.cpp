@@ -21,34 +21,63 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Alarm)
 namespace berth::actors {
 namespace {
 
-constexpr core::Duration kAnswerTimeLimit = std::chrono::seconds(45);
+/// The node waits this long for a first answer before it goes on without the plugin, if it can.
+constexpr core::Duration kFirstAnswerWait = std::chrono::seconds(5);
+constexpr core::Duration kUnsettledInterval(500);
+constexpr int kMaxRestartsInWork = 3;
 constexpr core::Duration kFirstPause(100);
 constexpr core::Duration kLongestPause = std::chrono::seconds(30);
 
-using Supervisor = GatewayOwner::extend<caf::reacts_to<Alarm>>;
+using Supervisor = GatewayOwner::extend_with<PluginSupervisor>::extend<caf::reacts_to<Alarm>,
+                                                                       caf::reacts_to<Tick>>;
 
 class SupervisorImpl final : public Supervisor::base {
  public:
-  SupervisorImpl(caf::actor_config& config, config::PluginConfig plugin, DiscoverySink sink)
-      : Supervisor::base(config), plugin_(std::move(plugin)), sink_(std::move(sink)) {}
+  SupervisorImpl(caf::actor_config& config, config::PluginConfig plugin,
+                 core::Duration work_time_limit, DiscoverySink sink, WorkSink work_sink)
+      : Supervisor::base(config),
+        plugin_(std::move(plugin)),
+        work_time_limit_(work_time_limit),
+        sink_(std::move(sink)),
+        work_sink_(std::move(work_sink)) {}
 
   behavior_type make_behavior() override {
     gateway_ = spawn_gateway(system(), caf::actor_cast<Supervisor>(this));
     start_process();
+    delayed_send(this, kFirstAnswerWait, Tick{});
     return {
         [this](const Connected& peer) {
           connection_ = peer.connection;
           ask();
+          for (const auto& [id, pending] : work_) hand_over(id, pending.work);
         },
         [this](Received& message) {
-          if (phase_ != Phase::asking || !message.envelope.has_discovery()) return;
-          pause_ = core::Duration(0);
-          pass_on(std::move(*message.envelope.mutable_discovery()));
-          wait(Phase::resting, plugin_.interval);
+          pb::Envelope& envelope = message.envelope;
+          if (envelope.has_discovery() && phase_ == Phase::asking)
+            take_answer(std::move(*envelope.mutable_discovery()));
+          if (envelope.has_recheck()) ask_again();
+          if (envelope.has_device_work()) {
+            finish_work(envelope.request_id(), envelope.device_work().error());
+            if (envelope.device_work().action() == pb::DeviceWork::PROGRAM) ask_again();
+          }
+        },
+        [this](pb::DeviceWork& work) {
+          work_[++last_work_id_].work = std::move(work);
+          if (phase_ == Phase::asking || phase_ == Phase::resting)
+            hand_over(last_work_id_, work_[last_work_id_].work);
+        },
+        [this](core::Rediscover) { ask_again(); },
+        [this](Tick) {
+          if (has_answered_) return;
+          pb::Discovery slow;
+          slow.set_plugin(plugin_name());
+          slow.set_error("it has yet to answer");
+          slow.set_unsettled(true);
+          send(sink_, std::move(slow));
         },
         [this](const Disconnected&) {
           fail(phase_ == Phase::hung
-                   ? "it did not answer in " + core::format_duration(kAnswerTimeLimit)
+                   ? "it did not answer in " + core::format_duration(answer_time_limit())
                    : "its process ended");
         },
         [this](const Alarm& alarm) {
@@ -59,6 +88,49 @@ class SupervisorImpl final : public Supervisor::base {
 
  private:
   enum class Phase : std::uint8_t { down, asking, resting, hung };
+
+  struct PendingWork {
+    pb::DeviceWork work;
+    int restarts = 0;
+  };
+
+  /// A discovery may run more than one tool.
+  [[nodiscard]] core::Duration answer_time_limit() const {
+    return (2 * core::Duration(plugin_.request.time_limit_ms())) + std::chrono::seconds(5);
+  }
+
+  void take_answer(pb::Discovery found) {
+    pause_ = core::Duration(0);
+    const bool soon = std::exchange(ask_soon_, false) || found.unsettled();
+    found.clear_unsettled();
+    found.set_fault_hold_ms(plugin_.fault_hold.count());
+    pass_on(std::move(found));
+    wait(Phase::resting, soon ? std::min(plugin_.interval, kUnsettledInterval) : plugin_.interval);
+  }
+
+  void ask_again() {
+    if (phase_ == Phase::resting) {
+      ask();
+    } else {
+      ask_soon_ = true;
+    }
+  }
+
+  void hand_over(std::uint64_t id, const pb::DeviceWork& work) {
+    core::Send request{connection_};
+    request.envelope.set_request_id(id);
+    auto& order = *request.envelope.mutable_device_work() = work;
+    *order.mutable_settings() = plugin_.request;
+    order.set_time_limit_ms(work_time_limit_.count());
+    send(gateway_, std::move(request));
+  }
+
+  void finish_work(std::uint64_t id, const std::string& error) {
+    auto pending = work_.extract(id);
+    if (!pending) return;
+    pending.mapped().work.set_error(error);
+    send(work_sink_, std::move(pending.mapped().work));
+  }
 
   void wait(Phase phase, core::Duration time) {
     phase_ = phase;
@@ -99,7 +171,7 @@ class SupervisorImpl final : public Supervisor::base {
     core::Send request{connection_};
     *request.envelope.mutable_discover() = plugin_.request;
     send(gateway_, std::move(request));
-    wait(Phase::asking, kAnswerTimeLimit);
+    wait(Phase::asking, answer_time_limit());
   }
 
   void fail(const std::string& why) {
@@ -108,11 +180,18 @@ class SupervisorImpl final : public Supervisor::base {
     failed.set_error(why);
     failed.set_plugin_restarting(pause_ == core::Duration(0) && phase_ != Phase::hung);
     pass_on(std::move(failed));
+    std::vector<std::uint64_t> hopeless;
+    for (auto& [id, pending] : work_) {
+      if (++pending.restarts > kMaxRestartsInWork) hopeless.push_back(id);
+    }
+    for (const auto id : hopeless)
+      finish_work(id, fmt::format("the {} plugin keeps failing: {}", plugin_name(), why));
     wait(Phase::down, pause_);
     pause_ = std::clamp(2 * pause_, kFirstPause, kLongestPause);
   }
 
   void pass_on(pb::Discovery found) {
+    has_answered_ = true;
     found.set_plugin(plugin_name());
     if (found.error() != last_error_) {
       last_error_ = found.error();
@@ -126,7 +205,13 @@ class SupervisorImpl final : public Supervisor::base {
   [[nodiscard]] const std::string& plugin_name() const { return plugin_.request.plugin(); }
 
   config::PluginConfig plugin_;
+  core::Duration work_time_limit_;
   DiscoverySink sink_;
+  WorkSink work_sink_;
+  std::map<std::uint64_t, PendingWork> work_;
+  std::uint64_t last_work_id_ = 0;
+  bool has_answered_ = false;
+  bool ask_soon_ = false;  // Something has happened that the answer under way may not know.
   Gateway gateway_;
   native::Fd process_;
   core::ConnectionId connection_{};
@@ -138,9 +223,12 @@ class SupervisorImpl final : public Supervisor::base {
 
 }  // namespace
 
-void spawn_plugin_supervisor(caf::actor_system& system, const config::PluginConfig& plugin,
-                             DiscoverySink sink) {
-  vital(system.spawn<SupervisorImpl, caf::detached>(plugin, std::move(sink)));
+PluginSupervisor spawn_plugin_supervisor(caf::actor_system& system,
+                                         const config::PluginConfig& plugin,
+                                         core::Duration work_time_limit, DiscoverySink sink,
+                                         WorkSink work_sink) {
+  return vital(system.spawn<SupervisorImpl, caf::detached>(plugin, work_time_limit, std::move(sink),
+                                                           std::move(work_sink)));
 }
 
 }  // namespace berth::actors

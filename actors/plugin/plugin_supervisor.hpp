@@ -2,7 +2,10 @@
 
 #include "actors/gateway.hpp"
 #include "config/daemon_config.hpp"
+#include "core/node/node.hpp"
 
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::Rediscover)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::pb::DeviceWork)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::pb::Discovery)
 
 namespace berth::actors {
@@ -11,10 +14,16 @@ namespace berth::actors {
 inline constexpr int kPluginSocketFd = 3;
 
 using DiscoverySink = caf::typed_actor<caf::reacts_to<pb::Discovery>>;
+using WorkSink = caf::typed_actor<caf::reacts_to<pb::DeviceWork>>;
+using PluginSupervisor = WorkSink::extend<caf::reacts_to<core::Rediscover>>;
 
 /// Keeps one plugin running in a child process, asks it for its devices at intervals, and restarts
 /// it with back-off when it dies or hangs. Failures reach `sink` as discoveries with an error.
-void spawn_plugin_supervisor(caf::actor_system& system, const config::PluginConfig& plugin,
-                             DiscoverySink sink);
+/// Each piece of work goes to `work_sink` once, done or failed; a restart repeats what was under
+/// way.
+PluginSupervisor spawn_plugin_supervisor(caf::actor_system& system,
+                                         const config::PluginConfig& plugin,
+                                         core::Duration work_time_limit, DiscoverySink sink,
+                                         WorkSink work_sink);
 
 }  // namespace berth::actors

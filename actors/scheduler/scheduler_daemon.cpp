@@ -143,8 +143,8 @@ core::Result<Listen> listen_with_tls(const config::SchedulerConfig& config) {
   }
   if (const auto list = native::read_file(config.revoked); !list) {
     return core::fail(
-        "{}; it lists the revoked certificates, so put it beside the certificate or name it in "
-        "'revoked'",
+        "{}; set 'revoked' to the file of that name in the authority's folder, which 'berth cert "
+        "revoke' adds to",
         list.error());
   }
   auto socket = client::listen_on_network(config.listen);

@@ -88,6 +88,7 @@ void check_device(const pb::Device& device, const KernelView& kernel,
     });
   };
   for (const auto& file : device.files()) {
+    if (file.path().empty()) continue;
     const auto now = kernel.device_files.find(file.path());
     if (now == kernel.device_files.end()) {
       problems.push_back(
@@ -104,7 +105,11 @@ void check_device(const pb::Device& device, const KernelView& kernel,
            "at the next discovery: it is looked up by its id, and the rules follow"});
     }
     for (const auto& holder : kernel.holders) {
-      if (holder.number != stored || owns(holder.container) || device.excluded()) continue;
+      const bool offered = !device.excluded() && !device.divided() && !file.shared();
+      // A plugin keeps a vendor's library open.
+      if (holder.number != stored || owns(holder.container) || !offered ||
+          holder.program == "berth-node")
+        continue;
       problems.push_back(
           {"outside-holder", device.id(),
            fmt::format("process {} ({}) has it open without owning it", holder.pid, holder.program),

@@ -9,7 +9,8 @@
 namespace berth::core {
 
 /// The submitter's environment with Berth's and the vendors' variables set over it. A vendor's
-/// variable is empty for a container that has none of its devices.
+/// variable is empty for a container that has no device of that kind. It is unset for one that has
+/// another vendor's, since AMD's runtime obeys NVIDIA's variable too.
 std::vector<std::string> job_environment(const pb::Launch& launch, const Inventory& inventory);
 
 }  // namespace berth::core

@@ -1,5 +1,7 @@
 #include "core/node/inventory.hpp"
 
+#include "core/device_choice.hpp"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -7,16 +9,34 @@
 namespace berth::core {
 namespace {
 
+using Files = google::protobuf::RepeatedPtrField<pb::DeviceFile>;
+
+void add_all_numbers(const Files& files, std::set<DeviceNumber>& numbers) {
+  for (const auto& file : files) {
+    if (file.has_number()) numbers.insert(number_of(file.number()));
+  }
+}
+
+/// Those that are the device's alone.
 void add_numbers(const pb::Device& device, std::set<DeviceNumber>& numbers) {
   for (const auto& file : device.files()) {
-    if (file.has_number()) numbers.insert(number_of(file.number()));
+    if (file.has_number() && !file.shared()) numbers.insert(number_of(file.number()));
+  }
+}
+
+/// A file that is forbidden stays so in this boot, unless a device has taken its number.
+void keep_forbidden(const Files& more, const std::set<DeviceNumber>& taken, Files& files) {
+  std::set<DeviceNumber> known = taken;
+  add_all_numbers(files, known);
+  for (const auto& file : more) {
+    if (file.has_number() && known.insert(number_of(file.number())).second) *files.Add() = file;
   }
 }
 
 void mark_unhealthy(pb::Device& device, std::string reason) {
   device.set_healthy(false);
   device.set_reason(std::move(reason));
-  device.clear_utilization_percent();
+  clear_usage(device);
 }
 
 /// A remembered number that a reported device now has no longer leads to the old card.
@@ -45,7 +65,9 @@ Inventory::Inventory(pb::InventoryRecord stored, const std::string& boot_id,
   record_.set_boot_id(boot_id);
   record_.set_partial(!plugins.empty() &&
                       (stored.boot_id().empty() || (same_boot && stored.partial())));
+  if (same_boot) *record_.mutable_states() = stored.states();
   for (auto& entry : *stored.mutable_plugins()) {
+    if (same_boot && !record_.partial()) stored_in_this_boot_.insert(entry.plugin());
     auto& devices = *entry.mutable_devices();
     if (!unanswered_.contains(entry.plugin())) {
       const auto unowned = [&](const pb::Device& device) { return !owned.contains(device.id()); };
@@ -53,6 +75,7 @@ Inventory::Inventory(pb::InventoryRecord stored, const std::string& boot_id,
       for (auto& device : devices) mark_unhealthy(device, "its plugin is no longer configured");
     }
     if (!same_boot) {
+      entry.clear_forbidden_files();
       for (auto& device : devices) {
         for (auto& file : *device.mutable_files()) {
           file.clear_number();
@@ -99,25 +122,31 @@ void Inventory::set_aside_duplicates(pb::Discovery& found) const {
 }
 
 bool Inventory::merge(pb::Discovery found, const std::set<std::string>& owned) {
+  const bool only_slow = found.unsettled() && !found.error().empty();
+  if (only_slow && !stored_in_this_boot_.contains(found.plugin())) return false;
   const std::string before = record_.SerializeAsString();
   const bool first_answer = unanswered_.erase(found.plugin()) > 0;
   pb::Discovery& entry = entry_for(found.plugin());
   if (found.error().empty()) {
     merge_success(std::move(found), entry, owned);
   } else {
-    entry.set_error(found.error());
-    if (entry.exclusive_majors().empty()) {
-      *entry.mutable_exclusive_majors() = found.exclusive_majors();
-      *entry.mutable_shared_nodes() = found.shared_nodes();
-    }
-    // Numbers that this run has confirmed stay good while a plugin restarts.
-    if (unconfirmed_.contains(found.plugin()) || !found.plugin_restarting()) {
-      for (auto& device : *entry.mutable_devices()) {
-        mark_unhealthy(device, fmt::format("discovery failed: {}", found.error()));
-      }
-    }
+    merge_failure(found, entry);
   }
   return first_answer || record_.SerializeAsString() != before;
+}
+
+void Inventory::merge_failure(const pb::Discovery& found, pb::Discovery& entry) {
+  entry.set_error(found.error());
+  if (entry.exclusive_majors().empty()) {
+    *entry.mutable_exclusive_majors() = found.exclusive_majors();
+    *entry.mutable_shared_nodes() = found.shared_nodes();
+  }
+  keep_forbidden(found.forbidden_files(), {}, *entry.mutable_forbidden_files());
+  // Numbers that this run has confirmed stay good while a plugin restarts.
+  if (!unconfirmed_.contains(found.plugin()) && found.plugin_restarting()) return;
+  for (auto& device : *entry.mutable_devices()) {
+    mark_unhealthy(device, fmt::format("discovery failed: {}", found.error()));
+  }
 }
 
 void Inventory::merge_success(pb::Discovery found, pb::Discovery& entry,
@@ -130,6 +159,8 @@ void Inventory::merge_success(pb::Discovery found, pb::Discovery& entry,
     add_numbers(device, taken);
   }
   set_aside_duplicates(found);
+  update_faults(found);
+  keep_forbidden(entry.forbidden_files(), taken, *found.mutable_forbidden_files());
   for (auto& other : *record_.mutable_plugins()) {
     for (auto& device : *other.mutable_devices()) {
       if (&other == &entry || !device.healthy()) forget_numbers(device, taken);
@@ -140,7 +171,11 @@ void Inventory::merge_success(pb::Discovery found, pb::Discovery& entry,
     const auto current = std::ranges::find(devices, old.id(), &pb::Device::id);
     if (current != devices.end()) {
       keep_numbers(*current, old);
-    } else if (!first_success || owned.contains(old.id())) {
+      continue;
+    }
+    // A card that vanishes has been reset, or worse.
+    if (!image_of(old.id()).empty()) set_image(old.id(), "", "");
+    if (!first_success || owned.contains(old.id())) {
       mark_unhealthy(old, "it is no longer found");
       *found.add_devices() = std::move(old);
     }
@@ -167,21 +202,22 @@ const pb::Device* Inventory::find(const std::string& id) const {
 std::set<DeviceNumber> Inventory::numbers_of(const pb::Assignment& assignment) const {
   std::set<DeviceNumber> numbers;
   for (const auto& share : assignment.devices()) {
-    if (const auto* device = find(share.id())) add_numbers(*device, numbers);
+    if (const auto* device = find(share.id())) add_all_numbers(device->files(), numbers);
   }
   return numbers;
 }
 
 std::vector<std::string> Inventory::aliases_of(const pb::Assignment& assignment) const {
-  std::set<DeviceNumber> held = numbers_of(assignment);
+  std::set<DeviceNumber> held;
   std::vector<const pb::Device*> others;
   for (const auto* device : devices()) {
     if (std::ranges::count(assignment.devices(), device->id(), &pb::DeviceShare::id) == 0) {
       others.push_back(device);
       continue;
     }
+    if (device == find(device->id())) add_numbers(*device, held);
     for (const auto& file : device->files()) {
-      if (file.has_former_number()) held.insert(number_of(file.former_number()));
+      if (file.has_former_number() && !file.shared()) held.insert(number_of(file.former_number()));
     }
   }
   std::vector<std::string> aliases;
@@ -199,7 +235,8 @@ DeviceRules Inventory::rules_for(const pb::Assignment& assignment) const {
   for (const auto& entry : record_.plugins()) {
     rules.denied_majors.insert(entry.exclusive_majors().begin(), entry.exclusive_majors().end());
     for (const auto& shared : entry.shared_nodes()) rules.allowed.insert(number_of(shared));
-    for (const auto& device : entry.devices()) add_numbers(device, rules.denied);
+    for (const auto& device : entry.devices()) add_all_numbers(device.files(), rules.denied);
+    add_all_numbers(entry.forbidden_files(), rules.denied);
   }
   rules.allowed.merge(numbers_of(assignment));
   std::erase_if(rules.denied, [&](const DeviceNumber& number) {

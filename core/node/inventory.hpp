@@ -43,8 +43,29 @@ class Inventory {
 
   /// Takes in a plugin's answer and returns whether anything changed. A failed discovery forgets
   /// nothing. A device that is no longer reported stays, as unhealthy, unless it was already gone
-  /// when the node started and is not in `owned`.
+  /// when the node started and is not in `owned`. An error that is `unsettled` only says that the
+  /// plugin is slow, and counts as its answer only if its numbers are known.
   bool merge(pb::Discovery found, const std::set<std::string>& owned);
+
+  /// The record without usage, which is not worth a write.
+  [[nodiscard]] pb::InventoryRecord lasting_record() const;
+
+  // ---- What is remembered of a device until a reboot ----
+
+  /// The device as it is shown and offered: with its fault and its image.
+  [[nodiscard]] pb::Device view_of(const pb::Device& device) const;
+
+  /// The SHA-256 of what the card holds. Empty if that is unknown.
+  [[nodiscard]] const std::string& image_of(const std::string& id) const {
+    return state_of(id).image_sha256();
+  }
+  void set_image(const std::string& id, const std::string& sha256, const std::string& name);
+
+  /// A fault that no check clears.
+  void set_lasting_fault(const std::string& id, const std::string& fault);
+
+  /// With an empty id, those of all devices.
+  void clear_faults(const std::string& id);
 
   [[nodiscard]] const pb::InventoryRecord& record() const { return record_; }
 
@@ -67,12 +88,17 @@ class Inventory {
 
  private:
   pb::Discovery& entry_for(const std::string& plugin);
+  [[nodiscard]] const pb::DeviceState& state_of(const std::string& id) const;
+  pb::DeviceState& edit_state(const std::string& id);
+  void update_faults(pb::Discovery& found);
+  void merge_failure(const pb::Discovery& found, pb::Discovery& entry);
   void set_aside_duplicates(pb::Discovery& found) const;
   void merge_success(pb::Discovery found, pb::Discovery& entry, const std::set<std::string>& owned);
 
   pb::InventoryRecord record_;
   std::set<std::string> unanswered_;
-  std::set<std::string> unconfirmed_;  // Plugins with no success since the node started.
+  std::set<std::string> stored_in_this_boot_;  // Plugins whose numbers are known without them.
+  std::set<std::string> unconfirmed_;          // Plugins with no success since the node started.
 };
 
 }  // namespace berth::core

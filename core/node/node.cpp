@@ -10,9 +10,6 @@ namespace {
 /// The exit code of a job that Berth itself could not start.
 constexpr int kStartFailedCode = 125;
 
-constexpr std::string_view kDiskFullWarning =
-    "the disk is full: nothing starts here until there is room";
-
 pb::InventoryRecord stored_inventory(std::span<const pb::Record> records,
                                      const std::vector<Evidence>& evidence,
                                      const std::string& boot_id) {
@@ -73,7 +70,8 @@ void Node::recover(Recovery recovery) {
   container.process = std::move(recovery.process);
   if (finding != Finding::alive) *put(step_.writes).mutable_container() = container.record;
   if (container.record.has_result()) {
-    container.phase = Phase::ended;
+    container.phase = container.record.unreleased().empty() ? Phase::ended : Phase::releasing;
+    if (container.phase == Phase::releasing) release_devices(container);
     return;
   }
   const auto& assignment = container.record.assignment();
@@ -127,6 +125,8 @@ NodeStep Node::on_message(ConnectionId connection, const pb::Envelope& envelope,
     handle_launch(envelope.launch(), now);
   } else if (envelope.has_stop()) {
     handle_stop(envelope.stop());
+  } else if (envelope.has_recheck()) {
+    handle_recheck(envelope.recheck());
   } else if (envelope.has_result_stored()) {
     const auto found = containers_.find(id_of(envelope.result_stored()));
     // A record that cannot be erased needs its folder, or it may pass for one that never started.
@@ -138,7 +138,7 @@ NodeStep Node::on_message(ConnectionId connection, const pb::Envelope& envelope,
     }
   } else if (envelope.has_read_output()) {
     const auto found = containers_.find(id_of(envelope.read_output().container()));
-    const bool live = found != containers_.end() && found->second.phase != Phase::ended;
+    const bool live = found != containers_.end() && !found->second.record.has_result();
     step_.actions.emplace_back(
         ServeOutput{connection, envelope.request_id(), envelope.read_output(), live});
   } else if (envelope.has_failure()) {
@@ -198,9 +198,12 @@ void Node::handle_launch(const pb::Launch& launch, Now now) {
 
 void Node::handle_stop(const pb::Stop& stop) {
   const auto found = containers_.find(id_of(stop.container()));
-  if (found == containers_.end() || found->second.phase == Phase::ended) return;
+  if (found == containers_.end() || found->second.record.has_result()) return;
   if (found->second.phase == Phase::live) {
     step_.actions.emplace_back(StopContainer{found->first, stop.order()});
+  } else if (found->second.phase == Phase::preparing) {
+    // A card that is interrupted may be left half programmed.
+    found->second.preparation.stopped = true;
   } else {
     end_unstarted(found->second, pb::ContainerResult::STOPPED, "stopped before it started");
   }
@@ -218,12 +221,19 @@ void Node::start(Container& container) {
     return;
   }
   capacity_.hold(assignment);
-  container.phase = Phase::live;
+  note_releases(container.record);
   *put(step_.writes).mutable_container() = container.record;
   if (assignment.container().job() > self_.highest_job()) {
     self_.set_highest_job(assignment.container().job());
     *put(step_.writes).mutable_node_self() = self_;
   }
+  prepare(container);
+}
+
+void Node::run(Container& container) {
+  const auto& assignment = container.record.assignment();
+  container.phase = Phase::live;
+  container.note.clear();
   StartContainer effect{.environment = job_environment(container.launch, inventory_),
                         .rules = inventory_.rules_for(assignment),
                         .own_devices = inventory_.numbers_of(assignment)};
@@ -247,13 +257,25 @@ void Node::watch(Container& container, Finding finding) {
 
 void Node::end(Container& container, pb::ContainerResult result) {
   const ContainerId id = id_of(container.record.assignment());
-  container.phase = Phase::ended;
+  if (container.phase == Phase::live)
+    note_releases(container.record);  // Its first record may be lost.
+  container.phase = Phase::releasing;
+  container.note.clear();
   *container.record.mutable_result() = std::move(result);
   *put(step_.writes).mutable_container() = container.record;
-  capacity_.release(id);
+  if (container.record.unreleased().empty()) {
+    finish(container);
+  } else {
+    release_devices(container);
+  }
+  step_.actions.emplace_back(ReleaseContainer{id, disk_ != Disk::unwritable});
+}
+
+void Node::finish(Container& container) {
+  container.phase = Phase::ended;
+  capacity_.release(id_of(container.record.assignment()));
   if (container.withholds) refresh_status();
   report(container);
-  step_.actions.emplace_back(ReleaseContainer{id, disk_ != Disk::unwritable});
 }
 
 void Node::end_unstarted(Container& container, pb::ContainerResult::Outcome outcome,
@@ -321,75 +343,6 @@ NodeStep Node::on_output(const ServeOutput& request, pb::Envelope answer) {
   return take_step();
 }
 
-// ---- The disk and the devices ----
-
-NodeStep Node::on_disk(Disk disk) {
-  if (std::exchange(disk_, disk) == disk) return {};
-  log(disk == Disk::ok ? "the disk has room again" : std::string(kDiskFullWarning),
-      disk != Disk::ok);
-  refresh_status();
-  return take_step();
-}
-
-NodeStep Node::on_discovery(pb::Discovery found) {
-  if (!inventory_.merge(std::move(found), owned_devices())) return {};
-  *put(step_.writes).mutable_inventory() = inventory_.record();
-  refresh_status();
-  for (auto& [id, container] : containers_) {
-    if (container.phase == Phase::live) refresh_rules(id, container, false);
-    if (container.phase == Phase::awaiting_devices && !inventory_.discovering()) start(container);
-  }
-  return take_step();
-}
-
-NodeStep Node::on_rules_repaired(ContainerId id, const std::string& fault) {
-  log(fmt::format("repaired the device rules of container {}: {}", to_string(id), fault), true);
-  self_.set_rule_repairs(self_.rule_repairs() + 1);
-  *put(step_.writes).mutable_node_self() = self_;
-  refresh_status();
-  return take_step();
-}
-
-void Node::refresh_rules(ContainerId id, Container& container, bool unchanged) {
-  // Rules made from partial knowledge could open what the ones in force deny.
-  const bool inventory_lost = !container.rules && !inventory_.covers_running_containers();
-  if (container.record.devices_unknown() || inventory_lost) return;
-  DeviceRules rules = inventory_.rules_for(container.record.assignment());
-  if (container.rules == rules) return;
-  container.rules = rules;
-  step_.actions.emplace_back(ApplyRules{id, std::move(rules), unchanged});
-}
-
-void Node::refresh_status() {
-  std::map<std::string, std::string> withheld;
-  for (auto& [id, container] : containers_) {
-    if (container.phase != Phase::live) continue;
-    auto reasons = withheld_by(container.record, container.stuck, inventory_);
-    container.withholds = !reasons.empty();
-    withheld.merge(reasons);
-  }
-
-  pb::NodeStatus status = settings_.machine;
-  status.set_discovering(inventory_.discovering());
-  status.set_rule_repairs(self_.rule_repairs());
-  status.set_disk_full(disk_ != Disk::ok);
-  if (status.disk_full()) status.add_warnings(std::string(kDiskFullWarning));
-  for (const auto* device : inventory_.devices()) {
-    if (device->excluded()) continue;
-    auto& shown = *status.add_devices() = *device;
-    if (withheld.contains(device->id())) shown.set_withheld(withheld[device->id()]);
-  }
-  for (const auto& plugin : inventory_.record().plugins()) {
-    status.mutable_warnings()->MergeFrom(plugin.warnings());
-    if (plugin.error().empty()) continue;
-    status.add_warnings(fmt::format("the {} plugin failed: {}", plugin.plugin(), plugin.error()));
-  }
-  pb::Envelope envelope;
-  *envelope.mutable_node_status() = status;
-  capacity_.set_status(std::move(status));
-  send(std::move(envelope));
-}
-
 // ---- Small helpers ----
 
 Node::Container* Node::live_container(ContainerId id) {
@@ -410,7 +363,7 @@ pb::ContainerReport Node::report_of(const Container& container) {
   pb::ContainerReport report;
   *report.mutable_assignment() = container.record.assignment();
   if (container.process) *report.mutable_process() = *container.process;
-  if (container.record.has_result()) *report.mutable_result() = container.record.result();
+  if (container.phase == Phase::ended) *report.mutable_result() = container.record.result();
   report.set_note(container.note);
   *report.mutable_released() = container.record.released();
   report.set_awaiting_launch(container.phase == Phase::awaiting_launch ||

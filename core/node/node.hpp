@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <map>
 #include <optional>
 #include <span>
@@ -35,6 +36,33 @@ struct StartContainer {
   DeviceRules rules;
   std::set<DeviceNumber> own_devices;
 };
+
+/// Copy and hash an FPGA image with the user's rights, and answer through `Node::on_image_read`.
+struct ReadImage {
+  ContainerId id;
+  pb::User user;
+  std::string name;  ///< A path, or an id.
+  std::string working_dir;
+  std::string plugin;  ///< Of the cards that it is for.
+};
+
+/// Remove the copy.
+struct DropImage {
+  std::string file;
+};
+
+struct Image {
+  std::string file;
+  std::string sha256;
+};
+
+/// Have the device's plugin do the work, and answer through `Node::on_work_done`.
+struct WorkOnDevice {
+  pb::DeviceWork work;
+};
+
+/// Ask every plugin now.
+struct Rediscover {};
 
 /// Follow a running container.
 struct WatchContainer {
@@ -75,10 +103,13 @@ struct ServeOutput {
 };
 
 using NodeAction = std::variant<Send, Close, Log, StartContainer, WatchContainer, ApplyRules,
-                                StopContainer, ReleaseContainer, RetireContainer, ServeOutput>;
+                                StopContainer, ReleaseContainer, RetireContainer, ServeOutput,
+                                ReadImage, DropImage, WorkOnDevice, Rediscover>;
 using NodeStep = Step<NodeAction>;
 
 /// The node manager's state machine. Every method is one event; see `Step` for what it returns.
+/// node.cpp has the scheduler and the containers, node_devices.cpp the inventory and the status,
+/// and node_preparation.cpp what is done to devices before and after a container.
 class Node {
  public:
   /// Plans recovery from the store's records and the evidence on the machine, and carries the plan
@@ -99,6 +130,8 @@ class Node {
   NodeStep on_disk(Disk disk);
 
   NodeStep on_discovery(pb::Discovery found);
+  NodeStep on_image_read(ContainerId id, Result<Image> image);
+  NodeStep on_work_done(const pb::DeviceWork& work);
   NodeStep on_started(ContainerId id, pb::ContainerProcess process);
   NodeStep on_start_failed(ContainerId id, std::string reason);
   /// The container has processes that a kill does not end.
@@ -112,14 +145,25 @@ class Node {
   enum class Phase : std::uint8_t {
     awaiting_launch,   // Stored before a restart; the scheduler has to confirm it.
     awaiting_devices,  // Launched while a plugin has yet to answer.
+    preparing,         // Its image is being read, or its devices made ready.
     live,
-    ended,  // Kept until the scheduler has stored the result.
+    releasing,  // It has ended, and keeps its devices and its result until they are cleaned up.
+    ended,      // Kept until the scheduler has stored the result.
+  };
+
+  struct Preparation {
+    Image image;
+    std::map<std::string, std::deque<pb::DeviceWork::Action>>
+        left;  // By device; each first is under way.
+    std::string error;
+    bool stopped = false;
   };
 
   struct Container {
     pb::ContainerRecord record;
     Phase phase = Phase::live;
-    pb::Launch launch;  // Only while awaiting devices.
+    pb::Launch launch;  // Only until it starts.
+    Preparation preparation;
     std::optional<pb::ContainerProcess> process;
     std::optional<DeviceRules> rules;  // Those last handed out.
     std::string note;
@@ -131,7 +175,23 @@ class Node {
   void handle_welcome(const pb::Welcome& welcome);
   void handle_launch(const pb::Launch& launch, Now now);
   void handle_stop(const pb::Stop& stop);
+  void handle_recheck(const pb::Recheck& recheck);
   void start(Container& container);
+  void run(Container& container);
+  void finish(Container& container);
+
+  void prepare(Container& container);
+  void prepare_devices(Container& container);
+  void continue_preparing(Container& container);
+  void take_prepared(Container& container, const pb::DeviceWork& work);
+  void note_releases(pb::ContainerRecord& record) const;
+  void release_devices(Container& container);
+  void take_released(Container& container, const pb::DeviceWork& work);
+  void order_work(const Container& container, const pb::Device& device,
+                  pb::DeviceWork::Action action);
+  void set_note(Container& container, std::string note);
+
+  void store_inventory();
   void watch(Container& container, Finding finding);
   void end(Container& container, pb::ContainerResult result);
   void end_unstarted(Container& container, pb::ContainerResult::Outcome outcome,

@@ -22,7 +22,9 @@ NodeRepair begin_repair(const NodeFacts& facts) {
     if (record.has_container()) continue;
     auto& kept = repair.records.emplace_back(record);
     // A later version may have been lost, and rules made from this one could then open too much.
-    if (facts.damaged && kept.has_inventory()) kept.mutable_inventory()->set_partial(true);
+    if (!facts.damaged || !kept.has_inventory()) continue;
+    kept.mutable_inventory()->set_partial(true);
+    for (auto& state : *kept.mutable_inventory()->mutable_states()) state.clear_image_sha256();
   }
   return repair;
 }

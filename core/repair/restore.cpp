@@ -162,14 +162,13 @@ std::uint64_t ids_since(std::int64_t wall_ms, std::int64_t now_wall_ms) {
       wall_ms == 0 ? now_wall_ms / 1000 : std::max<std::int64_t>(0, now_wall_ms - wall_ms));
 }
 
-/// Gaps below the oldest job are the history's own trimming, and those of an earlier restore are
-/// no news.
+/// The gaps of an earlier restore are no news.
 void list_gaps(const pb::RestoreRecord& restore, std::uint64_t known_before,
                std::uint64_t last_issued, RestorePlan& plan) {
   for (const auto& range : restore.unknown()) {
     const auto first = std::max(range.first(), known_before + 1);
     const auto last = std::min(range.last(), last_issued);
-    if (range.first() == 1 || first > last) continue;
+    if (first > last) continue;
     plan.losses.push_back(fmt::format(
         "{}: no record, as also when a job has left the history",
         first == last ? fmt::format("job {}", first) : fmt::format("jobs {} to {}", first, last)));
@@ -218,7 +217,11 @@ Result<RestorePlan> plan_restore(std::vector<pb::Record> records, const pb::Clus
                                     static_cast<std::uint64_t>(now_wall_ms)}));
   plan.first_new_id = cluster.last_job_id() + 1;
 
-  const pb::RestoreRecord restore = unknown_ids(contents.jobs, cluster.last_job_id());
+  pb::RestoreRecord restore = unknown_ids(contents.jobs, cluster.last_job_id());
+  for (const auto id : plan.held) {
+    if (!contents.jobs[id].record.value_or(pb::JobRecord()).outline_only())
+      restore.add_accounted_for(id);
+  }
   list_gaps(restore, contents.earlier_restore.last_job_id(), last_issued, plan);
   *plan.records.emplace_back().mutable_restore() = restore;
   *plan.records.emplace_back().mutable_cluster() = cluster;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/device_choice.hpp"
 #include "core/job_spec.hpp"
 
 namespace berth::core {
@@ -26,11 +27,12 @@ void Shortage::add_node(const std::string& name, const Capacity& capacity,
   ++open_nodes_;
   most_free_.set_cpu(std::max(most_free_.cpu(), capacity.free_cpu()));
   most_free_.set_memory_bytes(std::max(most_free_.memory_bytes(), capacity.free_memory()));
-  for (auto& most : *most_free_.mutable_devices()) {
+  for (int i = 0; i < most_free_.devices_size(); ++i) {
+    auto& most = *most_free_.mutable_devices(i);
     std::int64_t whole = 0;
     std::int64_t largest_share = 0;
     for (const auto& device : capacity.status().devices()) {
-      if (device.kind() != most.kind()) continue;
+      if (!suits(device, demand_.resources.devices(i))) continue;
       if (!is_usable(device)) {
         unusable_devices_.add(fmt::format("{} on {} is {}: {}", device.id(), name,
                                           device.healthy() ? "withheld" : "unhealthy",

@@ -128,6 +128,10 @@ pb::Launch Job::launch_for(const pb::Attempt& attempt) const {
   launch.set_time_limit_ms(spec.time_limit_ms());
   launch.set_grace_ms(spec.grace_ms());
   launch.set_umask(spec.umask());
+  for (const auto& request :
+       group_spec(attempt.assignment().container().group()).resources().devices()) {
+    if (!request.bitstream().empty()) launch.set_bitstream(request.bitstream());
+  }
   auto& outline = *launch.mutable_outline();
   outline.set_name(spec.name());
   outline.set_submitted_at(record_.submitted_at());
@@ -192,7 +196,8 @@ bool Job::update_attempt(const pb::ContainerReport& report, Writes& writes) {
     status_.set_running(status_.running() + 1);
     status_.set_state(pb::RUNNING);
     if (status_.started_at() == 0) status_.set_started_at(report.process().started_at());
-  } else if (!shrunk && (!attempt.has_process() || task.reason() == report.note())) {
+  } else if (!shrunk && (task.reason() == report.note() ||
+                         (!attempt.has_process() && report.note().empty()))) {
     return false;
   }
   task.set_reason(report.note());

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <vector>
 
+#include <set>
+
+#include "core/device_choice.hpp"
 #include "core/job_spec.hpp"
 
 namespace berth::core {
@@ -27,7 +30,10 @@ NodeSizes::Size NodeSizes::size_of(const pb::NodeStatus& node) {
             .remote = node.remote(),
             .only_user = node.only_user()};
   if (node.has_only_uid()) size.only_uid = node.only_uid();
-  for (const auto& device : node.devices()) size.devices[device.kind()] += kWhole;
+  for (const auto& device : node.devices()) {
+    ++size.devices[fmt::format("{} {} {} {} {}", device.kind(), device.memory_mib(),
+                               device.single_only(), device.programmable(), device.model())];
+  }
   return size;
 }
 
@@ -41,15 +47,40 @@ void NodeSizes::remove(const pb::NodeStatus& node) {
   if (entry != sizes_.end() && --entry->second.count == 0) sizes_.erase(entry);
 }
 
-pb::Resources NodeSizes::clamp(pb::Resources request, const Size& size) {
-  request.set_cpu(std::min(request.cpu(), size.cpu));
-  request.set_memory_bytes(std::min(request.memory_bytes(), size.memory_bytes));
-  if (!size.devices_known) return request;
-  for (auto& device : *request.mutable_devices()) {
-    const auto has = size.devices.find(device.kind());
-    device.set_amount(std::min(device.amount(), has == size.devices.end() ? 0 : has->second));
+pb::Resources NodeSizes::clamp(pb::Resources request, const pb::NodeStatus& node,
+                               bool devices_known) {
+  request.set_cpu(std::min(request.cpu(), node.cpu()));
+  request.set_memory_bytes(std::min(request.memory_bytes(), node.memory_bytes()));
+  if (!devices_known) return request;
+  for (auto& wanted : *request.mutable_devices()) {
+    const auto suitable = [&] {
+      return kWhole * std::ranges::count_if(node.devices(), [&](const pb::Device& device) {
+               return suits(device, wanted);
+             });
+    };
+    std::int64_t most = suitable();
+    if (most == 0 && wanted.amount() > kWhole) {
+      wanted.set_amount(kWhole);  // There may be devices that go only one at a time.
+      most = suitable();
+    }
+    wanted.set_amount(std::min(wanted.amount(), most));
   }
   return request;
+}
+
+std::string NodeSizes::describe_models(const pb::DeviceRequest& request) const {
+  std::set<std::string> models;
+  for (const auto& [size, nodes] : sizes_) {
+    for (const auto& device : nodes.example.devices()) {
+      if (device.kind() != request.kind()) continue;
+      models.insert(fmt::format(
+          "{}{}{}", device.model().empty() ? "one of no known model" : device.model(),
+          device.has_memory_mib() ? fmt::format(" ({}M)", device.memory_mib()) : "",
+          request.bitstream().empty() || device.programmable() ? ""
+                                                               : ", which Berth cannot program"));
+    }
+  }
+  return models.empty() ? "" : fmt::format("; the cluster has {}", fmt::join(models, "; "));
 }
 
 bool NodeSizes::shuts_out(std::uint32_t uid, const std::string& user) const {
@@ -66,13 +97,18 @@ Result<> NodeSizes::could_hold(const Demand& demand) const {
       refusal = admitted.error();
       continue;
     }
-    auto fitting = clamp(demand.resources, size);
+    auto fitting = clamp(demand.resources, nodes.example, size.devices_known);
     if (amounts_of(fitting) == amounts_of(demand.resources)) return {};
     if (!largest || amounts_of(fitting) > amounts_of(*largest)) largest = std::move(fitting);
   }
   if (!largest) return tl::unexpected(refusal);
-  return fail("no node could ever hold {}; the largest request that would fit is {}",
-              describe(demand.resources), describe(*largest));
+  std::string models;
+  for (const auto& request : demand.resources.devices()) {
+    if (!request.model().empty() || request.memory_bytes() != 0 || !request.bitstream().empty())
+      models += describe_models(request);
+  }
+  return fail("no node could ever hold {}; the largest request that would fit is {}{}",
+              describe(demand.resources), describe(*largest), models);
 }
 
 }  // namespace berth::core

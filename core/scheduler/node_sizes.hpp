@@ -26,7 +26,7 @@ class NodeSizes {
   struct Size {
     std::int64_t cpu = 0;
     std::int64_t memory_bytes = 0;
-    std::map<std::string, std::int64_t> devices;
+    std::map<std::string, std::int64_t> devices;  // By all that `suits` looks at.
     bool devices_known = true;
     bool allow_root_jobs = false;
     bool remote = false;
@@ -38,8 +38,11 @@ class NodeSizes {
 
   static Size size_of(const pb::NodeStatus& node);
 
-  /// `request`, with each amount cut down to what a node of this size has.
-  static pb::Resources clamp(pb::Resources request, const Size& size);
+  /// `request`, with each amount cut down to what the node has.
+  static pb::Resources clamp(pb::Resources request, const pb::NodeStatus& node, bool devices_known);
+
+  /// The models of a kind, for a request that asks more of its devices than their kind.
+  [[nodiscard]] std::string describe_models(const pb::DeviceRequest& request) const;
 
   struct Nodes {
     pb::NodeStatus example;

@@ -36,7 +36,8 @@ class PlacementPolicy {
   virtual std::optional<Placement> place(const Demand& demand) = 0;
 };
 
-/// Takes the node that has the least left of the devices asked for, then the least CPU.
+/// Takes a node whose cards hold the FPGA image asked for, or else the one that has the least left
+/// of the devices asked for, then the least CPU.
 std::unique_ptr<PlacementPolicy> make_best_fit();
 
 }  // namespace berth::core

@@ -99,6 +99,7 @@ class Scheduler {
   void handle_request(Query query);
   pb::Envelope submit(const Caller& caller, pb::Submit request);
   void cancel(Query query);
+  void stop_strays(JobId id, const Caller& caller);
   [[nodiscard]] std::optional<pb::Envelope> refuse_request(const Query& query) const;
   [[nodiscard]] std::optional<pb::Envelope> refuse_job(const Caller& caller,
                                                        const pb::JobSpec& spec,
@@ -124,6 +125,8 @@ class Scheduler {
   // ---- After a restore ----
   /// Whether the node has yet to tell this store what it did after the backup.
   [[nodiscard]] bool is_unconfirmed(const Node& node) const;
+  /// Those of them that are still waited for. Empty if there are none.
+  [[nodiscard]] std::string unconfirmed_nodes() const;
   void adopt(Node& node, const pb::ContainerReport& report);
   Job* adopt_job(const pb::ContainerReport& report);
   void lift_needless_holds(const pb::NodeHello& hello);
@@ -137,6 +140,7 @@ class Scheduler {
   void handle_report(Node& node, const pb::ContainerReport& report);
   void set_status(Node& node, const pb::NodeStatus& status);
   static void apply_drains(Node& node);
+  [[nodiscard]] std::size_t open_attempts_on(const Node& node) const;
   void lose_attempt(Node& node, Job& job, ContainerId id, const std::string& reason);
   void fence(Node& node, ContainerId id);
   void hear(Node& node);

@@ -36,7 +36,11 @@ pb::Envelope Scheduler::drain(const Caller& caller, const pb::Drain& request) {
   if (former != drains.end()) drains.erase(former);
   const std::string by = label_of(user_of(caller));
   std::string done = "resumed by " + by;
-  if (!request.resume()) {
+  if (request.resume()) {
+    pb::Envelope recheck;
+    recheck.mutable_recheck()->set_device(request.device());
+    send(node, std::move(recheck));
+  } else {
     auto& order = *drains.Add();
     order.set_device(request.device());
     order.set_reason(request.reason());
@@ -80,9 +84,7 @@ pb::Envelope Scheduler::remove_node(const pb::RemoveNode& request) {
         pb::Failure::INVALID,
         name + " is online, and would join again; drain it and stop its node manager first");
   }
-  const auto open = std::ranges::count_if(node.capacity.held(), [&](const auto& held) {
-    return job_with_open_attempt(node, held.first) != nullptr;
-  });
+  const auto open = open_attempts_on(node);
   if (open > 0 && !request.force()) {
     return failure(
         pb::Failure::INVALID,
@@ -112,6 +114,14 @@ pb::Envelope Scheduler::remove_node(const pb::RemoveNode& request) {
 void Scheduler::release(Query query) {
   const JobId id{query.request.release().job()};
   if (const auto found = jobs_.find(id); found != jobs_.end() && found->second.status().held()) {
+    if (const auto nodes = unconfirmed_nodes();
+        !nodes.empty() && !query.request.release().force()) {
+      reply(query, failure(pb::Failure::UNAVAILABLE,
+                           fmt::format("{} has not reported since the restore, and may be running "
+                                       "job {}; wait for it, remove it, or give --force",
+                                       nodes, number(id))));
+      return;
+    }
     log(fmt::format("job {} is released by {}", number(id), label_of(user_of(query.caller))));
     found->second.release(now_, step_.writes);
     enqueue(found->second);

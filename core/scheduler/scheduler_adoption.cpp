@@ -36,6 +36,15 @@ bool Scheduler::is_unconfirmed(const Node& node) const {
   return restore_.last_job_id() != 0 && node.record.incarnation() != cluster_.incarnation();
 }
 
+std::string Scheduler::unconfirmed_nodes() const {
+  std::vector<std::string> names;
+  for (const auto& [last_heard, name] : offline_) {
+    if (is_unconfirmed(nodes_.at(name))) names.push_back(name);
+  }
+  if (names.size() <= 1) return names.empty() ? "" : names.front();
+  return fmt::format("{} (and {} more)", names.front(), names.size() - 1);
+}
+
 Job* Scheduler::adopt_job(const pb::ContainerReport& report) {
   const ContainerId id = id_of(report.assignment());
   if (const auto known = jobs_.find(id.job); known != jobs_.end()) return &known->second;
@@ -56,15 +65,15 @@ void Scheduler::adopt(Node& node, const pb::ContainerReport& report) {
       id.attempt > kMaxAttempt)
     return;
   Job* job = adopt_job(report);
-  if (job == nullptr || job->open_attempt(id) != nullptr) return;
-
-  const pb::Attempt* last = job->last_attempt(id.task);
+  if (job != nullptr && job_with_open_attempt(node, id) != nullptr) return;
+  const pb::Attempt* last = job != nullptr ? job->last_attempt(id.task) : nullptr;
   const ContainerId last_id = last != nullptr ? id_of(last->assignment()) : ContainerId();
-  if (job->status().has_stop() || last_id.attempt > id.attempt) {
-    *node.record.add_given_up() = to_ref(id);
+  if (job == nullptr || job->status().has_stop() || !job->may_yet_begin(id)) {
+    // Its job is cancelled, or its task has ended or runs elsewhere.
+    if (last != nullptr || std::ranges::count(restore_.accounted_for(), number(id.job)) > 0)
+      *node.record.add_given_up() = to_ref(id);
     return;
   }
-  if (!job->may_yet_begin(id)) return;
   dequeue(*job);
   if (last != nullptr && !last->has_result()) {
     Node& former = nodes_.at(last->node());

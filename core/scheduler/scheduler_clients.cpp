@@ -29,7 +29,11 @@ pb::Envelope disk_full() {
       "resumes when an admin makes room");
 }
 
-std::string hold_reason(const Job& job) {
+std::string hold_reason(const Job& job, const std::string& unconfirmed_nodes) {
+  if (!unconfirmed_nodes.empty()) {
+    return fmt::format("held: {} has not reported since the restore, and may be running it",
+                       unconfirmed_nodes);
+  }
   return fmt::format(
       job.record().outline_only()
           ? fmt::runtime("held: it is newer than the restored store, and no node has reported some "
@@ -195,6 +199,10 @@ void Scheduler::cancel(Query query) {
   if (found != jobs_.end() && may_control(query.caller, found->second.record().user())) {
     Job& job = found->second;
     dequeue(job);
+    if (job.record().outline_only() && !job.status().has_stop()) {
+      restore_.add_accounted_for(number(id));
+      *put(step_.writes).mutable_restore() = restore_;
+    }
     job.cancel(query.request.cancel().manner(),
                same_user(user_of(query.caller), job.record().user()), now_, step_.writes);
     for (const auto* attempt : job.open_attempts()) {
@@ -202,7 +210,24 @@ void Scheduler::cancel(Query query) {
     }
     changed_jobs_.insert(id);
   }
+  if (found == jobs_.end()) stop_strays(id, query.caller);
   ask_store(std::move(query), id);
+}
+
+/// Containers that are left alone for want of a job can still be cancelled by their job's id.
+void Scheduler::stop_strays(JobId id, const Caller& caller) {
+  if (!caller.admin) return;
+  for (auto& [name, node] : nodes_) {
+    const auto& held = node.capacity.held();
+    for (auto stray = held.lower_bound({id}); stray != held.end() && stray->first.job == id;
+         ++stray) {
+      log(fmt::format("killing container {} on {}, which belongs to no unfinished job",
+                      to_string(stray->first), name),
+          true);
+      fence(node, stray->first);
+      *put(step_.writes).mutable_node() = node.record;
+    }
+  }
 }
 
 void Scheduler::park_or_ask(Query query, JobId id) {
@@ -245,7 +270,7 @@ std::string Scheduler::live_reason(const Job& job,
     return job.status().stop().has_grace_ms() ? job.status().reason() + "; waiting for it to stop"
                                               : "it was sent SIGINT";
   }
-  if (job.status().held() && job.has_unplaced_task()) return hold_reason(job);
+  if (job.status().held() && job.has_unplaced_task()) return hold_reason(job, unconfirmed_nodes());
   for (std::uint32_t group = 0; group < job.group_count(); ++group) {
     if (!job.has_waiting_task(group)) continue;
     if (disk_ != Disk::ok) return "the scheduler's disk is full; it starts when there is room";

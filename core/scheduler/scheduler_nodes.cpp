@@ -2,6 +2,7 @@
 #include <csignal>
 #include <limits>
 
+#include "core/device_choice.hpp"
 #include "core/scheduler/scheduler.hpp"
 #include "core/text.hpp"
 
@@ -15,6 +16,12 @@ std::set<ContainerId> given_up_by(const pb::NodeRecord& record) {
   std::set<ContainerId> ids;
   for (const auto& ref : record.given_up()) ids.insert(id_of(ref));
   return ids;
+}
+
+bool differs_only_in_usage(pb::NodeStatus one, pb::NodeStatus other) {
+  for (auto* status : {&one, &other})
+    std::ranges::for_each(*status->mutable_devices(), clear_usage);
+  return one.SerializeAsString() == other.SerializeAsString();
 }
 
 pb::ContainerResult lost(std::string reason) {
@@ -76,10 +83,13 @@ std::optional<pb::Envelope> Scheduler::refuse_hello(const Peer& peer,
                    fmt::format("the node's name is not valid; {}", kPlainNameRule));
   }
   if (!hello.cluster_id().empty() && hello.cluster_id() != cluster_.cluster_id()) {
-    return failure(pb::Failure::DENIED,
-                   fmt::format("the node belongs to cluster {} and this is cluster {}; check its "
-                               "scheduler setting, or give it a new state folder",
-                               hello.cluster_id(), cluster_.cluster_id()));
+    return failure(
+        pb::Failure::DENIED,
+        fmt::format("the node belongs to cluster {} and this is cluster {}; check its "
+                    "scheduler setting. If the scheduler has lost its store, restore that with "
+                    "'recover-inspect repair'; "
+                    "to move the node here, let its jobs end and give it a new state folder",
+                    hello.cluster_id(), cluster_.cluster_id()));
   }
   if (hello.incarnation() > cluster_.incarnation()) {
     return failure(
@@ -94,7 +104,15 @@ std::optional<pb::Envelope> Scheduler::refuse_hello(const Peer& peer,
   if (known == nodes_.end()) return std::nullopt;
   const Node& node = known->second;
   if (node.record.instance() != hello.instance()) {
-    if (!node.link) return std::nullopt;
+    if (!node.link && (node.record.instance().empty() || open_attempts_on(node) == 0))
+      return std::nullopt;
+    if (!node.link) {
+      return failure(pb::Failure::DENIED,
+                     fmt::format("another node named {0}, with another state folder, has jobs and "
+                                 "may return until lost_after has passed; if this "
+                                 "one replaces it, run 'berth remove-node {0} --force'",
+                                 hello.name()));
+    }
     return failure(pb::Failure::DENIED,
                    fmt::format("another node named {} is connected; give this one another name",
                                hello.name()));
@@ -209,6 +227,11 @@ void Scheduler::handle_node_message(Node& node, pb::Envelope envelope) {
   hear(node);
   if (envelope.has_container_report()) {
     handle_report(node, envelope.container_report());
+  } else if (envelope.has_node_status() &&
+             differs_only_in_usage(node.record.status(), envelope.node_status())) {
+    // This comes every few seconds from every node, and is worth neither a write nor a placement.
+    *node.record.mutable_status() = envelope.node_status();
+    apply_drains(node);
   } else if (envelope.has_node_status()) {
     set_status(node, envelope.node_status());
   } else if (envelope.has_heartbeat()) {
@@ -247,6 +270,15 @@ void Scheduler::set_status(Node& node, const pb::NodeStatus& status) {
   *put(step_.writes).mutable_node() = node.record;
   apply_drains(node);
   publish(node);
+}
+
+std::size_t Scheduler::open_attempts_on(const Node& node) const {
+  return static_cast<std::size_t>(
+      std::ranges::count_if(node.capacity.held(), [&](const auto& held) {
+        const auto job = jobs_.find(held.first.job);
+        const auto* attempt = job == jobs_.end() ? nullptr : job->second.open_attempt(held.first);
+        return attempt != nullptr && attempt->node() == node.record.name();
+      }));
 }
 
 /// For an attempt whose end nobody has reported.

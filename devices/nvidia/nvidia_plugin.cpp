@@ -1,94 +1,118 @@
 #include "devices/nvidia/nvidia_plugin.hpp"
 
-#include <chrono>
-#include <cstdlib>
+#include <algorithm>
 
-#include "core/text.hpp"
-#include "devices/device_file.hpp"
-#include "devices/nvidia/smi_report.hpp"
-#include "native/spawn.hpp"
+#include "devices/nvidia/driver_files.hpp"
+#include "devices/nvidia/smi_tool.hpp"
+#include "devices/vendor_tool.hpp"
 
 namespace berth::devices {
 namespace {
 
-constexpr std::uint32_t kNvidiaMajor = 195;
-constexpr std::uint32_t kControlMinor = 255;
-constexpr std::uint32_t kModesetMinor = 254;
-constexpr std::chrono::seconds kToolTimeLimit(20);
-constexpr std::size_t kMaxQuotedBytes = 300;
+using nvidia::Survey;
 
-std::string find_tool(const char* name) {
-  const char* path = std::getenv("PATH");
-  const auto folders =
-      fmt::format("{}:/usr/bin:/usr/local/nvidia/bin", path != nullptr ? path : "");
-  for (const auto folder : native::split(folders, ':')) {
-    auto candidate = native::join(std::string(folder), name);
-    if (folder.starts_with('/') && ::access(candidate.c_str(), X_OK) == 0) return candidate;
-  }
-  return {};
+// These count discoveries.
+/// Reopening NVML may bring a card back, but misses the other cards' events meanwhile.
+constexpr int kTroubledRoundsToReopen = 6;
+constexpr int kRoundsToShunNvml = 30;
+/// Links are slow to ask for, and seldom change.
+constexpr int kRoundsToKeepWiring = 30;
+
+bool wants_nvml(const pb::Discover& request) {
+  return request.library() != "off" && (!request.library().empty() || request.tool().empty());
 }
 
-core::Result<std::string> run_smi(const pb::Discover& request) {
-  const std::string tool = request.tool().empty() ? find_tool("nvidia-smi") : request.tool();
-  if (tool.empty()) {
-    return core::fail("nvidia-smi is not on PATH; install the driver, or set plugins.nvidia.tool");
-  }
-  auto ran = native::run_command({tool, "-x", "-q"}, kToolTimeLimit);
-  if (!ran) return tl::unexpected(ran.error());
-  // One card in trouble makes the tool fail although it reports on the others.
-  if (ran->exit_code == 0 || parse_smi_report(ran->out)) return std::move(ran->out);
-  return core::fail("{} exited with {}: {}", tool, ran->exit_code,
-                    core::trim((ran->err + ran->out).substr(0, kMaxQuotedBytes)));
+/// A file that exists while a plugin first calls NVML, so the next one knows if that was its end.
+std::string trial_file(const pb::Discover& request) {
+  return request.work_dir().empty() ? "" : native::join(request.work_dir(), "nvml.trial");
 }
 
-/// CUDA makes /dev/nvidia-uvm on first use through a setuid helper, which a job may not run.
-void provide_uvm() {
-  const std::string helper = find_tool("nvidia-modprobe");
-  if (!helper.empty() && ::access("/dev/nvidia-uvm", F_OK) != 0) {
-    native::run_command({helper, "-u", "-c=0"}, kToolTimeLimit);
-  }
-}
-
-/// The driver owns its whole major, so a card that the tool does not list is denied too.
-void add_driver_nodes(const std::string& folder, pb::Discovery& found) {
-  pb::DeviceFile control;
-  control.set_path(folder + "/nvidiactl");
-  const auto major_number = look_up_number(control) && control.has_number()
-                                ? control.number().major_number()
-                                : kNvidiaMajor;
-  found.add_exclusive_majors(major_number);
-  for (const auto minor_number : {kControlMinor, kModesetMinor}) {
-    auto& shared = *found.add_shared_nodes();
-    shared.set_major_number(major_number);
-    shared.set_minor_number(minor_number);
-  }
+bool is_identified(const pb::Device& card) {
+  return nvidia::has_uuid(card) && card.has_minor_number();
 }
 
 }  // namespace
 
 bool NvidiaPlugin::is_present() {
-  return ::access("/dev/nvidiactl", F_OK) == 0 || !find_tool("nvidia-smi").empty();
+  return native::exists("/dev/nvidiactl") || !nvidia::find_smi("").empty();
+}
+
+core::Result<Survey> NvidiaPlugin::survey_with_nvml(const pb::Discover& request,
+                                                    const Survey& in_proc) {
+  std::vector<std::string> addresses;
+  for (const auto& card : in_proc.cards) addresses.push_back(card.bus_id());
+  const bool cards_changed = std::exchange(addresses_in_proc_, addresses) != addresses;
+  troubled_rounds_ = nvml_.is_troubled() ? troubled_rounds_ + 1 : 0;
+  if (cards_changed || troubled_rounds_ >= kTroubledRoundsToReopen) {
+    troubled_rounds_ = 0;
+    nvml_.close();
+  }
+  const bool on_trial = !std::exchange(nvml_tried_, true) && !request.work_dir().empty();
+  if (on_trial) native::open_file(trial_file(request), O_WRONLY | O_CREAT, 0600);
+  auto listed = nvml_.load(or_default(request.library(), "libnvidia-ml.so.1")).and_then([&] {
+    return nvml_.survey();
+  });
+  if (listed) refresh_wiring(*listed, "NVML", [&] { return nvml_.wiring(); });
+  if (on_trial) ::unlink(trial_file(request).c_str());
+  return listed;
+}
+
+core::Result<Survey> NvidiaPlugin::survey(const pb::Discover& request, const Survey& in_proc) {
+  const auto with_smi = [&](const std::string& why) {
+    auto found = nvidia::survey_with_smi(request, last_.cards.empty() ? in_proc : last_);
+    if (!found) return found;
+    refresh_wiring(*found, "nvidia-smi", [&] { return nvidia::wiring_with_smi(request); });
+    if (!why.empty())
+      found->warnings.push_back("nvidia-smi stands in for NVML, which failed: " + why);
+    return found;
+  };
+  if (!wants_nvml(request)) return with_smi("");
+  if (!nvml_tried_ && native::exists(trial_file(request)) &&
+      ++rounds_without_nvml_ <= kRoundsToShunNvml) {
+    if (auto found = with_smi("it crashed or hung")) return found;
+  }
+
+  auto listed = survey_with_nvml(request, in_proc);
+  if (!listed || std::ranges::none_of(listed->cards, is_identified)) {
+    auto found = with_smi(listed ? listed->cards[0].reason() : listed.error());
+    if (found) return found;
+    if (!listed) return core::fail("NVML: {}; {}", listed.error(), found.error());
+  }
+  return listed;
+}
+
+void NvidiaPlugin::refresh_wiring(const Survey& survey, std::string source,
+                                  const std::function<nvidia::Wiring()>& read) {
+  for (const auto& card : survey.cards) source += fmt::format(" {} {}", card.id(), card.healthy());
+  if (source == wiring_source_ && ++wiring_age_ < kRoundsToKeepWiring) return;
+  wiring_ = read();
+  wiring_source_ = std::move(source);
+  wiring_age_ = 0;
 }
 
 pb::Discovery NvidiaPlugin::discover(const pb::Discover& request) {
-  const bool captured = !request.captured_report().empty();
-  const std::string folder = request.device_dir().empty() ? "/dev" : request.device_dir();
-  auto devices = (captured ? native::read_file(request.captured_report()) : run_smi(request))
-                     .and_then(parse_smi_report);
   pb::Discovery found;
-  add_driver_nodes(folder, found);
-  if (!devices) {
-    found.set_error(devices.error());
-    return found;
+  const bool live = request.captured_report().empty();
+  const Survey in_proc = live ? nvidia::cards_in_proc(request) : Survey();
+  auto surveyed =
+      live ? survey(request, in_proc)
+           : native::read_file(request.captured_report()).and_then(nvidia::survey_report);
+  if (surveyed && live) {
+    nvidia::recall_identities(*surveyed, last_);
+    nvidia::recall_identities(*surveyed, in_proc);
+    last_ = *surveyed;
+    if (auto topology = nvidia::apply_wiring(wiring_, surveyed->cards); topology.links_size() > 0)
+      *found.mutable_topology() = std::move(topology);
+    for (auto& card : surveyed->cards) nvidia::complete_affinity(request, card);
+    nvml_.report_faults(*surveyed);
   }
-  if (!captured && request.device_dir().empty() && !devices->empty()) provide_uvm();
-  for (auto& device : *devices) {
-    if (device.has_minor_number()) {
-      device.add_files()->set_path(fmt::format("{}/nvidia{}", folder, device.minor_number()));
-    }
-    if (!captured) check_files(device);
-    *found.add_devices() = std::move(device);
+  if (surveyed) {
+    nvidia::add_devices(request, *surveyed, found);
+    for (const auto& warning : surveyed->warnings) found.add_warnings(warning);
+  } else {
+    found.set_error(surveyed.error());
   }
+  if (live) nvidia::add_driver_nodes(request, found);
   return found;
 }
 

@@ -1,6 +1,7 @@
 #include "devices/nvidia/smi_report.hpp"
 
 #include <charconv>
+#include <cmath>
 #include <optional>
 #include <pugixml.hpp>
 
@@ -8,6 +9,8 @@
 
 namespace berth::devices {
 namespace {
+
+using nvidia::kEveryInstance;
 
 /// Only direct children count: a MIG instance repeats some of its card's elements.
 std::string text_at(pugi::xml_node gpu, const char* path) {
@@ -20,41 +23,104 @@ template <class Number>
 std::optional<Number> number_at(pugi::xml_node gpu, const char* path) {
   const std::string text = text_at(gpu, path);
   Number number{};
-  if (std::from_chars(text.data(), text.data() + text.size(), number).ec != std::errc()) {
+  if (std::from_chars(text.data(), text.data() + text.size(), number).ec != std::errc() ||
+      !std::isfinite(number)) {
     return std::nullopt;
   }
   return number;
 }
 
+void read_memory(pugi::xml_node node, pb::Device& device) {
+  if (const auto total = number_at<std::int64_t>(node, "fb_memory_usage/total"))
+    device.set_memory_mib(*total);
+  if (const auto used = number_at<std::int64_t>(node, "fb_memory_usage/used"))
+    device.set_memory_used_mib(*used);
+}
+
+void read_usage(pugi::xml_node gpu, pb::Device& card) {
+  if (const auto busy = number_at<double>(gpu, "utilization/gpu_util"))
+    card.set_utilization_percent(*busy);
+  if (const auto heat = number_at<double>(gpu, "temperature/gpu_temp"))
+    card.set_temperature_celsius(*heat);
+  for (const char* path :
+       {"power_readings/power_draw", "gpu_power_readings/power_draw",
+        "gpu_power_readings/instant_power_draw", "gpu_power_readings/average_power_draw"}) {
+    if (const auto power = number_at<double>(gpu, path)) card.set_power_watts(*power);
+  }
+}
+
+/// Older drivers give a total under `double_bit`; newer ones a count for each kind of memory.
+std::uint64_t uncorrected_errors(pugi::xml_node counts) {
+  std::uint64_t sum = number_at<std::uint32_t>(counts, "double_bit/total").value_or(0);
+  for (const auto count : counts.children()) {
+    if (std::string_view(count.name()).find("uncorrectable") != std::string_view::npos)
+      sum += number_at<std::uint32_t>(count, ".").value_or(0);
+  }
+  return sum;
+}
+
+std::string trouble_of(pugi::xml_node gpu) {
+  for (const char* path : {"fb_memory_usage/total", "temperature/gpu_temp", "utilization/gpu_util",
+                           "product_name", "uuid"}) {
+    const std::string text = text_at(gpu, path);
+    if (text.starts_with("GPU is lost") || text.starts_with("GPU requires reset"))
+      return "the card does not answer: " + text;
+  }
+  if (text_at(gpu, "fb_memory_usage/total") == "Unknown Error")
+    return "the card does not answer: Unknown Error";
+  const auto says_yes = [&](const char* path) { return text_at(gpu, path) == "Yes"; };
+  std::string memory = nvidia::describe(
+      {.uncorrected_errors = uncorrected_errors(gpu.first_element_by_path("ecc_errors/volatile")),
+       .retirement_pending = says_yes("retired_pages/pending_retirement") ||
+                             says_yes("retired_pages/pending_blacklist"),
+       .remapping_pending = says_yes("remapped_rows/remapped_row_pending"),
+       .remapping_failed = says_yes("remapped_rows/remapped_row_failure")});
+  if (!memory.empty()) return memory;
+  const std::string remedy = text_at(gpu, "gpu_recovery_action");
+  if (remedy.ends_with("Reboot")) return "the driver asks for a reboot";
+  if (remedy.ends_with("Reset") || says_yes("gpu_reset_status/reset_required"))
+    return "the driver asks for a reset of the card";
+  return {};
+}
+
+std::pair<std::uint32_t, std::uint32_t> instance_named_by(pugi::xml_node node) {
+  return {number_at<std::uint32_t>(node, "gpu_instance_id").value_or(kEveryInstance),
+          number_at<std::uint32_t>(node, "compute_instance_id").value_or(kEveryInstance)};
+}
+
+/// `owner` is the card, or one of its instances. A list that cannot be had is a word, such as N/A.
+void read_holders(pugi::xml_node gpu, pugi::xml_node owner, pb::Device& device) {
+  const auto processes = gpu.child("processes");
+  device.set_holders_listed(!processes.empty() && core::trim(processes.text().get()).empty());
+  for (const auto process : processes.children("process_info")) {
+    const auto pid = number_at<std::int32_t>(process, "pid");
+    if (!pid || instance_named_by(process) != instance_named_by(owner)) continue;
+    auto& holder = *device.add_holders();
+    holder.set_pid(*pid);
+    holder.set_program(text_at(process, "process_name"));
+    holder.set_harmless(text_at(process, "type").find('G') != std::string::npos);
+  }
+}
+
+bool is_divided(pugi::xml_node gpu) {
+  return text_at(gpu, "mig_mode/current_mig") == "Enabled" ||
+         instance_named_by(gpu.child("mig_devices").child("mig_device")).first != kEveryInstance;
+}
+
 pb::Device parse_gpu(pugi::xml_node gpu, std::uint32_t index) {
-  pb::Device device;
-  device.set_kind("gpu");
-  device.set_visible_variable("CUDA_VISIBLE_DEVICES");
-  device.set_index(index);
-  device.set_model(text_at(gpu, "product_name"));
-  device.set_bus_id(text_at(gpu, "pci/pci_bus_id"));
-  if (device.bus_id().empty()) device.set_bus_id(gpu.attribute("id").value());
-  if (const auto memory = number_at<std::int64_t>(gpu, "fb_memory_usage/total")) {
-    device.set_memory_mib(*memory);
-  }
-  if (const auto busy = number_at<double>(gpu, "utilization/gpu_util")) {
-    device.set_utilization_percent(*busy);
-  }
-  if (const auto minor_number = number_at<std::uint32_t>(gpu, "minor_number")) {
-    device.set_minor_number(*minor_number);
-  } else {
-    device.set_reason("nvidia-smi gives no minor number, so its device file is unknown");
-  }
-  const std::string uuid = text_at(gpu, "uuid");
-  if (core::is_plain_name(uuid)) {
-    device.set_id(uuid);
-  } else {
-    device.set_id(core::is_plain_name(device.bus_id()) ? device.bus_id()
-                                                       : fmt::format("unidentified-{}", index));
-    device.set_reason("nvidia-smi gives no UUID");
-  }
-  device.set_healthy(device.reason().empty());
-  return device;
+  pb::Device card = nvidia::new_card(index);
+  card.set_model(text_at(gpu, "product_name"));
+  card.set_bus_id(text_at(gpu, "pci/pci_bus_id"));
+  if (!core::is_plain_name(card.bus_id())) card.set_bus_id(gpu.attribute("id").value());
+  if (const auto minor_number = number_at<std::uint32_t>(gpu, "minor_number"))
+    card.set_minor_number(*minor_number);
+  card.set_divided(is_divided(gpu));
+  read_memory(gpu, card);
+  read_usage(gpu, card);
+  read_holders(gpu, gpu, card);
+  card.set_reason(trouble_of(gpu));
+  nvidia::finish_card(card, text_at(gpu, "uuid"), "nvidia-smi");
+  return card;
 }
 
 }  // namespace
@@ -73,6 +139,30 @@ core::Result<std::vector<pb::Device>> parse_smi_report(std::string_view xml) {
     devices.push_back(parse_gpu(gpu, static_cast<std::uint32_t>(devices.size())));
   }
   return devices;
+}
+
+std::vector<nvidia::MigInstance> parse_smi_instances(std::string_view xml) {
+  std::vector<nvidia::MigInstance> instances;
+  pugi::xml_document document;
+  if (!document.load_buffer(xml.data(), xml.size())) return instances;
+  std::uint32_t card = 0;
+  for (const auto gpu : document.child("nvidia_smi_log").children("gpu")) {
+    std::uint32_t position = 0;
+    for (const auto part : gpu.child("mig_devices").children("mig_device")) {
+      nvidia::MigInstance instance{card,
+                                   number_at<std::uint32_t>(part, "index").value_or(position)};
+      ++position;
+      std::tie(instance.gpu_instance, instance.compute_instance) = instance_named_by(part);
+      if (std::max(instance.gpu_instance, instance.compute_instance) == kEveryInstance) continue;
+      read_memory(part, instance.own);
+      read_holders(gpu, part, instance.own);
+      instance.own.set_reason(nvidia::describe(
+          {uncorrected_errors(part.first_element_by_path("ecc_error_count/volatile_count"))}));
+      instances.push_back(std::move(instance));
+    }
+    ++card;
+  }
+  return instances;
 }
 
 }  // namespace berth::devices

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "core/result.hpp"
-#include "proto/model.pb.h"
+#include "devices/nvidia/survey.hpp"
 
 namespace berth::devices {
 
@@ -12,5 +12,8 @@ namespace berth::devices {
 /// Figures that the report lacks or gives as N/A are left unset. A GPU with no UUID or no minor
 /// number cannot be handed out, and comes back unhealthy.
 core::Result<std::vector<pb::Device>> parse_smi_report(std::string_view xml);
+
+/// The MIG instances in the same output, which has neither their UUIDs nor their profiles.
+std::vector<nvidia::MigInstance> parse_smi_instances(std::string_view xml);
 
 }  // namespace berth::devices

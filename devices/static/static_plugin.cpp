@@ -14,11 +14,20 @@ pb::Discovery StaticPlugin::discover(const pb::Discover& request) {
   *found.mutable_devices() = request.listed();
   for (auto& device : *found.mutable_devices()) {
     check_files(device);
+    device.set_programmable(device.stand_in() && device.kind() == "fpga");
     if (!device.files().empty() && device.files(0).has_number()) {
       device.set_minor_number(device.files(0).number().minor_number());
     }
   }
   return found;
+}
+
+core::Result<Command> StaticPlugin::prepare(const pb::DeviceWork& work) const {
+  if (work.action() != pb::DeviceWork::PROGRAM || !work.settings().program_command().empty())
+    return Plugin::prepare(work);
+  // It takes a second, as a fast card would, and keeps the image in a file.
+  return Command{"sh", "-c", R"(sleep 1 && cp "$0" "$1")", work.image_file(),
+                 fmt::format("{}/{}.loaded", work.settings().work_dir(), work.device().id())};
 }
 
 }  // namespace berth::devices

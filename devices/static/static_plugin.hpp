@@ -8,6 +8,9 @@ namespace berth::devices {
 class StaticPlugin final : public Plugin {
  public:
   pb::Discovery discover(const pb::Discover& request) override;
+
+  /// A stand-in FPGA needs no `program` command.
+  [[nodiscard]] core::Result<Command> prepare(const pb::DeviceWork& work) const override;
 };
 
 }  // namespace berth::devices

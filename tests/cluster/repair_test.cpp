@@ -202,12 +202,15 @@ TEST_F(Restore, ABackupIsNeverOverwrittenStartedFromOrPutInAnotherCluster) {
   cluster_.must({"backup", "backup"});
   expect_refusal(cluster_.berth({"backup", "backup"}), 1, "a backup overwrites nothing");
   EXPECT_THAT(findings({backup_}), IsEmpty());
+  expect_refusal(cluster_.berth({"backup", "scheduler/store/x"}), 1, "inside the store");
+  expect_refusal(repair(backup_, {"--restore", scheduler_, "--yes"}), 2, "is a backup");
   write(cluster_.file("from-backup.yaml"), "state_dir: backup\nsocket: other.sock\n");
   expect_refusal(run({program("berth-scheduler"), "--config", cluster_.file("from-backup.yaml")}),
                  1, "it is a backup");
 
   const Cluster other;
   other.up({"--demo-gpus", "1"});
+  other.must({"run", "--", "true"});
   other.kill("scheduler");
   expect_refusal(repair(other.file("scheduler"), {"--restore", backup_, "--yes"}), 2,
                  "not of cluster");
@@ -215,6 +218,20 @@ TEST_F(Restore, ABackupIsNeverOverwrittenStartedFromOrPutInAnotherCluster) {
   expect_refusal(repair(other.file("node-1"), {"--restore", backup_}), 2, "is a node's folder");
   expect_refusal(repair(other.file("scheduler"), {"--rebuild-store"}), 2, "is not a node's folder");
   expect_refusal(repair(other.file("bin"), {"--restore", backup_}), 2, "is not a state folder");
+}
+
+TEST_F(Restore, ReplacesTheEmptyClusterThatAStartWithoutTheStoreBegan) {
+  const std::string job = start_job();
+  cluster_.must({"backup", "backup"});
+  lose_scheduler();
+  EXPECT_THAT(cluster_.berth({"up", "--dir", "."}).err,
+              HasSubstr("If the scheduler has lost its store"));
+  cluster_.kill("scheduler");
+  must_repair(scheduler_, {"--restore", backup_});
+  eventually("the node has joined", [&] {
+    return cluster_.berth({"up", "--dir", "."}).exit_code == 0;
+  });
+  cluster_.await(job, "running");
 }
 
 TEST_F(Restore, TheNodesShunTheSchedulerThatWasReplaced) {

@@ -15,9 +15,9 @@ namespace berth::test {
 using core::kWhole;
 using state::MemoryStore;
 
-inline constexpr core::Caller kAlice{1000, 1000, false};
-inline constexpr core::Caller kBob{1001, 1001, false};
-inline constexpr core::Caller kAdmin{0, 0, true};
+inline const core::Caller kAlice{1000, 1000, false};
+inline const core::Caller kBob{1001, 1001, false};
+inline const core::Caller kAdmin{0, 0, true};
 inline constexpr std::uint32_t kGpuMajor = 240;
 
 /// From "JOB.GROUP.INDEX.ATTEMPT".

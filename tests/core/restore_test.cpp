@@ -29,6 +29,7 @@ class Restored : public SchedulerFixture {
   void release(std::uint64_t job) {
     pb::Envelope request;
     request.mutable_release()->set_job(job);
+    request.mutable_release()->set_force(true);
     ASSERT_TRUE(ask(request, kAdmin).has_job_view());
   }
 
@@ -106,6 +107,7 @@ TEST_F(Restored, AForgottenArrayIsGatheredFromItsNodesAndNeverStarted) {
   join({"b", machine(2), {third}});
   finish("b", third.assignment());
   EXPECT_THAT(why(7), HasSubstr("declares those lost"));
+
   release(7);
   EXPECT_THAT(launches("a"), IsEmpty());
   EXPECT_THAT(launches("b"), IsEmpty());
@@ -130,6 +132,37 @@ TEST_F(Restored, AJobIsAdoptedOnceAndNeverOverAFinishedOrANewOne) {
   EXPECT_EQ(state(1), pb::SUCCEEDED);
   EXPECT_EQ(show(2).status().exit_code(), 4);
   EXPECT_EQ(state(queued), pb::PENDING);
+}
+
+TEST_F(Restored, ANodeThatReportsLateHasWhatWasCancelledOrStartedAgainStopped) {
+  leave("a");
+  leave("b");
+  const auto cancelled = submit(gpu_job(kWhole));
+  const auto released = submit(gpu_job(kWhole));
+  restore(store.records());
+  join({"a", machine(2)});
+  EXPECT_THAT(why(released), HasSubstr("b has not reported since the restore"));
+  pb::Envelope unforced;
+  unforced.mutable_release()->set_job(released);
+  EXPECT_THAT(ask(unforced, kAdmin).failure().message(), HasSubstr("--force"));
+  cancel(cancelled);
+  release(released);
+  EXPECT_THAT(orders("a"), ElementsAre("launch 2.0.0.1 gpu0"));
+
+  join({"b",
+        machine(2),
+        {running(assignment("1.0.0.1", {"gpu0"})), running(assignment("2.0.0.1", {"gpu1"}))}});
+  EXPECT_THAT(orders("b"),
+              ElementsAre("stop 1.0.0.1 signal 9 grace 0", "stop 2.0.0.1 signal 9 grace 0"));
+  EXPECT_THAT(orders("a"), IsEmpty());
+}
+
+TEST_F(Restored, AnAdminCanCancelAContainerThatHasNoJob) {
+  join({"a", machine(2), {running(assignment("99.0.0.1", {"gpu0"}))}});
+  cancel(99, kBob);
+  EXPECT_THAT(orders("a"), IsEmpty());
+  cancel(99, kAdmin);
+  EXPECT_THAT(orders("a"), ElementsAre("stop 99.0.0.1 signal 9 grace 0"));
 }
 
 TEST_F(Restored, NewIdsSkipWhatAThousandASecondCouldHaveUsed) {

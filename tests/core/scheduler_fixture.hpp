@@ -35,7 +35,7 @@ class SchedulerFixture : public testing::Test {
 
   // ---- Clients ----
 
-  core::ConnectionId connect(core::Caller caller) {
+  core::ConnectionId connect(const core::Caller& caller) {
     const core::ConnectionId connection{++last_connection_};
     scheduler.on_connected(connection, caller);
     return connection;
@@ -51,7 +51,7 @@ class SchedulerFixture : public testing::Test {
     return std::exchange(sent_[connection], {});
   }
 
-  pb::Envelope ask(pb::Envelope request, core::Caller caller = kAlice) {
+  pb::Envelope ask(pb::Envelope request, const core::Caller& caller = kAlice) {
     const auto connection = connect(caller);
     deliver(connection, std::move(request));
     apply(scheduler.on_disconnected(connection, now));
@@ -71,13 +71,13 @@ class SchedulerFixture : public testing::Test {
     return request;
   }
 
-  std::uint64_t submit(pb::JobSpec spec, core::Caller caller = kAlice) {
+  std::uint64_t submit(pb::JobSpec spec, const core::Caller& caller = kAlice) {
     const auto reply = ask(submission(std::move(spec)), caller);
     if (!reply.has_submitted()) throw std::runtime_error(reply.failure().message());
     return reply.submitted().job();
   }
 
-  pb::JobView show(std::uint64_t job, core::Caller caller = kAlice) {
+  pb::JobView show(std::uint64_t job, const core::Caller& caller = kAlice) {
     pb::Envelope request;
     request.mutable_show_job()->set_job(job);
     request.mutable_show_job()->set_max_tasks(10);
@@ -89,7 +89,7 @@ class SchedulerFixture : public testing::Test {
   pb::State state(std::uint64_t job) { return show(job).status().state(); }
   std::string why(std::uint64_t job) { return show(job).status().reason(); }
 
-  pb::Envelope cancel(std::uint64_t job, core::Caller caller = kAlice,
+  pb::Envelope cancel(std::uint64_t job, const core::Caller& caller = kAlice,
                       pb::Cancel::Manner manner = pb::Cancel::TERMINATE) {
     pb::Envelope request;
     request.mutable_cancel()->set_job(job);

@@ -120,6 +120,11 @@ TEST_F(Reconciling, AnotherNodeCannotEndTheAttempt) {
 
 TEST_F(Reconciling, AReplacedStateFolderLosesItsWorkWhichIsStoppedIfItReturns) {
   leave("a");
+  const auto early = join({.name = "a", .instance = "second"});
+  EXPECT_THAT(only(received(early)).failure().message(), HasSubstr("remove-node a --force"));
+  EXPECT_NE(state(1), pb::LOST);
+
+  pass(11min);
   join({.name = "a", .instance = "second"});
   EXPECT_THAT(orders("a"), IsEmpty());
   EXPECT_EQ(state(1), pb::LOST);

@@ -12,14 +12,22 @@ namespace {
 std::vector<config::PluginConfig> chosen_plugins(const config::NodeConfig& config,
                                                  const DiscoverOptions& options) {
   auto plugins = actors::plugins_of(config);
-  // Only the nvidia plugin reads captured reports.
   const std::string name =
       options.plugin.empty() && !options.from.empty() ? "nvidia" : options.plugin;
   if (name.empty()) return plugins;
-  std::erase_if(plugins, [&](const auto& plugin) { return plugin.request.plugin() != name; });
+  std::erase_if(plugins, [&](const auto& plugin) {
+    return plugin.request.plugin() != name && !plugin.request.plugin().starts_with(name + ':');
+  });
+  if (!options.from.empty() && plugins.size() > 1) plugins.clear();
   if (plugins.empty()) plugins.push_back(config::default_plugin(name));
   plugins.front().request.set_captured_report(options.from);
   return plugins;
+}
+
+std::string health_of(const pb::Device& device) {
+  if (!device.healthy()) return "unhealthy: " + device.reason();
+  if (device.divided()) return "healthy; only its parts are offered";
+  return device.withheld().empty() ? "healthy" : "withheld: " + device.withheld();
 }
 
 std::string render(const std::vector<pb::Device>& devices) {
@@ -30,7 +38,7 @@ std::string render(const std::vector<pb::Device>& devices) {
                device.model(),
                device.has_minor_number() ? std::to_string(device.minor_number()) : "",
                device.has_memory_mib() ? fmt::format("{}M", device.memory_mib()) : "",
-               device.healthy() ? "healthy" : "unhealthy: " + device.reason()});
+               health_of(device)});
   }
   return table.render();
 }
@@ -47,6 +55,7 @@ int discover(const config::NodeConfig& config, const DiscoverOptions& options) {
     if (!found.error().empty()) {
       exit_code = complain(fmt::format("the {} plugin failed: {}", found.plugin(), found.error()));
     }
+    for (const auto& warning : found.warnings()) tell(warning);
     for (const auto& device : found.devices()) {
       if (!device.excluded()) devices.push_back(device);
     }

@@ -1,4 +1,5 @@
 #include "actors/daemons.hpp"
+#include "devices/plugin.hpp"
 #include "native/cgroups.hpp"
 #include "native/daemon_lock.hpp"
 #include "tools/berth-node/discover.hpp"
@@ -21,9 +22,15 @@ Examples:
 
   tools::DiscoverOptions options;
   auto* discover = app.add_subcommand("discover", "List this machine's devices, with no cluster");
-  discover->add_option("--plugin", options.plugin, "Ask only this plugin: nvidia or static")
+  discover
+      ->add_option(
+          "--plugin", options.plugin,
+          fmt::format("Ask only this plugin: {}", fmt::join(devices::plugin_names(), ", ")))
       ->type_name("NAME");
-  discover->add_option("--from", options.from, "Read the saved output of 'nvidia-smi -x -q'")
+  discover
+      ->add_option(
+          "--from", options.from,
+          "Read a saved report or sysfs tree in place of the hardware (default plugin: nvidia)")
       ->type_name("PATH");
   discover->add_flag("--json", options.json, "Print JSON");
 

@@ -30,17 +30,6 @@ client::Result<pb::NodeView> send_drain(client::Client& client, const NodeOption
   return client.drain(std::move(request));
 }
 
-client::Result<pb::NodeView> find_node(client::Client& client, const std::string& name) {
-  return client.list_nodes().and_then(
-      [&](const pb::NodeList& list) -> client::Result<pb::NodeView> {
-        const auto found = std::ranges::find(list.nodes(), name, &pb::NodeView::name);
-        if (found != list.nodes().end()) return *found;
-        return tl::unexpected(
-            client::Error{pb::Failure::NOT_FOUND,
-                          fmt::format("there is no node {}; 'berth nodes' lists them", name)});
-      });
-}
-
 std::size_t containers_on(const pb::NodeView& node, const std::string& device_id) {
   if (device_id.empty()) return static_cast<std::size_t>(node.assignments_size());
   pb::Device device;
@@ -63,7 +52,7 @@ int drain_node(const NodeOptions& options) {
   }
   while (containers_on(*node, options.device) > 0) {
     std::this_thread::sleep_for(kDrainPollInterval);
-    node = find_node(client, options.node);
+    node = client.find_node(options.node);
     if (!node) return complain(node.error().message);
     if (drain_of(*node, options.device) == nullptr)
       return complain(subject_of(options) + " has been resumed meanwhile");
@@ -76,7 +65,9 @@ int resume_node(const NodeOptions& options) {
   client::Client client(client::find_scheduler());
   const auto node = send_drain(client, options, true);
   if (!node) return complain(node.error().message);
-  say(subject_of(options) + " is resumed.");
+  say(subject_of(options) + (node->online()
+                                 ? " is resumed, and is being checked afresh."
+                                 : " is resumed. The node is offline, so no fault was cleared."));
   for (const auto& order : node->drains()) {
     if (!options.device.empty() && !order.device().empty()) continue;
     say(fmt::format("{} is still {}", order.device().empty() ? options.node : order.device(),
@@ -87,7 +78,7 @@ int resume_node(const NodeOptions& options) {
 
 int remove_node(const NodeOptions& options) {
   client::Client client(client::find_scheduler());
-  const auto removed = find_node(client, options.node).and_then([&](const pb::NodeView&) {
+  const auto removed = client.find_node(options.node).and_then([&](const pb::NodeView&) {
     return client.remove_node(options.node, options.force);
   });
   if (!removed) return complain(removed.error().message);
@@ -98,7 +89,7 @@ int remove_node(const NodeOptions& options) {
   return 0;
 }
 
-int release_jobs(std::vector<std::uint64_t> jobs, bool all) {
+int release_jobs(std::vector<std::uint64_t> jobs, bool all, bool force) {
   if (all == !jobs.empty()) return complain("name the jobs, or give --all", kExitUsage);
   client::Client client(client::find_scheduler());
   if (all) {
@@ -112,11 +103,14 @@ int release_jobs(std::vector<std::uint64_t> jobs, bool all) {
   }
   int exit_code = 0;
   for (const auto job : jobs) {
-    const auto view = client.release(job);
-    if (view) {
-      say(outcome_sentence(view->status()));
+    const auto before = client.show(job, 0);
+    const auto after =
+        before.and_then([&](const pb::JobView&) { return client.release(job, force); });
+    if (after) {
+      say(fmt::format("job {} {}", job, before->status().held() ? "is released" : "was not held"));
     } else {
-      exit_code = complain(view.error().message);
+      exit_code = complain(after.error().message);
+      if (all) break;
     }
   }
   return exit_code;

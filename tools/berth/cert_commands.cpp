@@ -49,6 +49,10 @@ class Authority {
         fs::absolute(
             options.dir.empty() ? client::default_cluster_dir() + "/authority" : options.dir, error)
             .lexically_normal();
+    if (native::exists(fs::path(path) / "authority" / kAuthorityFile)) {
+      return core::fail("--dir is the authority's own folder; did you mean {}?",
+                        (fs::path(path) / "authority").string());
+    }
     if (is_new) {
       ::umask(022);
       if (fs::create_directories(path, error)) ::chmod(path.c_str(), 0700);
@@ -119,6 +123,11 @@ class Authority {
         });
   }
 
+  [[nodiscard]] core::Result<> renew_scheduler(core::Duration validity) const {
+    return issue(client::Role::scheduler, "scheduler", validity)
+        .and_then([&](const std::string& pem) { return write(kSchedulerFile, pem); });
+  }
+
  private:
   Authority(std::string path, native::Fd folder)
       : path_(std::move(path)), folder_(std::move(folder)) {}
@@ -149,7 +158,8 @@ core::Result<> check_name(client::Role role, const std::string& name) {
 
 std::string usage_of(client::Role role) {
   if (role == client::Role::scheduler)
-    return "Name it as 'certificate' in the scheduler's configuration, and restart the scheduler.";
+    return "Name it as 'certificate' in the scheduler's configuration, point 'revoked' at the "
+           "authority's file of that name, and restart the scheduler.";
   if (role == client::Role::node) {
     return "Move it to the node, and set 'certificate' and 'scheduler: HOST:PORT' in the node's "
            "configuration.";
@@ -174,9 +184,7 @@ int create_authority(const CertOptions& options) {
       authority->append(kRevokedFile, "")
           .and_then(client::make_authority)
           .and_then([&](const std::string& pem) { return authority->write(kAuthorityFile, pem); })
-          .and_then(
-              [&] { return authority->issue(client::Role::scheduler, "scheduler", *validity); })
-          .and_then([&](const std::string& pem) { return authority->write(kSchedulerFile, pem); });
+          .and_then([&] { return authority->renew_scheduler(*validity); });
   if (!made) return complain(made.error());
   print(fmt::format(
       "The authority is made. Add this to the scheduler's configuration, and restart it:\n\n"
@@ -195,6 +203,13 @@ int issue_certificate(const CertOptions& options) {
   const auto authority = Authority::open(options);
   if (!authority) return complain(authority.error());
 
+  if (role == client::Role::scheduler && options.out.empty()) {
+    if (const auto renewed = authority->renew_scheduler(*validity); !renewed)
+      return complain(renewed.error());
+    print(fmt::format("Replaced {}. Restart the scheduler.\n",
+                      core::printable(authority->path_of(kSchedulerFile))));
+    return 0;
+  }
   const std::string out = options.out.empty() ? name + ".pem" : options.out;
   const auto file = native::open_file(out, O_WRONLY | O_CREAT | O_EXCL, 0600);
   if (!file) return complain(file.error() + "; name a new file with --out");

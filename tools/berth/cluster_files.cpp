@@ -61,8 +61,10 @@ core::Result<RealDevices> find_real_devices() {
   const Json list = Json::parse(ran->out, nullptr, false);
   if (!list.is_array()) return core::fail("cannot divide the devices: {}", core::trim(ran->err));
   RealDevices devices;
-  for (const auto& device : list)
-    devices[device.value("plugin", "")].push_back(device.value("id", ""));
+  for (const auto& device : list) {
+    if (!device.value("divided", false))
+      devices[device.value("plugin", "")].push_back(device.value("id", ""));
+  }
   return devices;
 }
 

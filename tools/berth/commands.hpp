@@ -39,6 +39,7 @@ int print_logs(std::uint64_t job, const LogOptions& options);
 int list_jobs(bool all, bool json);
 int list_nodes(bool json);
 int list_devices(bool json);
+int show_topology(const std::string& name, bool json);
 int show_job(std::uint64_t job, bool json);
 int explain_job(std::uint64_t job, bool json);
 
@@ -55,7 +56,7 @@ int resume_node(const NodeOptions& options);
 int remove_node(const NodeOptions& options);
 
 /// With `all`, every job that is held.
-int release_jobs(std::vector<std::uint64_t> jobs, bool all);
+int release_jobs(std::vector<std::uint64_t> jobs, bool all, bool force);
 int back_up(const std::string& folder);
 
 struct CertOptions {

@@ -3,6 +3,7 @@
 #include <csignal>
 #include <filesystem>
 
+#include "client/digest.hpp"
 #include "config/job_draft.hpp"
 #include "core/ids.hpp"
 #include "core/job_spec.hpp"
@@ -39,6 +40,7 @@ core::Result<> apply_flags(const JobOptions& options, config::JobDraft& draft) {
     if (!text) continue;
     std::error_code ignored;
     if (key == "working_dir") text = fs::absolute(*text, ignored).lexically_normal();
+    if (key == "bitstream") text = config::resolve_bitstream(*text, ".");
     if (const auto set = draft.set(key, *text); !set) {
       std::string flag = key;
       std::ranges::replace(flag, '_', '-');
@@ -59,6 +61,18 @@ core::Result<> apply_flags(const JobOptions& options, config::JobDraft& draft) {
         return apply_pairs("--env", options.variables,
                            std::bind_front(&config::JobDraft::set_variable, &draft));
       });
+}
+
+/// Lets the scheduler find a card that holds the image under any name. The file need only be on the
+/// node, which hashes it itself.
+void hash_bitstream(pb::JobSpec& spec) {
+  for (auto& request : *spec.mutable_groups(0)->mutable_resources()->mutable_devices()) {
+    if (!request.bitstream().starts_with('/')) continue;
+    std::error_code error;
+    if (std::cmp_greater(fs::file_size(request.bitstream(), error), client::kMaxImageBytes))
+      continue;
+    request.set_bitstream_sha256(client::sha256_of_file(request.bitstream()).value_or(""));
+  }
 }
 
 /// The job that the caller's surroundings, the file and the flags describe.
@@ -82,6 +96,7 @@ core::Result<pb::Submit> prepare(const JobOptions& options, config::JobDraft& dr
       .and_then([&] { return draft.finish(); })
       .map([&](pb::JobSpec spec) {
         for (const auto& notice : draft.notices()) tell(notice);
+        hash_bitstream(spec);
         pb::Submit request;
         *request.mutable_spec() = std::move(spec);
         request.set_queue_anyway(options.queue_anyway);

@@ -9,6 +9,25 @@ Json list_json(const Strings& strings) {
   return std::vector<std::string>(strings.begin(), strings.end());
 }
 
+/// The largest unit that loses nothing, so that the text reads back as the same size.
+std::string exact_size(std::int64_t bytes) {
+  constexpr std::string_view kUnits = "BKMGT";
+  std::size_t power = 0;
+  for (; bytes % 1024 == 0 && power + 1 < kUnits.size(); bytes /= 1024) ++power;
+  return fmt::format("{}{}", bytes, kUnits[power]);
+}
+
+/// What a job asks of its devices beyond their number, in the keys of a job file.
+void add_wishes(const pb::Resources& resources, Json& json) {
+  for (const auto& request : resources.devices()) {
+    if (!request.model().empty()) json[request.kind() + "_model"] = request.model();
+    if (request.memory_bytes() != 0)
+      json[request.kind() + "_memory"] = exact_size(request.memory_bytes());
+    if (request.spread()) json["topology"] = "spread";
+    if (!request.bitstream().empty()) json["bitstream"] = request.bitstream();
+  }
+}
+
 Json resources_json(const pb::Resources& resources) {
   Json json{
       {"cpu", amount_json(resources.cpu())},
@@ -16,6 +35,7 @@ Json resources_json(const pb::Resources& resources) {
       {"devices", Json::object()}};
   for (const auto& device : resources.devices())
     json["devices"][device.kind()] = amount_json(device.amount());
+  add_wishes(resources, json);
   return json;
 }
 
@@ -50,14 +70,6 @@ Json drain_json(const pb::NodeView& node, const std::string& device) {
   const pb::DrainOrder* order = drain_of(node, device);
   if (order == nullptr) return {};
   return {{"reason", order->reason()}, {"by", order->by()}, {"since", time_json(order->since())}};
-}
-
-/// The largest unit that loses nothing, so that the text reads back as the same size.
-std::string exact_size(std::int64_t bytes) {
-  constexpr std::string_view kUnits = "BKMGT";
-  std::size_t power = 0;
-  for (; bytes % 1024 == 0 && power + 1 < kUnits.size(); bytes /= 1024) ++power;
-  return fmt::format("{}{}", bytes, kUnits[power]);
 }
 
 }  // namespace
@@ -161,6 +173,7 @@ Json draft_json(const pb::JobSpec& spec, const std::map<std::string, std::string
     const bool has_key = device.kind() == "gpu" || device.kind() == "fpga";
     (has_key ? json : json["devices"])[device.kind()] = amount_json(device.amount());
   }
+  add_wishes(group.resources(), json);
   json["cpu"] = amount_json(group.resources().cpu());
   if (const auto bytes = group.resources().memory_bytes(); bytes != 0)
     json["memory"] = exact_size(bytes);

@@ -236,6 +236,11 @@ BERTH_ADDRESS, a socket's path or HOST:PORT, selects the cluster. 'berth COMMAND
     add_json(add("devices", "List the devices and their owners",
                  "  berth devices\n  berth devices --json",
                  [this] { return list_devices(json_); }));
+    auto& topology =
+        add("topology", "Show how a node's devices are linked", "  berth topology node-1",
+            [this] { return show_topology(node_.node, json_); });
+    topology.add_option("NODE", node_.node, "The node")->required()->type_name("");
+    add_json(topology);
   }
 
   void add_admin_commands() {
@@ -243,7 +248,7 @@ BERTH_ADDRESS, a socket's path or HOST:PORT, selects the cluster. 'berth COMMAND
                       "  berth drain node-3 --reason 'kernel upgrade' --wait\n"
                       "  berth drain node-3 --device gpu5 --reason 'fan noise'",
                       [this] { return drain_node(node_); });
-    auto& resume = add("resume", "Put a drained node or device back in service",
+    auto& resume = add("resume", "Put a node or a device back in service, after a drain or a fault",
                        "  berth resume node-3\n  berth resume node-3 --device gpu5",
                        [this] { return resume_node(node_); });
     auto& remove = add("remove-node", "Forget a node that is offline for good",
@@ -269,9 +274,10 @@ BERTH_ADDRESS, a socket's path or HOST:PORT, selects the cluster. 'berth COMMAND
     auto& release =
         add("release", "Start jobs that are held after a restore, although they may have run",
             "  berth release 12 13\n  berth release --all",
-            [this] { return release_jobs(ids_, all_); });
+            [this] { return release_jobs(ids_, all_, node_.force); });
     release.add_option("ID", ids_, "The jobs")->transform(count(1, UINT64_MAX))->type_name("");
     release.add_flag("--all", all_, "Every held job");
+    release.add_flag("--force", node_.force, "Although some node has yet to say what it runs");
   }
 
   int run_cert_command() {
@@ -297,7 +303,9 @@ BERTH_ADDRESS, a socket's path or HOST:PORT, selects the cluster. 'berth COMMAND
                        "The authority's folder (default: 'authority' in the default cluster's)")
           ->type_name("DIR");
       if (name != "list" && name != "revoke") {
-        action->add_option("--valid", cert_.valid, "How long the certificate lasts (default 3650d)")
+        action
+            ->add_option("--valid", cert_.valid,
+                         "How long the certificate lasts (default and most: 3650d)")
             ->type_name("TIME");
       }
       return action;
@@ -307,7 +315,7 @@ BERTH_ADDRESS, a socket's path or HOST:PORT, selects the cluster. 'berth COMMAND
              {"node", "Issue a node's certificate"},
              {"user", "Issue a certificate for the account of this name"},
              {"admin", "The same, with an admin's rights"},
-             {"scheduler", "Issue a new certificate for the scheduler"}}) {
+             {"scheduler", "Replace the scheduler's certificate in the authority's folder"}}) {
       auto* action = add_action(role, summary);
       if (role != "scheduler") action->add_option("NAME", cert_.name)->required()->type_name("");
       action->add_option("-o,--out", cert_.out, "The file to create (default: NAME.pem)")

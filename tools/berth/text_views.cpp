@@ -1,3 +1,4 @@
+#include "core/device_choice.hpp"
 #include "core/job_spec.hpp"
 #include "core/text.hpp"
 #include "native/process.hpp"
@@ -70,6 +71,23 @@ std::string tasks_text(const pb::JobView& job) {
   const auto hidden = core::task_count(job.spec()) - static_cast<std::uint32_t>(job.tasks_size());
   return table.render() +
          (hidden > 0 ? fmt::format("and {} more; --json lists them all\n", hidden) : "");
+}
+
+std::string memory_text(const pb::Device& device) {
+  const auto size = [](std::int64_t mib) {
+    return core::format_size(std::clamp<std::int64_t>(mib, 0, core::kMaxBytes / core::kMiB) *
+                             core::kMiB);
+  };
+  if (!device.has_memory_mib()) return {};
+  return (device.has_memory_used_mib() ? size(device.memory_used_mib()) + " of " : "") +
+         size(device.memory_mib());
+}
+
+std::string image_text(const pb::Device& device) {
+  const std::string& sha256 = core::attribute_of(device, core::kImageAttribute);
+  const std::string& name = core::attribute_of(device, core::kImageNameAttribute);
+  if (sha256.empty()) return device.programmable() ? "unknown" : "";
+  return fmt::format("{} ({:.8})", shorten(name.substr(name.rfind('/') + 1), kNameWidth), sha256);
 }
 
 std::string health_text(const pb::NodeView& node, const pb::Device& device) {
@@ -191,7 +209,8 @@ std::string nodes_text(const pb::NodeList& nodes) {
 }
 
 std::string devices_text(const pb::NodeList& nodes) {
-  Table table({"NODE", "DEVICE", "KIND", "MODEL", "MEMORY", "BUSY", "FREE", "OWNERS", "HEALTH"});
+  Table table({"NODE", "DEVICE", "KIND", "MODEL", "MEMORY", "BUSY", "TEMP", "IMAGE", "FREE",
+               "OWNERS", "HEALTH"});
   bool any = false;
   for (const auto& node : nodes.nodes()) {
     const core::Capacity capacity = capacity_of(node);
@@ -203,12 +222,16 @@ std::string devices_text(const pb::NodeList& nodes) {
         const auto task = container.index() == 0 ? "" : fmt::format("[{}]", container.index());
         owners.push_back(with_share(fmt::format("job {}{}", container.job(), task), share));
       }
+      for (const auto& holder : device.holders())
+        owners.push_back(fmt::format("outside: {} ({})", holder.program(), holder.pid()));
       table.add(
           {node.name(), device.id(), device.kind() + (device.stand_in() ? " (stand-in)" : ""),
-           device.model(),
-           device.has_memory_mib() ? core::format_size(device.memory_mib() * core::kMiB) : "",
+           device.model(), memory_text(device),
            device.has_utilization_percent() ? fmt::format("{:.0f}%", device.utilization_percent())
                                             : "",
+           device.has_temperature_celsius() ? fmt::format("{:.0f}C", device.temperature_celsius())
+                                            : "",
+           image_text(device),
            core::format_amount(takes_work(node) ? capacity.free_share(device) : 0),
            owners.empty() ? "-" : shorten(fmt::to_string(fmt::join(owners, ", ")), kReasonWidth),
            health_text(node, device)});

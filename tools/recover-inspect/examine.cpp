@@ -112,7 +112,8 @@ core::Result<Examined> look_at(const std::string& folder) {
   for (auto& problem : problems) {
     constexpr std::string_view kPlaceholder = "STATE_DIR";
     if (const auto at = problem.next.find(kPlaceholder); at != std::string::npos)
-      problem.next.replace(at, kPlaceholder.size(), folder);
+      problem.next.replace(at, kPlaceholder.size(),
+                           examined.is_node && !examined.kernel_compared ? "ORIGINAL_DIR" : folder);
   }
   for (const auto& name : native::list_folder(folder)) {
     if (name.starts_with("store.damaged-"))

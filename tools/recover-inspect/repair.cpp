@@ -7,6 +7,7 @@
 
 #include "native/container_folder.hpp"
 #include "native/daemon_lock.hpp"
+#include "state/store.hpp"
 #include "tools/common/names.hpp"
 #include "tools/common/terminal.hpp"
 #include "tools/recover-inspect/repair_plans.hpp"
@@ -39,6 +40,11 @@ core::Result<native::Fd> take_folder(const RepairOptions& options) {
       !(may_be_new && native::list_folder(folder).empty())) {
     return core::fail(
         "{} is not a state folder. In a cluster's folder, name 'scheduler' or 'node-1'", folder);
+  }
+  if (native::exists(fs::path(folder) / "store" / state::kBackupMarker)) {
+    return core::fail(
+        "{} is a backup; name the scheduler's folder first, and the backup after --restore",
+        folder);
   }
   if (const auto pid = native::state_folder_owner(folder); pid && !native::is_being_killed(*pid)) {
     return core::fail("the daemon of {0} is running; stop it first (kill {1}), which ends no job",
@@ -110,8 +116,9 @@ int repair(const RepairOptions& options) {
 
   const bool is_new = !*lock;
   const std::string copy = unused_backup_name(options.folder);
-  if (!is_new)
-    plan->steps.insert(plan->steps.begin(), "copy the folder, without jobs' output, to " + copy);
+  plan->steps.insert(plan->steps.begin(),
+                     is_new ? fmt::format("create {}, which does not exist", options.folder)
+                            : "copy the folder, without jobs' output, to " + copy);
   print_section("Plan", plan->steps);
   print_section("Lost", plan->losses);
   if (!is_agreed(options)) {

@@ -48,7 +48,13 @@ core::Result<std::vector<pb::Record>> read_backup(const std::string& folder) {
 
 RepairPlan describe(core::RestorePlan restore, const RepairOptions& options) {
   const std::string as_of = restore.as_of == 0 ? "an unknown time" : local_time(restore.as_of);
-  RepairPlan plan{.losses = std::move(restore.losses)};
+  RepairPlan plan;
+  if (options.salvage) {
+    plan.losses = std::move(restore.losses);
+    plan.losses.emplace_back(
+        "whatever else was in the damaged part, which may be jobs, results, cancels or drains of "
+        "any age");
+  }
   plan.steps.push_back(
       fmt::format("write a new store from {}, as of {}, with {} finished and {} unfinished jobs",
                   options.salvage ? "what is readable" : options.restore, as_of,
@@ -77,6 +83,8 @@ core::Result<RepairPlan> plan_for_scheduler(const RepairOptions& options, state:
   if (options.salvage && store.damage.empty() &&
       core::inspect_scheduler(store.records).problems.empty())
     return RepairPlan();
+  // A scheduler that was started without its store has begun a new cluster, with nothing to lose.
+  if (!options.salvage && store.damage.empty() && replaced.last_job_id() == 0) replaced.Clear();
   if (!options.cluster_id.empty()) replaced.set_cluster_id(options.cluster_id);
   if (options.salvage && replaced.cluster_id().empty()) {
     return core::fail(
@@ -85,7 +93,11 @@ core::Result<RepairPlan> plan_for_scheduler(const RepairOptions& options, state:
   }
   return (options.salvage ? std::move(store.records) : read_backup(options.restore))
       .and_then([&](std::vector<pb::Record> records) {
-        return core::plan_restore(std::move(records), replaced, native::wall_clock_ms());
+        return core::plan_restore(std::move(records), replaced, native::wall_clock_ms())
+            .map_error([](const std::string& why) {
+              return why +
+                     "; to replace that cluster's store all the same, move the folder aside first";
+            });
       })
       .map([&](core::RestorePlan restore) { return describe(std::move(restore), options); });
 }

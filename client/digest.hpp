@@ -1,0 +1,14 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace berth::client {
+
+/// The largest FPGA image that a node reads.
+inline constexpr std::int64_t kMaxImageBytes = std::int64_t{4} << 30;
+
+/// In hexadecimal, as sha256sum prints it. Nothing if the file cannot be read.
+std::optional<std::string> sha256_of_file(const std::string& path);
+
+}  // namespace berth::client

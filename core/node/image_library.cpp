@@ -1,0 +1,32 @@
+#include "core/node/image_library.hpp"
+
+#include <algorithm>
+
+#include "core/text.hpp"
+
+namespace berth::core {
+
+std::string image_suffix(const std::string& plugin) {
+  if (plugin == "intel-fpga") return ".aocx";
+  return plugin == "xrt" ? ".xclbin" : "";
+}
+
+Result<std::string> find_image(const std::string& id, const std::string& suffix,
+                               std::span<const std::string> names) {
+  for (const auto& exact : {id + suffix, id}) {
+    if (std::ranges::count(names, exact) > 0) return exact;
+  }
+  const std::string wanted = to_lower(id);
+  std::vector<std::string> found;
+  for (const auto& name : names) {
+    const std::string lower = to_lower(name);
+    if (lower == wanted || (lower.ends_with(suffix) && lower.substr(0, lower.rfind('.')) == wanted))
+      found.push_back(name);
+  }
+  std::ranges::sort(found);
+  if (found.size() > 1)
+    return fail("the id {} could mean {}; give the whole name", id, fmt::join(found, " or "));
+  return found.empty() ? "" : found.front();
+}
+
+}  // namespace berth::core

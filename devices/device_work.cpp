@@ -1,0 +1,144 @@
+#include "devices/device_work.hpp"
+
+#include <sys/file.h>
+
+#include <condition_variable>
+#include <mutex>
+#include <set>
+#include <thread>
+
+#include "core/amounts.hpp"
+#include "core/ids.hpp"
+#include "devices/vendor_tool.hpp"
+
+namespace berth::devices {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr std::chrono::milliseconds kLockPollInterval(50);
+/// For a command whose plugin has died, timeout(1) keeps the limit.
+constexpr std::chrono::seconds kOrphanSlack(2);
+
+/// The devices that this process is working on, one command at a time each.
+class Turn {
+ public:
+  explicit Turn(std::string device) : device_(std::move(device)) {
+    std::unique_lock guard(mutex);
+    freed.wait(guard, [&] { return taken.insert(device_).second; });
+  }
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+  ~Turn() {
+    const std::scoped_lock guard(mutex);
+    taken.erase(device_);
+    freed.notify_all();
+  }
+
+  /// Whether another process holds the device's lock.
+  static bool is_another_processes(const std::string& device, const std::string& lock_file) {
+    const std::scoped_lock guard(mutex);
+    if (taken.contains(device)) return false;
+    const auto lock = native::open_file(lock_file, O_RDONLY);
+    return lock && ::flock(lock->get(), LOCK_SH | LOCK_NB) != 0;
+  }
+
+ private:
+  static inline std::mutex mutex;
+  static inline std::condition_variable freed;
+  static inline std::set<std::string> taken;
+  std::string device_;
+};
+
+std::string lock_file(const pb::Discover& settings, const std::string& device) {
+  return fmt::format("{}/{}.lock", settings.work_dir(), device);
+}
+
+core::Result<native::Fd> wait_for_lock(const std::string& file, core::Duration patience) {
+  auto lock = native::open_file(file, O_RDONLY | O_CREAT, 0600);
+  const auto deadline = Clock::now() + patience;
+  while (lock && ::flock(lock->get(), LOCK_EX | LOCK_NB) != 0) {
+    if (Clock::now() > deadline)
+      return core::fail("an earlier command is still at work on the device");
+    std::this_thread::sleep_for(kLockPollInterval);
+  }
+  return lock;
+}
+
+std::vector<std::string> variables_for(const pb::DeviceWork& work) {
+  const pb::Device& device = work.device();
+  std::vector<std::string> paths;
+  for (const auto& file : device.files()) paths.push_back(file.path());
+  const auto& user = work.assignment().user();
+  return {"BERTH_DEVICE_ID=" + device.id(),
+          "BERTH_DEVICE_KIND=" + device.kind(),
+          "BERTH_DEVICE_ADDRESS=" + (device.address().empty() ? device.id() : device.address()),
+          fmt::format("BERTH_DEVICE_PATHS={}", fmt::join(paths, ",")),
+          fmt::format("BERTH_JOB_ID={}", work.assignment().container().job()),
+          "BERTH_CONTAINER=" + to_string(core::id_of(work.assignment())),
+          "BERTH_USER=" + (user.name().empty() ? std::to_string(user.uid()) : user.name())};
+}
+
+core::Result<> run_locked(const Command& command, const pb::DeviceWork& work) {
+  const core::Duration limit(work.time_limit_ms());
+  const std::string file = lock_file(work.settings(), work.device().id());
+  const Turn turn(work.device().id());
+  const auto lock = wait_for_lock(file, limit + (2 * kOrphanSlack));
+  if (!lock) return tl::unexpected(lock.error());
+
+  Command wrapped{"env"};
+  std::ranges::move(variables_for(work), std::back_inserter(wrapped));
+  wrapped.insert(
+      wrapped.end(),
+      {"timeout", "--signal=KILL",
+       std::to_string(std::chrono::ceil<std::chrono::seconds>(limit + kOrphanSlack).count())});
+  wrapped.insert(wrapped.end(), command.begin(), command.end());
+  const auto began = Clock::now();
+  const auto ran = native::run_command(std::move(wrapped), limit, lock->get());
+  // Whatever the command has left running keeps the old file's lock, and holds up nothing.
+  ::unlink(file.c_str());
+
+  const std::string program = command[0].substr(command[0].rfind('/') + 1);
+  if (!ran && Clock::now() - began >= limit)
+    return core::fail("{} did not finish in {}", program, core::format_duration(limit));
+  if (!ran) return tl::unexpected(ran.error());
+  if (ran->exit_code != 0) return tl::unexpected(describe_exit(program, *ran));
+  return {};
+}
+
+core::Result<Command> configured(const std::string& program, const pb::DeviceWork& work) {
+  if (program.empty())
+    return core::fail("the {} plugin has no command for that", work.settings().plugin());
+  Command command{program, work.device().id()};
+  if (work.action() == pb::DeviceWork::PROGRAM) command.push_back(work.image_file());
+  return command;
+}
+
+}  // namespace
+
+core::Result<Command> Plugin::prepare(const pb::DeviceWork& work) const {
+  const auto& settings = work.settings();
+  return configured(work.action() == pb::DeviceWork::PROGRAM ? settings.program_command()
+                                                             : settings.prepare_command(),
+                    work);
+}
+
+core::Result<Command> Plugin::release(const pb::DeviceWork& work) const {
+  return configured(work.settings().release_command(), work);
+}
+
+core::Result<> run_work(const Plugin& plugin, const pb::DeviceWork& work) {
+  return (work.action() == pb::DeviceWork::RELEASE ? plugin.release(work) : plugin.prepare(work))
+      .and_then([&](const Command& command) { return run_locked(command, work); });
+}
+
+void withhold_busy_devices(const pb::Discover& request, pb::Discovery& found) {
+  if (request.work_dir().empty()) return;
+  for (auto& device : *found.mutable_devices()) {
+    if (!Turn::is_another_processes(device.id(), lock_file(request, device.id()))) continue;
+    device.set_withheld("a command from before a restart is still at work on it");
+    found.set_unsettled(true);
+  }
+}
+
+}  // namespace berth::devices

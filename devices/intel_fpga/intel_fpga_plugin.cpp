@@ -1,0 +1,228 @@
+#include "devices/intel_fpga/intel_fpga_plugin.hpp"
+
+#include "devices/intel_fpga/aocl_report.hpp"
+#include "devices/intel_fpga/card_files.hpp"
+#include "devices/vendor_tool.hpp"
+#include "native/device_holders.hpp"
+#include "native/fields.hpp"
+
+namespace berth::devices {
+namespace {
+
+using Cards = std::vector<pb::Device>;
+using Addresses = std::map<std::string, std::string>;
+
+constexpr const char* kPhysicalName = "physical_name";
+constexpr const char* kAddressesFile = "intel-fpga-addresses";
+constexpr const char* kNoAocl =
+    "aocl is not under INTELFPGAOCLSDKROOT or ALTERAOCLSDKROOT, nor on PATH; set "
+    "plugins.intel-fpga.tool";
+
+/// `path` is the program, its folder or the SDK's.
+std::string aocl_at(const std::string& path) {
+  for (const char* rest : {"", "/aocl", "/bin/aocl"}) {
+    if (!path.empty() && is_executable(path + rest)) return path + rest;
+  }
+  return {};
+}
+
+std::string find_aocl(const std::string& configured) {
+  if (auto aocl = aocl_at(configured); !aocl.empty()) return aocl;
+  for (const char* variable : {"INTELFPGAOCLSDKROOT", "ALTERAOCLSDKROOT"}) {
+    const char* root = std::getenv(variable);
+    if (root != nullptr && *root != '\0' && is_executable(native::join(root, "bin/aocl")))
+      return native::join(root, "bin/aocl");
+  }
+  return find_tool("aocl");
+}
+
+/// Only the text counts, since `aocl` may exit with 1 when all is well.
+core::Result<Cards> diagnose(const std::string& aocl, const pb::Discover& request) {
+  if (aocl.empty()) return tl::unexpected(kNoAocl);
+  const auto ran = run_tool({aocl, "diagnose"}, request);
+  if (!ran) return tl::unexpected(ran.error());
+  return parse_aocl_report(ran->out).map_error([&](const std::string& error) {
+    return fmt::format("{}; {}", error, describe_exit(aocl, *ran));
+  });
+}
+
+bool is_listed_by_operator(const pb::Discover& request) {
+  return !request.device_list().empty() || !request.script().empty();
+}
+
+core::Result<Cards> listed_cards(const pb::Discover& request) {
+  std::string text = request.device_list();
+  std::string source = "plugins.intel-fpga.devices";
+  if (text.empty()) {
+    source = request.script();
+    const auto ran = run_tool({source}, request);
+    if (!ran) return tl::unexpected(ran.error());
+    if (ran->exit_code != 0) return tl::unexpected(describe_exit(source, *ran));
+    text = ran->out;
+  }
+  auto cards = parse_card_list(text);
+  if (!cards) return core::fail("{}: {}", source, cards.error());
+  for (auto& card : *cards) find_listed_file(request, *card.mutable_files(0));
+  return cards;
+}
+
+/// Cards go by their PCI addresses. Two that print the same one, as in different PCI domains, keep
+/// their physical names.
+void name_by_address(Cards& cards) {
+  std::multiset<std::string> addresses;
+  for (const auto& card : cards) addresses.insert(full_pci_address(card.bus_id()));
+  for (auto& card : cards) {
+    add_attribute(card, kPhysicalName, card.id());
+    const std::string address = full_pci_address(card.bus_id());
+    if (!address.empty() && addresses.count(address) == 1) card.set_id(address);
+  }
+}
+
+Addresses stored_addresses(const std::string& work_dir) {
+  if (work_dir.empty()) return {};
+  const auto text = native::read_file(native::join(work_dir, kAddressesFile)).value_or("");
+  const auto fields = native::Fields::parse(kAddressesFile, text).value_or(native::Fields());
+  Addresses addresses;
+  for (const auto& entry : fields.all("card")) {
+    if (const auto words = native::split(entry, ' '); words.size() == 2)
+      addresses.emplace(words[0], words[1]);
+  }
+  return addresses;
+}
+
+/// A full disk must not fail the discovery.
+void store_addresses(const Addresses& addresses, const std::string& work_dir) {
+  native::Fields fields;
+  for (const auto& [name, address] : addresses)
+    fields.add("card", fmt::format("{} {}", name, address));
+  if (const auto folder = native::open_file(work_dir, O_RDONLY | O_DIRECTORY)) {
+    native::replace_file(folder->get(), kAddressesFile, fields.format(kAddressesFile),
+                         native::Sync::no);
+  }
+}
+
+core::Result<Cards> captured_cards(const std::string& file) {
+  auto cards = native::read_file(file).and_then(parse_aocl_report);
+  if (cards) name_by_address(*cards);
+  return cards;
+}
+
+bool is_any_open(const Cards& cards) {
+  std::set<native::DeviceNumber> numbers;
+  for (const auto& card : cards) {
+    for (const auto& file : card.files()) {
+      if (const auto number = native::device_number_at(file.path())) numbers.insert(*number);
+    }
+  }
+  return !numbers.empty() && !native::find_holders(numbers).empty();
+}
+
+/// `aocl` counts only the cards that answer it, so a busy card renumbers those behind it.
+core::Result<std::string> present_alias(const std::string& aocl, const pb::DeviceWork& work) {
+  const auto& attributes = work.device().attributes();
+  const auto name = std::ranges::find(attributes, kPhysicalName, &pb::Attribute::key);
+  if (name == attributes.end()) return work.device().address();
+  const auto cards = diagnose(aocl, work.settings());
+  if (!cards) return core::fail("cannot tell the card's alias: {}", cards.error());
+  const auto card = std::ranges::find(*cards, name->value(), &pb::Device::id);
+  if (card == cards->end()) return core::fail("aocl no longer lists {}", name->value());
+  return card->address();
+}
+
+/// `aocl` knows the image among its arguments by the ending.
+core::Result<std::string> image_as_aocx(const pb::DeviceWork& work) {
+  if (work.image_file().ends_with(".aocx")) return work.image_file();
+  const auto link = fmt::format("{}/{}.aocx", work.settings().work_dir(), work.device().id());
+  ::unlink(link.c_str());
+  if (::symlink(work.image_file().c_str(), link.c_str()) != 0) return native::cannot("make", link);
+  return link;
+}
+
+}  // namespace
+
+bool IntelFpgaPlugin::is_present() {
+  return !find_aocl({}).empty() || !board_driver_majors({}).empty();
+}
+
+/// A card that fails prints no PCI address, and must keep its id all the same, also after a
+/// restart: under another it would be taken from its owner.
+void IntelFpgaPlugin::recall_addresses(const pb::Discover& request, Cards& cards) {
+  if (addresses_.empty()) addresses_ = stored_addresses(request.work_dir());
+  const Addresses before = addresses_;
+  for (auto& card : cards) {
+    auto& known = addresses_[card.id()];
+    if (card.bus_id().empty() && std::ranges::count(cards, known, &pb::Device::bus_id) == 0)
+      card.set_bus_id(known);
+    known = card.bus_id();
+  }
+  if (addresses_ != before) store_addresses(addresses_, request.work_dir());
+}
+
+core::Result<Cards> IntelFpgaPlugin::attached_cards(const std::string& aocl,
+                                                    const pb::Discover& request,
+                                                    pb::Discovery& found) {
+  auto cards = diagnose(aocl, request);
+  if (!cards) {
+    // One card that a job or a programmer has open can stall the report on all of them.
+    if (!is_any_open(last_cards_)) {
+      last_cards_.clear();
+      return cards;
+    }
+    found.add_warnings("a card is in use, so the last report stands in for this failure: " +
+                       cards.error());
+    for (auto& card : last_cards_) {
+      card.clear_temperature_celsius();
+      card.clear_power_watts();
+    }
+    return last_cards_;
+  }
+  for (const auto& card : *cards) {
+    if (!has_row(card)) found.add_warnings(fmt::format("{}: {}", card.address(), card.reason()));
+  }
+  std::erase_if(*cards, std::not_fn(has_row));
+  for (auto& card : *cards) add_card_files(card.id(), request, card);
+  recall_addresses(request, *cards);
+  name_by_address(*cards);
+  last_cards_ = *cards;
+  return cards;
+}
+
+pb::Discovery IntelFpgaPlugin::discover(const pb::Discover& request) {
+  pb::Discovery found;
+  std::string aocl;
+  core::Result<Cards> cards;
+  if (request.captured_report().empty()) {
+    aocl = find_aocl(request.tool());
+    if (!request.tool().empty() && aocl_at(request.tool()).empty())
+      found.add_warnings("plugins.intel-fpga.tool: there is no executable aocl at " +
+                         request.tool());
+    for (const auto major_number : board_driver_majors(request))
+      found.add_exclusive_majors(major_number);
+    cards = is_listed_by_operator(request) ? listed_cards(request)
+                                           : attached_cards(aocl, request, found);
+  } else {
+    cards = captured_cards(request.captured_report());
+  }
+  if (!cards) {
+    found.set_error(cards.error());
+    return found;
+  }
+  for (auto& card : *cards) {
+    card.set_programmable(!aocl.empty());
+    *found.add_devices() = std::move(card);
+  }
+  return found;
+}
+
+core::Result<Command> IntelFpgaPlugin::prepare(const pb::DeviceWork& work) const {
+  if (work.action() != pb::DeviceWork::PROGRAM) return Plugin::prepare(work);
+  const std::string aocl = find_aocl(work.settings().tool());
+  if (aocl.empty()) return tl::unexpected(kNoAocl);
+  return present_alias(aocl, work).and_then([&](const std::string& alias) {
+    return image_as_aocx(work).map([&](const std::string& image) {
+      return Command{aocl, "program", alias, image};
+    });
+  });
+}
+
+}  // namespace berth::devices

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <map>
+
+#include "devices/plugin.hpp"
+
+namespace berth::devices {
+
+/// Intel FPGA cards, as `aocl diagnose` reports them or as the operator lists them.
+class IntelFpgaPlugin final : public Plugin {
+ public:
+  /// Whether `aocl` is installed or a board's driver is loaded.
+  static bool is_present();
+
+  pb::Discovery discover(const pb::Discover& request) override;
+  [[nodiscard]] core::Result<Command> prepare(const pb::DeviceWork& work) const override;
+
+ private:
+  using Cards = std::vector<pb::Device>;
+
+  core::Result<Cards> attached_cards(const std::string& aocl, const pb::Discover& request,
+                                     pb::Discovery& found);
+  void recall_addresses(const pb::Discover& request, Cards& cards);
+
+  Cards last_cards_;
+  std::map<std::string, std::string> addresses_;  // By physical name.
+};
+
+}  // namespace berth::devices

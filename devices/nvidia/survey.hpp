@@ -1,0 +1,88 @@
+#pragma once
+
+// What NVML and nvidia-smi both tell, and the decisions that do not depend on which of them did.
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "proto/model.pb.h"
+
+namespace berth::devices::nvidia {
+
+/// In place of an instance's number: all of them.
+inline constexpr std::uint32_t kEveryInstance = 0xFFFFFFFF;
+
+struct MigInstance {
+  std::uint32_t card = 0;      ///< Its card's index.
+  std::uint32_t position = 0;  ///< As in "Device 0" of `nvidia-smi -L`.
+  std::uint32_t gpu_instance = 0;
+  std::uint32_t compute_instance = 0;
+  std::string uuid;     ///< Empty if unknown.
+  std::string profile;  ///< Such as "1g.10gb".
+  pb::Device own;       ///< Its memory, its holders, and a reason that is not its card's.
+};
+
+struct Survey {
+  std::vector<pb::Device> cards;  ///< In the order of their indices, with no files.
+  std::vector<MigInstance> instances;
+  std::vector<std::string> warnings;
+};
+
+/// How cards are connected, by their indices.
+struct Wiring {
+  struct Card {
+    std::vector<std::string> links;  ///< To each card before it. Empty where unknown.
+    std::string cpus;
+    std::optional<std::int32_t> numa_node;
+  };
+  std::vector<Card> cards;
+};
+
+struct MemoryState {
+  std::uint64_t uncorrected_errors = 0;  ///< Since the last reset.
+  bool retirement_pending = false;
+  bool remapping_pending = false;
+  bool remapping_failed = false;
+};
+
+struct Fault {
+  std::string card;
+  std::uint32_t gpu_instance = kEveryInstance;
+  std::uint32_t compute_instance = kEveryInstance;
+  std::string what;
+};
+
+pb::Device new_card(std::uint32_t index);
+bool has_uuid(const pb::Device& card);
+
+/// Whether an id can be made of it. An instance's UUID may have slashes.
+bool is_usable_uuid(std::string uuid);
+
+/// Gives the card its id and its health. `source` names the witness, for the reason.
+void finish_card(pb::Device& card, const std::string& uuid, std::string_view source);
+
+/// Why such a card is unhealthy. Empty if it is not.
+std::string describe(const MemoryState& memory);
+
+/// Empty for an XID that is an application's fault.
+std::string describe_xid(std::uint64_t xid);
+
+/// As sysfs writes it: 00000000:1A:00.0 is 0000:1a:00.0.
+std::string pci_address(std::string_view bus_id);
+
+/// Gives cards and instances that cannot tell their UUIDs the ones that they had.
+void recall_identities(Survey& survey, const Survey& known);
+
+/// The instance as a device, with no files.
+pb::Device as_device(const MigInstance& instance, const pb::Device& card);
+
+/// Marks what the fault has struck: its instances if they still exist, or else the card and all its
+/// instances. False if the card is not in the survey.
+bool apply_fault(const Fault& fault, Survey& survey);
+
+/// Gives the cards their affinities and returns their links, unless `wiring` is of other cards.
+pb::Topology apply_wiring(const Wiring& wiring, std::span<pb::Device> cards);
+
+}  // namespace berth::devices::nvidia

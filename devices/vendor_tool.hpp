@@ -1,0 +1,30 @@
+#pragma once
+
+#include "devices/plugin.hpp"
+#include "native/spawn.hpp"
+
+namespace berth::devices {
+
+bool is_executable(const std::string& path);
+
+/// The first program of that name on PATH, in /usr/bin or in `more_folders`, which colons separate.
+/// Empty if there is none.
+std::string find_tool(const std::string& name, const std::string& more_folders = {});
+
+/// Runs it to its end, within the request's time limit.
+core::Result<native::CommandOutput> run_tool(Command command, const pb::Discover& request);
+
+/// The end of what a program said, on one line and short enough for a reason.
+std::string last_words(const native::CommandOutput& output);
+
+/// "PROGRAM exited with N: " and its last words.
+std::string describe_exit(const std::string& program, const native::CommandOutput& output);
+
+/// `configured`, unless that is empty.
+inline std::string or_default(const std::string& configured, const char* usual) {
+  return configured.empty() ? usual : configured;
+}
+
+void add_attribute(pb::Device& device, std::string key, std::string value);
+
+}  // namespace berth::devices

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "devices/plugin.hpp"
+
+namespace berth::devices {
+
+/// AMD (Xilinx) cards under XRT, as `xrt-smi` or `xbutil` reports them.
+class XrtPlugin final : public Plugin {
+ public:
+  /// Whether either tool is installed or a card's driver is loaded.
+  static bool is_present();
+
+  pb::Discovery discover(const pb::Discover& request) override;
+  [[nodiscard]] core::Result<Command> prepare(const pb::DeviceWork& work) const override;
+};
+
+}  // namespace berth::devices

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <chrono>
+
+#include "native/files.hpp"
+
+namespace berth::native {
+
+struct Rights {
+  uid_t uid = 0;
+  gid_t gid = 0;
+  std::vector<gid_t> groups;
+};
+
+/// Copies the plain file at `path` into `copy`, in a child that has these rights and no others.
+/// The error is an errno value: EINVAL for another kind of file, ENODATA for an empty one, EFBIG
+/// for one above `max_bytes`, and ETIMEDOUT.
+tl::expected<void, int> copy_as_user(const Rights& rights, const std::string& path, const Fd& copy,
+                                     std::int64_t max_bytes, std::chrono::milliseconds time_limit);
+
+}  // namespace berth::native

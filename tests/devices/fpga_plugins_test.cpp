@@ -1,0 +1,544 @@
+// The intel-fpga and xrt plugins, with stand-ins for the vendors' programs and for sysfs. Links to
+// /dev/null and its kin stand in for device files.
+
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include "devices/intel_fpga/aocl_report.hpp"
+#include "devices/plugin.hpp"
+#include "devices/xrt/xrt_report.hpp"
+#include "native/files.hpp"
+#include "tests/core/checks.hpp"
+
+namespace berth::test {
+namespace {
+
+namespace fs = std::filesystem;
+using Words = std::vector<std::string>;
+using testing::EndsWith;
+
+/// Sets an environment variable until it goes out of scope.
+class Variable {
+ public:
+  Variable(const char* name, const std::string& value) : name_(name) {
+    if (const char* old = std::getenv(name)) old_ = old;
+    ::setenv(name, value.c_str(), 1);
+  }
+  Variable(const Variable&) = delete;
+  Variable& operator=(const Variable&) = delete;
+  ~Variable() { old_ ? ::setenv(name_, old_->c_str(), 1) : ::unsetenv(name_); }
+
+ private:
+  const char* name_;
+  std::optional<std::string> old_;
+};
+
+std::string attribute_of(const pb::Device& card, const std::string& key) {
+  const auto found = std::ranges::find(card.attributes(), key, &pb::Attribute::key);
+  return found == card.attributes().end() ? "" : found->value();
+}
+
+/// "ID ADDRESS ok", or the reason in place of "ok".
+Words outline(const auto& cards) {
+  Words lines;
+  for (const pb::Device& card : cards) {
+    EXPECT_EQ(card.healthy(), card.reason().empty());
+    lines.push_back(fmt::format("{} {} {}", card.id(),
+                                card.address().empty() ? "-" : card.address(),
+                                card.healthy() ? "ok" : card.reason()));
+  }
+  return lines;
+}
+
+class FpgaPlugin : public testing::Test {
+ protected:
+  explicit FpgaPlugin(const std::string& name) {
+    request.set_plugin(name);
+    request.set_device_dir(temp.path("dev"));
+    request.set_sys_dir(temp.path("sys"));
+    request.set_work_dir(temp.path());
+    restart();
+  }
+
+  void restart() { plugin = must(devices::make_plugin(request.plugin())); }
+  pb::Discovery discover() { return devices::run_discovery(*plugin, request); }
+
+  std::string put(const std::string& name, const std::string& text = "") {
+    fs::create_directories(fs::path(temp.path(name)).parent_path());
+    return temp.file(name, text);
+  }
+
+  std::string put_script(const std::string& name, const std::string& body) {
+    fs::permissions(put(name, "#!/bin/sh\n" + body + "\n"), fs::perms::owner_all);
+    return temp.path(name);
+  }
+
+  void link(const std::string& name, const std::string& target) {
+    fs::create_directories(fs::path(temp.path(name)).parent_path());
+    fs::create_symlink(target, temp.path(name));
+  }
+
+  /// Relative to the folder of device files.
+  Words paths_of(const google::protobuf::RepeatedPtrField<pb::DeviceFile>& files) const {
+    Words paths;
+    for (const auto& file : files) {
+      EXPECT_TRUE(file.has_number()) << file.path();
+      paths.push_back(fs::path(file.path()).lexically_relative(request.device_dir()));
+    }
+    return paths;
+  }
+
+  pb::DeviceWork programming(const pb::Device& card, const std::string& image) const {
+    pb::DeviceWork work;
+    *work.mutable_device() = card;
+    *work.mutable_settings() = request;
+    work.set_image_file(image);
+    work.set_time_limit_ms(60'000);
+    return work;
+  }
+
+  /// Calls `check` with each capture in a folder of the samples, and its row in SOURCES.md.
+  void for_each_sample(const char* folder, const auto& check) {
+    const fs::path samples = BERTH_SAMPLES_DIR;
+    if (!fs::exists(samples / "SOURCES.md")) GTEST_SKIP() << "no captured reports in " << samples;
+    const std::string sources = read_bytes(samples / "SOURCES.md");
+    ASSERT_FALSE(fs::is_empty(samples / folder));
+    for (const auto& file : fs::directory_iterator(samples / folder)) {
+      SCOPED_TRACE(file.path());
+      const auto begin = sources.find("| `" + file.path().filename().string() + "` |");
+      ASSERT_NE(begin, std::string::npos);
+      request.set_captured_report(file.path());
+      const auto found = discover();
+      EXPECT_EQ(found.error(), "");
+      check(found, sources.substr(begin, sources.find('\n', begin) - begin));
+    }
+  }
+
+  TempFolder temp;
+  pb::Discover request;
+  std::unique_ptr<devices::Plugin> plugin;
+};
+
+// ---- intel-fpga ----
+
+/// In the layout of SDK 18 and later.
+std::string section(int alias, const std::string& row, const char* verdict = "PASSED") {
+  return fmt::format(
+      "--------------------\nDevice Name:\nacl{}\n\nBSP Install Location:\n/opt/acl9 (old)\n\n"
+      "Vendor: Maker(R) Ltd\n\nPhysical Dev Name   Status   Information\n\n{}\n\n"
+      "DIAGNOSTIC_{}\n--------------------\n",
+      alias, row, verdict);
+}
+
+std::string passed(const std::string& name, const std::string& bus) {
+  return fmt::format(
+      "{0}   Passed   Board (rev 2) ({0})\n   PCIe dev_id = 1a2b, bus:slot.func = {1}:00.00, Gen3\n"
+      "   FPGA temperature = 41.5 degrees C.",
+      name, bus);
+}
+
+Words outline_report(const std::string& text) {
+  return outline(must(devices::parse_aocl_report(text)));
+}
+
+TEST(AoclReport, TheOldestLayoutHasOneTableAndOneVerdict) {
+  const std::string rows =
+      "Using board package from vendor: Maker\n\ndevice_name Status Information\n\n"
+      "acl0 Passed Old Board\n     PCIe dev_id = ab00, bus:slot.func = 0a:00.00,\n"
+      "       at Gen 2 with 8 lanes.\n     FPGA temperature=38.5 degrees C.\n"
+      "acl1 {} Other Board\n\nFound 2 active device(s) installed on the host machine.\n\n"
+      "DIAGNOSTIC_{}\n";
+  const auto report = [&](const char* status, const char* verdict) {
+    return fmt::format(fmt::runtime(rows), status, verdict);
+  };
+  const auto cards = must(devices::parse_aocl_report(report("Passed", "PASSED")));
+  ASSERT_THAT(outline(cards), ElementsAre("acl0 acl0 ok", "acl1 acl1 ok"));
+  EXPECT_EQ(cards[0].model(), "Old Board");
+  EXPECT_EQ(cards[0].bus_id(), "0a:00.00");
+  EXPECT_EQ(cards[0].temperature_celsius(), 38.5);
+  EXPECT_FALSE(cards[1].has_temperature_celsius());
+  EXPECT_EQ(attribute_of(cards[1], "vendor"), "Maker");
+  EXPECT_THAT(outline_report(report("Failed", "FAILED")),
+              ElementsAre("acl0 acl0 ok", "acl1 acl1 aocl says Failed: Other Board"));
+  EXPECT_THAT(outline_report(report("Passed", "FAILED")),
+              AllOf(SizeIs(2), testing::Each(EndsWith("DIAGNOSTIC_FAILED"))));
+}
+
+TEST(AoclReport, TheDashedLayoutHasNamesThatRunIntoTheirStatusAndHighAliases) {
+  const auto cards = must(devices::parse_aocl_report(
+      "\xEF\xBB\xBF----- acl4 -----\r\nVendor: Maker\r\nPhys Dev Name  Status   Information\r\n"
+      "acllong_board10\x1B[32mPassed\x1B[0m\tLong (acllong_board10)\r\n"
+      "\tTotal Card Power Usage = 20.25 Watts.\r\n\tDevice Power Usage = 3.0 Watts.\r\n"
+      "\tDDR4_0 Passed\r\nDIAGNOSTIC_PASSED---------- acl12 -----\r\n"
+      "acllong_board11Resetting\r\nDIAGNOSTIC_PASSED\r\n"));
+  ASSERT_THAT(outline(cards),
+              ElementsAre("acllong_board10 acl4 ok", "acllong_board11 acl12 aocl says Resetting"));
+  EXPECT_EQ(cards[0].model(), "Long");
+  EXPECT_EQ(cards[0].power_watts(), 20.25);
+  EXPECT_EQ(cards[1].index(), 12U);
+}
+
+TEST(AoclReport, InTheNewestLayoutEachCardIsJudgedAlone) {
+  const std::string last = section(5, passed("aclb5", "06"));
+  const auto cards = must(devices::parse_aocl_report(
+      "ICD System Diagnostics\nICD diagnostics FAILED\n" +
+      section(0, "pac_f100000  Uninitialized  No image.\n   Load one.") +
+      section(1, "pac_f100001  Passed  Card\nPCIe 175:00.0\nFPGA temperature = -999 degrees C.") +
+      "Warning:\nNo devices attached for package:\n/opt/other\nDIAGNOSTIC_FAILED\n" +
+      section(2, "Found no active device installed on the host machine.", "FAILED") +
+      section(3, passed("aclb3", "04"), "FAILED") + section(4, passed("aclb4", "05")) +
+      last.substr(0, last.find("DIAGNOSTIC"))));
+  ASSERT_THAT(outline(cards),
+              ElementsAre("pac_f100000 acl0 aocl says Uninitialized: No image. Load one.",
+                          "pac_f100001 acl1 ok", "acl2 acl2 aocl names it and cannot open it",
+                          "aclb3 acl3 aocl says DIAGNOSTIC_FAILED", "aclb4 acl4 ok",
+                          EndsWith("ends without a verdict")));
+  EXPECT_EQ(devices::full_pci_address(cards[1].bus_id()), "0000:af:00.0");
+  EXPECT_FALSE(cards[1].has_temperature_celsius());
+  EXPECT_EQ(cards[4].model(), "Board (rev 2)");
+  EXPECT_EQ(attribute_of(cards[4], "vendor"), "Maker(R) Ltd");
+}
+
+TEST(AoclReport, ThereAreNoCardsOnlyIfItSaysSo) {
+  EXPECT_THAT(outline_report("Warning:\nNo devices attached for package:\n/opt/board\n"),
+              IsEmpty());
+  for (const char* text : {"", "Segmentation fault", "DIAGNOSTIC_PASSED", "acl0 Passed", "{}"})
+    EXPECT_THAT(error_of(devices::parse_aocl_report(text)), StartsWith("not the output")) << text;
+  EXPECT_EQ(error_of(devices::parse_aocl_report(section(0, passed("aclb0", "01")) +
+                                                section(0, passed("aclb1", "02")))),
+            "aocl lists acl0 twice");
+}
+
+TEST(CardList, AMistakeIsNamed) {
+  for (const char* entry : {"acl0", "acl0/243", "acl0/f3:0", "/243:0", "acl0/4096:0", "acl0/1:2:3"})
+    EXPECT_THAT(error_of(devices::parse_card_list(entry)), StartsWith(fmt::format("'{}'", entry)));
+  EXPECT_THAT(error_of(devices::parse_card_list("a/9:0,b/9:00")), StartsWith("b/9:00 repeats"));
+  EXPECT_THAT(error_of(devices::parse_card_list("a/9:0,a/9:1")), StartsWith("a/9:1 repeats"));
+  EXPECT_THAT(error_of(devices::parse_card_list(" ,\n")), HasSubstr("names no card"));
+}
+
+class IntelFpga : public FpgaPlugin {
+ protected:
+  IntelFpga() : FpgaPlugin("intel-fpga") {
+    request.set_tool(put_aocl("aocl"));
+    link("dev/aclb0", "/dev/full");
+    link("dev/aclb1", "/dev/zero");
+    put("report", section(0, passed("aclb0", "1a")) + section(1, passed("aclb1", "3c")));
+  }
+
+  /// As the real one may, it exits with 1 after a good report.
+  std::string put_aocl(const std::string& name) {
+    return put_script(name, fmt::format("[ $1 = diagnose ] || exec echo \"$@\" >{0}/programmed\n"
+                                        "/bin/cat {0}/report; exit 1",
+                                        temp.path()));
+  }
+
+  Variable path{"PATH", "/usr/bin:/bin"};
+  Variable new_root{"INTELFPGAOCLSDKROOT", ""};
+  Variable old_root{"ALTERAOCLSDKROOT", ""};
+};
+
+TEST_F(IntelFpga, EachCardHasItsOwnFileAndAMissingOneAffectsNoOther) {
+  fs::remove(temp.path("dev/aclb0"));
+  const auto found = discover();
+  ASSERT_THAT(outline(found.devices()),
+              ElementsAre(StartsWith("0000:1a:00.0 acl0 cannot find " + temp.path("dev/aclb0")),
+                          "0000:3c:00.0 acl1 ok"));
+  EXPECT_THAT(paths_of(found.devices(1).files()), ElementsAre("aclb1"));
+  EXPECT_EQ(found.devices(1).minor_number(), 5U);
+  EXPECT_TRUE(found.devices(1).programmable());
+  EXPECT_THAT(found.exclusive_majors(), IsEmpty());
+}
+
+TEST_F(IntelFpga, ADriversMajorIsDeniedAlsoWhenAoclFails) {
+  if (::mknod(temp.path("dev/aclc0").c_str(), S_IFCHR, makedev(123, 0)) != 0)
+    GTEST_SKIP() << "needs root";
+  ASSERT_EQ(::mknod(temp.path("dev/aclmisc").c_str(), S_IFCHR, makedev(10, 99)), 0);
+  put("report", "cannot load libmmd.so");
+  const auto found = discover();
+  EXPECT_THAT(found.error(), EndsWith("exited with 1: cannot load libmmd.so"));
+  EXPECT_THAT(found.exclusive_majors(), ElementsAre(123));
+}
+
+TEST_F(IntelFpga, AoclIsSoughtAtTheSettingThenUnderEitherVariableThenOnPath) {
+  const auto card = discover().devices().at(0);
+  const auto used = [&] { return must(plugin->prepare(programming(card, "/a.aocx"))).at(0); };
+  for (const char* sdk : {"set", "new", "old", "path"}) put_aocl(fmt::format("{}/bin/aocl", sdk));
+  const Variable on_path("PATH", temp.path("path/bin"));
+  const Variable under_old("ALTERAOCLSDKROOT", temp.path("old"));
+  const Variable under_new("INTELFPGAOCLSDKROOT", temp.path("new"));
+  EXPECT_THAT(devices::detect_plugins(), Contains("intel-fpga"));
+  for (const char* setting : {"set", "set/bin", "set/bin/aocl"}) {
+    request.set_tool(temp.path(setting));
+    EXPECT_EQ(used(), temp.path("set/bin/aocl"));
+    EXPECT_THAT(discover().warnings(), IsEmpty());
+  }
+  fs::permissions(request.tool(), fs::perms::owner_read);
+  EXPECT_EQ(used(), temp.path("new/bin/aocl"));
+  EXPECT_THAT(discover().warnings(),
+              ElementsAre(EndsWith("no executable aocl at " + request.tool())));
+  request.clear_tool();
+  EXPECT_THAT(discover().warnings(), IsEmpty());
+  const Variable no_new("INTELFPGAOCLSDKROOT", "");
+  EXPECT_EQ(used(), temp.path("old/bin/aocl"));
+  fs::remove(temp.path("old/bin/aocl"));
+  EXPECT_EQ(used(), temp.path("path/bin/aocl"));
+  fs::remove(temp.path("path/bin/aocl"));
+  EXPECT_THAT(discover().error(), EndsWith("set plugins.intel-fpga.tool"));
+}
+
+TEST_F(IntelFpga, AListNeedsNoAoclAndNoFile) {
+  request.clear_tool();
+  request.set_script(put_script("list", "echo ' acl0/1:5, acl11/243:17'"));
+  auto found = discover();
+  ASSERT_THAT(outline(found.devices()), ElementsAre("acl0 acl0 ok", "acl11 acl11 ok"));
+  EXPECT_THAT(paths_of(found.devices(0).files()), ElementsAre("aclb1"));
+  EXPECT_THAT(paths_of(found.devices(1).files()), ElementsAre("char/243:17"));
+  EXPECT_EQ(found.devices(1).files(0).number().major_number(), 243U);
+  EXPECT_EQ(found.devices(1).files(0).number().minor_number(), 17U);
+  EXPECT_FALSE(found.devices(0).programmable());
+
+  put_script("list", "echo acl0/1:5; echo 'no bus' >&2; exit 3");
+  EXPECT_THAT(discover().error(), EndsWith("exited with 3: acl0/1:5 / no bus"));
+
+  request.set_device_list("acl7/244:0");
+  request.set_tool(temp.path("aocl"));
+  found = discover();
+  ASSERT_THAT(outline(found.devices()), ElementsAre("acl7 acl7 ok"));
+  EXPECT_TRUE(found.devices(0).programmable());
+  EXPECT_THAT(must(plugin->prepare(programming(found.devices(0), "/a.aocx"))),
+              ElementsAre(temp.path("aocl"), "program", "acl7", "/a.aocx"));
+}
+
+TEST_F(IntelFpga, ProgrammingUsesTheAliasOfTheMomentAndANameThatAoclTakes) {
+  const auto cards = discover().devices();
+  put("report", section(0, passed("aclb1", "3c")));
+  must(devices::run_work(*plugin, programming(cards.at(1), put("image", "gates"))));
+  const std::string image = temp.path("0000:3c:00.0.aocx");
+  EXPECT_EQ(read_bytes(temp.path("programmed")), "program acl0 " + image + "\n");
+  EXPECT_EQ(read_bytes(image), "gates");
+  EXPECT_EQ(error_of(plugin->prepare(programming(cards.at(0), "/a.aocx"))),
+            "aocl no longer lists aclb0");
+}
+
+TEST_F(IntelFpga, ACardThatFailsKeepsItsIdAlsoAcrossARestart) {
+  discover();
+  put("report", section(0, "Unable to open it.", "FAILED") + section(1, passed("aclb1", "3c")));
+  restart();
+  auto found = discover();
+  EXPECT_THAT(outline(found.devices()), ElementsAre("0000:3c:00.0 acl1 ok"));
+  EXPECT_THAT(found.warnings(), ElementsAre(StartsWith("acl0: ")));
+
+  put("report", section(0, "aclb0 Failed In use.", "FAILED") + section(1, passed("aclb1", "3c")));
+  restart();
+  found = discover();
+  ASSERT_THAT(outline(found.devices()),
+              ElementsAre("0000:1a:00.0 acl0 aocl says Failed: In use.", "0000:3c:00.0 acl1 ok"));
+  EXPECT_THAT(paths_of(found.devices(0).files()), ElementsAre("aclb0"));
+}
+
+TEST_F(IntelFpga, CardsThatPrintOneAddressGoByTheirNames) {
+  put("report", section(0, passed("aclb0", "00")) + section(1, passed("aclb1", "00")));
+  EXPECT_THAT(outline(discover().devices()), ElementsAre("aclb0 acl0 ok", "aclb1 acl1 ok"));
+}
+
+TEST_F(IntelFpga, AToolThatHangsOnAnOpenCardLeavesTheOthersHealthy) {
+  const auto before = outline(discover().devices());
+  const auto held = must(native::open_file(temp.path("dev/aclb0"), O_RDONLY));
+  put_script("aocl", "exec sleep 600");
+  request.set_time_limit_ms(50);
+  const auto found = discover();
+  EXPECT_EQ(found.error(), "");
+  ASSERT_THAT(outline(found.devices()), AllOf(SizeIs(2), before));
+  EXPECT_FALSE(found.devices(1).has_temperature_celsius());
+  EXPECT_THAT(found.warnings(), ElementsAre(StartsWith("a card is in use")));
+
+  fs::remove_all(temp.path("dev"));
+  EXPECT_THAT(discover().error(), HasSubstr("aocl"));
+}
+
+TEST_F(IntelFpga, AnOpaeCardIsFoundThroughTheNumberInItsName) {
+  const std::string bridge = "sys/devices/pci0001:10/0001:10:02.0/";
+  const std::string region = bridge + "0001:1d:00.0/fpga_region/region1/";
+  put(region + "dfl-port.1/dev");
+  put(region + "dfl-fme.1/dev");
+  link("sys/dev/char/241:1", temp.path(region + "dfl-port.1"));
+  const auto bind = [&](const std::string& function, const char* driver, const char* group) {
+    link(bridge + function + "/driver", put(fmt::format("sys/drivers/{}", driver)));
+    link(bridge + function + "/iommu_group", put(fmt::format("sys/groups/{}", group)));
+  };
+  bind("0001:1d:00.0", "dfl-pci", "70");
+  bind("0001:1d:00.1", "vfio-pci", "71");
+  bind("0001:1d:01.0", "vfio-pci", "72");
+  bind("0001:1d:02.0", "vfio-pci", "73");
+  link(bridge + "0001:1d:00.0/virtfn0", "../0001:1d:01.0");
+  for (const char* file : {"dfl-port.1", "dfl-fme.1", "vfio/71", "vfio/72"})
+    link(fmt::format("dev/{}", file), "/dev/zero");
+
+  put("report", section(0, "ofs_f100001  Passed  Card (ofs_f100001)\n  PCIe 29:00.0"));
+  const auto found = discover().devices();
+  ASSERT_THAT(outline(found), ElementsAre("0001:1d:00.0 acl0 ok"));
+  EXPECT_THAT(paths_of(found[0].files()),
+              ElementsAre("dfl-port.1", "dfl-fme.1", "vfio/71", "vfio/72"));
+}
+
+TEST_F(IntelFpga, EveryCapturedReportGivesItsRightAnswer) {
+  for_each_sample("aocl", [](const pb::Discovery& found, const std::string& answer) {
+    EXPECT_THAT(answer, HasSubstr(fmt::format("{} device", found.devices_size())));
+    for (const auto& card : found.devices()) {
+      const auto at = answer.find(
+          fmt::format("{} = `{}`", card.address(), attribute_of(card, "physical_name")));
+      ASSERT_NE(at, std::string::npos) << card.DebugString();
+      const std::string own = answer.substr(at, answer.find(" = `", at + 10) - at);
+      EXPECT_THAT(card.files(), IsEmpty());
+      EXPECT_EQ(card.healthy(), own.find("Uninitialized") == std::string::npos);
+      EXPECT_EQ(card.has_power_watts(), own.find(" W") != std::string::npos);
+      if (!card.healthy()) continue;
+      EXPECT_EQ(card.id(), "0000:" + card.bus_id().substr(0, 7));
+      EXPECT_THAT(own,
+                  HasSubstr(fmt::format(
+                      "{}, {} C{}", card.bus_id(), card.temperature_celsius(),
+                      card.has_power_watts() ? fmt::format(", {} W", card.power_watts()) : "")));
+    }
+  });
+}
+
+// ---- xrt ----
+
+std::string examined(const std::string& devices) {
+  return R"({"system": {"host": {"xrt": {"version": "2.99"}, "devices": )" + devices + "}}}";
+}
+
+constexpr const char* kXrtDevices = R"json([
+  {"bdf": "0000:B3:00.1", "vbnv": "shell\/a", "id": "0x1", "instance": "user(inst=129)",
+   "is_ready": "true"},
+  {"bdf": "0001:17:00.1", "vbnv": "shell_b", "id": "0x1", "is_ready": "false"},
+  {"bdf": "0000:c5:00.1", "name": "NPU", "device_class": "Ryzen", "is_ready": true}])json";
+
+TEST(XrtReport, AnEmptyListHasThreeSpellingsAndAnythingElseIsAnError) {
+  for (const auto& text : Words{examined("\"\""), examined("[]"), R"({"system": {"host": {}}})"})
+    EXPECT_THAT(must(devices::parse_xrt_report(text)).cards, IsEmpty()) << text;
+  for (const auto& text :
+       Words{"", "0 devices found", "[]", "{}", R"({"system": 3})", examined("\"two\""),
+             examined("[7]"), examined(R"([{"bdf": "../../x"}])"),
+             examined(kXrtDevices).substr(0, 99),
+             std::string(100'000, '[') + std::string(100'000, ']')}) {
+    EXPECT_THAT(error_of(devices::parse_xrt_report(text)), StartsWith("not the JSON"));
+  }
+}
+
+TEST(XrtReport, AnEntryWithNoAddressCostsOnlyItself) {
+  const auto report = must(devices::parse_xrt_report(
+      "\xEF\xBB\xBF" + examined(R"json([{"vbnv": "a"}, {"bdf": "0000:01:00.1", "vbnv": []},
+                                {"bdf": "0000:02:00.0", "instance": "mgmt(inst=512)"}])json")));
+  EXPECT_THAT(outline(report.cards),
+              ElementsAre("0000:01:00.1 - ok", HasSubstr("management function")));
+  EXPECT_THAT(report.warnings, ElementsAre("device 0 has no PCI address of its own"));
+}
+
+class Xrt : public FpgaPlugin {
+ protected:
+  Xrt() : FpgaPlugin("xrt") {
+    request.set_tool(put_tool("xrt-smi"));
+    put("report", examined(kXrtDevices));
+    for (const char* file :
+         {"0000:b3:00.1/user_pf", "0000:b3:00.1/drm/card1", "0000:b3:00.1/drm/renderD129",
+          "0000:b3:00.1/dma.qdma.u.5242880/x", "0001:17:00.1/drm/renderD130",
+          "0000:c5:00.1/accel/accel0", "0000:00:02.0/drm/card0"})
+      put(pci + file);
+    for (const char* file :
+         {"dri/card0", "dri/card1", "dri/renderD129", "dri/renderD130", "accel/accel0",
+          "xclmgmt45824", "xfpga/dma.qdma.u45825.0", "xfpga/flash.m45824.0", "xfpga/mailbox.u1.0"})
+      link(fmt::format("dev/{}", file), "/dev/zero");
+  }
+
+  std::string put_tool(const std::string& name) {
+    return put_script(name,
+                      fmt::format("echo \"$5\" >{0}/output; echo 'Devices present'\n"
+                                  "[ \"$*\" = \"examine --format JSON --output $5 --force\" ] &&"
+                                  " /bin/cp {0}/report \"$5\"",
+                                  temp.path()));
+  }
+
+  const std::string pci = "sys/bus/pci/devices/";
+  const Words forbidden{"dri/card1", "xclmgmt45824", "xfpga/flash.m45824.0"};
+};
+
+TEST_F(Xrt, AJobGetsTheUserFunctionsNodesAndNeverAManagementOne) {
+  put(pci + "0000:b3:00.1/numa_node", "1\n");
+  put(pci + "0000:b3:00.1/xmc.u.7/xmc_fpga_temp", "47\n");
+  put(pci + "0000:b3:00.1/xmc.u.7/xmc_power", "22500000\n");
+  put(pci + "0001:17:00.1/numa_node", "-1\n");
+  const auto found = discover();
+  const auto& cards = found.devices();
+  ASSERT_THAT(outline(cards),
+              ElementsAre("0000:b3:00.1 - ok", "0001:17:00.1 - XRT says that it is not ready",
+                          "0000:c5:00.1 - ok"));
+  EXPECT_THAT(paths_of(cards[0].files()), ElementsAre("dri/renderD129", "xfpga/dma.qdma.u45825.0"));
+  EXPECT_THAT(paths_of(cards[1].files()), ElementsAre("dri/renderD130"));
+  EXPECT_THAT(paths_of(cards[2].files()), ElementsAre("accel/accel0"));
+  EXPECT_EQ(paths_of(found.forbidden_files()), forbidden);
+  EXPECT_THAT(found.exclusive_majors(), IsEmpty());
+  EXPECT_EQ(cards[0].model(), "shell/a");
+  EXPECT_EQ(cards[0].temperature_celsius(), 47);
+  EXPECT_EQ(cards[0].power_watts(), 22.5);
+  EXPECT_EQ(cards[0].numa_node(), 1);
+  EXPECT_FALSE(cards[1].has_numa_node());
+  EXPECT_TRUE(cards[0].programmable());
+  EXPECT_EQ(cards[2].kind(), "npu");
+  EXPECT_FALSE(cards[2].programmable());
+  EXPECT_FALSE(fs::exists(fs::path(read_bytes(temp.path("output"))).parent_path()));
+  EXPECT_THAT(
+      must(plugin->prepare(programming(cards[0], "/image"))),
+      ElementsAre(request.tool(), "program", "--device", "0000:b3:00.1", "--user", "/image"));
+}
+
+TEST_F(Xrt, AFailingToolIsQuotedAndManagementStillForbidden) {
+  put("report", "rubbish");
+  EXPECT_THAT(discover().error(), StartsWith("not the JSON"));
+  put_script("xrt-smi", "echo 'no driver' >&2; exit 2");
+  EXPECT_THAT(discover().error(), EndsWith("exited with 2: no driver"));
+  fs::remove(request.tool());
+  const auto found = discover();
+  EXPECT_THAT(found.error(), StartsWith("plugins.xrt.tool: "));
+  EXPECT_EQ(paths_of(found.forbidden_files()), forbidden);
+}
+
+TEST_F(Xrt, ACardWhoseNodeHasLeftSysfsIsLeftOutAndAMissingFileIsAReason) {
+  fs::remove_all(temp.path(pci + "0001:17:00.1"));
+  fs::remove(temp.path("dev/accel/accel0"));
+  const auto found = discover();
+  EXPECT_THAT(outline(found.devices()),
+              ElementsAre("0000:b3:00.1 - ok", StartsWith("0000:c5:00.1 - cannot find")));
+  EXPECT_THAT(found.warnings(), ElementsAre(StartsWith("0001:17:00.1 is left out")));
+}
+
+TEST_F(Xrt, EitherToolIsFoundUnderTheVariableOrInAConfiguredFolder) {
+  const Variable path("PATH", "");
+  const Variable root("XILINX_XRT", temp.path("xrt"));
+  const auto used = [&] { return must(plugin->prepare(programming({}, "/image"))).at(0); };
+  put_tool("xrt/bin/xbutil");
+  request.set_tool(temp.path("xrt"));
+  EXPECT_EQ(used(), temp.path("xrt/bin/xbutil"));
+  request.clear_tool();
+  EXPECT_THAT(devices::detect_plugins(), Contains("xrt"));
+  EXPECT_THAT(discover().devices(), SizeIs(3));
+  put_tool("xrt/bin/xrt-smi");
+  EXPECT_EQ(used(), temp.path("xrt/bin/xrt-smi"));
+}
+
+TEST_F(Xrt, EveryCapturedReportGivesItsRightAnswer) {
+  for_each_sample("xrt", [](const pb::Discovery& found, const std::string& answer) {
+    EXPECT_THAT(answer, testing::ContainsRegex(
+                            fmt::format("[ *]{} (devices|card)\\*", found.devices_size())));
+    EXPECT_THAT(found.forbidden_files(), IsEmpty());
+    for (const auto& card : found.devices()) {
+      EXPECT_THAT(answer, HasSubstr(fmt::format("management function {}, shell `{}`", card.id(),
+                                                card.model())));
+      EXPECT_FALSE(card.healthy());
+    }
+  });
+}
+
+}  // namespace
+}  // namespace berth::test
