@@ -4,6 +4,8 @@
 name: sweep
 command: echo "task $BERTH_TASK_INDEX has $CUDA_VISIBLE_DEVICES"  # A text goes to sh; a list does not.
 gpu: 0.5
+# gpu_model: [A100, H100]
+# gpu_memory: 40G
 cpu: 1
 memory: 1G
 array: 0-7

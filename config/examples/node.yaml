@@ -19,12 +19,22 @@ keep_outputs: 100000               # Finished containers whose output is kept.
 lock_dir: /run/lock                # The same for all nodes on one host.
 log_level: info
 
-# Without this key, the node uses nvidia if the driver or nvidia-smi is there.
+# image_library: /srv/bitstreams   # FPGA images that jobs name by id.
+prepare_timeout: 10m               # For programming, preparing or releasing a device.
+
+# Without this key, the node uses each plugin whose driver or tool is there. With it, only these.
+# docs/plugins.md has all their keys.
 plugins:
   nvidia:
-    interval: 30s
-    # tool: /usr/bin/nvidia-smi
+    interval: 10s
+    timeout: 20s                   # For one run of the vendor's tool.
+    fault_hold: 5m                 # How long a card must be well after a hardware fault.
     # only: [GPU-19d6d965-2acc-f646-00f8-4c76979aabb4]
+    # allow_outside: [blender]     # Programs that may use a card outside Berth.
+  # amd:
+  # intel-fpga:
+  # xrt:
+  # script: {discover: /etc/berth/list-npus}
   static:
     devices:
       - id: card-0000:3b:00.0      # Something that survives a reboot: a serial or a PCI address.
