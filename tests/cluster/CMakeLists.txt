@@ -3,7 +3,7 @@ berth_executable(berth-test-probe SOURCES probe.cpp)
 berth_executable(berth-cluster-tests
   SOURCES bad_input_test.cpp cluster.cpp crash_test.cpp devices_test.cpp inspect_test.cpp isolation_test.cpp
           full_disk_test.cpp hosts_test.cpp jobs_test.cpp recovery_test.cpp repair_test.cpp
-          stopping_test.cpp up_down_test.cpp
+          health_test.cpp images_test.cpp stopping_test.cpp up_down_test.cpp
   USES berth_state berth_native berth_client nlohmann_json::nlohmann_json GTest::gtest_main GTest::gmock
   PRECOMPILE <filesystem> <fmt/format.h> <gmock/gmock.h> <gtest/gtest.h> <nlohmann/json.hpp>
              <proto/records.pb.h>)
