@@ -1,10 +1,16 @@
 find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
 
+# It lies beside the programs. Like a vendor's library, it is built with no sanitizer.
+add_library(stand-in-nvml MODULE devices/stand_in_nvml.cpp)
+set_target_properties(stand-in-nvml PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
+  COMPILE_OPTIONS -O0 LINK_OPTIONS "" LINK_LIBRARIES berth_settings)
+
 berth_executable(berth-unit-tests
   SOURCES client/transport_test.cpp config/config_test.cpp
           core/adoption_test.cpp core/device_choice_test.cpp core/node_preparation_test.cpp
-          devices/amd_script_test.cpp devices/fpga_plugins_test.cpp
+          devices/amd_script_test.cpp devices/fpga_plugins_test.cpp devices/nvidia_test.cpp
           core/amounts_test.cpp core/inventory_test.cpp core/job_spec_test.cpp core/node_test.cpp
           core/promises_test.cpp core/restore_test.cpp core/scheduler_clients_test.cpp core/scheduler_nodes_test.cpp
           devices/plugins_test.cpp native/native_test.cpp sim/faults_test.cpp state/store_test.cpp
@@ -16,6 +22,7 @@ target_compile_definitions(berth-unit-tests PRIVATE
   BERTH_SAMPLES_DIR="${PROJECT_SOURCE_DIR}/../shared/samples")
 # The code under test is optimised in its own libraries; the tests compile much faster without.
 target_compile_options(berth-unit-tests PRIVATE -O0)
+add_dependencies(berth-unit-tests stand-in-nvml)
 gtest_discover_tests(berth-unit-tests DISCOVERY_MODE PRE_TEST)
 
 add_subdirectory(chaos)

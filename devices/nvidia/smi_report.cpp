@@ -1,10 +1,12 @@
 #include "devices/nvidia/smi_report.hpp"
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <optional>
 #include <pugixml.hpp>
 
+#include "core/amounts.hpp"
 #include "core/text.hpp"
 
 namespace berth::devices {
@@ -30,11 +32,14 @@ std::optional<Number> number_at(pugi::xml_node gpu, const char* path) {
   return number;
 }
 
+std::optional<std::int64_t> mib_at(pugi::xml_node node, const char* path) {
+  const auto mib = number_at<std::int64_t>(node, path);
+  return mib && *mib >= 0 && *mib <= core::kMaxBytes / core::kMiB ? mib : std::nullopt;
+}
+
 void read_memory(pugi::xml_node node, pb::Device& device) {
-  if (const auto total = number_at<std::int64_t>(node, "fb_memory_usage/total"))
-    device.set_memory_mib(*total);
-  if (const auto used = number_at<std::int64_t>(node, "fb_memory_usage/used"))
-    device.set_memory_used_mib(*used);
+  if (const auto total = mib_at(node, "fb_memory_usage/total")) device.set_memory_mib(*total);
+  if (const auto used = mib_at(node, "fb_memory_usage/used")) device.set_memory_used_mib(*used);
 }
 
 void read_usage(pugi::xml_node gpu, pb::Device& card) {
@@ -103,8 +108,10 @@ void read_holders(pugi::xml_node gpu, pugi::xml_node owner, pb::Device& device) 
 }
 
 bool is_divided(pugi::xml_node gpu) {
-  return text_at(gpu, "mig_mode/current_mig") == "Enabled" ||
-         instance_named_by(gpu.child("mig_devices").child("mig_device")).first != kEveryInstance;
+  for (const auto part : gpu.child("mig_devices").children("mig_device")) {
+    if (instance_named_by(part).first != kEveryInstance) return true;
+  }
+  return text_at(gpu, "mig_mode/current_mig") == "Enabled";
 }
 
 pb::Device parse_gpu(pugi::xml_node gpu, std::uint32_t index) {

@@ -42,7 +42,7 @@ void list(pb::Discover& request, const std::string& id, const std::string& path,
 }
 
 TEST(Plugins, AnUnknownNameListsTheKnownOnes) {
-  EXPECT_THAT(error_of(devices::make_plugin("nvida")), HasSubstr("nvidia, static"));
+  EXPECT_THAT(error_of(devices::make_plugin("nvida")), HasSubstr("nvidia, script, static"));
 }
 
 TEST(StaticPlugin, NumbersAreLookedUpAndABadFileAffectsOnlyItsDevice) {
