@@ -14,6 +14,8 @@ namespace {
 using native::join;
 
 constexpr double kMicrowattsPerWatt = 1e6;
+/// This one and those below it are the kernel's own, and serve many drivers.
+constexpr std::uint32_t kMiscMajor = 10;
 
 /// The first in a folder that begins so; empty if there is none.
 std::string name_in(const std::string& folder, std::string_view prefix) {
@@ -120,6 +122,18 @@ void add_forbidden_files(const pb::Discover& request, pb::Discovery& found) {
   }
 }
 
+/// A card's management file is thus closed from the moment that it appears, as after a reset.
+void add_management_major(pb::Discovery& found) {
+  for (const auto& file : found.forbidden_files()) {
+    const auto major_number = file.number().major_number();
+    if (std::filesystem::path(file.path()).filename().string().starts_with("xclmgmt") &&
+        major_number > kMiscMajor) {
+      found.add_exclusive_majors(major_number);
+      return;
+    }
+  }
+}
+
 /// Returns false if the function has no node, as for a moment while it is reset.
 bool add_files(const std::string& function, const std::string& devices, pb::Device& card) {
   if (const auto render = name_in(function + "/drm", "renderD"); !render.empty()) {
@@ -175,6 +189,7 @@ pb::Discovery XrtPlugin::discover(const pb::Discover& request) {
                              return examine(tool, request);
                            });
   if (!captured) add_forbidden_files(request, found);
+  add_management_major(found);
   if (!report) {
     found.set_error(report.error());
     return found;

@@ -96,8 +96,11 @@ TEST_P(FpgaVendors, AnXrtJobOpensItsRenderNodeAndNeverAManagementNode) {
   EXPECT_EQ(cluster_.openable_in(task["cgroup"]), own);
 
   fs::remove(cluster_.file("tool"));
+  eventually("the tool fails", [&] { return cluster_.device("0000:01:00.1")["healthy"] == false; });
   make_node("xclmgmt768", 123, 3);
-  eventually("a management node that came while the tool fails is denied too",
+  EXPECT_EQ(cluster_.openable_in(task["cgroup"]), own);
+  make_node("xfpga/flash.m768.0", 124, 0);
+  eventually("a management file that came while the tool fails is denied too",
              [&] { return cluster_.openable_in(task["cgroup"]) == own; });
 }
 
