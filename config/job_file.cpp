@@ -19,6 +19,18 @@ core::Result<> read_command(const Value& value, JobDraft& draft) {
   });
 }
 
+/// A list means any of them.
+core::Result<> read_models(const Value& list, JobDraft& draft) {
+  if (list.is_empty()) return list.error("it is empty");
+  std::vector<std::string> models;
+  return list.each_item([&](const Value& item) {
+    return item.with_text([&](const std::string& model) {
+      models.push_back(model);
+      return draft.set("gpu_model", fmt::to_string(fmt::join(models, ",")));
+    });
+  });
+}
+
 core::Result<> read_variables(const Value& variables, JobDraft& draft) {
   return variables.each_entry([&](const std::string& name, const Value& value) {
     if (value.is_empty()) return draft.set_variable(name, "");
@@ -52,6 +64,7 @@ core::Result<> read_job_file(const std::string& file, JobDraft& draft) {
                        resolve_bitstream(text, std::filesystem::path(file).parent_path()));
     });
   };
+  readers["gpu_model"] = [&](const Value& value) { return read_models(value, draft); };
   readers["command"] = [&](const Value& value) { return read_command(value, draft); };
   readers["env"] = [&](const Value& value) { return read_variables(value, draft); };
   std::set<std::string> kinds;

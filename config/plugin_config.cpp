@@ -13,6 +13,7 @@ using core::Result;
 using Readers = std::map<std::string, Value::Reader>;
 
 constexpr std::uint64_t kMaxMajor = 4095;
+constexpr std::uint64_t kMaxNumaNode = 1023;
 
 Result<std::string> any_text(std::string_view text) {
   return std::string(text);
@@ -48,6 +49,13 @@ Result<> read_device(const Value& value, pb::Discover& request) {
     return paths.each_item(
         [&](const Value& path) { return path_into(*device.add_files()->mutable_path())(path); });
   };
+  const auto numa_node = [&](const Value& number) {
+    return number.with_text([&](const std::string& text) {
+      return core::parse_count(text, kMaxNumaNode).map([&](std::uint64_t node) {
+        device.set_numa_node(static_cast<std::int32_t>(node));
+      });
+    });
+  };
   auto read = value.read_keys({
       {"id", parsed(*device.mutable_id(), parse_name)},
       {"kind", parsed(*device.mutable_kind(), parse_name)},
@@ -55,6 +63,7 @@ Result<> read_device(const Value& value, pb::Discover& request) {
       {"paths", add_paths},
       {"memory", parsed(memory, core::parse_size)},
       {"visible_variable", parsed(*device.mutable_visible_variable(), parse_name)},
+      {"numa_node", numa_node},
       {"stand_in", parsed(stand_in, parse_bool)},
   });
   if (!read) return read;
@@ -101,7 +110,7 @@ Result<> read_plugin(const Value& value, PluginConfig& plugin, Readers readers) 
   readers["allow_outside"] = [&](const Value& list) {
     return each_word(list, [&](const std::string& program) -> Result<> {
       if (const auto all = parse_bool(program); all != false)
-        request.add_allow_outside(all ? "all" : program);
+        request.add_allow_outside(all ? "all" : program.substr(program.rfind('/') + 1));
       return {};
     });
   };
@@ -207,9 +216,26 @@ Result<> read_script(const Value& value, bool in_list, std::vector<PluginConfig>
   return {};
 }
 
+/// `plugins: [nvidia, amd]` is those with their default settings.
+Result<> read_names(const Value& list, std::vector<PluginConfig>& plugins) {
+  const std::set<std::string> known{"amd", "intel-fpga", "nvidia", "xrt"};
+  std::set<std::string> seen;
+  return each_word(list, [&](const std::string& name) -> Result<> {
+    if (!known.contains(name)) {
+      return core::fail(
+          "'{}' is not one of {}; a plugin with settings is written as 'NAME: SETTINGS', with no "
+          "dash",
+          core::printable(name), fmt::join(known, ", "));
+    }
+    if (seen.insert(name).second) plugins.push_back(default_plugin(name));
+    return {};
+  });
+}
+
 }  // namespace
 
 Result<> read_plugins(const Value& value, std::vector<PluginConfig>& plugins) {
+  if (value.is_list() || (!value.is_empty() && value.text())) return read_names(value, plugins);
   const auto reader = [&](const char* name, auto read) {
     return Readers::value_type(name, [&plugins, name, read](const Value& settings) {
       return read(settings, plugins.emplace_back(default_plugin(name)));

@@ -52,14 +52,50 @@ std::vector<std::string_view> split_at(std::string_view text, std::string_view s
   return parts;
 }
 
+bool is_lone_letter(const std::string& piece) {
+  return piece.size() == 1 && !is_digit(piece[0]);
+}
+
+/// Each word as its pieces. "A 100" is one word.
+std::vector<Words> words_of(std::string_view wanted) {
+  std::vector<Words> words;
+  for (const auto word : split_at(wanted, " \t\u00a0-_")) {
+    const Words pieces = pieces_of(word);
+    const bool continues = !words.empty() && words.back().size() == 1 &&
+                           is_lone_letter(words.back()[0]) && is_digit(pieces[0][0]);
+    if (!continues) words.emplace_back();
+    words.back().insert(words.back().end(), pieces.begin(), pieces.end());
+  }
+  return words;
+}
+
+/// The letter before a number is a part of it: an RTX A4000 is no RTX 4000.
+bool has_word(const Words& model, const Words& word) {
+  for (auto from = model.begin();; ++from) {
+    from = std::search(from, model.end(), word.begin(), word.end());
+    if (from == model.end()) return false;
+    const auto before = from - model.begin();
+    const bool in_series =
+        before > 0 && is_lone_letter(from[-1]) && (before == 1 || !is_digit(from[-2][0]));
+    if (!is_digit(word[0][0]) || !in_series) return true;
+  }
+}
+
+/// Drivers and clouds add and drop these at will, as in "nvidia-tesla-a100".
+bool is_brand(const Words& word) {
+  constexpr std::array<std::string_view, 5> kBrands{"nvidia", "tesla", "geforce", "amd",
+                                                    "instinct"};
+  return word.size() == 1 && std::ranges::count(kBrands, word[0]) > 0;
+}
+
 bool matches_one(std::string_view wanted, const Words& model) {
   const std::string lower = to_lower(wanted);
-  if (std::ranges::count(model, "mig") > 0 && lower.find("mig") == lower.npos &&
-      lower.find("g.") == lower.npos)
+  if (std::ranges::count(model, "mig") > 0 && lower.find("mig") == std::string::npos &&
+      lower.find("g.") == std::string::npos)
     return false;
-  return std::ranges::all_of(split_at(wanted, " -_"), [&](std::string_view word) {
-    return !std::ranges::search(model, pieces_of(word)).empty();
-  });
+  auto words = words_of(wanted);
+  if (!std::ranges::all_of(words, is_brand)) std::erase_if(words, is_brand);
+  return std::ranges::all_of(words, [&](const Words& word) { return has_word(model, word); });
 }
 
 int image_rank(const pb::Device& device, const pb::DeviceRequest& request) {

@@ -2,6 +2,8 @@
 
 #include <sys/stat.h>
 
+#include <filesystem>
+
 #include "client/digest.hpp"
 #include "core/node/image_library.hpp"
 
@@ -9,6 +11,16 @@ namespace berth::actors {
 namespace {
 
 constexpr std::string_view kCopyPrefix = "image-";
+
+/// A user's image must not take the room that the node's store needs.
+std::int64_t room_for_copy(const std::string& folder) {
+  constexpr std::int64_t kReserve = 64 * core::kMiB;
+  std::error_code ignored;
+  const std::uintmax_t free = std::filesystem::space(folder, ignored).available;
+  return static_cast<std::int64_t>(
+             std::min<std::uintmax_t>(free, client::kMaxImageBytes + kReserve)) -
+         kReserve;
+}
 
 std::string words_for(int error) {
   if (error == EINVAL) return "it is not a plain file";
@@ -50,8 +62,20 @@ core::Result<core::Image> Images::read(const core::ReadImage& request,
                                 core::image_suffix(request.plugin));
   const auto copy = native::open_file(file, O_WRONLY | O_CREAT | O_TRUNC, 0600);
   if (!copy) return tl::unexpected(copy.error());
-  const auto copied =
-      native::copy_as_user(rights, *path, *copy, client::kMaxImageBytes, time_limit_);
+  const std::int64_t limit = room_for_copy(folder_);
+  const auto copy_from = [&](const std::string& source) {
+    return native::copy_as_user(rights, source, *copy, limit, time_limit_)
+        .map_error([&](int error) {
+          return error == EFBIG && limit < client::kMaxImageBytes ? ENOSPC : error;
+        });
+  };
+  auto copied = copy_from(*path);
+  // For cards that take any file, an id in the job's folder may leave out either vendor's suffix.
+  const bool any_suffix =
+      !request.name.starts_with('/') && core::image_suffix(request.plugin).empty();
+  for (const char* suffix : {".aocx", ".xclbin"}) {
+    if (any_suffix && !copied && copied.error() == ENOENT) copied = copy_from(*path + suffix);
+  }
   if (auto sha256 = copied ? client::sha256_of_file(file) : std::nullopt)
     return core::Image{file, std::move(*sha256)};
 

@@ -25,6 +25,8 @@ namespace {
 constexpr core::Duration kFirstAnswerWait = std::chrono::seconds(5);
 constexpr core::Duration kUnsettledInterval(500);
 constexpr int kMaxRestartsInWork = 3;
+/// A process that answers and dies sooner than this is restarted with back-off all the same.
+constexpr core::Duration kSteadyLife = std::chrono::seconds(2);
 constexpr core::Duration kFirstPause(100);
 constexpr core::Duration kLongestPause = std::chrono::seconds(30);
 
@@ -100,7 +102,7 @@ class SupervisorImpl final : public Supervisor::base {
   }
 
   void take_answer(pb::Discovery found) {
-    pause_ = core::Duration(0);
+    process_answered_ = true;
     const bool soon = std::exchange(ask_soon_, false) || found.unsettled();
     found.clear_unsettled();
     found.set_fault_hold_ms(plugin_.fault_hold.count());
@@ -149,6 +151,7 @@ class SupervisorImpl final : public Supervisor::base {
   }
 
   void start_process() {
+    started_at_ = std::chrono::steady_clock::now();
     std::array<int, 2> ends{-1, -1};
     if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends.data()) != 0) {
       fail(native::cannot("make", "a socket").value());
@@ -178,7 +181,10 @@ class SupervisorImpl final : public Supervisor::base {
     native::send_signal(std::exchange(process_, {}), SIGKILL);
     pb::Discovery failed;
     failed.set_error(why);
-    failed.set_plugin_restarting(pause_ == core::Duration(0) && phase_ != Phase::hung);
+    failed.set_plugin_restarting(process_answered_ && phase_ != Phase::hung);
+    if (std::exchange(process_answered_, false) &&
+        std::chrono::steady_clock::now() - started_at_ >= kSteadyLife)
+      pause_ = core::Duration(0);
     pass_on(std::move(failed));
     std::vector<std::uint64_t> hopeless;
     for (auto& [id, pending] : work_) {
@@ -214,6 +220,8 @@ class SupervisorImpl final : public Supervisor::base {
   bool ask_soon_ = false;  // Something has happened that the answer under way may not know.
   Gateway gateway_;
   native::Fd process_;
+  std::chrono::steady_clock::time_point started_at_;
+  bool process_answered_ = false;
   core::ConnectionId connection_{};
   Phase phase_ = Phase::down;
   std::uint64_t last_alarm_ = 0;

@@ -202,8 +202,9 @@ void Node::handle_stop(const pb::Stop& stop) {
   if (found->second.phase == Phase::live) {
     step_.actions.emplace_back(StopContainer{found->first, stop.order()});
   } else if (found->second.phase == Phase::preparing) {
-    // A card that is interrupted may be left half programmed.
+    // It waits for work on a card, which an interruption could leave half programmed.
     found->second.preparation.stopped = true;
+    continue_preparing(found->second);
   } else {
     end_unstarted(found->second, pb::ContainerResult::STOPPED, "stopped before it started");
   }
@@ -273,6 +274,7 @@ void Node::end(Container& container, pb::ContainerResult result) {
 
 void Node::finish(Container& container) {
   container.phase = Phase::ended;
+  container.note.clear();
   capacity_.release(id_of(container.record.assignment()));
   if (container.withholds) refresh_status();
   report(container);

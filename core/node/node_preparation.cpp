@@ -34,16 +34,13 @@ void Node::prepare(Container& container) {
 
 NodeStep Node::on_image_read(ContainerId id, Result<Image> image) {
   const auto found = containers_.find(id);
-  if (found == containers_.end() || found->second.phase != Phase::preparing) return {};
-  Preparation& preparation = found->second.preparation;
-  if (image) {
-    preparation.image = std::move(*image);
-  } else {
-    preparation.error = image.error();
-  }
-  if (image && !preparation.stopped) {
+  if (found == containers_.end() || found->second.phase != Phase::preparing) {
+    if (image) step_.actions.emplace_back(DropImage{image->file});  // It was stopped meanwhile.
+  } else if (image) {
+    found->second.preparation.image = std::move(*image);
     prepare_devices(found->second);
   } else {
+    found->second.preparation.error = image.error();
     continue_preparing(found->second);
   }
   return take_step();
@@ -82,7 +79,8 @@ void Node::continue_preparing(Container& container) {
       clauses.push_back(fmt::format("{} {}{}", verb_of(actions.front()), device,
                                     programs ? " with " + container.launch.bitstream() : ""));
     }
-    set_note(container, fmt::to_string(fmt::join(clauses, ", ")));
+    set_note(container, fmt::format("{}{}", container.preparation.stopped ? "it stops after " : "",
+                                    fmt::join(clauses, ", ")));
     return;
   }
   Preparation done = std::exchange(container.preparation, {});

@@ -37,7 +37,7 @@ class FullDisk : public ::testing::Test {
     small_ = cluster_->file(daemon);
     fs::create_directory(small_);
     ASSERT_EQ(::mount("small", small_.c_str(), "tmpfs", 0, "size=96m,mode=700"), 0);
-    cluster_->up({"--demo-gpus", "2"});
+    cluster_->up({"--demo-gpus", "2", "--demo-fpgas", "1"});
   }
 
   void fill() const {
@@ -70,6 +70,14 @@ TEST_F(FullDisk, TheSchedulerRefusesNewWorkStillTakesResultsAndResumes) {
   make_room();
   cluster_->await(queued, "succeeded");
   EXPECT_EQ(cluster_->submit({"--", "true"}), "3");
+}
+
+TEST_F(FullDisk, AnImageThatWouldFillTheNodesDiskIsNotCopied) {
+  up_with_small_disk_for("node-1");
+  write(cluster_->file("large"), "");
+  fs::resize_file(cluster_->file("large"), 70 << 20);
+  expect_refusal(cluster_->berth({"run", "--fpga", "1", "--bitstream", "large", "--", "true"}), 125,
+                 "the node has no room for a copy");
 }
 
 TEST_F(FullDisk, ASchedulerWhoseWriteFailsAcknowledgesNothingAndResumes) {

@@ -132,6 +132,11 @@ TEST_F(Images, ACrashBeforeTheHashIsStoredLeavesTheImageUnknown) {
   const auto job = cluster_.submit(
       {"--fpga", "1", "--bitstream", "matrix.aocx", "--", "sh", "-c", "echo once >> starts"});
   ASSERT_EQ(doomed.wait(), 128 + SIGKILL) << doomed.err();
+  Words stored;
+  edit_records(cluster_.file("node-1"), [&](const pb::Record& record) {
+    for (const auto& card : record.inventory().states()) stored.push_back(card.image_sha256());
+  });
+  EXPECT_THAT(stored, ElementsAre(""));
 
   write(cluster_.file("slow"), "");
   cluster_.up();
@@ -205,8 +210,11 @@ TEST_F(Images, CardsAreProgrammedSideBySideWhileOtherJobsRun) {
   EXPECT_THAT(cluster_.show(job)["tasks"][0]["reason"], names_both);
   EXPECT_THAT(cluster_.must({"why", job}), names_both);
   EXPECT_FALSE(exists(cluster_.file("ran")));
+  const Ran inspected = run({program("recover-inspect"), cluster_.file("node-1")});
+  EXPECT_EQ(inspected.exit_code, 0);
+  EXPECT_THAT(inspected.out, HasSubstr("at work on the devices of container 1.0.0.1"));
   fs::remove(cluster_.file("slow"));
-  EXPECT_EQ(cluster_.await(job, "succeeded")["reason"], nullptr);
+  EXPECT_EQ(cluster_.await(job, "succeeded")["reason"], "");
 }
 
 TEST_F(Images, AFailureOrTheTimeLimitFailsTheAttemptAndLeavesTheCardInService) {

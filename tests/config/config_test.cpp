@@ -223,6 +223,77 @@ plugins:
   EXPECT_EQ(plugins[1].interval, 1min);
 }
 
+TEST_F(ConfigFiles, AJobsWishesForItsDevicesAreRead) {
+  const std::string image = temp.file("fft.aocx", "x");
+  const auto spec = must(job(R"(command: x
+gpu: 2
+gpu_model: [A100 80GB, H100]
+gpu_memory: 40 GB
+topology: SPREAD
+fpga: 1
+bitstream: fft.aocx
+)"));
+  EXPECT_EQ(core::describe(spec.groups(0).resources()),
+            "1 fpga (fft.aocx), 2 gpu (A100 80GB,H100, at least 40G, spread), 1 cpu");
+  const auto bitstream_of = [&](const std::string& keys) {
+    return must(job("command: x\nfpga: 1\n" + keys)).groups(0).resources().devices(0).bitstream();
+  };
+  EXPECT_EQ(bitstream_of("bitstream: fft.aocx"), image);
+  EXPECT_EQ(bitstream_of("bitstream: out/../later.aocx"), temp.path("later.aocx"));
+  EXPECT_EQ(bitstream_of("bitstream: matrix"), "matrix");
+  EXPECT_EQ(bitstream_of("env: {REQUESTED_FPGA_IP_ID: matrix}"), "matrix");
+  EXPECT_EQ(bitstream_of("env: {REQUESTED_FPGA_IP_ID: matrix}\nbitstream: own"), "own");
+}
+
+TEST_F(ConfigFiles, WishesThatCannotHoldAreNamed) {
+  const std::map<std::string, std::string> cases{
+      {"gpu_model: A100", "add --gpu 1"},
+      {"bitstream: matrix", "add --fpga 1"},
+      {"fpga: 0.5\nbitstream: matrix", "needs whole FPGAs"},
+      {"gpu: 2\ntopology: near", "neither pack nor spread"},
+      {"gpu: 1\ngpu_memory: 40", "unit"},
+      {"gpu: 1\ngpu_model:", "it is empty"},
+  };
+  for (const auto& [keys, message] : cases)
+    EXPECT_THAT(error_of(job("command: x\n" + keys)), HasSubstr(message)) << keys;
+}
+
+TEST_F(ConfigFiles, EveryPluginsSettingsAreRead) {
+  const auto config = must(node(R"(image_library: images
+prepare_timeout: 90s
+plugins:
+  nvidia: {library: off, only: '0:0, 1:3', allow_outside: [/usr/bin/blender, obs], fault_hold: 0}
+  amd: {allow_outside: yes, timeout: 5s}
+  intel-fpga: {tool: '', devices: [acl0/243:0, acl1/244:0]}
+  xrt:
+  static: {program: load, devices: [{id: a, paths: /dev/a, numa_node: 0}]}
+  script: [{discover: bin/npu.sh}, {name: spark, resources_file: r.json, kind: GPU}]
+)"));
+  EXPECT_EQ(config.image_library, temp.path("images"));
+  EXPECT_EQ(config.prepare_timeout, 90s);
+  const auto plugins = must(config.plugins);
+  ASSERT_THAT(plugins, SizeIs(7));
+  EXPECT_EQ(plugins[0].request.library(), "off");
+  EXPECT_THAT(plugins[0].request.only(), ElementsAre("0:0", "1:3"));
+  EXPECT_THAT(plugins[0].request.allow_outside(), ElementsAre("blender", "obs"));
+  EXPECT_EQ(plugins[0].fault_hold, 0s);
+  EXPECT_THAT(plugins[1].request.allow_outside(), ElementsAre("all"));
+  EXPECT_EQ(plugins[1].request.time_limit_ms(), 5000);
+  EXPECT_EQ(plugins[2].request.tool(), "");
+  EXPECT_EQ(plugins[2].request.device_list(), "acl0/243:0,acl1/244:0");
+  EXPECT_EQ(plugins[3].request.plugin(), "xrt");
+  EXPECT_EQ(plugins[4].request.program_command(), temp.path("load"));
+  EXPECT_TRUE(plugins[4].request.listed(0).has_numa_node());
+  EXPECT_EQ(plugins[5].request.plugin(), "script:npu");
+  EXPECT_EQ(plugins[6].request.plugin(), "script:spark");
+  EXPECT_EQ(plugins[6].request.kind(), "gpu");
+}
+
+TEST_F(ConfigFiles, PluginsMayBeChosenByNameAlone) {
+  EXPECT_EQ(only(must(must(node("plugins: amd")).plugins)).request.plugin(), "amd");
+  EXPECT_THAT(must(must(node("plugins: [nvidia, xrt, nvidia]")).plugins), SizeIs(2));
+}
+
 TEST_F(ConfigFiles, MistakesInANodeAreNamed) {
   const std::map<std::string, std::string> cases{
       {"name: a/b", "is not a valid name"},
@@ -236,6 +307,11 @@ TEST_F(ConfigFiles, MistakesInANodeAreNamed) {
       {"name: " + std::string(500'000, '['), "nested deeper than the limit of 32"},
       {"max_processes: 0", "at least 1"},
       {"cgroup_parent: /a/../b", "as /proc/PID/cgroup does"},
+      {"plugins: [nvidea]", "is not one of amd, intel-fpga"},
+      {"plugins: {intel_fpga: {}}", "the nearest valid key is 'intel-fpga'"},
+      {"plugins: {nvidia: {only: ['0:0', '1:0']}}", "repeats an index or a minor"},
+      {"plugins: {script: {kind: npu}}", "either 'discover' or 'resources_file'"},
+      {"plugins: {script: [{discover: a/list}, {discover: b/list}]}", "a 'name' of its own"},
       {"plugins: {nvidia: {only: []}}", "the list is empty"},
       {"plugins: {nvidia: {only: }}", "the list is empty"},
       {"plugins: {static: {devices: [{paths: /x}]}}", "needs an 'id'"},

@@ -20,8 +20,8 @@ TEST(Models, MatchAsPeopleTypeThem) {
   for (const auto& [model, matching, others] : std::vector<Case>{
            {"NVIDIA A100-SXM4-80GB",
             {"A100", "a100", " A 100 ", "A100 80GB", "a100-80g", "A100_80GiB", "80GB a100",
-             "A100 80 GB", "A100-SXM", "nvidia", "nvidia-tesla-a100", "H100, A100", "h100|a100",
-             "NVIDIA A100-SXM4-80GB"},
+             "A100 80 GB", "A100\u00a080GB", "A100-SXM", "nvidia", "nvidia-tesla-a100",
+             "H100, A100", "h100|a100", "NVIDIA A100-SXM4-80GB"},
             {"A10", "A1000", "A100 40GB", "A100 PCIe", "A 80", "H100", "tesla", "", ",", "-"}},
            {"Tesla V100-SXM2-16GB", {"V100", "NVIDIA V100", "tesla", "v100 16gb"}, {"P100"}},
            {"NVIDIA GeForce RTX 4090", {"4090", "rtx4090", "RTX 4090"}, {"409", "RTX 3090"}},

@@ -75,6 +75,28 @@ core::Problem damage_problem(const Examined& examined, const std::string& damage
                 "repair STATE_DIR' with --restore BACKUP, or with --salvage"};
 }
 
+/// A container has no process while a running node manager programs, prepares or releases its
+/// devices, which may take minutes.
+void excuse_device_work(Examined& examined) {
+  const auto files = native::list_folder(examined.folder + "/device-work");
+  for (const auto& owner : examined.inspection.owners) {
+    const std::string name = to_string(core::id_of(owner.assignment));
+    const auto is_its_work = [&](const std::string& file) {
+      return (file + '.').starts_with("image-" + name + '.') ||
+             std::ranges::any_of(owner.assignment.devices(), [&](const pb::DeviceShare& device) {
+               return file == device.id() + ".lock";
+             });
+    };
+    const auto lacks_process = [&](const core::Problem& problem) {
+      return problem.subject == name &&
+             (problem.code == "never-started" || problem.code == "dead-owner");
+    };
+    if (std::ranges::any_of(files, is_its_work) &&
+        std::erase_if(examined.inspection.problems, lacks_process) > 0)
+      examined.notes.push_back("The node is at work on the devices of container " + name + ".");
+  }
+}
+
 core::Result<Examined> look_at(const std::string& folder) {
   if (::access(folder.c_str(), R_OK | X_OK) != 0) return native::cannot("read", folder);
   Examined examined{folder, native::exists(folder + "/containers"),
@@ -94,6 +116,7 @@ core::Result<Examined> look_at(const std::string& folder) {
       examined.is_node || core::first_of(examined.records, pb::Record::kNodeSelf).has_node_self();
   if (examined.is_node) {
     examine_node(examined);
+    if (examined.daemon_pid) excuse_device_work(examined);
   } else {
     examined.inspection = core::inspect_scheduler(examined.records);
   }
