@@ -15,6 +15,10 @@ namespace {
 namespace fs = std::filesystem;
 using ::testing::ElementsAre;
 
+/// For files whose major is denied only in part. On v1 that needs a major with a driver; this is
+/// that of /dev/null, which has nothing behind its high minors.
+constexpr unsigned kCommonMajor = 1;
+
 class FpgaVendors : public OnEachBackend {
  protected:
   /// Makes the file in dev/, and for the probe a twin in devices/ that outlasts a reset.
@@ -43,7 +47,7 @@ class FpgaVendors : public OnEachBackend {
   /// Card N has the address 0000:0N:00.1 and the render minor 128 + N.
   void plug_xrt_card(unsigned card) {
     const std::string render = fmt::format("renderD{}", 128 + card);
-    make_node("dri/" + render, 122, 128 + card);
+    make_node("dri/" + render, kCommonMajor, 128 + card);
     make_node(fmt::format("xclmgmt{}", card * 256), 123, card);
     fs::create_directories(
         cluster_.file(fmt::format("sys/bus/pci/devices/0000:0{}:00.1/drm/{}", card, render)));
@@ -51,7 +55,7 @@ class FpgaVendors : public OnEachBackend {
 
   /// Two cards, and a display adapter with their major. The tool lists what sysfs has.
   void start_xrt() {
-    make_node("dri/renderD128", 122, 128);
+    make_node("dri/renderD128", kCommonMajor, 128);
     plug_xrt_card(1);
     plug_xrt_card(2);
     start("xrt", R"sh(cards=$(ls sys/bus/pci/devices | sed 's/.*/{"bdf":"&"}/' | paste -s -d ,)
@@ -99,7 +103,7 @@ TEST_P(FpgaVendors, AnXrtJobOpensItsRenderNodeAndNeverAManagementNode) {
   eventually("the tool fails", [&] { return cluster_.device("0000:01:00.1")["healthy"] == false; });
   make_node("xclmgmt768", 123, 3);
   EXPECT_EQ(cluster_.openable_in(task["cgroup"]), own);
-  make_node("xfpga/flash.m768.0", 124, 0);
+  make_node("xfpga/flash.m768.0", kCommonMajor, 200);
   eventually("a management file that came while the tool fails is denied too",
              [&] { return cluster_.openable_in(task["cgroup"]) == own; });
 }

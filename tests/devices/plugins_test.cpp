@@ -37,6 +37,7 @@ void list(pb::Discover& request, const std::string& id, const std::string& path,
           bool stand_in = false) {
   auto& device = *request.add_listed();
   device.set_id(id);
+  device.set_kind("gpu");
   device.set_stand_in(stand_in);
   device.add_files()->set_path(path);
 }
