@@ -1,6 +1,7 @@
 #include "devices/amd/amd_plugin.hpp"
 
 #include <algorithm>
+#include <optional>
 
 #include "core/amounts.hpp"
 #include "core/text.hpp"

@@ -132,7 +132,7 @@ core::Result<std::string> present_alias(const std::string& aocl, const pb::Devic
 /// `aocl` knows the image among its arguments by the ending.
 core::Result<std::string> image_as_aocx(const pb::DeviceWork& work) {
   if (work.image_file().ends_with(".aocx")) return work.image_file();
-  const auto link = fmt::format("{}/{}.aocx", work.settings().work_dir(), work.device().id());
+  auto link = fmt::format("{}/{}.aocx", work.settings().work_dir(), work.device().id());
   ::unlink(link.c_str());
   if (::symlink(work.image_file().c_str(), link.c_str()) != 0) return native::cannot("make", link);
   return link;

@@ -40,6 +40,7 @@ bool NvidiaPlugin::is_present() {
 core::Result<Survey> NvidiaPlugin::survey_with_nvml(const pb::Discover& request,
                                                     const Survey& in_proc) {
   std::vector<std::string> addresses;
+  addresses.reserve(in_proc.cards.size());
   for (const auto& card : in_proc.cards) addresses.push_back(card.bus_id());
   const bool cards_changed = std::exchange(addresses_in_proc_, addresses) != addresses;
   troubled_rounds_ = nvml_.is_troubled() ? troubled_rounds_ + 1 : 0;

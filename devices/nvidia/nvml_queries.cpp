@@ -256,6 +256,7 @@ core::Result<Listing> list_cards(const Api& api) {
 nvidia::Wiring read_wiring(const Api& api, const Listing& listing) {
   const auto& handles = listing.handles;
   std::vector<std::string> addresses;
+  addresses.reserve(handles.size());
   for (const auto& card : listing.survey.cards)
     addresses.push_back(nvidia::pci_address(card.bus_id()));
   nvidia::Wiring wiring;
