@@ -57,7 +57,7 @@ pb::JobStatus mend_finished(pb::JobStatus status, std::map<TaskId, pb::Task>& ta
   const auto uncancelled = std::ranges::count_if(
       tasks, [](const auto& entry) { return entry.second.state() != pb::CANCELLED; });
   if (!status.tasks_missing() &&
-      uncancelled != status.succeeded() + status.failed() + status.lost()) {
+      std::cmp_not_equal(uncancelled, status.succeeded() + status.failed() + status.lost())) {
     status.set_tasks_missing(true);
     plan.losses.push_back(
         fmt::format("job {}: the records of some tasks; its outcome is kept", status.id()));

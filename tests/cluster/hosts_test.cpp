@@ -254,10 +254,8 @@ TEST_F(Hosts, CertCommandsOverwriteNothing) {
 
 TEST_F(Hosts, AWrongClientCostsOnlyItsConnection) {
   std::string noise(4096, '\0');
-  std::ranges::generate(noise,
-                        [random = std::mt19937(std::random_device::result_type{7})]() mutable {
-                          return static_cast<char>(random());
-                        });
+  std::mt19937 random(7);  // NOLINT(bugprone-random-generator-seed): the same noise on each run.
+  std::ranges::generate(noise, [&] { return static_cast<char>(random()); });
   std::vector<client::Connection> wrong;
   for (const auto& bytes :
        {"GET / HTTP/1.1\r\n\r\n"s, noise, "\xff\xff\xff\xff"s, ""s, "\x16\x03\x01\x02\x00\x01"s,

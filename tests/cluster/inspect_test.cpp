@@ -256,11 +256,19 @@ TEST(Formats, TheStoresOfFormatOneOpenWhole) {
   const Cluster cluster;
   cluster.up({"--demo-gpus", "2"});
   cluster.must({"down", "--dir", "."});
+  std::string instance;
+  edit_records(cluster.file("scheduler"), [&](const pb::Record& record) {
+    if (record.has_node()) instance = record.node().instance();
+  });
   for (const std::string daemon : {"scheduler", "node-1"}) {
     fs::remove_all(cluster.file(daemon + "/store"));
     fs::copy(fmt::format("{}/format-1/{}", BERTH_FIXTURES_DIR, daemon),
              cluster.file(daemon + "/store"));
   }
+  // The stores come without the node's identity file, which belongs to one machine.
+  edit_records(cluster.file("scheduler"), [&](pb::Record& record) {
+    if (record.has_node()) record.mutable_node()->set_instance(instance);
+  });
   EXPECT_EQ(report({cluster.file("node-1")})["containers"][0]["devices"][0]["id"], "gpu0");
   cluster.up();
 

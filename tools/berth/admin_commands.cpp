@@ -104,10 +104,9 @@ int release_jobs(std::vector<std::uint64_t> jobs, bool all, bool force) {
   int exit_code = 0;
   for (const auto job : jobs) {
     const auto before = client.show(job, 0);
-    const auto after =
-        before.and_then([&](const pb::JobView&) { return client.release(job, force); });
-    if (after) {
-      say(fmt::format("job {} {}", job, before->status().held() ? "is released" : "was not held"));
+    if (const auto after = client.release(job, force)) {
+      const bool was_free = before && !before->status().held();
+      say(fmt::format("job {} {}", job, was_free ? "was not held" : "is released"));
     } else {
       exit_code = complain(after.error().message);
       if (all) break;
