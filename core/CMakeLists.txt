@@ -5,6 +5,8 @@ berth_library(berth_core
           node/node.cpp node/node_devices.cpp node/node_preparation.cpp node/recovery.cpp
           repair/node_repair.cpp repair/restore.cpp
           scheduler/best_fit.cpp scheduler/explain.cpp scheduler/job.cpp scheduler/node_sizes.cpp
+          scheduler/packing/node_choice.cpp scheduler/packing/node_states.cpp scheduler/packing/packer.cpp
+          scheduler/packing/ranking.cpp scheduler/packing/task_mix.cpp scheduler/packing/valuation.cpp
           scheduler/queries.cpp scheduler/scheduler.cpp scheduler/scheduler_clients.cpp
           scheduler/job_adoption.cpp scheduler/scheduler_admin.cpp scheduler/scheduler_adoption.cpp
           scheduler/scheduler_nodes.cpp scheduler/wait_queue.cpp

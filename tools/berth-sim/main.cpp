@@ -1,4 +1,5 @@
 #include "tools/berth-sim/faults/campaign.hpp"
+#include "tools/berth-sim/pack/command.hpp"
 #include "tools/common/command_line.hpp"
 #include "tools/common/json.hpp"
 
@@ -45,6 +46,33 @@ void add_faults_command(CLI::App& app, FaultsOptions& options) {
       if (planted.name == options.plant) options.campaign.bug = planted.bug;
     }
   });
+}
+
+CLI::App& add_pack_command(CLI::App& app, PackOptions& options) {
+  auto& command = *app.add_subcommand(
+      "pack", "Fill a cluster with the tasks of a trace, and measure how much of it is allocated");
+  command.add_option("--nodes", options.nodes_file, "Columns: cpu_milli, memory_mib, gpu, model")
+      ->required()
+      ->check(tools::not_empty())
+      ->type_name("CSV");
+  command
+      .add_option("--tasks", options.tasks_file,
+                  "Columns: cpu_milli, memory_mib, num_gpu, gpu_milli, gpu_spec")
+      ->required()
+      ->check(tools::not_empty())
+      ->type_name("CSV");
+  command.add_option("--seed", options.seed, "Orders the tasks and the nodes (default 42)")
+      ->transform(tools::count(0, kMaxSeed))
+      ->type_name("N");
+  command.add_option("--runs", options.runs, "Average N seeds, from --seed on (default 1)")
+      ->transform(tools::count(1, 10'000))
+      ->type_name("N");
+  command
+      .add_option("--policy", options.policy, "How to place (default packer, as the daemon does)")
+      ->check(CLI::IsMember(std::vector<std::string>(kPackPolicies.begin(), kPackPolicies.end())))
+      ->type_name("POLICY");
+  command.add_flag("--json", options.json, "Print JSON");
+  return command;
 }
 
 Json counts_json(const Counts& counts) {
@@ -111,6 +139,8 @@ int main(int argc, char** argv) {
   app.require_subcommand(1);
   sim::FaultsOptions faults;
   sim::add_faults_command(app, faults);
+  sim::PackOptions pack;
+  const auto& pack_command = sim::add_pack_command(app, pack);
   if (const auto done = tools::parse(app, argc, argv)) return *done;
-  return tools::flush_output(sim::run_faults(faults));
+  return tools::flush_output(pack_command.parsed() ? sim::run_pack(pack) : sim::run_faults(faults));
 }

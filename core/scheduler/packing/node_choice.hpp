@@ -1,0 +1,38 @@
+#pragma once
+
+// What every placement policy does alike.
+
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "core/scheduler/placement.hpp"
+
+namespace berth::core {
+
+/// The node's own pick, if it admits the user, the demand accepts it, and it has room.
+std::optional<Placement> place_on(const std::string& node, const Capacity& capacity,
+                                  const Demand& demand);
+
+/// Which nodes have free cards that hold an FPGA image.
+class ImageIndex {
+ public:
+  /// The node must not be in the index, and `capacity` must stay valid until it is removed.
+  void add(const std::string& node, const Capacity& capacity);
+  void remove(const std::string& node);
+
+  /// The node where the fewest cards need programming, of those where some need none.
+  [[nodiscard]] std::optional<Placement> place(const Demand& demand) const;
+
+ private:
+  [[nodiscard]] std::optional<Placement> place(const Demand& demand,
+                                               const pb::DeviceRequest& request) const;
+
+  /// By image and node. An image is there by its hash and by its name.
+  std::map<std::pair<std::string, std::string>, const Capacity*> by_image_;
+  std::map<std::string, std::vector<std::string>> by_node_;
+};
+
+}  // namespace berth::core

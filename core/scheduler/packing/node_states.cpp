@@ -1,0 +1,110 @@
+#include "core/scheduler/packing/node_states.hpp"
+
+#include <algorithm>
+
+#include "core/amounts.hpp"
+#include "core/device_choice.hpp"
+
+namespace berth::core::packing {
+namespace {
+
+constexpr std::size_t kMaxWishes = 4096;
+
+std::uint64_t hash_of(const std::string& node, const NodeState& state) {
+  std::uint64_t hash = std::hash<std::string>()(node);
+  for (const auto amount : {state.cpu, state.memory}) {
+    hash = (hash ^ static_cast<std::uint64_t>(amount)) * 0x9E3779B97F4A7C15U;
+    hash ^= hash >> 32U;
+  }
+  return hash;
+}
+
+}  // namespace
+
+std::string wish_of(const pb::DeviceRequest& request) {
+  return fmt::format("{} {} {:d}{:d} {} {}", request.kind(), request.memory_bytes(),
+                     request.amount() > kWhole, request.bitstream().empty(), request.model().size(),
+                     request.model());
+}
+
+TypeId DeviceTypes::type_of(const pb::Device& device) {
+  const std::tuple key(std::string_view(device.kind()), std::string_view(device.model()),
+                       device.memory_mib(), device.single_only(), device.programmable());
+  if (const auto found = ids_.find(key); found != ids_.end()) return found->second;
+  const auto type = static_cast<TypeId>(samples_.size());
+  ids_.emplace(Key(key), type);
+  samples_.push_back(device);
+  return type;
+}
+
+TypeSet DeviceTypes::suited_to(const pb::DeviceRequest& request) {
+  if (by_wish_.size() > kMaxWishes) by_wish_.clear();
+  TypeSet& suited = by_wish_[wish_of(request)];
+  while (suited.size() < samples_.size()) suited.push_back(suits(samples_[suited.size()], request));
+  return suited;
+}
+
+NodeState state_of(const Capacity& capacity, DeviceTypes& types) {
+  NodeState state{capacity.free_cpu(), std::max<std::int64_t>(0, capacity.free_memory()), {}};
+  for (const auto& device : capacity.status().devices()) {
+    const auto free = static_cast<std::int32_t>(capacity.free_share(device));
+    if (free == 0) continue;
+    const Cards none{types.type_of(device), free, 0};
+    auto cards = std::ranges::lower_bound(state.cards, none);
+    if (cards == state.cards.end() || cards->type != none.type || cards->free != free)
+      cards = state.cards.insert(cards, none);
+    ++cards->count;
+  }
+  return state;
+}
+
+void NodeGroups::add(const std::string& node, const Capacity& capacity, NodeState state,
+                     double value) {
+  fingerprint_ ^= hash_of(node, state);
+  const auto [entry, is_new] = slot_of_state_.try_emplace(state);
+  if (is_new) {
+    entry->second = unused_slot();
+    slots_[entry->second].state = std::move(state);
+    slots_[entry->second].value = value;
+    slots_[entry->second].filled = ++now_;
+  }
+  const Slot slot = entry->second;
+  slot_of_node_.emplace(node, slot);
+  slots_[slot].nodes.emplace(node, &capacity);
+  if (slots_[slot].first() == node) touch(slot);
+}
+
+void NodeGroups::remove(const std::string& node) {
+  const auto entry = slot_of_node_.extract(node);
+  if (!entry) return;
+  const Slot slot = entry.mapped();
+  Group& group = slots_[slot];
+  fingerprint_ ^= hash_of(node, group.state);
+  if (group.first() == node) touch(slot);
+  group.nodes.erase(node);
+  if (!group.nodes.empty()) return;
+  slot_of_state_.erase(group.state);
+  unused_.push_back(slot);
+}
+
+void NodeGroups::revalue(const std::function<double(const NodeState&)>& value) {
+  for (const auto& [state, slot] : slot_of_state_) slots_[slot].value = value(state);
+}
+
+NodeGroups::Slot NodeGroups::unused_slot() {
+  if (unused_.empty()) {
+    unused_.push_back(static_cast<Slot>(slots_.size()));
+    slots_.emplace_back();
+    place_by_change_.push_back(by_change_.insert(by_change_.end(), unused_.back()));
+  }
+  const Slot slot = unused_.back();
+  unused_.pop_back();
+  return slot;
+}
+
+void NodeGroups::touch(Slot slot) {
+  slots_[slot].changed = ++now_;
+  by_change_.splice(by_change_.begin(), by_change_, place_by_change_[slot]);
+}
+
+}  // namespace berth::core::packing
