@@ -16,8 +16,8 @@ constexpr double kRareFraction = 0.003;
 constexpr double kStrandedWeight = 0.8;
 constexpr double kVarianceWeight = 0.7;
 constexpr double kMisfitWeight = 0.5;
-constexpr double kModelPrice = 0.3;
-constexpr double kBlockPrice = 0.12;
+constexpr double kModelPrice = 0.45;
+constexpr double kBlockPrice = 0.15;
 constexpr double kMaxPressure = 1.5;
 
 // Whatever has arrived, larger tasks may come. These keep leftovers, cards and nodes in one piece
