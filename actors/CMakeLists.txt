@@ -4,8 +4,8 @@ berth_library(berth_actors
           node/container_actor.cpp node/dialer.cpp node/images.cpp node/machine.cpp node/machine_actor.cpp
           node/node_daemon.cpp node/node_manager.cpp node/output_actor.cpp node/witnesses.cpp
           plugin/plugin_host.cpp plugin/plugin_supervisor.cpp
-          scheduler/scheduler_daemon.cpp
-  USES berth_state berth_native berth_devices berth_config berth_client spdlog::spdlog
+          scheduler/dns_responder.cpp scheduler/scheduler_daemon.cpp scheduler/settings.cpp
+  USES ${LDNS_LIBRARY} berth_state berth_native berth_devices berth_config berth_client spdlog::spdlog
   PRECOMPILE ${BERTH_COMMON_HEADERS} <filesystem> <caf/all.hpp> <caf/io/all.hpp> <spdlog/spdlog.h>)
 target_link_libraries(berth_actors PRIVATE CAF::core CAF::io Threads::Threads)
 # Actors only pass messages on, and CAF's templates take twice as long to compile at -O2.

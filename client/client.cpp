@@ -38,6 +38,10 @@ std::uint32_t page_size(std::uint64_t wanted) {
   return static_cast<std::uint32_t>(std::min<std::uint64_t>(wanted, UINT32_MAX));
 }
 
+pb::NodeView only_node(const pb::Envelope& reply) {
+  return reply.node_list().nodes().empty() ? pb::NodeView() : reply.node_list().nodes(0);
+}
+
 }  // namespace
 
 std::string default_cluster_dir() {
@@ -237,10 +241,42 @@ Result<pb::JobView> Client::wait(std::uint64_t job, std::optional<Duration> time
 }
 
 Result<pb::JobList> Client::list_jobs(bool finished, std::uint64_t limit) {
+  pb::ListJobs filter;
+  filter.set_finished(finished);
+  return list_jobs(filter, limit);
+}
+
+Result<pb::Submit> Client::submission_of(std::uint64_t job) {
+  pb::Envelope request;
+  request.mutable_show_job()->set_job(job);
+  request.mutable_show_job()->set_with_files(true);
+  return call(request, kAnswerTimeLimit).and_then([&](pb::Envelope reply) -> Result<pb::Submit> {
+    pb::JobView& view = *reply.mutable_job_view();
+    if (!view.environment_shown())
+      return tl::unexpected(
+          Error{pb::Failure::DENIED, fmt::format("job {} belongs to another user", job)});
+    if (view.outline_only())
+      return tl::unexpected(Error{pb::Failure::NOT_FOUND,
+                                  fmt::format("the command of job {} was lost in a restore", job)});
+    pb::Submit submission;
+    submission.mutable_spec()->Swap(view.mutable_spec());
+    submission.mutable_files()->Swap(view.mutable_files());
+    return submission;
+  });
+}
+
+Result<pb::EndpointList> Client::list_endpoints(pb::ListEndpoints request) {
+  pb::Envelope envelope;
+  *envelope.mutable_list_endpoints() = std::move(request);
+  return call(envelope, kAnswerTimeLimit).map([](const auto& reply) {
+    return reply.endpoint_list();
+  });
+}
+
+Result<pb::JobList> Client::list_jobs(const pb::ListJobs& filter, std::uint64_t limit) {
   pb::JobList list;
   pb::Envelope request;
-  auto& page = *request.mutable_list_jobs();
-  page.set_finished(finished);
+  auto& page = *request.mutable_list_jobs() = filter;
   do {
     page.set_limit(page_size(limit - static_cast<std::uint64_t>(list.jobs_size())));
     const auto reply = call(request, kAnswerTimeLimit);
@@ -278,9 +314,37 @@ Result<void> Client::remove_node(const std::string& name, bool force) {
 Result<pb::NodeView> Client::drain(pb::Drain request) {
   pb::Envelope envelope;
   *envelope.mutable_drain() = std::move(request);
-  return call(envelope, kAnswerTimeLimit).map([](const pb::Envelope& reply) {
-    return reply.node_list().nodes().empty() ? pb::NodeView() : reply.node_list().nodes(0);
-  });
+  return call(envelope, kAnswerTimeLimit).map(only_node);
+}
+
+Result<pb::NodeView> Client::label(pb::Label request) {
+  pb::Envelope envelope;
+  *envelope.mutable_label() = std::move(request);
+  return call(envelope, kAnswerTimeLimit).map(only_node);
+}
+
+Result<pb::Reload> Client::reload() {
+  pb::Envelope request;
+  request.mutable_reload();
+  return call(request, kAnswerTimeLimit).map([](const auto& reply) { return reply.reload(); });
+}
+
+Result<pb::QueueList> Client::list_queues() {
+  pb::Envelope request;
+  request.mutable_list_queues();
+  return call(request, kAnswerTimeLimit).map([](const auto& reply) { return reply.queue_list(); });
+}
+
+Result<pb::UsageList> Client::list_usage() {
+  pb::Envelope request;
+  request.mutable_list_usage();
+  return call(request, kAnswerTimeLimit).map([](const auto& reply) { return reply.usage_list(); });
+}
+
+Result<pb::JobView> Client::hold(std::uint64_t job) {
+  pb::Envelope request;
+  request.mutable_hold_job()->set_job(job);
+  return call(request, kAnswerTimeLimit).map([](const auto& reply) { return reply.job_view(); });
 }
 
 Result<pb::JobView> Client::release(std::uint64_t job, bool force) {

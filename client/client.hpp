@@ -57,13 +57,24 @@ class Client {
 
   /// Up to `limit` jobs, newest first.
   Result<pb::JobList> list_jobs(bool finished, std::uint64_t limit);
+  /// The same with the request's filters.
+  Result<pb::JobList> list_jobs(const pb::ListJobs& filter, std::uint64_t limit);
+  /// The job as it was submitted, with its files. Only its owner and admins get it.
+  Result<pb::Submit> submission_of(std::uint64_t job);
+  Result<pb::EndpointList> list_endpoints(pb::ListEndpoints request);
   Result<pb::NodeList> list_nodes();
   Result<pb::NodeView> find_node(const std::string& name);
+  Result<pb::QueueList> list_queues();
+  Result<pb::UsageList> list_usage();
+
+  Result<pb::JobView> hold(std::uint64_t job);
+  Result<pb::JobView> release(std::uint64_t job, bool force = false);
 
   // For admins.
+  Result<pb::NodeView> label(pb::Label request);
+  Result<pb::Reload> reload();
   Result<void> remove_node(const std::string& name, bool force = false);
   Result<pb::NodeView> drain(pb::Drain request);
-  Result<pb::JobView> release(std::uint64_t job, bool force = false);
   Result<void> back_up(const std::string& folder);
 
   /// With `follow`, it also waits for a node that is offline.

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "config/plugin_config.hpp"
+#include "config/sharing_config.hpp"
+#include "core/constraint.hpp"
 #include "core/text.hpp"
 
 namespace berth::config {
@@ -58,22 +60,46 @@ Result<> read_scheduler_address(const Value& value, NodeConfig& config) {
                        : path_into(config.scheduler)(value);
 }
 
+Result<> check_counted(std::string_view name, std::string_view quantity) {
+  // Only the scheduler knows the unit of a bare number, which may well have decimals.
+  return parse_name(name)
+      .and_then([&](const std::string&) { return core::parse_quantity(quantity, "k"); })
+      .map([](std::int64_t) {});
+}
+
+Value::Reader texts_into(std::map<std::string, std::string>& texts,
+                         Result<> (*check)(std::string_view, std::string_view)) {
+  return [&texts, check](const Value& map) {
+    return map.each_entry([&](const std::string& key, const Value& value) {
+      return value.with_text([&](const std::string& text) {
+        return check(key, text).map([&] { texts[key] = text; });
+      });
+    });
+  };
+}
+
 }  // namespace
 
 Result<SchedulerConfig> load_scheduler_config(const std::string& file) {
   SchedulerConfig config;
+  std::error_code ignored;
+  config.file = std::filesystem::absolute(file, ignored);
   const auto read = [&](const Value& root) {
-    return root.read_keys({
-        {"state_dir", path_into(config.state_dir)},
-        {"socket", path_into(config.socket)},
-        {"listen", parsed(config.listen, parse_address)},
-        {"certificate", path_into(config.certificate)},
-        {"revoked", path_into(config.revoked)},
-        {"max_pending_jobs", parsed(config.max_pending_jobs, count_up_to(kMaxCount))},
-        {"history_jobs", parsed(config.history_jobs, count_up_to(kMaxCount))},
-        {"lost_after", parsed(config.lost_after, parse_interval)},
-        {"log_level", parsed(config.log_level, parse_log_level)},
-    });
+    return read_sharing(
+        root,
+        {
+            {"state_dir", path_into(config.state_dir)},
+            {"socket", path_into(config.socket)},
+            {"listen", parsed(config.listen, parse_address)},
+            {"certificate", path_into(config.certificate)},
+            {"revoked", path_into(config.revoked)},
+            {"dns", parsed(config.dns, parse_address)},
+            {"max_pending_jobs", parsed(config.max_pending_jobs, count_up_to(kMaxCount))},
+            {"history_jobs", parsed(config.history_jobs, count_up_to(kMaxCount))},
+            {"lost_after", parsed(config.lost_after, parse_interval)},
+            {"log_level", parsed(config.log_level, parse_log_level)},
+        },
+        config.sharing);
   };
   return Value::load(file).and_then(read).and_then([&]() -> Result<SchedulerConfig> {
     if (!config.listen.empty() && config.certificate.empty()) {
@@ -99,6 +125,8 @@ Result<NodeConfig> load_node_config(const std::string& file) {
         {"certificate", path_into(config.certificate)},
         {"cpus", parsed(config.cpu, parse_cpus)},
         {"memory", parsed(config.memory_bytes, core::parse_size)},
+        {"attributes", texts_into(config.attributes, core::check_attribute)},
+        {"resources", texts_into(config.counted, check_counted)},
         {"allow_root_jobs", parsed(config.allow_root_jobs, parse_bool)},
         {"isolation", parsed(config.isolation, parse_isolation)},
         {"cgroup_parent", parsed(config.cgroup_parent, parse_cgroup)},

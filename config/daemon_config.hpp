@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "core/amounts.hpp"
+#include "core/scheduler/settings.hpp"
 #include "proto/wire.pb.h"
 
 namespace berth::config {
@@ -19,11 +19,14 @@ struct SchedulerConfig {
   std::string socket = kDefaultSocket;
   std::string listen;  ///< HOST:PORT for TLS. Empty: the socket alone.
   std::string certificate;
+  std::string dns;      ///< HOST:PORT of the registry's responder. Empty: none.
   std::string revoked;  ///< The list of revoked certificates.
   std::uint64_t max_pending_jobs = 100'000;
   std::uint64_t history_jobs = 10'000;
   core::Duration lost_after = std::chrono::minutes(10);
   std::string log_level = "info";
+  core::SharingSettings sharing;
+  std::string file;  ///< The absolute path that it was read from, if any.
 };
 
 enum class Isolation : std::uint8_t { automatic, required, cgroup_v2, cgroup_v1, off };
@@ -54,6 +57,8 @@ struct NodeConfig {
   std::string lock_dir = "/run/lock";
   std::string log_level = "info";
   std::optional<std::vector<PluginConfig>> plugins;  ///< Unset: those that the machine needs.
+  std::map<std::string, std::string> attributes;
+  std::map<std::string, std::string> counted;  ///< Quantities as they were written.
 };
 
 core::Result<SchedulerConfig> load_scheduler_config(const std::string& file);

@@ -1,30 +1,84 @@
 #include "config/job_draft.hpp"
 
+#include <algorithm>
 #include <array>
 
+#include "config/yaml_file.hpp"
 #include "core/job_spec.hpp"
+#include "core/surroundings.hpp"
 #include "core/text.hpp"
 
 namespace berth::config {
 namespace {
 
-constexpr std::array<JobSetting, 14> kSettings{{
-    {"gpu", "X", "GPUs for each task: a whole number, or a share of one such as 0.25"},
-    {"gpu_model", "MODEL", "Only GPUs of this model, such as A100 or 'A100 80GB,H100'"},
-    {"gpu_memory", "SIZE", "Only GPUs with at least this much memory each"},
-    {"topology", "HOW", "Several devices: pack takes the best-linked (default), spread the worst"},
-    {"fpga", "N", "FPGAs for each task"},
+constexpr auto kTasks = JobSetting::Scope::tasks;
+constexpr auto kShape = JobSetting::Scope::shape;
+
+constexpr std::array<JobSetting, 26> kSettings{{
+    {"gpu", "X", "GPUs for each task: a whole number, or a share of one such as 0.25", kShape},
+    {"gpu_model", "MODEL", "Only GPUs of this model, such as A100 or 'A100 80GB,H100'", kShape},
+    {"gpu_memory", "SIZE", "Only GPUs with at least this much memory each", kShape},
+    {"topology", "HOW", "Several devices: pack takes the best-linked (default), spread the worst",
+     kShape},
+    {"fpga", "N", "FPGAs for each task", kShape},
     {"bitstream", "FILE",
-     "Load this image into the FPGAs first: a file, or an id in the node's library"},
-    {"cpu", "X", "CPUs for each task, reserved and enforced (default 1)"},
-    {"memory", "SIZE", "Memory for each task, such as 4G (default: no limit)"},
-    {"array", "FIRST-LAST", "Run one task for each index, given as BERTH_TASK_INDEX"},
+     "Load this image into the FPGAs first: a file, or an id in the node's library", kShape},
+    {"cpu", "X", "CPUs for each task, reserved and enforced (default 1)", kShape},
+    {"memory", "SIZE", "Memory for each task, such as 4G (default: no limit)", kShape},
+    {"profile", "NAME", "Take the resources that are left out from this profile of the cluster's",
+     kShape},
+    {"constraint", "TEST",
+     "Only nodes with these attributes, such as 'rack in (r1, r2) and os != old'", kShape},
+    {"array", "FIRST-LAST", "Run one task for each index, given as BERTH_TASK_INDEX", kTasks},
+    {"max_running", "N", "Run at most this many of the tasks at a time", kTasks},
+    {"gang", "", "Start all tasks at once or none, and stop all when one fails"},
+    {"together", "BY",
+     "Keep the tasks on one 'node', or on nodes alike in an attribute such as rack", kTasks},
+    {"apart", "BY", "Give each task a 'node' of its own, or its own value of an attribute", kTasks},
+    {"image", "IMAGE",
+     "Run in this Docker or OCI image: a name in a registry or the local store, or an archive"},
+    {"queue", "NAME",
+     "The queue (default: the cluster's default, or the first that is open to you)"},
+    {"priority", "N", "From -1000 to 1000; within a queue, higher goes first (default 0)"},
+    {"after_ok", "ID,...", "Start once these jobs have succeeded; it is cancelled if one does not"},
+    {"after_any", "ID,...", "Start once these jobs have ended"},
+    {"hold", "", "Start nothing until 'berth release'"},
     {"time_limit", "TIME", "Stop a task after this long, such as 90s or 1h30m"},
     {"grace", "TIME", "Time between SIGTERM and the kill when a task is stopped (default 10s)"},
     {"retries", "N", "New attempts for a task that fails or is lost (default 0)"},
     {"name", "NAME", "A name for listings (default: the program's)"},
     {"working_dir", "DIR", "Where the job runs (default: the current folder)"},
 }};
+
+core::Result<> read_ids(std::string_view text,
+                        google::protobuf::RepeatedField<std::uint64_t>& ids) {
+  ids.Clear();
+  for (std::size_t end = 0; end != text.npos; text.remove_prefix(end + 1)) {
+    end = text.find_first_of(",:");
+    const auto id = count_up_to(UINT64_MAX)(text.substr(0, end));
+    if (!id) return core::fail("{}; write job ids, with commas between them", id.error());
+    ids.Add(*id);
+  }
+  return {};
+}
+
+/// Gives a stage or its executors the job's choice of nodes, where they have made none.
+template <class Placed>
+void inherit_placement(const pb::GroupSpec& whole, Placed& part) {
+  if (part.together().empty()) part.set_together(whole.together());
+  if (part.apart().empty()) part.set_apart(whole.apart());
+  const std::string& constraint = whole.resources().constraint();
+  if (constraint.empty()) return;
+  const std::string& own = part.resources().constraint();
+  part.mutable_resources()->set_constraint(
+      own.empty() ? constraint : fmt::format("({}) and ({})", constraint, own));
+}
+
+void clear_placement(pb::GroupSpec& group) {
+  group.clear_together();
+  group.clear_apart();
+  group.mutable_resources()->clear_constraint();
+}
 
 }  // namespace
 
@@ -40,29 +94,10 @@ std::span<const JobSetting> job_settings() {
   return kSettings;
 }
 
-JobDraft::JobDraft() {
-  spec_.add_groups();
-}
-
 core::Result<> JobDraft::set(std::string_view key, std::string_view text) {
-  auto& resources = *group().mutable_resources();
-  if (key == "gpu" || key == "fpga") return set_devices(std::string(key), text);
-  if (key == "gpu_model" || key == "gpu_memory" || key == "topology" || key == "bitstream")
-    return set_wish(key, core::trim(text));
-  if (key == "cpu") {
-    return core::parse_cpu(text).map(
-        [&](core::Amount cpu) { resources.set_cpu(note_rounding("cpu", text, cpu)); });
-  }
-  if (key == "memory") {
-    return core::parse_size(text).map(
-        [&](std::int64_t bytes) { resources.set_memory_bytes(bytes); });
-  }
-  if (key == "array") {
-    return core::parse_index_range(text).map([&](core::IndexRange range) {
-      group().set_first_index(range.first);
-      group().set_count(range.count);
-    });
-  }
+  const auto* setting = std::ranges::find(kSettings, key, &JobSetting::key);
+  if (setting == kSettings.end()) return core::fail("there is no setting '{}'", key);
+  if (setting->scope != JobSetting::Scope::job) return tasks_.set(key, text);
   if (key == "time_limit" || key == "grace") {
     return core::parse_duration(text).map([&](core::Duration time) {
       key == "grace" ? spec_.set_grace_ms(time.count()) : spec_.set_time_limit_ms(time.count());
@@ -73,56 +108,28 @@ core::Result<> JobDraft::set(std::string_view key, std::string_view text) {
       spec_.set_retries(static_cast<std::uint32_t>(count));
     });
   }
-  if (key == "name") {
+  if (key == "image") {
+    if (core::trim(text).empty()) return core::fail("it is empty");
+    shared_.image = core::trim(text);
+  } else if (key == "name") {
     spec_.set_name(std::string(text));
   } else if (key == "working_dir") {
     spec_.set_working_dir(std::string(text));
   } else {
-    return core::fail("there is no setting '{}'", key);
+    return set_queueing(key, text);
   }
   return {};
 }
 
-core::Result<> JobDraft::set_wish(std::string_view key, std::string_view text) {
-  if (text.empty()) return core::fail("it is empty");
-  if (key == "gpu_memory") {
-    return core::parse_size(text).map(
-        [&](std::int64_t bytes) { devices_["gpu"].set_memory_bytes(bytes); });
-  }
-  if (key == "gpu_model") devices_["gpu"].set_model(std::string(text));
-  if (key == "bitstream") devices_["fpga"].set_bitstream(std::string(text));
-  if (key != "topology") return {};
-  spread_ = core::to_lower(text) == "spread";
-  if (spread_ || core::to_lower(text) == "pack") return {};
-  return core::fail("'{}' is neither pack nor spread", core::printable(text));
-}
-
-core::Result<> JobDraft::set_devices(const std::string& kind, std::string_view amount) {
-  const std::string name = core::to_lower(kind);
-  return core::parse_device_amount(amount).map(
-      [&](core::Amount parsed) { devices_[name].set_amount(note_rounding(name, amount, parsed)); });
-}
-
-std::int64_t JobDraft::note_rounding(const std::string& resource, std::string_view text,
-                                     core::Amount amount) {
-  notices_.erase(resource);
-  if (amount.rounded) {
-    notices_[resource] = fmt::format("{} {} is rounded down to {}: amounts have four decimals",
-                                     core::trim(text), resource, core::format_amount(amount.value));
-  }
-  return amount.value;
-}
-
-core::Result<> JobDraft::set_variable(const std::string& name, const std::string& value) {
-  if (name.empty() || name.find('=') != std::string::npos) {
-    return core::fail("'{}' is not a variable's name", core::printable(name));
-  }
-  own_[name] = value;
-  return {};
-}
-
-void JobDraft::set_command(const std::vector<std::string>& command) {
-  group().mutable_command()->Assign(command.begin(), command.end());
+core::Result<> JobDraft::set_queueing(std::string_view key, std::string_view text) {
+  if (key == "queue")
+    return parse_name(text).map([&](std::string name) { spec_.set_queue(std::move(name)); });
+  if (key == "priority")
+    return parse_priority(text).map([&](std::int32_t priority) { spec_.set_priority(priority); });
+  if (key == "after_ok") return read_ids(text, *spec_.mutable_after_ok());
+  if (key == "after_any") return read_ids(text, *spec_.mutable_after_any());
+  return parse_bool(text).map(
+      [&](bool on) { key == "gang" ? spec_.set_gang(on) : spec_.set_hold(on); });
 }
 
 void JobDraft::inherit_environment(char* const* entries) {
@@ -136,22 +143,75 @@ void JobDraft::inherit_environment(char* const* entries) {
 
 std::vector<std::string> JobDraft::notices() const {
   std::vector<std::string> texts;
-  texts.reserve(notices_.size());
-  for (const auto& [resource, text] : notices_) texts.push_back(text);
+  const auto add = [&](const GroupDraft& group) {
+    for (const auto& [resource, text] : group.notices()) texts.push_back(text);
+  };
+  add(tasks_);
+  for (const StageDraft& stage : stages_) add(stage.tasks);
   return texts;
+}
+
+std::vector<Unsupported> JobDraft::unsupported() const {
+  std::vector<Unsupported> all = shared_.unsupported;
+  const auto add = [&](const GroupDraft& role) {
+    std::ranges::copy(role.surroundings().unsupported, std::back_inserter(all));
+  };
+  add(tasks_);
+  if (training_ && training_->server) add(*training_->server);
+  return all;
+}
+
+core::Result<> JobDraft::add_groups(pb::JobSpec& spec) const {
+  const pb::GroupSpec whole = tasks_.finish(shared_);
+  if (training_ && (executors_ || !stages_.empty()))
+    return core::fail("a training job has roles, and neither stages nor executors");
+  if (training_) return training_->add_to(spec, whole, shared_);
+  pb::GroupSpec rest = whole;
+  clear_placement(rest);
+  const auto add_executors = [&](const GroupDraft& draft) {
+    const pb::GroupSpec described = draft.finish();
+    auto& executors = *spec.add_executors();
+    executors.set_count(described.count());
+    executors.set_together(described.together());
+    executors.set_apart(described.apart());
+    *executors.mutable_resources() = described.resources();
+    inherit_placement(whole, executors);
+    return static_cast<std::uint32_t>(spec.executors_size());
+  };
+  const std::uint32_t shared = executors_ ? add_executors(*executors_) : 0;
+  if (stages_.empty()) {
+    *spec.add_groups() = executors_ ? rest : whole;
+    spec.mutable_groups(0)->set_executors(shared);
+    return {};
+  }
+  if (rest.resources().ByteSizeLong() + rest.count() + rest.max_running() != 0) {
+    return core::fail(
+        "a job with stages has no resources or array of its own; give them to each stage, or to "
+        "the executors");
+  }
+  for (const StageDraft& stage : stages_) {
+    pb::GroupSpec& group = *spec.add_groups() = stage.tasks.finish(shared_);
+    if (group.command().empty()) *group.mutable_command() = whole.command();
+    group.set_executors(stage.executors ? add_executors(*stage.executors) : shared);
+    if (group.executors() == 0) inherit_placement(whole, group);
+  }
+  return {};
 }
 
 core::Result<pb::JobSpec> JobDraft::finish() const {
   pb::JobSpec spec = spec_;
-  for (const auto& [kind, asked] : devices_) {
-    auto& request = *spec.mutable_groups(0)->mutable_resources()->add_devices() = asked;
-    request.set_kind(kind);
-    request.set_spread(spread_ && request.amount() > core::kWhole);
+  if (const auto added = add_groups(spec); !added) return tl::unexpected(added.error());
+  auto variables = shared_.variables;
+  const auto in_image = [](const pb::GroupSpec& group) {
+    return !group.image().empty() && group.image() != core::kNoImage;
+  };
+  const bool may_get_image = spec.has_training() || std::ranges::any_of(spec.groups(), in_image);
+  const bool needs_inherited = !std::ranges::all_of(spec.groups(), in_image);
+  for (const auto& [name, value] : needs_inherited ? inherited_ : decltype(inherited_)()) {
+    // An inherited PWD would mislead a job that runs elsewhere.
+    if (variables.emplace(name, name == "PWD" ? spec.working_dir() : value).second && may_get_image)
+      spec.add_inherited(name);
   }
-  auto variables = own_;
-  // An inherited PWD would mislead a job that runs elsewhere.
-  if (inherited_.contains("PWD")) variables.emplace("PWD", spec.working_dir());
-  variables.insert(inherited_.begin(), inherited_.end());
   for (const auto& [name, value] : variables)
     spec.add_environment(fmt::format("{}={}", name, value));
   return core::normalize(std::move(spec));

@@ -2,21 +2,25 @@
 
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "core/amounts.hpp"
-#include "proto/model.pb.h"
+#include "config/training_draft.hpp"
 
 namespace berth::config {
 
 /// A setting that is a key in a job file and, with dashes for underscores, a flag.
 struct JobSetting {
+  /// What it describes: the job as a whole, how many tasks run, or what one task or executor needs.
+  enum class Scope : std::uint8_t { job, tasks, shape };
+
   std::string_view key;
-  std::string_view placeholder;
+  std::string_view placeholder;  ///< Empty for a flag that takes no value.
   std::string_view help;
+  Scope scope = Scope::job;
 };
 
 std::span<const JobSetting> job_settings();
@@ -25,44 +29,77 @@ std::span<const JobSetting> job_settings();
 /// stays.
 std::string resolve_bitstream(const std::string& text, const std::filesystem::path& folder);
 
+struct StageDraft {
+  GroupDraft tasks;
+  std::optional<GroupDraft> executors;
+};
+
 /// A job being put together from the caller's surroundings, a file and flags. Later wins.
 class JobDraft {
  public:
-  JobDraft();
-
   /// `key` is one of `job_settings`.
   core::Result<> set(std::string_view key, std::string_view text);
-  core::Result<> set_devices(const std::string& kind, std::string_view amount);
-  core::Result<> set_variable(const std::string& name, const std::string& value);
-  void set_command(const std::vector<std::string>& command);
+  core::Result<> set_devices(const std::string& kind, std::string_view amount) {
+    return tasks_.set_devices(kind, amount);
+  }
+  core::Result<> set_variable(const std::string& name, const std::string& value) {
+    return shared_.set_variable(name, value);
+  }
+  void set_command(const std::vector<std::string>& command) { tasks_.set_command(command); }
+
+  /// The tasks of a job without stages. Stages take over its command, constraint and neighbours.
+  GroupDraft& tasks() { return tasks_; }
+  GroupDraft& executors() { return executors_ ? *executors_ : executors_.emplace(); }
+  SurroundingsDraft& surroundings() { return shared_; }
+  /// Makes it a training job, whose workers are `tasks`.
+  TrainingDraft& training() { return training_ ? *training_ : training_.emplace(); }
+  StageDraft& add_stage() { return stages_.emplace_back(); }
+
   void set_umask(std::uint32_t mask) { spec_.set_umask(mask); }
 
   /// Takes over `environ`-style entries.
   void inherit_environment(char* const* entries);
 
   /// The variables that were set, not inherited.
-  [[nodiscard]] const std::map<std::string, std::string>& own_variables() const { return own_; }
+  [[nodiscard]] const std::map<std::string, std::string>& own_variables() const {
+    return shared_.variables;
+  }
 
   /// What was changed without being an error, such as a rounded share.
   [[nodiscard]] std::vector<std::string> notices() const;
 
+  [[nodiscard]] std::vector<Unsupported> unsupported() const;
+
+  /// Whether the submitter is to wait for its end.
+  [[nodiscard]] bool waits() const { return waits_; }
+  void set_waits(bool waits) { waits_ = waits; }
+
   [[nodiscard]] core::Result<pb::JobSpec> finish() const;
 
  private:
-  pb::GroupSpec& group() { return *spec_.mutable_groups(0); }
-  core::Result<> set_wish(std::string_view key, std::string_view text);
-  std::int64_t note_rounding(const std::string& resource, std::string_view text,
-                             core::Amount amount);
+  core::Result<> set_queueing(std::string_view key, std::string_view text);
+  core::Result<> add_groups(pb::JobSpec& spec) const;
 
   pb::JobSpec spec_;
-  std::map<std::string, pb::DeviceRequest> devices_;
-  bool spread_ = false;
+  GroupDraft tasks_;
+  std::optional<GroupDraft> executors_;
+  std::vector<StageDraft> stages_;
   std::map<std::string, std::string> inherited_;
-  std::map<std::string, std::string> own_;
-  std::map<std::string, std::string> notices_;  // By resource.
+  SurroundingsDraft shared_;
+  std::optional<TrainingDraft> training_;
+  bool waits_ = false;
 };
 
-/// Applies a job file to the draft.
+/// Applies a job file to the draft: one of Berth's, or one of Submarine's.
 core::Result<> read_job_file(const std::string& file, JobDraft& draft);
+
+class Value;
+
+/// Reads a map that has only the keys for what one task needs.
+core::Result<> read_shape(const Value& value, GroupDraft& draft);
+
+/// Whether the file has Submarine's sections.
+bool is_submarine_file(const Value& root);
+core::Result<> read_submarine_file(const Value& root, JobDraft& draft);
 
 }  // namespace berth::config

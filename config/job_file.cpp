@@ -1,79 +1,186 @@
+#include <memory>
 #include <set>
 
-#include "config/job_draft.hpp"
-#include "config/yaml_file.hpp"
+#include "config/job_readers.hpp"
 #include "core/text.hpp"
 
 namespace berth::config {
 namespace {
 
-/// A list is the program and its arguments; a single text is a script for the shell.
-core::Result<> read_command(const Value& value, JobDraft& draft) {
-  std::vector<std::string> command;
-  if (!value.is_list()) command = {"/bin/sh", "-c"};
-  const auto add = [&](const Value& word) {
-    return word.text().map([&](std::string text) { command.push_back(std::move(text)); });
+/// Far above the limit of a job, which `normalize` names.
+constexpr int kMaxStagesRead = 1000;
+
+template <class Draft>
+Value::Reader setter(Draft& draft, std::string_view key) {
+  return [&draft, key](const Value& value) {
+    return value.with_text([&](const std::string& text) { return draft.set(key, text); });
   };
-  return (value.is_list() ? value.each_item(add) : add(value)).map([&] {
-    draft.set_command(command);
-  });
 }
 
-/// A list means any of them.
-core::Result<> read_models(const Value& list, JobDraft& draft) {
-  if (list.is_empty()) return list.error("it is empty");
-  std::vector<std::string> models;
-  return list.each_item([&](const Value& item) {
-    return item.with_text([&](const std::string& model) {
-      models.push_back(model);
-      return draft.set("gpu_model", fmt::to_string(fmt::join(models, ",")));
+/// For a setting whose flag takes a list with commas.
+template <class Draft>
+Value::Reader list_setter(Draft& draft, std::string_view key) {
+  return [&draft, key](const Value& list) -> core::Result<> {
+    if (list.is_empty()) return list.error("it is empty");
+    std::vector<std::string> items;
+    return list
+        .each_item([&](const Value& item) {
+          return item.text().map([&](std::string text) { items.push_back(std::move(text)); });
+        })
+        .and_then([&]() -> core::Result<> {
+          const auto set = items.empty() ? core::Result<>()
+                                         : draft.set(key, fmt::to_string(fmt::join(items, ",")));
+          return set ? set : list.error(set.error());
+        });
+  };
+}
+
+Readers shape_readers(GroupDraft& draft) {
+  Readers readers;
+  for (const auto& setting : job_settings()) {
+    if (setting.scope == JobSetting::Scope::shape)
+      readers.emplace(setting.key, setter(draft, setting.key));
+  }
+  readers["gpu_model"] = list_setter(draft, "gpu_model");
+  readers["bitstream"] = [&draft](const Value& value) {
+    return value.with_text([&](const std::string& text) {
+      return draft.set("bitstream", resolve_bitstream(text, value.folder()));
     });
-  });
+  };
+  // A kind may be asked for under `devices` or by a key of its own, but not both.
+  const auto read_kind = [&draft, kinds = std::make_shared<std::set<std::string>>()](
+                             const std::string& kind, const Value& amount) -> core::Result<> {
+    if (!kinds->insert(core::to_lower(kind)).second) return amount.error("it is asked for twice");
+    return amount.with_text([&](const std::string& text) { return draft.set_devices(kind, text); });
+  };
+  for (const char* kind : {"gpu", "fpga"}) readers[kind] = std::bind_front(read_kind, kind);
+  readers["devices"] = [read_kind](const Value& value) { return value.each_entry(read_kind); };
+  readers["resources"] = [&draft](const Value& value) {
+    if (!value.is_map() && !value.is_empty()) return resource_string_into(draft)(value);
+    return value.each_entry([&](const std::string& name, const Value& quantity) {
+      return quantity.with_text(
+          [&](const std::string& text) { return draft.set_counted(name, text); });
+    });
+  };
+  return readers;
 }
 
-core::Result<> read_variables(const Value& variables, JobDraft& draft) {
-  return variables.each_entry([&](const std::string& name, const Value& value) {
-    if (value.is_empty()) return draft.set_variable(name, "");
-    return value.with_text([&](const std::string& text) { return draft.set_variable(name, text); });
-  });
+Readers task_readers(GroupDraft& draft) {
+  Readers readers = shape_readers(draft);
+  for (const auto& setting : job_settings()) {
+    if (setting.scope == JobSetting::Scope::tasks)
+      readers.emplace(setting.key, setter(draft, setting.key));
+  }
+  readers["tasks"] = setter(draft, "tasks");
+  readers["command"] = command_into(draft);
+  return readers;
 }
 
-/// `kinds` are those that the file has asked for so far, under `devices` or by a key of their own.
-core::Result<> read_amount(const std::string& kind, const Value& amount,
-                           std::set<std::string>& kinds, JobDraft& draft) {
-  if (!kinds.insert(core::to_lower(kind)).second) return amount.error("it is asked for twice");
-  return amount.with_text([&](const std::string& text) { return draft.set_devices(kind, text); });
+void add_surroundings(SurroundingsDraft& draft, Readers& readers) {
+  readers["image"] = image_into(draft);
+  readers["env"] = variables_into(draft);
+  readers["mounts"] = items_into(draft, &SurroundingsDraft::add_mount);
+  readers["files"] = items_into(draft, &SurroundingsDraft::add_file);
+}
+
+core::Result<> read_role(const Value& value, GroupDraft& draft,
+                         std::optional<std::uint32_t>* replicas) {
+  Readers readers = shape_readers(draft);
+  add_surroundings(draft.surroundings(), readers);
+  readers["command"] = command_into(draft);
+  if (replicas != nullptr) readers["replicas"] = parsed(*replicas, parse_replicas);
+  return value.read_keys(readers);
+}
+
+void add_training(JobDraft& draft, Readers& readers) {
+  const auto setting = [&draft](const char* key) {
+    return [&draft, key](const Value& value) { return setter(draft.training(), key)(value); };
+  };
+  readers["framework"] = setting("framework");
+  for (const char* key : kTrainingPaths) readers[key] = setting(key);
+  readers["quicklinks"] = [setting](const Value& links) {
+    return links.each_item(setting("quicklink"));
+  };
+  readers["roles"] = [&draft](const Value& roles) {
+    TrainingDraft& training = draft.training();
+    return roles.read_keys({
+        {"worker",
+         [&](const Value& role) { return read_role(role, draft.tasks(), &training.workers); }},
+        {"ps",
+         [&](const Value& role) {
+           return read_role(role, training.server.emplace(), &training.servers);
+         }},
+        {"tensorboard",
+         [&](const Value& role) {
+           return read_role(role, training.tensorboard.emplace(), nullptr);
+         }},
+    });
+  };
+}
+
+core::Result<> read_executors(const Value& value, GroupDraft& draft) {
+  Readers readers = shape_readers(draft);
+  readers["count"] = setter(draft, "tasks");
+  for (const char* key : {"together", "apart"}) readers[key] = setter(draft, key);
+  return value.read_keys(readers);
+}
+
+core::Result<> read_stage(const Value& value, StageDraft& stage) {
+  Readers readers = task_readers(stage.tasks);
+  add_surroundings(stage.tasks.surroundings(), readers);
+  for (const char* key : {"name", "barrier"}) readers[key] = setter(stage.tasks, key);
+  readers["after"] = [&](const Value& names) {
+    return names.each_item(setter(stage.tasks, "after"));
+  };
+  readers["executors"] = [&](const Value& own) {
+    return read_executors(own, stage.executors.emplace());
+  };
+  return value.read_keys(readers);
+}
+
+/// A list of stages, or a map from their names.
+core::Result<> read_stages(const Value& stages, JobDraft& draft) {
+  int count = 0;
+  const auto read = [&](const std::string& name, const Value& value) -> core::Result<> {
+    if (++count > kMaxStagesRead) return stages.error("there are too many");
+    StageDraft& stage = draft.add_stage();
+    if (const auto named = stage.tasks.set("name", name); !named) return value.error(named.error());
+    return read_stage(value, stage);
+  };
+  const auto read_unnamed = [&](const Value& value) {
+    return read(fmt::format("stage-{}", count + 1), value);
+  };
+  return (stages.is_list() ? stages.each_item(read_unnamed) : stages.each_entry(read))
+      .and_then([&] { return count > 0 ? core::Result<>() : stages.error("it is empty"); });
 }
 
 }  // namespace
 
+core::Result<> read_shape(const Value& value, GroupDraft& draft) {
+  Readers readers = shape_readers(draft);
+  readers.erase("profile");
+  return value.read_keys(readers);
+}
+
 core::Result<> read_job_file(const std::string& file, JobDraft& draft) {
-  std::map<std::string, Value::Reader> readers;
-  for (const auto& setting : job_settings()) {
-    readers.emplace(setting.key, [&](const Value& value) {
-      return value.with_text([&](const std::string& text) { return draft.set(setting.key, text); });
-    });
-  }
+  Readers readers = task_readers(draft.tasks());
+  for (const auto& setting : job_settings())
+    readers.try_emplace(std::string(setting.key), setter(draft, setting.key));
+  for (const char* key : {"after_ok", "after_any"}) readers[key] = list_setter(draft, key);
   readers["working_dir"] = [&](const Value& value) {
     return value.path().and_then(
         [&](const std::string& path) { return draft.set("working_dir", path); });
   };
-  readers["bitstream"] = [&](const Value& value) {
-    return value.with_text([&](const std::string& text) {
-      return draft.set("bitstream",
-                       resolve_bitstream(text, std::filesystem::path(file).parent_path()));
-    });
+  add_surroundings(draft.surroundings(), readers);
+  add_training(draft, readers);
+  readers["wait"] = waits_into(draft);
+  readers["executors"] = [&](const Value& value) {
+    return read_executors(value, draft.executors());
   };
-  readers["gpu_model"] = [&](const Value& value) { return read_models(value, draft); };
-  readers["command"] = [&](const Value& value) { return read_command(value, draft); };
-  readers["env"] = [&](const Value& value) { return read_variables(value, draft); };
-  std::set<std::string> kinds;
-  const auto read_kind = [&](const std::string& kind, const Value& amount) {
-    return read_amount(kind, amount, kinds, draft);
-  };
-  for (const char* kind : {"gpu", "fpga"}) readers[kind] = std::bind_front(read_kind, kind);
-  readers["devices"] = [&](const Value& value) { return value.each_entry(read_kind); };
-  return Value::load(file).and_then([&](const Value& root) { return root.read_keys(readers); });
+  readers["stages"] = [&](const Value& value) { return read_stages(value, draft); };
+  return Value::load(file).and_then([&](const Value& root) {
+    return is_submarine_file(root) ? read_submarine_file(root, draft) : root.read_keys(readers);
+  });
 }
 
 }  // namespace berth::config

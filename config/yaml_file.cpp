@@ -9,6 +9,7 @@
 #include <sstream>
 
 #include "core/amounts.hpp"
+#include "core/job_spec.hpp"
 #include "core/text.hpp"
 
 namespace berth::config {
@@ -254,6 +255,17 @@ core::Result<core::Duration> parse_interval(std::string_view text) {
   auto interval = core::parse_duration(text);
   if (interval == core::Duration(0)) return core::fail("it must be longer than 0");
   return interval;
+}
+
+core::Result<std::int32_t> parse_priority(std::string_view text) {
+  const std::string_view number = core::trim(text);
+  const bool negative = number.starts_with('-');
+  const auto size = core::parse_count(number.substr(negative || number.starts_with('+') ? 1 : 0),
+                                      core::kMaxPriority);
+  if (!size)
+    return core::fail("'{}' is not a whole number from {} to {}", core::printable(text),
+                      -core::kMaxPriority, core::kMaxPriority);
+  return (negative ? -1 : 1) * static_cast<std::int32_t>(*size);
 }
 
 core::Result<bool> parse_bool(std::string_view text) {

@@ -27,7 +27,11 @@ class Value {
 
   [[nodiscard]] tl::unexpected<std::string> error(std::string_view problem) const;
 
+  /// The one that the file is in.
+  [[nodiscard]] std::filesystem::path folder() const { return file_.parent_path(); }
+
   [[nodiscard]] bool is_list() const { return node_.IsSequence(); }
+  [[nodiscard]] bool is_map() const { return node_.IsMap(); }
   [[nodiscard]] bool is_empty() const { return node_.IsNull(); }
 
   [[nodiscard]] core::Result<std::string> text() const;
@@ -80,6 +84,7 @@ std::function<core::Result<std::uint64_t>(std::string_view)> count_up_to(std::ui
 /// A time that is longer than 0.
 core::Result<core::Duration> parse_interval(std::string_view text);
 
+core::Result<std::int32_t> parse_priority(std::string_view text);
 core::Result<bool> parse_bool(std::string_view text);
 core::Result<std::string> parse_name(std::string_view text);
 

@@ -53,18 +53,15 @@ std::optional<Amount> scale(Decimal decimal, std::int64_t unit, std::int64_t max
   return amount;
 }
 
-Result<Amount> parse_amount(std::string_view text) {
-  std::string_view rest = trim(text);
-  const auto decimal = take_decimal(rest);
-  if (decimal && rest.starts_with(',')) {
-    return fail("'{}' has a comma; write decimals with a point, such as 0.5", printable(text));
-  }
-  if (!decimal || !rest.empty()) {
-    return fail("'{}' is not an amount; write a plain number, such as 2 or 0.25", printable(text));
-  }
-  const auto amount = scale(*decimal, kWhole, kMaxAmount);
-  if (!amount) return fail("{} is above the limit of {}", text, format_amount(kMaxAmount));
-  return *amount;
+std::optional<std::int64_t> quantity_unit(std::string_view unit) {
+  if (unit.ends_with('B')) unit.remove_suffix(1);
+  if (unit.empty()) return 1;
+  const bool binary = unit.size() == 2 && unit.back() == 'i';
+  const auto power = std::string_view("KMGTP").find(unit.front() == 'k' ? 'K' : unit.front());
+  if (power == unit.npos || (unit.size() > 1 && !binary)) return std::nullopt;
+  std::int64_t factor = 1;
+  for (std::size_t i = 0; i <= power; ++i) factor *= binary ? 1024 : 1000;
+  return factor;
 }
 
 std::optional<std::int64_t> size_unit(std::string_view unit) {
@@ -106,6 +103,34 @@ std::string spell_out_clock(std::string text) {
 }
 
 }  // namespace
+
+Result<Amount> parse_amount(std::string_view text) {
+  std::string_view rest = trim(text);
+  const auto decimal = take_decimal(rest);
+  if (decimal && rest.starts_with(',')) {
+    return fail("'{}' has a comma; write decimals with a point, such as 0.5", printable(text));
+  }
+  if (!decimal || !rest.empty()) {
+    return fail("'{}' is not an amount; write a plain number, such as 2 or 0.25", printable(text));
+  }
+  const auto amount = scale(*decimal, kWhole, kMaxAmount);
+  if (!amount) return fail("{} is above the limit of {}", text, format_amount(kMaxAmount));
+  return *amount;
+}
+
+Result<std::int64_t> parse_quantity(std::string_view text, std::string_view unit) {
+  std::string_view rest = trim(text);
+  const auto decimal = take_decimal(rest);
+  const auto factor = quantity_unit(rest.empty() ? unit : trim(rest));
+  if (!decimal || !factor) {
+    return fail("'{}' is not a quantity; write a number, and perhaps k, M, G, T, P or Ki to Pi",
+                printable(text));
+  }
+  const auto amount = scale(*decimal, *factor, kMaxBytes);
+  if (!amount) return fail("{} is above the limit of 4Pi", trim(text));
+  if (amount->rounded && *factor == 1) return fail("{} is not a whole number", trim(text));
+  return amount->value;
+}
 
 Result<Amount> parse_device_amount(std::string_view text) {
   auto amount = parse_amount(text);
@@ -206,6 +231,16 @@ std::string format_amount(std::int64_t amount) {
   text.erase(text.find_last_not_of('0') + 1);
   if (text.ends_with('.')) text.pop_back();
   return text;
+}
+
+std::string format_quantity(std::int64_t amount, std::string_view unit) {
+  const auto factor = static_cast<double>(quantity_unit(unit).value_or(1));
+  if (factor == 1) return fmt::format("{}{}", amount, unit);
+  return fmt::format("{:.10g}{}", static_cast<double>(amount) / factor, unit);
+}
+
+std::string_view unit_of(std::string_view quantity) {
+  return quantity.substr(quantity.find_last_of(kDigits) + 1);
 }
 
 std::string format_size(std::int64_t bytes) {

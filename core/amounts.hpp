@@ -30,6 +30,13 @@ struct Amount {
 Result<Amount> parse_device_amount(std::string_view text);
 Result<Amount> parse_cpu(std::string_view text);
 
+/// Any amount of CPUs or devices together, from 0 on.
+Result<Amount> parse_amount(std::string_view text);
+
+/// A whole number of a counted resource's smallest units, from "3", "1.5k" or "100Gi". k, M, G, T
+/// and P are powers of 1000, and Ki to Pi of 1024. A bare number is in `unit`, one of those.
+Result<std::int64_t> parse_quantity(std::string_view text, std::string_view unit = {});
+
 /// Bytes from "4G", "4 GiB" or "4096M". Every unit is binary; only zero may go without one.
 Result<std::int64_t> parse_size(std::string_view text);
 
@@ -47,6 +54,9 @@ struct IndexRange {
 Result<IndexRange> parse_index_range(std::string_view text);
 
 std::string format_amount(std::int64_t amount);
+std::string format_quantity(std::int64_t amount, std::string_view unit);
+/// The unit that `format_quantity` was given.
+std::string_view unit_of(std::string_view quantity);
 std::string format_size(std::int64_t bytes);
 std::string format_duration(Duration duration);
 

@@ -3,15 +3,9 @@
 #include <algorithm>
 #include <set>
 
-#include "core/amounts.hpp"
-#include "core/device_choice.hpp"
 #include "core/users.hpp"
 
 namespace berth::core {
-
-bool is_usable(const pb::Device& device) {
-  return device.healthy() && device.withheld().empty();
-}
 
 std::string describe(const pb::DrainOrder& drain) {
   return fmt::format("drained by {}{}{}", drain.by(), drain.reason().empty() ? "" : ": ",
@@ -36,64 +30,66 @@ Result<> admits_user(const pb::NodeStatus& node, std::uint32_t uid, const std::s
 }
 
 void Capacity::hold(const pb::Assignment& assignment) {
-  if (held_.emplace(id_of(assignment), assignment).second) count(assignment, 1);
+  const ContainerId id = id_of(assignment);
+  const bool is_executor = is_executor_group(id.task.group);
+  if (!(is_executor ? executors_ : held_).emplace(id, assignment).second) return;
+  if (is_tenant(assignment)) take(assignment);
+  if (!is_executor) return;
+  for (const auto* task : tasks_in(id)) give(*task);
 }
 
 void Capacity::release(ContainerId id) {
-  if (const auto entry = held_.extract(id)) count(entry.mapped(), -1);
+  const bool is_executor = is_executor_group(id.task.group);
+  const auto entry = (is_executor ? executors_ : held_).extract(id);
+  if (!entry) return;
+  if (is_tenant(entry.mapped())) give(entry.mapped());
+  if (!is_executor) return;
+  for (const auto* task : tasks_in(id)) take(*task);
 }
 
-void Capacity::count(const pb::Assignment& assignment, std::int64_t sign) {
-  used_cpu_ += sign * assignment.cpu();
-  used_memory_ += sign * assignment.memory_bytes();
-  for (const auto& device : assignment.devices()) {
-    const auto used = used_shares_[device.id()] += sign * device.share();
-    if (used == 0) used_shares_.erase(device.id());
-  }
-}
-
-std::int64_t Capacity::free_share(const pb::Device& device) const {
-  if (!is_usable(device)) return 0;
-  const auto used = used_shares_.find(device.id());
-  return used == used_shares_.end() ? kWhole : std::max<std::int64_t>(0, kWhole - used->second);
-}
-
-std::optional<std::vector<pb::DeviceShare>> Capacity::pick(const pb::Resources& request) const {
-  if (request.cpu() > free_cpu()) return std::nullopt;
-  if (request.memory_bytes() > std::max<std::int64_t>(0, free_memory())) return std::nullopt;
-  std::vector<pb::DeviceShare> picked;
-  for (const auto& wanted : request.devices()) {
-    const std::int64_t share = std::min(wanted.amount(), kWhole);
-    const auto count = static_cast<std::size_t>(wanted.amount() / share);
-    std::vector<Candidate> candidates;
-    for (const auto& device : status_.devices()) {
-      const auto free = device.kind() == wanted.kind() ? free_share(device) : 0;
-      if (free >= share && suits(device, wanted)) candidates.push_back({&device, free});
-    }
-    if (candidates.size() < count) return std::nullopt;
-    choose_devices(status_, wanted, count, candidates);
-    for (const auto& chosen : candidates) {
-      auto& device = picked.emplace_back();
-      device.set_id(chosen.device->id());
-      device.set_kind(wanted.kind());
-      device.set_share(share);
+std::vector<const pb::Assignment*> Capacity::tenants() const {
+  std::vector<const pb::Assignment*> found;
+  for (const Holders* holders : {&executors_, &held_}) {
+    for (const auto& [id, assignment] : *holders) {
+      if (is_tenant(assignment)) found.push_back(&assignment);
     }
   }
-  return picked;
+  return found;
+}
+
+const pb::Assignment* Capacity::find_tenant(ContainerId id) const {
+  const Holders& holders = is_executor_group(id.task.group) ? executors_ : held_;
+  const auto found = holders.find(id);
+  return found != holders.end() && is_tenant(found->second) ? &found->second : nullptr;
+}
+
+std::vector<const pb::Assignment*> Capacity::tasks_in(ContainerId executor) const {
+  std::vector<const pb::Assignment*> found;
+  for (auto task = held_.lower_bound({executor.job});
+       task != held_.end() && task->first.job == executor.job; ++task) {
+    if (id_of(task->second.executor()) == executor) found.push_back(&task->second);
+  }
+  return found;
+}
+
+Room Capacity::room_in(ContainerId executor) const {
+  Room room = inside(executors_.at(executor));
+  for (const auto* task : tasks_in(executor)) room.take(*task);
+  return room;
 }
 
 Result<> Capacity::check(const pb::Assignment& assignment) const {
   const auto& user = assignment.user();
-  if (auto admitted = admits_user(status_, user.uid(), user.name()); !admitted) return admitted;
-  if (status_.disk_full()) return fail("its disk is full");
+  if (auto admitted = admits_user(status(), user.uid(), user.name()); !admitted) return admitted;
+  if (status().disk_full()) return fail("its disk is full");
   if (assignment.cpu() > free_cpu()) return fail("not enough cpu is free");
   if (assignment.memory_bytes() > std::max<std::int64_t>(0, free_memory())) {
     return fail("not enough memory is free");
   }
   std::set<std::string_view> seen;
   for (const auto& wanted : assignment.devices()) {
-    const auto device = std::ranges::find(status_.devices(), wanted.id(), &pb::Device::id);
-    if (device == status_.devices().end()) return fail("there is no device {}", wanted.id());
+    const auto device = std::ranges::find(status().devices(), wanted.id(), &pb::Device::id);
+    if (device == status().devices().end()) return fail("there is no device {}", wanted.id());
     if (!device->healthy()) return fail("{} is unhealthy: {}", wanted.id(), device->reason());
     if (!is_usable(*device)) return fail("{} is withheld: {}", wanted.id(), device->withheld());
     if (wanted.share() <= 0 || wanted.share() > free_share(*device) ||

@@ -129,6 +129,20 @@ class Excuses {
     return happened(Kind::cancel, [&](const Incident& cancel) { return cancel.job == run.id.job; });
   }
 
+  [[nodiscard]] bool in_gang(ContainerId id) const {
+    const auto* job = find_or_null(jobs_, id.job);
+    return job != nullptr && std::cmp_less(id.task.group, job->spec().groups_size()) &&
+           (job->spec().gang() || job->spec().groups(static_cast<int>(id.task.group)).barrier());
+  }
+
+  /// Whether the scheduler had a right to stop it, and stored that it did. A restore may have wiped
+  /// out the order, and the job's description too.
+  [[nodiscard]] bool evicted(const Run& run) const {
+    const auto* attempt = find_or_null(attempts_, run.id);
+    const bool may_be = seen_.preemption || run.in_gang;
+    return may_be && ((attempt != nullptr && attempt->has_eviction()) || rolled_back(run.alive));
+  }
+
   static bool is_lost(const pb::Attempt& attempt) {
     return attempt.has_result() && attempt.result().outcome() == pb::ContainerResult::UNKNOWN;
   }

@@ -36,6 +36,14 @@ struct ContainerId {
   auto operator<=>(const ContainerId&) const = default;
 };
 
+/// An executor has an id like a container's. Its group is this plus the position of its spec, its
+/// index counts the job's executors, and its attempt tells apart those made across a restore.
+inline constexpr std::uint32_t kFirstExecutorGroup = 1000;
+
+constexpr bool is_executor_group(std::uint32_t group) {
+  return group >= kFirstExecutorGroup;
+}
+
 ContainerId id_of(const pb::ContainerRef& ref);
 ContainerId id_of(const pb::Assignment& assignment);
 pb::ContainerRef to_ref(ContainerId id);

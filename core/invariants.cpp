@@ -5,6 +5,7 @@
 #include <map>
 
 #include "core/amounts.hpp"
+#include "core/ids.hpp"
 #include "core/job_spec.hpp"
 
 namespace berth::core {
@@ -16,8 +17,27 @@ struct Tally {
   std::uint64_t last_job_id = 0;
   std::vector<std::string> violations;
 
+  std::map<ContainerId, std::map<std::string, std::int64_t>> left_in_executors;  // By device.
+
   void hold(const std::string& node, const pb::Assignment& assignment) {
-    for (const auto& device : assignment.devices()) shares[{node, device.id()}] += device.share();
+    const auto executor = left_in_executors.find(id_of(assignment.executor()));
+    for (const auto& device : assignment.devices()) {
+      if (executor == left_in_executors.end()) {
+        shares[{node, device.id()}] += device.share();
+        continue;
+      }
+      std::int64_t& left = executor->second[device.id()];
+      left -= device.share();
+      if (left < 0)
+        violations.push_back(fmt::format("container {} has more of {} than its executor has left",
+                                         to_string(id_of(assignment)), device.id()));
+    }
+  }
+
+  void add(const pb::Slot& executor) {
+    hold(executor.node(), executor.assignment());
+    auto& left = left_in_executors[id_of(executor.assignment())];
+    for (const auto& device : executor.assignment().devices()) left[device.id()] = device.share();
   }
 
   void add(const pb::Task& task) {
@@ -51,6 +71,9 @@ struct Tally {
 
 std::vector<std::string> find_violations(std::span<const pb::Record> records) {
   Tally tally;
+  for (const auto& record : records) {
+    if (record.has_executor()) tally.add(record.executor().slot());
+  }
   for (const auto& record : records) {
     if (record.has_cluster()) tally.last_job_id = record.cluster().last_job_id();
     if (record.has_task()) tally.add(record.task());

@@ -4,12 +4,18 @@
 #include <limits>
 #include <set>
 
+#include "core/constraint.hpp"
+#include "core/stages.hpp"
+#include "core/surroundings.hpp"
 #include "core/text.hpp"
+#include "core/training.hpp"
 
 namespace berth::core {
 namespace {
 
 constexpr int kMaxGroups = 64;
+constexpr int kMaxKinds = 64;
+constexpr int kMaxDependencies = 1000;
 constexpr std::size_t kMaxNameBytes = 256;
 constexpr std::size_t kMaxPathBytes = 4096;
 constexpr std::size_t kSha256Digits = 64;
@@ -20,10 +26,6 @@ bool has_nul(std::string_view text) {
 }
 
 Result<> check_wishes(const pb::DeviceRequest& request) {
-  const bool has_wishes =
-      !request.model().empty() || request.memory_bytes() != 0 || !request.bitstream().empty();
-  if (request.amount() == 0 && has_wishes)
-    return fail("the job describes its {0}, but asks for none; add --{0} 1", request.kind());
   if (request.model().size() > kMaxNameBytes)
     return fail("a model has at most {} bytes", kMaxNameBytes);
   if (request.memory_bytes() < 0 || request.memory_bytes() > kMaxBytes)
@@ -31,7 +33,7 @@ Result<> check_wishes(const pb::DeviceRequest& request) {
   const std::string& image = request.bitstream();
   if (image.empty()) return {};
   if (request.kind() != "fpga") return fail("a bitstream is for FPGAs, not for {}", request.kind());
-  if (request.amount() < kWhole)
+  if (request.amount() > 0 && request.amount() < kWhole)
     return fail("a bitstream needs whole FPGAs, since loading it would disturb whoever shares one");
   if (image.size() > kMaxPathBytes || has_nul(image) ||
       (!image.starts_with('/') && image.find('/') != image.npos) ||
@@ -57,16 +59,30 @@ void take_requested_image(pb::JobSpec& spec) {
   }
 }
 
-Result<> normalize(pb::Resources& resources) {
-  if (resources.cpu() == 0) resources.set_cpu(kWhole);
-  if (resources.cpu() < kMinCpu || resources.cpu() > kMaxAmount) {
+Result<> check_counted(const pb::Resources& resources) {
+  std::set<std::string> names;
+  for (const auto& counted : resources.counted()) {
+    if (!is_plain_name(counted.name())) {
+      return fail("'{}' is not a resource's name; {}", printable(counted.name()), kPlainNameRule);
+    }
+    if (!names.insert(counted.name()).second) return fail("{} is asked for twice", counted.name());
+  }
+  return {};
+}
+
+/// What holds before the defaults are filled in.
+Result<> check(const pb::Resources& resources) {
+  if (resources.cpu() != 0 && (resources.cpu() < kMinCpu || resources.cpu() > kMaxAmount)) {
     return fail("cpu must be from {} to {}", format_amount(kMinCpu), format_amount(kMaxAmount));
   }
   const auto memory = resources.memory_bytes();
   if (memory != 0 && (memory < kMiB || memory > kMaxBytes)) {
     return fail("memory must be from 1M to {}, or 0 for no limit", format_size(kMaxBytes));
   }
-  std::map<std::string, pb::DeviceRequest> by_kind;
+  if (resources.devices_size() + resources.counted_size() > kMaxKinds) {
+    return fail("a task asks for at most {} kinds of resource", kMaxKinds);
+  }
+  std::set<std::string> kinds;
   for (const auto& request : resources.devices()) {
     const auto amount = request.amount();
     if (!is_plain_name(request.kind())) {
@@ -79,13 +95,35 @@ Result<> normalize(pb::Resources& resources) {
       return fail("{} must be a share below 1 or a whole number", request.kind());
     }
     if (auto checked = check_wishes(request); !checked) return checked;
-    if (!by_kind.emplace(request.kind(), request).second) {
-      return fail("{} is asked for twice", request.kind());
+    if (!kinds.insert(request.kind()).second) return fail("{} is asked for twice", request.kind());
+  }
+  return Constraint::parse(resources.constraint()).and_then([&](const Constraint&) {
+    return check_counted(resources);
+  });
+}
+
+Result<> complete(pb::Resources& resources) {
+  if (resources.cpu() == 0) resources.set_cpu(kWhole);
+  auto& devices = *resources.mutable_devices();
+  for (const auto& request : devices) {
+    if (request.amount() == 0 && has_wishes(request)) {
+      return fail("the job describes its {0}, but asks for none; add --{0} 1", request.kind());
     }
   }
-  resources.clear_devices();
-  for (auto& [kind, request] : by_kind) {
-    if (request.amount() != 0) *resources.add_devices() = std::move(request);
+  devices.erase(std::ranges::remove(devices, 0, &pb::DeviceRequest::amount).begin(), devices.end());
+  std::ranges::sort(devices, {}, &pb::DeviceRequest::kind);
+  std::ranges::sort(*resources.mutable_counted(), {}, &pb::Count::name);
+  return check(resources);
+}
+
+Result<> check_neighbours(const std::string& together, const std::string& apart) {
+  for (const auto& attribute : {together, apart}) {
+    if (!attribute.empty() && !is_plain_name(attribute)) {
+      return fail("'{}' is neither 'node' nor an attribute's name", printable(attribute));
+    }
+  }
+  if (!apart.empty() && (together == apart || together == kNodeAttribute)) {
+    return fail("tasks cannot be both together by {} and apart by {}", together, apart);
   }
   return {};
 }
@@ -96,12 +134,50 @@ Result<> normalize(pb::GroupSpec& group) {
   if (!is_plain_name(group.name())) {
     return fail("'{}' is not a group name; {}", printable(group.name()), kPlainNameRule);
   }
-  if (group.command().empty() || group.command(0).empty()) return fail("the job has no command");
+  if (group.command().empty() || group.command(0).empty()) {
+    return fail("{} has no command", group.name() == "main" ? "the job" : "stage " + group.name());
+  }
   if (std::ranges::any_of(group.command(), has_nul)) return fail("the command holds a NUL byte");
   if (group.first_index() > std::numeric_limits<std::uint32_t>::max() - group.count()) {
     return fail("the task indices are too large");
   }
-  return normalize(*group.mutable_resources());
+  return normalize_surroundings(group).and_then(
+      [&] { return check_neighbours(group.together(), group.apart()); });
+}
+
+Result<> normalize_shapes(pb::JobSpec& spec) {
+  for (auto& executors : *spec.mutable_executors()) {
+    if (executors.count() == 0) executors.set_count(1);
+    if (auto checked = check_neighbours(executors.together(), executors.apart()); !checked)
+      return checked;
+  }
+  const auto shapes = shapes_of(spec);
+  for (const auto* shape : shapes) {
+    if (auto checked = check(*shape); !checked) return checked;
+  }
+  if (auto checked = check_stages(spec); !checked) return checked;
+  // What a profile may yet supply has to stay open.
+  if (std::ranges::any_of(shapes, [](const auto* shape) { return !shape->profile().empty(); }))
+    return {};
+  if (auto fitted = fit_to_executors(spec); !fitted) return fitted;
+  take_requested_image(spec);
+  for (auto* shape : shapes) {
+    if (auto completed = complete(*shape); !completed) return completed;
+  }
+  return {};
+}
+
+Result<> check_queueing(const pb::JobSpec& spec) {
+  if (!spec.queue().empty() && !is_plain_name(spec.queue())) {
+    return fail("'{}' is not a queue's name; {}", printable(spec.queue()), kPlainNameRule);
+  }
+  if (spec.priority() < -kMaxPriority || spec.priority() > kMaxPriority) {
+    return fail("a priority is from {} to {}", -kMaxPriority, kMaxPriority);
+  }
+  if (spec.after_ok_size() + spec.after_any_size() > kMaxDependencies) {
+    return fail("a job waits for at most {} others", kMaxDependencies);
+  }
+  return {};
 }
 
 Result<> check_process_settings(const pb::JobSpec& spec) {
@@ -109,9 +185,7 @@ Result<> check_process_settings(const pb::JobSpec& spec) {
     return fail("the working folder '{}' is not an absolute path", printable(spec.working_dir()));
   }
   for (const auto& entry : spec.environment()) {
-    if (entry.starts_with('=') || entry.find('=') == std::string::npos || has_nul(entry)) {
-      return fail("the environment entry '{}' is not NAME=VALUE", printable(entry));
-    }
+    if (auto checked = check_variable(entry); !checked) return checked;
   }
   for (const auto milliseconds : {spec.time_limit_ms(), spec.grace_ms()}) {
     if (milliseconds < 0 || milliseconds > kMaxDuration.count()) {
@@ -130,15 +204,16 @@ Result<pb::JobSpec> normalize(pb::JobSpec spec) {
                 format_size(kMaxSpecBytes));
   }
   if (spec.groups().empty()) return fail("the job has no command");
-  if (spec.groups_size() > kMaxGroups) return fail("a job has at most {} groups", kMaxGroups);
+  if (std::max(spec.groups_size(), spec.executors_size()) > kMaxGroups)
+    return fail("a job has at most {} groups", kMaxGroups);
   if (spec.name().size() > kMaxNameBytes) return fail("a name has at most {} bytes", kMaxNameBytes);
   if (spec.retries() > kMaxRetries) return fail("a job has at most {} retries", kMaxRetries);
   if (spec.working_dir().empty()) spec.set_working_dir("/");
   if (!spec.has_grace_ms()) spec.set_grace_ms(kDefaultGrace.count());
   spec.set_umask(spec.has_umask() ? spec.umask() & 0777U : kDefaultUmask);
   if (auto checked = check_process_settings(spec); !checked) return tl::unexpected(checked.error());
+  if (auto checked = check_queueing(spec); !checked) return tl::unexpected(checked.error());
 
-  take_requested_image(spec);
   std::uint64_t tasks = 0;
   std::set<std::string> names;
   for (auto& group : *spec.mutable_groups()) {
@@ -149,11 +224,25 @@ Result<pb::JobSpec> normalize(pb::JobSpec spec) {
   if (tasks > kMaxTasksPerJob) {
     return fail("the job has {} tasks, above the limit of {}", tasks, kMaxTasksPerJob);
   }
+  if (auto checked = normalize_shapes(spec); !checked) return tl::unexpected(checked.error());
+  if (auto checked = check_training(spec); !checked) return tl::unexpected(checked.error());
+  if (spec.name().empty() && spec.has_training()) spec.set_name(spec.training().framework());
   if (spec.name().empty()) {
     const auto& program = spec.groups(0).command(0);
     spec.set_name(program.substr(program.rfind('/') + 1, kMaxNameBytes));
   }
   return spec;
+}
+
+std::vector<pb::Resources*> shapes_of(pb::JobSpec& spec) {
+  std::vector<pb::Resources*> shapes;
+  for (auto& group : *spec.mutable_groups()) shapes.push_back(group.mutable_resources());
+  for (auto& executors : *spec.mutable_executors()) shapes.push_back(executors.mutable_resources());
+  return shapes;
+}
+
+bool has_wishes(const pb::DeviceRequest& request) {
+  return !request.model().empty() || request.memory_bytes() != 0 || !request.bitstream().empty();
 }
 
 std::uint32_t task_count(const pb::JobSpec& spec) {
@@ -183,6 +272,9 @@ std::string describe(const pb::Resources& resources) {
   if (resources.memory_bytes() != 0) {
     text += fmt::format(", {} memory", format_size(resources.memory_bytes()));
   }
+  for (const auto& counted : resources.counted())
+    text += fmt::format(", {} {}", counted.text(), counted.name());
+  if (!resources.constraint().empty()) text += " where " + resources.constraint();
   return text;
 }
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/amounts.hpp"
 #include "core/result.hpp"
@@ -12,12 +13,20 @@ namespace berth::core {
 
 inline constexpr std::uint32_t kMaxTasksPerJob = 4'000'000;
 inline constexpr std::uint32_t kMaxRetries = 100;
+inline constexpr std::int32_t kMaxPriority = 1000;
 inline constexpr std::size_t kMaxSpecBytes = 2 * kMiB;
 inline constexpr Duration kDefaultGrace = std::chrono::seconds(10);
 
 /// Checks a job against every rule and limit, and fills in the defaults. Device requests come out
-/// sorted by kind and without zero amounts, so equal shapes compare equal.
+/// sorted by kind and without zero amounts, so equal shapes compare equal. The amounts of a job
+/// that names a profile stay as they are. Normalizing twice changes nothing more.
 Result<pb::JobSpec> normalize(pb::JobSpec spec);
+
+/// The resources of each group, and then of each set of executors.
+std::vector<pb::Resources*> shapes_of(pb::JobSpec& spec);
+
+/// Whether it asks more of its devices than their kind.
+bool has_wishes(const pb::DeviceRequest& request);
 
 std::uint32_t task_count(const pb::JobSpec& spec);
 

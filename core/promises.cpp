@@ -26,6 +26,7 @@ class Checker : Excuses {
     for (const auto& store : seen_.other_stores) check_store(store.name, store.records);
     check_ids();
     check_all_ended();
+    check_gangs();
     std::map<std::string, Runs> by_node;
     std::map<std::pair<JobId, TaskId>, Runs> by_task;
     for (const Run& run : seen_.runs) {
@@ -143,8 +144,27 @@ class Checker : Excuses {
     }
   }
 
+  /// No crash leaves a gang half placed. After a restore, a part of one may have to run alone.
+  void check_gangs() {
+    if (rolled_back({0, kNever})) return;
+    std::map<ContainerId, std::vector<std::int64_t>>
+        rounds;  // By the gang's group and the attempt.
+    for (const auto& [id, attempt] : attempts_) {
+      if (!in_gang(id)) continue;
+      rounds[{id.job, {jobs_.at(id.job)->spec().gang() ? 0 : id.task.group, 0}, id.attempt}]
+          .push_back(attempt->assigned_at());
+    }
+    for (const auto& [round, times] : rounds) {
+      const pb::JobSpec& spec = jobs_.at(round.job)->spec();
+      const auto size =
+          spec.gang() ? task_count(spec) : spec.groups(static_cast<int>(round.task.group)).count();
+      if (std::ranges::count(times, times.front()) != size)
+        breach(kDisposable, "the gang of {} was not placed as one", to_string(round));
+    }
+  }
+
   void check_end(const Run& run) {
-    if (run.exit_code || ended_by_reboot(run) || cancelled(run) || given_up(run) ||
+    if (run.exit_code || ended_by_reboot(run) || cancelled(run) || given_up(run) || evicted(run) ||
         released_in_haste(run))
       return;
     breach(blame(run, run.alive.to, kDisposable), "{} was killed", to_string(run.id));
@@ -214,9 +234,10 @@ class Checker : Excuses {
         breach(kDisposable, "{} started twice", name);
       } else if (next.alive.from < first.alive.to && !given_up(first)) {
         breach(kDisposable, "{} started while {} ran", to_string(next.id), name);
-      } else if (first.exit_code == 0 && !may_be_lost(first)) {
+      } else if (first.exit_code == 0 && !may_be_lost(first) && !first.in_gang) {
         breach(kDisposable, "{} started after {} had succeeded", to_string(next.id), name);
-      } else if (job != nullptr && !job->outline_only() && ++repeats > job->spec().retries()) {
+      } else if (job != nullptr && !job->outline_only() && !evicted(first) &&
+                 first.exit_code != 0 && ++repeats > job->spec().retries()) {
         breach(kDisposable, "{} started with no retry left", to_string(next.id));
       }
     }

@@ -45,6 +45,7 @@ struct Run {
   std::vector<Access> access;
   std::optional<int> exit_code;  ///< Unset if it was killed.
   bool stored_first = true;      ///< False if its node's store was seen to lack it as it started.
+  bool in_gang = false;
 };
 
 /// Something done to the cluster that the promises allow to have an effect. Crashes of daemons and
@@ -76,6 +77,7 @@ struct StoreCopy {
 
 struct Observations {
   Duration lost_after{0};
+  bool preemption = false;
   std::vector<Acknowledgement> acknowledged;
   std::vector<Run> runs;
   std::vector<Incident> incidents;

@@ -15,7 +15,7 @@
 namespace berth::core {
 
 struct Now {
-  std::int64_t wall_ms = 0;  ///< Since 1970. Recorded, never compared.
+  std::int64_t wall_ms = 0;  ///< Since 1970. Recorded; only estimates and usage are made from it.
   Duration uptime{0};        ///< Of this process. Drives every deadline.
 };
 

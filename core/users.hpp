@@ -20,6 +20,9 @@ struct Caller {
   std::string name;    ///< Of the account or the certificate. Empty for a uid without an account.
   bool remote = false;
   bool node = false;  ///< Has the certificate of node `name`, and may do nothing but be that node.
+  /// For a remote one, the IP addresses of its end of the connection and of ours.
+  std::string host;
+  std::string reached_at;
 };
 
 pb::User user_of(const Caller& caller);

@@ -29,6 +29,20 @@ std::optional<Account> find_account(const std::string& name) {
   return find_with(::getpwnam_r, name.c_str());
 }
 
+std::optional<std::vector<std::string>> members_of_group(const std::string& name) {
+  const group* found = ::getgrnam(name.c_str());
+  if (found == nullptr) return std::nullopt;
+  const gid_t gid = found->gr_gid;
+  std::vector<std::string> members;
+  for (char** member = found->gr_mem; *member != nullptr; ++member) members.emplace_back(*member);
+  ::setpwent();
+  while (const passwd* account = ::getpwent()) {
+    if (account->pw_gid == gid) members.emplace_back(account->pw_name);
+  }
+  ::endpwent();
+  return members;
+}
+
 const std::optional<GroupCache::Groups>& GroupCache::of(
     const std::variant<uid_t, std::string>& user) {
   constexpr std::int64_t kLifeMs = 1000;

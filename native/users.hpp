@@ -20,6 +20,10 @@ struct Account {
 std::optional<Account> find_account(uid_t uid);
 std::optional<Account> find_account(const std::string& name);
 
+/// The names of the accounts in a group, also as their primary one. Nothing if there is no such
+/// group. It may block too, and two threads must not call it at once.
+std::optional<std::vector<std::string>> members_of_group(const std::string& name);
+
 /// Remembers the last user's groups for a second, so that an array's tasks share one look-up.
 class GroupCache {
  public:

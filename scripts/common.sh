@@ -31,3 +31,17 @@ install_packages() {
   as_root env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
+
+# from_conda_forge NAME PACKAGE...: installs the packages once, into the cache, and puts them on PATH.
+from_conda_forge() {
+  local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/berth/$1
+  if [[ ! -e $prefix/complete ]]; then
+    if ! command -v micromamba >/dev/null; then
+      echo "micromamba is needed, to install ${*:2} from conda-forge." >&2
+      return 1
+    fi
+    micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge "${@:2}"
+    touch "$prefix/complete"
+  fi
+  export PATH=$prefix/bin:$PATH
+}

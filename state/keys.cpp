@@ -12,19 +12,27 @@ std::string big_endian(Number value) {
   return bytes;
 }
 
+bool is_done(const pb::Task& task) {
+  return core::is_finished(task.state()) && !task.awaits_gang();
+}
+
 std::string key_of(const pb::Task& task, bool finished) {
   return task_key(core::JobId{task.job()}, {task.group(), task.index()}, finished);
 }
 
-std::string key_of(const pb::ContainerRef& ref) {
-  return "live/container/" + big_endian(ref.job()) + big_endian(ref.group()) +
-         big_endian(ref.index()) + big_endian(ref.attempt());
+std::string key_of(const char* prefix, const pb::ContainerRef& ref) {
+  return prefix + big_endian(ref.job()) + big_endian(ref.group()) + big_endian(ref.index()) +
+         big_endian(ref.attempt());
 }
 
 }  // namespace
 
 std::string job_key(core::JobId id) {
   return "job/" + big_endian(number(id));
+}
+
+std::string files_key(core::JobId id) {
+  return "files/" + big_endian(number(id));
 }
 
 std::string status_key(core::JobId id, bool finished) {
@@ -51,11 +59,13 @@ std::string key_of(const pb::Record& record) {
       return "live/restore";
     case pb::Record::kJob:
       return job_key(core::JobId{record.job().id()});
+    case pb::Record::kJobFiles:
+      return files_key(core::JobId{record.job_files().job()});
     case pb::Record::kJobStatus:
       return status_key(core::JobId{record.job_status().id()},
                         core::is_finished(record.job_status().state()));
     case pb::Record::kTask:
-      return key_of(record.task(), core::is_finished(record.task().state()));
+      return key_of(record.task(), is_done(record.task()));
     case pb::Record::kRequestKey:
       return "live/request/" + big_endian(record.request_key().uid()) + record.request_key().key();
     case pb::Record::kHistoryEntry:
@@ -67,7 +77,13 @@ std::string key_of(const pb::Record& record) {
     case pb::Record::kInventory:
       return "live/inventory";
     case pb::Record::kContainer:
-      return key_of(record.container().assignment().container());
+      return key_of("live/container/", record.container().assignment().container());
+    case pb::Record::kExecutor:
+      return key_of("live/executor/", record.executor().slot().assignment().container());
+    case pb::Record::kReservation:
+      return "live/reservation/" + big_endian(record.reservation().serial());
+    case pb::Record::kUsage:
+      return "live/usage/" + record.usage().queue() + '/' + record.usage().user();
     case pb::Record::KIND_NOT_SET:
       break;
   }
@@ -78,7 +94,7 @@ std::optional<std::string> former_key_of(const pb::Record& record) {
   if (core::is_finished(record.job_status().state())) {
     return status_key(core::JobId{record.job_status().id()}, false);
   }
-  if (core::is_finished(record.task().state())) return key_of(record.task(), false);
+  if (is_done(record.task())) return key_of(record.task(), false);
   return std::nullopt;
 }
 

@@ -8,8 +8,12 @@
 //   live/node/NAME                  NodeRecord
 //   live/request/UID KEY            RequestKey
 //   live/status/JOB                 JobStatus of an unfinished job
-//   live/task/JOB GROUP INDEX       Task that is unfinished
+//   live/task/JOB GROUP INDEX       Task that is unfinished, or awaits its gang
+//   live/executor/JOB GROUP INDEX ATTEMPT    Executor
+//   live/reservation/SERIAL         Reservation
+//   live/usage/QUEUE/USER           Usage
 //   job/JOB                         JobRecord
+//   files/JOB                       JobFiles
 //   done/status/JOB                 JobStatus of a finished job
 //   done/task/JOB GROUP INDEX       Task that is finished
 //   done/order/POSITION             HistoryEntry
@@ -36,6 +40,7 @@ inline constexpr std::string_view kFinishedStatusPrefix = "done/status/";
 inline constexpr std::string_view kHistoryPrefix = "done/order/";
 
 std::string job_key(core::JobId id);
+std::string files_key(core::JobId id);
 std::string status_key(core::JobId id, bool finished);
 std::string task_prefix(core::JobId id, bool finished);
 std::string task_key(core::JobId id, core::TaskId task, bool finished);

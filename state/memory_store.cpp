@@ -41,6 +41,8 @@ std::vector<pb::Record> MemoryStore::live_records() const {
   auto live = records(kLivePrefix);
   for (const auto& status : records("live/status/")) {
     live.push_back(records_.at(job_key(core::JobId{status.job_status().id()})));
+    const auto files = records_.find(files_key(core::JobId{status.job_status().id()}));
+    if (files != records_.end()) live.push_back(files->second);
   }
   return live;
 }
@@ -60,6 +62,11 @@ core::Result<std::optional<pb::Task>> MemoryStore::task(core::JobId job, core::T
     if (found != records_.end()) return found->second.task();
   }
   return std::nullopt;
+}
+
+core::Result<pb::JobFiles> MemoryStore::files(core::JobId job) const {
+  const auto found = records_.find(files_key(job));
+  return found == records_.end() ? pb::JobFiles() : found->second.job_files();
 }
 
 core::Result<> MemoryStore::finished_jobs(

@@ -28,6 +28,7 @@ class MemoryStore final : public core::History {
   [[nodiscard]] core::Result<std::optional<core::StoredJob>> job(core::JobId id) const override;
   [[nodiscard]] core::Result<std::optional<pb::Task>> task(core::JobId job,
                                                            core::TaskId id) const override;
+  [[nodiscard]] core::Result<pb::JobFiles> files(core::JobId job) const override;
   [[nodiscard]] core::Result<> finished_jobs(
       core::JobId before, const std::function<bool(const core::StoredJob&)>& visit) const override;
 

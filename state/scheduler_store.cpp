@@ -25,6 +25,11 @@ StoreResult<OpenedStore> load(std::shared_ptr<Store> store, const std::string& n
     auto job = view.get(job_key(core::JobId{(*records)[i].job_status().id()}));
     if (!job) return tl::unexpected(job.error());
     records->push_back(std::move(*job).value_or(pb::Record()));
+    const auto stages_files = [](const pb::GroupSpec& group) { return !group.files().empty(); };
+    if (std::ranges::none_of(records->back().job().spec().groups(), stages_files)) continue;
+    auto files = view.get(files_key(core::JobId{records->back().job().id()}));
+    if (!files) return tl::unexpected(files.error());
+    records->push_back(std::move(*files).value_or(pb::Record()));
   }
   return OpenedStore{store, std::move(*records)};
 }
@@ -68,7 +73,8 @@ StoreResult<> HistoryTrimmer::forget_through(Store& store, std::uint64_t positio
     const auto entry = view.get(history_key(oldest_));
     if (!entry) return tl::unexpected(entry.error());
     const core::JobId id{entry->value_or(pb::Record()).history_entry().job()};
-    keys.insert(keys.end(), {history_key(oldest_), job_key(id), status_key(id, true)});
+    keys.insert(keys.end(),
+                {history_key(oldest_), job_key(id), files_key(id), status_key(id, true)});
     prefixes.push_back(task_prefix(id, true));
   }
   return store.remove(keys, prefixes);
@@ -104,6 +110,14 @@ core::Result<std::optional<pb::Task>> StoredHistory::task(core::JobId job, core:
   return either(task_key(job, id, true), task_key(job, id, false))
       .map([](const std::optional<pb::Record>& record) {
         return record ? std::optional(record->task()) : std::nullopt;
+      });
+}
+
+core::Result<pb::JobFiles> StoredHistory::files(core::JobId job) const {
+  return view_.get(files_key(job))
+      .map_error(unreadable)
+      .map([](const std::optional<pb::Record>& record) {
+        return record ? record->job_files() : pb::JobFiles();
       });
 }
 

@@ -9,7 +9,8 @@ set_target_properties(stand-in-nvml PROPERTIES
 
 berth_executable(berth-unit-tests
   SOURCES client/transport_test.cpp config/config_test.cpp
-          core/adoption_test.cpp core/device_choice_test.cpp core/node_preparation_test.cpp
+          core/adoption_test.cpp core/executors_test.cpp core/sharing_properties_test.cpp core/sharing_test.cpp core/training_test.cpp
+          core/device_choice_test.cpp core/node_preparation_test.cpp
           devices/amd_script_test.cpp devices/fpga_plugins_test.cpp devices/nvidia_test.cpp
           core/amounts_test.cpp core/inventory_test.cpp core/job_spec_test.cpp core/node_test.cpp
           core/promises_test.cpp core/restore_test.cpp core/scheduler_clients_test.cpp core/scheduler_nodes_test.cpp

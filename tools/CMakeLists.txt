@@ -7,7 +7,9 @@ berth_executable(berth
   SOURCES berth/admin_commands.cpp berth/cert_commands.cpp
           berth/cluster_files.cpp berth/interrupts.cpp berth/job_commands.cpp berth/json_views.cpp
           berth/listings.cpp berth/local_cluster.cpp berth/local_daemons.cpp berth/main.cpp
-          berth/output_copier.cpp berth/systemd_unit.cpp berth/text_views.cpp berth/topology.cpp berth/views.cpp
+          berth/output_copier.cpp berth/logs_command.cpp berth/progress.cpp berth/sharing_commands.cpp
+          berth/draft_views.cpp berth/submission.cpp berth/train_flags.cpp
+          berth/systemd_unit.cpp berth/text_views.cpp berth/topology.cpp berth/views.cpp
   USES berth_tools_common berth_client berth_config berth_native CLI11::CLI11 Threads::Threads
   PRECOMPILE ${BERTH_COMMON_HEADERS} <filesystem> <nlohmann/json.hpp>)
 

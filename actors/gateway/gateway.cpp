@@ -1,5 +1,6 @@
 #include "actors/gateway.hpp"
 
+#include <netdb.h>
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -40,9 +41,28 @@ core::Caller local_caller(io::connection_handle handle) {
   return {peer.uid, peer.gid, peer.uid == 0 || peer.uid == ::geteuid()};
 }
 
-core::Caller remote_caller(const client::Identity& identity) {
-  return {core::kNoUid,  core::kNoUid, identity.role == client::Role::admin,
-          identity.name, true,         identity.role == client::Role::node};
+/// Of one end of a connection, by `getpeername` or `getsockname`.
+std::string ip_address(io::connection_handle handle, int (*get_name)(int, sockaddr*, socklen_t*)) {
+  sockaddr_storage storage{};
+  auto* address = reinterpret_cast<sockaddr*>(&storage);
+  socklen_t size = sizeof storage;
+  std::array<char, NI_MAXHOST> text{};
+  if (get_name(static_cast<int>(handle.id()), address, &size) == 0)
+    ::getnameinfo(address, size, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST);
+  constexpr std::string_view kMapped = "::ffff:";
+  const std::string_view found = text.data();
+  return std::string(found.starts_with(kMapped) ? found.substr(kMapped.size()) : found);
+}
+
+core::Caller remote_caller(const client::Identity& identity, io::connection_handle handle) {
+  return {core::kNoUid,
+          core::kNoUid,
+          identity.role == client::Role::admin,
+          identity.name,
+          true,
+          identity.role == client::Role::node,
+          ip_address(handle, ::getpeername),
+          ip_address(handle, ::getsockname)};
 }
 
 class GatewayBroker final : public Broker::broker_base {
@@ -208,7 +228,7 @@ class GatewayBroker final : public Broker::broker_base {
         return;
       }
       peer.serial = identity->serial;
-      ask_porter(peer, remote_caller(*identity));
+      ask_porter(peer, remote_caller(*identity, peer.handle));
     }
     // Reading goes on meanwhile, because CAF can lose a connection that is halted and soon resumed.
     if (peer.stage != Stage::with_porter) {

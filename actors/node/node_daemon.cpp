@@ -22,6 +22,16 @@ pb::NodeStatus describe_machine(const config::NodeConfig& config, const native::
     status.set_only_uid(::geteuid());
     status.set_only_user(native::find_account(::geteuid()).value_or(native::Account()).name);
   }
+  for (const auto& [key, value] : config.attributes) {
+    auto& attribute = *status.add_attributes();
+    attribute.set_key(key);
+    attribute.set_value(value);
+  }
+  for (const auto& [name, text] : config.counted) {
+    auto& counted = *status.add_counted();
+    counted.set_name(name);
+    counted.set_text(text);
+  }
   for (const auto& warning : cgroups.warnings()) status.add_warnings(warning);
   return status;
 }

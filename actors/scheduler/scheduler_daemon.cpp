@@ -1,7 +1,11 @@
 #include <spdlog/spdlog.h>
 
+#include <csignal>
+
 #include "actors/daemons.hpp"
 #include "actors/gateway.hpp"
+#include "actors/scheduler/dns_responder.hpp"
+#include "actors/scheduler/settings.hpp"
 #include "actors/store_actor.hpp"
 #include "client/network.hpp"
 #include "core/scheduler/scheduler.hpp"
@@ -12,6 +16,23 @@
 #include "state/group_commit.hpp"
 #include "state/scheduler_store.hpp"
 
+namespace berth::actors {
+
+/// `query` is unset if a signal asked for it.
+struct Reload {
+  std::optional<core::Query> query;
+};
+
+struct Reloaded {
+  std::optional<core::Query> query;
+  core::Result<Settings> settings;
+};
+
+}  // namespace berth::actors
+
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Reload)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Reloaded)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::JobEnded)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::Query)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::OutputRoute)
 
@@ -23,7 +44,9 @@ constexpr std::chrono::seconds kTickInterval(1);
 using HistoryActor = caf::typed_actor<caf::reacts_to<core::Query>>;
 using SchedulerActor =
     GatewayOwner::extend<caf::reacts_to<Synced>, caf::reacts_to<DiskState>, caf::reacts_to<Tick>,
-                         caf::reacts_to<core::OutputRoute>>;
+                         caf::reacts_to<core::OutputRoute>, caf::reacts_to<core::JobEnded>,
+                         caf::reacts_to<Reload>, caf::reacts_to<Reloaded>>;
+using ConfigActor = caf::typed_actor<caf::reacts_to<Reload>>;
 
 /// Answers queries from the store on a thread of its own, so that a long listing delays no commit.
 HistoryActor::behavior_type history_actor(HistoryActor::pointer self,
@@ -33,6 +56,8 @@ HistoryActor::behavior_type history_actor(HistoryActor::pointer self,
     auto answer = core::answer(state::StoredHistory(*store), query);
     if (auto* route = std::get_if<core::OutputRoute>(&answer)) {
       self->send(scheduler, std::move(*route));
+    } else if (const auto* ended = std::get_if<core::JobEnded>(&answer)) {
+      self->send(scheduler, *ended);
     } else {
       self->send(gateway, std::get<core::Send>(std::move(answer)));
     }
@@ -53,14 +78,25 @@ HistoryActor::behavior_type backup_actor(HistoryActor::pointer self,
   }};
 }
 
+/// Reads the configuration, on a thread of its own as well: groups may come from a directory
+/// service.
+ConfigActor::behavior_type config_actor(ConfigActor::pointer self,
+                                        const config::SchedulerConfig& running,
+                                        const SchedulerActor& scheduler) {
+  return {[=](Reload& request) {
+    self->send(scheduler, Reloaded{std::move(request.query), reload_settings(running)});
+  }};
+}
+
 class SchedulerActorImpl final : public SchedulerActor::base {
  public:
   SchedulerActorImpl(caf::actor_config& config, core::Scheduler scheduler, StoreOnDisk store,
-                     std::uint64_t history_jobs, std::vector<Listen> listeners)
+                     config::SchedulerConfig running, std::vector<Listen> listeners)
       : SchedulerActor::base(config),
         scheduler_(std::move(scheduler)),
         store_(std::move(store)),
-        trimmer_(history_jobs),
+        trimmer_(running.history_jobs),
+        running_(std::move(running)),
         listeners_(std::move(listeners)) {}
 
   behavior_type make_behavior() override {
@@ -75,6 +111,8 @@ class SchedulerActorImpl final : public SchedulerActor::base {
     backups_ = vital(system().spawn<caf::detached>([this](HistoryActor::pointer writer) {
       return backup_actor(writer, store_.store, gateway_);
     }));
+    configs_ = vital(system().spawn<caf::detached>(
+        [=, this](ConfigActor::pointer reader) { return config_actor(reader, running_, self); }));
     apply(scheduler_.on_disk(store_.disk, current_time()));
     for (auto& listener : listeners_) send(gateway_, std::move(listener));
     delayed_send(this, kTickInterval, Tick{});
@@ -96,10 +134,33 @@ class SchedulerActorImpl final : public SchedulerActor::base {
         [this](core::OutputRoute& route) {
           apply(scheduler_.on_output_route(std::move(route), current_time()));
         },
+        [this](const core::JobEnded& ended) {
+          apply(scheduler_.on_job_ended(ended, current_time()));
+        },
+        [this](Reload& request) { send(configs_, std::move(request)); },
+        [this](const Reloaded& result) { take(result); },
     };
   }
 
  private:
+  void take(const Reloaded& result) {
+    core::SchedulerStep step;
+    pb::Envelope answer;
+    if (result.settings) {
+      step = scheduler_.on_settings(result.settings->scheduler, current_time());
+      write_log({false, "reloaded " + running_.file});
+      for (const auto& notice : result.settings->notices) write_log({true, notice});
+      answer.mutable_reload()->mutable_notices()->Add(result.settings->notices.begin(),
+                                                      result.settings->notices.end());
+    } else {
+      answer = core::failure(pb::Failure::INVALID,
+                             result.settings.error() + "; the former configuration stays in force");
+      write_log({true, answer.failure().message()});
+    }
+    if (result.query) step.actions.emplace_back(core::reply_to(*result.query, std::move(answer)));
+    apply(std::move(step));
+  }
+
   void apply(core::SchedulerStep step) { carry_out(commits_.add(std::move(step))); }
 
   void carry_out(core::SchedulerStep work) {
@@ -117,6 +178,10 @@ class SchedulerActorImpl final : public SchedulerActor::base {
   }
   void perform(core::Close message) { send(gateway_, message); }
   void perform(core::Query query) {
+    if (query.request.has_reload()) {
+      send(configs_, Reload{std::move(query)});
+      return;
+    }
     const HistoryActor& reader = query.request.has_backup() ? backups_ : history_;
     send(reader, std::move(query));
   }
@@ -126,11 +191,13 @@ class SchedulerActorImpl final : public SchedulerActor::base {
   state::GroupCommit<core::SchedulerAction> commits_;
   StoreOnDisk store_;
   state::HistoryTrimmer trimmer_;  // Used on the store's thread alone.
+  config::SchedulerConfig running_;
   std::vector<Listen> listeners_;
   Gateway gateway_;
   StoreActor writer_;
   HistoryActor history_;
   HistoryActor backups_;
+  ConfigActor configs_;
 };
 
 core::Result<Listen> listen_with_tls(const config::SchedulerConfig& config) {
@@ -156,6 +223,13 @@ core::Result<Listen> listen_with_tls(const config::SchedulerConfig& config) {
 
 core::Result<> run_scheduler(const config::SchedulerConfig& config) {
   prepare_process("scheduler", config.log_level);
+  // Before any thread starts, so that only this one takes it.
+  sigset_t hangup;
+  ::sigemptyset(&hangup);
+  ::sigaddset(&hangup, SIGHUP);
+  ::pthread_sigmask(SIG_BLOCK, &hangup, nullptr);
+  const Settings settings = settings_of(config);
+  for (const auto& notice : settings.notices) write_log({true, notice});
   const auto lock = native::lock_state_folder(config.state_dir);
   if (!lock) return tl::unexpected(lock.error());
   StoreOnDisk store(config.state_dir);
@@ -163,9 +237,8 @@ core::Result<> run_scheduler(const config::SchedulerConfig& config) {
                                             store.access());
   if (!opened) return tl::unexpected(opened.error());
   store.store = opened->store;
-  auto scheduler =
-      core::Scheduler::restore({config.lost_after, config.max_pending_jobs}, core::make_best_fit(),
-                               std::exchange(opened->records, {}));
+  auto scheduler = core::Scheduler::restore(settings.scheduler, core::make_packer(),
+                                            std::exchange(opened->records, {}));
   if (!scheduler) {
     return core::fail(
         "the store in {0} is damaged ({1}); it is left as it is, and running jobs go on; "
@@ -178,15 +251,22 @@ core::Result<> run_scheduler(const config::SchedulerConfig& config) {
     if (!listener) return tl::unexpected(listener.error());
     listeners.push_back(std::move(*listener));
   }
+  const auto dns = config.dns.empty() ? core::Result<int>(-1) : open_dns_socket(config);
+  if (!dns) return tl::unexpected(dns.error());
   auto listener = client::listen_at(config.socket);
   if (!listener) return native::cannot("listen at", config.socket, listener.error());
 
   listeners.push_back({listener->release()});
   spdlog::info("Berth {} listens at {}{}", BERTH_VERSION, config.socket,
                config.listen.empty() ? "" : " and " + config.listen);
-  const auto actor = vital(start_actor_system().spawn<SchedulerActorImpl>(
-      std::move(*scheduler), std::move(store), config.history_jobs, std::move(listeners)));
-  sleep_forever();
+  caf::actor_system& system = start_actor_system();
+  if (*dns >= 0)
+    system.spawn<caf::detached>([socket = *dns, &config] { serve_dns(socket, config); });
+  const auto actor = vital(system.spawn<SchedulerActorImpl>(std::move(*scheduler), std::move(store),
+                                                            config, std::move(listeners)));
+  while (true) {
+    if (::sigwaitinfo(&hangup, nullptr) == SIGHUP) caf::anon_send(actor, Reload{});
+  }
 }
 
 }  // namespace berth::actors

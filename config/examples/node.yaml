@@ -8,6 +8,8 @@ scheduler: /var/lib/berth/berth.sock  # From another host: HOST:PORT, with a cer
 # certificate: /etc/berth/gpu-box-1.pem
 # cpus: 32                         # Default: the machine's.
 # memory: 240G                     # Default: the machine's.
+# attributes: {rack: r2}           # For --constraint, --together and --apart.
+# resources: {scratch: 4Ti}        # Counted resources that the scheduler declares.
 
 allow_root_jobs: false             # A job that is root can leave its cgroup.
 isolation: auto                    # auto, required, cgroup-v2, cgroup-v1 or off

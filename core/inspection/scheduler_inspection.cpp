@@ -52,6 +52,12 @@ std::vector<Ownership> ownership_history(std::span<const pb::Record> records) {
 Inspection inspect_scheduler(std::span<const pb::Record> records) {
   Inspection inspection{ownership_history(records)};
   std::erase_if(inspection.owners, [](const Ownership& owner) { return owner.until != 0; });
+  for (const auto& record : records) {
+    const pb::Slot& slot = record.executor().slot();
+    if (record.has_executor())
+      inspection.owners.push_back(
+          {slot.node(), slot.assignment(), record.executor().assigned_at()});
+  }
   for (auto& violation : find_violations(records)) {
     inspection.problems.push_back({"inconsistent", "store", std::move(violation),
                                    "no start mends this; 'recover-inspect repair STATE_DIR "

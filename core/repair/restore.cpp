@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <span>
 
 #include "core/job_spec.hpp"
 #include "core/scheduler/job.hpp"
@@ -13,6 +14,7 @@ namespace {
 struct Remains {
   std::optional<pb::JobRecord> record;
   std::optional<pb::JobStatus> status;
+  std::optional<pb::JobFiles> files;
   std::map<TaskId, pb::Task> tasks;
 };
 
@@ -22,6 +24,7 @@ struct Contents {
   std::map<std::string, pb::NodeRecord> nodes;
   std::map<std::uint64_t, Remains> jobs;
   std::vector<pb::RequestKey> request_keys;
+  std::vector<pb::Usage> usage;
 };
 
 Contents sort_out(std::vector<pb::Record> records) {
@@ -31,7 +34,9 @@ Contents sort_out(std::vector<pb::Record> records) {
     if (record.has_restore()) contents.earlier_restore = record.restore();
     if (record.has_node()) contents.nodes[record.node().name()] = record.node();
     if (record.has_request_key()) contents.request_keys.push_back(record.request_key());
+    if (record.has_usage()) contents.usage.push_back(record.usage());
     if (record.has_history_entry()) contents.jobs[record.history_entry().job()];
+    if (record.has_job_files()) contents.jobs[record.job_files().job()].files = record.job_files();
     if (record.has_job()) {
       auto& job = contents.jobs[record.job().id()];
       job.record = std::move(*record.mutable_job());
@@ -44,7 +49,8 @@ Contents sort_out(std::vector<pb::Record> records) {
     if (record.has_task() && !record.task().attempts().empty()) {
       auto& task =
           contents.jobs[record.task().job()].tasks[{record.task().group(), record.task().index()}];
-      if (!is_finished(task.state())) task = std::move(*record.mutable_task());
+      if (!is_finished(task.state()) || task.awaits_gang())
+        task = std::move(*record.mutable_task());
     }
   }
   return contents;
@@ -54,6 +60,7 @@ Contents sort_out(std::vector<pb::Record> records) {
 pb::JobStatus mend_finished(pb::JobStatus status, std::map<TaskId, pb::Task>& tasks,
                             RestorePlan& plan) {
   std::erase_if(tasks, [](const auto& entry) { return !is_finished(entry.second.state()); });
+  for (auto& [id, task] : tasks) task.clear_awaits_gang();
   const auto uncancelled = std::ranges::count_if(
       tasks, [](const auto& entry) { return entry.second.state() != pb::CANCELLED; });
   if (!status.tasks_missing() &&
@@ -65,31 +72,53 @@ pb::JobStatus mend_finished(pb::JobStatus status, std::map<TaskId, pb::Task>& ta
   return status;
 }
 
-/// The counts are made again from the tasks. One whose record is lost counts as not begun.
+/// Counts a group again from its tasks. One whose record is lost counts as not begun, unless its
+/// job is cancelled or its stage abandoned.
+pb::GroupProgress mend_group(const pb::GroupSpec& spec, const pb::GroupProgress& before,
+                             bool cancelled, std::span<pb::Task* const> tasks,
+                             std::map<pb::State, std::uint32_t>& counts) {
+  pb::GroupProgress group;
+  group.set_restarts(before.restarts());
+  group.set_abandoned(before.abandoned());
+  const bool over = cancelled || !group.abandoned().empty();
+  const auto count = [&](pb::State state, std::uint32_t times, bool ended) {
+    counts[state] += times;
+    if (state == pb::RUNNING) group.set_running(group.running() + times);
+    group.set_ended(group.ended() + (ended ? times : 0));
+    group.set_unsuccessful(group.unsuccessful() + (ended && state != pb::SUCCEEDED ? times : 0));
+  };
+  for (pb::Task* task : tasks) {
+    mark_opened(group, task->index() - spec.first_index());
+    if (over && !is_finished(task->state()) && task->attempts().rbegin()->has_result())
+      task->set_state(pb::CANCELLED);
+    if (over) task->clear_awaits_gang();
+    count(task->state(), 1, is_finished(task->state()) && !task->awaits_gang());
+  }
+  if (over) count(pb::CANCELLED, spec.count() - static_cast<std::uint32_t>(tasks.size()), true);
+  return group;
+}
+
 pb::JobStatus mend_unfinished(const pb::JobRecord& record, pb::JobStatus status,
                               std::map<TaskId, pb::Task>& tasks) {
   status.set_id(record.id());
-  status.clear_groups();
-  for (int i = 0; i < record.spec().groups_size(); ++i) status.add_groups();
+  if (tasks.size() == task_count(record.spec()) &&
+      std::ranges::all_of(tasks,
+                          [](const auto& entry) { return is_finished(entry.second.state()); })) {
+    for (auto& [id, task] : tasks) task.clear_awaits_gang();
+  }
+  std::vector<std::vector<pb::Task*>> by_group(
+      static_cast<std::size_t>(record.spec().groups_size()));
+  for (auto& [id, task] : tasks) by_group[id.group].push_back(&task);
   std::map<pb::State, std::uint32_t> counts;
-  for (auto& [id, task] : tasks) {
-    const auto group = static_cast<int>(id.group);
-    mark_opened(*status.mutable_groups(group),
-                id.index - record.spec().groups(group).first_index());
-    if (status.has_stop() && !is_finished(task.state()) && task.attempts().rbegin()->has_result()) {
-      task.set_state(pb::CANCELLED);
-    }
-    ++counts[task.state()];
+  for (int i = 0; i < record.spec().groups_size(); ++i) {
+    auto& group = i < status.groups_size() ? *status.mutable_groups(i) : *status.add_groups();
+    group = mend_group(record.spec().groups(i), group, status.has_stop(),
+                       by_group[static_cast<std::size_t>(i)], counts);
   }
-  const auto total = task_count(record.spec());
-  const auto unopened = total - static_cast<std::uint32_t>(tasks.size());
-  // Tasks with no record have ended already in a job that is cancelled, or whose lost ones an
-  // admin has written off.
-  if (status.has_stop()) {
-    counts[pb::CANCELLED] += unopened;
-  } else {
-    status.set_tasks_missing(false);
-  }
+  // The tasks that an admin had written off are in doubt again.
+  if (!status.has_stop()) status.set_tasks_missing(false);
+  status.set_excused(static_cast<std::uint32_t>(
+      std::ranges::count_if(tasks, [](const auto& entry) { return entry.second.excused(); })));
   status.set_running(counts[pb::RUNNING]);
   status.set_succeeded(counts[pb::SUCCEEDED]);
   status.set_failed(counts[pb::FAILED]);
@@ -102,7 +131,7 @@ pb::JobStatus mend_unfinished(const pb::JobRecord& record, pb::JobStatus status,
 void add_job(const pb::JobRecord& record, Remains& job, Contents& contents,
              std::int64_t now_wall_ms, RestorePlan& plan) {
   if (!job.status) plan.losses.push_back(fmt::format("job {}: its status", record.id()));
-  pb::JobStatus status = job.status.value_or(pb::JobStatus());
+  pb::JobStatus status = job.status.value_or(Job(record).status());
   if (is_finished(status.state())) {
     status = mend_finished(std::move(status), job.tasks, plan);
   } else {
@@ -119,6 +148,7 @@ void add_job(const pb::JobRecord& record, Remains& job, Contents& contents,
     }
     *plan.records.emplace_back().mutable_task() = std::move(task);
   }
+  if (job.files) *plan.records.emplace_back().mutable_job_files() = std::move(*job.files);
   *plan.records.emplace_back().mutable_job() = record;
   *plan.records.emplace_back().mutable_job_status() = std::move(status);
 }
@@ -200,6 +230,8 @@ Result<RestorePlan> plan_restore(std::vector<pb::Record> records, const pb::Clus
   add_history(plan);
   for (const auto& [name, node] : contents.nodes)
     *plan.records.emplace_back().mutable_node() = node;
+  // Executors and reservations are left out: they hold no process, and are made again.
+  for (const auto& usage : contents.usage) *plan.records.emplace_back().mutable_usage() = usage;
   for (const auto& key : contents.request_keys) {
     if (contents.jobs.contains(key.job())) *plan.records.emplace_back().mutable_request_key() = key;
   }

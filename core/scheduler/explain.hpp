@@ -1,19 +1,25 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 
-#include "core/scheduler/placement.hpp"
+#include "core/result.hpp"
+#include "core/room.hpp"
+#include "core/scheduler/claim.hpp"
 
 namespace berth::core {
 
-/// Gathers, node by node, why a demand that could fit has no room now, with the numbers.
+/// Gathers, node by node, why a claim that could fit has no room now, with the numbers.
 class Shortage {
  public:
-  explicit Shortage(Demand demand);
+  explicit Shortage(const Claim& claim);
 
   /// `closed` says why the node takes no work, as in "is offline"; empty if it does.
-  void add_node(const std::string& name, const Capacity& capacity, const std::string& closed);
+  void add_node(const std::string& name, const Room& room, const std::string& closed);
+
+  /// Whether there is room for each member after all.
+  [[nodiscard]] bool is_none() const;
 
   [[nodiscard]] std::string describe() const;
 
@@ -26,11 +32,29 @@ class Shortage {
     void add(std::string text);
   };
 
-  Demand demand_;
-  pb::Resources most_free_;  // For each resource, the most that any one node could give.
+  /// For one member, by the value of `together`: the tasks that fit, and the values of `apart`.
+  struct Fitting {
+    std::map<std::string, std::uint32_t> tasks;
+    std::set<std::pair<std::string, std::string>> places;
+
+    [[nodiscard]] std::uint32_t most() const;
+  };
+
+  void add_devices(const std::string& name, const Room& room, const pb::DeviceRequest& wanted);
+  [[nodiscard]] std::string for_one_task() const;
+  [[nodiscard]] std::string for_gang() const;
+
+  const Claim& claim_;
+  std::vector<Fitting> fitting_;
+  // For the first member: the most that any one node could give, and the free whole devices.
+  Amounts most_free_;
+  Amounts all_free_;
   int open_nodes_ = 0;
   Obstacle closed_nodes_;
   Obstacle unusable_devices_;
 };
+
+/// Fails, with the numbers, if the nodes could not hold the claim even if they were empty and well.
+Result<> could_ever_hold(Claim claim, std::span<const Room* const> nodes);
 
 }  // namespace berth::core

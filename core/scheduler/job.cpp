@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <csignal>
 
-#include "core/job_spec.hpp"
+#include "core/scheduler/settings.hpp"
+#include "core/stages.hpp"
+#include "core/users.hpp"
 
 namespace berth::core {
 namespace {
@@ -27,6 +29,26 @@ pb::State state_after(const pb::ContainerResult& result, bool cancelled) {
   }
 }
 
+pb::JobStatus first_status(const pb::JobRecord& record) {
+  const pb::JobSpec& spec = record.spec();
+  pb::JobStatus status;
+  status.set_id(record.id());
+  for (int i = 0; i < spec.groups_size(); ++i) status.add_groups();
+  std::set<std::uint64_t> awaited(spec.after_ok().begin(), spec.after_ok().end());
+  awaited.insert(spec.after_any().begin(), spec.after_any().end());
+  status.mutable_waits_for()->Add(awaited.begin(), awaited.end());
+  if (spec.hold()) {
+    status.mutable_hold()->set_by(label_of(record.user()));
+    status.mutable_hold()->set_by_owner(true);
+  }
+  return status;
+}
+
+/// It was checked when the job was submitted.
+Constraint constraint_of(const pb::Resources& resources) {
+  return Constraint::parse(resources.constraint()).value_or(Constraint());
+}
+
 }  // namespace
 
 void mark_opened(pb::GroupProgress& progress, std::uint32_t position) {
@@ -43,49 +65,31 @@ void mark_opened(pb::GroupProgress& progress, std::uint32_t position) {
   progress.set_opened(position);
 }
 
-Job::Job(pb::JobRecord record) : record_(std::move(record)) {
-  status_.set_id(record_.id());
-  for (std::uint32_t group = 0; group < group_count(); ++group) status_.add_groups();
-}
+Job::Job(const pb::JobRecord& record) : Job(record, first_status(record)) {}
 
 Job::Job(pb::JobRecord record, pb::JobStatus status)
-    : record_(std::move(record)), status_(std::move(status)) {}
+    : record_(std::move(record)),
+      status_(std::move(status)),
+      account_{spec().queue().empty() ? kDefaultQueue : spec().queue(), label_of(record_.user())} {
+  for (const auto& group : spec().groups())
+    groups_.push_back({predecessors_of(spec(), group), constraint_of(group.resources())});
+  for (const auto& executors : spec().executors())
+    executor_groups_.push_back({constraint_of(executors.resources())});
+}
 
 void Job::restore_task(const pb::Task& task) {
-  const TaskId id{task.group(), task.index()};
-  tasks_[id] = task;
-  if (task.attempts().rbegin()->has_result()) awaiting_retry_.insert(id);
-}
-
-std::uint32_t Job::group_count() const {
-  return static_cast<std::uint32_t>(record_.spec().groups_size());
-}
-
-const pb::GroupSpec& Job::group_spec(std::uint32_t group) const {
-  return record_.spec().groups(static_cast<int>(group));
-}
-
-std::uint32_t Job::opened(std::uint32_t group) const {
-  return status_.groups(static_cast<int>(group)).opened();
+  tasks_[{task.group(), task.index()}] = task;
+  if (!task.attempts().rbegin()->has_result()) {
+    ++groups_[task.group()].open;
+  } else if (!task.awaits_gang()) {
+    groups_[task.group()].retries.insert(task.index());
+  }
 }
 
 std::uint32_t Job::unopened(std::uint32_t group) const {
-  const auto adopted = status_.groups(static_cast<int>(group)).adopted_size();
-  return group_spec(group).count() - opened(group) - static_cast<std::uint32_t>(adopted);
-}
-
-Demand Job::demand(std::uint32_t group) const {
-  return {group_spec(group).resources(), record_.user().uid(), record_.user().name()};
-}
-
-bool Job::has_waiting_task(std::uint32_t group) const {
-  return !status_.held() && has_unplaced_task(group);
-}
-
-bool Job::has_unplaced_task(std::uint32_t group) const {
-  if (status_.has_stop()) return false;
-  const auto retry = awaiting_retry_.lower_bound({group, 0});
-  return unopened(group) > 0 || (retry != awaiting_retry_.end() && retry->group == group);
+  if (status_.has_stop() || !progress(group).abandoned().empty()) return 0;
+  return group_spec(group).count() - progress(group).opened() -
+         static_cast<std::uint32_t>(progress(group).adopted_size());
 }
 
 const pb::Attempt* Job::last_attempt(TaskId id) const {
@@ -101,7 +105,7 @@ const pb::Attempt* Job::open_attempt(ContainerId id) const {
 std::vector<const pb::Attempt*> Job::open_attempts() const {
   std::vector<const pb::Attempt*> attempts;
   for (const auto& [id, task] : tasks_) {
-    if (!awaiting_retry_.contains(id)) attempts.push_back(&*task.attempts().rbegin());
+    if (!task.attempts().rbegin()->has_result()) attempts.push_back(&*task.attempts().rbegin());
   }
   return attempts;
 }
@@ -110,47 +114,31 @@ bool Job::may_yet_begin(ContainerId id) const {
   if (const auto task = tasks_.find(id.task); task != tasks_.end()) {
     return std::cmp_greater(id.attempt, task->second.attempts_size());
   }
-  if (status_.has_stop() || id.task.group >= group_count()) return false;
+  if (id.task.group >= group_count() || unopened(id.task.group) == 0) return false;
   const auto& group = group_spec(id.task.group);
-  return id.task.index >= group.first_index() + opened(id.task.group) &&
+  return id.task.index >= group.first_index() + progress(id.task.group).opened() &&
          id.task.index < group.first_index() + group.count() &&
-         !std::ranges::binary_search(status_.groups(static_cast<int>(id.task.group)).adopted(),
+         !std::ranges::binary_search(progress(id.task.group).adopted(),
                                      id.task.index - group.first_index());
 }
 
-pb::Launch Job::launch_for(const pb::Attempt& attempt) const {
-  const auto& spec = record_.spec();
-  pb::Launch launch;
-  *launch.mutable_assignment() = attempt.assignment();
-  *launch.mutable_command() = group_spec(attempt.assignment().container().group()).command();
-  *launch.mutable_environment() = spec.environment();
-  launch.set_working_dir(spec.working_dir());
-  launch.set_time_limit_ms(spec.time_limit_ms());
-  launch.set_grace_ms(spec.grace_ms());
-  launch.set_umask(spec.umask());
-  for (const auto& request :
-       group_spec(attempt.assignment().container().group()).resources().devices()) {
-    if (!request.bitstream().empty()) launch.set_bitstream(request.bitstream());
-  }
-  auto& outline = *launch.mutable_outline();
-  outline.set_name(spec.name());
-  outline.set_submitted_at(record_.submitted_at());
-  for (const auto& group : spec.groups()) {
-    auto& shape = *outline.add_groups();
-    shape.set_name(group.name());
-    shape.set_first_index(group.first_index());
-    shape.set_count(group.count());
-    *shape.mutable_resources() = group.resources();
-  }
-  return launch;
+std::vector<pb::StopOrder> Job::stop_orders(const pb::Attempt& attempt) const {
+  std::vector<pb::StopOrder> orders;
+  if (attempt.has_eviction()) orders.push_back(attempt.eviction().order());
+  if (status_.has_stop()) orders.push_back(status_.stop());
+  std::ranges::sort(orders, {}, &pb::StopOrder::serial);
+  return orders;
 }
 
 /// The task, ready for a new attempt.
 pb::Task& Job::open_task(TaskId id) {
-  if (awaiting_retry_.erase(id) == 0) {
-    mark_opened(*status_.mutable_groups(static_cast<int>(id.group)),
-                id.index - group_spec(id.group).first_index());
+  if (const auto known = tasks_.find(id); known != tasks_.end()) {
+    leave_gang(known->second);
+    groups_[id.group].retries.erase(id.index);
+  } else {
+    mark_opened(edit_progress(id.group), id.index - group_spec(id.group).first_index());
   }
+  ++groups_[id.group].open;
   pb::Task& task = tasks_[id];
   task.set_job(record_.id());
   task.set_group(id.group);
@@ -158,25 +146,23 @@ pb::Task& Job::open_task(TaskId id) {
   return task;
 }
 
-const pb::Attempt& Job::begin_attempt(std::uint32_t group, Placement placement, Now now,
-                                      Writes& writes) {
-  TaskId task_id{group, group_spec(group).first_index() + opened(group)};
-  const auto retry = awaiting_retry_.lower_bound({group, 0});
-  if (retry != awaiting_retry_.end() && retry->group == group) task_id = *retry;
-
+const pb::Attempt& Job::begin_attempt(pb::Slot slot, Now now, Writes& writes) {
+  const std::uint32_t group = slot.assignment().container().group();
+  const auto& retries = groups_[group].retries;
+  const TaskId task_id{group, retries.empty()
+                                  ? group_spec(group).first_index() + progress(group).opened()
+                                  : *retries.begin()};
   pb::Task& task = open_task(task_id);
-  task.set_reason("starting on " + placement.node);
+  task.set_reason("starting on " + slot.node());
 
   pb::Attempt& attempt = *task.add_attempts();
-  attempt.set_node(std::move(placement.node));
+  attempt.set_node(slot.node());
   attempt.set_assigned_at(now.wall_ms);
-  pb::Assignment& assignment = *attempt.mutable_assignment();
+  pb::Assignment& assignment = *attempt.mutable_assignment() =
+      std::move(*slot.mutable_assignment());
   *assignment.mutable_container() =
       to_ref({id(), task_id, static_cast<std::uint32_t>(task.attempts_size())});
   *assignment.mutable_user() = record_.user();
-  assignment.set_cpu(group_spec(group).resources().cpu());
-  assignment.set_memory_bytes(group_spec(group).resources().memory_bytes());
-  for (auto& device : placement.devices) *assignment.add_devices() = std::move(device);
   *put(writes).mutable_task() = task;
   return attempt;
 }
@@ -189,97 +175,171 @@ bool Job::update_attempt(const pb::ContainerReport& report, Writes& writes) {
     return std::ranges::count(report.released(), device.id()) > 0;
   });
   const bool shrunk = !released.empty();
+  const std::string& note = report.note().empty() ? attempt.eviction().reason() : report.note();
   devices.erase(released.begin(), devices.end());
   if (!attempt.has_process() && report.has_process()) {
     *attempt.mutable_process() = report.process();
     task.set_state(pb::RUNNING);
-    status_.set_running(status_.running() + 1);
+    count_task(task, 1);
     status_.set_state(pb::RUNNING);
     if (status_.started_at() == 0) status_.set_started_at(report.process().started_at());
-  } else if (!shrunk && (task.reason() == report.note() ||
-                         (!attempt.has_process() && report.note().empty()))) {
+  } else if (!shrunk && (task.reason() == note || (!attempt.has_process() && note.empty()))) {
     return false;
   }
-  task.set_reason(report.note());
+  task.set_reason(note);
   *put(writes).mutable_task() = task;
   return true;
 }
 
+/// For a task whose last attempt did not succeed. A gang counts its retries as one.
 bool Job::deserves_retry(const pb::Task& task) const {
-  const auto refusals = std::ranges::count_if(task.attempts(), [](const pb::Attempt& attempt) {
+  if (status_.has_stop() || record_.outline_only() || !progress(task.group()).abandoned().empty())
+    return false;
+  const auto is_refusal = [](const pb::Attempt& attempt) {
     return attempt.result().outcome() == pb::ContainerResult::REFUSED;
-  });
-  return !status_.has_stop() && !record_.outline_only() && refusals <= kMaxRefusals &&
-         std::cmp_less_equal(task.attempts_size() - refusals, record_.spec().retries());
+  };
+  const auto counts = [&](const pb::Attempt& attempt) {
+    return !is_refusal(attempt) && !attempt.has_eviction();
+  };
+  const pb::Attempt& last = *task.attempts().rbegin();
+  if (!counts(last))
+    return last.has_eviction() ||
+           std::ranges::count_if(task.attempts(), is_refusal) <= kMaxRefusals;
+  if (const auto leader = gang_of(task.group()))
+    return progress(*leader).restarts() < spec().retries();
+  return std::cmp_less_equal(std::ranges::count_if(task.attempts(), counts), spec().retries());
 }
 
 pb::Task& Job::close_attempt(ContainerId id, pb::ContainerResult result, Now now) {
   pb::Task& task = tasks_.at(id.task);
-  if (task.state() == pb::RUNNING) status_.set_running(status_.running() - 1);
+  pb::Attempt& attempt = *task.mutable_attempts()->rbegin();
+  --groups_[id.task.group].open;
+  if (attempt.assignment().has_executor()) note_change(id_of(attempt.assignment().executor()));
+  count_task(task, -1);
   if (result.ended_at() == 0) result.set_ended_at(now.wall_ms);
+  if (attempt.has_eviction() && result.outcome() == pb::ContainerResult::STOPPED)
+    result.set_reason(attempt.eviction().reason());
   task.set_reason(result.reason());
-  *task.mutable_attempts()->rbegin()->mutable_result() = std::move(result);
+  *attempt.mutable_result() = std::move(result);
   return task;
 }
 
 void Job::end_attempt(ContainerId id, pb::ContainerResult result, Now now, Writes& writes) {
   const pb::State state = state_after(result, status_.has_stop());
   pb::Task& task = close_attempt(id, std::move(result), now);
-
-  if (state != pb::SUCCEEDED && deserves_retry(task)) {
-    task.set_state(pb::PENDING);
-    task.set_reason(
-        fmt::format("waiting for attempt {}, after: {}", id.attempt + 1, task.reason()));
-    awaiting_retry_.insert(id.task);
-    *put(writes).mutable_task() = task;
+  if (gang_of(id.task.group)) {
+    end_in_gang(task, state, writes);
+  } else if (state != pb::SUCCEEDED && deserves_retry(task)) {
+    await_retry(task, task.reason(), writes);
   } else {
     end_task(id.task, state, writes);
   }
   update_state(now);
 }
 
+void Job::await_retry(pb::Task& task, std::string reason, Writes& writes) {
+  leave_gang(task);
+  task.set_state(pb::PENDING);
+  task.set_reason(fmt::format("waiting for attempt {}, after: {}", task.attempts_size() + 1,
+                              std::move(reason)));
+  groups_[task.group()].retries.insert(task.index());
+  *put(writes).mutable_task() = task;
+}
+
+std::string Job::title_of(TaskId id) const {
+  if (spec().has_training()) return fmt::format("{}-{}", group_spec(id.group).name(), id.index);
+  if (group_count() == 1) return fmt::format("task {}", id.index);
+  return fmt::format("task {} of {}", id.index, group_spec(id.group).name());
+}
+
+/// Counts the task in its present state, or with -1 takes that back.
+void Job::count_task(const pb::Task& task, int sign) {
+  const auto step = static_cast<std::uint32_t>(sign);
+  if (task.state() == pb::RUNNING) {
+    status_.set_running(status_.running() + step);
+    // A job from a store without this count has none to take back.
+    const std::uint32_t running = progress(task.group()).running();
+    edit_progress(task.group()).set_running(sign < 0 && running == 0 ? 0 : running + step);
+  }
+  if (task.state() == pb::SUCCEEDED) status_.set_succeeded(status_.succeeded() + step);
+  if (task.state() == pb::FAILED) status_.set_failed(status_.failed() + step);
+  if (task.state() == pb::CANCELLED) status_.set_cancelled(status_.cancelled() + step);
+  if (task.state() == pb::LOST) status_.set_lost(status_.lost() + step);
+  if (task.excused()) status_.set_excused(status_.excused() + step);
+}
+
 void Job::end_task(TaskId id, pb::State state, Writes& writes) {
   pb::Task task = std::move(tasks_.extract(id).mapped());
+  pb::GroupProgress& group = edit_progress(id.group);
+  group.set_ended(group.ended() + 1);
+  if (task.awaits_gang()) {
+    task.set_awaits_gang(false);
+    *put(writes).mutable_task() = std::move(task);
+    return;
+  }
   task.set_state(state);
-  if (state == pb::SUCCEEDED) status_.set_succeeded(status_.succeeded() + 1);
-  if (state == pb::FAILED) status_.set_failed(status_.failed() + 1);
-  if (state == pb::CANCELLED) status_.set_cancelled(status_.cancelled() + 1);
-  if (state == pb::LOST) status_.set_lost(status_.lost() + 1);
-  if (state == pb::CANCELLED) task.set_reason(status_.reason());
+  count_task(task, 1);
+  if (state != pb::SUCCEEDED) group.set_unsuccessful(group.unsuccessful() + 1);
+  const bool abandoned = !group.abandoned().empty();
+  if (state == pb::CANCELLED) task.set_reason(abandoned ? group.abandoned() : status_.reason());
 
-  const bool first = !status_.has_outcome_from() || id < id_of(status_.outcome_from()).task;
+  // A task that ends because of another's failure must not hide that one.
+  const bool first =
+      !abandoned && (!status_.has_outcome_from() || id < id_of(status_.outcome_from()).task);
   if (state != pb::SUCCEEDED && first) {
     const pb::Attempt& last = *task.attempts().rbegin();
     *status_.mutable_outcome_from() = last.assignment().container();
     status_.clear_exit_code();
     if (last.result().has_exit_code()) status_.set_exit_code(last.result().exit_code());
     if (!status_.has_stop()) {
-      status_.set_reason(task_count(record_.spec()) == 1
+      status_.set_reason(task_count(spec()) == 1
                              ? task.reason()
-                             : fmt::format("task {}: {}", id.index, task.reason()));
+                             : fmt::format("{}: {}", title_of(id), task.reason()));
     }
   }
   *put(writes).mutable_task() = std::move(task);
+  if (state != pb::SUCCEEDED) abandon_successors(id.group, writes);
 }
 
-void Job::cancel(pb::Cancel::Manner manner, bool by_owner, Now now, Writes& writes) {
+void Job::end_waiting_tasks(std::uint32_t group, pb::State state, Writes& writes) {
+  for (const auto index : std::exchange(groups_[group].retries, {}))
+    end_task({group, index}, state, writes);
+}
+
+void Job::cancel(pb::Cancel::Manner manner, const std::string& reason, Now now, Writes& writes) {
   if (!status_.has_stop()) {
-    status_.set_reason(by_owner ? "cancelled by its owner" : "cancelled by an admin");
+    status_.set_reason(reason);
     for (std::uint32_t group = 0; group < group_count(); ++group) {
       status_.set_cancelled(status_.cancelled() + unopened(group));
     }
     status_.set_held(false);
+    status_.clear_hold();
+    status_.clear_waits_for();
   }
   pb::StopOrder& order = *status_.mutable_stop();
-  order.set_serial(order.serial() + 1);
+  std::uint32_t serial = order.serial();
+  for (const auto* attempt : open_attempts())
+    serial = std::max(serial, attempt->eviction().order().serial());
+  order.set_serial(serial + 1);
   order.set_signal(manner == pb::Cancel::INTERRUPT ? SIGINT : SIGTERM);
   // A later order never undoes an earlier one, which its node may not have seen yet.
   if (manner == pb::Cancel::KILL) order.set_grace_ms(0);
-  if (manner == pb::Cancel::TERMINATE && !order.has_grace_ms()) {
-    order.set_grace_ms(record_.spec().grace_ms());
-  }
-  for (const TaskId id : std::exchange(awaiting_retry_, {})) end_task(id, pb::CANCELLED, writes);
+  if (manner == pb::Cancel::TERMINATE && !order.has_grace_ms())
+    order.set_grace_ms(spec().grace_ms());
+  for (std::uint32_t group = 0; group < group_count(); ++group)
+    end_waiting_tasks(group, pb::CANCELLED, writes);
+  for (std::uint32_t group = 0; group < group_count(); ++group) close_gang(group, writes);
   update_state(now);
+}
+
+void Job::set_hold(std::optional<pb::Hold> hold) {
+  status_.clear_hold();
+  if (hold) *status_.mutable_hold() = std::move(*hold);
+}
+
+void Job::stop_waiting_for(JobId other) {
+  auto& awaited = *status_.mutable_waits_for();
+  awaited.erase(std::ranges::remove(awaited, number(other)).begin(), awaited.end());
 }
 
 void Job::update_state(Now now) {
@@ -290,10 +350,12 @@ void Job::update_state(Now now) {
   }
   status_.set_ended_at(now.wall_ms);
   status_.set_held(false);
-  if (status_.cancelled() > 0) {
-    status_.set_state(pb::CANCELLED);
-  } else if (status_.failed() + status_.lost() > 0) {
-    status_.set_state(status_.failed() > 0 ? pb::FAILED : pb::LOST);
+  status_.clear_hold();
+  const std::uint32_t faulty = status_.failed() + status_.lost();
+  if (faulty + status_.cancelled() > status_.excused()) {
+    pb::State state = status_.failed() > 0 ? pb::FAILED : pb::LOST;
+    if (status_.cancelled() > 0 && (status_.has_stop() || faulty == 0)) state = pb::CANCELLED;
+    status_.set_state(state);
   } else {
     status_.set_state(pb::SUCCEEDED);
     status_.set_exit_code(0);

@@ -6,26 +6,37 @@
 #include <vector>
 
 #include "core/result.hpp"
-#include "core/scheduler/placement.hpp"
+#include "core/scheduler/claim.hpp"
 #include "core/step.hpp"
 
 namespace berth::core {
 
-/// An unfinished job. It holds only the tasks that are placed or wait for another attempt: the
-/// tasks that have not begun are a count, and the finished ones are in the store.
-/// Methods write the tasks that they change; the caller writes the status, once for each event.
+/// An unfinished job. It holds only the tasks that are placed, wait for another attempt or await
+/// their gang: the tasks that have not begun are a count, and the finished ones are in the store.
+/// Methods write the tasks and executors that they change; the caller writes the status, once for
+/// each event.
 class Job {
  public:
-  explicit Job(pb::JobRecord record);
+  explicit Job(const pb::JobRecord& record);
   Job(pb::JobRecord record, pb::JobStatus status);
   void restore_task(const pb::Task& task);
 
   [[nodiscard]] JobId id() const { return JobId{record_.id()}; }
   [[nodiscard]] const pb::JobRecord& record() const { return record_; }
+  [[nodiscard]] const pb::JobSpec& spec() const { return record_.spec(); }
   [[nodiscard]] const pb::JobStatus& status() const { return status_; }
-  [[nodiscard]] std::uint32_t group_count() const;
-  [[nodiscard]] Demand demand(std::uint32_t group) const;
-  [[nodiscard]] bool has_waiting_task(std::uint32_t group) const;
+  [[nodiscard]] const pb::JobFiles& files() const { return files_; }
+  void set_files(pb::JobFiles files) { files_ = std::move(files); }
+  [[nodiscard]] std::size_t bytes() const { return record_.ByteSizeLong() + files_.ByteSizeLong(); }
+  [[nodiscard]] const Account& account() const { return account_; }
+  [[nodiscard]] std::uint32_t group_count() const {
+    return static_cast<std::uint32_t>(groups_.size());
+  }
+  [[nodiscard]] const pb::GroupSpec& group_spec(std::uint32_t group) const {
+    return spec().groups(static_cast<int>(group));
+  }
+
+  // ---- Attempts (job.cpp) ----
 
   /// The attempt, if it is assigned and has no result.
   [[nodiscard]] const pb::Attempt* open_attempt(ContainerId id) const;
@@ -33,14 +44,18 @@ class Job {
 
   /// The newest attempt of a task that has begun and is unfinished.
   [[nodiscard]] const pb::Attempt* last_attempt(TaskId id) const;
+  [[nodiscard]] const std::string& reason_of(TaskId id) const { return tasks_.at(id).reason(); }
   /// Whether the attempt does not exist but still might.
   [[nodiscard]] bool may_yet_begin(ContainerId id) const;
 
+  /// Without the staged files. All of a gang must have begun.
   [[nodiscard]] pb::Launch launch_for(const pb::Attempt& attempt) const;
 
-  /// Assigns the group's next waiting task; there must be one.
-  const pb::Attempt& begin_attempt(std::uint32_t group, Placement placement, Now now,
-                                   Writes& writes);
+  /// What an open attempt's node has to be told, in order.
+  [[nodiscard]] std::vector<pb::StopOrder> stop_orders(const pb::Attempt& attempt) const;
+
+  /// Assigns the next waiting task of the slot's group; there must be one.
+  const pb::Attempt& begin_attempt(pb::Slot slot, Now now, Writes& writes);
 
   /// Takes in the process, the note and the released devices of an open attempt. Returns whether
   /// anything changed.
@@ -50,17 +65,74 @@ class Job {
   void end_attempt(ContainerId id, pb::ContainerResult result, Now now, Writes& writes);
 
   /// Ends the waiting tasks and sets the status's stop order, which the caller passes on.
-  void cancel(pb::Cancel::Manner manner, bool by_owner, Now now, Writes& writes);
+  void cancel(pb::Cancel::Manner manner, const std::string& reason, Now now, Writes& writes);
 
   /// Works out the state from the counts.
   void update_state(Now now);
+
+  void set_hold(std::optional<pb::Hold> hold);
+  void stop_waiting_for(JobId other);
+
+  // ---- Stages and gangs (job_stages.cpp) ----
+
+  /// The stages that have yet to succeed before this one starts.
+  [[nodiscard]] std::vector<std::string> awaited_stages(std::uint32_t group) const;
+
+  /// The first group of the gang that this group's tasks are in, if they are.
+  [[nodiscard]] std::optional<std::uint32_t> gang_of(std::uint32_t group) const;
+
+  /// The open attempts of the gang that this group leads.
+  [[nodiscard]] std::uint32_t gang_size(std::uint32_t leader) const;
+
+  /// Orders an open attempt to stop, with the rest of its gang, and to run again afterwards.
+  void evict(ContainerId id, const std::string& reason, Duration grace, Writes& writes);
+
+  /// The attempts that were ordered to stop since the last call, which the caller passes on.
+  std::vector<ContainerId> take_evicted() { return std::exchange(evicted_, {}); }
+
+  // ---- What it waits for (job_claims.cpp) ----
+
+  /// All the groups that may ever wait for room on nodes; see GroupId.
+  [[nodiscard]] std::vector<std::uint32_t> claimants() const;
+
+  /// How many times such a group could make its claim now.
+  [[nodiscard]] std::uint32_t claims_waiting(std::uint32_t claimant) const;
+
+  /// Without `joins` and `avoids`, which follow from `nodes_of`.
+  [[nodiscard]] Claim claim(std::uint32_t claimant) const;
+  [[nodiscard]] std::vector<std::string> nodes_of(std::uint32_t claimant, std::size_t most) const;
+
+  /// The tasks of a group that could start now. Those of a gang must do so at once.
+  [[nodiscard]] std::uint32_t startable(std::uint32_t group) const;
+
+  /// The tasks that have neither ended nor an open attempt.
+  [[nodiscard]] std::uint32_t unplaced(std::uint32_t group) const;
+
+  // ---- Executors (job_executors.cpp) ----
+
+  [[nodiscard]] const std::map<ContainerId, pb::Executor>& executors() const { return executors_; }
+  void restore_executor(const pb::Executor& executor);
+  const pb::Executor& add_executor(pb::Slot slot, std::uint64_t incarnation, Now now,
+                                   Writes& writes);
+  void evict_executor(ContainerId id, Writes& writes);
+  void remove_executor(ContainerId id, Writes& writes);
+
+  /// The executor group that a group's tasks run in, or 0.
+  [[nodiscard]] std::uint32_t executors_of(std::uint32_t group) const;
+  [[nodiscard]] std::uint32_t executors_held(std::uint32_t executor_group) const;
+
+  /// Whether an empty one is still worth holding.
+  [[nodiscard]] bool keeps(ContainerId executor) const;
+
+  /// The executors in which something may have changed since the last call.
+  void note_change(ContainerId executor) { changed_executors_.insert(executor); }
+  std::vector<ContainerId> take_changed_executors();
 
   // ---- After a restore (job_adoption.cpp) ----
 
   /// A held job for one that only a node remembers.
   static Result<Job> from_outline(const pb::ContainerReport& report);
 
-  /// Whether any task has neither ended nor an open attempt.
   [[nodiscard]] bool has_unplaced_task() const;
 
   /// Closes an open attempt that may have ended in any way. Its task waits for the release.
@@ -71,23 +143,69 @@ class Job {
   void adopt_attempt(const std::string& node, const pb::ContainerReport& report, Now now,
                      Writes& writes);
 
-  /// Lifts the hold. What cannot be started, for want of a command, is lost.
+  /// Lifts the restore's hold. What cannot be started, for want of a command, is lost.
   void release(Now now, Writes& writes);
 
  private:
-  [[nodiscard]] const pb::GroupSpec& group_spec(std::uint32_t group) const;
-  [[nodiscard]] std::uint32_t opened(std::uint32_t group) const;
+  using Tasks = std::map<TaskId, pb::Task>;
+
+  struct Group {
+    std::uint64_t predecessors = 0;
+    Constraint constraint;
+    std::uint32_t open = 0;           // Attempts.
+    std::set<std::uint32_t> retries;  // The indices of the tasks that wait for another attempt.
+  };
+
+  struct ExecutorGroup {
+    Constraint constraint;
+    std::uint32_t held = 0;
+  };
+
+  [[nodiscard]] const pb::GroupProgress& progress(std::uint32_t group) const {
+    return status_.groups(static_cast<int>(group));
+  }
+  pb::GroupProgress& edit_progress(std::uint32_t group) {
+    return *status_.mutable_groups(static_cast<int>(group));
+  }
   [[nodiscard]] std::uint32_t unopened(std::uint32_t group) const;
-  [[nodiscard]] bool has_unplaced_task(std::uint32_t group) const;
   pb::Task& open_task(TaskId id);
   pb::Task& close_attempt(ContainerId id, pb::ContainerResult result, Now now);
   [[nodiscard]] bool deserves_retry(const pb::Task& task) const;
+  void await_retry(pb::Task& task, std::string reason, Writes& writes);
+  void count_task(const pb::Task& task, int sign);
   void end_task(TaskId id, pb::State state, Writes& writes);
+  void end_waiting_tasks(std::uint32_t group, pb::State state, Writes& writes);
+  [[nodiscard]] std::string title_of(TaskId id) const;
+
+  [[nodiscard]] std::vector<std::uint32_t> members_of(std::uint32_t group) const;
+  [[nodiscard]] std::vector<TaskId> tasks_with(std::uint32_t group) const;
+  [[nodiscard]] bool only_helpers_remain() const;
+  void await_gang(pb::Task& task, pb::State state, Writes& writes);
+  void end_in_gang(pb::Task& task, pb::State state, Writes& writes);
+  void interrupt(std::uint32_t group, const std::string& reason, Duration grace, Writes& writes);
+  void order_stop(pb::Task& task, const std::string& reason, Duration grace, Writes& writes);
+  void leave_gang(pb::Task& task);
+  void close_gang(std::uint32_t group, Writes& writes);
+  void abandon(std::uint32_t group, const std::string& reason, Writes& writes);
+  void abandon_successors(std::uint32_t group, Writes& writes);
+
+  [[nodiscard]] bool may_start() const;
+  [[nodiscard]] bool is_ready(std::uint32_t group) const;
+  [[nodiscard]] const pb::ExecutorSpec& executor_spec(std::uint32_t executor_group) const;
+  [[nodiscard]] bool needs_all(std::uint32_t executor_group) const;
+  [[nodiscard]] std::uint32_t executors_wanted(std::uint32_t executor_group) const;
 
   pb::JobRecord record_;
   pb::JobStatus status_;
-  std::map<TaskId, pb::Task> tasks_;
-  std::set<TaskId> awaiting_retry_;
+  pb::JobFiles files_;
+  Account account_;
+  std::vector<Group> groups_;
+  Tasks tasks_;
+  std::vector<ContainerId> evicted_;
+  std::vector<ExecutorGroup> executor_groups_;
+  std::map<ContainerId, pb::Executor> executors_;
+  std::set<ContainerId> changed_executors_;
+  std::string last_situation_;  // Of the stages and executor groups; a change concerns them all.
 };
 
 /// Notes that the task at this position in its group has a record.

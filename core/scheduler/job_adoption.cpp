@@ -51,7 +51,7 @@ Result<Job> Job::from_outline(const pb::ContainerReport& report) {
     *record.mutable_spec() = std::move(checked);
     record.set_submitted_at(report.outline().submitted_at());
     record.set_outline_only(true);
-    Job job(std::move(record));
+    Job job(record);
     job.status_.set_held(true);
     return job;
   });
@@ -59,7 +59,7 @@ Result<Job> Job::from_outline(const pb::ContainerReport& report) {
 
 bool Job::has_unplaced_task() const {
   for (std::uint32_t group = 0; group < group_count(); ++group) {
-    if (has_unplaced_task(group)) return true;
+    if (unplaced(group) > 0) return true;
   }
   return false;
 }
@@ -67,7 +67,7 @@ bool Job::has_unplaced_task() const {
 void Job::doubt_attempt(ContainerId id, std::string reason, Now now, Writes& writes) {
   pb::Task& task = close_attempt(id, unknown(std::move(reason)), now);
   task.set_state(pb::PENDING);
-  awaiting_retry_.insert(id.task);
+  groups_[id.task.group].retries.insert(id.task.index);
   *put(writes).mutable_task() = task;
   update_state(now);
 }
@@ -96,13 +96,19 @@ void Job::adopt_attempt(const std::string& node, const pb::ContainerReport& repo
 
 void Job::release(Now now, Writes& writes) {
   status_.set_held(false);
-  if (!record_.outline_only() || !has_unplaced_task()) return;
-  for (const TaskId id : std::exchange(awaiting_retry_, {})) end_task(id, pb::LOST, writes);
+  // A damaged store may have kept a failure and lost what followed from it.
   for (std::uint32_t group = 0; group < group_count(); ++group) {
+    if (!progress(group).abandoned().empty()) end_waiting_tasks(group, pb::CANCELLED, writes);
+    if (progress(group).unsuccessful() > 0) abandon_successors(group, writes);
+    close_gang(group, writes);
+  }
+  update_state(now);
+  if (!record_.outline_only() || !has_unplaced_task()) return;
+  for (std::uint32_t group = 0; group < group_count(); ++group) {
+    end_waiting_tasks(group, pb::LOST, writes);
     status_.set_lost(status_.lost() + unopened(group));
-    auto& progress = *status_.mutable_groups(static_cast<int>(group));
-    progress.set_opened(group_spec(group).count());
-    progress.clear_adopted();
+    edit_progress(group).set_opened(group_spec(group).count());
+    edit_progress(group).clear_adopted();
   }
   status_.set_tasks_missing(true);
   if (status_.reason().empty())

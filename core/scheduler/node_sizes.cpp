@@ -104,8 +104,11 @@ Result<> NodeSizes::could_hold(const Demand& demand) const {
   if (!largest) return tl::unexpected(refusal);
   std::string models;
   for (const auto& request : demand.resources.devices()) {
-    if (!request.model().empty() || request.memory_bytes() != 0 || !request.bitstream().empty())
-      models += describe_models(request);
+    if (has_wishes(request)) models += describe_models(request);
+  }
+  const auto is_none = [](const pb::DeviceRequest& request) { return request.amount() == 0; };
+  if (!models.empty() && std::ranges::any_of(largest->devices(), is_none)) {
+    return fail("no node could ever hold {}{}", describe(demand.resources), models);
   }
   return fail("no node could ever hold {}; the largest request that would fit is {}{}",
               describe(demand.resources), describe(*largest), models);

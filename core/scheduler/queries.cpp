@@ -21,7 +21,10 @@ pb::JobView view_of(const pb::JobRecord& record, const pb::JobStatus& status, bo
   view.set_submitted_at(record.submitted_at());
   view.set_environment_shown(environment);
   view.set_outline_only(record.outline_only());
-  if (!environment) view.mutable_spec()->clear_environment();
+  if (environment) return view;
+  view.mutable_spec()->clear_environment();
+  view.mutable_spec()->clear_inherited();
+  for (auto& group : *view.mutable_spec()->mutable_groups()) group.clear_environment();
   return view;
 }
 
@@ -31,7 +34,11 @@ pb::Task unopened_task(const pb::JobStatus& status, TaskId id) {
   task.set_job(status.id());
   task.set_group(id.group);
   task.set_index(id.index);
-  if (status.has_stop()) {
+  if (const auto& abandoned = status.groups(static_cast<int>(id.group)).abandoned();
+      !abandoned.empty()) {
+    task.set_state(pb::CANCELLED);
+    task.set_reason(abandoned);
+  } else if (status.has_stop()) {
     task.set_state(pb::CANCELLED);
     task.set_reason(status.reason());
   } else if (status.tasks_missing()) {
@@ -62,11 +69,19 @@ Result<> add_tasks(const History& history, const pb::ShowJob& request, pb::JobVi
 
 Result<Answer> show(const History& history, const Query& query, const StoredJob& job) {
   const bool own = may_control(query.caller, job.record.user());
-  if (query.request.has_cancel() && !own) return reply_to(query, not_yours(job.record.id()));
+  if (!query.request.has_show_job() && !own) return reply_to(query, not_yours(job.record.id()));
   pb::Envelope reply;
   auto& view = *reply.mutable_job_view() =
       view_of(job.record, job.status, own && query.request.has_show_job());
-  if (!is_finished(job.status.state())) view.mutable_status()->set_reason(query.live_reason);
+  if (!is_finished(job.status.state())) {
+    view.mutable_status()->clear_reason();
+    view.MergeFrom(query.live);
+  }
+  if (own && query.request.show_job().with_files()) {
+    auto files = history.files(JobId{job.record.id()});
+    if (!files) return tl::unexpected(files.error());
+    view.mutable_files()->Swap(files->mutable_files());
+  }
   return add_tasks(history, query.request.show_job(), view).map([&] {
     return Answer(reply_to(query, std::move(reply)));
   });
@@ -102,7 +117,7 @@ Result<Answer> list_finished(const History& history, const Query& query) {
   pb::Envelope reply;
   auto& page = *reply.mutable_job_list();
   const auto add = [&](const StoredJob& job) {
-    return add_to_page(page, request, job.record, job.status);
+    return !is_listed(query, job.record) || add_to_page(page, request, job.record, job.status);
   };
   return history.finished_jobs(listing_bound(request), add).map([&] {
     return Answer(reply_to(query, std::move(reply)));
@@ -115,6 +130,7 @@ Result<Answer> try_answer(const History& history, const Query& query) {
 
   std::uint64_t id = request.show_job().job();
   if (request.has_cancel()) id = request.cancel().job();
+  if (request.has_hold_job()) id = request.hold_job().job();
   if (request.has_release()) id = request.release().job();
   if (request.has_read_output()) id = request.read_output().container().job();
   const auto found = history.job(JobId{id});
@@ -138,6 +154,10 @@ pb::Envelope not_yours(std::uint64_t job) {
 }
 
 Answer answer(const History& history, const Query& query) {
+  if (query.outcome_of) {
+    const auto job = history.job(*query.outcome_of).value_or(std::nullopt);
+    return JobEnded{*query.outcome_of, job ? std::optional(job->status.state()) : std::nullopt};
+  }
   auto answered = try_answer(history, query);
   if (!answered) return reply_to(query, failure(pb::Failure::INTERNAL, answered.error()));
   return std::move(*answered);
@@ -147,6 +167,12 @@ Send reply_to(const Query& query, pb::Envelope envelope) {
   envelope.set_protocol(pb::PROTOCOL_CURRENT);
   envelope.set_request_id(query.request.request_id());
   return {query.connection, std::move(envelope)};
+}
+
+bool is_listed(const Query& query, const pb::JobRecord& record) {
+  const auto& request = query.request.list_jobs();
+  return (request.name().empty() || request.name() == record.spec().name()) &&
+         (!request.own() || same_user(user_of(query.caller), record.user()));
 }
 
 bool add_to_page(pb::JobList& page, const pb::ListJobs& request, const pb::JobRecord& record,

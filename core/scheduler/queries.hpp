@@ -19,7 +19,13 @@ struct Query {
   ConnectionId connection{};
   Caller caller;
   pb::Envelope request;
-  std::string live_reason;  ///< What an unfinished job waits for, which only memory knows.
+  pb::JobView live;                 ///< What only memory knows of an unfinished job.
+  std::optional<JobId> outcome_of;  ///< Set if it is the scheduler itself that asks, and only this.
+};
+
+struct JobEnded {
+  JobId job{};
+  std::optional<pb::State> state;  ///< Unset if the store does not know.
 };
 
 /// A permitted request for output, and the node that has the files.
@@ -41,18 +47,21 @@ class History {
 
   [[nodiscard]] virtual Result<std::optional<StoredJob>> job(JobId id) const = 0;
   [[nodiscard]] virtual Result<std::optional<pb::Task>> task(JobId job, TaskId id) const = 0;
+  [[nodiscard]] virtual Result<pb::JobFiles> files(JobId job) const = 0;
 
   /// Visits the finished jobs with an id below `before`, newest first, while `visit` returns true.
   [[nodiscard]] virtual Result<> finished_jobs(
       JobId before, const std::function<bool(const StoredJob&)>& visit) const = 0;
 };
 
-using Answer = std::variant<Send, OutputRoute>;
+using Answer = std::variant<Send, OutputRoute, JobEnded>;
 
 Answer answer(const History& history, const Query& query);
 
 /// `envelope` as the reply to the query.
 Send reply_to(const Query& query, pb::Envelope envelope);
+
+bool is_listed(const Query& query, const pb::JobRecord& record);
 
 /// Adds the job, without its environment, unless the page is full. Returns whether it was added.
 bool add_to_page(pb::JobList& page, const pb::ListJobs& request, const pb::JobRecord& record,

@@ -1,13 +1,17 @@
 #include "core/scheduler/scheduler.hpp"
 
-#include "core/job_spec.hpp"
+#include "core/scheduler/catalog.hpp"
 
 namespace berth::core {
 
-Scheduler::Scheduler(SchedulerSettings settings, std::unique_ptr<PlacementPolicy> policy)
-    : settings_(settings), policy_(std::move(policy)) {}
+Scheduler::Scheduler(const SchedulerSettings& settings, std::unique_ptr<PlacementPolicy> policy)
+    : lost_after_(settings.lost_after),
+      max_pending_jobs_(settings.max_pending_jobs),
+      policy_(std::move(policy)) {
+  shares_.configure(settings.sharing);
+}
 
-Result<Scheduler> Scheduler::restore(SchedulerSettings settings,
+Result<Scheduler> Scheduler::restore(const SchedulerSettings& settings,
                                      std::unique_ptr<PlacementPolicy> policy,
                                      std::span<const pb::Record> records) {
   Scheduler scheduler(settings, std::move(policy));
@@ -21,9 +25,11 @@ Result<Scheduler> Scheduler::restore(SchedulerSettings settings,
     } else if (record.has_node()) {
       Node& node = scheduler.nodes_[record.node().name()];
       node.record = record.node();
-      apply_drains(node);
+      scheduler.refresh(node);
       scheduler.sizes_.add(node.record.status());
       scheduler.offline_.emplace(node.last_heard, node.record.name());
+    } else if (record.has_usage()) {
+      scheduler.ledger_.restore(record.usage());
     } else if (record.has_request_key()) {
       const RequestKey key{record.request_key().uid(), record.request_key().key()};
       scheduler.request_keys_[key] = JobId{record.request_key().job()};
@@ -31,7 +37,9 @@ Result<Scheduler> Scheduler::restore(SchedulerSettings settings,
     }
   }
   if (scheduler.cluster_.cluster_id().empty()) return fail("the cluster's record is missing");
-  return scheduler.restore_jobs(records).map([&] { return std::move(scheduler); });
+  return scheduler.restore_jobs(records)
+      .and_then([&] { return scheduler.restore_holdings(records); })
+      .map([&] { return std::move(scheduler); });
 }
 
 Result<> Scheduler::restore_jobs(std::span<const pb::Record> records) {
@@ -49,6 +57,10 @@ Result<> Scheduler::restore_jobs(std::span<const pb::Record> records) {
     add_job(Job(*spec->second, status));
   }
   for (const auto& record : records) {
+    if (const auto job = jobs_.find(JobId{record.job_files().job()}); job != jobs_.end()) {
+      job->second.set_files(record.job_files());
+      pending_.at(job->second.account().user).bytes += record.job_files().ByteSizeLong();
+    }
     if (!record.has_task()) continue;
     const auto& task = record.task();
     const auto job = jobs_.find(JobId{task.job()});
@@ -60,11 +72,44 @@ Result<> Scheduler::restore_jobs(std::span<const pb::Record> records) {
     }
     job->second.restore_task(task);
   }
+  return {};
+}
+
+Result<> Scheduler::restore_holdings(std::span<const pb::Record> records) {
+  for (const auto& record : records) {
+    if (!record.has_executor()) continue;
+    const pb::Slot& slot = record.executor().slot();
+    const ContainerId id = id_of(slot.assignment());
+    const auto job = jobs_.find(id.job);
+    if (job == jobs_.end() || !nodes_.contains(slot.node()) ||
+        std::ranges::count(job->second.claimants(), id.task.group) == 0 ||
+        !is_executor_group(id.task.group)) {
+      return fail("an executor of job {} belongs to no known job or node", number(id.job));
+    }
+    job->second.restore_executor(record.executor());
+    nodes_.at(slot.node()).capacity.hold(slot.assignment());
+    ledger_.open(job->second.account(), slot.assignment(), record.executor().assigned_at(),
+                 shares_);
+  }
   for (const auto& [id, job] : jobs_) {
     for (const auto* attempt : job.open_attempts()) {
       nodes_.at(attempt->node()).capacity.hold(attempt->assignment());
+      charge(job, *attempt);
     }
-    enqueue(job);
+  }
+  for (const auto& record : records) {
+    if (!record.has_reservation()) continue;
+    const auto job = jobs_.find(JobId{record.reservation().job()});
+    const auto is_known = [&](const pb::Slot& slot) { return nodes_.contains(slot.node()); };
+    if (job == jobs_.end() || !std::ranges::all_of(record.reservation().slots(), is_known)) {
+      return fail("a reservation of job {} belongs to no known job or node",
+                  record.reservation().job());
+    }
+    install(record.reservation(), job->second);
+  }
+  for (const auto& [id, job] : jobs_) {
+    requeue(job);
+    await_dependencies(job);
   }
   return {};
 }
@@ -106,6 +151,8 @@ SchedulerStep Scheduler::on_tick(Now now) {
   if (disk_ == Disk::unwritable) return {};
   check_silence();
   expire_request_keys();
+  check_reservations();
+  preempt_all_ = shares_.settings().preemption.enabled;
   return finish_event();
 }
 
@@ -115,15 +162,35 @@ SchedulerStep Scheduler::on_disk(Disk disk, Now now) {
   log(disk == Disk::ok ? "the disk has room again"
                        : "the disk is full: new work is refused until there is room",
       disk != Disk::ok);
-  room_changed_ = true;
+  for (auto& [name, node] : nodes_) refresh(node);
+  return finish_event();
+}
+
+SchedulerStep Scheduler::on_settings(const SchedulerSettings& settings, Now now) {
+  now_ = now;
+  lost_after_ = settings.lost_after;
+  max_pending_jobs_ = settings.max_pending_jobs;
+  // What is promised may be beyond the new limits. It is reserved again where it is not.
+  while (disk_ != Disk::unwritable && !reservations_.empty()) revoke(reservations_.begin()->first);
+  shares_.configure(settings.sharing);
+  for (auto& [name, node] : nodes_) refresh(node);
+  ++cluster_version_;
+  for (auto& [key, line] : queue_.lines()) line.standing = &shares_.standing_of(line.claim);
   return finish_event();
 }
 
 Job& Scheduler::add_job(Job job) {
-  Pending& pending = pending_[label_of(job.record().user())];
+  Pending& pending = pending_[job.account().user];
   ++pending.jobs;
-  pending.bytes += job.record().ByteSizeLong();
+  pending.bytes += job.bytes();
+  ++priorities_by_queue_[job.account().queue][job.spec().priority()];
+  for (const auto& group : job.spec().groups()) {
+    if (group.executors() == 0) policy_->observe(group.resources(), group.count());
+  }
+  for (const auto& executors : job.spec().executors())
+    policy_->observe(executors.resources(), executors.count());
   const JobId id = job.id();
+  if (const std::string name = registry_name(job); !name.empty()) registry_[name].insert(id);
   return jobs_.try_emplace(id, std::move(job)).first->second;
 }
 
@@ -132,40 +199,62 @@ void Scheduler::write_cluster() {
   *put(step_.writes).mutable_cluster() = cluster_;
 }
 
-void Scheduler::dequeue(const Job& job) {
-  for (std::uint32_t group = 0; group < job.group_count(); ++group) {
-    queue_.remove({job.id(), group}, job.demand(group));
+void Scheduler::touch(Job& job) {
+  changed_jobs_.insert(job.id());
+  for (const ContainerId id : job.take_evicted()) {
+    if (const auto* attempt = job.open_attempt(id)) send_stops(job, *attempt);
+  }
+  requeue(job);
+  if (!job.spec().executors().empty()) jobs_to_tend_.insert(job.id());
+  if (is_finished(job.status().state())) finished_jobs_.insert(job.id());
+}
+
+void Scheduler::requeue(const Job& job) {
+  for (const std::uint32_t claimant : job.claimants()) {
+    const GroupId id{job.id(), claimant};
+    Line::Entry entry{job.claims_waiting(claimant)};
+    Claim claim = entry.waiting == 0 ? Claim() : job.claim(claimant);
+    // Where such a task may go depends on the one before it.
+    if (!claim.together.empty() || !claim.apart.empty()) {
+      entry.waiting = 1;
+      for (const auto& name : job.nodes_of(claimant, claim.apart.empty() ? 1 : SIZE_MAX)) {
+        const pb::NodeStatus& node = nodes_.at(name).capacity.status();
+        claim.joins = attribute_of(node, claim.together);
+        if (!claim.apart.empty()) claim.avoids.insert(attribute_of(node, claim.apart));
+      }
+    }
+    for (auto next = reservations_.begin(); next != reservations_.end();) {
+      const auto& [serial, reservation] = *next++;
+      if (reservation.owner() != id) continue;
+      if (entry.reserved < entry.waiting && reservation.total() == claim.total) {
+        ++entry.reserved;
+      } else {
+        drop_reservation(serial);
+      }
+    }
+    if (entry.waiting == 0) {
+      queue_.remove(id);
+    } else {
+      queue_.set(id, job.spec().priority(), std::move(claim), entry, shares_);
+    }
   }
 }
 
-void Scheduler::enqueue(const Job& job) {
-  for (std::uint32_t group = 0; group < job.group_count(); ++group) {
-    if (job.has_waiting_task(group)) queue_.add({job.id(), group}, job.demand(group));
-  }
-}
-
-WaitQueue::Outcome Scheduler::place_one(GroupId group, const Demand& demand) {
-  auto placement = disk_ == Disk::ok ? policy_->place(demand) : std::nullopt;
-  if (!placement) return WaitQueue::Outcome::no_room;
-  Job& job = jobs_.at(group.job);
-  Node& node = nodes_.at(placement->node);
-  const auto& attempt = job.begin_attempt(group.group, std::move(*placement), now_, step_.writes);
-  // After a restore the node may have reported this id, with the devices of a forgotten pick.
-  node.capacity.release(id_of(attempt.assignment()));
-  node.capacity.hold(attempt.assignment());
-  policy_->offer(node.record.name(), node.capacity);
-  send_launch(node, job, attempt);
-  changed_jobs_.insert(group.job);
-  return job.has_waiting_task(group.group) ? WaitQueue::Outcome::placed_one
-                                           : WaitQueue::Outcome::placed_last;
+/// A task in an executor is charged with that.
+void Scheduler::charge(const Job& job, const pb::Attempt& attempt) {
+  if (job.executors().contains(id_of(attempt.assignment().executor()))) return;
+  ledger_.open(job.account(), attempt.assignment(), attempt.assigned_at(), shares_);
 }
 
 void Scheduler::end_attempt(Node& node, Job& job, ContainerId id, pb::ContainerResult result) {
+  ledger_.close(id,
+                result.ended_at() == 0 ? now_.wall_ms : std::min(now_.wall_ms, result.ended_at()),
+                shares_);
   job.end_attempt(id, std::move(result), now_, step_.writes);
-  enqueue(job);
-  changed_jobs_.insert(job.id());
   node.capacity.release(id);
+  node.has_files.erase(id);
   publish(node);
+  touch(job);
 }
 
 std::string Scheduler::why_closed(const Node& node) {
@@ -177,13 +266,38 @@ std::string Scheduler::why_closed(const Node& node) {
   return node.record.status().discovering() ? "is still looking for its devices" : "";
 }
 
-void Scheduler::publish(Node& node) {
-  if (why_closed(node).empty()) {
-    policy_->offer(node.record.name(), node.capacity);
-  } else {
-    policy_->withdraw(node.record.name());
+void Scheduler::offer(Node& node) {
+  const std::string& name = node.record.name();
+  for (const auto serial : node.reservations) {
+    reservations_.at(serial).set_aside(name, node.capacity,
+                                       [this](ContainerId id) { return ends_by(id); });
   }
-  room_changed_ = true;
+  if (why_closed(node).empty()) {
+    policy_->offer(name, node.capacity);
+  } else {
+    policy_->withdraw(name);
+  }
+}
+
+void Scheduler::publish(Node& node) {
+  offer(node);
+  opened_.insert(node.record.name());
+  retry_all_ = true;
+}
+
+/// The record keeps the status as the node gave it.
+void Scheduler::refresh(Node& node) {
+  policy_->withdraw(node.record.name());
+  shares_.count_node(node.capacity.status(), -1);
+  node.capacity.set_status(effective_status(shares_.settings(), node.record));
+  shares_.count_node(node.capacity.status(), 1);
+  ++cluster_version_;
+  ++reservations_version_;
+  for (const auto& [id, executor] : node.capacity.executors()) {
+    jobs_.at(id.job).note_change(id);
+    jobs_to_tend_.insert(id.job);
+  }
+  publish(node);
 }
 
 Job* Scheduler::job_with_open_attempt(const Node& node, ContainerId id) {
@@ -193,31 +307,56 @@ Job* Scheduler::job_with_open_attempt(const Node& node, ContainerId id) {
   return attempt != nullptr && attempt->node() == node.record.name() ? &job->second : nullptr;
 }
 
-/// Writes a changed job's status, and moves it to the history if it has ended.
-void Scheduler::settle(JobId id) {
-  const auto& status = jobs_.at(id).status();
-  *put(step_.writes).mutable_job_status() = status;
-  if (is_finished(status.state())) {
-    cluster_.set_finished_jobs(cluster_.finished_jobs() + 1);
-    write_cluster();
-    auto& entry = *put(step_.writes).mutable_history_entry();
-    entry.set_position(cluster_.finished_jobs());
-    entry.set_job(number(id));
-    log(fmt::format("job {} {}", number(id), state_name(status.state())));
-    const auto& record = jobs_.at(id).record();
-    const auto pending = pending_.find(label_of(record.user()));
-    pending->second.bytes -= record.ByteSizeLong();
-    if (--pending->second.jobs == 0) pending_.erase(pending);
-    jobs_.erase(id);
+/// Moves a job that has ended to the history.
+void Scheduler::retire(JobId id) {
+  const Job& job = jobs_.at(id);
+  const pb::State state = job.status().state();
+  *put(step_.writes).mutable_job_status() = job.status();
+  cluster_.set_finished_jobs(cluster_.finished_jobs() + 1);
+  write_cluster();
+  auto& entry = *put(step_.writes).mutable_history_entry();
+  entry.set_position(cluster_.finished_jobs());
+  entry.set_job(number(id));
+  log(fmt::format("job {} {}", number(id), state_name(state)));
+  const auto pending = pending_.find(job.account().user);
+  pending->second.bytes -= job.bytes();
+  if (--pending->second.jobs == 0) pending_.erase(pending);
+  auto& priorities = priorities_by_queue_.at(job.account().queue);
+  if (--priorities.at(job.spec().priority()) == 0) priorities.erase(job.spec().priority());
+  if (priorities.empty()) priorities_by_queue_.erase(job.account().queue);
+  if (const auto named = registry_.find(registry_name(job)); named != registry_.end()) {
+    named->second.erase(id);
+    if (named->second.empty()) registry_.erase(named);
   }
-  wake_queries(id);
+  jobs_.erase(id);
+  tell_dependents(id, state);
+}
+
+/// Works until nothing more follows. Executors and dependents come before the queue, so that all
+/// the room and all the claims of an event meet.
+void Scheduler::settle() {
+  while (disk_ != Disk::unwritable) {
+    if (!jobs_to_tend_.empty()) {
+      tend_executors(jobs_.at(jobs_to_tend_.extract(jobs_to_tend_.begin()).value()));
+    } else if (!finished_jobs_.empty()) {
+      retire(finished_jobs_.extract(finished_jobs_.begin()).value());
+    } else if (disk_ == Disk::ok && (retry_all_ || preempt_all_ || queue_.has_fresh())) {
+      dispatch();
+    } else {
+      break;
+    }
+  }
+  queue_.sweep();
 }
 
 SchedulerStep Scheduler::finish_event() {
-  if (std::exchange(room_changed_, false)) {
-    queue_.drain([this](GroupId group, const Demand& demand) { return place_one(group, demand); });
+  settle();
+  ledger_.flush(step_.writes);
+  for (const JobId id : std::exchange(changed_jobs_, {})) {
+    if (const auto job = jobs_.find(id); job != jobs_.end())
+      *put(step_.writes).mutable_job_status() = job->second.status();
+    wake_queries(id);
   }
-  for (const JobId id : std::exchange(changed_jobs_, {})) settle(id);
   return std::exchange(step_, {});
 }
 

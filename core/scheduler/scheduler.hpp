@@ -11,36 +11,30 @@
 
 #include "core/disk.hpp"
 #include "core/link.hpp"
+#include "core/scheduler/clearing.hpp"
 #include "core/scheduler/job.hpp"
+#include "core/scheduler/ledger.hpp"
 #include "core/scheduler/node_sizes.hpp"
 #include "core/scheduler/queries.hpp"
+#include "core/scheduler/reservation.hpp"
 #include "core/scheduler/wait_queue.hpp"
 
 namespace berth::core {
 
-struct SchedulerSettings {
-  /// How much of this process's uptime a node may be silent before its work is given up.
-  Duration lost_after = std::chrono::minutes(10);
-  /// The unfinished jobs that one user may have.
-  std::uint64_t max_pending_jobs = 100'000;
-};
-
 /// What the descriptions of one user's unfinished jobs may take up together.
 inline constexpr std::size_t kMaxPendingBytes = 2048 * kMiB;
 
-/// A Query is answered from the store; one that asks for a backup, by making that.
+/// A Query is answered from the store; one that asks for a backup or a reload, by doing that.
 using SchedulerAction = std::variant<Send, Close, Log, Query>;
 using SchedulerStep = Step<SchedulerAction>;
 
 /// The scheduler's state machine. Every method is one event; see `Step` for what it returns.
-/// scheduler.cpp has start-up and placement, scheduler_clients.cpp the requests of users,
-/// scheduler_admin.cpp those of admins, scheduler_nodes.cpp the dealings with nodes, and
-/// scheduler_adoption.cpp what is learnt from them after a restore.
+/// Each section of the private part names the file that has it.
 class Scheduler {
  public:
   /// `records` are the store's live records, among them the cluster's. Fails if they do not fit
   /// together.
-  static Result<Scheduler> restore(SchedulerSettings settings,
+  static Result<Scheduler> restore(const SchedulerSettings& settings,
                                    std::unique_ptr<PlacementPolicy> policy,
                                    std::span<const pb::Record> records);
 
@@ -49,7 +43,11 @@ class Scheduler {
   SchedulerStep on_disconnected(ConnectionId connection, Now now);
   /// Continues a Query that `answer` turned into a route.
   SchedulerStep on_output_route(OutputRoute route, Now now);
-  /// Due about once a second. It only notices silence and expiry; no work waits for it.
+  /// Continues one that asked how a job ended, for the jobs that wait for it.
+  SchedulerStep on_job_ended(const JobEnded& ended, Now now);
+  SchedulerStep on_settings(const SchedulerSettings& settings, Now now);
+  /// Due about once a second. It notices silence and expiry, and looks for whom to preempt. No
+  /// work that fits waits for it.
   SchedulerStep on_tick(Now now);
 
   /// Once the disk is `unwritable`, no event gives a write.
@@ -68,7 +66,32 @@ class Scheduler {
     std::optional<Link> link;
     Duration last_heard{0};
     std::map<std::uint64_t, Query> relayed;  // Requests for output that it has yet to answer.
+    std::set<std::uint64_t> reservations;
+    std::set<ContainerId>
+        has_files;  // Those that were launched with staged files on this connection.
   };
+
+  /// Room for a claim, and the reservations that had to be ignored to find it.
+  struct Found {
+    Plan plan;
+    std::vector<std::uint64_t> ignored;
+  };
+
+  /// Why a job waits. The first two are its answer's `reason` and `never`.
+  struct Outlook {
+    std::string reason;
+    bool never = false;
+    std::int64_t expected_at = 0;
+  };
+
+  /// A better-ranked job that a limit holds back, and that others must leave the limit's room to.
+  struct Precedence {
+    JobId job{};
+    Limit limit;
+  };
+
+  using Shortages = std::map<const Line*, std::pair<std::string, bool>>;
+  using MakeSite = std::function<Site(const Node&)>;
 
   struct Pending {
     std::uint64_t jobs = 0;
@@ -77,52 +100,131 @@ class Scheduler {
 
   using RequestKey = std::pair<std::uint32_t, std::string>;
 
-  Scheduler(SchedulerSettings settings, std::unique_ptr<PlacementPolicy> policy);
-  Result<> restore_jobs(std::span<const pb::Record> records);
+  Scheduler(const SchedulerSettings& settings, std::unique_ptr<PlacementPolicy> policy);
 
-  // ---- Placement and bookkeeping ----
+  // ---- Start-up and bookkeeping (scheduler.cpp) ----
+  Result<> restore_jobs(std::span<const pb::Record> records);
+  Result<> restore_holdings(std::span<const pb::Record> records);
   Job& add_job(Job job);
-  void enqueue(const Job& job);
-  void dequeue(const Job& job);
+  /// Follows every change to a job: it is written, its evictions are sent and its claims updated.
+  void touch(Job& job);
+  void requeue(const Job& job);
   void write_cluster();
   /// Why the node takes no work, as in "is offline"; empty if it does.
   static std::string why_closed(const Node& node);
-  WaitQueue::Outcome place_one(GroupId group, const Demand& demand);
+  void charge(const Job& job, const pb::Attempt& attempt);
   void end_attempt(Node& node, Job& job, ContainerId id, pb::ContainerResult result);
+  /// Follows every change to what a node holds. `publish` also says that it may have gained room.
+  void offer(Node& node);
   void publish(Node& node);
+  /// Follows every change to what a node is.
+  void refresh(Node& node);
   Job* job_with_open_attempt(const Node& node, ContainerId id);
-  void settle(JobId id);
+  void retire(JobId id);
+  void settle();
   SchedulerStep finish_event();
   void log(std::string text, bool warning = false);
 
-  // ---- Clients ----
+  // ---- Handing out room (scheduler_dispatch.cpp) ----
+  void dispatch();
+  [[nodiscard]] bool may_fit_on(const Line& line, const Node& node) const;
+  bool take_turn(Line& line);
+  std::optional<Found> find_room(const Line& line);
+  std::optional<Plan> place(const Claim& claim);
+  std::optional<Plan> place_by_policy(const Claim& claim);
+  [[nodiscard]] std::optional<Precedence> precedence_over(const Line& line, const Rank& rank) const;
+  void start(GroupId id, const Found& found);
+  std::vector<ContainerId> start_tasks(Job& job, Plan plan);
+
+  // ---- Reservations (scheduler_reservations.cpp) ----
+  [[nodiscard]] const Reservation* reservation_of(GroupId id) const;
+  [[nodiscard]] bool outranks(const Line& line, const Rank& rank,
+                              const Reservation& reservation) const;
+  [[nodiscard]] std::vector<std::uint64_t> outranked_by(const Line& line, const Rank& rank) const;
+  [[nodiscard]] std::vector<std::uint64_t> open_to(const Line& line) const;
+  [[nodiscard]] std::int64_t ends_by(ContainerId id) const;
+  [[nodiscard]] Site site_on(const Node& node, std::span<const std::uint64_t> ignored) const;
+  std::optional<Clearance> search(const Claim& claim, const MakeSite& make_site, Goal goal,
+                                  const MayLeave& may_leave = {});
+  bool reserve_for_passed(const Line& line, const Plan& plan);
+  void reserve_for_first();
+  bool reserve(Line& line, const Rank& rank, const Node* only);
+  void add_reservation(GroupId id, const Clearance& clearance,
+                       std::span<const std::uint64_t> ignored, bool preempting);
+  void install(const pb::Reservation& record, const Job& job);
+  void drop_reservation(std::uint64_t serial);
+  void revoke(std::uint64_t serial);
+  void start_reserved();
+  void check_reservations();
+
+  // ---- Preemption (scheduler_preemption.cpp) ----
+  void preempt(const std::vector<Line*>& lines);
+  bool preempt_for(const Line& line, const Rank& rank, std::size_t& searches);
+  [[nodiscard]] std::map<std::string, Amounts> leaving_by_queue() const;
+  [[nodiscard]] bool is_leaving(ContainerId id) const;
+  [[nodiscard]] Site site_of_victims(const Node& node, std::span<const std::uint64_t> ignored,
+                                     const std::function<bool(const Job&)>& may_lose,
+                                     std::map<ContainerId, Amounts>& holdings) const;
+  void evict(ContainerId id, const std::string& reason);
+
+  // ---- Executors (scheduler_executors.cpp) ----
+  void tend_executors(Job& job);
+  void fill_executors(Job& job, std::uint32_t group, std::span<const ContainerId> changed);
+  [[nodiscard]] std::optional<pb::Slot> slot_in(const Job& job, std::uint32_t group,
+                                                ContainerId executor, const Room& room) const;
+  void release_executor(Job& job, ContainerId id);
+
+  // ---- Jobs that wait for jobs (scheduler_dependencies.cpp) ----
+  void await_dependencies(const Job& job);
+  void tell_dependents(JobId id, std::optional<pb::State> state);
+
+  // ---- Why a job waits (scheduler_reasons.cpp) ----
+  [[nodiscard]] Result<> could_ever_start(const Claim& claim) const;
+  [[nodiscard]] const std::string& never_of(const Line& line) const;
+  /// `shortages` remembers what holds for a whole line, for the length of one request.
+  [[nodiscard]] Outlook outlook_of(const Job& job, Shortages& shortages) const;
+  [[nodiscard]] Outlook outlook_of(const Job& job, std::uint32_t claimant, const Line& line,
+                                   Shortages& shortages) const;
+  [[nodiscard]] std::string who_is_ahead(const Line& line, const Rank& rank) const;
+  [[nodiscard]] std::string reserved_room(const Claim& claim, JobId except) const;
+  void add_outlook(const Job& job, Shortages& shortages, pb::JobStatus& status) const;
+
+  // ---- Users (scheduler_clients.cpp) ----
   void handle_request(Query query);
   pb::Envelope submit(const Caller& caller, pb::Submit request);
   void cancel(Query query);
+  void hold(Query query);
+  void release(Query query);
   void stop_strays(JobId id, const Caller& caller);
   [[nodiscard]] std::optional<pb::Envelope> refuse_request(const Query& query) const;
-  [[nodiscard]] std::optional<pb::Envelope> refuse_job(const Caller& caller,
-                                                       const pb::JobSpec& spec,
+  [[nodiscard]] std::optional<pb::Envelope> refuse_job(const Caller& caller, const Job& job,
                                                        bool queue_anyway) const;
   void reply(const Query& query, pb::Envelope envelope);
   void park_or_ask(Query query, JobId id);
   void ask_store(Query query, JobId id);
   void wake_queries(JobId id);
-  [[nodiscard]] pb::Envelope list_unfinished(const pb::ListJobs& request) const;
-  [[nodiscard]] pb::Envelope list_nodes() const;
-  static pb::NodeView view_of(const Node& node);
-  /// `shortages` remembers the explanation of each demand, for the length of one request.
-  [[nodiscard]] std::string live_reason(const Job& job,
-                                        std::map<std::string, std::string>& shortages) const;
   void expire_request_keys();
 
-  // ---- Admins ----
+  // ---- Where tasks are reached (scheduler_endpoints.cpp) ----
+  void add_addresses(const Job& job, Plan& plan);
+  [[nodiscard]] std::uint32_t next_port(const Node& node);
+  [[nodiscard]] std::vector<pb::Endpoint> endpoints_of(const Job& job) const;
+  [[nodiscard]] pb::Envelope list_endpoints(const pb::ListEndpoints& request) const;
+  static std::string registry_name(const Job& job);
+
+  // ---- Listings (scheduler_listings.cpp) ----
+  [[nodiscard]] pb::Envelope list_unfinished(const Query& query) const;
+  [[nodiscard]] pb::Envelope list_nodes() const;
+  [[nodiscard]] pb::Envelope list_queues(const Caller& caller) const;
+  [[nodiscard]] pb::NodeView view_of(const Node& node) const;
+
+  // ---- Admins (scheduler_admin.cpp) ----
   pb::Envelope drain(const Caller& caller, const pb::Drain& request);
+  pb::Envelope label(const pb::Label& request);
   pb::Envelope remove_node(const pb::RemoveNode& request);
-  void release(Query query);
   void back_up(Query query);
 
-  // ---- After a restore ----
+  // ---- After a restore (scheduler_adoption.cpp) ----
   /// Whether the node has yet to tell this store what it did after the backup.
   [[nodiscard]] bool is_unconfirmed(const Node& node) const;
   /// Those of them that are still waited for. Empty if there are none.
@@ -131,7 +233,7 @@ class Scheduler {
   Job* adopt_job(const pb::ContainerReport& report);
   void lift_needless_holds(const pb::NodeHello& hello);
 
-  // ---- Nodes ----
+  // ---- Nodes (scheduler_nodes.cpp) ----
   [[nodiscard]] std::optional<pb::Envelope> refuse_hello(const Peer& peer,
                                                          const pb::Envelope& envelope) const;
   void handle_hello(ConnectionId connection, Peer& peer, const pb::Envelope& envelope);
@@ -139,9 +241,9 @@ class Scheduler {
   void handle_node_message(Node& node, pb::Envelope envelope);
   void handle_report(Node& node, const pb::ContainerReport& report);
   void set_status(Node& node, const pb::NodeStatus& status);
-  static void apply_drains(Node& node);
   [[nodiscard]] std::size_t open_attempts_on(const Node& node) const;
   void lose_attempt(Node& node, Job& job, ContainerId id, const std::string& reason);
+  void doubt_attempt(Job& job, ContainerId id, std::string reason);
   void fence(Node& node, ContainerId id);
   void hear(Node& node);
   void cut_off(Node& node, std::string_view why);
@@ -150,15 +252,31 @@ class Scheduler {
   void send(Node& node, pb::Envelope envelope);
   void send_launch(Node& node, const Job& job, const pb::Attempt& attempt);
   void send_stop(Node& node, ContainerId id, const pb::StopOrder& order);
+  void send_stops(const Job& job, const pb::Attempt& attempt);
 
-  SchedulerSettings settings_;
+  Duration lost_after_;
+  std::uint64_t max_pending_jobs_;
   std::unique_ptr<PlacementPolicy> policy_;
   pb::ClusterRecord cluster_;
   pb::RestoreRecord restore_;  // Empty for a store that was never restored.
   Disk disk_ = Disk::ok;
   std::map<JobId, Job> jobs_;
   std::map<std::string, Pending> pending_;  // By user.
+  std::map<std::string, std::map<std::int32_t, std::uint64_t>>
+      priorities_by_queue_;  // Counts of jobs.
+  std::map<JobId, std::set<JobId>> dependents_;
+  std::map<std::string, std::set<JobId>> registry_;  // The jobs with ports, by "JOB.USER".
+  std::uint64_t ports_given_ = 0;
+  Shares shares_;
+  Ledger ledger_;
   WaitQueue queue_;
+  std::map<std::uint64_t, Reservation> reservations_;  // By serial.
+  std::uint64_t last_reservation_ = 0;
+  std::string search_from_;  // The node at which the next search for room to clear begins.
+  // What lines remember holds for one of these: of the nodes and settings, and of the reservations
+  // too.
+  std::uint64_t cluster_version_ = 1;
+  std::uint64_t reservations_version_ = 1;
   std::map<std::string, Node> nodes_;
   std::map<std::string, pb::NodeRecord> removed_nodes_;
   NodeSizes sizes_;
@@ -175,7 +293,11 @@ class Scheduler {
   Now now_;
   SchedulerStep step_;
   std::set<JobId> changed_jobs_;
-  bool room_changed_ = false;
+  std::set<JobId> finished_jobs_;
+  std::set<JobId> jobs_to_tend_;  // Those whose executors need a look.
+  std::set<std::string> opened_;  // The nodes that may have gained room.
+  bool retry_all_ = false;        // Any line may be able to start, not only the fresh ones.
+  bool preempt_all_ = false;
 };
 
 }  // namespace berth::core

@@ -9,15 +9,18 @@ namespace berth::core {
 namespace {
 
 constexpr std::size_t kMaxReasonBytes = 1024;
+constexpr std::size_t kMaxLabels = 256;
+
+pb::Envelope no_such_node(const std::string& name) {
+  return failure(pb::Failure::NOT_FOUND,
+                 fmt::format("there is no node {}; 'berth nodes' lists them", name));
+}
 
 }  // namespace
 
 pb::Envelope Scheduler::drain(const Caller& caller, const pb::Drain& request) {
   const auto found = nodes_.find(request.node());
-  if (found == nodes_.end()) {
-    return failure(pb::Failure::NOT_FOUND,
-                   fmt::format("there is no node {}; 'berth nodes' lists them", request.node()));
-  }
+  if (found == nodes_.end()) return no_such_node(request.node());
   if (request.reason().size() > kMaxReasonBytes) {
     return failure(pb::Failure::INVALID,
                    fmt::format("a reason has at most {} bytes", kMaxReasonBytes));
@@ -51,25 +54,35 @@ pb::Envelope Scheduler::drain(const Caller& caller, const pb::Drain& request) {
   log(fmt::format("{}{}{} is {}", request.device(), request.device().empty() ? "" : " on ",
                   request.node(), done));
   *put(step_.writes).mutable_node() = node.record;
-  apply_drains(node);
-  publish(node);
+  refresh(node);
 
   pb::Envelope answer;
   *answer.mutable_node_list()->add_nodes() = view_of(node);
   return answer;
 }
 
-/// The record keeps the status as the node gave it. Placement and listings see the drains in it.
-void Scheduler::apply_drains(Node& node) {
-  pb::NodeStatus status = node.record.status();
-  for (const auto& order : node.record.drains()) {
-    for (auto& device : *status.mutable_devices()) {
-      if (device.id() != order.device()) continue;
-      device.set_withheld(device.withheld().empty() ? describe(order)
-                                                    : device.withheld() + "; " + describe(order));
-    }
+pb::Envelope Scheduler::label(const pb::Label& request) {
+  const auto found = nodes_.find(request.node());
+  if (found == nodes_.end()) return no_such_node(request.node());
+  Node& node = found->second;
+  std::map<std::string, pb::Attribute> labels;
+  for (const auto& label : node.record.labels()) labels[label.key()] = label;
+  for (const auto& key : request.remove()) labels.erase(key);
+  for (const auto& label : request.set()) {
+    if (const auto checked = check_attribute(label.key(), label.value()); !checked)
+      return failure(pb::Failure::INVALID, checked.error());
+    labels[label.key()] = label;
   }
-  node.capacity.set_status(std::move(status));
+  if (labels.size() > kMaxLabels)
+    return failure(pb::Failure::LIMIT, fmt::format("a node has at most {} labels", kMaxLabels));
+  node.record.clear_labels();
+  for (auto& [key, label] : labels) *node.record.add_labels() = std::move(label);
+  *put(step_.writes).mutable_node() = node.record;
+  refresh(node);
+
+  pb::Envelope answer;
+  *answer.mutable_node_list()->add_nodes() = view_of(node);
+  return answer;
 }
 
 pb::Envelope Scheduler::remove_node(const pb::RemoveNode& request) {
@@ -106,29 +119,11 @@ pb::Envelope Scheduler::remove_node(const pb::RemoveNode& request) {
     *put(step_.writes).mutable_node() = removed_nodes_[name] = remains;
   }
   sizes_.remove(node.record.status());
+  shares_.count_node(node.capacity.status(), -1);
+  ++cluster_version_;
   offline_.erase({node.last_heard, name});
   nodes_.erase(found);
   return done;
-}
-
-void Scheduler::release(Query query) {
-  const JobId id{query.request.release().job()};
-  if (const auto found = jobs_.find(id); found != jobs_.end() && found->second.status().held()) {
-    if (const auto nodes = unconfirmed_nodes();
-        !nodes.empty() && !query.request.release().force()) {
-      reply(query, failure(pb::Failure::UNAVAILABLE,
-                           fmt::format("{} has not reported since the restore, and may be running "
-                                       "job {}; wait for it, remove it, or give --force",
-                                       nodes, number(id))));
-      return;
-    }
-    log(fmt::format("job {} is released by {}", number(id), label_of(user_of(query.caller))));
-    found->second.release(now_, step_.writes);
-    enqueue(found->second);
-    changed_jobs_.insert(id);
-    room_changed_ = true;
-  }
-  step_.actions.emplace_back(std::move(query));
 }
 
 void Scheduler::back_up(Query query) {

@@ -74,18 +74,16 @@ void Scheduler::adopt(Node& node, const pb::ContainerReport& report) {
       *node.record.add_given_up() = to_ref(id);
     return;
   }
-  dequeue(*job);
   if (last != nullptr && !last->has_result()) {
     Node& former = nodes_.at(last->node());
-    job->doubt_attempt(last_id,
-                       "a later attempt took its place while the scheduler's store was behind",
-                       now_, step_.writes);
+    doubt_attempt(*job, last_id,
+                  "a later attempt took its place while the scheduler's store was behind");
     fence(former, last_id);
     *put(step_.writes).mutable_node() = former.record;
   }
   job->adopt_attempt(node.record.name(), report, now_, step_.writes);
-  enqueue(*job);
-  changed_jobs_.insert(id.job);
+  charge(*job, *job->open_attempt(id));
+  touch(*job);
   log(fmt::format("adopted container {} from {}", to_string(id), node.record.name()));
 }
 
@@ -103,7 +101,7 @@ void Scheduler::lift_needless_holds(const pb::NodeHello& hello) {
     if (job.status().held() && !job.has_unplaced_task() &&
         std::ranges::none_of(job.open_attempts(), is_in_doubt)) {
       job.release(now_, step_.writes);
-      changed_jobs_.insert(id);
+      touch(job);
     }
   }
 }

@@ -1,6 +1,7 @@
-#include "core/job_spec.hpp"
-#include "core/scheduler/explain.hpp"
+#include "core/scheduler/catalog.hpp"
 #include "core/scheduler/scheduler.hpp"
+#include "core/stages.hpp"
+#include "core/surroundings.hpp"
 
 namespace berth::core {
 namespace {
@@ -29,18 +30,10 @@ pb::Envelope disk_full() {
       "resumes when an admin makes room");
 }
 
-std::string hold_reason(const Job& job, const std::string& unconfirmed_nodes) {
-  if (!unconfirmed_nodes.empty()) {
-    return fmt::format("held: {} has not reported since the restore, and may be running it",
-                       unconfirmed_nodes);
-  }
-  return fmt::format(
-      job.record().outline_only()
-          ? fmt::runtime("held: it is newer than the restored store, and no node has reported some "
-                         "of its tasks; 'berth release {}' declares those lost")
-          : fmt::runtime("held: it was unfinished in the restored store, and may have run since; "
-                         "an admin can start it with 'berth release {}'"),
-      number(job.id()));
+pb::Envelope for_admins_only() {
+  return failure(pb::Failure::DENIED,
+                 "only an admin may do this: root, the scheduler's own user, or the holder of an "
+                 "admin's certificate");
 }
 
 }  // namespace
@@ -64,13 +57,11 @@ std::optional<pb::Envelope> Scheduler::refuse_request(const Query& query) const 
         "a node's certificate is only for that node's manager; use a user's or an admin's");
   }
   const bool for_admins = request.has_drain() || request.has_remove_node() ||
-                          request.has_release() || request.has_backup();
-  if (for_admins && !query.caller.admin) {
-    return failure(pb::Failure::DENIED,
-                   "only an admin may do this: root, the scheduler's own user, or the holder of an "
-                   "admin's certificate");
-  }
-  if (disk_ == Disk::unwritable && (for_admins || request.has_cancel())) return disk_full();
+                          request.has_backup() || request.has_label() || request.has_reload();
+  if (for_admins && !query.caller.admin) return for_admins_only();
+  const bool writes =
+      for_admins || request.has_cancel() || request.has_release() || request.has_hold_job();
+  if (disk_ == Disk::unwritable && writes) return disk_full();
   return std::nullopt;
 }
 
@@ -86,12 +77,24 @@ void Scheduler::handle_request(Query query) {
     const JobId id{request.has_show_job() ? request.show_job().job()
                                           : request.read_output().container().job()};
     park_or_ask(std::move(query), id);
-  } else if (request.has_list_jobs() && request.list_jobs().finished()) {
+  } else if (request.list_jobs().finished() || request.has_reload()) {
     step_.actions.emplace_back(std::move(query));
   } else if (request.has_list_jobs()) {
-    reply(query, list_unfinished(request.list_jobs()));
+    reply(query, list_unfinished(query));
   } else if (request.has_list_nodes()) {
     reply(query, list_nodes());
+  } else if (request.has_list_queues()) {
+    reply(query, list_queues(query.caller));
+  } else if (request.has_list_endpoints()) {
+    reply(query, list_endpoints(request.list_endpoints()));
+  } else if (request.has_list_usage()) {
+    pb::Envelope answer;
+    *answer.mutable_usage_list() = ledger_.usage(now_.wall_ms, shares_.settings());
+    reply(query, std::move(answer));
+  } else if (request.has_hold_job()) {
+    hold(std::move(query));
+  } else if (request.has_label()) {
+    reply(query, label(request.label()));
   } else if (request.has_remove_node()) {
     reply(query, remove_node(request.remove_node()));
   } else if (request.has_drain()) {
@@ -106,32 +109,41 @@ void Scheduler::handle_request(Query query) {
   }
 }
 
-std::optional<pb::Envelope> Scheduler::refuse_job(const Caller& caller, const pb::JobSpec& spec,
+std::optional<pb::Envelope> Scheduler::refuse_job(const Caller& caller, const Job& job,
                                                   bool queue_anyway) const {
   if (disk_ != Disk::ok) return disk_full();
   if (const auto own = pending_.find(label_of(user_of(caller))); own != pending_.end()) {
-    if (own->second.jobs >= settings_.max_pending_jobs) {
+    if (own->second.jobs >= max_pending_jobs_) {
       return failure(
           pb::Failure::LIMIT,
           fmt::format("{} has {} unfinished jobs, which is the scheduler's max_pending_jobs; wait "
                       "for some, or submit many tasks as one --array",
                       own->first, own->second.jobs));
     }
-    if (own->second.bytes + spec.ByteSizeLong() > kMaxPendingBytes) {
-      return failure(pb::Failure::LIMIT,
-                     fmt::format("the commands and environments of the unfinished jobs of {} have "
-                                 "reached the limit of {}; wait "
-                                 "for some, or submit many tasks as one --array",
-                                 own->first, format_size(kMaxPendingBytes)));
+    if (own->second.bytes + job.bytes() > kMaxPendingBytes) {
+      return failure(
+          pb::Failure::LIMIT,
+          fmt::format("the commands, environments and files of the unfinished jobs of {} have "
+                      "reached the limit of {}; wait "
+                      "for some, or submit many tasks as one --array",
+                      own->first, format_size(kMaxPendingBytes)));
     }
   }
-  for (const auto& group : spec.groups()) {
-    const auto fits = sizes_.could_hold({group.resources(), caller.uid, caller.name});
-    if (!fits && !queue_anyway) {
-      return failure(
-          sizes_.shuts_out(caller.uid, caller.name) ? pb::Failure::DENIED : pb::Failure::NEVER_FITS,
-          fits.error());
+  for (const std::uint64_t awaited : job.status().waits_for()) {
+    if (awaited == 0 || awaited > cluster_.last_job_id()) {
+      return failure(pb::Failure::NOT_FOUND,
+                     fmt::format("it is to come after job {}, and there is no such job", awaited));
     }
+  }
+  for (const std::uint32_t claimant :
+       queue_anyway ? std::vector<std::uint32_t>() : job.claimants()) {
+    const Claim claim = job.claim(claimant);
+    const auto possible = could_ever_start(claim);
+    if (possible) continue;
+    if (sizes_.shuts_out(caller.uid, caller.name))
+      return failure(pb::Failure::DENIED, possible.error());
+    return failure(shares_.exceeded(claim, true) ? pb::Failure::LIMIT : pb::Failure::NEVER_FITS,
+                   possible.error());
   }
   return std::nullopt;
 }
@@ -147,19 +159,44 @@ pb::Envelope Scheduler::submit(const Caller& caller, pb::Submit request) {
   if (const auto known = request_keys_.find(key); known != request_keys_.end()) {
     return submitted(known->second, false);
   }
-  auto spec = normalize(std::move(*request.mutable_spec()));
+  // The first pass bounds what the profiles are merged into.
+  std::vector<std::string> notices;
+  auto spec = normalize(std::move(*request.mutable_spec())).and_then([&](pb::JobSpec checked) {
+    return resolve_resources(shares_.settings(), checked)
+        .and_then([&](std::vector<std::string> changes) {
+          notices = std::move(changes);
+          return normalize(std::move(checked));
+        });
+  });
   if (!spec) return failure(pb::Failure::INVALID, spec.error());
-  if (auto refusal = refuse_job(caller, *spec, request.queue_anyway())) return std::move(*refusal);
+  resolve_images(shares_.settings(), *spec);
+  if (const auto checked = check_mounts_have_images(*spec).and_then(
+          [&] { return check_staged_files(request.files()); });
+      !checked) {
+    return failure(pb::Failure::INVALID, checked.error());
+  }
+  const auto queue = choose_queue(shares_.settings(), caller, *spec);
+  if (!queue) return failure(pb::Failure::DENIED, queue.error());
+  spec->set_queue(*queue);
+  std::ranges::move(executor_notices(*spec), std::back_inserter(notices));
 
-  cluster_.set_last_job_id(cluster_.last_job_id() + 1);
-  write_cluster();
-  const JobId id{cluster_.last_job_id()};
+  const JobId id{cluster_.last_job_id() + 1};
   pb::JobRecord record;
   record.set_id(number(id));
   *record.mutable_user() = user_of(caller);
   record.set_submitted_at(now_.wall_ms);
   *record.mutable_spec() = std::move(*spec);
-  *put(step_.writes).mutable_job() = record;
+  Job made(record);
+  pb::JobFiles files;
+  if (!request.files().empty()) files.set_job(number(id));
+  files.mutable_files()->Swap(request.mutable_files());
+  made.set_files(std::move(files));
+  if (auto refusal = refuse_job(caller, made, request.queue_anyway())) return std::move(*refusal);
+
+  cluster_.set_last_job_id(number(id));
+  write_cluster();
+  *put(step_.writes).mutable_job() = std::move(record);
+  if (!made.files().files().empty()) *put(step_.writes).mutable_job_files() = made.files();
   if (!key.second.empty()) {
     auto& stored = *put(step_.writes).mutable_request_key();
     stored.set_uid(key.first);
@@ -169,16 +206,13 @@ pb::Envelope Scheduler::submit(const Caller& caller, pb::Submit request) {
     request_key_ages_.emplace_back(now_.uptime, key);
   }
 
-  const Job& job = add_job(Job(std::move(record)));
-  changed_jobs_.insert(id);
-  enqueue(job);
-  bool waiting = false;
-  for (std::uint32_t group = 0; group < job.group_count(); ++group) {
-    queue_.drain(job.demand(group),
-                 [this](GroupId next, const Demand& demand) { return place_one(next, demand); });
-    waiting = waiting || job.has_waiting_task(group);
-  }
-  return submitted(id, waiting);
+  Job& job = add_job(std::move(made));
+  await_dependencies(job);
+  touch(job);
+  settle();
+  pb::Envelope answer = submitted(id, job.has_unplaced_task());
+  answer.mutable_submitted()->mutable_notices()->Add(notices.begin(), notices.end());
+  return answer;
 }
 
 void Scheduler::expire_request_keys() {
@@ -198,19 +232,63 @@ void Scheduler::cancel(Query query) {
   const auto found = jobs_.find(id);
   if (found != jobs_.end() && may_control(query.caller, found->second.record().user())) {
     Job& job = found->second;
-    dequeue(job);
     if (job.record().outline_only() && !job.status().has_stop()) {
       restore_.add_accounted_for(number(id));
       *put(step_.writes).mutable_restore() = restore_;
     }
+    const bool by_owner = same_user(user_of(query.caller), job.record().user());
     job.cancel(query.request.cancel().manner(),
-               same_user(user_of(query.caller), job.record().user()), now_, step_.writes);
-    for (const auto* attempt : job.open_attempts()) {
-      send_stop(nodes_.at(attempt->node()), id_of(attempt->assignment()), job.status().stop());
-    }
-    changed_jobs_.insert(id);
+               by_owner ? "cancelled by its owner" : "cancelled by an admin", now_, step_.writes);
+    for (const auto* attempt : job.open_attempts()) send_stops(job, *attempt);
+    touch(job);
+    retry_all_ = true;  // Others may have waited behind it.
   }
   if (found == jobs_.end()) stop_strays(id, query.caller);
+  ask_store(std::move(query), id);
+}
+
+void Scheduler::hold(Query query) {
+  const JobId id{query.request.hold_job().job()};
+  const auto found = jobs_.find(id);
+  if (found != jobs_.end() && may_control(query.caller, found->second.record().user())) {
+    Job& job = found->second;
+    pb::Hold hold;
+    hold.set_by(label_of(user_of(query.caller)));
+    hold.set_by_owner(same_user(user_of(query.caller), job.record().user()));
+    if (!job.status().has_stop() && (!job.status().has_hold() || !hold.by_owner()))
+      job.set_hold(std::move(hold));
+    touch(job);
+    retry_all_ = true;
+  }
+  ask_store(std::move(query), id);
+}
+
+void Scheduler::release(Query query) {
+  const JobId id{query.request.release().job()};
+  const auto found = jobs_.find(id);
+  if (found != jobs_.end() && may_control(query.caller, found->second.record().user())) {
+    Job& job = found->second;
+    const pb::JobStatus& status = job.status();
+    const std::string nodes =
+        status.held() && !query.request.release().force() ? unconfirmed_nodes() : "";
+    if (!query.caller.admin &&
+        (status.held() || (status.has_hold() && !status.hold().by_owner()))) {
+      reply(query, for_admins_only());
+      return;
+    }
+    if (!nodes.empty()) {
+      reply(query, failure(pb::Failure::UNAVAILABLE,
+                           fmt::format("{} has not reported since the restore, and may be running "
+                                       "job {}; wait for it, remove it, or give --force",
+                                       nodes, number(id))));
+      return;
+    }
+    if (status.held() || status.has_hold())
+      log(fmt::format("job {} is released by {}", number(id), label_of(user_of(query.caller))));
+    job.set_hold(std::nullopt);
+    if (status.held()) job.release(now_, step_.writes);
+    touch(job);
+  }
   ask_store(std::move(query), id);
 }
 
@@ -241,10 +319,15 @@ void Scheduler::park_or_ask(Query query, JobId id) {
 }
 
 void Scheduler::ask_store(Query query, JobId id) {
+  settle();
   const auto job = jobs_.find(id);
   if (job != jobs_.end() && !query.request.has_read_output()) {
-    std::map<std::string, std::string> shortages;
-    query.live_reason = live_reason(job->second, shortages);
+    Shortages shortages;
+    add_outlook(job->second, shortages, *query.live.mutable_status());
+    for (const auto& [made, executor] : job->second.executors())
+      *query.live.add_executors() = executor;
+    for (auto& endpoint : endpoints_of(job->second))
+      *query.live.add_endpoints() = std::move(endpoint);
   }
   step_.actions.emplace_back(std::move(query));
 }
@@ -254,70 +337,6 @@ void Scheduler::wake_queries(JobId id) {
   if (!parked) return;
   for (const auto& query : parked.mapped()) peers_.at(query.connection).awaited.erase(id);
   for (auto& query : parked.mapped()) park_or_ask(std::move(query), id);
-}
-
-std::string Scheduler::live_reason(const Job& job,
-                                   std::map<std::string, std::string>& shortages) const {
-  if (disk_ == Disk::unwritable) return "the scheduler's disk is full, so this is as last stored";
-  const auto attempts = job.open_attempts();
-  for (const auto* attempt : attempts) {
-    if (!nodes_.at(attempt->node()).link) {
-      return fmt::format("{} is offline; its work is given up after {} of silence", attempt->node(),
-                         format_duration(settings_.lost_after));
-    }
-  }
-  if (job.status().has_stop()) {
-    return job.status().stop().has_grace_ms() ? job.status().reason() + "; waiting for it to stop"
-                                              : "it was sent SIGINT";
-  }
-  if (job.status().held() && job.has_unplaced_task()) return hold_reason(job, unconfirmed_nodes());
-  for (std::uint32_t group = 0; group < job.group_count(); ++group) {
-    if (!job.has_waiting_task(group)) continue;
-    if (disk_ != Disk::ok) return "the scheduler's disk is full; it starts when there is room";
-    const Demand demand = job.demand(group);
-    std::string& text = shortages[key_of(demand)];
-    if (!text.empty()) return text;
-    if (const auto fits = sizes_.could_hold(demand); !fits) return text = fits.error();
-    Shortage shortage(demand);
-    for (const auto& [name, node] : nodes_) {
-      shortage.add_node(name, node.capacity, why_closed(node));
-    }
-    return text = shortage.describe();
-  }
-  if (job.status().running() == 0 && !attempts.empty()) {
-    return "starting on " + attempts.front()->node();
-  }
-  return {};
-}
-
-pb::Envelope Scheduler::list_unfinished(const pb::ListJobs& request) const {
-  pb::Envelope reply;
-  auto& page = *reply.mutable_job_list();
-  std::map<std::string, std::string> shortages;
-  for (auto entry = std::reverse_iterator(jobs_.lower_bound(listing_bound(request)));
-       entry != jobs_.rend(); ++entry) {
-    pb::JobStatus status = entry->second.status();
-    status.set_reason(live_reason(entry->second, shortages));
-    if (!add_to_page(page, request, entry->second.record(), status)) break;
-  }
-  return reply;
-}
-
-pb::NodeView Scheduler::view_of(const Node& node) {
-  pb::NodeView view;
-  view.set_name(node.record.name());
-  view.set_online(node.link.has_value());
-  *view.mutable_status() = node.capacity.status();
-  *view.mutable_drains() = node.record.drains();
-  for (const auto& [id, assignment] : node.capacity.held()) *view.add_assignments() = assignment;
-  return view;
-}
-
-pb::Envelope Scheduler::list_nodes() const {
-  pb::Envelope reply;
-  auto& list = *reply.mutable_node_list();
-  for (const auto& [name, node] : nodes_) *list.add_nodes() = view_of(node);
-  return reply;
 }
 
 SchedulerStep Scheduler::on_output_route(OutputRoute route, Now now) {

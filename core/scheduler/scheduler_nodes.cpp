@@ -186,7 +186,7 @@ void Scheduler::reconcile(Node& node, const pb::NodeHello& hello, bool same_inst
       node.capacity.release(id);
     } else if (job->open_attempt(id)->has_process() || !same_instance || is_unconfirmed(node)) {
       lose_attempt(node, *job, id, hello.name() + " came back with no trace of it");
-    } else if (job->status().has_stop()) {
+    } else if (!job->stop_orders(*job->open_attempt(id)).empty()) {
       end_attempt(node, *job, id, stopped_before_start());
     } else {
       send_launch(node, *job, *job->open_attempt(id));
@@ -204,8 +204,8 @@ void Scheduler::reconcile(Node& node, const pb::NodeHello& hello, bool same_inst
     handle_report(node, report);
     if (report.has_result()) continue;
     if (const Job* job = job_with_open_attempt(node, id)) {
-      if (job->status().has_stop()) {
-        send_stop(node, id, job->status().stop());
+      if (!job->stop_orders(*job->open_attempt(id)).empty()) {
+        send_stops(*job, *job->open_attempt(id));
       } else if (report.awaiting_launch()) {
         send_launch(node, *job, *job->open_attempt(id));
       }
@@ -231,7 +231,6 @@ void Scheduler::handle_node_message(Node& node, pb::Envelope envelope) {
              differs_only_in_usage(node.record.status(), envelope.node_status())) {
     // This comes every few seconds from every node, and is worth neither a write nor a placement.
     *node.record.mutable_status() = envelope.node_status();
-    apply_drains(node);
   } else if (envelope.has_node_status()) {
     set_status(node, envelope.node_status());
   } else if (envelope.has_heartbeat()) {
@@ -248,8 +247,10 @@ void Scheduler::handle_report(Node& node, const pb::ContainerReport& report) {
   Job* job = job_with_open_attempt(node, id);
   if (job != nullptr && job->update_attempt(report, step_.writes)) changed_jobs_.insert(id.job);
   if (!report.has_result()) {
-    if (!report.released().empty()) node.capacity.release(id);
+    if (report.released().empty() && node.capacity.held().contains(id)) return;
+    node.capacity.release(id);
     node.capacity.hold(report.assignment());
+    publish(node);
     return;
   }
   if (job != nullptr) {
@@ -268,8 +269,7 @@ void Scheduler::set_status(Node& node, const pb::NodeStatus& status) {
   sizes_.add(status);
   *node.record.mutable_status() = status;
   *put(step_.writes).mutable_node() = node.record;
-  apply_drains(node);
-  publish(node);
+  refresh(node);
 }
 
 std::size_t Scheduler::open_attempts_on(const Node& node) const {
@@ -288,9 +288,15 @@ void Scheduler::lose_attempt(Node& node, Job& job, ContainerId id, const std::st
     end_attempt(node, job, id, lost(reason));
     return;
   }
-  job.doubt_attempt(id, reason + "; it may have ended after the backup", now_, step_.writes);
-  changed_jobs_.insert(id.job);
+  doubt_attempt(job, id, reason + "; it may have ended after the backup");
   node.capacity.release(id);
+}
+
+void Scheduler::doubt_attempt(Job& job, ContainerId id, std::string reason) {
+  // Nothing says for how long it ran.
+  ledger_.close(id, 0, shares_);
+  job.doubt_attempt(id, std::move(reason), now_, step_.writes);
+  touch(job);
 }
 
 /// Kills a container whose result no longer counts: now, or when its node returns.
@@ -313,6 +319,7 @@ void Scheduler::cut_off(Node& node, std::string_view why) {
   step_.actions.emplace_back(Close{node.link->connection()});
   peers_.erase(node.link->connection());
   node.link.reset();
+  node.has_files.clear();
   policy_->withdraw(name);
   offline_.insert(online_.extract({node.last_heard, name}));
   for (const auto& [id, query] : std::exchange(node.relayed, {})) {
@@ -326,6 +333,11 @@ void Scheduler::give_up(Node& node, const std::string& reason) {
   for (const ContainerId id : held_ids(node.capacity)) {
     if (Job* job = job_with_open_attempt(node, id)) lose_attempt(node, *job, id, reason);
   }
+  while (!node.capacity.executors().empty()) {
+    const ContainerId id = node.capacity.executors().begin()->first;
+    release_executor(jobs_.at(id.job), id);
+  }
+  while (!node.reservations.empty()) revoke(*node.reservations.begin());
   *put(step_.writes).mutable_node() = node.record;
 }
 
@@ -333,10 +345,10 @@ void Scheduler::check_silence() {
   while (!online_.empty() && now_.uptime - online_.begin()->first > kSilenceLimit) {
     cut_off(nodes_.at(online_.begin()->second), "it is silent");
   }
-  while (!offline_.empty() && now_.uptime - offline_.begin()->first > settings_.lost_after) {
+  while (!offline_.empty() && now_.uptime - offline_.begin()->first > lost_after_) {
     const std::string name = offline_.extract(offline_.begin()).value().second;
-    give_up(nodes_.at(name), fmt::format("{} was silent for more than {}", name,
-                                         format_duration(settings_.lost_after)));
+    give_up(nodes_.at(name),
+            fmt::format("{} was silent for more than {}", name, format_duration(lost_after_)));
   }
 }
 
@@ -347,8 +359,19 @@ void Scheduler::send(Node& node, pb::Envelope envelope) {
 
 void Scheduler::send_launch(Node& node, const Job& job, const pb::Attempt& attempt) {
   pb::Envelope envelope;
-  *envelope.mutable_launch() = job.launch_for(attempt);
+  auto& launch = *envelope.mutable_launch() = job.launch_for(attempt);
+  if (launch.staged()) {
+    const auto sibling = node.has_files.lower_bound({job.id()});
+    if (sibling == node.has_files.end() || sibling->job != job.id())
+      *launch.mutable_files() = job.files().files();
+    node.has_files.insert(id_of(attempt.assignment()));
+  }
   send(node, std::move(envelope));
+}
+
+void Scheduler::send_stops(const Job& job, const pb::Attempt& attempt) {
+  for (const auto& order : job.stop_orders(attempt))
+    send_stop(nodes_.at(attempt.node()), id_of(attempt.assignment()), order);
 }
 
 void Scheduler::send_stop(Node& node, ContainerId id, const pb::StopOrder& order) {

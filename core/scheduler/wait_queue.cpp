@@ -1,46 +1,96 @@
 #include "core/scheduler/wait_queue.hpp"
 
 namespace berth::core {
+namespace {
 
-std::string key_of(const Demand& demand) {
-  return std::to_string(demand.uid) + demand.user + '\0' + demand.resources.SerializeAsString();
+Rank rank_in_lane(const Line& line) {
+  Rank rank = line.rank();
+  rank.queue = {};
+  return rank;
 }
 
-void WaitQueue::add(GroupId group, const Demand& demand) {
-  lines_.try_emplace(key_of(demand), Line{demand, {}}).first->second.groups.insert(group);
-}
+}  // namespace
 
-void WaitQueue::remove(GroupId group, const Demand& demand) {
-  const auto line = lines_.find(key_of(demand));
-  if (line == lines_.end()) return;
-  line->second.groups.erase(group);
-  if (line->second.groups.empty()) lines_.erase(line);
-}
-
-bool WaitQueue::advance(Lines::iterator line, const PlaceOne& place_one) {
-  auto& groups = line->second.groups;
-  const Outcome outcome = place_one(*groups.begin(), line->second.demand);
-  if (outcome == Outcome::placed_last) groups.erase(groups.begin());
-  if (!groups.empty()) return outcome != Outcome::no_room;
-  lines_.erase(line);
-  return false;
-}
-
-void WaitQueue::drain(const PlaceOne& place_one) {
-  std::map<GroupId, Lines::iterator> heads;
-  for (auto line = lines_.begin(); line != lines_.end(); ++line) {
-    heads.emplace(*line->second.groups.begin(), line);
+std::optional<Rank> Line::first_unreserved() const {
+  for (const auto& [position, entry] : entries) {
+    if (entry.reserved < entry.waiting) return rank_of(position);
   }
-  while (!heads.empty()) {
-    const auto line = heads.extract(heads.begin()).mapped();
-    if (advance(line, place_one)) heads.emplace(*line->second.groups.begin(), line);
+  return std::nullopt;
+}
+
+void WaitQueue::set(GroupId id, std::int32_t priority, Claim claim, Line::Entry entry,
+                    Shares& shares) {
+  // Such a claim depends on where the group's other tasks are.
+  const bool own_line = !claim.together.empty() || !claim.apart.empty();
+  std::string key = claim.key();
+  if (own_line) key += fmt::format(" {}", number(id.job));
+  if (const auto place = places_.find(id);
+      place != places_.end() && place->second.first->first != key)
+    remove(id);
+
+  const auto [found, is_new] = lines_.try_emplace(key);
+  Line& line = found->second;
+  if (is_new || line.claim.joins != claim.joins || line.claim.avoids != claim.avoids) {
+    line = {.entries = std::move(line.entries),
+            .standing = &shares.standing_of(claim),
+            .user_share = &shares.user_share_of(claim.account)};
+    line.claim = std::move(claim);
+  }
+  const Line::Position position{-priority, id};
+  const bool added = line.entries.insert_or_assign(position, entry).second;
+  places_[id] = {found, position};
+  if (added && line.entries.begin()->first == position) line.blocked = false;
+  if (!line.blocked && (added || own_line)) fresh_.insert(std::move(key));
+}
+
+void WaitQueue::remove(GroupId id) {
+  const auto place = places_.extract(id);
+  if (!place) return;
+  const auto& [line, position] = place.mapped();
+  line->second.entries.erase(position);
+  if (line->second.entries.empty()) emptied_.insert(line->first);
+}
+
+const Line* WaitQueue::line_of(GroupId id) const {
+  const auto place = places_.find(id);
+  return place == places_.end() ? nullptr : &place->second.first->second;
+}
+
+void WaitQueue::sweep() {
+  for (const auto& key : std::exchange(emptied_, {})) {
+    if (lines_.at(key).entries.empty()) lines_.erase(key);
   }
 }
 
-void WaitQueue::drain(const Demand& demand, const PlaceOne& place_one) {
-  const auto line = lines_.find(key_of(demand));
-  bool more = line != lines_.end();
-  while (more) more = advance(line, place_one);
+std::vector<Line*> WaitQueue::take_fresh() {
+  std::vector<Line*> lines;
+  for (const auto& key : std::exchange(fresh_, {})) {
+    if (const auto found = lines_.find(key); found != lines_.end()) lines.push_back(&found->second);
+  }
+  return lines;
+}
+
+void Turns::add(Line& line) {
+  if (!line.entries.empty()) lanes_[line.standing].emplace(rank_in_lane(line), &line);
+}
+
+Line* Turns::next() {
+  decltype(lanes_)::mapped_type* best = nullptr;
+  for (auto& [standing, lane] : lanes_) {
+    while (!lane.empty()) {
+      const auto [rank, line] = lane.top();
+      if (!line->entries.empty() && rank_in_lane(*line) == rank) break;
+      lane.pop();
+      add(*line);
+    }
+    if (!lane.empty() &&
+        (best == nullptr || lane.top().second->rank() < best->top().second->rank()))
+      best = &lane;
+  }
+  if (best == nullptr) return nullptr;
+  Line* line = best->top().second;
+  best->pop();
+  return line;
 }
 
 }  // namespace berth::core

@@ -1,53 +1,93 @@
 #pragma once
 
-#include <functional>
 #include <map>
-#include <set>
+#include <optional>
+#include <queue>
 #include <string>
 
-#include "core/ids.hpp"
-#include "core/scheduler/placement.hpp"
+#include "core/scheduler/shares.hpp"
 
 namespace berth::core {
 
-struct GroupId {
-  JobId job{};
-  std::uint32_t group = 0;
+/// The order in which waiting work gets room; the lower goes first.
+struct Rank {
+  Standing queue;
+  std::int32_t minus_priority = 0;
+  double user_share = 0;
+  GroupId id;
 
-  auto operator<=>(const GroupId&) const = default;
+  auto operator<=>(const Rank&) const = default;
 };
 
-/// Equal for equal demands.
-std::string key_of(const Demand& demand);
+/// The groups that wait with equal claims. When the first does not fit nothing behind it does, so
+/// the work of an event grows with the number of lines, however many jobs wait.
+struct Line {
+  using Position = std::pair<std::int32_t, GroupId>;  ///< Minus the priority, and the group.
 
-/// The groups that have tasks waiting for room, in one line for each distinct demand. When the
-/// head of a line does not fit nothing behind it does, so a pass costs the number of distinct
-/// demands plus the tasks placed, however many jobs wait.
+  struct Entry {
+    std::uint32_t waiting = 0;   ///< How many times it makes the claim.
+    std::uint32_t reserved = 0;  ///< How many of those have a reservation.
+  };
+
+  Claim claim;
+  std::map<Position, Entry> entries;
+  const Standing* standing = nullptr;
+  const double* user_share = nullptr;
+
+  /// It fitted nowhere when last tried, so only nodes that have gained room since can help.
+  bool blocked = false;
+  /// The versions of the cluster in which it was found that no room can be reserved for it, and in
+  /// which `never` was worked out.
+  std::uint64_t unreservable_in = 0;
+  mutable std::uint64_t judged_in = 0;
+  mutable std::string never;
+
+  [[nodiscard]] Rank rank_of(const Position& position) const {
+    return {*standing, position.first, *user_share, position.second};
+  }
+  /// The first one's. The line must not be empty.
+  [[nodiscard]] Rank rank() const { return rank_of(entries.begin()->first); }
+  [[nodiscard]] std::optional<Rank> first_unreserved() const;
+};
+
 class WaitQueue {
  public:
-  enum class Outcome : std::uint8_t { no_room, placed_one, placed_last };
-  using PlaceOne = std::function<Outcome(GroupId, const Demand&)>;
-
-  void add(GroupId group, const Demand& demand);
-  void remove(GroupId group, const Demand& demand);
-
-  /// Places tasks, oldest job first, until none fits.
-  void drain(const PlaceOne& place_one);
-
-  /// The same for one line, when nothing has been freed since the last `drain`.
-  void drain(const Demand& demand, const PlaceOne& place_one);
-
- private:
-  struct Line {
-    Demand demand;
-    std::set<GroupId> groups;
-  };
   using Lines = std::map<std::string, Line>;
 
-  /// Returns whether the line may have more to place. An emptied line is erased.
-  bool advance(Lines::iterator line, const PlaceOne& place_one);
+  /// Puts the group in the claim's line, or updates it there.
+  void set(GroupId id, std::int32_t priority, Claim claim, Line::Entry entry, Shares& shares);
+  void remove(GroupId id);
 
+  [[nodiscard]] const Line* line_of(GroupId id) const;
+
+  /// A line that has become empty stays until `sweep`, so that pointers to it stay valid.
+  Lines& lines() { return lines_; }
+  [[nodiscard]] const Lines& lines() const { return lines_; }
+  void sweep();
+
+  /// The lines that have a new first group, or whose claim has changed, since the last call.
+  std::vector<Line*> take_fresh();
+  [[nodiscard]] bool has_fresh() const { return !fresh_.empty(); }
+
+ private:
   Lines lines_;
+  std::map<GroupId, std::pair<Lines::iterator, Line::Position>> places_;
+  std::set<std::string> fresh_;
+  std::set<std::string> emptied_;
+};
+
+/// Hands out lines by rank, although ranks rise as room is given out.
+class Turns {
+ public:
+  void add(Line& line);
+
+  /// Null when there are no more.
+  Line* next();
+
+ private:
+  using Turn = std::pair<Rank, Line*>;  // Without the standing, which is the key.
+
+  std::map<const Standing*, std::priority_queue<Turn, std::vector<Turn>, std::greater<>>> lanes_;
 };
 
 }  // namespace berth::core

@@ -1,9 +1,11 @@
 berth_executable(berth-test-probe SOURCES probe.cpp)
+berth_executable(berth-test-rank SOURCES rank.cpp USES nlohmann_json::nlohmann_json)
+target_compile_options(berth-test-rank PRIVATE -O0)
 
 berth_executable(berth-cluster-tests
   SOURCES bad_input_test.cpp cluster.cpp crash_test.cpp devices_test.cpp inspect_test.cpp isolation_test.cpp
           full_disk_test.cpp hosts_test.cpp jobs_test.cpp recovery_test.cpp repair_test.cpp
-          health_test.cpp images_test.cpp stopping_test.cpp up_down_test.cpp
+          health_test.cpp images_test.cpp sharing_test.cpp stopping_test.cpp training_test.cpp up_down_test.cpp
           amd_script_test.cpp fpga_vendors_test.cpp nvidia_test.cpp
   USES berth_state berth_native berth_client nlohmann_json::nlohmann_json GTest::gtest_main GTest::gmock
   PRECOMPILE <filesystem> <fmt/format.h> <gmock/gmock.h> <gtest/gtest.h> <nlohmann/json.hpp>
@@ -13,5 +15,5 @@ target_compile_definitions(berth-cluster-tests PRIVATE
   BERTH_FIXTURES_DIR="${PROJECT_SOURCE_DIR}/tests/fixtures")
 set_source_files_properties(amd_script_test.cpp PROPERTIES
   COMPILE_DEFINITIONS BERTH_EXAMPLES_DIR="${PROJECT_SOURCE_DIR}/config/examples")
-add_dependencies(berth-cluster-tests programs berth-test-probe stand-in-nvml)
+add_dependencies(berth-cluster-tests programs berth-test-probe berth-test-rank stand-in-nvml)
 gtest_discover_tests(berth-cluster-tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST)

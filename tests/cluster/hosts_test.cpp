@@ -173,8 +173,11 @@ TEST_F(Hosts, EachRoleMayDoOnlyItsOwnPart) {
   EXPECT_THAT(hello_as("node-3", "node-3"), HasSubstr("that of user node-3, not of node node-3"));
   EXPECT_THAT(hello_as("operator", "node-1"), HasSubstr("not of node node-1"));
   expect_refusal(as("node-2", {"submit", "--", "true"}), 1, "only for that node's manager");
-  for (const Words& command :
-       {Words{"drain", "node-1"}, {"release", "1"}, {"remove-node", "node-1"}, {"backup", "/x"}}) {
+  for (const Words& command : {Words{"drain", "node-1"},
+                               {"label", "node-1", "a=b"},
+                               {"reload"},
+                               {"remove-node", "node-1"},
+                               {"backup", "/x"}}) {
     expect_refusal(as("me", command), 1, "only an admin");
   }
   expect_refusal(as("operator", {"backup", cluster_.file("backup")}), 1, "on the scheduler's host");

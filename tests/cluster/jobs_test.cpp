@@ -51,7 +51,8 @@ TEST_F(Jobs, SharesFillOneDevice) {
   EXPECT_THAT(cluster_.device("gpu0")["owners"], SizeIs(4));
   const std::string big = cluster_.submit({"--gpu", "4", "--", "true"});
   EXPECT_EQ(cluster_.must({"why", big}),
-            "job 5 is pending: needs 4 gpu, 1 cpu; the most free on any node is 3 gpu\n");
+            "job 5 is pending: needs 4 gpu, 1 cpu; the most free on any node is 3 gpu; reserved on "
+            "node-1\n");
   cluster_.must({"cancel", "1", "2", "3", "4"});
   cluster_.await(big, "succeeded");
 }

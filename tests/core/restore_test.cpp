@@ -70,6 +70,9 @@ TEST_F(Restored, AnAssignmentThatNoNodeReportsIsNotLaunchedAgain) {
   join({"a", machine(2)});
   EXPECT_THAT(orders("a"), IsEmpty());
   EXPECT_THAT(why(job), StartsWith("held: "));
+  pb::Envelope by_owner;
+  by_owner.mutable_release()->set_job(job);
+  EXPECT_THAT(ask(by_owner).failure().message(), HasSubstr("only an admin"));
   release(job);
   EXPECT_THAT(orders("a"), ElementsAre("launch 1.0.0.2 gpu0"));
 }

@@ -140,7 +140,7 @@ TEST_F(Placing, AMillionTasksTakeAFewRecords) {
   join({"a", machine(2), {running(held.at(0)), ended(held.at(1), exited(0))}});
   EXPECT_THAT(orders("a"), ElementsAre("stored 1.0.1.1", "launch 1.0.2.1 gpu1"));
   EXPECT_EQ(cancel(1).job_view().status().cancelled(), 999'997U);
-  EXPECT_THAT(store.records(), SizeIs(7));
+  EXPECT_THAT(store.records(), SizeIs(8));
 }
 
 TEST_F(Placing, AnArrayHasTheOutcomeOfItsFirstFailedIndex) {

@@ -30,8 +30,11 @@ class SchedulerFixture : public testing::Test {
 
   void pass(core::Duration time) {
     now.uptime += time;
+    now.wall_ms += time.count();
     apply(scheduler.on_tick(now));
   }
+
+  void reload() { apply(scheduler.on_settings(settings, now)); }
 
   // ---- Clients ----
 
@@ -172,6 +175,8 @@ class SchedulerFixture : public testing::Test {
     return lines;
   }
 
+  core::SchedulerSettings settings;
+  std::unique_ptr<core::PlacementPolicy> (*make_policy)() = core::make_best_fit;
   MemoryStore store = MemoryStore::for_scheduler();
   core::Scheduler scheduler = restored();
   core::Now now{.wall_ms = 1'700'000'000'000};
@@ -179,7 +184,7 @@ class SchedulerFixture : public testing::Test {
 
  private:
   [[nodiscard]] core::Scheduler restored() const {
-    return must(core::Scheduler::restore({}, core::make_best_fit(), store.live_records()));
+    return must(core::Scheduler::restore(settings, make_policy(), store.live_records()));
   }
 
   static std::string summary(const pb::Envelope& envelope) {
@@ -206,6 +211,8 @@ class SchedulerFixture : public testing::Test {
         const auto answer = core::answer(store, query);
         if (const auto* route = std::get_if<core::OutputRoute>(&answer)) {
           steps.push_back(scheduler.on_output_route(*route, now));
+        } else if (const auto* ended = std::get_if<core::JobEnded>(&answer)) {
+          steps.push_back(scheduler.on_job_ended(*ended, now));
         } else {
           sends.push_back(std::get<core::Send>(answer));
         }

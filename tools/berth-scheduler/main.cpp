@@ -7,6 +7,7 @@ int main(int argc, char** argv) {
                "berth-scheduler");
   app.footer(
       R"(It runs in the foreground and logs to standard error. To stop it, kill it: jobs go on.
+SIGHUP, like 'berth reload', makes it read its configuration again.
 
 Example:
   berth-scheduler --config /etc/berth/scheduler.yaml)");

@@ -2,6 +2,7 @@
 #include <thread>
 
 #include "client/client.hpp"
+#include "core/constraint.hpp"
 #include "tools/berth/commands.hpp"
 #include "tools/berth/views.hpp"
 #include "tools/common/terminal.hpp"
@@ -34,7 +35,8 @@ std::size_t containers_on(const pb::NodeView& node, const std::string& device_id
   if (device_id.empty()) return static_cast<std::size_t>(node.assignments_size());
   pb::Device device;
   device.set_id(device_id);
-  return owners_of(node, device).size();
+  return static_cast<std::size_t>(std::ranges::count_if(
+      owners_of(node, device), [](const Owner& owner) { return !owner.is_executor(); }));
 }
 
 }  // namespace
@@ -89,6 +91,43 @@ int remove_node(const NodeOptions& options) {
   return 0;
 }
 
+int label_node(const std::string& node, const std::vector<std::string>& changes) {
+  pb::Label request;
+  request.set_node(node);
+  for (const auto& change : changes) {
+    const auto equals = change.find('=');
+    if (equals == std::string::npos && !change.ends_with('-')) {
+      return complain(
+          fmt::format("'{0}' has no '='; write {0}=VALUE, or {0}- to remove it", change),
+          kExitUsage);
+    }
+    const std::string key = change.substr(0, std::min(equals, change.size() - 1));
+    const std::string value = equals == std::string::npos ? "-" : change.substr(equals + 1);
+    if (const auto checked = core::check_attribute(key, value); !checked)
+      return complain(checked.error(), kExitUsage);
+    if (equals == std::string::npos) {
+      request.add_remove(key);
+    } else {
+      request.add_set()->set_key(key);
+      request.mutable_set()->rbegin()->set_value(value);
+    }
+  }
+  client::Client client(client::find_scheduler());
+  const auto view = changes.empty() ? client.find_node(node) : client.label(std::move(request));
+  if (!view) return complain(view.error().message);
+  for (const auto& attribute : view->status().attributes())
+    say(attribute.key() + '=' + attribute.value());
+  return 0;
+}
+
+int reload_configuration() {
+  const auto done = client::Client(client::find_scheduler()).reload();
+  if (!done) return complain(done.error().message);
+  for (const auto& notice : done->notices()) tell(notice);
+  say("The configuration is reloaded.");
+  return 0;
+}
+
 int release_jobs(std::vector<std::uint64_t> jobs, bool all, bool force) {
   if (all == !jobs.empty()) return complain("name the jobs, or give --all", kExitUsage);
   client::Client client(client::find_scheduler());
@@ -105,7 +144,7 @@ int release_jobs(std::vector<std::uint64_t> jobs, bool all, bool force) {
   for (const auto job : jobs) {
     const auto before = client.show(job, 0);
     if (const auto after = client.release(job, force)) {
-      const bool was_free = before && !before->status().held();
+      const bool was_free = before && !is_held(before->status());
       say(fmt::format("job {} {}", job, was_free ? "was not held" : "is released"));
     } else {
       exit_code = complain(after.error().message);

@@ -13,12 +13,25 @@ namespace berth::tools {
 /// The exit code of `run` and `wait` when Berth failed or the job has no exit code of its own.
 inline constexpr int kExitNoJobCode = 125;
 
+/// Submarine's flags, by their names there.
+struct TrainOptions {
+  std::map<std::string, std::optional<std::string>> settings;
+  std::vector<std::string> localizations;
+  std::vector<std::string> quicklinks;
+  std::vector<std::string> confs;
+};
+
 struct JobOptions {
   std::string file;
   std::map<std::string, std::optional<std::string>> settings;  ///< By config::JobSetting key.
   std::vector<std::string> devices;                            ///< KIND=AMOUNT
+  std::vector<std::string> counted;                            ///< NAME=QUANTITY
   std::vector<std::string> variables;                          ///< NAME=VALUE
+  std::vector<std::string> mounts;
+  std::vector<std::string> copies;
   std::vector<std::string> command;
+  std::optional<TrainOptions> training;
+  bool wait = false;
   bool queue_anyway = false;
   bool dry_run = false;
   bool json = false;
@@ -26,19 +39,36 @@ struct JobOptions {
 
 int run_job(const JobOptions& options);
 int submit_job(const JobOptions& options);
+int rerun_job(std::uint64_t job, bool wait);
+
+/// The job that an id or a name means: the caller's newest of that name or, unless `own`, anyone's.
+/// Says why if there is none.
+std::optional<std::uint64_t> find_job(const std::string& id_or_name, bool own);
+
 int wait_for_job(std::uint64_t job);
 int cancel_jobs(const std::vector<std::uint64_t>& jobs, bool kill);
+int hold_jobs(const std::vector<std::uint64_t>& jobs);
+
+/// Inside a container: its devices of a kind, as Spark's discovery scripts print them.
+int print_resources(const std::string& kind);
 
 struct LogOptions {
   bool follow = false;
-  std::optional<std::uint32_t> task;
+  std::string task;  ///< An index, or a name such as worker-1.
+  bool prefix = false;
+  std::string stage;
 };
 
 int print_logs(std::uint64_t job, const LogOptions& options);
 
-int list_jobs(bool all, bool json);
+int list_jobs(bool all, const std::string& name, bool json);
+/// Those of all jobs for 0, and then only those with `name`, unless that is empty.
+int list_endpoints(std::uint64_t job, const std::string& name, bool json);
 int list_nodes(bool json);
 int list_devices(bool json);
+int list_queues(bool json);
+/// `by` is "user", "queue", or empty for both.
+int list_usage(const std::string& by, bool json);
 int show_topology(const std::string& name, bool json);
 int show_job(std::uint64_t job, bool json);
 int explain_job(std::uint64_t job, bool json);
@@ -54,6 +84,10 @@ struct NodeOptions {
 int drain_node(const NodeOptions& options);
 int resume_node(const NodeOptions& options);
 int remove_node(const NodeOptions& options);
+
+/// Each change is KEY=VALUE, or KEY- to remove one. With none, it prints the node's attributes.
+int label_node(const std::string& node, const std::vector<std::string>& changes);
+int reload_configuration();
 
 /// With `all`, every job that is held.
 int release_jobs(std::vector<std::uint64_t> jobs, bool all, bool force);

@@ -1,31 +1,19 @@
-#include "core/job_spec.hpp"
+#include "core/scheduler/settings.hpp"
+#include "core/training.hpp"
 #include "tools/berth/views.hpp"
 
 namespace berth::tools {
 namespace {
 
-template <class Strings>
-Json list_json(const Strings& strings) {
-  return std::vector<std::string>(strings.begin(), strings.end());
-}
-
-/// The largest unit that loses nothing, so that the text reads back as the same size.
-std::string exact_size(std::int64_t bytes) {
-  constexpr std::string_view kUnits = "BKMGT";
-  std::size_t power = 0;
-  for (; bytes % 1024 == 0 && power + 1 < kUnits.size(); bytes /= 1024) ++power;
-  return fmt::format("{}{}", bytes, kUnits[power]);
-}
-
-/// What a job asks of its devices beyond their number, in the keys of a job file.
-void add_wishes(const pb::Resources& resources, Json& json) {
-  for (const auto& request : resources.devices()) {
-    if (!request.model().empty()) json[request.kind() + "_model"] = request.model();
-    if (request.memory_bytes() != 0)
-      json[request.kind() + "_memory"] = exact_size(request.memory_bytes());
-    if (request.spread()) json["topology"] = "spread";
-    if (!request.bitstream().empty()) json["bitstream"] = request.bitstream();
+/// An attribute with several values is a list.
+Json attributes_json(const google::protobuf::RepeatedPtrField<pb::Attribute>& attributes) {
+  Json json = Json::object();
+  for (const auto& attribute : attributes) {
+    Json& value = json[attribute.key()];
+    if (value.is_string()) value = Json::array({value});
+    value.is_null() ? void(value = attribute.value()) : value.push_back(attribute.value());
   }
+  return json;
 }
 
 Json resources_json(const pb::Resources& resources) {
@@ -47,6 +35,9 @@ Json attempt_json(const pb::Attempt& attempt) {
       {"pid", value_or_null(attempt.has_process(), attempt.process().pid())},
       {"cgroup", text_or_null(attempt.process().cgroup())},
       {"devices", shares_json(attempt.assignment())},
+      {"executor",
+       value_or_null(attempt.assignment().has_executor(), attempt.assignment().executor().index())},
+      {"evicted", attempt.has_eviction()},
       {"started_at", time_json(attempt.process().started_at())},
       {"ended_at", time_json(attempt.result().ended_at())}};
 }
@@ -86,7 +77,9 @@ Json job_summary_json(const pb::JobView& job) {
           {"state", core::state_name(status.state())},
           {"exit_code", value_or_null(has_code, status.exit_code())},
           {"reason", reason_of(job)},
-          {"held", status.held()},
+          {"held", is_held(status)},
+          {"queue", job.spec().queue().empty() ? core::kDefaultQueue : job.spec().queue()},
+          {"priority", job.spec().priority()},
           {"command", list_json(group.command())},
           {"resources", resources_json(group.resources())},
           {"submitted_at", time_json(job.submitted_at())},
@@ -102,6 +95,20 @@ Json job_summary_json(const pb::JobView& job) {
             {"lost", status.lost()}}}};
 }
 
+Json endpoints_json(const google::protobuf::RepeatedPtrField<pb::Endpoint>& endpoints) {
+  Json list = Json::array();
+  for (const auto& endpoint : endpoints) {
+    list.push_back({{"name", endpoint.name()},
+                    {"job", endpoint.job()},
+                    {"role", endpoint.role()},
+                    {"index", endpoint.index()},
+                    {"node", endpoint.node()},
+                    {"host", endpoint.host()},
+                    {"port", endpoint.port()}});
+  }
+  return list;
+}
+
 Json job_json(const pb::JobView& job) {
   const auto& spec = job.spec();
   Json json = job_summary_json(job);
@@ -109,6 +116,35 @@ Json job_json(const pb::JobView& job) {
   json["retries"] = spec.retries();
   json["time_limit_ms"] = value_or_null(spec.time_limit_ms() != 0, spec.time_limit_ms());
   json["environment"] = value_or_null(job.environment_shown(), list_json(spec.environment()));
+  json["gang"] = spec.gang();
+  const pb::Training paths =
+      spec.has_training() ? core::paths_of(spec, job.status().id()) : pb::Training();
+  json["framework"] = text_or_null(paths.framework());
+  json["input_path"] = text_or_null(paths.input_path());
+  json["checkpoint_path"] = text_or_null(paths.checkpoint_path());
+  json["saved_model_path"] = text_or_null(paths.saved_model_path());
+  json["endpoints"] = endpoints_json(job.endpoints());
+  json["links"] = Json::object();
+  for (const auto& [label, url] : core::links_of(job)) json["links"][label] = url;
+  json["spec"] = draft_json(spec, {});
+  json["after_ok"] = list_json(spec.after_ok());
+  json["after_any"] = list_json(spec.after_any());
+  for (const auto& group : spec.groups()) {
+    json["groups"].push_back({{"name", group.name()},
+                              {"tasks", group.count()},
+                              {"command", list_json(group.command())},
+                              {"resources", resources_json(group.resources())},
+                              {"after", list_json(group.after())},
+                              {"barrier", group.barrier()}});
+  }
+  json["executors"] = Json::array();
+  for (const auto& executor : job.executors()) {
+    const auto& held = executor.slot().assignment();
+    json["executors"].push_back({{"index", held.container().index()},
+                                 {"node", executor.slot().node()},
+                                 {"devices", shares_json(held)},
+                                 {"since", time_json(executor.assigned_at())}});
+  }
   Json& tasks = json["tasks"] = Json::array();
   for (const auto& task : job.tasks()) tasks.push_back(task_json(spec, task));
   return json;
@@ -123,6 +159,12 @@ Json nodes_json(const pb::NodeList& nodes) {
     for (const auto& [kind, count] : count_devices(capacity)) {
       devices[kind] = {{"total", amount_json(count.total)}, {"free", amount_json(count.free)}};
     }
+    Json counted = Json::object();
+    for (const auto& offered : status.counted()) {
+      counted[offered.name()] = {
+          {"total", offered.amount()},
+          {"free", std::max<std::int64_t>(0, capacity.free_count(offered.name()))}};
+    }
     list.push_back({{"name", node.name()},
                     {"state", node_state(node)},
                     {"drain", drain_json(node, "")},
@@ -131,8 +173,14 @@ Json nodes_json(const pb::NodeList& nodes) {
                     {"memory_bytes", status.memory_bytes()},
                     {"free_memory_bytes", std::max<std::int64_t>(0, capacity.free_memory())},
                     {"devices", devices},
+                    {"resources", counted},
+                    {"attributes", attributes_json(status.attributes())},
+                    {"labels", attributes_json(node.labels())},
+                    {"reserved_for", list_json(node.reserved_for())},
                     {"containers", node.assignments_size()},
                     {"isolation", status.isolation()},
+                    {"runs_images", status.runs_images()},
+                    {"why_no_images", text_or_null(status.why_no_images())},
                     {"rule_repairs", status.rule_repairs()},
                     {"warnings", list_json(status.warnings())}});
   }
@@ -151,42 +199,20 @@ Json devices_json(const pb::NodeList& nodes) {
       json["free"] = amount_json(takes_work(node) ? capacity.free_share(device) : 0);
       json["drain"] = drain_json(node, device.id());
       json["owners"] = Json::array();
-      for (const auto& [assignment, share] : owners_of(node, device)) {
+      for (const Owner& owner : owners_of(node, device)) {
+        const auto& [assignment, share] = owner;
         json["owners"].push_back({{"job", assignment->container().job()},
                                   {"index", assignment->container().index()},
                                   {"container", to_string(core::id_of(*assignment))},
                                   {"user", user_name(assignment->user())},
-                                  {"share", amount_json(share)}});
+                                  {"share", amount_json(share)},
+                                  {"is_executor", owner.is_executor()},
+                                  {"in_executor", assignment->has_executor()}});
       }
       list.push_back(std::move(json));
     }
   }
   return list;
-}
-
-Json draft_json(const pb::JobSpec& spec, const std::map<std::string, std::string>& variables) {
-  const auto& group = spec.groups(0);
-  Json json{{"name", spec.name()},
-            {"command", list_json(group.command())},
-            {"working_dir", spec.working_dir()}};
-  for (const auto& device : group.resources().devices()) {
-    const bool has_key = device.kind() == "gpu" || device.kind() == "fpga";
-    (has_key ? json : json["devices"])[device.kind()] = amount_json(device.amount());
-  }
-  add_wishes(group.resources(), json);
-  json["cpu"] = amount_json(group.resources().cpu());
-  if (const auto bytes = group.resources().memory_bytes(); bytes != 0)
-    json["memory"] = exact_size(bytes);
-  if (group.count() > 1 || group.first_index() > 0) {
-    json["array"] =
-        fmt::format("{}-{}", group.first_index(), group.first_index() + group.count() - 1);
-  }
-  if (spec.time_limit_ms() != 0)
-    json["time_limit"] = core::format_duration(core::Duration(spec.time_limit_ms()));
-  json["grace"] = core::format_duration(core::Duration(spec.grace_ms()));
-  json["retries"] = spec.retries();
-  if (!variables.empty()) json["env"] = variables;
-  return json;
 }
 
 }  // namespace berth::tools

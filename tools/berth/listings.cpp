@@ -1,7 +1,9 @@
 #include "client/client.hpp"
 #include "core/job_spec.hpp"
+#include "core/training.hpp"
 #include "tools/berth/commands.hpp"
 #include "tools/berth/views.hpp"
+#include "tools/common/table.hpp"
 #include "tools/common/terminal.hpp"
 
 namespace berth::tools {
@@ -21,12 +23,15 @@ int print_nodes(bool json, Json (*as_json)(const pb::NodeList&),
 
 }  // namespace
 
-int list_jobs(bool all, bool json) {
+int list_jobs(bool all, const std::string& name, bool json) {
+  pb::ListJobs filter;
+  filter.set_name(name);
   client::Client client(client::find_scheduler());
   // Unfinished first: a job that ends in between is then in both lists, not in neither.
-  auto unfinished = client.list_jobs(false, kEverything);
+  auto unfinished = client.list_jobs(filter, kEverything);
   if (!unfinished) return complain(unfinished.error().message);
-  auto finished = client.list_jobs(true, all || json ? kEverything : kRecentJobs);
+  filter.set_finished(true);
+  auto finished = client.list_jobs(filter, all || json ? kEverything : kRecentJobs);
   if (!finished) return complain(finished.error().message);
 
   std::map<std::uint64_t, pb::JobView*> by_id;
@@ -42,8 +47,27 @@ int list_jobs(bool all, bool json) {
     print_json(list);
     return 0;
   }
-  print(jobs_text(jobs));
+  print(jobs.empty() && !name.empty() ? "No job has that name.\n" : jobs_text(jobs));
   if (finished->more()) print("Older jobs are not shown; --all lists them.\n");
+  return 0;
+}
+
+int list_endpoints(std::uint64_t job, const std::string& name, bool json) {
+  client::Client client(client::find_scheduler());
+  pb::ListEndpoints request;
+  request.set_job(job);
+  request.set_name(name);
+  const auto known =
+      job == 0 ? client::Result<void>() : client.show(job, 0).map([](const pb::JobView&) {});
+  const auto found = known.and_then([&] { return client.list_endpoints(request); });
+  if (!found) return complain(found.error().message);
+  Table table({"NAME", "ADDRESS", "NODE", "JOB"});
+  for (const auto& endpoint : found->endpoints()) {
+    table.add({endpoint.name(), core::address_of(endpoint.host(), endpoint.port()), endpoint.node(),
+               std::to_string(endpoint.job())});
+  }
+  json ? print_json(endpoints_json(found->endpoints()))
+       : print(found->endpoints().empty() ? "No such task is running.\n" : table.render());
   return 0;
 }
 
@@ -68,9 +92,13 @@ int explain_job(std::uint64_t job, bool json) {
   if (!view) return complain(view.error().message);
   pb::JobStatus status = view->status();
   status.set_reason(reason_of(*view));
+  status.clear_expected_at();
   if (json) {
-    print_json(
-        {{"id", job}, {"state", core::state_name(status.state())}, {"reason", status.reason()}});
+    print_json({{"id", job},
+                {"state", core::state_name(status.state())},
+                {"reason", status.reason()},
+                {"never", status.never()},
+                {"expected_at", time_json(view->status().expected_at())}});
   } else {
     print(core::printable(outcome_sentence(status)) + '\n');
   }

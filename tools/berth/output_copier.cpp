@@ -3,6 +3,7 @@
 #include <poll.h>
 
 #include <cstring>
+#include <mutex>
 
 #include "tools/common/terminal.hpp"
 
@@ -25,9 +26,41 @@ bool write_out(int fd, std::string_view bytes) {
   return true;
 }
 
+/// One of the two streams.
+class Stream {
+ public:
+  Stream(int fd, std::string prefix) : fd_(fd), prefix_(std::move(prefix)) {}
+
+  /// With `last`, an unfinished line is ended too.
+  bool write(std::string_view bytes, bool last) {
+    if (prefix_.empty()) return write_out(fd_, bytes);
+    constexpr std::size_t kLongestLine = 65536;
+    rest_ += bytes;
+    if (!rest_.empty() && !rest_.ends_with('\n') &&
+        (last || rest_.size() - (rest_.rfind('\n') + 1) > kLongestLine))
+      rest_ += '\n';
+    std::string lines;
+    std::size_t from = 0;
+    for (std::size_t end = 0; (end = rest_.find('\n', from)) != std::string::npos; from = end + 1)
+      lines.append(prefix_).append(rest_, from, end + 1 - from);
+    rest_.erase(0, from);
+    static std::mutex writing;
+    const std::scoped_lock turn(writing);
+    return write_out(fd_, lines);
+  }
+
+ private:
+  int fd_;
+  std::string prefix_;
+  std::string rest_;
+};
+
 }  // namespace
 
-client::Result<Copied> copy_output(client::Client& client, pb::ContainerRef task, bool follow) {
+client::Result<Copied> copy_output(client::Client& client, pb::ContainerRef task, bool follow,
+                                   const std::string& prefix) {
+  Stream out(STDOUT_FILENO, prefix);
+  Stream err(STDERR_FILENO, prefix);
   pb::ReadOutput request;
   request.set_follow(follow);
   auto& container = *request.mutable_container() = std::move(task);
@@ -43,8 +76,9 @@ client::Result<Copied> copy_output(client::Client& client, pb::ContainerRef task
       return tl::unexpected(output.error());
     } else if (output->no_such_attempt()) {
       return Copied::all;
-    } else if (!write_out(STDOUT_FILENO, output->stdout_bytes()) ||
-               !write_out(STDERR_FILENO, output->stderr_bytes())) {
+    } else if (const bool last = output->ended() || (!follow && !output->more());
+               !out.write(output->stdout_bytes(), last) ||
+               !err.write(output->stderr_bytes(), last)) {
       if (errno == EPIPE) return Copied::reader_gone;
       return tl::unexpected(
           client::Error{pb::Failure::INTERNAL,

@@ -1,6 +1,8 @@
 #include "core/device_choice.hpp"
 #include "core/job_spec.hpp"
+#include "core/scheduler/settings.hpp"
 #include "core/text.hpp"
+#include "core/training.hpp"
 #include "native/process.hpp"
 #include "tools/berth/views.hpp"
 #include "tools/common/table.hpp"
@@ -44,28 +46,84 @@ std::string progress(const pb::JobView& job) {
   return fmt::to_string(fmt::join(parts, ", "));
 }
 
+/// Both are empty for the default, so that a cluster that does without them never shows them.
+std::string queue_text(const pb::JobSpec& spec) {
+  return spec.queue() == core::kDefaultQueue ? "" : spec.queue();
+}
+
+std::string priority_text(const pb::JobSpec& spec) {
+  return spec.priority() == 0 ? "" : std::to_string(spec.priority());
+}
+
 std::string exit_code_text(const pb::JobStatus& status) {
   return core::is_finished(status.state()) && status.has_exit_code()
              ? std::to_string(status.exit_code())
              : "";
 }
 
+std::string device_list(const pb::Assignment& assignment) {
+  std::vector<std::string> devices;
+  for (const auto& device : assignment.devices())
+    devices.push_back(with_share(device.id(), device.share()));
+  return fmt::to_string(fmt::join(devices, ", "));
+}
+
+std::string resources_text(const pb::JobSpec& spec) {
+  if (spec.has_training())
+    return fmt::format("{}, {} tasks", spec.training().framework(), core::task_count(spec));
+  if (spec.groups_size() > 1) return fmt::format("{} stages", spec.groups_size());
+  return core::describe(spec.groups(0).resources());
+}
+
+std::string executors_text(const pb::JobSpec& spec, const pb::GroupSpec& group) {
+  if (group.executors() == 0) return {};
+  const auto& executors = spec.executors(static_cast<int>(group.executors()) - 1);
+  return fmt::format("{} of {}", executors.count(), core::describe(executors.resources()));
+}
+
+std::string stages_text(const pb::JobView& job) {
+  if (job.spec().groups_size() == 1) return {};
+  Table table({job.spec().has_training() ? "ROLE" : "STAGE", "ENDED", "AFTER", "EACH TASK",
+               "EXECUTORS", "IMAGE", "COMMAND"});
+  for (int i = 0; i < job.spec().groups_size(); ++i) {
+    const auto& group = job.spec().groups(i);
+    table.add({group.name() + (group.barrier() ? " (barrier)" : ""),
+               fmt::format("{} of {}", job.status().groups(i).ended(), group.count()),
+               fmt::to_string(fmt::join(group.after(), ", ")), core::describe(group.resources()),
+               executors_text(job.spec(), group), group.image(),
+               shorten(quoted_command(group), kReasonWidth)});
+  }
+  return table.render() + '\n';
+}
+
+std::string held_executors_text(const pb::JobView& job) {
+  if (job.executors().empty()) return {};
+  Table table({"EXECUTOR", "NODE", "DEVICES", "TIME"});
+  for (const auto& executor : job.executors()) {
+    const auto& held = executor.slot().assignment();
+    table.add({std::to_string(held.container().index()), executor.slot().node(), device_list(held),
+               elapsed(executor.assigned_at(), 0)});
+  }
+  return table.render() + '\n';
+}
+
 std::string tasks_text(const pb::JobView& job) {
-  Table table({"TASK", "STATE", "EXIT", "ATTEMPT", "NODE", "PID", "DEVICES", "TIME", "REASON"});
+  Table table({job.spec().has_training() ? "ROLE" : "STAGE", "TASK", "STATE", "EXIT", "ATTEMPT",
+               "NODE", "PID", "DEVICES", "TIME", "REASON"});
   for (const auto& task : job.tasks()) {
+    const std::string stage = job.spec().groups_size() == 1
+                                  ? ""
+                                  : job.spec().groups(static_cast<int>(task.group())).name();
     if (task.attempts().empty()) {
-      table.add({std::to_string(task.index()), core::state_name(task.state())});
+      table.add({stage, std::to_string(task.index()), core::state_name(task.state())});
       continue;
     }
     const auto& last = *task.attempts().rbegin();
-    std::vector<std::string> devices;
-    for (const auto& device : last.assignment().devices())
-      devices.push_back(with_share(device.id(), device.share()));
-    table.add({std::to_string(task.index()), core::state_name(task.state()),
+    table.add({stage, std::to_string(task.index()), core::state_name(task.state()),
                last.result().has_exit_code() ? std::to_string(last.result().exit_code()) : "",
                std::to_string(task.attempts_size()), last.node(),
                last.has_process() ? std::to_string(last.process().pid()) : "",
-               fmt::to_string(fmt::join(devices, ", ")),
+               device_list(last.assignment()),
                elapsed(last.process().started_at(), last.result().ended_at()), task.reason()});
   }
   const auto hidden = core::task_count(job.spec()) - static_cast<std::uint32_t>(job.tasks_size());
@@ -88,6 +146,19 @@ std::string image_text(const pb::Device& device) {
   const std::string& name = core::attribute_of(device, core::kImageNameAttribute);
   if (sha256.empty()) return device.programmable() ? "unknown" : "";
   return fmt::format("{} ({:.8})", shorten(name.substr(name.rfind('/') + 1), kNameWidth), sha256);
+}
+
+/// Only those that an operator has set. `berth label NODE` lists all.
+std::string attributes_text(const pb::NodeStatus& status) {
+  std::vector<std::string> pairs;
+  for (const auto& attribute : status.attributes()) {
+    const auto is_its_own = [&](const pb::Device& device) {
+      return attribute.key().starts_with(device.kind() + '.');
+    };
+    if (attribute.key() != "node" && std::ranges::none_of(status.devices(), is_its_own))
+      pairs.push_back(attribute.key() + '=' + attribute.value());
+  }
+  return shorten(fmt::to_string(fmt::join(pairs, " ")), kReasonWidth);
 }
 
 std::string health_text(const pb::NodeView& node, const pb::Device& device) {
@@ -115,28 +186,21 @@ std::string outcome_sentence(const pb::JobStatus& status) {
   if (status.reason().empty()) return sentence;
   if (status.state() == pb::CANCELLED)
     return fmt::format("job {} was {}", status.id(), status.reason());
-  return sentence + ": " + status.reason();
-}
-
-std::string draft_text(const Json& draft) {
-  // JSON values are YAML values too.
-  std::string text;
-  for (const auto& [key, value] : draft.items()) {
-    text +=
-        fmt::format("{}: {}\n", key, value.dump(-1, ' ', false, Json::error_handler_t::replace));
-  }
-  return text;
+  return fmt::format("{}{}: {}", sentence,
+                     status.never() ? ", and will never start as things are" : "",
+                     reason_of(status));
 }
 
 std::string jobs_text(const std::vector<pb::JobView>& jobs) {
   if (jobs.empty()) return "No jobs yet. Try: berth run --gpu 1 -- printenv BERTH_DEVICE_PATHS\n";
-  Table table({"ID", "NAME", "USER", "STATE", "EXIT", "RESOURCES", "TASKS", "TIME", "REASON"});
+  Table table({"ID", "NAME", "USER", "QUEUE", "PRIORITY", "STATE", "EXIT", "RESOURCES", "TASKS",
+               "TIME", "REASON"});
   for (const auto& job : jobs) {
     const auto& status = job.status();
     table.add({std::to_string(status.id()), shorten(job.spec().name(), kNameWidth),
-               user_name(job.user()), core::state_name(status.state()), exit_code_text(status),
-               core::describe(job.spec().groups(0).resources()), progress(job),
-               elapsed(status.started_at(), status.ended_at()),
+               user_name(job.user()), queue_text(job.spec()), priority_text(job.spec()),
+               core::state_name(status.state()), exit_code_text(status), resources_text(job.spec()),
+               progress(job), elapsed(status.started_at(), status.ended_at()),
                shorten(status.reason(), kReasonWidth)});
   }
   return table.render();
@@ -151,13 +215,34 @@ std::string job_text(const pb::JobView& job) {
   };
   line("Job", fmt::format("{} ({})", status.id(), spec.name()));
   line("User", user_name(job.user()));
+  line("Queue", queue_text(spec));
+  line("Priority", priority_text(spec));
   line("State", core::state_name(status.state()));
   line("Exit code", exit_code_text(status));
   line("Reason", reason_of(job));
-  line("Command", job.outline_only() ? "unknown: the job was adopted from a node after a restore"
-                                     : quoted_command(spec.groups(0)));
+  if (job.outline_only())
+    line("Command", "unknown: the job was adopted from a node after a restore");
+  if (spec.groups_size() == 1) {
+    line("Command", quoted_command(spec.groups(0)));
+    line("Image", spec.groups(0).image());
+    line("Resources", core::describe(spec.groups(0).resources()));
+    line("Executors", executors_text(spec, spec.groups(0)));
+  }
   line("Folder", spec.working_dir());
-  line("Resources", core::describe(spec.groups(0).resources()));
+  if (spec.has_training()) {
+    const pb::Training paths = core::paths_of(spec, status.id());
+    line("Framework", paths.framework());
+    line("Input", paths.input_path());
+    line("Checkpoints", paths.checkpoint_path());
+    line("Saved model",
+         paths.saved_model_path() == paths.checkpoint_path() ? "" : paths.saved_model_path());
+  }
+  for (const auto& [label, url] : core::links_of(job))
+    line(label == "TensorBoard" ? label : "Link",
+         label == "TensorBoard" ? url : fmt::format("{}: {}", label, url));
+  line("Gang", spec.gang() && !spec.has_training() ? "all tasks start together" : "");
+  line("After ok", fmt::to_string(fmt::join(spec.after_ok(), ", ")));
+  line("After any", fmt::to_string(fmt::join(spec.after_any(), ", ")));
   line("Time limit", spec.time_limit_ms() == 0
                          ? ""
                          : core::format_duration(core::Duration(spec.time_limit_ms())));
@@ -166,13 +251,13 @@ std::string job_text(const pb::JobView& job) {
   line("Submitted", local_time(job.submitted_at()));
   line("Started", local_time(status.started_at()));
   line("Ended", local_time(status.ended_at()));
-  return text + '\n' + tasks_text(job);
+  return text + '\n' + stages_text(job) + held_executors_text(job) + tasks_text(job);
 }
 
 std::string nodes_text(const pb::NodeList& nodes) {
   if (nodes.nodes().empty()) return "No node has joined the cluster.\n";
   Table table({"NODE", "STATE", "FREE CPU", "FREE MEMORY", "FREE DEVICES", "CONTAINERS",
-               "ISOLATION", "REPAIRS"});
+               "ISOLATION", "IMAGES", "REPAIRS", "RESERVED FOR", "ATTRIBUTES"});
   std::string warnings;
   for (const auto& node : nodes.nodes()) {
     const auto& status = node.status();
@@ -185,11 +270,21 @@ std::string nodes_text(const pb::NodeList& nodes) {
       devices.push_back(fmt::format("{} {}{}", of(core::format_amount, count.free, count.total),
                                     kind, count.stand_ins ? " (stand-ins)" : ""));
     }
+    for (const auto& counted : status.counted()) {
+      const auto format = [&](std::int64_t amount) {
+        return core::format_quantity(amount, core::unit_of(counted.text()));
+      };
+      devices.push_back(
+          fmt::format("{} {}", of(format, capacity.free_count(counted.name()), counted.amount()),
+                      counted.name()));
+    }
     table.add({node.name(), node_state(node),
                of(core::format_amount, capacity.free_cpu(), status.cpu()),
                of(core::format_size, capacity.free_memory(), status.memory_bytes()),
                fmt::to_string(fmt::join(devices, ", ")), std::to_string(node.assignments_size()),
-               status.isolation(), std::to_string(status.rule_repairs())});
+               status.isolation(), status.runs_images() ? "yes" : "no",
+               std::to_string(status.rule_repairs()),
+               fmt::to_string(fmt::join(node.reserved_for(), ", ")), attributes_text(status)});
     for (const auto& device : status.devices()) {
       if (!node.online() || core::is_usable(device)) continue;
       warnings += core::printable(fmt::format("{}: {} is {}", node.name(), device.id(),
@@ -217,10 +312,11 @@ std::string devices_text(const pb::NodeList& nodes) {
     for (const auto& device : node.status().devices()) {
       any = true;
       std::vector<std::string> owners;
-      for (const auto& [assignment, share] : owners_of(node, device)) {
-        const auto& container = assignment->container();
-        const auto task = container.index() == 0 ? "" : fmt::format("[{}]", container.index());
-        owners.push_back(with_share(fmt::format("job {}{}", container.job(), task), share));
+      for (const Owner& owner : owners_of(node, device)) {
+        const auto& container = owner.assignment->container();
+        std::string part = container.index() == 0 ? "" : fmt::format("[{}]", container.index());
+        if (owner.is_executor()) part = fmt::format(" executor {}", container.index());
+        owners.push_back(with_share(fmt::format("job {}{}", container.job(), part), owner.share));
       }
       for (const auto& holder : device.holders())
         owners.push_back(fmt::format("outside: {} ({})", holder.program(), holder.pid()));

@@ -1,7 +1,7 @@
 #pragma once
 
 // How the CLI shows what the scheduler says: json_views.cpp for programs, text_views.cpp for
-// people, and views.cpp for what both work out.
+// people, draft_views.cpp as a job file, and views.cpp for what both work out.
 
 #include <map>
 #include <string>
@@ -37,19 +37,41 @@ std::map<std::string, DeviceCount> count_devices(const core::Capacity& capacity)
 struct Owner {
   const pb::Assignment* assignment;
   std::int64_t share;
+
+  [[nodiscard]] bool is_executor() const {
+    return core::is_executor_group(assignment->container().group());
+  }
 };
 
+/// The executors, and then the containers, those in the executors among them.
 std::vector<Owner> owners_of(const pb::NodeView& node, const pb::Device& device);
+
+/// By someone's wish, or after a restore.
+inline bool is_held(const pb::JobStatus& status) {
+  return status.held() || status.has_hold();
+}
+
+/// With the time that its reservation is expected at.
+std::string reason_of(const pb::JobStatus& status);
 
 /// A job's own reason, or else that of a task that has something to say.
 std::string reason_of(const pb::JobView& job);
 
 Json job_summary_json(const pb::JobView& job);
 Json job_json(const pb::JobView& job);
+Json endpoints_json(const google::protobuf::RepeatedPtrField<pb::Endpoint>& endpoints);
 Json nodes_json(const pb::NodeList& nodes);
 Json devices_json(const pb::NodeList& nodes);
 
-/// A job that has not been submitted, in the keys of a job file.
+template <class Items>
+Json list_json(const Items& items) {
+  return std::vector<typename Items::value_type>(items.begin(), items.end());
+}
+
+/// Adds what a job asks for beyond CPUs, memory and numbers of devices, in the keys of a job file.
+void add_wishes(const pb::Resources& resources, Json& json);
+
+/// A job as it is submitted, in the keys of a job file.
 Json draft_json(const pb::JobSpec& spec, const std::map<std::string, std::string>& variables);
 
 /// The same as a job file.

@@ -21,6 +21,7 @@ std::string cluster_of(const Examined& examined) {
 Json owner_json(const core::Ownership& owner) {
   const auto& assignment = owner.assignment;
   return {{"container", to_string(core::id_of(assignment))},
+          {"is_executor", core::is_executor_group(assignment.container().group())},
           {"job", assignment.container().job()},
           {"user", value_or_null(assignment.has_user(), user_name(assignment.user()))},
           {"uid", value_or_null(assignment.has_user(), uid_json(assignment.user()))},
@@ -64,7 +65,10 @@ std::string owners_text(const std::vector<core::Ownership>& owners) {
       devices.push_back(with_share(device.id(), device.share()));
     if (devices.empty()) devices.emplace_back(assignment.has_user() ? "none" : "unknown");
     table.add({owner.node, fmt::to_string(fmt::join(devices, ", ")),
-               to_string(core::id_of(assignment)), std::to_string(assignment.container().job()),
+               core::is_executor_group(assignment.container().group())
+                   ? fmt::format("executor {}", assignment.container().index())
+                   : to_string(core::id_of(assignment)),
+               std::to_string(assignment.container().job()),
                assignment.has_user() ? user_name(assignment.user()) : "", local_time(owner.since),
                local_time(owner.until), owner.store, owner.folder, owner.kernel});
   }

@@ -73,7 +73,8 @@ void Machine::start(const core::StartContainer& effect, bool stored) {
                 .request = effect.launch.command(0),
                 .node = name_,
                 .alive = {world_.now(), kForever},
-                .stored_first = stored};
+                .stored_first = stored,
+                .in_gang = world_.gangs.contains({effect.launch.command(0), id.task.group})};
   for (const auto& device : assignment.devices()) run.shares[device.id()] = device.share();
   const std::size_t position = world_.seen.runs.size();
   world_.seen.runs.push_back(std::move(run));

@@ -1,5 +1,7 @@
 #include "tools/berth-sim/faults/people.hpp"
 
+#include "tools/berth-sim/faults/machine.hpp"
+
 namespace berth::sim {
 namespace {
 
@@ -8,7 +10,38 @@ using Kind = core::Incident::Kind;
 const core::Caller kUser{.uid = 1000, .gid = 1000};
 constexpr std::array<std::int64_t, 6> kAmounts{0, 1000, 3000, 7000, core::kWhole, 2 * core::kWhole};
 
+void ask_for(std::int64_t amount, pb::Resources& resources) {
+  auto& gpus = *resources.add_devices();
+  gpus.set_kind("gpu");
+  gpus.set_amount(amount);
+}
+
 }  // namespace
+
+void People::describe_array(pb::JobSpec& spec) {
+  auto& group = *spec.add_groups();
+  group.set_count(1 + world_.below(3));
+  const std::int64_t amount = world_.any_of(kAmounts);
+  ask_for(amount, *group.mutable_resources());
+  // Every gang fits on one node.
+  spec.set_gang(amount * group.count() <= Machine::kGpus * core::kWhole && amount != 7000 &&
+                world_.one_in(3));
+}
+
+void People::describe_stages(pb::JobSpec& spec) {
+  auto& executors = *spec.add_executors();
+  executors.set_count(1 + world_.below(2));
+  ask_for(core::kWhole, *executors.mutable_resources());
+  for (const char* name : {"map", "reduce"}) {
+    auto& stage = *spec.add_groups();
+    stage.set_name(name);
+    stage.set_executors(1);
+    stage.set_barrier(world_.one_in(3));
+    stage.set_count(1 + world_.below(stage.barrier() ? 2 * executors.count() : 3));
+    ask_for(core::kWhole / 2, *stage.mutable_resources());
+  }
+  spec.mutable_groups(1)->add_after("map");
+}
 
 void People::submit() {
   const std::string request = fmt::format("request-{}", ++requests_);
@@ -19,12 +52,17 @@ void People::submit() {
   auto& spec = *submit.mutable_spec();
   spec.set_name(request);
   spec.set_retries(world_.below(2));
-  auto& group = *spec.add_groups();
-  group.add_command(request);
-  group.set_count(1 + world_.below(3));
-  auto& gpus = *group.mutable_resources()->add_devices();
-  gpus.set_kind("gpu");
-  gpus.set_amount(world_.any_of(kAmounts));
+  spec.set_queue(world_.any_of(kQueues));
+  spec.set_priority(world_.one_in(4) ? 1 : 0);
+  world_.one_in(4) ? describe_stages(spec) : describe_array(spec);
+  for (int i = 0; i < spec.groups_size(); ++i) {
+    spec.mutable_groups(i)->add_command(request);
+    if (spec.gang() || spec.groups(i).barrier()) world_.gangs.emplace(request, i);
+  }
+  if (const auto& known = world_.seen.acknowledged; !known.empty() && world_.one_in(8)) {
+    (world_.one_in(2) ? spec.mutable_after_ok() : spec.mutable_after_any())
+        ->Add(number(world_.any_of(known).job));
+  }
   unanswered_.insert(request);
   repeat(envelope);
 }

@@ -23,6 +23,8 @@ class People {
   void clear_the_way();
 
  private:
+  void describe_array(pb::JobSpec& spec);
+  void describe_stages(pb::JobSpec& spec);
   void repeat(const pb::Envelope& submission);
 
   World& world_;

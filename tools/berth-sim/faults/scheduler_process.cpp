@@ -18,12 +18,16 @@ bool is_answer(const core::SchedulerAction& action) {
 SchedulerProcess::SchedulerProcess(World& world, Network& network)
     : Daemon(world, "scheduler"), network_(network) {
   replace_store(state::MemoryStore::for_scheduler());
+  world.seen.preemption = world.one_in(2);
 }
 
 void SchedulerProcess::on_start() {
-  const core::SchedulerSettings settings{world().planted(Bug::give_up_early) ? kLostAfter / 2
-                                                                             : kLostAfter};
-  auto restored = core::Scheduler::restore(settings, core::make_best_fit(), store().live_records());
+  core::SchedulerSettings settings{world().planted(Bug::give_up_early) ? kLostAfter / 2
+                                                                       : kLostAfter};
+  settings.sharing.queues = {{.name = kQueues[0], .guarantee = {{"gpu", {core::kWhole / 2, true}}}},
+                             {.name = kQueues[1]}};
+  settings.sharing.preemption = {.enabled = world().seen.preemption, .grace = 1s};
+  auto restored = core::Scheduler::restore(settings, core::make_packer(), store().live_records());
   if (!restored) {
     world().outcome.breaches.push_back({3, "the scheduler cannot start: " + restored.error()});
     return;
@@ -140,7 +144,12 @@ void SchedulerProcess::perform(core::SchedulerAction& action) {
     network_.close(*this, closing->connection);
   } else if (const auto* entry = std::get_if<core::Log>(&action)) {
     world().log(name(), entry->text);
-  } else if (const auto client = clients_.extract(std::get<core::Query>(action).connection)) {
+  } else if (const auto& query = std::get<core::Query>(action); query.outcome_of) {
+    later(world().latency(),
+          [this, ended = std::get<core::JobEnded>(core::answer(store(), query))] {
+            if (scheduler_) apply(scheduler_->on_job_ended(ended, now()));
+          });
+  } else if (const auto client = clients_.extract(query.connection)) {
     client.mapped()({});  // No client here reads what the store has to say.
   }
 }

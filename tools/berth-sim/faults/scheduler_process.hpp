@@ -11,6 +11,8 @@
 namespace berth::sim {
 
 inline const core::Caller kAdmin{.admin = true};
+/// The first is guaranteed half the GPUs.
+inline constexpr std::array<const char*, 2> kQueues{"first", "second"};
 
 /// Stands in for berth-scheduler's actors, around the real state machine.
 class SchedulerProcess final : public Daemon<core::SchedulerAction>, public Endpoint {

@@ -150,6 +150,21 @@ class Simulation {
            scheduler_.store().records("live/status/").empty();
   }
 
+  void count_attempts(Counts& work) const {
+    for (const char* name :
+         {"attempts in executors", "attempts preempted", "attempts stopped with their gang"})
+      work[name] = 0;
+    for (const auto& record : world_.seen.scheduler_records) {
+      for (const auto& attempt : record.task().attempts()) {
+        if (attempt.assignment().has_executor()) ++work["attempts in executors"];
+        if (!attempt.has_eviction()) continue;
+        ++work[attempt.eviction().reason().starts_with("preempted")
+                   ? "attempts preempted"
+                   : "attempts stopped with their gang"];
+      }
+    }
+  }
+
   Outcome verdict() {
     scheduler_.finish();
     world_.seen.scheduler_records = scheduler_.store().records();
@@ -157,6 +172,7 @@ class Simulation {
     std::ranges::move(core::find_breaches(world_.seen), std::back_inserter(outcome.breaches));
     if (!at_rest()) outcome.breaches.push_back({3, "the cluster never came to rest"});
     outcome.tally.work = {{"jobs", kJobs}, {"containers", world_.seen.runs.size()}};
+    count_attempts(outcome.tally.work);
     return outcome;
   }
 

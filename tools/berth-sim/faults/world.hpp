@@ -6,6 +6,7 @@
 #include <limits>
 #include <map>
 #include <random>
+#include <set>
 
 #include "core/step.hpp"
 #include "tools/berth-sim/faults/simulation.hpp"
@@ -76,6 +77,7 @@ class World {
 
   core::Observations seen{.lost_after = kLostAfter};
   Outcome outcome;
+  std::set<std::pair<std::string, std::uint32_t>> gangs;  ///< Requests and groups.
 
  private:
   std::mt19937_64 random_;

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "config/surroundings_draft.hpp"
+#include "core/amounts.hpp"
+
+namespace berth::config {
+
+/// Tasks of one shape as they are being described: a plain job's, a stage's, or likewise a set of
+/// executors or a profile. Later wins.
+class GroupDraft {
+ public:
+  /// `key` is one of `job_settings` that is not the job's as a whole, or one of "name", "tasks",
+  /// "barrier" and "after".
+  core::Result<> set(std::string_view key, std::string_view text);
+  core::Result<> set_devices(const std::string& kind, std::string_view amount);
+  core::Result<> set_counted(const std::string& name, std::string_view quantity);
+  void set_command(const std::vector<std::string>& command);
+
+  /// Submarine's "memory=4G,vcores=2,gpu=2". Other names are counted resources.
+  core::Result<> set_resources(std::string_view pairs);
+
+  /// Its own, over the job's.
+  SurroundingsDraft& surroundings() { return surroundings_; }
+  [[nodiscard]] const SurroundingsDraft& surroundings() const { return surroundings_; }
+
+  /// What was changed without being an error, such as a rounded share. By resource.
+  [[nodiscard]] const std::map<std::string, std::string>& notices() const { return notices_; }
+
+  /// It is not normalized.
+  [[nodiscard]] pb::GroupSpec finish(const SurroundingsDraft& shared = {}) const;
+
+ private:
+  core::Result<> set_wish(std::string_view key, std::string_view text);
+  core::Result<> set_count(std::string_view key, std::string_view text);
+  core::Result<> set_text(std::string_view key, std::string text);
+  std::int64_t note_rounding(const std::string& resource, std::string_view text,
+                             core::Amount amount);
+
+  pb::GroupSpec group_;
+  SurroundingsDraft surroundings_;
+  std::map<std::string, pb::DeviceRequest> devices_;
+  std::map<std::string, std::string> counted_;
+  bool spread_ = false;
+  std::map<std::string, std::string> notices_;
+};
+
+}  // namespace berth::config

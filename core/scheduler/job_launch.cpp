@@ -1,0 +1,106 @@
+// All that a node needs to start one attempt.
+
+#include <algorithm>
+
+#include "core/job_spec.hpp"
+#include "core/scheduler/job.hpp"
+#include "core/training.hpp"
+
+namespace berth::core {
+namespace {
+
+std::string_view name_in(std::string_view entry) {
+  return entry.substr(0, entry.find('='));
+}
+
+/// `own` are set over the job's, and later ones win.
+void set_environment(const pb::JobSpec& spec, const pb::GroupSpec& group,
+                     const std::vector<std::string>& own, pb::Launch& launch) {
+  std::map<std::string_view, std::string_view> over;
+  for (const auto& entry : group.environment()) over[name_in(entry)] = entry;
+  for (const auto& entry : own) over[name_in(entry)] = entry;
+  std::set<std::string_view> withheld;
+  if (!group.image().empty()) withheld.insert(spec.inherited().begin(), spec.inherited().end());
+  for (const auto& entry : spec.environment()) {
+    if (!over.contains(name_in(entry)) && !withheld.contains(name_in(entry)))
+      launch.add_environment(entry);
+  }
+  for (const auto& [name, entry] : over) launch.add_environment(std::string(entry));
+}
+
+void set_training_command(const pb::JobSpec& spec, std::uint64_t job, pb::Launch& launch) {
+  const pb::Training paths = paths_of(spec, job);
+  auto command = fill_placeholders({launch.command().begin(), launch.command().end()}, paths);
+  // A path that the user gave may be meant for a file, so only Berth's own folder is created.
+  const bool create = spec.training().checkpoint_path().empty();
+  if (launch.image().empty() && create) {
+    command.insert(command.begin(), {"/bin/sh", "-c", R"(mkdir -p -- "$0" 2>/dev/null; exec "$@")",
+                                     paths.checkpoint_path()});
+  }
+  launch.mutable_command()->Assign(command.begin(), command.end());
+  if (launch.image().empty()) return;
+  if (create) launch.set_checkpoint_dir(paths.checkpoint_path());
+  for (const std::string* path :
+       {&paths.input_path(), &paths.checkpoint_path(), &paths.saved_model_path()}) {
+    if (!path->starts_with('/')) continue;
+    pb::Mount& shared = *launch.add_shared_paths();
+    shared.set_source(*path);
+    shared.set_target(*path);
+    shared.set_writable(path != &paths.input_path());
+  }
+}
+
+pb::JobOutline outline_of(const pb::JobRecord& record) {
+  pb::JobOutline outline;
+  outline.set_name(record.spec().name());
+  outline.set_submitted_at(record.submitted_at());
+  for (const auto& group : record.spec().groups()) {
+    auto& shape = *outline.add_groups();
+    shape.set_name(group.name());
+    shape.set_first_index(group.first_index());
+    shape.set_count(group.count());
+    *shape.mutable_resources() = group.resources();
+  }
+  return outline;
+}
+
+}  // namespace
+
+pb::Launch Job::launch_for(const pb::Attempt& attempt) const {
+  const pb::Assignment& held = attempt.assignment();
+  const pb::GroupSpec& own = group_spec(held.container().group());
+  pb::Launch launch;
+  *launch.mutable_assignment() = held;
+  *launch.mutable_command() = own.command();
+  launch.set_working_dir(spec().working_dir());
+  launch.set_time_limit_ms(spec().time_limit_ms());
+  launch.set_grace_ms(spec().grace_ms());
+  launch.set_umask(spec().umask());
+  launch.set_image(own.image());
+  *launch.mutable_mounts() = own.mounts();
+  launch.set_staged(!own.files().empty());
+  for (const auto& request : own.resources().devices()) {
+    if (!request.bitstream().empty()) launch.set_bitstream(request.bitstream());
+  }
+  *launch.mutable_outline() = outline_of(record_);
+
+  std::vector<std::string> variables;
+  if (spec().has_training()) {
+    std::vector<const pb::Assignment*> all;
+    all.reserve(tasks_.size());
+    for (const auto& [id, task] : tasks_) all.push_back(&task.attempts().rbegin()->assignment());
+    variables = training_variables(spec(), held, all);
+    set_training_command(spec(), record_.id(), launch);
+  }
+  if (group_count() > 1) variables.push_back("BERTH_STAGE=" + own.name());
+  if (task_count(spec()) > 1) variables.push_back(fmt::format("BERTH_TASK_COUNT={}", own.count()));
+  if (held.has_executor())
+    variables.push_back(fmt::format("BERTH_EXECUTOR={}", held.executor().index()));
+  if (held.port() != 0)
+    variables.insert(variables.end(),
+                     {"BERTH_HOST=" + held.host(), fmt::format("BERTH_PORT={}", held.port())});
+  set_environment(spec(), own, variables, launch);
+  return launch;
+}
+
+}  // namespace berth::core

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "core/scheduler/shares.hpp"
+#include "core/step.hpp"
+
+namespace berth::core {
+
+/// What each container and executor is charged for while it exists, and the hours that came of it.
+class Ledger {
+ public:
+  struct Charge {
+    Account account;
+    Amounts amounts;
+    std::int64_t since = 0;
+  };
+
+  void restore(const pb::Usage& usage) { past_[{usage.queue(), usage.user()}] = usage; }
+
+  void open(const Account& account, const pb::Assignment& assignment, std::int64_t since,
+            Shares& shares);
+
+  /// Does nothing for one that is not charged, such as a task in an executor.
+  void close(ContainerId id, std::int64_t until, Shares& shares);
+
+  [[nodiscard]] const Charge* find(ContainerId id) const;
+
+  /// Writes the totals that have changed since the last call.
+  void flush(Writes& writes);
+
+  [[nodiscard]] pb::UsageList usage(std::int64_t now_wall_ms,
+                                    const SharingSettings& settings) const;
+
+ private:
+  std::map<ContainerId, Charge> open_;
+  std::map<Account, pb::Usage> past_;
+  std::set<Account> changed_;
+};
+
+}  // namespace berth::core

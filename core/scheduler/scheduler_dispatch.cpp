@@ -1,0 +1,224 @@
+// Hands out room in the order of the ranks. Work passes a better-ranked job only where that cannot
+// delay it: scheduler_reservations.cpp sees to that for room, and `precedence_over` for limits.
+
+#include <algorithm>
+
+#include "core/scheduler/scheduler.hpp"
+
+namespace berth::core {
+
+void Scheduler::dispatch() {
+  const bool retry_all = std::exchange(retry_all_, false);
+  if (retry_all) start_reserved();
+  retry_all_ = false;  // What that has freed is in `opened_`.
+  const std::set<std::string> opened = std::exchange(opened_, {});
+  const std::vector<Line*> fresh = queue_.take_fresh();
+  std::vector<Line*> all;
+  if (retry_all || preempt_all_) {
+    for (auto& [key, line] : queue_.lines()) all.push_back(&line);
+  }
+
+  Turns turns;
+  for (Line* line : retry_all || preempt_all_ ? all : fresh) {
+    const auto has_gained = [&](const std::string& name) {
+      const auto node = nodes_.find(name);
+      return node != nodes_.end() && may_fit_on(*line, node->second);
+    };
+    if (line->entries.empty() || (line->blocked && std::ranges::none_of(opened, has_gained)))
+      continue;
+    line->blocked = false;
+    turns.add(*line);
+  }
+  while (Line* line = turns.next()) {
+    if (take_turn(*line)) turns.add(*line);
+    // A reservation that was dropped has freed room, which the best rank gets first.
+    if (retry_all_) return;
+  }
+  if (shares_.settings().preemption.enabled)
+    preempt(std::exchange(preempt_all_, false) ? all : fresh);
+  preempt_all_ = false;
+  reserve_for_first();
+}
+
+/// Whether the node has room for any part of the line's claim.
+bool Scheduler::may_fit_on(const Line& line, const Node& node) const {
+  std::optional<Room> more;
+  for (const auto serial :
+       node.reservations.empty() ? std::vector<std::uint64_t>() : open_to(line)) {
+    if (!node.reservations.contains(serial)) continue;
+    if (!more) more = node.capacity.room();
+    more->give(reservations_.at(serial).set_aside_on(node.record.name()));
+  }
+  const Room& room = more ? *more : node.capacity.room();
+  return std::ranges::any_of(line.claim.members, [&](const Claim::Member& member) {
+    return room.fits(member.resources) && line.claim.allows(member, room.status());
+  });
+}
+
+/// Returns whether the line deserves another turn.
+bool Scheduler::take_turn(Line& line) {
+  const Rank rank = line.rank();
+  // A reservation has been through these checks, and counts against the limits already.
+  const bool reserved = line.entries.begin()->second.reserved > 0;
+  if (!reserved && (shares_.exceeded(line.claim) || precedence_over(line, rank))) return false;
+  const auto found = find_room(line);
+  line.blocked = !found;
+  if (!found) return false;
+  if (reserved || !found->ignored.empty() || !reserve_for_passed(line, found->plan))
+    start(rank.id, *found);
+  return true;
+}
+
+std::optional<Scheduler::Found> Scheduler::find_room(const Line& line) {
+  if (auto plan = place(line.claim)) return Found{std::move(*plan)};
+  const std::vector<std::uint64_t> ignored = open_to(line);
+  if (ignored.empty()) return std::nullopt;
+  const auto shift = [&](void (Room::*change)(const pb::Assignment&)) {
+    for (const auto serial : ignored) {
+      const Reservation& reservation = reservations_.at(serial);
+      for (const auto& name : reservation.nodes()) {
+        Node& node = nodes_.at(name);
+        (node.capacity.*change)(reservation.set_aside_on(name));
+        if (why_closed(node).empty()) policy_->offer(name, node.capacity);
+      }
+    }
+  };
+  shift(&Room::give);
+  auto plan = place(line.claim);
+  shift(&Room::take);
+  if (!plan) return std::nullopt;
+  return Found{std::move(*plan), ignored};
+}
+
+/// The policy places one task after the other. That finds all the room there is for tasks of one
+/// shape, unless they have to be together.
+std::optional<Plan> Scheduler::place(const Claim& claim) {
+  const bool any_neighbourhood = claim.together.empty() || claim.size() == 1;
+  if (auto plan = any_neighbourhood ? place_by_policy(claim) : std::nullopt) return plan;
+  if (any_neighbourhood && claim.members.size() == 1) return std::nullopt;
+
+  std::vector<Site> sites;
+  for (const auto& [name, node] : nodes_) {
+    const auto fits = [&](const Claim::Member& member) {
+      return node.capacity.fits(member.resources);
+    };
+    if (std::ranges::any_of(claim.members, fits) && why_closed(node).empty())
+      sites.push_back({name, node.capacity.room()});
+  }
+  std::ranges::stable_sort(sites, {}, [](const Site& site) { return site.room.free_cpu(); });
+  auto clearance = clear_room(claim, std::move(sites));
+  if (!clearance) return std::nullopt;
+  return std::move(clearance->plan);
+}
+
+std::optional<Plan> Scheduler::place_by_policy(const Claim& claim) {
+  Plan plan;
+  std::set<std::string> taken;  // Values of `apart`.
+  const auto count_in = [&](const pb::Slot& slot, void (Room::*change)(const pb::Assignment&)) {
+    if (claim.size() == 1) return;
+    Capacity& capacity = nodes_.at(slot.node()).capacity;
+    (capacity.*change)(slot.assignment());
+    policy_->offer(slot.node(), capacity);
+    if (!claim.apart.empty()) taken.insert(attribute_of(capacity.status(), claim.apart));
+  };
+  bool complete = true;
+  for (const auto& member : claim.members) {
+    const Demand demand{
+        member.resources, claim.user.uid(), claim.user.name(),
+        [&](const std::string&, const Capacity& node) {
+          return claim.allows(member, node.status()) &&
+                 (taken.empty() || !taken.contains(attribute_of(node.status(), claim.apart)));
+        }};
+    for (std::uint32_t i = 0; complete && i < member.count; ++i) {
+      auto placement = policy_->place(demand);
+      complete = placement.has_value();
+      if (placement)
+        count_in(
+            plan.emplace_back(slot_for(member, placement->node, std::move(placement->devices))),
+            &Room::take);
+    }
+  }
+  for (const auto& slot : plan) count_in(slot, &Room::give);
+  return complete ? std::optional(std::move(plan)) : std::nullopt;
+}
+
+std::optional<Scheduler::Precedence> Scheduler::precedence_over(const Line& line,
+                                                                const Rank& rank) const {
+  if (shares_.settings().queues.empty() && shares_.settings().resources.empty())
+    return std::nullopt;
+  for (const auto& [key, other] : queue_.lines()) {
+    const auto ahead = &other == &line ? std::nullopt : other.first_unreserved();
+    if (!ahead || rank < *ahead) continue;
+    const auto limit = shares_.exceeded(other.claim);
+    if (limit && limit->binds(line.claim) && never_of(other).empty())
+      return Precedence{ahead->id.job, *limit};
+  }
+  return std::nullopt;
+}
+
+void Scheduler::start(GroupId id, const Found& found) {
+  Job& job = jobs_.at(id.job);
+  const Line& line = *queue_.line_of(id);
+  const Rank rank = line.rank_of({-job.spec().priority(), id});
+  const auto is_used = [&](const Reservation& reservation) {
+    return std::ranges::any_of(
+        found.plan, [&](const pb::Slot& slot) { return reservation.is_on(slot.node()); });
+  };
+  std::vector<std::uint64_t> backfilled;
+  std::vector<std::uint64_t> displaced;
+  const Reservation* own = reservation_of(id);
+  for (const auto serial : found.ignored) {
+    const Reservation& reservation = reservations_.at(serial);
+    if (reservation.owner() == id) {
+      own = &reservation;
+    } else if (is_used(reservation)) {
+      (outranks(line, rank, reservation) ? displaced : backfilled).push_back(serial);
+    }
+  }
+  if (own != nullptr) drop_reservation(own->record().serial());
+
+  const std::vector<ContainerId> started = start_tasks(job, found.plan);
+  for (std::size_t i = 0; i < started.size(); ++i) {
+    const std::string& node = found.plan[i].node();
+    for (const auto serial : backfilled) {
+      if (reservations_.at(serial).is_on(node)) reservations_.at(serial).add_blocker(started[i]);
+    }
+    offer(nodes_.at(node));
+  }
+  for (const auto serial : backfilled)
+    *put(step_.writes).mutable_reservation() = reservations_.at(serial).record();
+  for (const auto serial : displaced) revoke(serial);
+  touch(job);
+}
+
+/// Or executors. The caller offers the nodes and touches the job.
+std::vector<ContainerId> Scheduler::start_tasks(Job& job, Plan plan) {
+  add_addresses(job, plan);
+  std::vector<ContainerId> started;
+  for (pb::Slot& slot : plan) {
+    Capacity& capacity = nodes_.at(slot.node()).capacity;
+    if (is_executor_group(slot.assignment().container().group())) {
+      const pb::Assignment& held =
+          job.add_executor(std::move(slot), cluster_.incarnation(), now_, step_.writes)
+              .slot()
+              .assignment();
+      capacity.hold(held);
+      ledger_.open(job.account(), held, now_.wall_ms, shares_);
+      started.push_back(id_of(held));
+      continue;
+    }
+    const pb::Attempt& attempt = job.begin_attempt(std::move(slot), now_, step_.writes);
+    // After a restore the node may have reported this id, with the devices of a forgotten pick.
+    capacity.release(started.emplace_back(id_of(attempt.assignment())));
+    capacity.hold(attempt.assignment());
+    charge(job, attempt);
+  }
+  // Only now does each member of a gang know where the others are.
+  for (const ContainerId id : started) {
+    if (const auto* attempt = job.open_attempt(id))
+      send_launch(nodes_.at(attempt->node()), job, *attempt);
+  }
+  return started;
+}
+
+}  // namespace berth::core

@@ -1,0 +1,253 @@
+// What `berth why` says of an unfinished job.
+
+#include <algorithm>
+
+#include "core/scheduler/catalog.hpp"
+#include "core/scheduler/explain.hpp"
+#include "core/scheduler/scheduler.hpp"
+
+namespace berth::core {
+namespace {
+
+constexpr std::size_t kMaxNamed = 3;
+
+std::string some_of(const std::vector<std::string>& names) {
+  const auto shown = std::span(names).first(std::min(names.size(), kMaxNamed));
+  return fmt::format(
+      "{}{}", fmt::join(shown, ", "),
+      names.size() > kMaxNamed ? fmt::format(" and {} more", names.size() - kMaxNamed) : "");
+}
+
+template <class Ids>
+std::string some_jobs(const Ids& ids) {
+  std::vector<std::string> names;
+  std::ranges::transform(ids, std::back_inserter(names),
+                         [](std::uint64_t id) { return std::to_string(id); });
+  return (names.size() == 1 ? "job " : "jobs ") + some_of(names);
+}
+
+std::string restore_reason(const Job& job, const std::string& unconfirmed_nodes) {
+  if (!unconfirmed_nodes.empty()) {
+    return fmt::format("held: {} has not reported since the restore, and may be running it",
+                       unconfirmed_nodes);
+  }
+  return fmt::format(
+      job.record().outline_only()
+          ? fmt::runtime("held: it is newer than the restored store, and no node has reported some "
+                         "of its tasks; 'berth release {}' declares those lost")
+          : fmt::runtime("held: it was unfinished in the restored store, and may have run since; "
+                         "an admin can start it with 'berth release {}'"),
+      number(job.id()));
+}
+
+/// What keeps a job from asking for room at all. Empty if nothing does.
+std::string own_reason(const Job& job) {
+  const pb::JobStatus& status = job.status();
+  if (!job.has_unplaced_task()) return {};
+  if (status.has_hold()) {
+    return fmt::format("held by {}; {}'berth release {}' lets it go on", status.hold().by(),
+                       status.hold().by_owner() ? "" : "an admin's ", status.id());
+  }
+  return status.waits_for().empty()
+             ? ""
+             : fmt::format("waits for {} to end", some_jobs(status.waits_for()));
+}
+
+/// Why a stage with tasks left starts none, although it asks for no room.
+std::string stage_reason(const Job& job, std::uint32_t group) {
+  const pb::GroupSpec& stage = job.group_spec(group);
+  if (const auto awaited = job.awaited_stages(group); !awaited.empty())
+    return "waits for stage " + some_of(awaited);
+  if (job.startable(group) == 0) {
+    if (job.gang_of(group)) return "its gang starts again once all of it has stopped";
+    return fmt::format("{} more wait, since max_running is {}", job.unplaced(group),
+                       stage.max_running());
+  }
+  if (job.executors_of(group) == 0) return {};
+  return fmt::format("{} more wait for room in its executors, of which it has {}",
+                     job.unplaced(group), job.executors_held(job.executors_of(group)));
+}
+
+bool want_the_same(const Claim& one, const Claim& other) {
+  const auto is_device = [](const auto& entry) {
+    return entry.first != "cpu" && entry.first != "memory";
+  };
+  if (std::ranges::none_of(one.total, is_device)) return true;
+  return std::ranges::any_of(one.total, [&](const auto& entry) {
+    return is_device(entry) && other.total.contains(entry.first);
+  });
+}
+
+}  // namespace
+
+Result<> Scheduler::could_ever_start(const Claim& claim) const {
+  bool simple = claim.size() == 1 && claim.together.empty() && claim.apart.empty();
+  for (const auto& member : claim.members) {
+    if (auto fits = sizes_.could_hold({member.resources, claim.user.uid(), claim.user.name()});
+        !fits)
+      return fits;
+    simple = simple && !member.in_image && member.resources.constraint().empty() &&
+             member.resources.counted().empty();
+  }
+  if (const auto limit = shares_.exceeded(claim, true))
+    return fail("it can never start: {}", shares_.describe(*limit, claim));
+  if (simple) return {};
+  std::vector<const Room*> rooms;
+  rooms.reserve(nodes_.size());
+  for (const auto& [name, node] : nodes_) rooms.push_back(&node.capacity);
+  return could_ever_hold(claim, rooms);
+}
+
+const std::string& Scheduler::never_of(const Line& line) const {
+  if (std::exchange(line.judged_in, cluster_version_) != cluster_version_) {
+    const auto possible = could_ever_start(line.claim);
+    line.never = possible ? "" : possible.error();
+  }
+  return line.never;
+}
+
+std::string Scheduler::who_is_ahead(const Line& line, const Rank& rank) const {
+  const Line* first = nullptr;
+  for (const auto& [key, other] : queue_.lines()) {
+    if (other.entries.empty() || other.rank() >= (first == nullptr ? rank : first->rank()))
+      continue;
+    if (want_the_same(line.claim, other.claim) && !shares_.exceeded(other.claim) &&
+        never_of(other).empty())
+      first = &other;
+  }
+  if (first == nullptr) return {};
+  const Rank ahead = first->rank();
+  const std::string& queue = first->claim.account.queue;
+  std::string why = "it is older";
+  if (ahead.queue != rank.queue && queue != line.claim.account.queue) {
+    why = ahead.queue.borrows ? fmt::format("queue {} has less than its share", queue)
+                              : fmt::format("queue {} has {:.0f}% of its guarantee", queue,
+                                            100 * ahead.queue.share);
+  } else if (ahead.minus_priority != rank.minus_priority) {
+    why =
+        fmt::format("it has priority {}, against {}", -ahead.minus_priority, -rank.minus_priority);
+  } else if (ahead.user_share != rank.user_share) {
+    why = fmt::format("{} has {:.0f}% of the cluster, against {:.0f}%", first->claim.account.user,
+                      100 * ahead.user_share, 100 * rank.user_share);
+  }
+  return fmt::format("; job {} goes first, since {}", number(ahead.id.job), why);
+}
+
+/// For a claim that would fit, were it not for the reservations.
+std::string Scheduler::reserved_room(const Claim& claim, JobId except) const {
+  std::set<std::uint64_t> jobs;
+  std::int64_t horizon = 0;
+  for (const auto& [serial, reservation] : reservations_) {
+    const auto could_use = [&](const std::string& name) {
+      Room room = nodes_.at(name).capacity.room();
+      for (const auto other : nodes_.at(name).reservations)
+        room.give(reservations_.at(other).set_aside_on(name));
+      return std::ranges::any_of(claim.members, [&](const auto& member) {
+        return room.fits(member.resources) && claim.allows(member, room.status());
+      });
+    };
+    if (reservation.owner().job == except || std::ranges::none_of(reservation.nodes(), could_use))
+      continue;
+    jobs.insert(reservation.record().job());
+    if (!reservation.record().preempting()) horizon = std::max(horizon, reservation.horizon());
+  }
+  if (jobs.empty()) return {};
+  const auto gap = std::chrono::floor<std::chrono::seconds>(
+      Duration(horizon - now_.wall_ms) - Duration(jobs_.at(except).spec().grace_ms()));
+  return fmt::format(
+      "; the free room is reserved for {}{}", some_jobs(jobs),
+      gap.count() > 0
+          ? fmt::format(", and takes only jobs with a time limit under {}", format_duration(gap))
+          : "");
+}
+
+Scheduler::Outlook Scheduler::outlook_of(const Job& job, std::uint32_t claimant, const Line& line,
+                                         Shortages& shortages) const {
+  if (const std::string& never = never_of(line); !never.empty()) return {never, true};
+  const GroupId id{job.id(), claimant};
+  const Rank rank = line.rank_of({-job.spec().priority(), id});
+  const Reservation* own = reservation_of(id);
+  if (own == nullptr) {
+    if (const auto limit = shares_.exceeded(line.claim))
+      return {shares_.describe(*limit, line.claim)};
+    if (const auto other = precedence_over(line, rank)) {
+      return {fmt::format(
+          "job {} goes first, and waits for {} within a limit of {} that both count against",
+          number(other->job), other->limit.resource,
+          format_resource(shares_.settings(), other->limit.resource, other->limit.most))};
+    }
+  }
+  const auto [known, is_new] = shortages.try_emplace(&line);
+  if (is_new) {
+    Shortage shortage(line.claim);
+    for (const auto& [name, node] : nodes_) {
+      std::optional<Room> more;
+      for (const auto serial : node.reservations) {
+        if (!more) more = node.capacity.room();
+        more->give(reservations_.at(serial).set_aside_on(name));
+      }
+      shortage.add_node(name, more ? *more : node.capacity.room(), why_closed(node));
+    }
+    known->second = {shortage.describe(), shortage.is_none()};
+  }
+  const auto& [text, would_fit] = known->second;
+  if (own == nullptr) {
+    const std::string reserved = would_fit ? reserved_room(line.claim, job.id()) : "";
+    return {text + (reserved.empty() ? who_is_ahead(line, rank) : reserved)};
+  }
+  std::set<std::uint64_t> victims;
+  for (const auto& blocker : own->record().blockers()) victims.insert(blocker.job());
+  if (own->record().preempting() && !victims.empty()) {
+    return {fmt::format("{}; it is preempting {} on {}", text, some_jobs(victims),
+                        some_of(own->nodes()))};
+  }
+  return {fmt::format("{}; reserved on {}", text, some_of(own->nodes())), false,
+          own->expected_at()};
+}
+
+Scheduler::Outlook Scheduler::outlook_of(const Job& job, Shortages& shortages) const {
+  if (disk_ == Disk::unwritable) return {"the scheduler's disk is full, so this is as last stored"};
+  const auto attempts = job.open_attempts();
+  for (const auto* attempt : attempts) {
+    if (nodes_.at(attempt->node()).link) continue;
+    return {fmt::format("{} is offline; its work is given up after {} of silence", attempt->node(),
+                        format_duration(lost_after_))};
+  }
+  if (job.status().has_stop()) {
+    return {job.status().stop().has_grace_ms() ? job.status().reason() + "; waiting for it to stop"
+                                               : "it was sent SIGINT"};
+  }
+  if (job.status().held() && job.has_unplaced_task())
+    return {restore_reason(job, unconfirmed_nodes())};
+  if (auto reason = own_reason(job); !reason.empty()) return {std::move(reason)};
+  if (disk_ != Disk::ok && job.has_unplaced_task())
+    return {"the scheduler's disk is full; it starts when there is room"};
+
+  const auto prefix = [&](std::uint32_t group) {
+    return job.group_count() == 1 || job.spec().gang() || is_executor_group(group)
+               ? ""
+               : job.group_spec(group).name() + ": ";
+  };
+  for (const std::uint32_t claimant : job.claimants()) {
+    const Line* line = queue_.line_of({job.id(), claimant});
+    if (line == nullptr) continue;
+    Outlook outlook = outlook_of(job, claimant, *line, shortages);
+    outlook.reason.insert(0, prefix(claimant));
+    return outlook;
+  }
+  if (job.status().running() == 0 && !attempts.empty())
+    return {job.reason_of(id_of(attempts.front()->assignment()).task)};
+  for (std::uint32_t group = 0; group < job.group_count(); ++group) {
+    if (job.unplaced(group) > 0) return {prefix(group) + stage_reason(job, group)};
+  }
+  return {};
+}
+
+void Scheduler::add_outlook(const Job& job, Shortages& shortages, pb::JobStatus& status) const {
+  Outlook outlook = outlook_of(job, shortages);
+  status.set_reason(std::move(outlook.reason));
+  status.set_never(outlook.never);
+  status.set_expected_at(outlook.expected_at);
+}
+
+}  // namespace berth::core

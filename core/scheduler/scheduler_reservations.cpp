@@ -1,0 +1,291 @@
+// A job gets a reservation when a worse-ranked one is about to take room that it could use, or when
+// it is large and the first in the whole queue. Reserving for any other would take room from jobs
+// with a better right to it.
+
+#include <algorithm>
+
+#include "core/scheduler/scheduler.hpp"
+
+namespace berth::core {
+namespace {
+
+/// A search for room to clear first tries this many nodes that could hold a part of the claim, and
+/// one more for each task. So its cost does not grow with the cluster.
+constexpr std::size_t kNodesSearched = 128;
+
+/// Whether the slot takes something that the claim lacks on that node.
+bool competes(const Claim& claim, const Capacity& node, const pb::Slot& slot) {
+  const Amounts taken = amounts_of(slot.assignment());
+  Room room = node.room();
+  room.take(slot.assignment());
+  return std::ranges::any_of(claim.members, [&](const Claim::Member& member) {
+    if (!node.emptied().fits(member.resources) || !claim.allows(member, node.status()))
+      return false;
+    // A gang could use all that its members ask for, wherever it is.
+    const auto is_taken = [&](const std::string& resource) { return taken.contains(resource); };
+    const auto wants = [&](const pb::DeviceRequest& request) { return is_taken(request.kind()); };
+    return std::ranges::any_of(room.lacks(member.resources), is_taken) ||
+           (claim.size() > 1 && (member.resources.devices().empty() ||
+                                 std::ranges::any_of(member.resources.devices(), wants)));
+  });
+}
+
+}  // namespace
+
+const Reservation* Scheduler::reservation_of(GroupId id) const {
+  const auto found =
+      std::ranges::find(reservations_, id, [](const auto& entry) { return entry.second.owner(); });
+  return found == reservations_.end() ? nullptr : &found->second;
+}
+
+/// Room that was preempted goes to the job that it was preempted for.
+bool Scheduler::outranks(const Line& line, const Rank& rank, const Reservation& reservation) const {
+  if (reservation.record().preempting()) return false;
+  if (reservation.account().queue == line.claim.account.queue)
+    return -rank.minus_priority > reservation.priority();
+  return shares_.is_guaranteed(line.claim) &&
+         shares_.is_over(reservation.account().queue, reservation.total(), line.claim);
+}
+
+std::vector<std::uint64_t> Scheduler::outranked_by(const Line& line, const Rank& rank) const {
+  std::vector<std::uint64_t> serials;
+  for (const auto& [serial, reservation] : reservations_) {
+    if (outranks(line, rank, reservation)) serials.push_back(serial);
+  }
+  return serials;
+}
+
+/// The reservations whose room the line's first may use: one of its own, those that it outranks,
+/// and those that it would leave in time, of which it can block only one on each node.
+std::vector<std::uint64_t> Scheduler::open_to(const Line& line) const {
+  const Rank rank = line.rank();
+  std::vector<std::uint64_t> serials = outranked_by(line, rank);
+  if (const Reservation* own = reservation_of(rank.id)) serials.push_back(own->record().serial());
+  if (line.claim.longest == Duration(0)) return serials;
+  std::set<std::string> nodes;
+  for (const auto& [serial, reservation] : reservations_) {
+    if (reservation.record().preempting() || reservation.owner() == rank.id ||
+        std::ranges::count(serials, serial) > 0 ||
+        now_.wall_ms + line.claim.longest.count() > reservation.horizon() ||
+        std::ranges::any_of(reservation.nodes(),
+                            [&](const std::string& node) { return nodes.contains(node); })) {
+      continue;
+    }
+    nodes.insert(reservation.nodes().begin(), reservation.nodes().end());
+    serials.push_back(serial);
+  }
+  return serials;
+}
+
+std::int64_t Scheduler::ends_by(ContainerId id) const {
+  const auto job = jobs_.find(id.job);
+  const pb::Attempt* attempt = job == jobs_.end() ? nullptr : job->second.open_attempt(id);
+  if (attempt == nullptr || job->second.spec().time_limit_ms() == 0) return kNoKnownEnd;
+  return attempt->assigned_at() + job->second.spec().time_limit_ms() +
+         job->second.spec().grace_ms();
+}
+
+/// Tenants that another reservation waits for are spoken for.
+Site Scheduler::site_on(const Node& node, std::span<const std::uint64_t> ignored) const {
+  Site site{node.record.name(), node.capacity.room()};
+  std::vector<const Reservation*> others;
+  for (const auto serial : node.reservations) {
+    if (std::ranges::count(ignored, serial) > 0) {
+      site.room.give(reservations_.at(serial).set_aside_on(site.node));
+    } else {
+      others.push_back(&reservations_.at(serial));
+    }
+  }
+  for (const auto* held : node.capacity.tenants()) {
+    const ContainerId id = id_of(*held);
+    if (std::ranges::any_of(others, [&](const Reservation* other) { return other->waits_for(id); }))
+      continue;
+    site.tenants.push_back({id, {held}, ends_by(id)});
+  }
+  return site;
+}
+
+std::optional<Clearance> Scheduler::search(const Claim& claim, const MakeSite& make_site, Goal goal,
+                                           const MayLeave& may_leave) {
+  std::vector<Site> sites;
+  auto next = nodes_.lower_bound(search_from_);
+  for (std::size_t visited = 0; visited < nodes_.size(); ++visited, ++next) {
+    if (next == nodes_.end()) next = nodes_.begin();
+    const Node& node = next->second;
+    const auto suits = [&](const Claim::Member& member) {
+      return node.capacity.emptied().fits(member.resources) &&
+             claim.allows(member, node.capacity.status());
+    };
+    if (!why_closed(node).empty() || std::ranges::none_of(claim.members, suits)) continue;
+    sites.push_back(make_site(node));
+    if (sites.size() != kNodesSearched + claim.size()) continue;
+    search_from_ = next->first;
+    if (auto clearance = clear_room(claim, sites, goal, may_leave)) return clearance;
+  }
+  return clear_room(claim, std::move(sites), goal, may_leave);
+}
+
+/// Returns whether it made a reservation, after which the plan may no longer fit.
+bool Scheduler::reserve_for_passed(const Line& line, const Plan& plan) {
+  const Rank rank = line.rank();
+  std::vector<std::pair<Rank, Line*>> passed;
+  for (auto& [key, other] : queue_.lines()) {
+    const auto ahead = other.blocked && other.unreservable_in != reservations_version_
+                           ? other.first_unreserved()
+                           : std::nullopt;
+    if (ahead && *ahead < rank) passed.emplace_back(*ahead, &other);
+  }
+  std::ranges::sort(passed);
+  for (const auto& [ahead, other] : passed) {
+    const auto contested = std::ranges::find_if(plan, [&](const pb::Slot& slot) {
+      return competes(other->claim, nodes_.at(slot.node()).capacity, slot);
+    });
+    if (contested != plan.end() &&
+        reserve(*other, ahead, other->claim.is_large() ? nullptr : &nodes_.at(contested->node())))
+      return true;
+  }
+  return false;
+}
+
+void Scheduler::reserve_for_first() {
+  if (!reservations_.empty()) return;
+  Line* first = nullptr;
+  for (auto& [key, line] : queue_.lines()) {
+    if (!line.blocked || line.entries.empty() || line.unreservable_in == reservations_version_)
+      continue;
+    if ((first == nullptr || line.rank() < first->rank()) && !shares_.exceeded(line.claim) &&
+        never_of(line).empty())
+      first = &line;
+  }
+  if (first != nullptr && first->claim.is_large()) reserve(*first, first->rank(), nullptr);
+}
+
+bool Scheduler::reserve(Line& line, const Rank& rank, const Node* only) {
+  const std::vector<std::uint64_t> ignored = outranked_by(line, rank);
+  const auto ordinary = std::ranges::count_if(
+      reservations_, [](const auto& entry) { return !entry.second.record().preempting(); });
+  const bool full = std::cmp_greater_equal(ordinary, shares_.settings().max_reservations);
+  if ((full && ignored.empty()) || shares_.exceeded(line.claim) || precedence_over(line, rank))
+    return false;
+  const auto make_site = [&](const Node& node) { return site_on(node, ignored); };
+  const auto clearance = only != nullptr ? clear_room(line.claim, {make_site(*only)})
+                                         : search(line.claim, make_site, Goal::soonest);
+  if (!clearance) {
+    if (only == nullptr) line.unreservable_in = reservations_version_;
+    return false;
+  }
+  add_reservation(rank.id, *clearance, ignored, false);
+  if (full && reservations_.contains(ignored.back())) revoke(ignored.back());
+  return true;
+}
+
+/// Of the reservations that the clearance ignored, those on its nodes go.
+void Scheduler::add_reservation(GroupId id, const Clearance& clearance,
+                                std::span<const std::uint64_t> ignored, bool preempting) {
+  pb::Reservation record;
+  record.set_job(number(id.job));
+  record.set_group(id.group);
+  record.set_serial(last_reservation_ + 1);
+  record.set_preempting(preempting);
+  record.mutable_slots()->Add(clearance.plan.begin(), clearance.plan.end());
+  for (const ContainerId blocker : clearance.leaving) *record.add_blockers() = to_ref(blocker);
+  for (const auto serial : ignored) {
+    const auto other = reservations_.find(serial);
+    const auto overlaps = [&](const pb::Slot& slot) { return other->second.is_on(slot.node()); };
+    if (other != reservations_.end() &&
+        (other->second.owner() == id || std::ranges::any_of(clearance.plan, overlaps)))
+      revoke(serial);
+  }
+  *put(step_.writes).mutable_reservation() = record;
+  install(record, jobs_.at(id.job));
+  requeue(jobs_.at(id.job));
+  if (clearance.leaving.empty()) publish(nodes_.at(clearance.plan.front().node()));
+}
+
+void Scheduler::install(const pb::Reservation& record, const Job& job) {
+  last_reservation_ = std::max(last_reservation_, record.serial());
+  const Reservation& reservation =
+      reservations_.try_emplace(record.serial(), record, job.account(), job.spec().priority())
+          .first->second;
+  shares_.count_promised(reservation.account(), reservation.total(), 1);
+  for (const auto& name : reservation.nodes()) {
+    nodes_.at(name).reservations.insert(record.serial());
+    offer(nodes_.at(name));
+  }
+}
+
+/// The caller updates the owner's claims.
+void Scheduler::drop_reservation(std::uint64_t serial) {
+  const auto entry = reservations_.extract(serial);
+  const Reservation& reservation = entry.mapped();
+  erase(step_.writes).mutable_reservation()->set_serial(serial);
+  shares_.count_promised(reservation.account(), reservation.total(), -1);
+  ++reservations_version_;
+  for (const auto& name : reservation.nodes()) {
+    Node& node = nodes_.at(name);
+    node.reservations.erase(serial);
+    node.capacity.give(reservation.set_aside_on(name));
+    publish(node);
+  }
+}
+
+void Scheduler::revoke(std::uint64_t serial) {
+  const JobId owner = reservations_.at(serial).owner().job;
+  drop_reservation(serial);
+  requeue(jobs_.at(owner));
+}
+
+/// Starts the reservations that are free, and gives up those that a change to a node has spoilt.
+void Scheduler::start_reserved() {
+  std::set<std::uint64_t> serials;
+  for (const auto& name : opened_) {
+    if (const auto node = nodes_.find(name); node != nodes_.end())
+      serials.insert(node->second.reservations.begin(), node->second.reservations.end());
+  }
+  for (const auto serial : serials) {
+    if (!reservations_.contains(serial)) continue;
+    const Reservation& reservation = reservations_.at(serial);
+    const Claim& claim = queue_.line_of(reservation.owner())->claim;
+    const auto is_spoilt = [&](const pb::Slot& slot) {
+      const Node& node = nodes_.at(slot.node());
+      if (!opened_.contains(slot.node()) || !node.link || node.record.status().discovering())
+        return false;
+      const auto member = std::ranges::find(claim.members, slot.assignment().container().group(),
+                                            &Claim::Member::group);
+      return !why_closed(node).empty() || member == claim.members.end() ||
+             !claim.allows(*member, node.capacity.status()) ||
+             !reservation.is_possible_on(slot.node(), node.capacity);
+    };
+    const auto is_free = [&](const std::string& name) {
+      return why_closed(nodes_.at(name)).empty() &&
+             reservation.is_free_on(name, nodes_.at(name).capacity.room());
+    };
+    const auto& slots = reservation.record().slots();
+    if (std::ranges::any_of(slots, is_spoilt)) {
+      revoke(serial);
+    } else if (std::ranges::all_of(reservation.nodes(), is_free)) {
+      start(reservation.owner(), {Plan(slots.begin(), slots.end()), {serial}});
+    }
+  }
+}
+
+/// A reservation outlasts the restart of a node manager, but does not wait for a silent node.
+void Scheduler::check_reservations() {
+  std::vector<std::uint64_t> silent;
+  for (const auto& [serial, reservation] : reservations_) {
+    const auto is_silent = [&](const std::string& name) {
+      return now_.uptime - nodes_.at(name).last_heard > kSilenceLimit;
+    };
+    if (std::ranges::any_of(reservation.nodes(), is_silent)) silent.push_back(serial);
+    // Who outranks it changes with the queues' use, wherever that is.
+    if (shares_.settings().queues.size() > 1) {
+      opened_.insert(reservation.nodes().begin(), reservation.nodes().end());
+      retry_all_ = true;
+    }
+  }
+  for (const auto serial : silent) {
+    if (reservations_.contains(serial)) revoke(serial);
+  }
+}
+
+}  // namespace berth::core

@@ -1,0 +1,220 @@
+#include "core/scheduler/shares.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "core/scheduler/catalog.hpp"
+
+namespace berth::core {
+
+bool Limit::binds(const Claim& claim) const {
+  return claim.total.contains(resource) &&
+         (scope == Scope::cluster || (scope == Scope::queue ? claim.account.queue == account.queue
+                                                            : claim.account == account));
+}
+
+void Shares::configure(SharingSettings settings) {
+  settings_ = std::move(settings);
+  for (auto& [name, queue] : queues_) queue.settings = {};
+  for (const auto& queue : settings_.queues) queues_[queue.name].settings = queue;
+  rate_all();
+}
+
+void Shares::count_node(const pb::NodeStatus& node, std::int64_t sign) {
+  add_to(on_nodes_, amounts_of(node), sign);
+  rate_all();
+}
+
+void Shares::count_held(const Account& account, const Amounts& amounts, std::int64_t sign) {
+  add_to(queues_[account.queue].held, amounts, sign);
+  count_promised(account, amounts, sign);
+}
+
+void Shares::count_promised(const Account& account, const Amounts& amounts, std::int64_t sign) {
+  Queue& queue = queues_[account.queue];
+  User& user = queue.users[account.user];
+  for (Amounts* sum : {&used_, &queue.used, &user.used}) add_to(*sum, amounts, sign);
+  rate(queue);
+  rate(user);
+}
+
+const Shares::Queue& Shares::queue_of(const std::string& name) const {
+  static const Queue unused;
+  const auto found = queues_.find(name);
+  return found == queues_.end() ? unused : found->second;
+}
+
+std::optional<std::int64_t> Shares::resolve(const Portions& portions,
+                                            const std::string& resource) const {
+  auto found = portions.find(resource);
+  if (found == portions.end()) found = portions.find("");
+  if (found == portions.end()) return std::nullopt;
+  const auto [amount, of_cluster] = found->second;
+  if (!of_cluster) return amount;
+  const auto declared = settings_.resources.find(resource);
+  const std::int64_t all =
+      (declared == settings_.resources.end() ? std::nullopt : declared->second.total)
+          .value_or(amount_in(on_nodes_, resource));
+  return (all / kWhole * amount) + (all % kWhole * amount / kWhole);
+}
+
+double Shares::part_of_cluster(const std::string& resource, std::int64_t amount) const {
+  static const Portions everything{{"", {kWhole, true}}};
+  const std::int64_t all = resolve(everything, resource).value_or(0);
+  return all <= 0 ? 0 : static_cast<double>(amount) / static_cast<double>(all);
+}
+
+void Shares::rate(Queue& queue) const {
+  double of_guarantee = 0;
+  double borrowed = 0;
+  for (const auto& [resource, used] : queue.used) {
+    const std::int64_t guarantee = resolve(queue.settings.guarantee, resource).value_or(0);
+    if (guarantee > 0)
+      of_guarantee =
+          std::max(of_guarantee, static_cast<double>(used) / static_cast<double>(guarantee));
+    // CPUs that merely go with guaranteed GPUs would otherwise pass for borrowing.
+    const bool is_side_use = guarantee == 0 && !queue.settings.guarantee.empty() &&
+                             (resource == "cpu" || resource == "memory");
+    if (!is_side_use) borrowed = std::max(borrowed, part_of_cluster(resource, used - guarantee));
+  }
+  double all = 0;
+  for (const auto& [resource, used] : queue.used)
+    all = std::max(all, part_of_cluster(resource, used));
+  queue.for_others = {true, all / queue.settings.weight};
+  queue.for_guaranteed = of_guarantee < 1 ? Standing{false, of_guarantee}
+                                          : Standing{true, borrowed / queue.settings.weight};
+}
+
+void Shares::rate(User& user) const {
+  user.share = 0;
+  for (const auto& [resource, used] : user.used)
+    user.share = std::max(user.share, part_of_cluster(resource, used));
+}
+
+void Shares::rate_all() {
+  for (auto& [name, queue] : queues_) {
+    rate(queue);
+    for (auto& [user_name, user] : queue.users) rate(user);
+  }
+}
+
+bool Shares::guarantees(const Claim& claim, const std::string& resource) const {
+  const Portions& guarantee = queue_of(claim.account.queue).settings.guarantee;
+  const auto found = guarantee.find(guarantee.contains(resource) ? resource : "");
+  return claim.total.contains(resource) && found != guarantee.end() && found->second.amount > 0;
+}
+
+const Standing& Shares::standing_of(const Claim& claim) {
+  const Queue& queue = queues_[claim.account.queue];
+  const auto is_covered = [&](const auto& entry) { return guarantees(claim, entry.first); };
+  return std::ranges::any_of(claim.total, is_covered) ? queue.for_guaranteed : queue.for_others;
+}
+
+const double& Shares::user_share_of(const Account& account) {
+  return queues_[account.queue].users[account.user].share;
+}
+
+std::optional<Limit> Shares::exceeded(const Claim& claim, bool alone) const {
+  static const Amounts nothing;
+  const Queue& queue = queue_of(claim.account.queue);
+  if (queue.settings.ceiling.empty() && queue.settings.user_limit.empty() &&
+      settings_.resources.empty())
+    return std::nullopt;
+  const auto user = queue.users.find(claim.account.user);
+  for (const auto& [resource, amount] : claim.total) {
+    const auto declared = settings_.resources.find(resource);
+    const std::array<std::tuple<Limit::Scope, std::optional<std::int64_t>, const Amounts*>, 3>
+        limits{{
+            {Limit::Scope::user, resolve(queue.settings.user_limit, resource),
+             user == queue.users.end() ? &nothing : &user->second.used},
+            {Limit::Scope::queue, resolve(queue.settings.ceiling, resource), &queue.used},
+            {Limit::Scope::cluster,
+             declared == settings_.resources.end() ? std::nullopt : declared->second.total, &used_},
+        }};
+    for (const auto& [scope, most, sum] : limits) {
+      const std::int64_t used = alone ? 0 : amount_in(*sum, resource);
+      if (most && used + amount > *most) return Limit{scope, claim.account, resource, *most, used};
+    }
+  }
+  return std::nullopt;
+}
+
+std::string Shares::describe(const Limit& limit, const Claim& claim) const {
+  const auto text = [&](std::int64_t amount) {
+    return format_resource(settings_, limit.resource, amount);
+  };
+  std::string what = "the cluster's total";
+  if (limit.scope == Limit::Scope::queue) what = "the ceiling of queue " + limit.account.queue;
+  if (limit.scope == Limit::Scope::user)
+    what = fmt::format("the limit for {} in queue {}", limit.account.user, limit.account.queue);
+  const std::int64_t needed = amount_in(claim.total, limit.resource);
+  return fmt::format("{} is {} {}, {}and it needs {}", what, text(limit.most), limit.resource,
+                     needed > limit.most ? "" : text(limit.used) + " of that in use, ",
+                     text(needed));
+}
+
+bool Shares::is_guaranteed(const Claim& claim) const {
+  const Queue& queue = queue_of(claim.account.queue);
+  bool covered = false;
+  for (const auto& [resource, amount] : claim.total) {
+    const auto guarantee = resolve(queue.settings.guarantee, resource);
+    if (guarantee && amount_in(queue.used, resource) + amount > *guarantee) return false;
+    covered = covered || guarantee.has_value();
+  }
+  return covered;
+}
+
+bool Shares::is_over(const std::string& queue, const Amounts& reserved, const Claim& other) const {
+  const Queue& own = queue_of(queue);
+  return is_beyond(own.settings, own.used, reserved, other);
+}
+
+bool Shares::is_borrowed(const std::string& queue, const Amounts& victim, const Amounts& leaving,
+                         const Claim& other) const {
+  const Queue& own = queue_of(queue);
+  Amounts staying = own.held;
+  add_to(staying, leaving, -1);
+  return is_beyond(own.settings, staying, victim, other);
+}
+
+bool Shares::is_beyond(const QueueSettings& queue, const Amounts& all, const Amounts& part,
+                       const Claim& other) const {
+  bool over = false;
+  bool covered = false;
+  for (const auto& [resource, amount] : part) {
+    const auto guarantee = resolve(queue.guarantee, resource);
+    // What its own guarantee names decides, so that two queues never take the same room in turns.
+    if (guarantee && amount_in(all, resource) > *guarantee) return true;
+    covered = covered || guarantee.has_value();
+    over = over || other.total.contains(resource);
+  }
+  return over && !covered;
+}
+
+pb::QueueView Shares::view_of(const std::string& queue) const {
+  const Queue& own = queue_of(queue);
+  pb::QueueView view;
+  view.set_name(queue);
+  view.set_configured(settings_.queues.empty() ? queue == kDefaultQueue
+                                               : !own.settings.name.empty());
+  view.set_weight(own.settings.weight);
+  Amounts resources = on_nodes_;
+  for (const auto& [name, declared] : settings_.resources) resources[name];
+  for (const Portions* portions :
+       {&own.settings.guarantee, &own.settings.ceiling, &own.settings.user_limit}) {
+    for (const auto& [name, portion] : *portions) resources[name];
+  }
+  resources.erase("");
+  for (const auto& [resource, total] : resources) {
+    auto& row = *view.add_rows();
+    row.set_resource(resource);
+    row.set_held(amount_in(own.held, resource));
+    if (const auto amount = resolve(own.settings.guarantee, resource)) row.set_guarantee(*amount);
+    if (const auto amount = resolve(own.settings.ceiling, resource)) row.set_ceiling(*amount);
+    if (const auto amount = resolve(own.settings.user_limit, resource)) row.set_user_limit(*amount);
+    if (settings_.resources.contains(resource)) row.set_unit(settings_.resources.at(resource).unit);
+  }
+  return view;
+}
+
+}  // namespace berth::core

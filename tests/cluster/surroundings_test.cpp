@@ -1,0 +1,500 @@
+// Container images, mounts, staged files and ports under real daemons. The images are built here,
+// and the only registry is one that a test runs on the loopback interface.
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include <csignal>
+
+#include "native/image_task.hpp"
+#include "tests/cluster/inspecting.hpp"
+#include "tests/devices/nvidia_machine.hpp"
+
+namespace berth::test {
+namespace {
+
+namespace fs = std::filesystem;
+using ::testing::ElementsAre;
+using ::testing::IsEmpty;
+using ::testing::Not;
+using ::testing::SizeIs;
+
+constexpr const char* kToolPath = "/usr/local/bin:/usr/bin:/bin";
+/// Prints the name of each stand-in among its arguments that the device rule lets it open.
+constexpr const char* kTryDevices =
+    R"(for f; do cat $f 2>&1 | grep -q 'No such device' && echo ${f##*/}; done; true)";
+constexpr const char* kAwaitGo = "until [ -e go ]; do usleep 10000; done";
+
+std::string must_run(const Words& command) {
+  Ran ran = run(command);
+  if (ran.exit_code != 0) throw std::runtime_error(command[0] + " failed: " + ran.err);
+  return std::move(ran.out);
+}
+
+Words shell(const std::string& script) {
+  return {"--", "sh", "-c", script};
+}
+
+/// Listens on a port of the kernel's choice, and never answers.
+class Listener {
+ public:
+  Listener() {
+    sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    socklen_t size = sizeof address;
+    auto* generic = reinterpret_cast<sockaddr*>(&address);
+    if (::bind(socket_.get(), generic, size) != 0 || ::listen(socket_.get(), 1) != 0 ||
+        ::getsockname(socket_.get(), generic, &size) != 0) {
+      throw std::runtime_error("cannot listen");
+    }
+    port_ = ntohs(address.sin_port);
+  }
+
+  [[nodiscard]] int port() const { return port_; }
+
+ private:
+  native::Fd socket_{::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+  int port_ = 0;
+};
+
+/// The jobs are an ordinary user's: nobody's, if the test is root.
+class Surroundings : public ::testing::Test {
+ protected:
+  [[nodiscard]] Words as_user(const Words& arguments) const {
+    return cluster_.cli(::geteuid() == 0 ? std::optional(kNobody) : std::nullopt) + arguments;
+  }
+  static uid_t user() { return ::geteuid() == 0 ? kNobody : ::geteuid(); }
+
+  [[nodiscard]] Words left_in(const std::string& folder) const {
+    return native::list_folder(cluster_.file(folder));
+  }
+
+  void await_clean(const std::string& node = "node-1") const {
+    eventually("the tasks' folders are gone", [&] {
+      return left_in(node + ".work/tasks").empty() && left_in(node + ".work/trash").empty();
+    });
+  }
+
+  Cluster cluster_;
+};
+
+// ---- Staged files and ports ----
+
+TEST_F(Surroundings, EachTaskOnTwoNodesGetsTheFilesInAFolderOfItsOwn) {
+  cluster_.up({"--nodes", "2", "--cpus", "2"});
+  fs::create_directories(cluster_.file("data/inner"));
+  write(cluster_.file("data/inner/a b"), "rows\n");
+  write(cluster_.file("script"), R"(#!/bin/sh
+cat "data/inner/a b"; echo more >> "data/inner/a b"; stat -c '%a %u' .; pwd
+mkdir -p deep/er; ln -s "$1/data" deep/er/link; chmod 0 deep/er deep
+until [ -e "$1/go" ]; do sleep 0.01; done
+)");
+  ::chmod(cluster_.file("script").c_str(), 0755);
+  const std::string job =
+      lines_of(must_run(as_user({"submit", "--array", "0-5", "--copy", "data", "--copy",
+                                 "script:go-on", "--", "./go-on", cluster_.file("")})))
+          .at(0);
+  eventually("both nodes have two", [&] {
+    return left_in("node-1.work/tasks").size() == 2 && left_in("node-2.work/tasks").size() == 2;
+  });
+  cluster_.kill("node-2");
+  cluster_.up();
+  EXPECT_THAT(left_in("node-2.work/tasks"), SizeIs(2));
+  write(cluster_.file("go"), "");
+  cluster_.await(job, "succeeded");
+  for (int task = 0; task < 6; ++task) {
+    EXPECT_THAT(lines_of(cluster_.must({"logs", job, "--task", std::to_string(task)})),
+                ElementsAre("rows", fmt::format("700 {}", user()),
+                            HasSubstr(fmt::format(".work/tasks/{}.0.{}.", job, task))));
+  }
+  await_clean("node-1");
+  await_clean("node-2");
+  EXPECT_EQ(read(cluster_.file("data/inner/a b")), "rows\n");
+
+  cluster_.kill("node-1");
+  fs::create_directories(cluster_.file("node-1.work/tasks/99.0.0.1/work/left"));
+  cluster_.up();
+  await_clean();
+}
+
+TEST_F(Surroundings, APortThatIsInUseIsRefusedAndAnotherIsTaken) {
+  const Listener taken;
+  cluster_.up({"--cpus", "2"});
+  cluster_.configure("scheduler", "ports", fmt::format("{}-{}", taken.port(), taken.port() + 9));
+  cluster_.configure("node-1", "address", "127.0.0.7");
+  const Ran ran = cluster_.berth(Words{"train", "--framework", "pytorch", "--wait"} +
+                                 shell("echo $MASTER_ADDR $MASTER_PORT > seen"));
+  EXPECT_EQ(ran.exit_code, 0) << ran.err;
+  EXPECT_THAT(cluster_.log_of("node-1"), HasSubstr(fmt::format("port {} is in use", taken.port())));
+  EXPECT_THAT(read(cluster_.file("seen")), ::testing::StartsWith("127.0.0.7 "));
+  EXPECT_THAT(read(cluster_.file("seen")), Not(HasSubstr(std::to_string(taken.port()))));
+}
+
+// ---- Images ----
+
+class InImage : public Surroundings {
+ protected:
+  void SetUp() override {
+    if (const auto supported = native::check_image_support(kToolPath); !supported)
+      GTEST_SKIP() << supported.error();
+    const std::string busybox = native::find_program("busybox", kToolPath);
+    if (busybox.empty() || run({"ldd", busybox}).exit_code == 0)
+      GTEST_SKIP() << "needs busybox-static";
+    if (run({"unshare", "--map-root-user", "--mount", "true"}).exit_code != 0)
+      GTEST_SKIP() << "needs user namespaces";
+    install_into(cluster_);
+    // Its /etc/passwd is a link that leads out of it, unless it is resolved within.
+    must_run({"sh", "-ec", R"(cd "$0"; mkdir -p root/bin root/etc "root$0"; cp "$1" root/bin
+      for name in sh cat cut dd env grep id ls pwd sleep touch true usleep wc whoami mkdir chmod; do
+        ln -s busybox root/bin/$name
+      done
+      echo first > root/version; ln -s "$0/outside" root/etc/passwd
+      umoci init --layout layout; umoci new --image layout:v1
+      umoci insert --rootless --image layout:v1 root /
+      umoci config --image layout:v1 --config.env FROM_IMAGE=yes --config.env BOTH=image \
+        --config.user unknown --config.entrypoint false --config.workingdir /srv/app
+      chmod -R a+rX layout)",
+              cluster_.file(""), busybox});
+  }
+
+  static void install_into(const Cluster& cluster) {
+    fs::copy_file(program("berth-image"), cluster.file("bin/berth-image"));
+  }
+
+  [[nodiscard]] Words image() const { return {"--image", cluster_.file("layout")}; }
+  [[nodiscard]] Ran run_job(const Words& arguments) const {
+    return run(as_user(Words{"run"} + arguments));
+  }
+  [[nodiscard]] Words output_of(const Words& arguments) const {
+    return lines_of(must_run(as_user(Words{"run"} + arguments)));
+  }
+  std::string submit(const Words& arguments) const {
+    return lines_of(must_run(as_user(Words{"submit"} + arguments))).at(0);
+  }
+  [[nodiscard]] Words cached() const {
+    return left_in(fmt::format("node-1.work/images/{}", user()));
+  }
+
+  void await_output(const std::string& job, const std::string& text) const {
+    eventually("the job says " + text, [&] {
+      return contains(cluster_.must({"logs", job}), text);
+    });
+  }
+
+  void expect_failure(const Words& arguments, int exit_code, const std::string& cause) const {
+    const std::string job = submit(arguments);
+    EXPECT_EQ(cluster_.await(job, "failed")["exit_code"], exit_code) << cause;
+    EXPECT_THAT(cluster_.must({"why", job}), HasSubstr(cause));
+  }
+
+  void export_to(const std::string& destination) const {
+    must_run({"skopeo", "copy", "--dest-tls-verify=false", "oci:" + cluster_.file("layout:v1"),
+              destination});
+  }
+};
+
+TEST_F(InImage, OneDeviceOfEightOpensBeforeAndAfterTheNodeManagersRestart) {
+  BERTH_NEEDS_ROOT();
+  cluster_.up({"--demo-gpus", "8"});
+  for (const std::string backend : {"v2", "v1"}) {
+    if (backend == "v1" ? own_v1_cgroup("devices").empty()
+                        : !contains(read("/proc/self/mounts"), " cgroup2 ")) {
+      continue;
+    }
+    cluster_.configure("node-1", "isolation", "cgroup-" + backend);
+    fs::remove(cluster_.file("go"));
+    const std::string job = submit(
+        image() + Words{"--gpu", "1"} +
+        shell(fmt::format("try() {{ {}; }}; ls devices | wc -l; try devices/*; echo waits; {}; "
+                          "try devices/*; try $BERTH_DEVICE_PATHS; exit 7",
+                          kTryDevices, kAwaitGo)));
+    await_output(job, "waits");
+    const Json task = cluster_.await(job, "running");
+    cluster_.kill("node-1");
+    EXPECT_THAT(findings({cluster_.file("node-1")}), IsEmpty());
+    EXPECT_THAT(inspect({cluster_.file("node-1")}).out, HasSubstr(job + ".0.0.1"));
+    cluster_.up();
+    EXPECT_EQ(cluster_.await(job, "running")["pid"], task["pid"]);
+    write(cluster_.file("go"), "");
+    EXPECT_EQ(cluster_.await(job, "failed")["exit_code"], 7);
+    const std::string own = task["devices"][0]["id"];
+    EXPECT_THAT(lines_of(cluster_.must({"logs", job})), ElementsAre("8", own, "waits", own, own));
+    await_clean();
+  }
+}
+
+TEST_F(InImage, ItIsTheUsersWithNoPrivilegeAndNothingOfTheHostsEnvironment) {
+  cluster_.up({"--cpus", "2"});
+  write(cluster_.file("outside"), "untouched");
+  ::chmod(cluster_.file("outside").c_str(), 0666);
+  const Ran ran = run(Words{"env", "OF_THE_HOST=1"} +
+                      as_user(Words{"run", "--env", "BOTH=job", "--env", "LD_PRELOAD=/absent.so"} +
+                              image() + Words{"--", "env"}));
+  EXPECT_EQ(ran.err, "");
+  Words variables = lines_of(ran.out);
+  std::erase_if(variables, [](const auto& entry) { return entry.starts_with("BERTH_"); });
+  EXPECT_THAT(variables,
+              ElementsAre("BOTH=job", "FROM_IMAGE=yes", ::testing::StartsWith("HOME=/home/"),
+                          "LD_PRELOAD=/absent.so", ::testing::StartsWith("PATH=/usr/local/sbin:")));
+
+  const Words look = shell(
+      "id -u; [ $HOME = /home/$(whoami) ] && touch ~/a /tmp/a && pwd; cat /version; "
+      "echo changed > /version; grep -E 'CapEff|CapBnd|NoNewPrivs' /proc/self/status | cut -f2");
+  for (int turn = 0; turn < 2; ++turn) {
+    EXPECT_THAT(output_of(image() + look),
+                ElementsAre(std::to_string(user()), "/work", "first", "0000000000000000",
+                            "0000000000000000", "1"));
+  }
+  EXPECT_EQ(read(cluster_.file("outside")), "untouched");
+  EXPECT_THAT(output_of(image() + Words{"--working-dir", "/", "--", "pwd"}),
+              ElementsAre("/srv/app"));
+  EXPECT_THAT(output_of(image() + Words{"--copy", "outside:in/side"} + shell("cat /work/in/side")),
+              ElementsAre("untouched"));
+  EXPECT_THAT(cached(), SizeIs(1));
+}
+
+TEST_F(InImage, ExitCodesSignalsOutputAndCancellingAreAsForAPlainJob) {
+  cluster_.up({"--cpus", "2"});
+  const Ran ran = run_job(image() + shell("echo out; echo err > /dev/stderr; exit 125"));
+  EXPECT_EQ(ran.exit_code, 125);
+  EXPECT_EQ(ran.out, "out\n");
+  EXPECT_THAT(ran.err, ::testing::StartsWith("err\n"));
+  expect_failure(image() + shell("kill -USR1 $$"), 128 + SIGUSR1, "killed by signal 10");
+  expect_failure(image() + Words{"--", "absent"}, 127,
+                 "cannot run the command absent in the image");
+  expect_failure(image() + Words{"--", "/version"}, 126, "Permission denied");
+
+  // The signal reaches the child too, and the parent has its time to answer.
+  const std::string job = submit(
+      image() + shell("trap 'echo parent; exit 3' TERM; "
+                      "(trap 'echo child; exit' TERM; echo ready; while :; do usleep 9000; done)"));
+  await_output(job, "ready");
+  cluster_.must({"cancel", job});
+  EXPECT_EQ(cluster_.await(job, "cancelled")["exit_code"], 3);
+  EXPECT_EQ(cluster_.must({"logs", job}), "ready\nchild\nparent\n");
+
+  const std::string deaf = submit(image() + shell("trap '' TERM; echo $$; exec sleep 600"));
+  await_output(deaf, "\n");
+  const pid_t pid = std::stoi(cluster_.must({"logs", deaf}));
+  cluster_.must({"cancel", "--kill", deaf});
+  cluster_.await(deaf, "cancelled");
+  EXPECT_FALSE(is_alive(pid));
+}
+
+TEST_F(InImage, TheMemoryLimitHolds) {
+  BERTH_NEEDS_ROOT();
+  cluster_.up({"--cpus", "2"});
+  if (contains(cluster_.must({"nodes"}), "memory limit")) GTEST_SKIP() << "no memory controller";
+  const auto take = [&](const std::string& size) {
+    return image() + Words{"--memory",     "100M",         "--",      "dd",
+                           "if=/dev/zero", "of=/dev/null", "count=1", "bs=" + size};
+  };
+  EXPECT_EQ(run_job(take("20M")).exit_code, 0);
+  expect_failure(take("300M"), 128 + SIGKILL, "out of memory");
+}
+
+TEST_F(InImage, AMountGivesWhatTheUserMayReachAndNoMore) {
+  BERTH_NEEDS_ROOT();
+  cluster_.up({"--cpus", "2"});
+  must_run({"sh", "-ec", R"(cd "$0"; mkdir -m777 open; mkdir -m700 closed; mkdir closed/inner
+    echo text > open/file; ln -s ../closed open/link)",
+            cluster_.file("")});
+  const auto mount = [&](const std::string& text) {
+    return image() + Words{"--mount", cluster_.file(text)};
+  };
+  EXPECT_THAT(output_of(mount("open:/a/b") + Words{"--mount", cluster_.file("open:/a:rw")} +
+                        shell("cat /a/b/file; touch /a/b/no 2>&1; echo new > /a/new")),
+              ElementsAre("text", HasSubstr("Read-only")));
+  EXPECT_EQ(read(cluster_.file("open/new")), "new\n");
+  for (const std::string path : {"closed", "closed/inner", "open/link"}) {
+    expect_failure(mount(path + ":/m") + shell("true"), 125,
+                   fmt::format("cannot mount {}: Permission denied", cluster_.file(path)));
+  }
+  expect_failure(mount("bin:/m:rw") + shell("true"), 125, "for writing: Permission denied");
+  expect_failure(mount("absent") + shell("true"), 125, "absent: No such file");
+}
+
+TEST_F(InImage, ATrainingRunKeepsItsCheckpointsOnTheNodeOrIsWarned) {
+  cluster_.up({"--cpus", "2"});
+  const Words train = Words{"train", "--framework", "pytorch", "--name", "t"} + image();
+  const Words save = shell("mkdir -p %checkpoint_path%; echo saved > %checkpoint_path%/model");
+  const std::string kept = lines_of(cluster_.must(train + save)).at(0);
+  cluster_.await(kept, "succeeded");
+  EXPECT_EQ(read(cluster_.file(fmt::format("checkpoints/t-{}/model", kept))), "saved\n");
+  EXPECT_EQ(cluster_.berth({"logs", kept}).err, "");
+
+  const std::string lost =
+      lines_of(cluster_.must(train + Words{"--checkpoint_path", cluster_.file("new")} + save))
+          .at(0);
+  cluster_.await(lost, "succeeded");
+  EXPECT_THAT(cluster_.berth({"logs", lost}).err, HasSubstr("new is not on the node"));
+}
+
+TEST_F(InImage, ArchivesAreUnpackedOnceUntilTheyChangeOrGoUnused) {
+  cluster_.up({"--cpus", "4"});
+  export_to("docker-archive:" + cluster_.file("docker.tar") + ":localhost/bb:v1");
+  export_to("oci-archive:" + cluster_.file("oci.tar"));
+  const auto version_in = [&](const std::string& name) {
+    return output_of({"--image", name, "--", "cat", "/version"});
+  };
+  cluster_.await(submit({"--array", "0-3", "--image", cluster_.file("docker.tar"), "--", "true"}),
+                 "succeeded");
+  EXPECT_THAT(cached(), SizeIs(1));
+  EXPECT_THAT(version_in(cluster_.file("oci.tar")), ElementsAre("first"));
+  EXPECT_THAT(version_in("oci:layout:v1"), ElementsAre("first"));
+  must_run({"sh", "-ec", R"(cd "$0"; echo second > version
+    umoci insert --rootless --image layout:v1 version /version; chmod -R a+rX layout)",
+            cluster_.file("")});
+  EXPECT_THAT(version_in("oci:layout:v1"), ElementsAre("second"));
+
+  expect_failure({"--image", cluster_.file("version"), "--", "true"}, 125, "neither a Docker nor");
+  expect_failure({"--image", "oci:" + cluster_.file("absent"), "--", "true"}, 125,
+                 "absent: No such file");
+  EXPECT_THAT(cached(), SizeIs(4));
+
+  const std::string job = submit(Words{"--image", "oci:layout:v1"} +
+                                 shell(fmt::format("echo waits; {}; cat /version", kAwaitGo)));
+  await_output(job, "waits");
+  cluster_.configure("node-1", "container_images", "{keep_unused: 1s}");
+  eventually("only the image in use is left", [&] { return cached().size() == 1; });
+  write(cluster_.file("go"), "");
+  EXPECT_EQ(cluster_.must({"logs", "-f", job}), "waits\nsecond\n");
+}
+
+TEST_F(InImage, APullShowsAndOutlivesTheNodeManagerAndACancelledOne) {
+  const std::string server = native::find_program(
+      "docker-registry", fmt::format("{}:{}", kToolPath, program("../tools/usr/bin")));
+  if (server.empty()) GTEST_SKIP() << "needs docker-registry";
+  const std::string address = fmt::format("127.0.0.1:{}", Listener().port());
+  write(cluster_.file("registry.yaml"),
+        fmt::format("version: 0.1\nstorage: {{filesystem: {{rootdirectory: {}}}}}\n"
+                    "http: {{addr: '{}'}}\n",
+                    cluster_.file("registry"), address));
+  const Background registry({server, "serve", cluster_.file("registry.yaml")});
+  eventually("the registry listens", [&] { return contains(registry.err(), "listening on"); });
+  const std::string name = address + "/team/bb:v1";
+  export_to("docker://" + name);
+  cluster_.up({"--cpus", "4"});
+  expect_failure({"--image", address + "/team/absent", "--", "true"}, 125, "manifest unknown");
+
+  ::kill(registry.pid(), SIGSTOP);
+  const Words job{"--image", name, "--", "cat", "/version"};
+  const auto await_pull = [&](const std::string& id) {
+    eventually("it pulls", [&] { return contains(cluster_.must({"why", id}), "pulling " + name); });
+    return id;
+  };
+  const std::string first = await_pull(submit(job));
+  const std::string second = await_pull(submit(job));
+  cluster_.must({"cancel", first});
+  cluster_.await(first, "cancelled");
+  cluster_.kill("node-1");
+  cluster_.up();
+  await_pull(second);
+  ::kill(registry.pid(), SIGCONT);
+  EXPECT_EQ(cluster_.await(second, "succeeded")["attempts"].size(), 1U);
+  EXPECT_EQ(cluster_.must({"logs", second}), "first\n");
+  EXPECT_THAT(cached(), SizeIs(1));
+
+  const std::string held = submit(Words{"--image", "docker://" + name} + shell(kAwaitGo));
+  await_output(submit(job), "first");
+  eventually("its reason is gone once it runs", [&] {
+    return cached().size() == 2 && !contains(cluster_.must({"why", held}), name);
+  });
+  kill_and_wait(registry.pid());
+  EXPECT_THAT(output_of(job), ElementsAre("first"));
+}
+
+TEST_F(InImage, ANodeSaysWhatItLacks) {
+  fs::create_directory(cluster_.file("tools"));
+  for (const std::string tool : {"crun", "skopeo", "umoci"})
+    fs::create_symlink(native::find_program(tool, kToolPath), cluster_.file("tools/" + tool));
+  cluster_.up({"--cpus", "2"});
+  cluster_.configure("node-1", "container_images", "{tool_dirs: tools}");
+  EXPECT_EQ(cluster_.json({"nodes"})[0]["runs_images"], true);
+  fs::remove(cluster_.file("tools/crun"));
+  expect_failure(image() + shell("true"), 125, "the node lacks crun; install");
+
+  cluster_.kill("node-1");
+  cluster_.up();
+  EXPECT_EQ(cluster_.json({"nodes"})[0]["runs_images"], false);
+  EXPECT_THAT(cluster_.json({"nodes"})[0]["why_no_images"].get<std::string>(),
+              HasSubstr("lacks crun"));
+}
+
+TEST_F(InImage, ANodeThatIsNotRootRunsThem) {
+  BERTH_NEEDS_ROOT();
+  const Cluster own(kNobody);
+  install_into(own);
+  own.up({"--cpus", "2"});
+  write(own.file("file"), "staged\n");
+  const Ran ran = own.berth(Words{"run", "--copy", "file"} + image() +
+                            shell("cat file /version; mkdir -p a/b; chmod 0 a/b a; exit 4"));
+  EXPECT_EQ(ran.exit_code, 4) << ran.err;
+  EXPECT_EQ(ran.out, "staged\nfirst\n");
+  eventually("its folder is gone", [&] {
+    return fs::is_empty(own.file("node-1.work/tasks")) &&
+           fs::is_empty(own.file("node-1.work/trash"));
+  });
+}
+
+TEST_F(InImage, ACdiSpecGivesTheFilesOfTheJobsOwnDevice) {
+  cluster_.up({"--demo-gpus", "2"});
+  fs::create_directory(cluster_.file("cdi"));
+  write(cluster_.file("libvendor.so"), "driver\n");
+  write(cluster_.file("cdi/broken.yaml"), "devices: [{name: [");
+  const auto device = [&](const std::string& name, const Words& nodes) {
+    Json edits{{"env", Words{"CARD=" + name}}};
+    for (const auto& node : nodes)
+      edits["deviceNodes"].push_back(
+          {{"path", "/dev/" + node}, {"hostPath", cluster_.file("devices/" + node)}});
+    return Json{{"name", name}, {"containerEdits", edits}};
+  };
+  Json cdi{
+      {"cdiVersion", "0.5.0"},
+      {"kind", "example.org/gpu"},
+      {"devices", {device("all", {"gpu0", "gpu1"}), device("0", {"gpu0"}), device("1", {"gpu1"})}}};
+  cdi["containerEdits"]["mounts"].push_back({{"hostPath", cluster_.file("libvendor.so")},
+                                             {"containerPath", "/usr/lib/libvendor.so"},
+                                             {"options", {"ro", "bind"}}});
+  cdi["containerEdits"]["hooks"].push_back({{"hookName", "createContainer"},
+                                            {"path", "/bin/sh"},
+                                            {"args", {"sh", "-c", "echo hooked > rootfs/hook"}}});
+  write(cluster_.file("cdi/vendor.json"), cdi.dump(2));
+  cluster_.configure("node-1", "container_images", "{cdi_dirs: cdi}");
+
+  const Words look = shell("echo $CARD /dev/gpu*; cat /usr/lib/libvendor.so /hook; true");
+  const Ran ran = run_job(image() + Words{"--gpu", "1"} + look);
+  EXPECT_EQ(ran.out, "0 /dev/gpu0\ndriver\nhooked\n");
+  EXPECT_THAT(ran.err, HasSubstr("broken.yaml is ignored"));
+  EXPECT_THAT(output_of(image() + look), ElementsAre("/dev/gpu*"));
+}
+
+// With a stand-in for NVML, and for what ldconfig lists on a machine that has the driver.
+TEST_F(InImage, WithoutCdiAnNvidiaCardBringsTheDriversLibraries) {
+  BERTH_NEEDS_ROOT();
+  const NvidiaMachine machine(cluster_.file(""));
+  machine.set({NvidiaMachine::card(0, 0)});
+  machine.put("lib/libcuda.so.535", "64 bits\n");
+  machine.put("tools/nvidia-smi", "#!/bin/sh\necho smi\n");
+  machine.put("tools/ldconfig", fmt::format(R"(#!/bin/sh
+echo '3 libs found in cache'
+printf '\t%s\n' 'libcuda.so.1 (libc6) => {0}/outside' \
+  'libcuda.so.1 (libc6,x86-64) => {0}/lib/libcuda.so.535' 'libm.so.6 (libc6,x86-64) => {0}/lib'
+)",
+                                            cluster_.file("")));
+  must_run({"sh", "-ec", R"(cd "$0"; chmod -R a+rx lib tools; mkdir dev
+    mknod -m666 dev/nvidia0 c 122 0; mknod -m666 dev/nvidiactl c 122 255)",
+            cluster_.file("")});
+  cluster_.up({"--demo-gpus", "1"});
+  cluster_.configure("node-1", "lock_dir", ".");
+  cluster_.configure("node-1", "container_images", "{cdi_dirs: [], tool_dirs: [tools, /usr/bin]}");
+  cluster_.configure("node-1", "plugins",
+                     "{nvidia: {library: nvml.so, device_dir: dev, proc_dir: proc, sys_dir: sys}}");
+  EXPECT_THAT(output_of(image() + Words{"--gpu", "1"} +
+                        shell(fmt::format("cat $LD_LIBRARY_PATH/*; nvidia-smi; set -- {}/*; {}",
+                                          cluster_.file("dev"), kTryDevices))),
+              ElementsAre("64 bits", "smi", "nvidia0", "nvidiactl"));
+}
+
+}  // namespace
+}  // namespace berth::test

@@ -1,0 +1,111 @@
+#include <future>
+
+#include "core/ids.hpp"
+#include "core/job_spec.hpp"
+#include "core/training.hpp"
+#include "tools/berth/commands.hpp"
+#include "tools/berth/output_copier.hpp"
+#include "tools/berth/views.hpp"
+#include "tools/common/terminal.hpp"
+
+namespace berth::tools {
+namespace {
+
+/// Each takes a thread and a connection.
+constexpr std::size_t kMaxFollowed = 512;
+
+/// Some tasks of one group.
+struct Choice {
+  std::uint32_t group = 0;
+  core::IndexRange indices;
+};
+
+core::Result<std::vector<Choice>> choose_tasks(const pb::JobView& job, const LogOptions& options) {
+  const std::string task = job.spec().has_training() ? core::task_name(options.task) : options.task;
+  const auto dash = task.rfind('-');
+  const std::string stage = dash == std::string::npos ? options.stage : task.substr(0, dash);
+  const auto index = core::parse_count(task.substr(dash + 1), UINT32_MAX);
+  std::vector<Choice> chosen;
+  for (int position = 0; position < job.spec().groups_size(); ++position) {
+    const auto& group = job.spec().groups(position);
+    core::IndexRange indices{group.first_index(), group.count()};
+    if ((!stage.empty() && stage != group.name()) ||
+        (!task.empty() && (!index || *index - indices.first >= indices.count)))
+      continue;
+    if (!task.empty()) {
+      indices = {static_cast<std::uint32_t>(*index), 1};
+    } else if (!options.follow || core::is_finished(job.status().state())) {
+      // The first task is always asked for, so that someone else's job is refused.
+      const auto& progress = job.status().groups(position);
+      indices.count = progress.adopted().empty() ? std::max(1U, progress.opened())
+                                                 : *progress.adopted().rbegin() + 1;
+    }
+    chosen.push_back({static_cast<std::uint32_t>(position), indices});
+  }
+  if (!chosen.empty()) return chosen;
+  if (task.empty()) return core::fail("job {} has no stage {}", job.status().id(), stage);
+  return core::fail("job {} has no task {}{}", job.status().id(), options.task,
+                    options.stage.empty() ? "" : " in stage " + options.stage);
+}
+
+int copy_task(client::Client& client, const pb::JobView& job, core::TaskId task, bool follow,
+              bool prefixed) {
+  const std::string& name = job.spec().groups(static_cast<int>(task.group)).name();
+  const std::string prefix =
+      name == "main" ? fmt::format("[{}] ", task.index) : fmt::format("[{}-{}] ", name, task.index);
+  const auto copied = copy_output(client, core::to_ref({core::JobId{job.status().id()}, task}),
+                                  follow, prefixed ? prefix : "");
+  if (!copied) return complain(copied.error().message);
+  return *copied == Copied::reader_gone ? kExitBrokenPipe : 0;
+}
+
+/// The first failure ends the process, since the other threads may wait for as long as the job
+/// runs.
+int follow_all(const pb::JobView& job, const std::vector<Choice>& chosen) {
+  std::vector<std::future<void>> followers;
+  for (const auto& [group, indices] : chosen) {
+    for (std::uint32_t i = 0; i < indices.count; ++i) {
+      followers.push_back(
+          std::async(std::launch::async, [&job, task = core::TaskId{group, indices.first + i}] {
+            client::Client client(client::find_scheduler());
+            client.expect_restart();
+            if (const int code = copy_task(client, job, task, true, true); code != 0)
+              std::_Exit(code);
+          }));
+    }
+  }
+  return 0;
+}
+
+}  // namespace
+
+int print_logs(std::uint64_t job, const LogOptions& options) {
+  client::Client client(client::find_scheduler());
+  const auto view = client.show(job, 0);
+  if (!view) return complain(view.error().message);
+  const auto chosen = choose_tasks(*view, options);
+  if (!chosen) return complain(chosen.error());
+  std::size_t count = 0;
+  for (const Choice& choice : *chosen) count += choice.indices.count;
+  const bool prefixed = options.prefix || (view->spec().has_training() && options.task.empty() &&
+                                           core::task_count(view->spec()) > 1);
+  if (prefixed && options.follow && !core::is_finished(view->status().state()) &&
+      view->environment_shown()) {
+    if (count <= kMaxFollowed) return follow_all(*view, *chosen);
+    return complain(
+        fmt::format("at most {} tasks are followed at once, not {}; choose with --task or --stage",
+                    kMaxFollowed, count));
+  }
+  for (const auto& [group, indices] : *chosen) {
+    for (std::uint32_t i = 0; i < indices.count; ++i) {
+      if (const int code =
+              copy_task(client, *view, {group, indices.first + i}, options.follow, prefixed);
+          code != 0)
+        return code;
+    }
+  }
+  if (!options.follow && view->status().started_at() == 0) tell(outcome_sentence(view->status()));
+  return 0;
+}
+
+}  // namespace berth::tools

@@ -1,0 +1,203 @@
+#include "tools/berth/submission.hpp"
+
+#include <sys/stat.h>
+
+#include <filesystem>
+
+#include "client/digest.hpp"
+#include "core/job_spec.hpp"
+#include "core/surroundings.hpp"
+#include "native/files.hpp"
+#include "tools/berth/train_flags.hpp"
+#include "tools/common/terminal.hpp"
+
+namespace berth::tools {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Splits each NAME=VALUE of a repeatable flag.
+template <class Take>
+core::Result<> apply_pairs(const char* flag, const std::vector<std::string>& pairs, Take take) {
+  for (const auto& pair : pairs) {
+    const auto equals = pair.find('=');
+    if (equals == std::string::npos) return core::fail("{}: '{}' has no '='", flag, pair);
+    if (const auto taken = take(pair.substr(0, equals), pair.substr(equals + 1)); !taken) {
+      return core::fail("{}: {}", flag, taken.error());
+    }
+  }
+  return {};
+}
+
+core::Result<> apply_flags(const JobOptions& options, config::JobDraft& draft) {
+  for (auto [key, text] : options.settings) {
+    if (!text) continue;
+    std::error_code ignored;
+    if (key == "working_dir") text = fs::absolute(*text, ignored).lexically_normal();
+    if (key == "bitstream") text = config::resolve_bitstream(*text, ".");
+    if (key == "image") text = config::resolve_image(*text, ".");
+    if (const auto set = draft.set(key, *text); !set) {
+      std::string flag = key;
+      std::ranges::replace(flag, '_', '-');
+      return core::fail("--{}: {}", flag, set.error());
+    }
+  }
+  for (const auto& [key, text] : options.settings) {
+    const auto same_kind = [prefix = key + '='](const std::string& pair) {
+      return pair.starts_with(prefix);
+    };
+    if (text && std::ranges::any_of(options.devices, same_kind))
+      return core::fail("--{0} and --device {0} are both given", key);
+  }
+  for (const auto& mount : options.mounts) {
+    if (const auto added = draft.surroundings().add_mount(mount, "."); !added)
+      return core::fail("--mount: {}", added.error());
+  }
+  for (const auto& file : options.copies) {
+    if (const auto added = draft.surroundings().add_file(file, "."); !added)
+      return core::fail("--copy: {}", added.error());
+  }
+  if (!options.command.empty()) draft.set_command(options.command);
+  return apply_pairs("--device", options.devices,
+                     std::bind_front(&config::JobDraft::set_devices, &draft))
+      .and_then([&] {
+        return apply_pairs("--resource", options.counted,
+                           std::bind_front(&config::GroupDraft::set_counted, &draft.tasks()));
+      })
+      .and_then([&] {
+        if (options.training) return apply_train_flags(*options.training, options.variables, draft);
+        return apply_pairs("--env", options.variables,
+                           std::bind_front(&config::JobDraft::set_variable, &draft));
+      });
+}
+
+/// Lets the scheduler find a card that holds the image under any name. The file need only be on the
+/// node, which hashes it itself.
+void hash_bitstreams(pb::JobSpec& spec) {
+  std::map<std::string, std::string> known;
+  for (auto* shape : core::shapes_of(spec)) {
+    for (auto& request : *shape->mutable_devices()) {
+      const std::string& file = request.bitstream();
+      std::error_code error;
+      if (!file.starts_with('/') ||
+          std::cmp_greater(fs::file_size(file, error), client::kMaxImageBytes))
+        continue;
+      if (!known.contains(file)) known[file] = client::sha256_of_file(file).value_or("");
+      request.set_bitstream_sha256(known[file]);
+    }
+  }
+}
+
+/// Reads the files that a job stages, each once however many of its groups get it.
+class Stager {
+ public:
+  explicit Stager(pb::Submit& request) : request_(request) {}
+
+  core::Result<> add(const pb::Staging& staging, std::uint32_t group) {
+    std::error_code error;
+    if (!fs::is_directory(staging.source(), error))
+      return add_file(staging.source(), staging.target(), group);
+    for (fs::recursive_directory_iterator entry(staging.source(), error), end;
+         !error && entry != end; entry.increment(error)) {
+      if (std::error_code unknown; entry->is_directory(unknown) && !entry->is_symlink(unknown))
+        continue;
+      if (auto added = add_file(
+              entry->path(), staging.target() / entry->path().lexically_relative(staging.source()),
+              group);
+          !added)
+        return added;
+    }
+    if (error) return core::fail("cannot stage {}: {}", staging.source(), error.message());
+    return {};
+  }
+
+ private:
+  core::Result<> add_file(const std::string& source, const std::string& path, std::uint32_t group) {
+    if (const auto known = positions_.find({source, path}); known != positions_.end()) {
+      auto& groups = *request_.mutable_files(known->second)->mutable_groups();
+      if (*groups.rbegin() != group) groups.Add(group);
+      return {};
+    }
+    struct stat info {};
+    if (::stat(source.c_str(), &info) != 0) return native::cannot("stage", source);
+    if (!S_ISREG(info.st_mode))
+      return core::fail("cannot stage {}: it is not a plain file", source);
+    bytes_ += info.st_size;
+    if (bytes_ > core::kMaxStagedBytes || request_.files_size() == core::kMaxStagedFiles) {
+      return core::fail(
+          "cannot stage {}: a job stages at most {} in {} files; put larger data on a shared file "
+          "system or in an image",
+          source, core::format_size(core::kMaxStagedBytes), core::kMaxStagedFiles);
+    }
+    return native::read_file(source).map([&](std::string content) {
+      positions_[{source, path}] = request_.files_size();
+      pb::StagedFile& file = *request_.add_files();
+      file.set_path(path);
+      file.set_content(std::move(content));
+      file.set_executable((info.st_mode & S_IXUSR) != 0);
+      file.add_groups(group);
+    });
+  }
+
+  pb::Submit& request_;
+  std::map<std::pair<std::string, std::string>, int> positions_;
+  std::int64_t bytes_ = 0;
+};
+
+core::Result<pb::Submit> with_files(pb::Submit request) {
+  Stager stager(request);
+  for (int group = 0; group < request.spec().groups_size(); ++group) {
+    for (const auto& staging : request.spec().groups(group).files()) {
+      if (const auto added = stager.add(staging, static_cast<std::uint32_t>(group)); !added)
+        return tl::unexpected(added.error());
+    }
+  }
+  return core::check_staged_files(request.files()).map([&] { return std::move(request); });
+}
+
+/// Warns of each setting that cannot be honoured. One that the job needs stops a real submission.
+core::Result<> check_support(const config::JobDraft& draft, bool dry_run) {
+  std::string needed;
+  for (const auto& setting : draft.unsupported()) {
+    if (setting.needed && !dry_run && needed.empty()) {
+      needed = setting.text;
+    } else {
+      tell("warning: " + setting.text);
+    }
+  }
+  return needed.empty() ? core::Result<>() : tl::unexpected(needed);
+}
+
+}  // namespace
+
+core::Result<pb::Submit> prepare(const JobOptions& options, config::JobDraft& draft) {
+  if (options.command.empty() && options.file.empty() && !options.training) {
+    return core::fail(
+        "the job has no command; give it after '--', as in: berth run --gpu 1 -- nvidia-smi");
+  }
+  std::error_code error;
+  const fs::path here = fs::current_path(error);
+  if (error) return core::fail("cannot tell the current folder: {}", error.message());
+  const mode_t mask = ::umask(0);
+  ::umask(mask);
+  draft.set_umask(mask);
+  draft.inherit_environment(environ);
+  return draft.set("working_dir", here.string())
+      .and_then([&] {
+        return options.file.empty() ? core::Result<>() : config::read_job_file(options.file, draft);
+      })
+      .and_then([&] { return apply_flags(options, draft); })
+      .and_then([&] { return draft.finish(); })
+      .and_then([&](pb::JobSpec spec) {
+        for (const auto& notice : draft.notices()) tell(notice);
+        hash_bitstreams(spec);
+        pb::Submit request;
+        *request.mutable_spec() = std::move(spec);
+        request.set_queue_anyway(options.queue_anyway);
+        return check_support(draft, options.dry_run).and_then([&] {
+          return with_files(std::move(request));
+        });
+      });
+}
+
+}  // namespace berth::tools
