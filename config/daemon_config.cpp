@@ -15,6 +15,7 @@ using core::Result;
 constexpr std::uint64_t kMaxCount = 1'000'000'000;
 constexpr std::uint64_t kMaxProcesses = 4'194'304;
 constexpr std::uint64_t kMaxPort = 65535;
+constexpr std::size_t kMaxHostName = 253;
 
 Result<std::size_t> parse_choice(std::string_view text, const std::vector<std::string>& choices) {
   const auto chosen = std::ranges::find(choices, core::to_lower(core::trim(text)));
@@ -58,6 +59,39 @@ Result<> read_scheduler_address(const Value& value, NodeConfig& config) {
                   (text.find('/') == std::string::npos && text.find(':') != std::string::npos);
   return config.remote ? parsed(config.scheduler, parse_address)(value)
                        : path_into(config.scheduler)(value);
+}
+
+/// A name, or an IPv4 or IPv6 address.
+Result<std::string> parse_host(std::string_view text) {
+  const auto fits = [](unsigned char c) {
+    return std::isalnum(c) != 0 || c == '.' || c == '-' || c == '_' || c == ':';
+  };
+  if (text.empty() || text.size() > kMaxHostName || !std::ranges::all_of(text, fits) ||
+      std::ranges::count(text, ':') == 1) {
+    return core::fail("'{}' is not a host name or an IP address without a port",
+                      core::printable(text));
+  }
+  return std::string(text);
+}
+
+Result<> read_paths(const Value& list, std::vector<std::string>& paths) {
+  paths.clear();
+  return list.each_item([&](const Value& item) { return path_into(paths.emplace_back())(item); });
+}
+
+Result<> read_container_images(const Value& section, ContainerImagesConfig& config) {
+  const auto read_tool_dirs = [&](const Value& list) {
+    std::vector<std::string> folders;
+    return read_paths(list, folders).map([&] {
+      config.tool_path = fmt::to_string(fmt::join(folders, ":"));
+    });
+  };
+  return section.read_keys({
+      {"enabled", parsed(config.enabled, parse_bool)},
+      {"tool_dirs", read_tool_dirs},
+      {"cdi_dirs", [&](const Value& list) { return read_paths(list, config.cdi_dirs); }},
+      {"keep_unused", parsed(config.keep_unused, parse_interval)},
+  });
 }
 
 Result<> check_counted(std::string_view name, std::string_view quantity) {
@@ -123,6 +157,8 @@ Result<NodeConfig> load_node_config(const std::string& file) {
         {"state_dir", path_into(config.state_dir)},
         {"scheduler", [&](const Value& value) { return read_scheduler_address(value, config); }},
         {"certificate", path_into(config.certificate)},
+        {"address", parsed(config.address, parse_host)},
+        {"work_dir", path_into(config.work_dir)},
         {"cpus", parsed(config.cpu, parse_cpus)},
         {"memory", parsed(config.memory_bytes, core::parse_size)},
         {"attributes", texts_into(config.attributes, core::check_attribute)},
@@ -134,6 +170,8 @@ Result<NodeConfig> load_node_config(const std::string& file) {
         {"rule_check_interval", parsed(config.rule_check_interval, parse_interval)},
         {"max_output", parsed(config.max_output_bytes, core::parse_size)},
         {"keep_outputs", parsed(config.keep_outputs, count_up_to(kMaxCount))},
+        {"container_images",
+         [&](const Value& value) { return read_container_images(value, config.container_images); }},
         {"image_library", path_into(config.image_library)},
         {"prepare_timeout", parsed(config.prepare_timeout, parse_interval)},
         {"lock_dir", path_into(config.lock_dir)},

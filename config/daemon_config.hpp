@@ -37,11 +37,20 @@ struct PluginConfig {
   core::Duration fault_hold = std::chrono::minutes(5);
 };
 
+struct ContainerImagesConfig {
+  bool enabled = true;
+  std::string tool_path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+  std::vector<std::string> cdi_dirs{"/etc/cdi", "/var/run/cdi"};
+  core::Duration keep_unused = std::chrono::days(7);
+};
+
 struct NodeConfig {
   std::string name;  ///< Empty: the certificate's, or else the host's.
   std::string state_dir = "/var/lib/berth/node";
   std::string scheduler = kDefaultSocket;  ///< A socket's path or, with `remote`, HOST:PORT.
   bool remote = false;
+  std::string address;   ///< Where other hosts reach it. Empty: the scheduler sees to that.
+  std::string work_dir;  ///< Empty: the folder that the state folder is in.
   std::string certificate;
   std::optional<std::int64_t> cpu;           ///< Unset: the machine's.
   std::optional<std::int64_t> memory_bytes;  ///< Unset: the machine's.
@@ -52,6 +61,7 @@ struct NodeConfig {
   core::Duration rule_check_interval = std::chrono::seconds(5);
   std::int64_t max_output_bytes = 1024 * core::kMiB;
   std::size_t keep_outputs = 100'000;
+  ContainerImagesConfig container_images;
   std::string image_library;
   core::Duration prepare_timeout = std::chrono::minutes(10);
   std::string lock_dir = "/run/lock";

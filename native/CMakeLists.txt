@@ -6,8 +6,8 @@ target_compile_options(berth_native_base PRIVATE -ffunction-sections -fdata-sect
 berth_library(berth_native
   SOURCES bpf_filter.cpp cgroup_layout.cpp cgroups.cpp container_folder.cpp crash_point.cpp
           daemon_lock.cpp device_claims.cpp device_holders.cpp devices_controller.cpp
-          disk.cpp shim_launcher.cpp
-          spare_folders.cpp spawn.cpp user_files.cpp users.cpp
+          disk.cpp image_cache.cpp image_task.cpp ports.cpp shim_launcher.cpp
+          spare_folders.cpp spawn.cpp task_folders.cpp trees.cpp user_files.cpp users.cpp
   USES berth_native_base libbpf::bpf fmt::fmt
   PRECOMPILE <filesystem> <map> <set> <string> <vector> <fmt/format.h> <tl/expected.hpp>)
 

@@ -15,6 +15,7 @@ namespace {
 
 constexpr int kControlBacklog = 16;
 constexpr int kLockTries = 1000;
+constexpr const char* kImageStatusLink = "image-status";
 
 /// Goes through the descriptor, since a socket's address holds only 107 bytes of path.
 sockaddr_un control_address(const Fd& folder) {
@@ -124,6 +125,22 @@ Result<std::optional<std::string>> ContainerFolders::read_output(const std::stri
   return read_all(file->get(), limit).map([](std::string bytes) {
     return std::optional(std::move(bytes));
   });
+}
+
+Result<> ContainerFolders::link_image_status(const std::string& container,
+                                             const std::string& file) const {
+  unlink_image_status(container);
+  if (::symlink(file.c_str(), join(path_of(container), kImageStatusLink).c_str()) != 0)
+    return cannot("link to", file);
+  return {};
+}
+
+void ContainerFolders::unlink_image_status(const std::string& container) const {
+  ::unlink(join(path_of(container), kImageStatusLink).c_str());
+}
+
+std::optional<ImageStatus> ContainerFolders::image_status(const std::string& container) const {
+  return read_image_status(join(path_of(container), kImageStatusLink));
 }
 
 bool ContainerFolders::retire(const std::string& container) const {

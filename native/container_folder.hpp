@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "native/container_files.hpp"
+#include "native/image_task.hpp"
 
 namespace berth::native {
 
@@ -47,6 +48,13 @@ class ContainerFolders {
                                                                const std::string& stream,
                                                                std::uint64_t offset,
                                                                std::size_t limit) const;
+
+  /// The folder of a job in an image has a link to its status file, so that whoever reads the
+  /// state folder finds why it did not start.
+  [[nodiscard]] Result<> link_image_status(const std::string& container,
+                                           const std::string& file) const;
+  void unlink_image_status(const std::string& container) const;
+  [[nodiscard]] std::optional<ImageStatus> image_status(const std::string& container) const;
 
   /// Returns whether there was output, which is kept.
   [[nodiscard]] bool retire(const std::string& container) const;

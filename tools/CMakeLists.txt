@@ -21,6 +21,14 @@ berth_executable(berth-node
   SOURCES berth-node/discover.cpp berth-node/main.cpp
   USES berth_tools_common berth_actors CLI11::CLI11)
 
+berth_executable(berth-image
+  SOURCES berth-image/bundle.cpp berth-image/drivers.cpp berth-image/main.cpp berth-image/runtime.cpp
+          berth-image/sources.cpp
+  USES berth_native nlohmann_json::nlohmann_json yaml-cpp
+  PRECOMPILE <filesystem> <fmt/format.h> <nlohmann/json.hpp> <tl/expected.hpp>)
+# Its time goes into the programs that it starts.
+target_compile_options(berth-image PRIVATE -O0)
+
 berth_executable(recover-inspect
   SOURCES recover-inspect/examine.cpp recover-inspect/main.cpp recover-inspect/repair.cpp
           recover-inspect/repair_plans.cpp recover-inspect/report.cpp
@@ -33,4 +41,4 @@ set_source_files_properties(berth-scheduler/main.cpp berth-node/main.cpp PROPERT
 
 add_subdirectory(berth-sim)
 
-add_custom_target(programs DEPENDS berth berth-scheduler berth-node berth-shim recover-inspect berth-sim)
+add_custom_target(programs DEPENDS berth berth-scheduler berth-node berth-shim berth-image recover-inspect berth-sim)

@@ -58,12 +58,23 @@ Machine::Machine(native::Cgroups cgroups, native::ContainerFolders folders,
       claims_(config.lock_dir, cgroups_.instance(), config.state_dir),
       shims_(std::move(shims)),
       images_(config),
+      surroundings_(config, folders_),
       boot_id_(native::boot_id()),
       state_dir_(config.state_dir),
       remote_(config.remote),
       allow_root_jobs_(config.allow_root_jobs),
       max_processes_(config.max_processes),
-      max_output_bytes_(config.max_output_bytes) {}
+      max_output_bytes_(config.max_output_bytes) {
+  discard_leftovers();
+}
+
+void Machine::discard_leftovers() {
+  for (const auto& name : std::set(surroundings_.task_folders().containers())) {
+    const auto id = core::parse_container_id(name);
+    if (id && !native::exists(folders_.path_of(name)) && !cgroups_.exists(name))
+      surroundings_.discard(*id);
+  }
+}
 
 /// The scheduler's numbers count only on its own host, and only for a user who came through its
 /// socket.
@@ -94,7 +105,11 @@ core::Result<native::Fd> Machine::start(const core::StartContainer& effect) {
   spare_folders_.provide(name, plan.manifest.uid);
   auto connection = folders_.lock(name).and_then([&](const native::Fd& folder) {
     native::crash_point("folder-made");
-    return cgroups_.create(plan, {plan.manifest.cpu, plan.manifest.memory_bytes, max_processes_})
+    return surroundings_.provide(effect, plan)
+        .and_then([&] {
+          return cgroups_.create(plan,
+                                 {plan.manifest.cpu, plan.manifest.memory_bytes, max_processes_});
+        })
         .and_then([&] {
           native::crash_point("cgroup-made");
           return cgroups_.enforce(name, rules);
@@ -111,6 +126,7 @@ core::Result<native::Fd> Machine::start(const core::StartContainer& effect) {
 
 native::Fd Machine::watch(const core::WatchContainer& effect) {
   const std::string name = to_string(effect.id);
+  surroundings_.follow(effect.id);
   if (!effect.needs_shim) return folders_.connect(name);
   const auto contents = folders_.read(name);
   if (contents.locked || !contents.manifest) return {};

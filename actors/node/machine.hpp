@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "actors/node/images.hpp"
+#include "actors/node/surroundings.hpp"
 #include "actors/node/witnesses.hpp"
 #include "config/daemon_config.hpp"
 #include "core/node/node.hpp"
@@ -36,6 +37,7 @@ class Machine {
   [[nodiscard]] Witnesses witnesses() const { return {folders_, cgroups_, boot_id_}; }
 
   [[nodiscard]] const Images& images() const { return images_; }
+  Surroundings& surroundings() { return surroundings_; }
 
   /// Who the user is on this machine.
   core::Result<native::Rights> rights_of(const pb::User& user);
@@ -67,6 +69,7 @@ class Machine {
           const config::NodeConfig& config);
 
   RuleCheck enforce(core::ContainerId id, const native::DeviceRules& rules);
+  void discard_leftovers();
   void remove_cgroups(core::ContainerId id);
 
   native::Cgroups cgroups_;
@@ -75,6 +78,7 @@ class Machine {
   native::DeviceClaims claims_;
   native::ShimLauncher shims_;
   Images images_;
+  Surroundings surroundings_;
   native::GroupCache accounts_;
   std::string boot_id_;
   std::string state_dir_;

@@ -1,9 +1,39 @@
 #include <spdlog/spdlog.h>
 
 #include "actors/node/messages.hpp"
+#include "native/ports.hpp"
 
 namespace berth::actors {
 namespace {
+
+constexpr core::Duration kProgressInterval(200);
+constexpr core::Duration kLongestEvictionPause = std::chrono::hours(1);
+constexpr core::Duration kShortestEvictionPause = std::chrono::seconds(1);
+
+/// Removes what tasks have left and the images that are no longer used, which can take minutes.
+class SweeperImpl final : public Sweeper::base {
+ public:
+  SweeperImpl(caf::actor_config& config, std::string path, core::Duration keep_unused)
+      : Sweeper::base(config), path_(std::move(path)), keep_unused_(keep_unused) {}
+
+  behavior_type make_behavior() override {
+    send(this, Tick{});
+    return {
+        [this](EmptyTrash) { native::empty_trash(path_); },
+        [this](Tick) {
+          native::empty_trash(path_);
+          native::evict_unused_images(path_, keep_unused_);
+          delayed_send(this,
+                       std::clamp(keep_unused_, kShortestEvictionPause, kLongestEvictionPause),
+                       Tick{});
+        },
+    };
+  }
+
+ private:
+  std::string path_;
+  core::Duration keep_unused_;
+};
 
 class MachineActorImpl final : public MachineActor::base {
  public:
@@ -16,19 +46,20 @@ class MachineActorImpl final : public MachineActor::base {
         rule_check_interval_(rule_check_interval) {}
 
   behavior_type make_behavior() override {
+    const Surroundings& surroundings = machine_.surroundings();
+    sweeper_ = system().spawn<SweeperImpl, caf::detached>(surroundings.task_folders().path(),
+                                                          surroundings.keep_unused_images());
     delayed_send(this, rule_check_interval_, Tick{});
     return {
-        [this](const StartShim& message) {
-          const auto id = core::id_of(message.effect.launch.assignment());
-          if (auto connection = machine_.start(message.effect)) {
-            hand_over(message.container, id, std::move(*connection));
-          } else {
-            if (is_nearly_full(machine_.state_dir())) send(manager_, DiskState{core::Disk::low});
-            send(manager_, StartFailed{id, connection.error()});
-          }
-        },
+        [this](const StartShim& message) { start(message); },
         [this](const FindShim& message) {
           hand_over(message.container, message.effect.id, machine_.watch(message.effect));
+          poll_later();
+        },
+        [this](PollProgress) {
+          polling_ = false;
+          for (auto& progress : machine_.surroundings().poll()) send(manager_, std::move(progress));
+          poll_later();
         },
         [this](const Conclude& message) {
           if (message.kill_first) machine_.kill(message.id);
@@ -40,6 +71,7 @@ class MachineActorImpl final : public MachineActor::base {
         },
         [this](const core::ApplyRules& effect) { report(machine_.apply_rules(effect)); },
         [this](const core::RetireContainer& effect) {
+          if (machine_.surroundings().discard(effect.id)) send(sweeper_, EmptyTrash{});
           if (machine_.retire(effect.id)) send(output_, PruneOutput{});
         },
         [this](const core::ReadImage& request) { read_image(request); },
@@ -56,6 +88,26 @@ class MachineActorImpl final : public MachineActor::base {
   }
 
  private:
+  void start(const StartShim& message) {
+    const auto& assignment = message.effect.launch.assignment();
+    const auto id = core::id_of(assignment);
+    if (assignment.port() != 0 &&
+        native::is_port_taken(static_cast<std::uint16_t>(assignment.port()))) {
+      send(manager_, PortTaken{id});
+    } else if (auto connection = machine_.start(message.effect)) {
+      hand_over(message.container, id, std::move(*connection));
+      poll_later();
+    } else {
+      if (is_nearly_full(machine_.state_dir())) send(manager_, DiskState{core::Disk::low});
+      send(manager_, StartFailed{id, connection.error()});
+    }
+  }
+
+  void poll_later() {
+    if (machine_.surroundings().is_following() && !std::exchange(polling_, true))
+      delayed_send(this, kProgressInterval, PollProgress{});
+  }
+
   void hand_over(const caf::strong_actor_ptr& container, core::ContainerId id,
                  native::Fd connection) {
     send(caf::actor_cast<ContainerActor>(container),
@@ -84,7 +136,9 @@ class MachineActorImpl final : public MachineActor::base {
   Machine machine_;
   NodeManager manager_;
   OutputActor output_;
+  Sweeper sweeper_;
   core::Duration rule_check_interval_;
+  bool polling_ = false;
 };
 
 }  // namespace

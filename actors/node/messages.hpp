@@ -5,6 +5,7 @@
 //   scheduler <-> gateway <-> node manager -> store
 //                                |  \-> container actors <-> shims     (one broker for each)
 //                                |-> machine: cgroups, rules, spawning (blocks)
+//                                |      \-> sweeper: removes folders   (blocks)
 //                                \-> output: reads the output files    (blocks)
 //   plugin process <-> gateway <-> supervisor -> machine -> node manager
 
@@ -27,6 +28,10 @@ struct Started {
 struct StartFailed {
   core::ContainerId id;
   std::string reason;
+};
+
+struct PortTaken {
+  core::ContainerId id;
 };
 
 struct Stuck {
@@ -70,7 +75,12 @@ struct Conclude {
   bool kill_first = false;
 };
 
-// ---- To the output actor and the dialer ----
+/// To itself, while a container's image is being made ready.
+struct PollProgress {};
+
+// ---- To the sweeper, the output actor and the dialer ----
+
+struct EmptyTrash {};
 
 struct PruneOutput {};
 
@@ -82,6 +92,10 @@ struct Dial {
 
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Started)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::StartFailed)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::PortTaken)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Surroundings::Progress)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::PollProgress)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::EmptyTrash)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Stuck)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::ImageRead)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::OutputRead)
@@ -107,14 +121,16 @@ namespace berth::actors {
 template <class... Messages>
 using ActorOf = caf::typed_actor<caf::reacts_to<Messages>...>;
 
-using NodeManager = ActorOf<Connected, Received, Disconnected, Synced, DiskState, Tick,
-                            pb::Discovery, Started, StartFailed, Stuck, core::Evidence,
-                            Machine::RuleCheck, OutputRead, ImageRead, pb::DeviceWork>;
+using NodeManager =
+    ActorOf<Connected, Received, Disconnected, Synced, DiskState, Tick, pb::Discovery, Started,
+            StartFailed, PortTaken, Surroundings::Progress, Stuck, core::Evidence,
+            Machine::RuleCheck, OutputRead, ImageRead, pb::DeviceWork>;
 using MachineActor = ActorOf<StartShim, FindShim, Conclude, core::ApplyRules, core::RetireContainer,
-                             core::ReadImage, core::DropImage, pb::Discovery, Tick>;
+                             core::ReadImage, core::DropImage, pb::Discovery, PollProgress, Tick>;
 using ContainerActor =
     ActorOf<ShimConnection, core::StopContainer, core::ServeOutput, core::ReleaseContainer>;
 using OutputActor = ActorOf<core::ServeOutput, PruneOutput>;
+using Sweeper = ActorOf<EmptyTrash, Tick>;
 using Dialer = ActorOf<Dial>;
 
 NodeManager spawn_node_manager(caf::actor_system& system, const config::NodeConfig& config,

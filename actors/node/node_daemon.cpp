@@ -18,6 +18,10 @@ pb::NodeStatus describe_machine(const config::NodeConfig& config, const native::
   status.set_isolation(name_of(cgroups.layout().backend));
   status.set_allow_root_jobs(config.allow_root_jobs);
   status.set_remote(config.remote);
+  status.set_address(config.address);
+  const auto images = Surroundings::check_image_support(config);
+  status.set_runs_images(images.has_value());
+  if (!images) status.set_why_no_images(images.error());
   if (::geteuid() != 0) {
     status.set_only_uid(::geteuid());
     status.set_only_user(native::find_account(::geteuid()).value_or(native::Account()).name);

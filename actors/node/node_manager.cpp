@@ -54,6 +54,10 @@ class NodeManagerImpl final : public NodeManager::base {
         },
         [this](Started& event) { apply(node_.on_started(event.id, std::move(event.process))); },
         [this](const StartFailed& event) { apply(node_.on_start_failed(event.id, event.reason)); },
+        [this](PortTaken event) { apply(node_.on_port_taken(event.id)); },
+        [this](Surroundings::Progress& event) {
+          apply(node_.on_progress(event.id, std::move(event.note)));
+        },
         [this](const Stuck& event) { apply(node_.on_stuck(event.id)); },
         [this](const core::Evidence& evidence) { apply(node_.on_shim_gone(evidence)); },
         [this](const Machine::RuleCheck& check) {

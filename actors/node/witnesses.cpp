@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "core/amounts.hpp"
+#include "core/text.hpp"
 
 namespace berth::actors {
 namespace {
@@ -65,6 +66,14 @@ pb::ContainerResult to_result(const native::ExitRecord& exit, const native::Mani
   return result;
 }
 
+/// To its shim, a berth-image that gives up is a job that exits.
+void explain_by_image(const std::optional<native::ImageStatus>& status,
+                      pb::ContainerResult& result) {
+  if (!status || status->stage != native::ImageStatus::Stage::failed) return;
+  result.set_outcome(pb::ContainerResult::START_FAILED);
+  result.set_reason(core::printable(status->text));
+}
+
 }  // namespace
 
 core::Evidence Witnesses::inspect(core::ContainerId id) const {
@@ -84,6 +93,8 @@ core::Evidence Witnesses::inspect(core::ContainerId id) const {
   }
   if (contents.exit) {
     evidence.exit = to_result(*contents.exit, contents.manifest.value_or(native::Manifest()));
+    if (contents.exit->cause == native::ExitRecord::Cause::exited && contents.exit->code != 0)
+      explain_by_image(folders.image_status(name), *evidence.exit);
   }
   return evidence;
 }

@@ -6,6 +6,8 @@
 state_dir: /var/lib/berth/node
 scheduler: /var/lib/berth/berth.sock  # From another host: HOST:PORT, with a certificate.
 # certificate: /etc/berth/gpu-box-1.pem
+# address: 10.0.0.11               # For other tasks of a job. Default: where it connects from.
+# work_dir: /scratch               # For staged files and images. Default: beside state_dir.
 # cpus: 32                         # Default: the machine's.
 # memory: 240G                     # Default: the machine's.
 # attributes: {rack: r2}           # For --constraint, --together and --apart.
@@ -20,6 +22,12 @@ max_output: 1G                     # For each stream of each container.
 keep_outputs: 100000               # Finished containers whose output is kept.
 lock_dir: /run/lock                # The same for all nodes on one host.
 log_level: info
+
+container_images:
+  enabled: true
+  tool_dirs: [/usr/local/sbin, /usr/local/bin, /usr/sbin, /usr/bin, /sbin, /bin]
+  cdi_dirs: [/etc/cdi, /var/run/cdi]
+  keep_unused: 7d                  # Then an unpacked image is removed.
 
 # image_library: /srv/bitstreams   # FPGA images that jobs name by id.
 prepare_timeout: 10m               # For programming, preparing or releasing a device.

@@ -134,7 +134,7 @@ NodeStep Node::on_message(ConnectionId connection, const pb::Envelope& envelope,
         disk_ != Disk::unwritable) {
       *erase(step_.writes).mutable_container() = found->second.record;
       step_.actions.emplace_back(RetireContainer{found->first});
-      containers_.erase(found);
+      forget(found->first);
     }
   } else if (envelope.has_read_output()) {
     const auto found = containers_.find(id_of(envelope.read_output().container()));
@@ -180,7 +180,10 @@ void Node::handle_welcome(const pb::Welcome& welcome) {
 }
 
 void Node::handle_launch(const pb::Launch& launch, Now now) {
-  const auto [entry, is_new] = containers_.try_emplace(id_of(launch.assignment()));
+  const ContainerId id = id_of(launch.assignment());
+  // Also from a launch that is a repeat, since those after it count on its files.
+  if (!launch.files().empty()) files_[id.job] = std::make_shared<StagedFiles>(launch.files());
+  const auto [entry, is_new] = containers_.try_emplace(id);
   Container& container = entry->second;
   if (is_new) {
     if (launch.has_outline()) *container.record.mutable_outline() = launch.outline();
@@ -192,6 +195,7 @@ void Node::handle_launch(const pb::Launch& launch, Now now) {
   // A restored scheduler may confirm a stored container with other devices.
   *container.record.mutable_assignment() = launch.assignment();
   container.launch = launch;
+  StagedFiles().Swap(container.launch.mutable_files());  // Clearing would keep their memory.
   container.phase = Phase::awaiting_devices;
   if (!inventory_.discovering()) start(container);
 }
@@ -211,6 +215,12 @@ void Node::handle_stop(const pb::Stop& stop) {
 }
 
 // ---- Containers ----
+
+void Node::forget(ContainerId id) {
+  containers_.erase(id);
+  const auto sibling = containers_.lower_bound({.job = id.job});
+  if (sibling == containers_.end() || sibling->first.job != id.job) files_.erase(id.job);
+}
 
 void Node::start(Container& container) {
   const auto& assignment = container.record.assignment();
@@ -238,6 +248,12 @@ void Node::run(Container& container) {
   StartContainer effect{.environment = job_environment(container.launch, inventory_),
                         .rules = inventory_.rules_for(assignment),
                         .own_devices = inventory_.numbers_of(assignment)};
+  if (const auto files = files_.find(id_of(assignment).job); files != files_.end())
+    effect.files = files->second;
+  for (const auto& share : assignment.devices()) {
+    const auto* device = container.launch.image().empty() ? nullptr : inventory_.find(share.id());
+    if (device != nullptr) effect.devices.push_back(*device);
+  }
   effect.launch = std::exchange(container.launch, {});
   effect.launch.clear_environment();
   container.rules = effect.rules;
@@ -309,6 +325,23 @@ NodeStep Node::on_start_failed(ContainerId id, std::string reason) {
       *container,
       disk_ == Disk::ok ? pb::ContainerResult::START_FAILED : pb::ContainerResult::REFUSED,
       std::move(reason));
+  return take_step();
+}
+
+NodeStep Node::on_port_taken(ContainerId id) {
+  Container* container = live_container(id);
+  if (container == nullptr) return {};
+  auto reason = fmt::format("{} refused it: port {} is in use", settings_.name,
+                            container->record.assignment().port());
+  log(fmt::format("container {}: {}", to_string(id), reason));
+  end_unstarted(*container, pb::ContainerResult::REFUSED, std::move(reason));
+  return take_step();
+}
+
+NodeStep Node::on_progress(ContainerId id, std::string note) {
+  Container* container = live_container(id);
+  if (container == nullptr || container->stuck) return {};
+  set_note(*container, std::move(note));
   return take_step();
 }
 

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -29,12 +30,16 @@ struct NodeSettings {
 
 // ---- Effects on the machine ----
 
+using StagedFiles = google::protobuf::RepeatedPtrField<pb::StagedFile>;
+
 /// Create the folder and the cgroup, apply the rules and start the shim.
 struct StartContainer {
   pb::Launch launch;
   std::vector<std::string> environment;
   DeviceRules rules;
   std::set<DeviceNumber> own_devices;
+  std::shared_ptr<const StagedFiles> files;  ///< Of the whole job, instead of the launch's.
+  std::vector<pb::Device> devices;           ///< Its own; only for a task in an image.
 };
 
 /// Copy and hash an FPGA image with the user's rights, and answer through `Node::on_image_read`.
@@ -134,6 +139,10 @@ class Node {
   NodeStep on_work_done(const pb::DeviceWork& work);
   NodeStep on_started(ContainerId id, pb::ContainerProcess process);
   NodeStep on_start_failed(ContainerId id, std::string reason);
+  /// Something else on the host has the container's port, so it was not started.
+  NodeStep on_port_taken(ContainerId id);
+  /// What a live container does before its command starts, or an empty text once it has.
+  NodeStep on_progress(ContainerId id, std::string note);
   /// The container has processes that a kill does not end.
   NodeStep on_stuck(ContainerId id);
   /// Nothing answers for the container any more, and this is what it left.
@@ -176,6 +185,7 @@ class Node {
   void handle_launch(const pb::Launch& launch, Now now);
   void handle_stop(const pb::Stop& stop);
   void handle_recheck(const pb::Recheck& recheck);
+  void forget(ContainerId id);
   void start(Container& container);
   void run(Container& container);
   void finish(Container& container);
@@ -214,6 +224,7 @@ class Node {
   Inventory inventory_;
   Capacity capacity_;
   std::map<ContainerId, Container> containers_;
+  std::map<JobId, std::shared_ptr<const StagedFiles>> files_;  // While the job has a container.
   std::optional<Link> link_;
   Duration last_heard_{0};
   std::string last_refusal_;

@@ -6,7 +6,7 @@ berth_executable(berth-cluster-tests
   SOURCES bad_input_test.cpp cluster.cpp crash_test.cpp devices_test.cpp inspect_test.cpp isolation_test.cpp
           full_disk_test.cpp hosts_test.cpp jobs_test.cpp recovery_test.cpp repair_test.cpp
           health_test.cpp images_test.cpp sharing_test.cpp stopping_test.cpp training_test.cpp up_down_test.cpp
-          amd_script_test.cpp fpga_vendors_test.cpp nvidia_test.cpp
+          amd_script_test.cpp fpga_vendors_test.cpp nvidia_test.cpp surroundings_test.cpp
   USES berth_state berth_native berth_client nlohmann_json::nlohmann_json GTest::gtest_main GTest::gmock
   PRECOMPILE <filesystem> <fmt/format.h> <gmock/gmock.h> <gtest/gtest.h> <nlohmann/json.hpp>
              <proto/records.pb.h>)

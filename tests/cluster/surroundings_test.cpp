@@ -120,13 +120,16 @@ until [ -e "$1/go" ]; do sleep 0.01; done
 TEST_F(Surroundings, APortThatIsInUseIsRefusedAndAnotherIsTaken) {
   const Listener taken;
   cluster_.up({"--cpus", "2"});
-  cluster_.configure("scheduler", "ports", fmt::format("{}-{}", taken.port(), taken.port() + 9));
+  cluster_.configure("scheduler", "ports", fmt::format("{}-{}", taken.port(), taken.port() + 2));
   cluster_.configure("node-1", "address", "127.0.0.7");
-  const Ran ran = cluster_.berth(Words{"train", "--framework", "pytorch", "--wait"} +
-                                 shell("echo $MASTER_ADDR $MASTER_PORT > seen"));
-  EXPECT_EQ(ran.exit_code, 0) << ran.err;
+  // The scheduler goes round the range.
+  for (int turn = 0; turn < 3; ++turn) {
+    cluster_.must(Words{"train", "--framework", "pytorch", "--wait"} +
+                  shell("echo $MASTER_ADDR $MASTER_PORT >> seen"));
+  }
   EXPECT_THAT(cluster_.log_of("node-1"), HasSubstr(fmt::format("port {} is in use", taken.port())));
-  EXPECT_THAT(read(cluster_.file("seen")), ::testing::StartsWith("127.0.0.7 "));
+  EXPECT_THAT(lines_of(read(cluster_.file("seen"))),
+              AllOf(SizeIs(3), ::testing::Each(::testing::StartsWith("127.0.0.7 "))));
   EXPECT_THAT(read(cluster_.file("seen")), Not(HasSubstr(std::to_string(taken.port()))));
 }
 
@@ -172,7 +175,9 @@ class InImage : public Surroundings {
     return lines_of(must_run(as_user(Words{"submit"} + arguments))).at(0);
   }
   [[nodiscard]] Words cached() const {
-    return left_in(fmt::format("node-1.work/images/{}", user()));
+    Words names = left_in(fmt::format("node-1.work/images/{}", user()));
+    std::erase(names, ".home");
+    return names;
   }
 
   void await_output(const std::string& job, const std::string& text) const {
@@ -284,7 +289,7 @@ TEST_F(InImage, ExitCodesSignalsOutputAndCancellingAreAsForAPlainJob) {
 TEST_F(InImage, TheMemoryLimitHolds) {
   BERTH_NEEDS_ROOT();
   cluster_.up({"--cpus", "2"});
-  if (contains(cluster_.must({"nodes"}), "memory limit")) GTEST_SKIP() << "no memory controller";
+  if (contains(cluster_.log_of("node-1"), "not enforced")) GTEST_SKIP() << "no memory controller";
   const auto take = [&](const std::string& size) {
     return image() + Words{"--memory",     "100M",         "--",      "dd",
                            "if=/dev/zero", "of=/dev/null", "count=1", "bs=" + size};
@@ -306,6 +311,8 @@ TEST_F(InImage, AMountGivesWhatTheUserMayReachAndNoMore) {
                         shell("cat /a/b/file; touch /a/b/no 2>&1; echo new > /a/new")),
               ElementsAre("text", HasSubstr("Read-only")));
   EXPECT_EQ(read(cluster_.file("open/new")), "new\n");
+  EXPECT_THAT(output_of(mount("open/new:/f") + shell("cat /f; touch /f 2>&1; true")),
+              ElementsAre("new", HasSubstr("Read-only")));
   for (const std::string path : {"closed", "closed/inner", "open/link"}) {
     expect_failure(mount(path + ":/m") + shell("true"), 125,
                    fmt::format("cannot mount {}: Permission denied", cluster_.file(path)));
@@ -395,12 +402,42 @@ TEST_F(InImage, APullShowsAndOutlivesTheNodeManagerAndACancelledOne) {
   EXPECT_EQ(cluster_.must({"logs", second}), "first\n");
   EXPECT_THAT(cached(), SizeIs(1));
 
-  const std::string held = submit(Words{"--image", "docker://" + name} + shell(kAwaitGo));
-  await_output(submit(job), "first");
+  const std::string held =
+      submit(Words{"--image", "docker://" + name} + shell(fmt::format("echo waits; {}", kAwaitGo)));
+  await_output(held, "waits");
   eventually("its reason is gone once it runs", [&] {
-    return cached().size() == 2 && !contains(cluster_.must({"why", held}), name);
+    return !contains(cluster_.must({"why", held}), name);
   });
   kill_and_wait(registry.pid());
+  EXPECT_THAT(output_of(job), ElementsAre("first"));
+}
+
+TEST_F(InImage, TheReasonForAFailedPullIsKeptWhileTheNodeManagerIsDead) {
+  cluster_.up({"--cpus", "2"});
+  std::optional<Listener> silent(std::in_place);
+  const std::string job =
+      submit({"--image", fmt::format("127.0.0.1:{}/bb", silent->port()), "--", "true"});
+  eventually("it pulls", [&] { return contains(cluster_.must({"why", job}), "pulling"); });
+  cluster_.kill("node-1");
+  silent.reset();
+  eventually("it has given up",
+             [&] { return exists(cluster_.file("node-1/containers/" + job + ".0.0.1/exit")); });
+  cluster_.up();
+  EXPECT_EQ(cluster_.await(job, "failed")["exit_code"], 125);
+  EXPECT_THAT(cluster_.must({"why", job}), HasSubstr("cannot get the image"));
+}
+
+TEST_F(InImage, ANameIsLookedForInTheUsersPodmanStore) {
+  BERTH_NEEDS_ROOT();
+  cluster_.up({"--cpus", "2"});
+  const Words job{"--image", "localhost/bb:v1", "--", "cat", "/version"};
+  expect_failure(job, 125, "in neither a podman nor a docker store");
+  // The account has no home, so this is what the tools get for one.
+  const std::string home = cluster_.file(fmt::format("node-1.work/images/{}/.home", kNobody));
+  must_run({"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "unshare", "-rm", "env",
+            "-i", "-C", home, "PATH=/usr/bin", "HOME=" + home, "XDG_RUNTIME_DIR=" + home,
+            "_CONTAINERS_USERNS_CONFIGURED=done", "_CONTAINERS_ROOTLESS_UID=65534", "skopeo",
+            "copy", "oci:" + cluster_.file("layout:v1"), "containers-storage:localhost/bb:v1"});
   EXPECT_THAT(output_of(job), ElementsAre("first"));
 }
 
@@ -421,16 +458,21 @@ TEST_F(InImage, ANodeSaysWhatItLacks) {
               HasSubstr("lacks crun"));
 }
 
-TEST_F(InImage, ANodeThatIsNotRootRunsThem) {
+TEST_F(InImage, ANodeThatIsNotRootRunsThemWithTheUsersGroups) {
   BERTH_NEEDS_ROOT();
   const Cluster own(kNobody);
   install_into(own);
-  own.up({"--cpus", "2"});
+  Words up = own.cli() + Words{"up", "--dir", own.file(""), "--cpus", "2"};
+  std::ranges::replace(up, std::string("--clear-groups"), std::string("--groups=4242"));
+  must_run(up);
   write(own.file("file"), "staged\n");
-  const Ran ran = own.berth(Words{"run", "--copy", "file"} + image() +
-                            shell("cat file /version; mkdir -p a/b; chmod 0 a/b a; exit 4"));
+  write(own.file("of-the-group"), "shared\n");
+  ASSERT_EQ(::chown(own.file("of-the-group").c_str(), 0, 4242), 0);
+  ::chmod(own.file("of-the-group").c_str(), 0040);
+  const Ran ran = own.berth(Words{"run", "--copy", "file", "--mount", "of-the-group:/g"} + image() +
+                            shell("cat file /version /g; mkdir -p a/b; chmod 0 a/b a; exit 4"));
   EXPECT_EQ(ran.exit_code, 4) << ran.err;
-  EXPECT_EQ(ran.out, "staged\nfirst\n");
+  EXPECT_EQ(ran.out, "staged\nfirst\nshared\n");
   eventually("its folder is gone", [&] {
     return fs::is_empty(own.file("node-1.work/tasks")) &&
            fs::is_empty(own.file("node-1.work/trash"));

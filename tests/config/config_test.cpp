@@ -306,6 +306,8 @@ TEST_F(ConfigFiles, MistakesInANodeAreNamed) {
        "nested deeper than the limit of 32"},
       {"name: " + std::string(500'000, '['), "nested deeper than the limit of 32"},
       {"max_processes: 0", "at least 1"},
+      {"address: node:7470", "without a port"},
+      {"container_images: {cdi_dir: /x}", "the nearest valid key is 'cdi_dirs'"},
       {"cgroup_parent: /a/../b", "as /proc/PID/cgroup does"},
       {"plugins: [nvidea]", "is not one of amd, intel-fpga"},
       {"plugins: {intel_fpga: {}}", "the nearest valid key is 'intel-fpga'"},

@@ -188,6 +188,30 @@ TEST_F(Nodes, ALaunchIsStoredInTheStepThatStartsIt) {
   EXPECT_THAT(start.environment, Contains("CUDA_VISIBLE_DEVICES=gpu0"));
 }
 
+TEST_F(Nodes, AJobsFilesAreKeptAsLongAsItHasAContainer) {
+  const auto files_of = [&](const std::string& id) {
+    return only(actions_of<StartContainer>(launch(assignment(id, {})))).files;
+  };
+  launch();
+  pb::Envelope repeat;
+  *repeat.mutable_launch()->mutable_assignment() = assignment(kFirst, {"gpu0"});
+  repeat.mutable_launch()->add_files()->set_path("script");
+  tell(repeat);
+  EXPECT_EQ(files_of(kSecond), nullptr);
+  apply(node->on_shim_gone(dead(exited(0))));
+  const std::weak_ptr kept = files_of("1.0.1.1");
+  acknowledge();
+  ASSERT_FALSE(kept.expired());
+  EXPECT_EQ(kept.lock()->at(0).path(), "script");
+
+  EXPECT_EQ(result_in(apply(node->on_port_taken(container("1.0.1.1")))).outcome(),
+            pb::ContainerResult::REFUSED);
+  pb::Envelope stored;
+  *stored.mutable_result_stored() = to_ref(container("1.0.1.1"));
+  tell(stored);
+  EXPECT_TRUE(kept.expired());
+}
+
 TEST_F(Nodes, ARepeatedLaunchStartsNothing) {
   launch();
   EXPECT_THAT(launch().actions, IsEmpty());

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "config/daemon_config.hpp"
+#include "core/node/node.hpp"
+#include "native/container_folder.hpp"
+#include "native/task_folders.hpp"
+
+namespace berth::actors {
+
+/// Gives containers their staged files and their image. For one with neither it makes no system
+/// call. Nothing of an image is read here: berth-image does that, as the job.
+class Surroundings {
+ public:
+  /// What a container is doing before its command starts. Empty once that is over.
+  struct Progress {
+    core::ContainerId id;
+    std::string note;
+  };
+
+  Surroundings(const config::NodeConfig& config, native::ContainerFolders folders);
+
+  static core::Result<> check_image_support(const config::NodeConfig& config);
+
+  [[nodiscard]] const native::TaskFolders& task_folders() const { return task_folders_; }
+  [[nodiscard]] core::Duration keep_unused_images() const { return settings_.keep_unused; }
+
+  /// Makes the task's folder and has `plan` use it. The container's own folder has to exist.
+  core::Result<> provide(const core::StartContainer& effect, native::LaunchPlan& plan);
+
+  /// For a container that an earlier node manager started.
+  void follow(core::ContainerId id);
+
+  /// Whether `poll` may have more to say.
+  [[nodiscard]] bool is_following() const { return !starting_.empty(); }
+
+  /// The changes since the last call.
+  std::vector<Progress> poll();
+
+  /// Returns whether that has put something in the trash.
+  bool discard(core::ContainerId id);
+
+ private:
+  core::Result<> provide_image(const core::StartContainer& effect, const native::Rights& user,
+                               native::LaunchPlan& plan);
+
+  config::ContainerImagesConfig settings_;
+  native::ContainerFolders folders_;
+  native::TaskFolders task_folders_;
+  std::string program_;
+  std::map<core::ContainerId, std::string> starting_;  // With the last note.
+};
+
+}  // namespace berth::actors

@@ -1,0 +1,61 @@
+#pragma once
+
+// What tasks need on a node's disk, apart from the state folder, which their users cannot reach:
+//   tasks/ID/       the node's; only for a container with staged files or an image
+//     work/         the user's: the working folder, with the staged files
+//     spec, status  the user's, but not to replace: see image_task.hpp
+//     mount/        empty; berth-image mounts on it in a namespace of its own
+//   images/UID/     the user's: see image_cache.hpp
+//   trash/          folders of tasks that are yet to be removed
+
+#include <chrono>
+#include <set>
+#include <span>
+#include <string>
+
+#include "native/image_task.hpp"
+#include "native/user_files.hpp"
+
+namespace berth::native {
+
+struct FileToStage {
+  std::string_view path;
+  std::string_view content;
+  bool executable = false;
+};
+
+class TaskFolders {
+ public:
+  /// Creates nothing until a task needs it.
+  explicit TaskFolders(std::string path);
+
+  [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] std::string path_of(const std::string& container) const;
+
+  /// Those that have a folder.
+  [[nodiscard]] const std::set<std::string>& containers() const { return containers_; }
+
+  /// Makes the container's folder anew, which the next two add to.
+  Result<> create(const std::string& container);
+
+  /// Returns the working folder. The files' modes follow from `umask`.
+  [[nodiscard]] Result<std::string> stage(const std::string& container, const Rights& user,
+                                          std::span<const FileToStage> files, mode_t umask) const;
+
+  /// Gives the spec the user's cache.
+  [[nodiscard]] Result<> describe_image(const std::string& container, const Rights& user,
+                                        ImageSpec spec) const;
+
+  /// Moves the container's folder to the trash, and returns whether it had one.
+  bool discard(const std::string& container);
+
+ private:
+  std::string path_;
+  std::set<std::string> containers_;
+};
+
+// These take the path of a TaskFolders. They may be slow, and any one thread may call them.
+void empty_trash(const std::string& path);
+void evict_unused_images(const std::string& path, std::chrono::milliseconds unused_for);
+
+}  // namespace berth::native

@@ -1,0 +1,271 @@
+// The container's root folder and the runtime's configuration. Both are on a tmpfs in a private
+// mount namespace, so they go with the task's last process, however it ends.
+
+#include <fmt/format.h>
+#include <linux/openat2.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+
+#include "tools/berth-image/task.hpp"
+
+namespace berth::image {
+namespace {
+
+namespace fs = std::filesystem;
+using native::cannot;
+using native::Fd;
+using native::ImageMount;
+using native::join;
+
+constexpr const char* kWorkingDir = "/work";
+constexpr const char* kDefaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+constexpr const char* kHybridCgroups = "/sys/fs/cgroup/unified";
+
+Result<> check_mount(const ImageMount& mount) {
+  const auto is_absolute = [](const std::string& path) {
+    return path.starts_with('/') && path.find('\0') == std::string::npos;
+  };
+  if (!is_absolute(mount.source) || !is_absolute(mount.target) ||
+      fs::path(mount.target).lexically_normal() == "/") {
+    return native::fail(fmt::format("cannot mount {} at {}: give two absolute paths other than /",
+                                    mount.source, mount.target));
+  }
+  if (::access(mount.source.c_str(), mount.writable ? W_OK : R_OK) == 0) return {};
+  return cannot("mount", mount.source + (mount.writable ? " for writing" : ""));
+}
+
+/// A checkpoint that goes into the overlay would vanish without a word.
+void warn_of_lost_writes(const std::vector<ImageMount>& mounts) {
+  std::set<std::string> lost;
+  for (const auto& wanted : mounts) {
+    const auto covers = [&](const ImageMount& mount) {
+      return (wanted.target + '/').starts_with(fs::path(mount.target).append("").string()) &&
+             native::exists(mount.source);
+    };
+    if (wanted.writable && std::ranges::none_of(mounts, covers)) lost.insert(wanted.target);
+  }
+  for (const auto& path : lost) {
+    fmt::print(stderr, "berth: {} is not on the node, so what the task writes there is lost\n",
+               path);
+  }
+}
+
+/// The user is root there, with power over the new mount namespace and nothing else.
+Result<> enter_namespaces(const Task& task) {
+  if (::unshare(CLONE_NEWUSER | CLONE_NEWNS) != 0) return cannot("make", "a user namespace");
+  return native::write_setting("/proc/self/setgroups", "deny")
+      .and_then([&] {
+        return native::write_setting("/proc/self/uid_map", fmt::format("0 {} 1", task.uid));
+      })
+      .and_then([&] {
+        return native::write_setting("/proc/self/gid_map", fmt::format("0 {} 1", task.gid));
+      });
+}
+
+Result<> mount_bundle(const Task& task, const std::string& image) {
+  const std::string bundle = join(task.folder, native::kImageMountPoint);
+  if (::mount("tmpfs", bundle.c_str(), "tmpfs", MS_NOSUID | MS_NODEV, "mode=700") != 0 ||
+      ::chdir(bundle.c_str()) != 0) {
+    return cannot("mount a tmpfs on", bundle);
+  }
+  for (const char* name : {"image", "changes", "scratch", "rootfs", "sys"}) ::mkdir(name, 0755);
+  // Relative paths, since an overlay's options cannot hold every character.
+  if (::mount(join(image, kRootFolder).c_str(), "image", nullptr, MS_BIND, nullptr) != 0 ||
+      ::mount("overlay", "rootfs", "overlay", MS_NOSUID | MS_NODEV,
+              "lowerdir=image,upperdir=changes,workdir=scratch,userxattr") != 0) {
+    return cannot("mount", "an overlay on the image (that needs Linux 5.11)");
+  }
+  if (::mount("/sys", "sys", nullptr, MS_BIND | MS_REC, nullptr) != 0)
+    return cannot("mount", "/sys");
+  // crun refuses a host with both versions of cgroups, even when it is to leave them alone.
+  if (native::exists(kHybridCgroups) &&
+      ::mount(kHybridCgroups, "/sys/fs/cgroup", nullptr, MS_BIND, nullptr) != 0) {
+    return cannot("mount", kHybridCgroups);
+  }
+  return {};
+}
+
+// ---- Changes to the image's files. Its links must not lead out of it. ----
+
+Fd open_within(const Fd& root, const std::string& path, int flags) {
+  open_how how{.flags = static_cast<unsigned>(flags | O_CLOEXEC | O_NONBLOCK),
+               .mode = (flags & O_CREAT) != 0 ? 0644U : 0U,
+               .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+  return Fd(static_cast<int>(::syscall(SYS_openat2, root.get(), path.c_str(), &how, sizeof how)));
+}
+
+void make_folders_within(const Fd& root, const std::string& path) {
+  std::string parent = "/";
+  for (const auto name : native::split(path, '/')) {
+    ::mkdirat(open_within(root, parent, O_DIRECTORY).get(), std::string(name).c_str(), 0755);
+    parent = join(parent, name);
+  }
+}
+
+/// The first entry for a name or a number is the one that counts.
+void prepend_entry(const Fd& root, const std::string& path, const std::string& entry) {
+  const Fd file = open_within(root, path, O_RDWR | O_CREAT);
+  const auto others = native::read_all(file.get());
+  if (others && ::lseek(file.get(), 0, SEEK_SET) == 0)
+    native::write_all(file.get(), entry + *others);
+}
+
+std::string home_of(const Task& task) {
+  return task.uid == 0 ? "/root" : join("/home", task.user);
+}
+
+void furnish(const Fd& root, const Task& task, const std::string& working_dir) {
+  for (const std::string& folder : Words{"/etc", "/tmp", home_of(task), working_dir})
+    make_folders_within(root, folder);
+  prepend_entry(
+      root, "/etc/passwd",
+      fmt::format("{}:x:{}:{}::{}:/bin/sh\n", task.user, task.uid, task.gid, home_of(task)));
+  prepend_entry(root, "/etc/group", fmt::format("{}:x:{}:\n", task.group, task.gid));
+  // Copies, since the image may have links there that lead nowhere.
+  for (const std::string name : {"hosts", "resolv.conf"}) {
+    const auto content = native::read_file(join("/etc", name));
+    if (!content) continue;
+    ::unlinkat(open_within(root, "/etc", O_DIRECTORY).get(), name.c_str(), 0);
+    native::write_all(open_within(root, join("/etc", name), O_WRONLY | O_CREAT).get(), *content);
+  }
+}
+
+// ---- The runtime's configuration ----
+
+/// Null if the image's configuration does not have it.
+Json setting_of(const Json& config, const std::string& key) {
+  const Json::json_pointer place("/config/" + key);
+  return config.contains(place) ? config[place] : Json();
+}
+
+Words environment_of(const Task& task, const Json& config, const DriverFiles& drivers) {
+  Variables variables{{"PATH", kDefaultPath}, {"HOME", home_of(task)}};
+  for (const auto& entry : setting_of(config, "Env")) {
+    if (entry.is_string()) set_variable(variables, entry.get<std::string>());
+  }
+  for (const auto* layer : {&drivers.variables, &task.variables}) {
+    for (const auto& [name, value] : *layer) variables[name] = value;
+  }
+  for (const auto& [name, folder] : drivers.search_folders) {
+    std::string& list = variables[name];
+    if (std::ranges::count(native::split(list, ':'), folder) == 0)
+      list += (list.empty() ? "" : ":") + folder;
+  }
+  Words environment;
+  for (const auto& [name, value] : variables)
+    environment.push_back(fmt::format("{}={}", name, value));
+  return environment;
+}
+
+Json mounts_of(const Task& task, std::vector<ImageMount> mounts) {
+  Json list = Json::array();
+  const auto add = [&](const std::string& type, const std::string& source,
+                       const std::string& target, const Words& options) {
+    list.push_back(
+        {{"type", type}, {"source", source}, {"destination", target}, {"options", options}});
+  };
+  // Only the owner of a PID namespace may mount a new /proc.
+  add("bind", "/proc", "/proc", {"rbind"});
+  add("bind", join(join(task.folder, native::kImageMountPoint), "sys"), "/sys", {"rbind", "rro"});
+  add("tmpfs", "tmpfs", "/dev", {"nosuid", "mode=755"});
+  add("devpts", "devpts", "/dev/pts", {"nosuid", "noexec", "newinstance", "ptmxmode=0666"});
+  add("tmpfs", "shm", "/dev/shm", {"nosuid", "nodev", "mode=1777"});
+
+  // A folder before what is within it. Of two with one target, the later one counts.
+  for (auto& mount : mounts)
+    mount.target = (fs::path(mount.target) / "").lexically_normal().parent_path();
+  std::ranges::stable_sort(mounts, {}, &ImageMount::target);
+  std::erase_if(mounts, [](const ImageMount& mount) {
+    return mount.optional && !native::exists(mount.source);
+  });
+  for (auto mount = mounts.begin(); mount != mounts.end(); ++mount) {
+    if (mount + 1 != mounts.end() && mount[1].target == mount->target) continue;
+    Words options{"rbind"};
+    // crun takes the recursive form only for a folder.
+    if (!mount->writable) options.emplace_back(native::exists(mount->source + '/') ? "rro" : "ro");
+    add("bind", mount->source, mount->target, options);
+  }
+  return list;
+}
+
+/// A second user namespace gives the user's own ids back. There is no other but one for mounts.
+Json configuration_of(const Task& task, const Words& environment, const std::string& working_dir) {
+  const auto mapping = [](unsigned id) {
+    return Json::array({{{"containerID", id}, {"hostID", 0}, {"size", 1}}});
+  };
+  Json config{{"ociVersion", "1.0.2"}};
+  config["root"]["path"] = "rootfs";
+  config["annotations"]["run.oci.keep_original_groups"] = "1";
+  config["process"] = {{"args", task.command},
+                       {"env", environment},
+                       {"cwd", working_dir},
+                       {"user", {{"uid", task.uid}, {"gid", task.gid}, {"umask", task.umask}}},
+                       {"capabilities", Json::object()},
+                       {"noNewPrivileges", true}};
+  config["linux"] = {{"namespaces", Json::array({{{"type", "user"}}, {{"type", "mount"}}})},
+                     {"uidMappings", mapping(task.uid)},
+                     {"gidMappings", mapping(task.gid)}};
+  return config;
+}
+
+Result<> write_configuration(const Json& config) try {
+  return native::replace_file(AT_FDCWD, "config.json", config.dump(), native::Sync::no);
+} catch (const Json::type_error&) {
+  return native::fail(
+      "the command, the variables and the mounts of a task in an image must be UTF-8");
+}
+
+}  // namespace
+
+Result<std::vector<ImageMount>> check_mounts(const native::ImageSpec& spec) {
+  std::error_code error;
+  if (!spec.checkpoint_dir.empty()) fs::create_directories(spec.checkpoint_dir, error);
+  if (error) return cannot("create the checkpoint folder", spec.checkpoint_dir, error.value());
+  std::vector<ImageMount> mounts;
+  if (spec.working_dir != "/") {
+    if (::access(spec.working_dir.c_str(), X_OK) != 0)
+      return cannot("enter the working folder", spec.working_dir);
+    mounts.push_back({spec.working_dir, kWorkingDir, true});
+  }
+  for (const auto& mount : spec.mounts) {
+    if (mount.optional && fs::path(mount.target).lexically_normal() == "/") continue;
+    if (const auto checked = mount.optional ? Result<>() : check_mount(mount); !checked)
+      return tl::unexpected(checked.error());
+    mounts.push_back(mount);
+  }
+  warn_of_lost_writes(mounts);
+  return mounts;
+}
+
+Result<> enter_bundle(const Task& task, const std::string& image, std::vector<ImageMount> mounts,
+                      const DriverFiles& drivers) {
+  const Json settings =
+      Json::parse(native::read_file(join(image, kConfigFile)).value_or(""), nullptr, false);
+  if (!settings.is_object())
+    return native::fail(fmt::format("the cached image is damaged; remove {} on the node", image));
+  std::string working_dir = kWorkingDir;
+  if (task.spec.working_dir == "/") {
+    const Json own = setting_of(settings, "WorkingDir");
+    working_dir = fs::path("/") / (own.is_string() ? own.get<std::string>() : "");
+  }
+  const auto root =
+      enter_namespaces(task).and_then([&] { return mount_bundle(task, image); }).and_then([] {
+        return native::open_file("rootfs", O_PATH);
+      });
+  if (!root) return tl::unexpected(root.error());
+  furnish(*root, task, working_dir);
+
+  Json config = configuration_of(task, environment_of(task, settings, drivers), working_dir);
+  mounts.insert(mounts.begin(), drivers.mounts.begin(), drivers.mounts.end());
+  config["mounts"] = mounts_of(task, std::move(mounts));
+  config["hooks"] = drivers.hooks;
+  return write_configuration(config);
+}
+
+}  // namespace berth::image

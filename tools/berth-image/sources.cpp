@@ -1,0 +1,243 @@
+// Where an image comes from, and how it gets into the cache. skopeo and umoci do the work.
+
+#include <fmt/format.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <array>
+
+#include "native/fields.hpp"
+#include "native/spawn.hpp"
+#include "tools/berth-image/task.hpp"
+
+namespace berth::image {
+namespace {
+
+using native::join;
+
+/// The job's own time limit is what ends a pull.
+constexpr std::chrono::hours kNoLimit(24 * 20);
+constexpr std::string_view kRegistry = "docker://";
+constexpr std::string_view kPodmanStore = "containers-storage:";
+constexpr std::string_view kDockerStore = "docker-daemon:";
+constexpr std::array<std::string_view, 4> kFileTransports{
+    "docker-archive:", "oci-archive:", "oci:", "dir:"};
+/// The variables of the job that also hold for its pull.
+constexpr std::array kPullVariables{"HTTPS_PROXY", "https_proxy", "HTTP_PROXY",        "http_proxy",
+                                    "NO_PROXY",    "no_proxy",    "REGISTRY_AUTH_FILE"};
+/// A link in the draft to a source's file, whose own path may hold what skopeo takes for syntax.
+constexpr const char* kSourceLink = "source";
+
+struct Source {
+  Words references;     ///< For skopeo. The first that works is taken.
+  std::string version;  ///< Changes with the content. Empty for a name that is pulled only once.
+  std::string file;     ///< What kSourceLink is to lead to.
+};
+
+/// The message in a tool's last line.
+std::string complaint_in(const native::CommandOutput& ran) {
+  const auto lines = native::split(ran.err, '\n');
+  if (lines.empty()) return fmt::format("it exited with code {}", ran.exit_code);
+  std::string_view line = lines.back();
+  if (const auto at = line.find(" msg=\""); at != std::string_view::npos) {
+    const Json message = Json::parse(line.substr(line.find('"', at)), nullptr, false);
+    if (message.is_string()) return message;
+  }
+  const auto* word = std::ranges::find_if(line, [](unsigned char c) { return std::isalnum(c); });
+  return {word, line.end()};
+}
+
+Result<std::string> output_of(Words command, int lock = -1) {
+  return native::run_command(std::move(command), kNoLimit, lock)
+      .and_then([](native::CommandOutput ran) -> Result<std::string> {
+        if (ran.exit_code != 0) return native::fail(complaint_in(ran));
+        return std::move(ran.out);
+      });
+}
+
+/// As Docker does, this takes a registry on the loopback interface without TLS too.
+bool is_on_loopback(std::string_view reference) {
+  if (!reference.starts_with(kRegistry)) return false;
+  reference.remove_prefix(kRegistry.size());
+  const auto slash = reference.find('/');
+  const auto host = reference.substr(0, std::min(slash, reference.find(':')));
+  return slash != std::string_view::npos &&
+         (host == "localhost" ||
+          (host.starts_with("127.") && host.find_first_not_of("0123456789.") == host.npos));
+}
+
+/// The start of a command line that reads `reference`.
+Words skopeo_for(const Task& task, const std::string& reference) {
+  if (!reference.starts_with(kPodmanStore) || task.uid == 0) return {"skopeo"};
+  // A rootless store is read in a user namespace. skopeo's own way there needs a setuid program.
+  return {"unshare",
+          "--map-root-user",
+          "--mount",
+          "env",
+          "_CONTAINERS_USERNS_CONFIGURED=done",
+          fmt::format("_CONTAINERS_ROOTLESS_UID={}", task.uid),
+          fmt::format("_CONTAINERS_ROOTLESS_GID={}", task.gid),
+          "skopeo"};
+}
+
+/// For what the tools keep, where the user has no home or no session on the node.
+std::string spare_home(const Task& task) {
+  return join(task.spec.cache, ".home");
+}
+
+std::string tools_home(const Task& task) {
+  return task.home.empty() ? spare_home(task) : task.home;
+}
+
+/// So that skopeo finds the user's credentials, settings and store.
+void set_tool_variables(const Task& task) {
+  ::mkdir(spare_home(task).c_str(), 0700);
+  ::setenv("HOME", tools_home(task).c_str(), 1);
+  if (task.uid != 0) {
+    const std::string session = fmt::format("/run/user/{}", task.uid);
+    ::setenv("XDG_RUNTIME_DIR", (native::exists(session) ? session : spare_home(task)).c_str(), 1);
+  }
+  for (const char* name : kPullVariables) {
+    if (const auto set = task.variables.find(name); set != task.variables.end())
+      ::setenv(name, set->second.c_str(), 1);
+  }
+}
+
+/// `place` is PATH or PATH:NAME. With no transport, what is at the path decides.
+Result<Source> file_source(std::string_view transport, const std::string& place) {
+  const auto colon = native::exists(place) ? place.npos : place.find(':');
+  Source source{.file = place.substr(0, colon)};
+  const std::string link = kSourceLink + (colon == place.npos ? "" : place.substr(colon));
+  struct stat info {};
+  if (::stat(source.file.c_str(), &info) != 0) return native::cannot("read", source.file);
+  const bool is_folder = S_ISDIR(info.st_mode);
+  const std::string index =
+      is_folder ? join(source.file, transport == "dir:" ? "manifest.json" : "index.json")
+                : source.file;
+  if (::access(index.c_str(), R_OK) != 0 || ::stat(index.c_str(), &info) != 0)
+    return native::cannot("read", index);
+  source.version = fmt::format("{} {} {}.{}", info.st_ino, info.st_size, info.st_ctim.tv_sec,
+                               info.st_ctim.tv_nsec);
+  if (!transport.empty()) {
+    source.references = {std::string(transport) + link};
+  } else if (is_folder) {
+    source.references = {"oci:" + link};
+  } else {
+    source.references = {"docker-archive:" + link, "oci-archive:" + link};
+  }
+  return source;
+}
+
+/// Asks the registry or the store what the name stands for now.
+Result<Source> current_source(const Task& task, std::string reference) {
+  Words command = skopeo_for(task, reference);
+  if (reference.starts_with(kDockerStore)) {
+    // skopeo would export the whole image to answer, and insists on a tag.
+    command = {"docker",           "image", "inspect",
+               "--format={{.Id}}", "--",    reference.substr(kDockerStore.size())};
+  } else {
+    command.insert(command.end(), {"inspect", "--raw", reference});
+    if (is_on_loopback(reference)) command.emplace_back("--tls-verify=false");
+  }
+  return output_of(std::move(command)).map([&](std::string version) {
+    if (reference.starts_with(kDockerStore))
+      reference = std::string(kDockerStore) + version.substr(0, version.find('\n'));
+    return Source{{std::move(reference)}, std::move(version)};
+  });
+}
+
+Result<Source> named_source(const Task& task, const std::string& name) {
+  Words local;
+  const std::string store = task.uid == 0 ? "/var/lib" : join(tools_home(task), ".local/share");
+  if (native::exists(join(store, "containers/storage"))) {
+    local = {fmt::format("{}localhost/{}", kPodmanStore, name), std::string(kPodmanStore) + name};
+  }
+  if (::access("/var/run/docker.sock", W_OK) == 0)
+    local.push_back(std::string(kDockerStore) + name);
+  for (const auto& reference : local) {
+    if (auto source = current_source(task, reference)) return source;
+  }
+  // That is how podman names what was built on the spot.
+  if (name.starts_with("localhost/"))
+    return native::fail("it is in neither a podman nor a docker store of " + task.user);
+  return Source{{std::string(kRegistry) + name}};
+}
+
+Result<Source> find_source(const Task& task) {
+  const std::string& image = task.spec.image;
+  if (image.starts_with('/')) return file_source("", image);
+  for (const auto transport : kFileTransports) {
+    if (image.starts_with(transport) && image.compare(transport.size(), 1, "/") == 0)
+      return file_source(transport, image.substr(transport.size()));
+  }
+  if (image.starts_with(kRegistry) || image.starts_with(kPodmanStore) ||
+      image.starts_with(kDockerStore)) {
+    return current_source(task, image);
+  }
+  return named_source(task, image);
+}
+
+/// Into the layout `pulled` in the draft, which is the current folder.
+Result<> pull(const Task& task, const Source& source, const std::string& draft,
+              const native::Fd& lock) {
+  if (!source.file.empty() && ::symlink(source.file.c_str(), kSourceLink) != 0)
+    return native::cannot("link to", source.file);
+  Words complaints;
+  for (const auto& reference : source.references) {
+    Words command = skopeo_for(task, reference);
+    // umoci takes only gzip, and the copy does not last.
+    command.insert(command.end(), {"--tmpdir", draft, "copy", "--quiet", "--remove-signatures",
+                                   "--dest-compress-format=gzip", "--dest-compress-level=1",
+                                   reference, "oci:pulled:image"});
+    if (is_on_loopback(reference)) command.emplace_back("--src-tls-verify=false");
+    const auto copied = output_of(std::move(command), lock.get());
+    if (copied) return {};
+    complaints.push_back(copied.error());
+  }
+  if (complaints.size() == 1) return native::fail(complaints[0]);
+  return native::fail(fmt::format("it reads as neither a Docker nor an OCI archive ({})",
+                                  fmt::join(complaints, "; ")));
+}
+
+Result<> unpack(const native::Fd& lock) {
+  if (::mkdir("entry", 0700) != 0) return native::cannot("create", "a folder in the cache");
+  return output_of({"umoci", "raw", "unpack", "--rootless", "--image", "pulled:image",
+                    join("entry", kRootFolder)},
+                   lock.get())
+      .and_then([](const std::string&) {
+        return output_of({"skopeo", "inspect", "--config", "--raw", "oci:pulled:image"});
+      })
+      .and_then([](const std::string& config) {
+        return native::replace_file(AT_FDCWD, join("entry", kConfigFile), config, native::Sync::no);
+      });
+}
+
+}  // namespace
+
+Result<native::CachedImage> obtain_image(const Task& task) {
+  set_tool_variables(task);
+  const std::string& image = task.spec.image;
+  const auto note = [&](std::string_view verb) {
+    report(task, {native::ImageStatus::Stage::note, fmt::format("{} {}", verb, image)});
+  };
+  const auto from = [&](const Source& source) {
+    const auto fill = [&](const std::string& draft, const native::Fd& lock) -> Result<> {
+      if (::chdir(draft.c_str()) != 0) return native::cannot("enter", draft);
+      return pull(task, source, draft, lock).and_then([&] {
+        note("unpacking");
+        return unpack(lock);
+      });
+    };
+    // Two hashes, so that no content can be made to pass for that of another name.
+    const auto name = fmt::format("{:016x}-{:016x}", native::stable_hash(image),
+                                  native::stable_hash(source.version));
+    return native::use_cached_image(
+        task.spec.cache, name, [&] { note("pulling"); }, fill);
+  };
+  if (image.starts_with(kRegistry)) note("looking up");
+  return find_source(task).and_then(from).map_error([&](const std::string& cause) {
+    return fmt::format("cannot get the image {}: {}", image, cause);
+  });
+}
+
+}  // namespace berth::image
