@@ -157,6 +157,14 @@ std::vector<Unsupported> JobDraft::unsupported() const {
     std::ranges::copy(role.surroundings().unsupported, std::back_inserter(all));
   };
   add(tasks_);
+  const auto needs_input = [](const std::string& word) {
+    return word.find("%input_path%") != std::string::npos;
+  };
+  if (training_ && training_->settings.input_path().empty() &&
+      std::ranges::any_of(tasks_.finish().command(), needs_input)) {
+    all.emplace_back().text =
+        "the command has %input_path%, which stays as it is, since the job has no input_path";
+  }
   if (training_ && training_->server) add(*training_->server);
   return all;
 }

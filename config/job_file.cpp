@@ -129,6 +129,9 @@ core::Result<> read_stage(const Value& value, StageDraft& stage) {
   Readers readers = task_readers(stage.tasks);
   add_surroundings(stage.tasks.surroundings(), readers);
   for (const char* key : {"name", "barrier"}) readers[key] = setter(stage.tasks, key);
+  readers["gang"] = [](const Value& gang) {
+    return core::Result<>(gang.error("a single stage is made a gang by 'barrier'"));
+  };
   readers["after"] = [&](const Value& names) {
     return names.each_item(setter(stage.tasks, "after"));
   };

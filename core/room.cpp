@@ -94,15 +94,24 @@ bool Room::fits(const pb::Resources& request) const {
 }
 
 std::uint32_t Room::count_fitting(const pb::Resources& request, std::uint32_t most) const {
-  if (!fits(request)) return 0;
-  if (most == 1) return 1;
-  Room left = *this;
-  for (std::uint32_t count = 0; count < most; ++count) {
-    auto devices = left.pick(request);
-    if (!devices) return count;
-    left.take(assignment_for(request, std::move(*devices)));
+  std::int64_t count = most;
+  const auto limit = [&](std::int64_t free, std::int64_t each) {
+    if (each > 0) count = std::clamp<std::int64_t>(free / each, 0, count);
+  };
+  limit(free_cpu(), request.cpu());
+  limit(free_memory(), request.memory_bytes());
+  for (const auto& wanted : request.counted())
+    limit(free_count(wanted.name()), wanted.cluster_wide() ? 0 : wanted.amount());
+  for (const auto& wanted : request.devices()) {
+    const std::int64_t share = std::min(wanted.amount(), kWhole);
+    std::int64_t shares = 0;
+    for (const auto& device : status().devices()) {
+      const std::int64_t free = device.kind() == wanted.kind() ? free_share(device) : 0;
+      if (free >= share && suits(device, wanted)) shares += free / share;
+    }
+    limit(shares, wanted.amount() / share);
   }
-  return most;
+  return static_cast<std::uint32_t>(count);
 }
 
 std::vector<std::string> Room::lacks(const pb::Resources& request) const {

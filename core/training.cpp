@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/amounts.hpp"
+#include "core/shell_context.hpp"
 #include "core/text.hpp"
 
 namespace berth::core {
@@ -29,67 +30,45 @@ bool is_alphanumeric(char c) {
   return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9');
 }
 
-/// Whether the word at this position is the script of `sh -c`, `bash -ec` or the like.
-bool is_script(const std::vector<std::string>& command, std::size_t position) {
-  const auto is_shell = [](const std::string& word) {
+/// The position of the script in `sh -c`, `env bash -ec --` or the like; 0 if there is none.
+std::size_t script_in(const std::vector<std::string>& command) {
+  bool in_shell = false;
+  bool takes_script = false;
+  for (std::size_t i = 0; i < command.size(); ++i) {
+    const std::string& word = command[i];
+    const bool is_flag = word.starts_with('-') || word.starts_with('+');
+    if (takes_script && !is_flag &&
+        !(command[i - 1].size() > 1 && to_lower(command[i - 1]).ends_with('o')))
+      return i;
+    takes_script = takes_script ||
+                   (in_shell && is_flag && !word.starts_with("--") && word.find('c') != word.npos);
     const std::string name = word.substr(word.rfind('/') + 1);
-    return name == "sh" || name == "bash" || name == "dash" || name == "zsh" || name == "ash";
-  };
-  if (position < 2) return false;
-  const std::string& flag = command[position - 1];
-  return flag.starts_with('-') && !flag.starts_with("--") && flag.find('c') != flag.npos &&
-         std::ranges::any_of(std::span(command).first(position), is_shell);
+    in_shell = in_shell ||
+               std::ranges::count(std::array{"sh", "bash", "dash", "zsh", "ash", "ksh"}, name) > 0;
+  }
+  return 0;
 }
-
-/// Follows a script far enough to know which quotes are open.
-class Quoting {
- public:
-  void read(char c) {
-    char& open = open_.back();
-    const char before = std::exchange(previous_, c);
-    if (before == '\\' && open != '\'') {
-      previous_ = 0;
-    } else if (open != '\'' && before == '$' && c == '(') {
-      open_ += ' ';
-    } else if (open == ' ' && c == ')' && open_.size() > 1) {
-      open_.pop_back();
-    } else if ((c == '\'' || c == '"') && (open == ' ' || open == c)) {
-      open = open == c ? ' ' : c;
-      previous_ = 0;
-    }
-  }
-
-  /// What gives the variable's value as it is, here.
-  [[nodiscard]] std::string expansion_of(std::string_view variable) const {
-    if (open_.back() == '"') return fmt::format("${{{}}}", variable);
-    return fmt::format("{0}\"${1}\"{0}", open_.back() == '\'' ? "'" : "", variable);
-  }
-
- private:
-  std::string open_ = " ";  // A quote or a space, for each level of $( ).
-  char previous_ = 0;
-};
 
 std::string fill(std::string_view word, const pb::Training& paths, bool script) {
   const auto is_plain = [](char c) {
     return is_alphanumeric(c) || std::string_view("/._-:+@,").find(c) != std::string_view::npos;
   };
   std::string filled;
-  Quoting quoting;
+  ShellContext context;
   while (!word.empty()) {
     const auto* found = std::ranges::find_if(
         kPlaceholders, [&](const Placeholder& one) { return word.starts_with(one.text); });
     if (found == kPlaceholders.end() || (paths.*found->value)().empty()) {
-      quoting.read(word.front());
+      context.read(word);
       filled += word.front();
       word.remove_prefix(1);
       continue;
     }
     const std::string& value = (paths.*found->value)();
     filled += script && !std::ranges::all_of(value, is_plain)
-                  ? quoting.expansion_of(found->variable)
+                  ? context.as_text(found->variable, value)
                   : value;
-    quoting.read('x');
+    context.read("x");
     word.remove_prefix(found->text.size());
   }
   return filled;
@@ -210,8 +189,9 @@ pb::Training paths_of(const pb::JobSpec& spec, std::uint64_t job) {
 
 std::vector<std::string> fill_placeholders(std::vector<std::string> command,
                                            const pb::Training& paths) {
-  for (std::size_t i = command.size(); i-- > 0;)
-    command[i] = fill(command[i], paths, is_script(command, i));
+  const std::size_t script = script_in(command);
+  for (std::size_t i = 0; i < command.size(); ++i)
+    command[i] = fill(command[i], paths, i == script && i != 0);
   return command;
 }
 

@@ -1,13 +1,14 @@
 #include "core/scheduler/clearing.hpp"
 
 #include <algorithm>
-#include <numeric>
+#include <ranges>
 
 namespace berth::core {
 namespace {
 
-/// For the exact search on one node.
+/// For the exact search: on one node, and for one claim.
 constexpr int kMaxSetsTried = 500;
+constexpr int kMaxSetsInAll = 20'000;
 
 using Tenants = std::vector<const Tenant*>;
 
@@ -46,110 +47,134 @@ Cost cost_of(const Tenants& leaving, Goal goal) {
   return cost;
 }
 
-Room without(Room room, const Tenants& leaving) {
-  for (const Tenant* tenant : leaving) {
-    for (const auto* held : tenant->held) room.give(*held);
-  }
-  return room;
+bool allows(const Amounts& allowance, const Tenant& tenant) {
+  return tenant.draws.empty() || std::ranges::any_of(tenant.draws, [&](const auto& entry) {
+           return amount_in(allowance, entry.first) > 0;
+         });
 }
 
-/// Works out the options of one site for one member.
+bool allows(Amounts allowance, const Tenants& tenants) {
+  return std::ranges::all_of(tenants, [&](const Tenant* tenant) {
+    const bool allowed = allows(allowance, *tenant);
+    add_to(allowance, tenant->draws, -1);
+    return allowed;
+  });
+}
+
+/// Works out the best option of one site for one member.
 class SiteSearch {
  public:
-  SiteSearch(const Site& site, const pb::Resources& resources, Goal goal,
-             std::function<bool(const Tenants&)> may_leave)
-      : room_(site.room), resources_(resources), goal_(goal), may_leave_(std::move(may_leave)) {
-    for (const Tenant& tenant : site.tenants) tenants_.push_back(&tenant);
-  }
+  SiteSearch(const Site& site, const pb::Resources& resources, Goal goal, Amounts allowance,
+             int& sets_in_all)
+      : tenants_(site.tenants),
+        room_(site.room),
+        allowance_(std::move(allowance)),
+        resources_(resources),
+        goal_(goal),
+        sets_in_all_(sets_in_all) {}
 
   std::optional<Option> best(std::uint32_t most) {
     if (const auto tasks = room_.count_fitting(resources_, most); tasks > 0)
       return Option{.tasks = tasks};
-    most = without(room_, tenants_).count_fitting(resources_, most);
-    if (most == 0) return std::nullopt;
+    for (const Tenant& tenant : tenants_) by_promise_.push_back(&tenant);
+    std::ranges::stable_sort(by_promise_, {}, [&](const Tenant* tenant) {
+      return std::pair(goal_ == Goal::soonest ? tenant->ends_by : 0,
+                       static_cast<double>(tenant->weight) / size_of(*tenant));
+    });
+    most = fitting_without(by_promise_, most);
     std::optional<Option> best;
     // One large tenant that makes room for several tasks may beat a small one for each.
-    for (wanted_ = 1; search(); wanted_ = std::min(2 * wanted_, most)) {
-      Option option{found_, without(room_, found_).count_fitting(resources_, most),
-                    cost_of(found_, goal_)};
+    for (wanted_ = 1; most > 0 && search(); wanted_ = std::min(2 * wanted_, most)) {
+      Option option{found_, fitting_without(found_, most), cost_of(found_, goal_)};
       option.cost.weight /= option.tasks;
       option.cost.size /= option.tasks;
-      if (!best || option.cost < best->cost) best = std::move(option);
-      if (wanted_ == most || goal_ == Goal::soonest) break;
+      if (!best || option.cost <= best->cost) best = std::move(option);
+      if (wanted_ == most) break;
     }
     return best;
   }
 
  private:
-  [[nodiscard]] bool suffices(const Tenants& leaving) const {
-    return without(room_, leaving).count_fitting(resources_, wanted_) == wanted_;
+  void leave(const Tenant* tenant) {
+    for (const auto* held : tenant->held) room_.give(*held);
+    add_to(allowance_, tenant->draws, -1);
+  }
+
+  void stay(const Tenant* tenant) {
+    for (const auto* held : tenant->held) room_.take(*held);
+    add_to(allowance_, tenant->draws);
+  }
+
+  [[nodiscard]] bool suffices() const {
+    return room_.count_fitting(resources_, wanted_) == wanted_;
+  }
+
+  std::uint32_t fitting_without(const Tenants& leaving, std::uint32_t most) {
+    for (const Tenant* tenant : leaving) leave(tenant);
+    const std::uint32_t count = room_.count_fitting(resources_, most);
+    for (const Tenant* tenant : leaving) stay(tenant);
+    return count;
   }
 
   bool search() {
-    const bool found = search_greedily();
-    if (goal_ == Goal::soonest || (found && found_.size() == tenants_.size())) return found;
-    if (!found) found_.clear();
+    search_greedily();
+    if (goal_ == Goal::soonest || found_.size() == tenants_.size()) return !found_.empty();
     found_cost_ = cost_of(found_, goal_);
     improved_ = false;
-    sets_left_ = kMaxSetsTried;
+    sets_left_ = std::min(kMaxSetsTried, sets_in_all_);
+    sets_in_all_ -= sets_left_;
     Tenants chosen;
     try_sets(0, chosen);
+    sets_in_all_ += sets_left_;
     return !found_.empty();
   }
 
   /// Takes the cheapest and largest until they suffice, and then spares those that it can.
-  bool search_greedily() {
-    Tenants order = tenants_;
-    std::ranges::stable_sort(order, {}, [&](const Tenant* tenant) {
-      const double size = size_of(*tenant);
-      return std::pair(goal_ == Goal::soonest ? tenant->ends_by : 0,
-                       static_cast<double>(tenant->weight) / size);
-    });
+  void search_greedily() {
+    Tenants taken;
+    for (auto next = by_promise_.begin(); next != by_promise_.end() && !suffices(); ++next) {
+      if (allows(allowance_, **next)) leave(taken.emplace_back(*next));
+    }
+    const bool enough = suffices();
     found_.clear();
-    bool enough = false;
-    for (auto next = order.begin(); next != order.end() && !enough; ++next) {
-      found_.push_back(*next);
-      if (may_leave_(found_)) {
-        enough = suffices(found_);
-      } else {
-        found_.pop_back();
-      }
+    for (const Tenant* tenant : std::views::reverse(taken)) {
+      stay(tenant);
+      if (enough && !suffices()) leave(found_.emplace_back(tenant));
     }
-    if (!enough) return false;
-    for (auto i = std::ssize(found_) - 1; i-- > 0;) {
-      Tenants fewer = found_;
-      fewer.erase(fewer.begin() + i);
-      if (suffices(fewer)) found_ = std::move(fewer);
-    }
-    return true;
+    std::ranges::reverse(found_);
+    for (const Tenant* tenant : found_) stay(tenant);
   }
 
   void try_sets(std::size_t from, Tenants& chosen) {
     for (std::size_t next = from; next < tenants_.size() && sets_left_ > 0; ++next) {
-      chosen.push_back(tenants_[next]);
+      --sets_left_;
+      const Tenant* tenant = chosen.emplace_back(&tenants_[next]);
       const Cost cost = cost_of(chosen, goal_);
       // The first set that is as good replaces the greedy one, which ignored the tenants' order.
       const bool promising =
           found_.empty() || cost < found_cost_ || (!improved_ && cost == found_cost_);
-      if (promising && may_leave_(chosen)) {
-        --sets_left_;
-        if (suffices(chosen)) {
+      if (promising && allows(allowance_, *tenant)) {
+        leave(tenant);
+        if (suffices()) {
           found_ = chosen;
           found_cost_ = cost;
           improved_ = true;
         } else {
           try_sets(next + 1, chosen);
         }
+        stay(tenant);
       }
       chosen.pop_back();
     }
   }
 
-  const Room& room_;
+  const std::vector<Tenant>& tenants_;
+  Tenants by_promise_;
+  Room room_;
+  Amounts allowance_;
   const pb::Resources& resources_;
   Goal goal_;
-  std::function<bool(const Tenants&)> may_leave_;
-  Tenants tenants_;
+  int& sets_in_all_;
   std::uint32_t wanted_ = 1;
   Tenants found_;
   Cost found_cost_;
@@ -160,8 +185,13 @@ class SiteSearch {
 /// Fits a claim on sites that are all together, by taking the best option again and again.
 class Clearing {
  public:
-  Clearing(const Claim& claim, std::vector<Site> sites, Goal goal, const MayLeave& may_leave)
-      : claim_(claim), sites_(std::move(sites)), goal_(goal), may_leave_(may_leave) {}
+  Clearing(const Claim& claim, std::vector<Site> sites, Goal goal, Amounts allowance,
+           int& sets_left)
+      : claim_(claim),
+        sites_(std::move(sites)),
+        goal_(goal),
+        allowance_(std::move(allowance)),
+        sets_left_(sets_left) {}
 
   std::optional<std::pair<Cost, Clearance>> run() {
     for (const auto& member : claim_.members) {
@@ -182,22 +212,15 @@ class Clearing {
     std::int64_t free = 0;  // Of the site's devices. The tightest leaves the most to other members.
   };
 
-  [[nodiscard]] bool may_also_leave(const Tenants& more) const {
-    if (!may_leave_ || more.empty()) return true;
-    std::vector<ContainerId> all = gone_;
-    for (const Tenant* tenant : more) all.push_back(tenant->id);
-    return may_leave_(all);
-  }
-
   std::optional<std::size_t> best_site(const Claim::Member& member, std::uint32_t most) {
     std::optional<std::size_t> best;
     for (std::size_t i = 0; i < sites_.size(); ++i) {
       const pb::NodeStatus& node = sites_[i].room.status();
       auto& [current, option, free] = options_[i];
       if (!claim_.apart.empty() && taken_.contains(attribute_of(node, claim_.apart))) continue;
-      if (!current || option.tasks > most || !may_also_leave(option.leaving)) {
-        SiteSearch search(sites_[i], member.resources, goal_,
-                          [&](const Tenants& more) { return may_also_leave(more); });
+      if (!current || option.tasks > most ||
+          (!option.leaving.empty() && !allows(allowance_, option.leaving))) {
+        SiteSearch search(sites_[i], member.resources, goal_, allowance_, sets_left_);
         option =
             (claim_.allows(member, node) ? search.best(most) : std::nullopt).value_or(Option());
         current = true;
@@ -219,9 +242,15 @@ class Clearing {
     const Cost cost = cost_of(option.leaving, goal_);
     cost_ = {std::max(cost_.ends_by, cost.ends_by), cost_.weight + cost.weight,
              cost_.size + cost.size};
-    const std::size_t before = gone_.size();
-    for (const Tenant* tenant : option.leaving) gone_.push_back(tenant->id);
-    for (const ContainerId id : std::span(gone_).subspan(before)) remove(id);
+    std::vector<ContainerId> ids;
+    for (const Tenant* tenant : option.leaving) {
+      ids.push_back(tenant->id);
+      add_to(allowance_, tenant->draws, -1);
+    }
+    for (const ContainerId id : ids) {
+      remove(id, position);
+      for (std::size_t i = 0; id.attempt == 0 && i < sites_.size(); ++i) remove(id, i);
+    }
 
     Site& site = sites_[position];
     options_[position].current = false;
@@ -235,26 +264,24 @@ class Clearing {
     return option.tasks;
   }
 
-  void remove(ContainerId id) {
-    for (std::size_t i = 0; i < sites_.size(); ++i) {
-      auto& tenants = sites_[i].tenants;
-      const auto tenant = std::ranges::find(tenants, id, &Tenant::id);
-      if (tenant == tenants.end()) continue;
-      for (const auto* held : tenant->held) {
-        sites_[i].room.give(*held);
-        result_.leaving.push_back(id_of(*held));
-      }
-      tenants.erase(tenant);
-      options_[i] = {};
+  void remove(ContainerId id, std::size_t position) {
+    Site& site = sites_[position];
+    const auto tenant = std::ranges::find(site.tenants, id, &Tenant::id);
+    if (tenant == site.tenants.end()) return;
+    for (const auto* held : tenant->held) {
+      site.room.give(*held);
+      result_.leaving.push_back(id_of(*held));
     }
+    site.tenants.erase(tenant);
+    options_[position] = {};
   }
 
   const Claim& claim_;
   std::vector<Site> sites_;
   Goal goal_;
-  const MayLeave& may_leave_;
-  std::vector<Known> options_;  // By site, for the member in hand.
-  std::vector<ContainerId> gone_;
+  Amounts allowance_;
+  int& sets_left_;
+  std::vector<Known> options_;   // By site, for the member in hand.
   std::set<std::string> taken_;  // Values of `apart`.
   Cost cost_;
   Clearance result_;
@@ -263,7 +290,7 @@ class Clearing {
 }  // namespace
 
 std::optional<Clearance> clear_room(const Claim& claim, std::vector<Site> sites, Goal goal,
-                                    const MayLeave& may_leave) {
+                                    const Amounts& allowance) {
   std::map<std::string, std::size_t> positions;
   std::vector<std::vector<Site>> neighbourhoods;
   for (Site& site : sites) {
@@ -273,9 +300,10 @@ std::optional<Clearance> clear_room(const Claim& claim, std::vector<Site> sites,
     if (is_new) neighbourhoods.emplace_back();
     neighbourhoods[entry->second].push_back(std::move(site));
   }
+  int sets_left = kMaxSetsInAll;
   std::optional<std::pair<Cost, Clearance>> best;
   for (auto& neighbours : neighbourhoods) {
-    auto found = Clearing(claim, std::move(neighbours), goal, may_leave).run();
+    auto found = Clearing(claim, std::move(neighbours), goal, allowance, sets_left).run();
     if (found && (!best || found->first < best->first)) best = std::move(found);
     if (best && best->second.leaving.empty()) break;
   }

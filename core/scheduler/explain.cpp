@@ -8,6 +8,25 @@
 
 namespace berth::core {
 
+namespace {
+
+Claim with_equal_shapes_merged(Claim claim) {
+  for (Claim::Member& member : std::exchange(claim.members, {})) {
+    const auto same = std::ranges::find_if(claim.members, [&](const Claim::Member& other) {
+      return other.in_image == member.in_image &&
+             other.resources.SerializeAsString() == member.resources.SerializeAsString();
+    });
+    if (same == claim.members.end()) {
+      claim.members.push_back(std::move(member));
+    } else {
+      same->count += member.count;
+    }
+  }
+  return claim;
+}
+
+}  // namespace
+
 void Shortage::Obstacle::add(std::string text) {
   if (count++ == 0) example = std::move(text);
 }
@@ -18,7 +37,8 @@ std::uint32_t Shortage::Fitting::most() const {
   return count;
 }
 
-Shortage::Shortage(const Claim& claim) : claim_(claim), fitting_(claim.members.size()) {}
+Shortage::Shortage(const Claim& claim)
+    : claim_(with_equal_shapes_merged(claim)), fitting_(claim_.members.size()) {}
 
 void Shortage::add_node(const std::string& name, const Room& room, const std::string& closed) {
   const auto is_allowed = [&](const Claim::Member& member) {
@@ -73,11 +93,23 @@ void Shortage::add_devices(const std::string& name, const Room& room,
   all_free_[wanted.kind()] += whole;
 }
 
+std::size_t Shortage::places_apart() const {
+  std::map<std::string, std::set<std::string>> values;
+  std::size_t most = 0;
+  for (const Fitting& fitting : fitting_) {
+    for (const auto& [neighbourhood, value] : fitting.places) {
+      values[neighbourhood].insert(value);
+      most = std::max(most, values[neighbourhood].size());
+    }
+  }
+  return most;
+}
+
 bool Shortage::is_none() const {
   for (std::size_t i = 0; i < fitting_.size(); ++i) {
     if (fitting_[i].most() < claim_.members[i].count) return false;
   }
-  return true;
+  return claim_.apart.empty() || places_apart() >= claim_.size();
 }
 
 std::string Shortage::for_one_task() const {
@@ -108,13 +140,16 @@ std::string Shortage::for_one_task() const {
 }
 
 std::string Shortage::for_gang() const {
-  std::vector<std::string> counts;
   for (std::size_t i = 0; i < fitting_.size(); ++i) {
-    counts.push_back(fmt::format("{} of the {}",
-                                 std::min(fitting_[i].most(), claim_.members[i].count),
-                                 claim_.members[i].count));
+    const Claim::Member& member = claim_.members[i];
+    if (fitting_[i].most() >= member.count) continue;
+    return fmt::format("; there is room for {} of the {}{}", fitting_[i].most(), member.count,
+                       fitting_.size() == 1 ? "" : " of " + core::describe(member.resources));
   }
-  return fmt::format("; there is room for {}", fmt::join(counts, ", or "));
+  if (!is_none())
+    return fmt::format("; that takes {} values of {}, and {} have room", claim_.size(),
+                       claim_.apart, places_apart());
+  return fitting_.size() == 1 ? "" : "; each shape has room, but not all together";
 }
 
 std::string Shortage::describe() const {

@@ -41,10 +41,11 @@ class Shortage {
   };
 
   void add_devices(const std::string& name, const Room& room, const pb::DeviceRequest& wanted);
+  [[nodiscard]] std::size_t places_apart() const;
   [[nodiscard]] std::string for_one_task() const;
   [[nodiscard]] std::string for_gang() const;
 
-  const Claim& claim_;
+  Claim claim_;
   std::vector<Fitting> fitting_;
   // For the first member: the most that any one node could give, and the free whole devices.
   Amounts most_free_;

@@ -81,6 +81,8 @@ class Job {
   /// The first group of the gang that this group's tasks are in, if they are.
   [[nodiscard]] std::optional<std::uint32_t> gang_of(std::uint32_t group) const;
 
+  [[nodiscard]] std::uint32_t open_in(std::uint32_t group) const { return groups_[group].open; }
+
   /// The open attempts of the gang that this group leads.
   [[nodiscard]] std::uint32_t gang_size(std::uint32_t leader) const;
 
@@ -97,6 +99,9 @@ class Job {
 
   /// How many times such a group could make its claim now.
   [[nodiscard]] std::uint32_t claims_waiting(std::uint32_t claimant) const;
+
+  /// Of those, the ones that would be put to use at once: an executor may have no task to run.
+  [[nodiscard]] std::uint32_t claims_of_use(std::uint32_t claimant) const;
 
   /// Without `joins` and `avoids`, which follow from `nodes_of`.
   [[nodiscard]] Claim claim(std::uint32_t claimant) const;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/scheduler/job.hpp"
+#include "core/stages.hpp"
 
 namespace berth::core {
 
@@ -47,6 +48,19 @@ std::uint32_t Job::claims_waiting(std::uint32_t claimant) const {
                              [&](std::uint32_t member) { return startable(member) > 0; })
              ? 1
              : 0;
+}
+
+std::uint32_t Job::claims_of_use(std::uint32_t claimant) const {
+  if (!is_executor_group(claimant) || needs_all(claimant)) return claims_waiting(claimant);
+  std::int64_t executors = 0;
+  for (std::uint32_t group = 0; group < group_count(); ++group) {
+    if (executors_of(group) != claimant) continue;
+    const auto each =
+        tasks_per_executor(executor_spec(claimant).resources(), group_spec(group).resources())
+            .count;
+    executors += (startable(group) + each - 1) / each;
+  }
+  return static_cast<std::uint32_t>(executors);
 }
 
 Claim Job::claim(std::uint32_t claimant) const {

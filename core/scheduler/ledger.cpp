@@ -31,6 +31,13 @@ void Ledger::close(ContainerId id, std::int64_t until, Shares& shares) {
   shares.count_held(charge.account, charge.amounts, -1);
   accrue(charge, until, shares.settings(), past_[charge.account]);
   changed_.insert(charge.account);
+  if (charge.leaving) add_to(leaving_[charge.account.queue], charge.amounts, -1);
+}
+
+void Ledger::note_leaving(ContainerId id) {
+  const auto found = open_.find(id);
+  if (found == open_.end() || std::exchange(found->second.leaving, true)) return;
+  add_to(leaving_[found->second.account.queue], found->second.amounts);
 }
 
 const Ledger::Charge* Ledger::find(ContainerId id) const {

@@ -15,6 +15,7 @@ class Ledger {
     Account account;
     Amounts amounts;
     std::int64_t since = 0;
+    bool leaving = false;
   };
 
   void restore(const pb::Usage& usage) { past_[{usage.queue(), usage.user()}] = usage; }
@@ -27,6 +28,11 @@ class Ledger {
 
   [[nodiscard]] const Charge* find(ContainerId id) const;
 
+  /// For one that has been told to stop, and will be killed if it does not.
+  void note_leaving(ContainerId id);
+  /// What those hold, by queue.
+  [[nodiscard]] const std::map<std::string, Amounts>& leaving() const { return leaving_; }
+
   /// Writes the totals that have changed since the last call.
   void flush(Writes& writes);
 
@@ -37,6 +43,7 @@ class Ledger {
   std::map<ContainerId, Charge> open_;
   std::map<Account, pb::Usage> past_;
   std::set<Account> changed_;
+  std::map<std::string, Amounts> leaving_;
 };
 
 }  // namespace berth::core

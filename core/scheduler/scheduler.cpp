@@ -108,6 +108,7 @@ Result<> Scheduler::restore_holdings(std::span<const pb::Record> records) {
     install(record.reservation(), job->second);
   }
   for (const auto& [id, job] : jobs_) {
+    note_leaving(job);
     requeue(job);
     await_dependencies(job);
   }
@@ -175,7 +176,10 @@ SchedulerStep Scheduler::on_settings(const SchedulerSettings& settings, Now now)
   shares_.configure(settings.sharing);
   for (auto& [name, node] : nodes_) refresh(node);
   ++cluster_version_;
-  for (auto& [key, line] : queue_.lines()) line.standing = &shares_.standing_of(line.claim);
+  for (auto& [key, line] : queue_.lines()) {
+    line.standing = &shares_.standing_of(line.claim);
+    line.preempts_from = {};
+  }
   return finish_event();
 }
 
@@ -202,6 +206,7 @@ void Scheduler::write_cluster() {
 void Scheduler::touch(Job& job) {
   changed_jobs_.insert(job.id());
   for (const ContainerId id : job.take_evicted()) {
+    ledger_.note_leaving(id);
     if (const auto* attempt = job.open_attempt(id)) send_stops(job, *attempt);
   }
   requeue(job);

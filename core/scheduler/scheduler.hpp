@@ -84,13 +84,18 @@ class Scheduler {
     std::int64_t expected_at = 0;
   };
 
-  /// A better-ranked job that a limit holds back, and that others must leave the limit's room to.
+  /// The best-ranked job that a limit holds back. Worse-ranked ones leave the limit's room to it.
   struct Precedence {
-    JobId job{};
+    Rank rank;
     Limit limit;
   };
 
-  using Shortages = std::map<const Line*, std::pair<std::string, bool>>;
+  /// What explanations have worked out, for the length of one request.
+  struct Shortages {
+    std::map<const Line*, std::pair<std::string, bool>> by_line;
+    std::optional<std::map<Rank, const Line*>> contenders;
+  };
+
   using MakeSite = std::function<Site(const Node&)>;
 
   struct Pending {
@@ -132,6 +137,7 @@ class Scheduler {
   std::optional<Found> find_room(const Line& line);
   std::optional<Plan> place(const Claim& claim);
   std::optional<Plan> place_by_policy(const Claim& claim);
+  void find_precedences() const;
   [[nodiscard]] std::optional<Precedence> precedence_over(const Line& line, const Rank& rank) const;
   void start(GroupId id, const Found& found);
   std::vector<ContainerId> start_tasks(Job& job, Plan plan);
@@ -145,13 +151,14 @@ class Scheduler {
   [[nodiscard]] std::int64_t ends_by(ContainerId id) const;
   [[nodiscard]] Site site_on(const Node& node, std::span<const std::uint64_t> ignored) const;
   std::optional<Clearance> search(const Claim& claim, const MakeSite& make_site, Goal goal,
-                                  const MayLeave& may_leave = {});
+                                  const Amounts& allowance = {});
   bool reserve_for_passed(const Line& line, const Plan& plan);
   void reserve_for_first();
   bool reserve(Line& line, const Rank& rank, const Node* only);
   void add_reservation(GroupId id, const Clearance& clearance,
                        std::span<const std::uint64_t> ignored, bool preempting);
   void install(const pb::Reservation& record, const Job& job);
+  void count_reserved(const Reservation& reservation, std::int64_t sign);
   void drop_reservation(std::uint64_t serial);
   void revoke(std::uint64_t serial);
   void start_reserved();
@@ -160,11 +167,12 @@ class Scheduler {
   // ---- Preemption (scheduler_preemption.cpp) ----
   void preempt(const std::vector<Line*>& lines);
   bool preempt_for(const Line& line, const Rank& rank, std::size_t& searches);
-  [[nodiscard]] std::map<std::string, Amounts> leaving_by_queue() const;
   [[nodiscard]] bool is_leaving(ContainerId id) const;
+  void note_leaving(const Job& job);
+  [[nodiscard]] Amounts holdings_of(const Job& job, ContainerId tenant) const;
+  bool is_borrowed(Tenant& tenant, const Claim& claim, Amounts& allowance) const;
   [[nodiscard]] Site site_of_victims(const Node& node, std::span<const std::uint64_t> ignored,
-                                     const std::function<bool(const Job&)>& may_lose,
-                                     std::map<ContainerId, Amounts>& holdings) const;
+                                     const std::function<bool(const Job&, Tenant&)>& may_go) const;
   void evict(ContainerId id, const std::string& reason);
 
   // ---- Executors (scheduler_executors.cpp) ----
@@ -185,7 +193,9 @@ class Scheduler {
   [[nodiscard]] Outlook outlook_of(const Job& job, Shortages& shortages) const;
   [[nodiscard]] Outlook outlook_of(const Job& job, std::uint32_t claimant, const Line& line,
                                    Shortages& shortages) const;
-  [[nodiscard]] std::string who_is_ahead(const Line& line, const Rank& rank) const;
+  [[nodiscard]] std::string who_is_ahead(const Line& line, const Rank& rank,
+                                         Shortages& shortages) const;
+  [[nodiscard]] std::string never_of(const Job& job, int depth) const;
   [[nodiscard]] std::string reserved_room(const Claim& claim, JobId except) const;
   void add_outlook(const Job& job, Shortages& shortages, pb::JobStatus& status) const;
 
@@ -277,6 +287,8 @@ class Scheduler {
   // too.
   std::uint64_t cluster_version_ = 1;
   std::uint64_t reservations_version_ = 1;
+  mutable std::vector<Precedence> precedences_;
+  mutable std::uint64_t precedences_version_ = 0;  // Of the shares and the queue together.
   std::map<std::string, Node> nodes_;
   std::map<std::string, pb::NodeRecord> removed_nodes_;
   NodeSizes sizes_;

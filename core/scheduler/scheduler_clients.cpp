@@ -240,6 +240,7 @@ void Scheduler::cancel(Query query) {
     job.cancel(query.request.cancel().manner(),
                by_owner ? "cancelled by its owner" : "cancelled by an admin", now_, step_.writes);
     for (const auto* attempt : job.open_attempts()) send_stops(job, *attempt);
+    note_leaving(job);
     touch(job);
     retry_all_ = true;  // Others may have waited behind it.
   }

@@ -18,21 +18,23 @@ void Scheduler::dispatch() {
     for (auto& [key, line] : queue_.lines()) all.push_back(&line);
   }
 
+  const auto is_worth_a_turn = [&](const Line& line) {
+    return !line.blocked || std::ranges::any_of(opened, [&](const std::string& name) {
+      const auto node = nodes_.find(name);
+      return node != nodes_.end() && may_fit_on(line, node->second);
+    });
+  };
   Turns turns;
   for (Line* line : retry_all || preempt_all_ ? all : fresh) {
-    const auto has_gained = [&](const std::string& name) {
-      const auto node = nodes_.find(name);
-      return node != nodes_.end() && may_fit_on(*line, node->second);
-    };
-    if (line->entries.empty() || (line->blocked && std::ranges::none_of(opened, has_gained)))
-      continue;
-    line->blocked = false;
-    turns.add(*line);
+    if (!line->entries.empty() && is_worth_a_turn(*line)) turns.add(*line);
   }
   while (Line* line = turns.next()) {
-    if (take_turn(*line)) turns.add(*line);
+    if (is_worth_a_turn(*line) && take_turn(*line)) turns.add(*line);
     // A reservation that was dropped has freed room, which the best rank gets first.
-    if (retry_all_) return;
+    if (retry_all_) {
+      opened_.insert(opened.begin(), opened.end());
+      return;
+    }
   }
   if (shares_.settings().preemption.enabled)
     preempt(std::exchange(preempt_all_, false) ? all : fresh);
@@ -59,11 +61,12 @@ bool Scheduler::may_fit_on(const Line& line, const Node& node) const {
 bool Scheduler::take_turn(Line& line) {
   const Rank rank = line.rank();
   // A reservation has been through these checks, and counts against the limits already.
-  const bool reserved = line.entries.begin()->second.reserved > 0;
-  if (!reserved && (shares_.exceeded(line.claim) || precedence_over(line, rank))) return false;
+  const bool reserved = line.is_reserved();
+  line.blocked = false;
+  if (!reserved && shares_.exceeded(line.claim)) return false;
   const auto found = find_room(line);
   line.blocked = !found;
-  if (!found) return false;
+  if (!found || (!reserved && precedence_over(line, rank))) return false;
   if (reserved || !found->ignored.empty() || !reserve_for_passed(line, found->plan))
     start(rank.id, *found);
   return true;
@@ -142,18 +145,35 @@ std::optional<Plan> Scheduler::place_by_policy(const Claim& claim) {
   return complete ? std::optional(std::move(plan)) : std::nullopt;
 }
 
+void Scheduler::find_precedences() const {
+  std::map<std::tuple<Limit::Scope, Account, std::string>, Precedence> best;
+  for (const auto& [key, line] : queue_.lines()) {
+    const auto limit = shares_.exceeded(line.claim);
+    const auto rank = limit ? line.first_unreserved() : std::nullopt;
+    if (!limit || !rank) continue;
+    const std::tuple which(
+        limit->scope,
+        limit->scope == Limit::Scope::user ? limit->account : Account{limit->account.queue},
+        limit->resource);
+    const auto known = best.find(which);
+    if ((known == best.end() || *rank < known->second.rank) && never_of(line).empty())
+      best[which] = {*rank, *limit};
+  }
+  precedences_.clear();
+  for (auto& [which, precedence] : best) precedences_.push_back(std::move(precedence));
+}
+
 std::optional<Scheduler::Precedence> Scheduler::precedence_over(const Line& line,
                                                                 const Rank& rank) const {
   if (shares_.settings().queues.empty() && shares_.settings().resources.empty())
     return std::nullopt;
-  for (const auto& [key, other] : queue_.lines()) {
-    const auto ahead = &other == &line ? std::nullopt : other.first_unreserved();
-    if (!ahead || rank < *ahead) continue;
-    const auto limit = shares_.exceeded(other.claim);
-    if (limit && limit->binds(line.claim) && never_of(other).empty())
-      return Precedence{ahead->id.job, *limit};
-  }
-  return std::nullopt;
+  if (const auto version = shares_.version() + queue_.version();
+      std::exchange(precedences_version_, version) != version)
+    find_precedences();
+  const auto found = std::ranges::find_if(precedences_, [&](const Precedence& other) {
+    return other.rank < rank && other.limit.binds(line.claim);
+  });
+  return found == precedences_.end() ? std::nullopt : std::optional(*found);
 }
 
 void Scheduler::start(GroupId id, const Found& found) {

@@ -9,7 +9,8 @@
 namespace berth::core {
 namespace {
 
-/// These bound the work of one event. The rest comes with later ticks.
+/// These bound the work of one event. A line whose search has failed pauses for as many ticks as
+/// it takes to give all others theirs.
 constexpr std::size_t kMaxSearches = 64;
 constexpr std::size_t kMaxPreempting = 256;
 
@@ -18,7 +19,7 @@ constexpr std::size_t kMaxPreempting = 256;
 void Scheduler::preempt(const std::vector<Line*>& lines) {
   Turns turns;
   for (Line* line : lines) {
-    if (line->blocked) turns.add(*line);
+    if (line->blocked && line->preempts_from <= now_.uptime) turns.add(*line);
   }
   // The first in a line for which nothing has been stopped yet. It may have an ordinary
   // reservation.
@@ -27,7 +28,8 @@ void Scheduler::preempt(const std::vector<Line*>& lines) {
       const auto served = std::ranges::count_if(reservations_, [&](const auto& other) {
         return other.second.owner() == position.second && other.second.record().preempting();
       });
-      if (std::cmp_less(served, entry.waiting)) return line.rank_of(position);
+      const auto useful = jobs_.at(position.second.job).claims_of_use(position.second.group);
+      if (std::cmp_less(served, std::min(entry.waiting, useful))) return line.rank_of(position);
     }
     return std::nullopt;
   };
@@ -37,7 +39,11 @@ void Scheduler::preempt(const std::vector<Line*>& lines) {
        line = turns.next()) {
     const auto rank = first_wanting(*line);
     if (!rank || !never_of(*line).empty()) continue;
-    if (preempt_for(*line, *rank, searches)) turns.add(*line);
+    if (preempt_for(*line, *rank, searches)) {
+      turns.add(*line);
+    } else {
+      line->preempts_from = now_.uptime + std::chrono::seconds(1 + (lines.size() / kMaxSearches));
+    }
   }
 }
 
@@ -48,10 +54,18 @@ bool Scheduler::is_leaving(ContainerId id) const {
   return job.open_attempt(id)->has_eviction() || job.status().stop().has_grace_ms();
 }
 
-/// `holdings` gets what each tenant that would have to be stopped holds, on all nodes.
+void Scheduler::note_leaving(const Job& job) {
+  for (const auto* attempt : job.open_attempts()) {
+    if (is_leaving(id_of(attempt->assignment())))
+      ledger_.note_leaving(id_of(attempt->assignment()));
+  }
+  for (const auto& [id, executor] : job.executors()) {
+    if (is_leaving(id)) ledger_.note_leaving(id);
+  }
+}
+
 Site Scheduler::site_of_victims(const Node& node, std::span<const std::uint64_t> ignored,
-                                const std::function<bool(const Job&)>& may_lose,
-                                std::map<ContainerId, Amounts>& holdings) const {
+                                const std::function<bool(const Job&, Tenant&)>& may_go) const {
   Site site = site_on(node, ignored);
   // The lowest priority first, and then the newest, which loses the least work.
   std::map<std::tuple<std::int32_t, std::int64_t, ContainerId>, Tenant, std::greater<>> victims;
@@ -59,56 +73,58 @@ Site Scheduler::site_of_victims(const Node& node, std::span<const std::uint64_t>
     const Ledger::Charge* charge = ledger_.find(tenant.id);
     if (charge == nullptr) continue;
     const Job& job = jobs_.at(tenant.id.job);
-    const bool is_executor = is_executor_group(tenant.id.task.group);
-    if (!is_executor && job.open_attempt(tenant.id) == nullptr) continue;
-    if (is_leaving(tenant.id)) {
+    const std::uint32_t group = tenant.id.task.group;
+    if (charge->leaving) {
       tenant.weight = 0;
-    } else if (!may_lose(job)) {
-      continue;
-    } else if (!is_executor && job.gang_of(tenant.id.task.group)) {
-      const std::uint32_t leader = job.gang_of(tenant.id.task.group).value_or(0);
-      tenant.id = {job.id(), {leader, 0}, 0};
-      tenant.weight = job.gang_size(leader);
-      for (const auto* attempt :
-           holdings.contains(tenant.id) ? std::vector<const pb::Attempt*>() : job.open_attempts()) {
-        if (job.gang_of(attempt->assignment().container().group()) == leader)
-          add_to(holdings[tenant.id], amounts_of(attempt->assignment()));
-      }
-    } else {
-      if (is_executor)
-        tenant.weight = std::max<std::int64_t>(1, std::ssize(node.capacity.tasks_in(tenant.id)));
-      holdings[tenant.id] = charge->amounts;
+    } else if (is_executor_group(group)) {
+      tenant.weight = std::max<std::int64_t>(1, std::ssize(node.capacity.tasks_in(tenant.id)));
+    } else if (job.gang_of(group)) {
+      tenant.id = {job.id(), {job.gang_of(group).value_or(0), 0}, 0};
+      tenant.weight = job.gang_size(tenant.id.task.group);
     }
-    const auto [entry, is_new] =
-        victims.try_emplace({-job.spec().priority(), charge->since, tenant.id}, tenant);
-    if (!is_new) entry->second.held.push_back(tenant.held.front());
+    const std::tuple order(-job.spec().priority(), charge->since, tenant.id);
+    if (const auto known = victims.find(order); known != victims.end()) {
+      known->second.held.push_back(tenant.held.front());
+    } else if (charge->leaving || may_go(job, tenant)) {
+      victims.emplace(order, std::move(tenant));
+    }
   }
   site.tenants.clear();
   for (auto& [order, tenant] : victims) site.tenants.push_back(std::move(tenant));
   return site;
 }
 
-/// What is on its way out of each queue, though that still holds it.
-std::map<std::string, Amounts> Scheduler::leaving_by_queue() const {
-  std::set<JobId> victims;
-  for (const auto& [serial, reservation] : reservations_) {
-    if (!reservation.record().preempting()) continue;
-    for (const auto& blocker : reservation.record().blockers())
-      victims.insert(JobId{blocker.job()});
+/// On all nodes.
+Amounts Scheduler::holdings_of(const Job& job, ContainerId tenant) const {
+  if (const auto* charge = ledger_.find(tenant)) return charge->amounts;
+  Amounts all;
+  for (std::uint32_t group = 0; group < job.group_count(); ++group) {
+    if (job.gang_of(group) == tenant.task.group)
+      add_to(all, amounts_of(job.group_spec(group).resources()), job.open_in(group));
   }
-  std::map<std::string, Amounts> leaving;
-  const auto add = [&](ContainerId id) {
-    const auto* charge = ledger_.find(id);
-    if (charge != nullptr && is_leaving(id))
-      add_to(leaving[charge->account.queue], charge->amounts);
-  };
-  for (const JobId id : victims) {
-    const auto job = jobs_.find(id);
-    if (job == jobs_.end()) continue;
-    for (const auto* attempt : job->second.open_attempts()) add(id_of(attempt->assignment()));
-    for (const auto& [executor, record] : job->second.executors()) add(executor);
+  return all;
+}
+
+/// Whether a tenant of another queue may be beyond that queue's guarantee. It also sets what it
+/// draws on the allowance, in which each resource goes by "QUEUE/RESOURCE". Only what the victim's
+/// own guarantee names decides, so that two queues never take the same room in turns.
+bool Scheduler::is_borrowed(Tenant& tenant, const Claim& claim, Amounts& allowance) const {
+  const Job& job = jobs_.at(tenant.id.job);
+  const std::string& queue = job.account().queue;
+  const Amounts held = holdings_of(job, tenant.id);
+  const auto leaving = ledger_.leaving().find(queue);
+  bool beyond = false;
+  for (const auto& [resource, surplus] : shares_.surplus_of(queue, held)) {
+    const std::string key = fmt::format("{}/{}", queue, resource);
+    allowance[key] =
+        surplus - (leaving == ledger_.leaving().end() ? 0 : amount_in(leaving->second, resource));
+    tenant.draws[key] = held.at(resource);
+    beyond = beyond || allowance[key] > 0;
   }
-  return leaving;
+  return tenant.draws.empty()
+             ? std::ranges::any_of(
+                   held, [&](const auto& entry) { return claim.total.contains(entry.first); })
+             : beyond;
 }
 
 bool Scheduler::preempt_for(const Line& line, const Rank& rank, std::size_t& searches) {
@@ -117,14 +133,11 @@ bool Scheduler::preempt_for(const Line& line, const Rank& rank, std::size_t& sea
   const auto own = std::ranges::find_if(reservations_, [&](const auto& entry) {
     return entry.second.owner() == rank.id && !entry.second.record().preempting();
   });
-  // An ordinary reservation would be replaced, so it must not count twice.
-  const std::int64_t replaced = own == reservations_.end() ? 0 : 1;
-  shares_.count_promised(claim.account, claim.total, -replaced);
-  const bool within_limits = !shares_.exceeded(claim);
-  const bool guaranteed = shares_.is_guaranteed(claim);
+  // An ordinary reservation is within the limits already, and would be replaced.
+  const bool within_limits = own != reservations_.end() || !shares_.exceeded(claim);
+  const bool guaranteed = shares_.is_guaranteed(claim.account.queue, claim.total);
   std::vector<std::uint64_t> ignored = outranked_by(line, rank);
-  shares_.count_promised(claim.account, claim.total, replaced);
-  if (replaced != 0) ignored.push_back(own->first);
+  if (own != reservations_.end()) ignored.push_back(own->first);
 
   const std::int32_t priority = -rank.minus_priority;
   const auto& priorities = priorities_by_queue_.at(claim.account.queue);
@@ -132,32 +145,20 @@ bool Scheduler::preempt_for(const Line& line, const Rank& rank, std::size_t& sea
   if (!within_limits || (!guaranteed && !by_priority)) return false;
   ++searches;
 
-  const auto may_lose = [&](const Job& job) {
+  Amounts allowance;
+  const auto may_go = [&](const Job& job, Tenant& tenant) {
     const QueueSettings* queue = find_queue(settings, job.account().queue);
     if (job.id() == rank.id.job || job.record().outline_only() ||
         (queue != nullptr && !queue->preemptible))
       return false;
-    return job.account().queue == claim.account.queue
-               ? by_priority && job.spec().priority() < priority
-               : guaranteed;
+    if (job.account().queue == claim.account.queue)
+      return by_priority && job.spec().priority() < priority;
+    return guaranteed && is_borrowed(tenant, claim, allowance);
   };
-  std::map<ContainerId, Amounts> holdings;
-  const auto already_leaving = leaving_by_queue();
-  const auto may_leave = [&](std::span<const ContainerId> victims) {
-    auto leaving = already_leaving;
-    return std::ranges::all_of(victims, [&](ContainerId id) {
-      const std::string& queue = jobs_.at(id.job).account().queue;
-      const auto held = holdings.find(id);
-      if (held == holdings.end() || queue == claim.account.queue) return true;
-      const bool borrowed = shares_.is_borrowed(queue, held->second, leaving[queue], claim);
-      add_to(leaving[queue], held->second);
-      return borrowed;
-    });
-  };
-  const auto make_site = [&](const Node& node) {
-    return site_of_victims(node, ignored, may_lose, holdings);
-  };
-  const auto clearance = search(claim, make_site, Goal::fewest, may_leave);
+  // Making the sites fills in the allowance, before the search reads it.
+  const auto clearance = search(
+      claim, [&](const Node& node) { return site_of_victims(node, ignored, may_go); }, Goal::fewest,
+      allowance);
   if (!clearance) return false;
 
   add_reservation(rank.id, *clearance, ignored, true);
@@ -178,6 +179,7 @@ void Scheduler::evict(ContainerId id, const std::string& reason) {
   const Duration grace = shares_.settings().preemption.grace;
   if (is_executor_group(id.task.group)) {
     job.evict_executor(id, step_.writes);
+    ledger_.note_leaving(id);
     for (const auto* task : nodes_.at(job.executors().at(id).slot().node()).capacity.tasks_in(id))
       job.evict(id_of(*task), reason, grace, step_.writes);
   } else {

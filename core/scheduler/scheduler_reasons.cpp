@@ -10,6 +10,13 @@ namespace berth::core {
 namespace {
 
 constexpr std::size_t kMaxNamed = 3;
+constexpr int kMaxDependencyDepth = 3;
+
+std::string prefix_of(const Job& job, std::uint32_t group) {
+  return job.group_count() == 1 || job.spec().gang() || is_executor_group(group)
+             ? ""
+             : job.group_spec(group).name() + ": ";
+}
 
 std::string some_of(const std::vector<std::string>& names) {
   const auto shown = std::span(names).first(std::min(names.size(), kMaxNamed));
@@ -106,16 +113,40 @@ const std::string& Scheduler::never_of(const Line& line) const {
   return line.never;
 }
 
-std::string Scheduler::who_is_ahead(const Line& line, const Rank& rank) const {
-  const Line* first = nullptr;
-  for (const auto& [key, other] : queue_.lines()) {
-    if (other.entries.empty() || other.rank() >= (first == nullptr ? rank : first->rank()))
-      continue;
-    if (want_the_same(line.claim, other.claim) && !shares_.exceeded(other.claim) &&
-        never_of(other).empty())
-      first = &other;
+/// Looks beyond what it asks for now: at its later stages, and at the jobs that it waits for.
+std::string Scheduler::never_of(const Job& job, int depth) const {
+  for (const std::uint32_t claimant : job.claimants()) {
+    if (!is_executor_group(claimant) && job.unplaced(claimant) == 0) continue;
+    const Line* line = queue_.line_of({job.id(), claimant});
+    const auto possible = line != nullptr ? Result<>() : could_ever_start(job.claim(claimant));
+    std::string never = line != nullptr ? never_of(*line) : "";
+    if (!possible) never = possible.error();
+    if (!never.empty()) return prefix_of(job, claimant) + never;
   }
-  if (first == nullptr) return {};
+  const auto& awaited = job.status().waits_for();
+  for (int i = 0; depth > 0 && i < std::min<int>(awaited.size(), kMaxNamed); ++i) {
+    const auto other = jobs_.find(JobId{awaited[i]});
+    if (other != jobs_.end() && !never_of(other->second, depth - 1).empty())
+      return fmt::format("it waits for job {}, which can never end", awaited[i]);
+  }
+  return {};
+}
+
+std::string Scheduler::who_is_ahead(const Line& line, const Rank& rank,
+                                    Shortages& shortages) const {
+  if (!shortages.contenders) {
+    auto& contenders = shortages.contenders.emplace();
+    for (const auto& [key, other] : queue_.lines()) {
+      if (!other.entries.empty() && !shares_.exceeded(other.claim))
+        contenders.emplace(other.rank(), &other);
+    }
+  }
+  const auto end = shortages.contenders->lower_bound(rank);
+  const auto found = std::find_if(shortages.contenders->begin(), end, [&](const auto& entry) {
+    return want_the_same(line.claim, entry.second->claim) && never_of(*entry.second).empty();
+  });
+  if (found == end || found->first.id == rank.id) return {};
+  const Line* first = found->second;
   const Rank ahead = first->rank();
   const std::string& queue = first->claim.account.queue;
   std::string why = "it is older";
@@ -156,14 +187,13 @@ std::string Scheduler::reserved_room(const Claim& claim, JobId except) const {
       Duration(horizon - now_.wall_ms) - Duration(jobs_.at(except).spec().grace_ms()));
   return fmt::format(
       "; the free room is reserved for {}{}", some_jobs(jobs),
-      gap.count() > 0
+      gap.count() > 0 && !is_executor_group(claim.members.front().group)
           ? fmt::format(", and takes only jobs with a time limit under {}", format_duration(gap))
           : "");
 }
 
 Scheduler::Outlook Scheduler::outlook_of(const Job& job, std::uint32_t claimant, const Line& line,
                                          Shortages& shortages) const {
-  if (const std::string& never = never_of(line); !never.empty()) return {never, true};
   const GroupId id{job.id(), claimant};
   const Rank rank = line.rank_of({-job.spec().priority(), id});
   const Reservation* own = reservation_of(id);
@@ -173,11 +203,11 @@ Scheduler::Outlook Scheduler::outlook_of(const Job& job, std::uint32_t claimant,
     if (const auto other = precedence_over(line, rank)) {
       return {fmt::format(
           "job {} goes first, and waits for {} within a limit of {} that both count against",
-          number(other->job), other->limit.resource,
+          number(other->rank.id.job), other->limit.resource,
           format_resource(shares_.settings(), other->limit.resource, other->limit.most))};
     }
   }
-  const auto [known, is_new] = shortages.try_emplace(&line);
+  const auto [known, is_new] = shortages.by_line.try_emplace(&line);
   if (is_new) {
     Shortage shortage(line.claim);
     for (const auto& [name, node] : nodes_) {
@@ -193,7 +223,7 @@ Scheduler::Outlook Scheduler::outlook_of(const Job& job, std::uint32_t claimant,
   const auto& [text, would_fit] = known->second;
   if (own == nullptr) {
     const std::string reserved = would_fit ? reserved_room(line.claim, job.id()) : "";
-    return {text + (reserved.empty() ? who_is_ahead(line, rank) : reserved)};
+    return {text + (reserved.empty() ? who_is_ahead(line, rank, shortages) : reserved)};
   }
   std::set<std::uint64_t> victims;
   for (const auto& blocker : own->record().blockers()) victims.insert(blocker.job());
@@ -219,26 +249,24 @@ Scheduler::Outlook Scheduler::outlook_of(const Job& job, Shortages& shortages) c
   }
   if (job.status().held() && job.has_unplaced_task())
     return {restore_reason(job, unconfirmed_nodes())};
+  if (auto never = job.has_unplaced_task() ? never_of(job, kMaxDependencyDepth) : "";
+      !never.empty())
+    return {std::move(never), true};
   if (auto reason = own_reason(job); !reason.empty()) return {std::move(reason)};
   if (disk_ != Disk::ok && job.has_unplaced_task())
     return {"the scheduler's disk is full; it starts when there is room"};
 
-  const auto prefix = [&](std::uint32_t group) {
-    return job.group_count() == 1 || job.spec().gang() || is_executor_group(group)
-               ? ""
-               : job.group_spec(group).name() + ": ";
-  };
   for (const std::uint32_t claimant : job.claimants()) {
     const Line* line = queue_.line_of({job.id(), claimant});
     if (line == nullptr) continue;
     Outlook outlook = outlook_of(job, claimant, *line, shortages);
-    outlook.reason.insert(0, prefix(claimant));
+    outlook.reason.insert(0, prefix_of(job, claimant));
     return outlook;
   }
   if (job.status().running() == 0 && !attempts.empty())
     return {job.reason_of(id_of(attempts.front()->assignment()).task)};
   for (std::uint32_t group = 0; group < job.group_count(); ++group) {
-    if (job.unplaced(group) > 0) return {prefix(group) + stage_reason(job, group)};
+    if (job.unplaced(group) > 0) return {prefix_of(job, group) + stage_reason(job, group)};
   }
   return {};
 }

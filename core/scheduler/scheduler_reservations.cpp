@@ -43,8 +43,8 @@ bool Scheduler::outranks(const Line& line, const Rank& rank, const Reservation& 
   if (reservation.record().preempting()) return false;
   if (reservation.account().queue == line.claim.account.queue)
     return -rank.minus_priority > reservation.priority();
-  return shares_.is_guaranteed(line.claim) &&
-         shares_.is_over(reservation.account().queue, reservation.total(), line.claim);
+  return shares_.is_guaranteed(line.claim.account.queue, line.claim.total) &&
+         !shares_.is_guaranteed(reservation.account().queue, reservation.total());
 }
 
 std::vector<std::uint64_t> Scheduler::outranked_by(const Line& line, const Rank& rank) const {
@@ -106,7 +106,7 @@ Site Scheduler::site_on(const Node& node, std::span<const std::uint64_t> ignored
 }
 
 std::optional<Clearance> Scheduler::search(const Claim& claim, const MakeSite& make_site, Goal goal,
-                                           const MayLeave& may_leave) {
+                                           const Amounts& allowance) {
   std::vector<Site> sites;
   auto next = nodes_.lower_bound(search_from_);
   for (std::size_t visited = 0; visited < nodes_.size(); ++visited, ++next) {
@@ -120,9 +120,9 @@ std::optional<Clearance> Scheduler::search(const Claim& claim, const MakeSite& m
     sites.push_back(make_site(node));
     if (sites.size() != kNodesSearched + claim.size()) continue;
     search_from_ = next->first;
-    if (auto clearance = clear_room(claim, sites, goal, may_leave)) return clearance;
+    if (auto clearance = clear_room(claim, sites, goal, allowance)) return clearance;
   }
-  return clear_room(claim, std::move(sites), goal, may_leave);
+  return clear_room(claim, std::move(sites), goal, allowance);
 }
 
 /// Returns whether it made a reservation, after which the plan may no longer fit.
@@ -207,11 +207,17 @@ void Scheduler::install(const pb::Reservation& record, const Job& job) {
   const Reservation& reservation =
       reservations_.try_emplace(record.serial(), record, job.account(), job.spec().priority())
           .first->second;
-  shares_.count_promised(reservation.account(), reservation.total(), 1);
+  count_reserved(reservation, 1);
   for (const auto& name : reservation.nodes()) {
     nodes_.at(name).reservations.insert(record.serial());
     offer(nodes_.at(name));
   }
+}
+
+/// Room that is being preempted is as good as held.
+void Scheduler::count_reserved(const Reservation& reservation, std::int64_t sign) {
+  (shares_.*(reservation.record().preempting() ? &Shares::count_held : &Shares::count_promised))(
+      reservation.account(), reservation.total(), sign);
 }
 
 /// The caller updates the owner's claims.
@@ -219,7 +225,7 @@ void Scheduler::drop_reservation(std::uint64_t serial) {
   const auto entry = reservations_.extract(serial);
   const Reservation& reservation = entry.mapped();
   erase(step_.writes).mutable_reservation()->set_serial(serial);
-  shares_.count_promised(reservation.account(), reservation.total(), -1);
+  count_reserved(reservation, -1);
   ++reservations_version_;
   for (const auto& name : reservation.nodes()) {
     Node& node = nodes_.at(name);

@@ -26,14 +26,17 @@ void Shares::count_node(const pb::NodeStatus& node, std::int64_t sign) {
 }
 
 void Shares::count_held(const Account& account, const Amounts& amounts, std::int64_t sign) {
-  add_to(queues_[account.queue].held, amounts, sign);
+  Queue& queue = queues_[account.queue];
+  for (auto* sum : {&used_, &queue.used, &queue.users[account.user].used})
+    add_to(sum->held, amounts, sign);
   count_promised(account, amounts, sign);
 }
 
 void Shares::count_promised(const Account& account, const Amounts& amounts, std::int64_t sign) {
   Queue& queue = queues_[account.queue];
   User& user = queue.users[account.user];
-  for (Amounts* sum : {&used_, &queue.used, &user.used}) add_to(*sum, amounts, sign);
+  for (auto* sum : {&used_, &queue.used, &user.used}) add_to(sum->promised, amounts, sign);
+  ++version_;
   rate(queue);
   rate(user);
 }
@@ -64,34 +67,44 @@ double Shares::part_of_cluster(const std::string& resource, std::int64_t amount)
   return all <= 0 ? 0 : static_cast<double>(amount) / static_cast<double>(all);
 }
 
-void Shares::rate(Queue& queue) const {
+double Shares::dominant_share(const Amounts& used) const {
+  double share = 0;
+  for (const auto& [resource, amount] : used)
+    share = std::max(share, part_of_cluster(resource, amount));
+  return share;
+}
+
+Standing Shares::standing_within(const QueueSettings& queue, const Amounts& used) const {
   double of_guarantee = 0;
   double borrowed = 0;
-  for (const auto& [resource, used] : queue.used) {
-    const std::int64_t guarantee = resolve(queue.settings.guarantee, resource).value_or(0);
+  for (const auto& [resource, amount] : used) {
+    const std::int64_t guarantee = resolve(queue.guarantee, resource).value_or(0);
     if (guarantee > 0)
       of_guarantee =
-          std::max(of_guarantee, static_cast<double>(used) / static_cast<double>(guarantee));
+          std::max(of_guarantee, static_cast<double>(amount) / static_cast<double>(guarantee));
     // CPUs that merely go with guaranteed GPUs would otherwise pass for borrowing.
-    const bool is_side_use = guarantee == 0 && !queue.settings.guarantee.empty() &&
-                             (resource == "cpu" || resource == "memory");
-    if (!is_side_use) borrowed = std::max(borrowed, part_of_cluster(resource, used - guarantee));
+    const bool is_side_use = guarantee == 0 && (resource == "cpu" || resource == "memory");
+    if (!is_side_use) borrowed = std::max(borrowed, part_of_cluster(resource, amount - guarantee));
   }
-  double all = 0;
-  for (const auto& [resource, used] : queue.used)
-    all = std::max(all, part_of_cluster(resource, used));
-  queue.for_others = {true, all / queue.settings.weight};
-  queue.for_guaranteed = of_guarantee < 1 ? Standing{false, of_guarantee}
-                                          : Standing{true, borrowed / queue.settings.weight};
+  return of_guarantee < 1 ? Standing{false, of_guarantee} : Standing{true, borrowed / queue.weight};
+}
+
+void Shares::rate(Queue& queue) const {
+  const auto borrowing = [&](const Amounts& used) {
+    return Standing{true, dominant_share(used) / queue.settings.weight};
+  };
+  queue.for_others = {borrowing(queue.used.held), borrowing(queue.used.promised)};
+  if (queue.settings.guarantee.empty()) return;
+  queue.for_guaranteed = {standing_within(queue.settings, queue.used.held),
+                          standing_within(queue.settings, queue.used.promised)};
 }
 
 void Shares::rate(User& user) const {
-  user.share = 0;
-  for (const auto& [resource, used] : user.used)
-    user.share = std::max(user.share, part_of_cluster(resource, used));
+  user.share = {dominant_share(user.used.held), dominant_share(user.used.promised)};
 }
 
 void Shares::rate_all() {
+  ++version_;
   for (auto& [name, queue] : queues_) {
     rate(queue);
     for (auto& [user_name, user] : queue.users) rate(user);
@@ -104,18 +117,18 @@ bool Shares::guarantees(const Claim& claim, const std::string& resource) const {
   return claim.total.contains(resource) && found != guarantee.end() && found->second.amount > 0;
 }
 
-const Standing& Shares::standing_of(const Claim& claim) {
+const Rating<Standing>& Shares::standing_of(const Claim& claim) {
   const Queue& queue = queues_[claim.account.queue];
   const auto is_covered = [&](const auto& entry) { return guarantees(claim, entry.first); };
   return std::ranges::any_of(claim.total, is_covered) ? queue.for_guaranteed : queue.for_others;
 }
 
-const double& Shares::user_share_of(const Account& account) {
+const Rating<double>& Shares::user_share_of(const Account& account) {
   return queues_[account.queue].users[account.user].share;
 }
 
 std::optional<Limit> Shares::exceeded(const Claim& claim, bool alone) const {
-  static const Amounts nothing;
+  static const Rating<Amounts> nothing;
   const Queue& queue = queue_of(claim.account.queue);
   if (queue.settings.ceiling.empty() && queue.settings.user_limit.empty() &&
       settings_.resources.empty())
@@ -123,7 +136,8 @@ std::optional<Limit> Shares::exceeded(const Claim& claim, bool alone) const {
   const auto user = queue.users.find(claim.account.user);
   for (const auto& [resource, amount] : claim.total) {
     const auto declared = settings_.resources.find(resource);
-    const std::array<std::tuple<Limit::Scope, std::optional<std::int64_t>, const Amounts*>, 3>
+    const std::array<std::tuple<Limit::Scope, std::optional<std::int64_t>, const Rating<Amounts>*>,
+                     3>
         limits{{
             {Limit::Scope::user, resolve(queue.settings.user_limit, resource),
              user == queue.users.end() ? &nothing : &user->second.used},
@@ -132,8 +146,10 @@ std::optional<Limit> Shares::exceeded(const Claim& claim, bool alone) const {
              declared == settings_.resources.end() ? std::nullopt : declared->second.total, &used_},
         }};
     for (const auto& [scope, most, sum] : limits) {
-      const std::int64_t used = alone ? 0 : amount_in(*sum, resource);
-      if (most && used + amount > *most) return Limit{scope, claim.account, resource, *most, used};
+      const std::int64_t used = alone ? 0 : amount_in(sum->promised, resource);
+      if (most && used + amount > *most)
+        return Limit{scope, claim.account, resource,
+                     *most, used,          used - amount_in(sum->held, resource)};
     }
   }
   return std::nullopt;
@@ -148,47 +164,30 @@ std::string Shares::describe(const Limit& limit, const Claim& claim) const {
   if (limit.scope == Limit::Scope::user)
     what = fmt::format("the limit for {} in queue {}", limit.account.user, limit.account.queue);
   const std::int64_t needed = amount_in(claim.total, limit.resource);
-  return fmt::format("{} is {} {}, {}and it needs {}", what, text(limit.most), limit.resource,
-                     needed > limit.most ? "" : text(limit.used) + " of that in use, ",
+  std::string use = fmt::format(
+      "{} of that in use{}, ", text(limit.used - limit.reserved),
+      limit.reserved > 0 ? fmt::format(" and {} reserved for earlier jobs", text(limit.reserved))
+                         : "");
+  if (needed > limit.most) use.clear();
+  return fmt::format("{} is {} {}, {}and it needs {}", what, text(limit.most), limit.resource, use,
                      text(needed));
 }
 
-bool Shares::is_guaranteed(const Claim& claim) const {
-  const Queue& queue = queue_of(claim.account.queue);
-  bool covered = false;
-  for (const auto& [resource, amount] : claim.total) {
-    const auto guarantee = resolve(queue.settings.guarantee, resource);
-    if (guarantee && amount_in(queue.used, resource) + amount > *guarantee) return false;
-    covered = covered || guarantee.has_value();
-  }
-  return covered;
+bool Shares::is_guaranteed(const std::string& queue, const Amounts& more) const {
+  const Amounts surplus = surplus_of(queue, more);
+  return !surplus.empty() && std::ranges::all_of(surplus, [&](const auto& entry) {
+    return entry.second + more.at(entry.first) <= 0;
+  });
 }
 
-bool Shares::is_over(const std::string& queue, const Amounts& reserved, const Claim& other) const {
+Amounts Shares::surplus_of(const std::string& queue, const Amounts& resources) const {
   const Queue& own = queue_of(queue);
-  return is_beyond(own.settings, own.used, reserved, other);
-}
-
-bool Shares::is_borrowed(const std::string& queue, const Amounts& victim, const Amounts& leaving,
-                         const Claim& other) const {
-  const Queue& own = queue_of(queue);
-  Amounts staying = own.held;
-  add_to(staying, leaving, -1);
-  return is_beyond(own.settings, staying, victim, other);
-}
-
-bool Shares::is_beyond(const QueueSettings& queue, const Amounts& all, const Amounts& part,
-                       const Claim& other) const {
-  bool over = false;
-  bool covered = false;
-  for (const auto& [resource, amount] : part) {
-    const auto guarantee = resolve(queue.guarantee, resource);
-    // What its own guarantee names decides, so that two queues never take the same room in turns.
-    if (guarantee && amount_in(all, resource) > *guarantee) return true;
-    covered = covered || guarantee.has_value();
-    over = over || other.total.contains(resource);
+  Amounts surplus;
+  for (const auto& [resource, amount] : resources) {
+    if (const auto guarantee = resolve(own.settings.guarantee, resource))
+      surplus[resource] = amount_in(own.used.held, resource) - *guarantee;
   }
-  return over && !covered;
+  return surplus;
 }
 
 pb::QueueView Shares::view_of(const std::string& queue) const {
@@ -208,7 +207,7 @@ pb::QueueView Shares::view_of(const std::string& queue) const {
   for (const auto& [resource, total] : resources) {
     auto& row = *view.add_rows();
     row.set_resource(resource);
-    row.set_held(amount_in(own.held, resource));
+    row.set_held(amount_in(own.used.held, resource));
     if (const auto amount = resolve(own.settings.guarantee, resource)) row.set_guarantee(*amount);
     if (const auto amount = resolve(own.settings.ceiling, resource)) row.set_ceiling(*amount);
     if (const auto amount = resolve(own.settings.user_limit, resource)) row.set_user_limit(*amount);

@@ -20,6 +20,16 @@ struct Standing {
   auto operator<=>(const Standing&) const = default;
 };
 
+/// By what is held, and with the reservations too. A job that has a reservation goes by the first,
+/// so that this does not set it back.
+template <class T>
+struct Rating {
+  T held{};
+  T promised{};
+
+  [[nodiscard]] const T& of(bool reserved) const { return reserved ? held : promised; }
+};
+
 /// A limit that a claim would pass.
 struct Limit {
   enum class Scope : std::uint8_t { user, queue, cluster };
@@ -29,13 +39,14 @@ struct Limit {
   std::string resource;
   std::int64_t most = 0;
   std::int64_t used = 0;
+  std::int64_t reserved = 0;  ///< Of that.
 
   /// Whether the claim draws on what is limited.
   [[nodiscard]] bool binds(const Claim& claim) const;
 };
 
-/// What each queue and each of its users has, against what they are entitled to. Room that is
-/// promised by a reservation counts as if it were held, except in `is_borrowed`.
+/// What each queue and each of its users has, against what they are entitled to. Reservations
+/// count against limits, but not against a guarantee.
 class Shares {
  public:
   void configure(SharingSettings settings);
@@ -47,40 +58,37 @@ class Shares {
   void count_promised(const Account& account, const Amounts& amounts, std::int64_t sign);
 
   /// Both stay valid and current. A claim for nothing that is guaranteed always borrows.
-  const Standing& standing_of(const Claim& claim);
-  const double& user_share_of(const Account& account);
+  const Rating<Standing>& standing_of(const Claim& claim);
+  const Rating<double>& user_share_of(const Account& account);
+
+  /// Changes with every count.
+  [[nodiscard]] std::uint64_t version() const { return version_; }
 
   /// The first limit that the claim would pass: now or, with `alone`, even with nothing else held.
   [[nodiscard]] std::optional<Limit> exceeded(const Claim& claim, bool alone = false) const;
   [[nodiscard]] std::string describe(const Limit& limit, const Claim& claim) const;
 
-  /// Whether the queue would still be within its guarantee with the claim.
-  [[nodiscard]] bool is_guaranteed(const Claim& claim) const;
+  /// Whether the queue would still be within its guarantee if it held this too.
+  [[nodiscard]] bool is_guaranteed(const std::string& queue, const Amounts& more) const;
 
-  /// Whether `victim` is beyond its queue's guarantee once `leaving` has left. One that has nothing
-  /// that the guarantee names is, if it has something that `other` needs.
-  [[nodiscard]] bool is_borrowed(const std::string& queue, const Amounts& victim,
-                                 const Amounts& leaving, const Claim& other) const;
-
-  /// The same for a reservation, with all that the queue has been promised.
-  [[nodiscard]] bool is_over(const std::string& queue, const Amounts& reserved,
-                             const Claim& other) const;
+  /// What the queue holds beyond its guarantee, or lacks of it, in those of these resources that
+  /// the guarantee names.
+  [[nodiscard]] Amounts surplus_of(const std::string& queue, const Amounts& resources) const;
 
   /// Without `jobs` and `open_to_caller`.
   [[nodiscard]] pb::QueueView view_of(const std::string& queue) const;
 
  private:
   struct User {
-    Amounts used;
-    double share = 0;
+    Rating<Amounts> used;
+    Rating<double> share;
   };
 
   struct Queue {
     QueueSettings settings;
-    Amounts held;
-    Amounts used;  // Held and promised.
-    Standing for_guaranteed;
-    Standing for_others;
+    Rating<Amounts> used;
+    Rating<Standing> for_guaranteed;
+    Rating<Standing> for_others;
     std::map<std::string, User> users;
   };
 
@@ -88,8 +96,8 @@ class Shares {
   [[nodiscard]] std::optional<std::int64_t> resolve(const Portions& portions,
                                                     const std::string& resource) const;
   [[nodiscard]] bool guarantees(const Claim& claim, const std::string& resource) const;
-  [[nodiscard]] bool is_beyond(const QueueSettings& queue, const Amounts& all, const Amounts& part,
-                               const Claim& other) const;
+  [[nodiscard]] double dominant_share(const Amounts& used) const;
+  [[nodiscard]] Standing standing_within(const QueueSettings& queue, const Amounts& used) const;
   [[nodiscard]] double part_of_cluster(const std::string& resource, std::int64_t amount) const;
   void rate(Queue& queue) const;
   void rate(User& user) const;
@@ -97,7 +105,8 @@ class Shares {
 
   SharingSettings settings_;
   Amounts on_nodes_;
-  Amounts used_;
+  Rating<Amounts> used_;
+  std::uint64_t version_ = 0;
   std::map<std::string, Queue> queues_;  // Nothing is erased, since lines point into it.
 };
 

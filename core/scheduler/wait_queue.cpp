@@ -39,7 +39,11 @@ void WaitQueue::set(GroupId id, std::int32_t priority, Claim claim, Line::Entry 
   const Line::Position position{-priority, id};
   const bool added = line.entries.insert_or_assign(position, entry).second;
   places_[id] = {found, position};
-  if (added && line.entries.begin()->first == position) line.blocked = false;
+  ++version_;
+  if (added && line.entries.begin()->first == position) {
+    line.blocked = false;
+    line.preempts_from = {};
+  }
   if (!line.blocked && (added || own_line)) fresh_.insert(std::move(key));
 }
 
@@ -48,6 +52,7 @@ void WaitQueue::remove(GroupId id) {
   if (!place) return;
   const auto& [line, position] = place.mapped();
   line->second.entries.erase(position);
+  ++version_;
   if (line->second.entries.empty()) emptied_.insert(line->first);
 }
 
@@ -71,7 +76,8 @@ std::vector<Line*> WaitQueue::take_fresh() {
 }
 
 void Turns::add(Line& line) {
-  if (!line.entries.empty()) lanes_[line.standing].emplace(rank_in_lane(line), &line);
+  if (!line.entries.empty())
+    lanes_[&line.standing->of(line.is_reserved())].emplace(rank_in_lane(line), &line);
 }
 
 Line* Turns::next() {

@@ -31,22 +31,24 @@ struct Line {
 
   Claim claim;
   std::map<Position, Entry> entries;
-  const Standing* standing = nullptr;
-  const double* user_share = nullptr;
+  const Rating<Standing>* standing = nullptr;
+  const Rating<double>* user_share = nullptr;
 
   /// It fitted nowhere when last tried, so only nodes that have gained room since can help.
   bool blocked = false;
   /// The versions of the cluster in which it was found that no room can be reserved for it, and in
   /// which `never` was worked out.
   std::uint64_t unreservable_in = 0;
+  Duration preempts_from{0};  ///< After a search for victims has failed.
   mutable std::uint64_t judged_in = 0;
   mutable std::string never;
 
-  [[nodiscard]] Rank rank_of(const Position& position) const {
-    return {*standing, position.first, *user_share, position.second};
+  [[nodiscard]] Rank rank_of(const Position& position, bool reserved = false) const {
+    return {standing->of(reserved), position.first, user_share->of(reserved), position.second};
   }
-  /// The first one's. The line must not be empty.
-  [[nodiscard]] Rank rank() const { return rank_of(entries.begin()->first); }
+  /// These two are the first one's. The line must not be empty.
+  [[nodiscard]] bool is_reserved() const { return entries.begin()->second.reserved > 0; }
+  [[nodiscard]] Rank rank() const { return rank_of(entries.begin()->first, is_reserved()); }
   [[nodiscard]] std::optional<Rank> first_unreserved() const;
 };
 
@@ -67,6 +69,8 @@ class WaitQueue {
 
   /// The lines that have a new first group, or whose claim has changed, since the last call.
   std::vector<Line*> take_fresh();
+  /// Changes with every `set` and `remove`.
+  [[nodiscard]] std::uint64_t version() const { return version_; }
   [[nodiscard]] bool has_fresh() const { return !fresh_.empty(); }
 
  private:
@@ -74,6 +78,7 @@ class WaitQueue {
   std::map<GroupId, std::pair<Lines::iterator, Line::Position>> places_;
   std::set<std::string> fresh_;
   std::set<std::string> emptied_;
+  std::uint64_t version_ = 0;
 };
 
 /// Hands out lines by rank, although ranks rise as room is given out.

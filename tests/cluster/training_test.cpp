@@ -100,6 +100,12 @@ TEST_F(Training, PathsStayTextInAScript) {
        R"sh(printf '%s\n' %input_path% "%input_path%" '%input_path%' "$(printf %s %input_path%)" \'%input_path%)sh"});
   EXPECT_THAT(lines_of(cluster_.must({"logs", job})),
               ElementsAre(path, path, path, path, '\'' + path));
+  const std::string other =
+      train({"--wait", "--input_path", path, "--", "bash", "-o", "pipefail", "-c", "-e", "--",
+             "# don't split %input_path%\nprintf '%s\\n' %input_path%\ncat <<A; cat <<'B'\nit's "
+             "%input_path%\nA\n%input_path%\nB\necho \"%input_path%\""});
+  EXPECT_THAT(lines_of(cluster_.must({"logs", other})),
+              ElementsAre(path, "it's " + path, path, path));
   EXPECT_FALSE(exists(cluster_.file("owned")));
 }
 

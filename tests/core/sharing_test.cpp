@@ -165,6 +165,17 @@ TEST_F(Reserving, AHigherPriorityTakesTheRoomAndAFaultMovesIt) {
   EXPECT_THAT(places(run("{gpu: 1, priority: 1}")), ElementsAre("b gpu1"));
 }
 
+TEST_F(Reserving, AReservationDoesNotSetItsJobBack) {
+  add_node("a", 4);
+  add_node("b", 4);
+  run("{gpu: 3, time_limit: 1h}");
+  const auto brief = run("{gpu: 4, time_limit: 2h}");
+  const auto older = run("gpu: 4", kBob);
+  run("gpu: 4", {.uid = 1002});
+  end_all(brief);
+  EXPECT_THAT(of(older), SizeIs(1));
+}
+
 class Preempting : public SharingFixture {};
 
 /// Failure case 15.
@@ -259,6 +270,68 @@ TEST_F(Preempting, GangsAndExecutorsGoWhole) {
   EXPECT_THAT(of(staged), SizeIs(2));
   end_all(second);
   EXPECT_THAT(of(staged), SizeIs(4));
+}
+
+TEST_F(Preempting, ALargeJobsReservationLeavesItsQueueTheGuarantee) {
+  configure("{preemption: true, queues: {owner: {guarantee: {gpu: 3}}, guest: {}}}");
+  add_node("a", 4);
+  add_node("b", 4);
+  run("{queue: guest, gpu: 1, tasks: 8}");
+  ASSERT_THAT(why(run("{queue: owner, gpu: 4}")), HasSubstr("reserved on"));
+  run("{queue: owner, gpu: 1}", kBob);
+  EXPECT_THAT(stopping(), SizeIs(1));
+}
+
+TEST_F(Preempting, VictimsThatAreStillLeavingCountAlsoAfterTheirClaimHasGone) {
+  configure(
+      "{preemption: true, queues: {owner: {guarantee: {gpu: 4}}, x: {guarantee: {gpu: 2}}, y: "
+      "{}}}");
+  add_node("a", 4);
+  add_node("b", 4);
+  run("{queue: x, gpu: 1, tasks: 4, constraint: node = a}");
+  run("{queue: y, gpu: 1, tasks: 4}");
+  cancel(run("{queue: owner, gpu: 2, constraint: node = a}"));
+  crash();
+  run("{queue: owner, gpu: 4}");
+  EXPECT_EQ(std::ranges::count(stopping(), core::JobId{1}, &core::ContainerId::job), 2);
+  EXPECT_THAT(stopping(), SizeIs(6));
+}
+
+TEST_F(Preempting, OnlyForExecutorsThatHaveTasksToRun) {
+  configure("preemption: true");
+  add_node("a", 4);
+  run("{gpu: 1, tasks: 4}");
+  run("{executors: {count: 4, gpu: 1}, gpu: 0.5, tasks: 3, priority: 1}");
+  wait(1s);
+  EXPECT_THAT(stopping(), SizeIs(2));
+}
+
+TEST_F(Preempting, HopelessClaimsDoNotKeepOthersFromIt) {
+  const std::string queues =
+      "queues: {owner: {guarantee: {gpu: 1}}, guest: {}, safe: {preemptible: false}}";
+  configure(queues);
+  add_node("a", 1);
+  add_node("b", 1);
+  run("{queue: safe, gpu: 1, constraint: node = a}");
+  run("{queue: guest, gpu: 1}");
+  for (int i = 1; i <= 130; ++i)
+    run(fmt::format("{{queue: owner, gpu: 1, constraint: node = a, time_limit: {}m}}", i));
+  run("{queue: owner, gpu: 1}");
+  configure(queues + "\npreemption: true");
+  for (int i = 0; i < 3; ++i) wait(1s);
+  EXPECT_THAT(stopping(), SizeIs(1));
+}
+
+TEST_F(Preempting, AGangOfManySmallTasksTakesOneVictimForEach) {
+  configure(
+      "{preemption: true, queues: {owner: {guarantee: {cpu: 60}}, guest: {guarantee: {cpu: 14}}}}");
+  add_node("a", 0);
+  run("{queue: guest, cpu: 0.5, tasks: 128}");
+  const auto too_large = run("{queue: owner, cpu: 0.5, tasks: 101, gang: true}");
+  EXPECT_THAT(stopping(), IsEmpty());
+  cancel(too_large);
+  run("{queue: owner, cpu: 0.5, tasks: 100, gang: true}");
+  EXPECT_THAT(stopping(), SizeIs(100));
 }
 
 class Ordering : public SharingFixture {
@@ -359,12 +432,17 @@ TEST_F(Ordering, EachJobHasItsOwnTrueReason) {
            {"{gpu: 1, gpu_model: B200}", "the cluster has H100"},
            {"{gpu: 2, queue: capped}",
             "it can never start: the ceiling of queue capped is 1 gpu, and it needs 2"},
+           {"stages: {x: {}, y: {after: x, gpu: 9}}", "y: no node could ever hold 9 gpu"},
+           {"{apart: node, roles: {worker: {replicas: 4}, ps: {cpu: 2}}}",
+            "1 task of 2 cpu and 4 tasks of 1 cpu at once, apart by node; that takes 5 values of "
+            "node, and 4 have room"},
            {"constraint: rack = r9", "none meets that constraint"},
            {"{gpu: 4, tasks: 4, gang: true}",
             "there is room for 3 of the 4, even with nothing else running"}}) {
     const auto job = queue_anyway(yaml);
     EXPECT_THAT(why(job), HasSubstr(words));
     EXPECT_TRUE(show(job).status().never()) << yaml;
+    EXPECT_THAT(why(run(fmt::format("after_any: {}", job))), EndsWith("which can never end"));
   }
 }
 

@@ -96,16 +96,21 @@ int print_logs(std::uint64_t job, const LogOptions& options) {
         fmt::format("at most {} tasks are followed at once, not {}; choose with --task or --stage",
                     kMaxFollowed, count));
   }
+  int result = 0;
   for (const auto& [group, indices] : *chosen) {
     for (std::uint32_t i = 0; i < indices.count; ++i) {
-      if (const int code =
-              copy_task(client, *view, {group, indices.first + i}, options.follow, prefixed);
-          code != 0)
+      const int code =
+          copy_task(client, *view, {group, indices.first + i}, options.follow, prefixed);
+      if (code == 0) continue;
+      // A node that is away must not hide what the other ranks say about it.
+      if (code == kExitBrokenPipe || !prefixed || !view->environment_shown() ||
+          count > kMaxFollowed)
         return code;
+      result = code;
     }
   }
   if (!options.follow && view->status().started_at() == 0) tell(outcome_sentence(view->status()));
-  return 0;
+  return result;
 }
 
 }  // namespace berth::tools

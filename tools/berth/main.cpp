@@ -203,7 +203,8 @@ BERTH_ADDRESS, a socket's path or HOST:PORT, selects the cluster. 'berth COMMAND
 
   [[nodiscard]] std::string unknown_flag(const std::string& command,
                                          const std::string& word) const {
-    if (has_flag("submit", word)) return word + " is a flag of 'berth submit', not of 'berth run'";
+    if (has_flag("submit", word))
+      return fmt::format("{} is a flag of 'berth submit', not of 'berth {}'", word, command);
     std::vector<std::string> flags;
     for (const auto* option : app_.get_subcommand(command)->get_options())
       flags.push_back(option->get_name());

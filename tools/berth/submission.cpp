@@ -49,6 +49,12 @@ core::Result<> apply_flags(const JobOptions& options, config::JobDraft& draft) {
     if (text && std::ranges::any_of(options.devices, same_kind))
       return core::fail("--{0} and --device {0} are both given", key);
   }
+  if (options.training && options.training->settings.at("worker_resources")) {
+    for (const char* key : {"gpu", "fpga", "cpu", "memory"}) {
+      if (options.settings.at(key))
+        return core::fail("--{} and --worker_resources are both given; use one or the other", key);
+    }
+  }
   for (const auto& mount : options.mounts) {
     if (const auto added = draft.surroundings().add_mount(mount, "."); !added)
       return core::fail("--mount: {}", added.error());
