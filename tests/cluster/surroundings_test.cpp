@@ -506,9 +506,12 @@ TEST_F(InImage, ACdiSpecGivesTheFilesOfTheJobsOwnDevice) {
 
   const Words look = shell("echo $CARD /dev/gpu*; cat /usr/lib/libvendor.so /hook; true");
   const Ran ran = run_job(image() + Words{"--gpu", "1"} + look);
-  EXPECT_EQ(ran.out, "0 /dev/gpu0\ndriver\nhooked\n");
+  EXPECT_EQ(ran.out, "0 /dev/gpu0\ndriver\nhooked\n") << ran.err;
   EXPECT_THAT(ran.err, HasSubstr("broken.yaml is ignored"));
   EXPECT_THAT(output_of(image() + look), ElementsAre("/dev/gpu*"));
+  // The hook does not read its input, which is a race with crun.
+  cluster_.await(submit(image() + Words{"--gpu", "1", "--array", "0-19", "--", "true"}),
+                 "succeeded");
 }
 
 // With a stand-in for NVML, and for what ldconfig lists on a machine that has the driver.

@@ -38,6 +38,23 @@ std::string host_path_of(const YAML::Node& node) {
   return node["hostPath"].as<std::string>(node["path"].as<std::string>());
 }
 
+Json to_runtime_hook(const YAML::Node& hook) {
+  auto path = hook["path"].as<std::string>();
+  auto arguments = list_in(hook, "args").as<Words>();
+  if (arguments.empty()) arguments.push_back(path);
+  // crun fails a hook that ends before it has been sent the container's state, so a shell takes
+  // that first. Only a startContainer hook is looked for in the image, which may have no shell.
+  if (hook["hookName"].as<std::string>() != "startContainer") {
+    arguments.front() = std::exchange(path, "/bin/sh");
+    arguments.insert(arguments.begin(),
+                     {"sh", "-c", R"(state=$(/bin/cat); printf %s "$state" | "$0" "$@")"});
+  }
+  Json converted{{"path", path}, {"args", arguments}};
+  if (hook["env"]) converted["env"] = hook["env"].as<Words>();
+  if (hook["timeout"]) converted["timeout"] = hook["timeout"].as<int>();
+  return converted;
+}
+
 /// Applies the `containerEdits` of a spec or of one of its devices.
 void apply_edits(const YAML::Node& owner, DriverFiles& files) {
   const YAML::Node edits = owner["containerEdits"];
@@ -51,14 +68,8 @@ void apply_edits(const YAML::Node& owner, DriverFiles& files) {
                             mount["containerPath"].as<std::string>(),
                             std::ranges::count(options, "ro") == 0, true});
   }
-  for (const auto& hook : list_in(edits, "hooks")) {
-    Json converted{{"path", hook["path"].as<std::string>()}};
-    for (const char* key : {"args", "env"}) {
-      if (hook[key]) converted[key] = hook[key].as<Words>();
-    }
-    if (hook["timeout"]) converted["timeout"] = hook["timeout"].as<int>();
-    files.hooks[hook["hookName"].as<std::string>()].push_back(std::move(converted));
-  }
+  for (const auto& hook : list_in(edits, "hooks"))
+    files.hooks[hook["hookName"].as<std::string>()].push_back(to_runtime_hook(hook));
 }
 
 /// The entry that is named by the device's id, or else the smallest that has all its own nodes.

@@ -23,8 +23,12 @@ StartFailure failure_in_log(const Task& task) {
   std::string cause = "it gave no reason";
   const std::string log = native::read_file("log").value_or("");
   for (const auto line : native::split(log, '\n')) {
-    const Json entry = Json::parse(line, nullptr, false);
-    if (entry.contains("msg") && entry["msg"].is_string()) cause = entry["msg"];
+    // An entry of crun's child is the message of another.
+    for (Json entry = Json::parse(line, nullptr, false);
+         entry.contains("msg") && entry["msg"].is_string();
+         entry = Json::parse(cause, nullptr, false)) {
+      cause = entry["msg"];
+    }
   }
   if (cause.find("executable") == std::string::npos)
     return {"crun cannot start the container: " + cause, native::kStartFailedCode};
