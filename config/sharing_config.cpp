@@ -188,7 +188,7 @@ Result<> read_preemption(const Value& value, core::PreemptionSettings& preemptio
 }
 
 Result<core::IndexRange> parse_ports(std::string_view text) {
-  const auto range = core::parse_index_range(text);
+  auto range = core::parse_index_range(text);
   if (range && range->first >= 1024 && range->first + range->count <= 65536) return range;
   return core::fail("'{}' is not FIRST-LAST, from 1024 to 65535", core::printable(text));
 }

@@ -13,7 +13,8 @@ Settings settings_of(const config::SchedulerConfig& config) {
       if (!members)
         settings.notices.push_back(fmt::format(
             "queue {} names the group {}, which this host does not know", queue.name, group));
-      if (members && queue.users) queue.users->insert(members->begin(), members->end());
+      if (auto& users = queue.users; members && users)
+        users->insert(members->begin(), members->end());
     }
   }
   return settings;

@@ -18,6 +18,9 @@ pb::JobView view_of(const pb::JobRecord& record, const pb::JobStatus& status, bo
   *view.mutable_user() = record.user();
   *view.mutable_spec() = record.spec();
   *view.mutable_status() = status;
+  // Readers go through both lists together, also for a record that is damaged.
+  while (view.status().groups_size() < view.spec().groups_size())
+    view.mutable_status()->add_groups();
   view.set_submitted_at(record.submitted_at());
   view.set_environment_shown(environment);
   view.set_outline_only(record.outline_only());

@@ -157,6 +157,8 @@ std::string Scheduler::who_is_ahead(const Line& line, const Rank& rank,
   } else if (ahead.minus_priority != rank.minus_priority) {
     why =
         fmt::format("it has priority {}, against {}", -ahead.minus_priority, -rank.minus_priority);
+  } else if (first->is_reserved()) {
+    why = "it has a reservation";
   } else if (ahead.user_share != rank.user_share) {
     why = fmt::format("{} has {:.0f}% of the cluster, against {:.0f}%", first->claim.account.user,
                       100 * ahead.user_share, 100 * rank.user_share);

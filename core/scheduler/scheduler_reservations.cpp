@@ -216,8 +216,12 @@ void Scheduler::install(const pb::Reservation& record, const Job& job) {
 
 /// Room that is being preempted is as good as held.
 void Scheduler::count_reserved(const Reservation& reservation, std::int64_t sign) {
-  (shares_.*(reservation.record().preempting() ? &Shares::count_held : &Shares::count_promised))(
-      reservation.account(), reservation.total(), sign);
+  if (reservation.record().preempting()) {
+    shares_.count_held(reservation.account(), reservation.total(), sign);
+  } else {
+    shares_.count_reserved(reservation.account(), reservation.total(), reservation.priority(),
+                           sign);
+  }
 }
 
 /// The caller updates the owner's claims.
@@ -266,10 +270,22 @@ void Scheduler::start_reserved() {
       return why_closed(nodes_.at(name)).empty() &&
              reservation.is_free_on(name, nodes_.at(name).capacity.room());
     };
+    // Such a line takes its turn before the reservation's own.
+    const auto takes_it_over = [&](const auto& entry) {
+      const Line& line = entry.second;
+      if (line.entries.empty() || line.is_reserved() || !outranks(line, line.rank(), reservation) ||
+          shares_.exceeded(line.claim) || precedence_over(line, line.rank()))
+        return false;
+      const auto found = find_room(line);
+      return found && !found->ignored.empty() &&
+             std::ranges::any_of(
+                 found->plan, [&](const pb::Slot& slot) { return reservation.is_on(slot.node()); });
+    };
     const auto& slots = reservation.record().slots();
     if (std::ranges::any_of(slots, is_spoilt)) {
       revoke(serial);
-    } else if (std::ranges::all_of(reservation.nodes(), is_free)) {
+    } else if (std::ranges::all_of(reservation.nodes(), is_free) &&
+               std::ranges::none_of(queue_.lines(), takes_it_over)) {
       start(reservation.owner(), {Plan(slots.begin(), slots.end()), {serial}});
     }
   }

@@ -32,6 +32,13 @@ void Shares::count_held(const Account& account, const Amounts& amounts, std::int
   count_promised(account, amounts, sign);
 }
 
+void Shares::count_reserved(const Account& account, const Amounts& amounts, std::int32_t priority,
+                            std::int64_t sign) {
+  auto& priorities = queues_[account.queue].reserved_priorities;
+  sign > 0 ? priorities.insert(priority) : priorities.erase(priorities.find(priority));
+  count_promised(account, amounts, sign);
+}
+
 void Shares::count_promised(const Account& account, const Amounts& amounts, std::int64_t sign) {
   Queue& queue = queues_[account.queue];
   User& user = queue.users[account.user];
@@ -125,6 +132,10 @@ const Rating<Standing>& Shares::standing_of(const Claim& claim) {
 
 const Rating<double>& Shares::user_share_of(const Account& account) {
   return queues_[account.queue].users[account.user].share;
+}
+
+const std::multiset<std::int32_t>& Shares::reserved_priorities_in(const std::string& queue) {
+  return queues_[queue].reserved_priorities;
 }
 
 std::optional<Limit> Shares::exceeded(const Claim& claim, bool alone) const {

@@ -55,11 +55,13 @@ class Shares {
   /// `sign` is 1 or -1.
   void count_node(const pb::NodeStatus& node, std::int64_t sign);
   void count_held(const Account& account, const Amounts& amounts, std::int64_t sign);
-  void count_promised(const Account& account, const Amounts& amounts, std::int64_t sign);
+  void count_reserved(const Account& account, const Amounts& amounts, std::int32_t priority,
+                      std::int64_t sign);
 
-  /// Both stay valid and current. A claim for nothing that is guaranteed always borrows.
+  /// These stay valid and current. A claim for nothing that is guaranteed always borrows.
   const Rating<Standing>& standing_of(const Claim& claim);
   const Rating<double>& user_share_of(const Account& account);
+  const std::multiset<std::int32_t>& reserved_priorities_in(const std::string& queue);
 
   /// Changes with every count.
   [[nodiscard]] std::uint64_t version() const { return version_; }
@@ -90,8 +92,10 @@ class Shares {
     Rating<Standing> for_guaranteed;
     Rating<Standing> for_others;
     std::map<std::string, User> users;
+    std::multiset<std::int32_t> reserved_priorities;
   };
 
+  void count_promised(const Account& account, const Amounts& amounts, std::int64_t sign);
   [[nodiscard]] const Queue& queue_of(const std::string& name) const;
   [[nodiscard]] std::optional<std::int64_t> resolve(const Portions& portions,
                                                     const std::string& resource) const;

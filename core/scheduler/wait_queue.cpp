@@ -33,7 +33,8 @@ void WaitQueue::set(GroupId id, std::int32_t priority, Claim claim, Line::Entry 
   if (is_new || line.claim.joins != claim.joins || line.claim.avoids != claim.avoids) {
     line = {.entries = std::move(line.entries),
             .standing = &shares.standing_of(claim),
-            .user_share = &shares.user_share_of(claim.account)};
+            .user_share = &shares.user_share_of(claim.account),
+            .reserved_priorities = &shares.reserved_priorities_in(claim.account.queue)};
     line.claim = std::move(claim);
   }
   const Line::Position position{-priority, id};
@@ -76,8 +77,9 @@ std::vector<Line*> WaitQueue::take_fresh() {
 }
 
 void Turns::add(Line& line) {
-  if (!line.entries.empty())
-    lanes_[&line.standing->of(line.is_reserved())].emplace(rank_in_lane(line), &line);
+  if (line.entries.empty()) return;
+  lanes_[&line.standing_of(line.entries.begin()->first, line.is_reserved())].emplace(
+      rank_in_lane(line), &line);
 }
 
 Line* Turns::next() {

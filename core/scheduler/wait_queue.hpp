@@ -33,6 +33,7 @@ struct Line {
   std::map<Position, Entry> entries;
   const Rating<Standing>* standing = nullptr;
   const Rating<double>* user_share = nullptr;
+  const std::multiset<std::int32_t>* reserved_priorities = nullptr;  ///< In its queue.
 
   /// It fitted nowhere when last tried, so only nodes that have gained room since can help.
   bool blocked = false;
@@ -43,8 +44,14 @@ struct Line {
   mutable std::uint64_t judged_in = 0;
   mutable std::string never;
 
+  /// Reservations do not count against a job that has one, or that could take one over.
+  [[nodiscard]] const Standing& standing_of(const Position& position, bool reserved) const {
+    return standing->of(reserved || (!reserved_priorities->empty() &&
+                                     -position.first > *reserved_priorities->begin()));
+  }
   [[nodiscard]] Rank rank_of(const Position& position, bool reserved = false) const {
-    return {standing->of(reserved), position.first, user_share->of(reserved), position.second};
+    return {standing_of(position, reserved), position.first, user_share->of(reserved),
+            position.second};
   }
   /// These two are the first one's. The line must not be empty.
   [[nodiscard]] bool is_reserved() const { return entries.begin()->second.reserved > 0; }

@@ -165,6 +165,19 @@ TEST_F(Reserving, AHigherPriorityTakesTheRoomAndAFaultMovesIt) {
   EXPECT_THAT(places(run("{gpu: 1, priority: 1}")), ElementsAre("b gpu1"));
 }
 
+TEST_F(Reserving, AHigherPriorityGoesFirstWhenTheReservedRoomIsFree) {
+  add_node("a", 4);
+  add_node("b", 1);
+  run("{gpu: 1, constraint: node = b}");
+  const auto holder = run("gpu: 4");
+  const auto large = run("gpu: 4");
+  ASSERT_THAT(why(large), HasSubstr("reserved on a"));
+  const auto urgent = run("{gpu: 3, priority: 1}");
+  end_all(holder);
+  EXPECT_THAT(of(urgent), SizeIs(1));
+  EXPECT_THAT(of(large), IsEmpty());
+}
+
 TEST_F(Reserving, AReservationDoesNotSetItsJobBack) {
   add_node("a", 4);
   add_node("b", 4);

@@ -104,6 +104,7 @@ void show_bytes_as_text(const protobuf::Message& message, Json& json) {
   std::vector<const protobuf::FieldDescriptor*> fields;
   reflection->ListFields(message, &fields);
   for (const auto* field : fields) {
+    if (field->is_map()) continue;  // A JSON object, and none has bytes in it.
     const bool repeated = field->is_repeated();
     for (int i = 0; i < (repeated ? reflection->FieldSize(message, field) : 1); ++i) {
       Json& value =
