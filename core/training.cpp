@@ -38,10 +38,10 @@ std::size_t script_in(const std::vector<std::string>& command) {
     const std::string& word = command[i];
     const bool is_flag = word.starts_with('-') || word.starts_with('+');
     if (takes_script && !is_flag &&
-        !(command[i - 1].size() > 1 && to_lower(command[i - 1]).ends_with('o')))
+        (command[i - 1].size() <= 1 || !to_lower(command[i - 1]).ends_with('o')))
       return i;
-    takes_script = takes_script ||
-                   (in_shell && is_flag && !word.starts_with("--") && word.find('c') != word.npos);
+    takes_script = takes_script || (in_shell && is_flag && !word.starts_with("--") &&
+                                    word.find('c') != std::string::npos);
     const std::string name = word.substr(word.rfind('/') + 1);
     in_shell = in_shell ||
                std::ranges::count(std::array{"sh", "bash", "dash", "zsh", "ash", "ksh"}, name) > 0;

@@ -195,7 +195,7 @@ Job& Scheduler::add_job(Job job) {
     policy_->observe(executors.resources(), executors.count());
   const JobId id = job.id();
   if (const std::string name = registry_name(job); !name.empty()) registry_[name].insert(id);
-  return jobs_.try_emplace(id, std::move(job)).first->second;
+  return jobs_.emplace(id, std::move(job)).first->second;
 }
 
 void Scheduler::write_cluster() {
