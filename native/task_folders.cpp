@@ -97,7 +97,7 @@ Result<> TaskFolders::create(const std::string& container) {
 
 Result<std::string> TaskFolders::stage(const std::string& container, const Rights& user,
                                        std::span<const FileToStage> files, mode_t umask) const {
-  const std::string path = join(path_of(container), kWork);
+  std::string path = join(path_of(container), kWork);
   const auto work =
       make_folder(path, 0700).and_then([&] { return open_subfolder(AT_FDCWD, path); });
   if (!work) return tl::unexpected(work.error());

@@ -158,12 +158,12 @@ DriverFiles find_driver_files(const native::ImageSpec& spec) {
   }
   auto without_cdi = spec.devices;
   // As CDI has it, a later folder goes before an earlier one.
-  for (auto folder = spec.cdi_dirs.rbegin(); folder != spec.cdi_dirs.rend(); ++folder) {
-    auto names = native::list_folder(*folder);
+  for (const auto& folder : Words(spec.cdi_dirs.rbegin(), spec.cdi_dirs.rend())) {
+    auto names = native::list_folder(folder);
     std::ranges::sort(names);
     for (const auto& name : names) {
       if (!without_cdi.empty() && (name.ends_with(".json") || name.ends_with(".yaml")))
-        apply_cdi_file(native::join(*folder, name), without_cdi, files);
+        apply_cdi_file(native::join(folder, name), without_cdi, files);
     }
   }
   const auto card = std::ranges::find(without_cdi, "nvidia", &native::ImageDevice::plugin);
