@@ -29,19 +29,8 @@ core::Result<> apply_pairs(const char* flag, const std::vector<std::string>& pai
   return {};
 }
 
-core::Result<> apply_flags(const JobOptions& options, config::JobDraft& draft) {
-  for (auto [key, text] : options.settings) {
-    if (!text) continue;
-    std::error_code ignored;
-    if (key == "working_dir") text = fs::absolute(*text, ignored).lexically_normal();
-    if (key == "bitstream") text = config::resolve_bitstream(*text, ".");
-    if (key == "image") text = config::resolve_image(*text, ".");
-    if (const auto set = draft.set(key, *text); !set) {
-      std::string flag = key;
-      std::ranges::replace(flag, '_', '-');
-      return core::fail("--{}: {}", flag, set.error());
-    }
-  }
+/// Refuses two flags that set the same amount.
+core::Result<> check_no_overlap(const JobOptions& options) {
   for (const auto& [key, text] : options.settings) {
     const auto same_kind = [prefix = key + '='](const std::string& pair) {
       return pair.starts_with(prefix);
@@ -55,6 +44,23 @@ core::Result<> apply_flags(const JobOptions& options, config::JobDraft& draft) {
         return core::fail("--{} and --worker_resources are both given; use one or the other", key);
     }
   }
+  return {};
+}
+
+core::Result<> apply_flags(const JobOptions& options, config::JobDraft& draft) {
+  for (auto [key, text] : options.settings) {
+    if (!text) continue;
+    std::error_code ignored;
+    if (key == "working_dir") text = fs::absolute(*text, ignored).lexically_normal();
+    if (key == "bitstream") text = config::resolve_bitstream(*text, ".");
+    if (key == "image") text = config::resolve_image(*text, ".");
+    if (const auto set = draft.set(key, *text); !set) {
+      std::string flag = key;
+      std::ranges::replace(flag, '_', '-');
+      return core::fail("--{}: {}", flag, set.error());
+    }
+  }
+  if (auto apart = check_no_overlap(options); !apart) return apart;
   for (const auto& mount : options.mounts) {
     if (const auto added = draft.surroundings().add_mount(mount, "."); !added)
       return core::fail("--mount: {}", added.error());

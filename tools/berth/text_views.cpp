@@ -161,6 +161,19 @@ std::string attributes_text(const pb::NodeStatus& status) {
   return shorten(fmt::to_string(fmt::join(pairs, " ")), kReasonWidth);
 }
 
+std::string owners_text(const pb::NodeView& node, const pb::Device& device) {
+  std::vector<std::string> owners;
+  for (const Owner& owner : owners_of(node, device)) {
+    const auto& container = owner.assignment->container();
+    std::string part = container.index() == 0 ? "" : fmt::format("[{}]", container.index());
+    if (owner.is_executor()) part = fmt::format(" executor {}", container.index());
+    owners.push_back(with_share(fmt::format("job {}{}", container.job(), part), owner.share));
+  }
+  for (const auto& holder : device.holders())
+    owners.push_back(fmt::format("outside: {} ({})", holder.program(), holder.pid()));
+  return owners.empty() ? "-" : shorten(fmt::to_string(fmt::join(owners, ", ")), kReasonWidth);
+}
+
 std::string health_text(const pb::NodeView& node, const pb::Device& device) {
   if (!node.online()) return "its node is offline";
   if (!device.healthy()) return "unhealthy: " + device.reason();
@@ -311,15 +324,6 @@ std::string devices_text(const pb::NodeList& nodes) {
     const core::Capacity capacity = capacity_of(node);
     for (const auto& device : node.status().devices()) {
       any = true;
-      std::vector<std::string> owners;
-      for (const Owner& owner : owners_of(node, device)) {
-        const auto& container = owner.assignment->container();
-        std::string part = container.index() == 0 ? "" : fmt::format("[{}]", container.index());
-        if (owner.is_executor()) part = fmt::format(" executor {}", container.index());
-        owners.push_back(with_share(fmt::format("job {}{}", container.job(), part), owner.share));
-      }
-      for (const auto& holder : device.holders())
-        owners.push_back(fmt::format("outside: {} ({})", holder.program(), holder.pid()));
       table.add(
           {node.name(), device.id(), device.kind() + (device.stand_in() ? " (stand-in)" : ""),
            device.model(), memory_text(device),
@@ -329,8 +333,7 @@ std::string devices_text(const pb::NodeList& nodes) {
                                             : "",
            image_text(device),
            core::format_amount(takes_work(node) ? capacity.free_share(device) : 0),
-           owners.empty() ? "-" : shorten(fmt::to_string(fmt::join(owners, ", ")), kReasonWidth),
-           health_text(node, device)});
+           owners_text(node, device), health_text(node, device)});
     }
   }
   return any ? table.render() : "No node has a device.\n";
