@@ -14,10 +14,16 @@ bool has_bit(std::uint64_t bits, std::uint32_t position) {
   return ((bits >> position) & 1U) != 0;
 }
 
+/// The stages before such a one have succeeded, whatever a restored store says of them.
+bool has_begun(const pb::GroupProgress& stage) {
+  return stage.opened() > 0 || !stage.adopted().empty();
+}
+
 }  // namespace
 
 std::vector<std::string> Job::awaited_stages(std::uint32_t group) const {
   std::vector<std::string> names;
+  if (has_begun(progress(group))) return names;
   for (std::uint32_t other = 0; other < group_count(); ++other) {
     if (has_bit(groups_[group].predecessors, other) &&
         progress(other).ended() - progress(other).unsuccessful() < group_spec(other).count()) {
@@ -175,7 +181,7 @@ void Job::abandon(std::uint32_t group, const std::string& reason, Writes& writes
 
 void Job::abandon_successors(std::uint32_t group, Writes& writes) {
   for (std::uint32_t other = 0; other < group_count(); ++other) {
-    if (!has_bit(groups_[other].predecessors, group)) continue;
+    if (!has_bit(groups_[other].predecessors, group) || has_begun(progress(other))) continue;
     abandon(other,
             fmt::format("not run, because stage {} did not succeed", group_spec(group).name()),
             writes);
