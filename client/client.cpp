@@ -24,6 +24,8 @@ constexpr Client::Duration kLongestDialPause(1000);
 /// A scheduler that hangs up on one request this often in a row will not answer it.
 constexpr int kMaxRepeats = 50;
 constexpr std::size_t kRequestKeyBytes = 16;
+/// Few enough that the scheduler's other work does not wait for a listing.
+constexpr std::uint32_t kNodesPerPage = 100;
 
 std::string variable(const char* name) {
   const char* value = std::getenv(name);
@@ -36,6 +38,16 @@ tl::unexpected<Error> unavailable(std::string message) {
 
 std::uint32_t page_size(std::uint64_t wanted) {
   return static_cast<std::uint32_t>(std::min<std::uint64_t>(wanted, UINT32_MAX));
+}
+
+void ensure_key(std::string& key) {
+  if (!key.empty()) return;
+  key.resize(kRequestKeyBytes);
+  ::arc4random_buf(key.data(), key.size());
+}
+
+pb::Token only_token(const pb::Envelope& reply) {
+  return reply.token_list().tokens().empty() ? pb::Token() : reply.token_list().tokens(0);
 }
 
 pb::NodeView only_node(const pb::Envelope& reply) {
@@ -168,6 +180,7 @@ Result<std::optional<pb::Envelope>> Client::exchange(const pb::Envelope& request
 Result<pb::Envelope> Client::call(pb::Envelope request, std::optional<Duration> time_limit) {
   request.set_protocol(pb::PROTOCOL_CURRENT);
   request.set_request_id(++last_request_id_);
+  if (token_) request.set_token(*token_);
   for (int repeats = 0; repeats < kMaxRepeats; ++repeats) {
     if (const auto connected = connection_.socket ? Result<void>() : connect(); !connected) {
       return tl::unexpected(connected.error());
@@ -189,15 +202,28 @@ Result<pb::Envelope> Client::call(pb::Envelope request, std::optional<Duration> 
 }
 
 Result<pb::Submitted> Client::submit(pb::Submit request) {
-  if (request.request_key().empty()) {
-    request.mutable_request_key()->resize(kRequestKeyBytes);
-    ::arc4random_buf(request.mutable_request_key()->data(), kRequestKeyBytes);
-  }
+  ensure_key(*request.mutable_request_key());
   pb::Envelope envelope;
   *envelope.mutable_submit() = std::move(request);
   // No time limit: giving up would leave the caller not knowing whether there is a job.
   return call(std::move(envelope), std::nullopt).map([](const auto& reply) {
     return reply.submitted();
+  });
+}
+
+Result<pb::Fed> Client::feed(pb::Feed request) {
+  ensure_key(*request.mutable_request_key());
+  pb::Envelope envelope;
+  *envelope.mutable_feed() = std::move(request);
+  return call(std::move(envelope), std::nullopt).map([](const auto& reply) { return reply.fed(); });
+}
+
+Result<pb::EventList> Client::read_events(const pb::ReadEvents& request,
+                                          std::optional<Duration> time_limit) {
+  pb::Envelope envelope;
+  *envelope.mutable_read_events() = request;
+  return call(envelope, time_limit).map([](pb::Envelope reply) {
+    return std::move(*reply.mutable_event_list());
   });
 }
 
@@ -283,25 +309,39 @@ Result<pb::JobList> Client::list_jobs(const pb::ListJobs& filter, std::uint64_t 
     if (!reply) return tl::unexpected(reply.error());
     list.mutable_jobs()->MergeFrom(reply->job_list().jobs());
     list.set_more(reply->job_list().more());
+    list.set_next_before(reply->job_list().next_before());
     if (!list.jobs().empty()) page.set_before(list.jobs().rbegin()->status().id());
+    if (list.next_before() != 0) page.set_before(list.next_before());
   } while (list.more() && std::cmp_less(list.jobs_size(), limit));
   return list;
 }
 
 Result<pb::NodeList> Client::list_nodes() {
+  pb::NodeList list;
   pb::Envelope request;
-  request.mutable_list_nodes();
-  return call(request, kAnswerTimeLimit).map([](const auto& reply) { return reply.node_list(); });
+  request.mutable_list_nodes()->set_limit(kNodesPerPage);
+  while (true) {
+    auto reply = call(request, kAnswerTimeLimit);
+    if (!reply) return tl::unexpected(reply.error());
+    for (auto& node : *reply->mutable_node_list()->mutable_nodes())
+      *list.add_nodes() = std::move(node);
+    if (!reply->node_list().more() || list.nodes().empty()) return list;
+    request.mutable_list_nodes()->set_after(list.nodes().rbegin()->name());
+  }
 }
 
 Result<pb::NodeView> Client::find_node(const std::string& name) {
-  return list_nodes().and_then([&](const pb::NodeList& list) -> Result<pb::NodeView> {
-    const auto found = std::ranges::find(list.nodes(), name, &pb::NodeView::name);
-    if (found != list.nodes().end()) return *found;
-    return tl::unexpected(
-        Error{pb::Failure::NOT_FOUND,
-              fmt::format("there is no node {}; 'berth nodes' lists them", name)});
-  });
+  pb::Envelope request;
+  request.mutable_list_nodes()->set_name(name);
+  return call(request, kAnswerTimeLimit)
+      .and_then([&](const pb::Envelope& reply) -> Result<pb::NodeView> {
+        const pb::NodeList& list = reply.node_list();
+        const auto found = std::ranges::find(list.nodes(), name, &pb::NodeView::name);
+        if (found != list.nodes().end()) return *found;
+        return tl::unexpected(
+            Error{pb::Failure::NOT_FOUND,
+                  fmt::format("there is no node {}; 'berth nodes' lists them", name)});
+      });
 }
 
 Result<void> Client::remove_node(const std::string& name, bool force) {
@@ -360,21 +400,61 @@ Result<void> Client::back_up(const std::string& folder) {
   return call(request, std::nullopt).map([](const auto&) {});
 }
 
+Result<pb::Stats> Client::stats() {
+  pb::Envelope request;
+  request.mutable_get_stats();
+  return call(request, kAnswerTimeLimit).map([](const auto& reply) { return reply.stats(); });
+}
+
+Result<pb::Token> Client::add_token(pb::AddToken request) {
+  pb::Envelope envelope;
+  *envelope.mutable_add_token() = std::move(request);
+  return call(envelope, kAnswerTimeLimit).map(only_token);
+}
+
+Result<pb::TokenList> Client::list_tokens() {
+  pb::Envelope request;
+  request.mutable_list_tokens();
+  return call(request, kAnswerTimeLimit).map([](const auto& reply) { return reply.token_list(); });
+}
+
+Result<pb::Token> Client::revoke_token(const std::string& id) {
+  pb::Envelope request;
+  request.mutable_revoke_token()->set_id(id);
+  return call(request, kAnswerTimeLimit).map(only_token);
+}
+
+Result<pb::Envelope> Client::call_until_node_is_online(const pb::Envelope& request) {
+  std::optional<Clock::time_point> began;  // The node's absence, which may follow a long wait.
+  for (auto pause = kRetryPause;; pause = std::min(2 * pause, 10 * kRetryPause)) {
+    auto reply = call(request, std::nullopt);
+    if (!began) began = Clock::now();
+    const bool node_offline =
+        !reply && connection_.socket && reply.error().code == pb::Failure::UNAVAILABLE;
+    if (!node_offline || Clock::now() - *began > 2 * patience_) return reply;
+    std::this_thread::sleep_for(pause);
+  }
+}
+
 Result<pb::Output> Client::read_output(const pb::ReadOutput& request) {
   pb::Envelope envelope;
   *envelope.mutable_read_output() = request;
-  const auto time_limit = request.follow() ? std::nullopt : std::optional(kAnswerTimeLimit);
-  const auto began = Clock::now();
-  for (auto pause = kRetryPause;; pause = std::min(2 * pause, 10 * kRetryPause)) {
-    auto reply = call(envelope, time_limit);
-    const bool node_offline =
-        !reply && connection_.socket && reply.error().code == pb::Failure::UNAVAILABLE;
-    if (!node_offline || !request.follow() || Clock::now() - began > 2 * patience_) {
-      return std::move(reply).map(
-          [](pb::Envelope got) { return std::move(*got.mutable_output()); });
-    }
-    std::this_thread::sleep_for(pause);
-  }
+  return (request.follow() ? call_until_node_is_online(envelope) : call(envelope, kAnswerTimeLimit))
+      .map([](pb::Envelope reply) { return std::move(*reply.mutable_output()); });
+}
+
+Result<pb::InputTaken> Client::exec(pb::Exec request) {
+  pb::Envelope envelope;
+  *envelope.mutable_exec() = std::move(request);
+  return call_until_node_is_online(envelope).map(
+      [](const auto& reply) { return reply.input_taken(); });
+}
+
+Result<pb::InputTaken> Client::send_input(pb::SendInput request) {
+  pb::Envelope envelope;
+  *envelope.mutable_send_input() = std::move(request);
+  return call_until_node_is_online(envelope).map(
+      [](const auto& reply) { return reply.input_taken(); });
 }
 
 }  // namespace berth::client

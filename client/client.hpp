@@ -45,8 +45,13 @@ class Client {
   /// The certificate for HOST:PORT, in place of `find_certificate()`.
   void use_credentials(Credentials credentials) { credentials_ = std::move(credentials); }
 
+  /// Later requests have the rights of the token with this digest. Only for an admin on the socket.
+  void use_token(std::optional<std::string> digest) { token_ = std::move(digest); }
+
   /// Adds a request key, unless there is one, so that a repeat cannot make a second job.
   Result<pb::Submitted> submit(pb::Submit request);
+  /// The same for a pool's tasks.
+  Result<pb::Fed> feed(pb::Feed request);
   Result<pb::JobView> cancel(std::uint64_t job, pb::Cancel::Manner manner);
 
   /// The job with up to `max_tasks` of its tasks, from as many pages as that takes.
@@ -54,6 +59,10 @@ class Client {
 
   /// The job, without tasks, once it has ended. Past a `time_limit` it fails as UNAVAILABLE.
   Result<pb::JobView> wait(std::uint64_t job, std::optional<Duration> time_limit = std::nullopt);
+
+  /// One page. Past a `time_limit` it fails as UNAVAILABLE.
+  Result<pb::EventList> read_events(const pb::ReadEvents& request,
+                                    std::optional<Duration> time_limit = std::nullopt);
 
   /// Up to `limit` jobs, newest first.
   Result<pb::JobList> list_jobs(bool finished, std::uint64_t limit);
@@ -66,6 +75,11 @@ class Client {
   Result<pb::NodeView> find_node(const std::string& name);
   Result<pb::QueueList> list_queues();
   Result<pb::UsageList> list_usage();
+  Result<pb::Stats> stats();
+
+  Result<pb::Token> add_token(pb::AddToken request);
+  Result<pb::TokenList> list_tokens();
+  Result<pb::Token> revoke_token(const std::string& id);
 
   Result<pb::JobView> hold(std::uint64_t job);
   Result<pb::JobView> release(std::uint64_t job, bool force = false);
@@ -80,12 +94,17 @@ class Client {
   /// With `follow`, it also waits for a node that is offline.
   Result<pb::Output> read_output(const pb::ReadOutput& request);
 
+  /// These wait for a node that is offline too.
+  Result<pb::InputTaken> exec(pb::Exec request);
+  Result<pb::InputTaken> send_input(pb::SendInput request);
+
   /// Sends any request. A Failure comes back as the error.
   Result<pb::Envelope> call(pb::Envelope request, std::optional<Duration> time_limit);
 
  private:
   using Deadline = std::optional<std::chrono::steady_clock::time_point>;
 
+  Result<pb::Envelope> call_until_node_is_online(const pb::Envelope& request);
   Result<void> connect();
   Result<Connection> connect_locally(Duration patience);
   Result<Connection> connect_remotely(Duration patience);
@@ -96,6 +115,7 @@ class Client {
   Duration patience_;
   Redialer redialer_;
   std::optional<Credentials> credentials_;
+  std::optional<std::string> token_;
   Connection connection_;
   FrameReader reader_;
   bool has_connected_ = false;

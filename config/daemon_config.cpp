@@ -30,6 +30,10 @@ Result<std::string> parse_log_level(std::string_view text) {
   return parse_choice(text, levels).map([&](std::size_t i) { return levels[i]; });
 }
 
+Result<std::size_t> parse_log_format(std::string_view text) {
+  return parse_choice(text, {"text", "json"});
+}
+
 Result<std::size_t> parse_isolation(std::string_view text) {
   return parse_choice(text, {"auto", "required", "cgroup-v2", "cgroup-v1", "off"});
 }
@@ -94,6 +98,15 @@ Result<> read_container_images(const Value& section, ContainerImagesConfig& conf
   });
 }
 
+Result<> read_http(const Value& section, HttpConfig& config) {
+  if (!section.is_map() && !section.is_empty()) return parsed(config.enabled, parse_bool)(section);
+  return section.read_keys({
+      {"listen", parsed(config.listen, parse_address)},
+      {"certificate", path_into(config.certificate)},
+      {"key", path_into(config.key)},
+  });
+}
+
 Result<> check_counted(std::string_view name, std::string_view quantity) {
   // Only the scheduler knows the unit of a bare number, which may well have decimals.
   return parse_name(name)
@@ -128,10 +141,12 @@ Result<SchedulerConfig> load_scheduler_config(const std::string& file) {
             {"certificate", path_into(config.certificate)},
             {"revoked", path_into(config.revoked)},
             {"dns", parsed(config.dns, parse_address)},
+            {"http", [&](const Value& value) { return read_http(value, config.http); }},
             {"max_pending_jobs", parsed(config.max_pending_jobs, count_up_to(kMaxCount))},
             {"history_jobs", parsed(config.history_jobs, count_up_to(kMaxCount))},
             {"lost_after", parsed(config.lost_after, parse_interval)},
             {"log_level", parsed(config.log_level, parse_log_level)},
+            {"log_format", parsed(config.log_format, parse_log_format)},
         },
         config.sharing);
   };
@@ -170,12 +185,15 @@ Result<NodeConfig> load_node_config(const std::string& file) {
         {"rule_check_interval", parsed(config.rule_check_interval, parse_interval)},
         {"max_output", parsed(config.max_output_bytes, core::parse_size)},
         {"keep_outputs", parsed(config.keep_outputs, count_up_to(kMaxCount))},
+        {"keep_outputs_for", parsed(config.keep_outputs_for, parse_interval)},
+        {"keep_outputs_size", parsed(config.keep_outputs_bytes, core::parse_size)},
         {"container_images",
          [&](const Value& value) { return read_container_images(value, config.container_images); }},
         {"image_library", path_into(config.image_library)},
         {"prepare_timeout", parsed(config.prepare_timeout, parse_interval)},
         {"lock_dir", path_into(config.lock_dir)},
         {"log_level", parsed(config.log_level, parse_log_level)},
+        {"log_format", parsed(config.log_format, parse_log_format)},
         {"plugins",
          [&](const Value& value) { return read_plugins(value, config.plugins.emplace()); }},
     });

@@ -14,6 +14,15 @@ namespace berth::config {
 
 inline constexpr const char* kDefaultSocket = "/var/lib/berth/berth.sock";
 
+enum class LogFormat : std::uint8_t { text, json };
+
+struct HttpConfig {
+  bool enabled = true;
+  std::string listen;       ///< HOST:PORT. Empty: loopback, on the usual port or else a free one.
+  std::string certificate;  ///< With `key`, for TLS, without which `listen` has to be loopback.
+  std::string key;
+};
+
 struct SchedulerConfig {
   std::string state_dir = "/var/lib/berth/scheduler";
   std::string socket = kDefaultSocket;
@@ -27,6 +36,8 @@ struct SchedulerConfig {
   std::string log_level = "info";
   core::SharingSettings sharing;
   std::string file;  ///< The absolute path that it was read from, if any.
+  LogFormat log_format = LogFormat::text;
+  HttpConfig http;
 };
 
 enum class Isolation : std::uint8_t { automatic, required, cgroup_v2, cgroup_v1, off };
@@ -69,6 +80,9 @@ struct NodeConfig {
   std::optional<std::vector<PluginConfig>> plugins;  ///< Unset: those that the machine needs.
   std::map<std::string, std::string> attributes;
   std::map<std::string, std::string> counted;  ///< Quantities as they were written.
+  LogFormat log_format = LogFormat::text;
+  core::Duration keep_outputs_for = std::chrono::days(30);
+  std::int64_t keep_outputs_bytes = 20 * (1024 * core::kMiB);
 };
 
 core::Result<SchedulerConfig> load_scheduler_config(const std::string& file);

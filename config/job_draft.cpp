@@ -14,7 +14,7 @@ namespace {
 constexpr auto kTasks = JobSetting::Scope::tasks;
 constexpr auto kShape = JobSetting::Scope::shape;
 
-constexpr std::array<JobSetting, 26> kSettings{{
+constexpr std::array<JobSetting, 28> kSettings{{
     {"gpu", "X", "GPUs for each task: a whole number, or a share of one such as 0.25", kShape},
     {"gpu_model", "MODEL", "Only GPUs of this model, such as A100 or 'A100 80GB,H100'", kShape},
     {"gpu_memory", "SIZE", "Only GPUs with at least this much memory each", kShape},
@@ -48,6 +48,9 @@ constexpr std::array<JobSetting, 26> kSettings{{
     {"retries", "N", "New attempts for a task that fails or is lost (default 0)"},
     {"name", "NAME", "A name for listings (default: the program's)"},
     {"working_dir", "DIR", "Where the job runs (default: the current folder)"},
+    {"output", "FILE",
+     "Write the output here instead; %j is the job's id, %a the task's index, %s its stage"},
+    {"error", "FILE", "The same for standard error alone"},
 }};
 
 core::Result<> read_ids(std::string_view text,
@@ -72,6 +75,13 @@ void inherit_placement(const pb::GroupSpec& whole, Placed& part) {
   const std::string& own = part.resources().constraint();
   part.mutable_resources()->set_constraint(
       own.empty() ? constraint : fmt::format("({}) and ({})", constraint, own));
+}
+
+/// So that a percent sign in a folder's name stands for itself.
+std::filesystem::path as_pattern(const std::string& folder) {
+  std::string pattern;
+  for (const char c : folder) pattern.append(c == '%' ? 2 : 1, c);
+  return pattern;
 }
 
 void clear_placement(pb::GroupSpec& group) {
@@ -113,6 +123,9 @@ core::Result<> JobDraft::set(std::string_view key, std::string_view text) {
     shared_.image = core::trim(text);
   } else if (key == "name") {
     spec_.set_name(std::string(text));
+  } else if (key == "output" || key == "error") {
+    if (text.empty()) return core::fail("it is empty");
+    *(key == "output" ? spec_.mutable_output_file() : spec_.mutable_error_file()) = text;
   } else if (key == "working_dir") {
     spec_.set_working_dir(std::string(text));
   } else {
@@ -209,6 +222,9 @@ core::Result<> JobDraft::add_groups(pb::JobSpec& spec) const {
 core::Result<pb::JobSpec> JobDraft::finish() const {
   pb::JobSpec spec = spec_;
   if (const auto added = add_groups(spec); !added) return tl::unexpected(added.error());
+  for (std::string* file : {spec.mutable_output_file(), spec.mutable_error_file()}) {
+    if (!file->empty() && !file->starts_with('/')) *file = as_pattern(spec.working_dir()) / *file;
+  }
   auto variables = shared_.variables;
   const auto in_image = [](const pb::GroupSpec& group) {
     return !group.image().empty() && group.image() != core::kNoImage;

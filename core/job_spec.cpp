@@ -20,6 +20,7 @@ constexpr std::size_t kMaxNameBytes = 256;
 constexpr std::size_t kMaxPathBytes = 4096;
 constexpr std::size_t kSha256Digits = 64;
 constexpr std::uint32_t kDefaultUmask = 022;
+constexpr Duration kDefaultIdleLimit = std::chrono::minutes(10);
 
 bool has_nul(std::string_view text) {
   return text.find('\0') != std::string_view::npos;
@@ -128,16 +129,15 @@ Result<> check_neighbours(const std::string& together, const std::string& apart)
   return {};
 }
 
-Result<> normalize(pb::GroupSpec& group) {
+Result<> normalize(pb::GroupSpec& group, bool in_pool) {
   if (group.name().empty()) group.set_name("main");
-  if (group.count() == 0) group.set_count(1);
+  if (group.count() == 0 && !in_pool) group.set_count(1);
   if (!is_plain_name(group.name())) {
     return fail("'{}' is not a group name; {}", printable(group.name()), kPlainNameRule);
   }
-  if (group.command().empty() || group.command(0).empty()) {
-    return fail("{} has no command", group.name() == "main" ? "the job" : "stage " + group.name());
-  }
-  if (std::ranges::any_of(group.command(), has_nul)) return fail("the command holds a NUL byte");
+  const std::string subject = group.name() == "main" ? "the job" : "stage " + group.name();
+  if (auto checked = in_pool ? Result<>() : check_command(subject, group.command(), {}); !checked)
+    return checked;
   if (group.first_index() > std::numeric_limits<std::uint32_t>::max() - group.count()) {
     return fail("the task indices are too large");
   }
@@ -187,6 +187,14 @@ Result<> check_process_settings(const pb::JobSpec& spec) {
   for (const auto& entry : spec.environment()) {
     if (auto checked = check_variable(entry); !checked) return checked;
   }
+  for (const auto* file : {&spec.output_file(), &spec.error_file()}) {
+    if (!file->empty() &&
+        (!file->starts_with('/') || has_nul(*file) || file->size() > kMaxPathBytes))
+      return fail("the output file '{}' is not an absolute path",
+                  printable(file->substr(0, kMaxNameBytes)));
+    if (!file->empty() && spec.console().has_terminal())
+      return fail("a job with a terminal writes to that, and not to a file");
+  }
   for (const auto milliseconds : {spec.time_limit_ms(), spec.grace_ms()}) {
     if (milliseconds < 0 || milliseconds > kMaxDuration.count()) {
       return fail("the time limit and the grace period must be from 0 to {}",
@@ -196,7 +204,34 @@ Result<> check_process_settings(const pb::JobSpec& spec) {
   return {};
 }
 
+Result<> normalize_pool(pb::JobSpec& spec) {
+  const pb::GroupSpec& group = spec.groups(0);
+  if (spec.groups_size() > 1 || group.count() > 0 || group.first_index() > 0 ||
+      !group.command().empty() || group.barrier() || spec.gang() || spec.has_training() ||
+      spec.has_console())
+    return fail("a pool has one group, is no gang, and gets its tasks and their commands later");
+  const std::int64_t idle_ms = spec.pool().idle_limit_ms();
+  if (idle_ms < 0 || idle_ms > kMaxDuration.count())
+    return fail("a pool's idle limit is at most {}", format_duration(kMaxDuration));
+  if (idle_ms == 0) spec.mutable_pool()->set_idle_limit_ms(kDefaultIdleLimit.count());
+  if (spec.name().empty()) spec.set_name("pool");
+  return {};
+}
+
 }  // namespace
+
+Result<> check_command(std::string_view subject, const Words& command, const Words& environment) {
+  if (command.empty() || command[0].empty()) return fail("{} has no command", subject);
+  if (std::ranges::any_of(command, has_nul)) return fail("the command holds a NUL byte");
+  std::size_t bytes = 0;
+  for (const auto& word : command) bytes += word.size() + 1;
+  for (const auto& entry : environment) {
+    if (auto checked = check_variable(entry); !checked) return checked;
+    bytes += entry.size() + 1;
+  }
+  if (bytes <= kMaxSpecBytes) return {};
+  return fail("the command and environment are above the limit of {}", format_size(kMaxSpecBytes));
+}
 
 Result<pb::JobSpec> normalize(pb::JobSpec spec) {
   if (spec.ByteSizeLong() > kMaxSpecBytes) {
@@ -213,17 +248,21 @@ Result<pb::JobSpec> normalize(pb::JobSpec spec) {
   spec.set_umask(spec.has_umask() ? spec.umask() & 0777U : kDefaultUmask);
   if (auto checked = check_process_settings(spec); !checked) return tl::unexpected(checked.error());
   if (auto checked = check_queueing(spec); !checked) return tl::unexpected(checked.error());
+  if (auto checked = spec.has_pool() ? normalize_pool(spec) : Result<>(); !checked)
+    return tl::unexpected(checked.error());
 
   std::uint64_t tasks = 0;
   std::set<std::string> names;
   for (auto& group : *spec.mutable_groups()) {
-    if (auto checked = normalize(group); !checked) return tl::unexpected(checked.error());
+    if (auto checked = normalize(group, spec.has_pool()); !checked)
+      return tl::unexpected(checked.error());
     if (!names.insert(group.name()).second) return fail("two groups are named {}", group.name());
     tasks += group.count();
   }
   if (tasks > kMaxTasksPerJob) {
     return fail("the job has {} tasks, above the limit of {}", tasks, kMaxTasksPerJob);
   }
+  if (spec.has_console() && tasks > 1) return fail("only a job of one task takes input");
   if (auto checked = normalize_shapes(spec); !checked) return tl::unexpected(checked.error());
   if (auto checked = check_training(spec); !checked) return tl::unexpected(checked.error());
   if (spec.name().empty() && spec.has_training()) spec.set_name(spec.training().framework());

@@ -22,6 +22,11 @@ inline constexpr Duration kDefaultGrace = std::chrono::seconds(10);
 /// that names a profile stay as they are. Normalizing twice changes nothing more.
 Result<pb::JobSpec> normalize(pb::JobSpec spec);
 
+using Words = google::protobuf::RepeatedPtrField<std::string>;
+
+/// `subject` is whose command it is, such as "the job".
+Result<> check_command(std::string_view subject, const Words& command, const Words& environment);
+
 /// The resources of each group, and then of each set of executors.
 std::vector<pb::Resources*> shapes_of(pb::JobSpec& spec);
 

@@ -57,6 +57,13 @@ struct Log {
   std::string text;
 };
 
+/// The attempt that a request for output, input or an Exec is about.
+inline const pb::ContainerRef& container_of(const pb::Envelope& request) {
+  if (request.has_exec()) return request.exec().container();
+  return request.has_send_input() ? request.send_input().container()
+                                  : request.read_output().container();
+}
+
 inline pb::Envelope failure(pb::Failure::Code code, std::string message) {
   pb::Envelope envelope;
   envelope.mutable_failure()->set_code(code);

@@ -23,6 +23,8 @@ struct Caller {
   /// For a remote one, the IP addresses of its end of the connection and of ours.
   std::string host;
   std::string reached_at;
+  std::string certificate;  ///< Its serial.
+  bool by_token = false;
 };
 
 pb::User user_of(const Caller& caller);

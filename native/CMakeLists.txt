@@ -6,12 +6,14 @@ target_compile_options(berth_native_base PRIVATE -ffunction-sections -fdata-sect
 berth_library(berth_native
   SOURCES bpf_filter.cpp cgroup_layout.cpp cgroups.cpp container_folder.cpp crash_point.cpp
           daemon_lock.cpp device_claims.cpp device_holders.cpp devices_controller.cpp
-          disk.cpp image_cache.cpp image_task.cpp ports.cpp shim_launcher.cpp
+          disk.cpp image_cache.cpp image_task.cpp isolation_probe.cpp ports.cpp
+          service_manager.cpp shim_launcher.cpp
           spare_folders.cpp spawn.cpp task_folders.cpp trees.cpp user_files.cpp users.cpp
   USES berth_native_base libbpf::bpf fmt::fmt
   PRECOMPILE <filesystem> <map> <set> <string> <vector> <fmt/format.h> <tl/expected.hpp>)
 
 berth_executable(berth-shim
-  SOURCES shim/control.cpp shim/job_process.cpp shim/main.cpp shim/output.cpp shim/supervisor.cpp
+  SOURCES shim/control.cpp shim/input.cpp shim/job_process.cpp shim/main.cpp shim/output.cpp
+          shim/sessions.cpp shim/supervisor.cpp
   USES berth_native_base)
 target_link_options(berth-shim PRIVATE $<$<NOT:$<CONFIG:Sanitize>>:-static> LINKER:--gc-sections)

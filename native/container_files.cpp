@@ -11,12 +11,47 @@ namespace {
 constexpr std::string_view kManifestKind = "berth-manifest";
 constexpr std::string_view kExitKind = "berth-exit";
 constexpr std::string_view kPlanKind = "berth-plan";
+constexpr std::string_view kTalkKind = "berth-talk";
 
 /// In the order of ExitRecord::Cause.
 constexpr std::array<std::string_view, 6> kCauses{"unknown",   "exited",        "stopped",
                                                   "timed_out", "out_of_memory", "start_failed"};
 
+void add_input(Fields& fields, const InputWish& input) {
+  fields.add("input", static_cast<int>(input.kind));
+  fields.add("rows", input.rows).add("columns", input.columns);
+}
+
+InputWish input_in(const Fields& fields) {
+  return {fields.number<InputWish::Kind>("input"), fields.number<std::uint16_t>("rows"),
+          fields.number<std::uint16_t>("columns")};
+}
+
 }  // namespace
+
+std::string format(const Talk& talk) {
+  Fields fields;
+  fields.add("id", talk.id).add("session", talk.session);
+  fields.add_all("argument", talk.command).add_all("env", talk.environment);
+  add_input(fields, talk.input);
+  fields.add("offset", talk.offset).add("bytes", talk.bytes).add("close", talk.close ? 1 : 0);
+  return fields.add("signal", talk.signal).add("hang_up", talk.hang_up ? 1 : 0).format(kTalkKind);
+}
+
+std::optional<Talk> parse_talk(std::string_view text) {
+  const auto fields = Fields::parse(kTalkKind, text);
+  if (!fields) return std::nullopt;
+  return Talk{.id = fields->number("id"),
+              .session = fields->number<std::uint32_t>("session"),
+              .command = fields->all("argument"),
+              .environment = fields->all("env"),
+              .input = input_in(*fields),
+              .offset = fields->number("offset"),
+              .bytes = fields->text("bytes"),
+              .close = fields->number<bool>("close"),
+              .signal = fields->number<int>("signal"),
+              .hang_up = fields->number<bool>("hang_up")};
+}
 
 std::string format(const Manifest& manifest) {
   Fields fields;
@@ -92,6 +127,10 @@ std::string format(const LaunchPlan& plan) {
   for (const gid_t group : plan.groups) fields.add("group", group);
   fields.add_all("limit_cgroup", plan.limit_cgroups);
   fields.add("umask", plan.umask).add("working_dir", plan.working_dir);
+  add_input(fields, plan.input);
+  fields.add("output_file", plan.output_file.path).add("error_file", plan.error_file.path);
+  fields.add("truncate_output", plan.output_file.truncate ? 1 : 0);
+  fields.add("truncate_error", plan.error_file.truncate ? 1 : 0).add_all("join", plan.join_command);
   return fields.add_all("argument", plan.command)
       .add_all("env", plan.environment)
       .format(kPlanKind);
@@ -102,15 +141,20 @@ std::optional<LaunchPlan> parse_plan(std::string_view text) {
   if (!fields) return std::nullopt;
   auto manifest = parse_manifest(fields->text("manifest"));
   if (!manifest) return std::nullopt;
-  LaunchPlan plan{.resume = fields->number<bool>("resume"),
-                  .manifest = std::move(*manifest),
-                  .shim_cgroup = fields->text("shim_cgroup"),
-                  .unified = fields->number<bool>("unified"),
-                  .limit_cgroups = fields->all("limit_cgroup"),
-                  .umask = fields->number<mode_t>("umask"),
-                  .working_dir = fields->text("working_dir"),
-                  .command = fields->all("argument"),
-                  .environment = fields->all("env")};
+  LaunchPlan plan{
+      .resume = fields->number<bool>("resume"),
+      .manifest = std::move(*manifest),
+      .shim_cgroup = fields->text("shim_cgroup"),
+      .unified = fields->number<bool>("unified"),
+      .limit_cgroups = fields->all("limit_cgroup"),
+      .umask = fields->number<mode_t>("umask"),
+      .working_dir = fields->text("working_dir"),
+      .command = fields->all("argument"),
+      .environment = fields->all("env"),
+      .input = input_in(*fields),
+      .output_file = {fields->text("output_file"), fields->number<bool>("truncate_output")},
+      .error_file = {fields->text("error_file"), fields->number<bool>("truncate_error")},
+      .join_command = fields->all("join")};
   for (const auto& text_of_group : fields->all("group")) {
     const auto group = to_number(text_of_group);
     if (!group) return std::nullopt;

@@ -9,14 +9,19 @@
 //   stdout, stderr            the output, from its first byte on
 //   stdout.pipe, stderr.pipe  FIFOs that the job writes to
 //   control                   the shim's socket
+//   exec/N.stdout, .stderr, .exit  of a further process, a session, until its client hangs up
 //
 // The control socket carries lines, and either side ignores those it does not know:
 //   shim:  "berth-control 1 PID TIME"  greets each connection with the job's pid and start time
+//          ... "talks"                 and says with a further word that it takes "talk"
 //   shim:  "stuck"                     some processes have survived a kill
 //   shim:  "ended"                     the exit is written, nothing is left and the lock is free
 //   node:  "stored"                    the result is synced in the node's store
 //   node:  "stop SERIAL SIGNAL GRACE"  signal, then kill after GRACE ms; -1 is never
 //   node:  "await BYTES"               asks for one "output" once there is more than BYTES
+//   node:  "await-session N BYTES"     the same for a session, or for its end
+//   node:  "talk TEXT"                 an escaped Talk, answered by one of the next three
+//   shim:  "taken ID", "unread ID" (nothing reads the input any more), "refused ID WHY"
 
 #include <cstdint>
 #include <optional>
@@ -33,7 +38,14 @@ inline constexpr const char* kControlSocket = "control";
 inline constexpr const char* kStdoutFile = "stdout";
 inline constexpr const char* kStderrFile = "stderr";
 inline constexpr const char* kPipeSuffix = ".pipe";
+inline constexpr const char* kSessionFolder = "exec";
 inline constexpr std::string_view kControlGreeting = "berth-control 1";
+inline constexpr std::string_view kTalksWord = "talks";
+
+/// `file` is kStdoutFile, kStderrFile or kExitFile. Session 0 is the job itself.
+inline std::string session_file(std::uint32_t session, const std::string& file) {
+  return session == 0 ? file : join(kSessionFolder, std::to_string(session) + '.' + file);
+}
 
 // The descriptors that a shim inherits. Any further ones are claims on devices, only to be held.
 inline constexpr int kFolderFd = 3;
@@ -87,6 +99,34 @@ struct ExitRecord {
   std::int64_t ended_wall_ms = 0;
 };
 
+/// What a process reads.
+struct InputWish {
+  enum class Kind : std::uint8_t { none, pipe, terminal };
+
+  Kind kind = Kind::none;
+  std::uint16_t rows = 0;
+  std::uint16_t columns = 0;
+};
+
+/// A client's request to a shim. With a `command` it starts the session; otherwise it is input.
+struct Talk {
+  std::int64_t id = 0;
+  std::uint32_t session = 0;
+  std::vector<std::string> command;
+  std::vector<std::string> environment;
+  InputWish input;  ///< Without a command, only a new size, if any.
+  std::int64_t offset = 0;
+  std::string bytes;
+  bool close = false;
+  int signal = 0;
+  bool hang_up = false;
+};
+
+struct Redirect {
+  std::string path;  ///< Empty: none.
+  bool truncate = false;
+};
+
 /// What a new shim is to do. It is handed over in memory, so no environment is left on disk.
 struct LaunchPlan {
   bool resume = false;  ///< Take over the running job of `manifest` from a shim that died.
@@ -99,11 +139,18 @@ struct LaunchPlan {
   std::string working_dir;
   std::vector<std::string> command;
   std::vector<std::string> environment;
+  InputWish input;
+  Redirect output_file;
+  Redirect error_file;
+  /// For a job in an image: a session is this, the job's pid and the session's command.
+  std::vector<std::string> join_command;
 };
 
 std::string format(const Manifest& manifest);
 std::string format(const ExitRecord& exit);
 std::string format(const LaunchPlan& plan);
+std::string format(const Talk& talk);
+std::optional<Talk> parse_talk(std::string_view text);
 std::optional<Manifest> parse_manifest(std::string_view text);
 std::optional<ExitRecord> parse_exit(std::string_view text);
 std::optional<LaunchPlan> parse_plan(std::string_view text);

@@ -15,6 +15,17 @@ std::string checksum_line(std::string_view text) {
   return "checksum=" + std::to_string(stable_hash(text)) + '\n';
 }
 
+}  // namespace
+
+std::string escape(std::string_view value) {
+  std::string text;
+  for (const char c : value) {
+    if (c == '\n' || c == '\\') text += '\\';
+    text += c == '\n' ? 'n' : c;
+  }
+  return text;
+}
+
 std::string unescape(std::string_view text) {
   std::string value;
   for (std::size_t i = 0; i < text.size(); ++i) {
@@ -26,8 +37,6 @@ std::string unescape(std::string_view text) {
   }
   return value;
 }
-
-}  // namespace
 
 std::optional<std::int64_t> to_number(std::string_view text) {
   std::int64_t value = 0;
@@ -58,13 +67,7 @@ std::optional<Fields> Fields::parse(std::string_view kind, std::string_view text
 std::string Fields::format(std::string_view kind) const {
   std::string text = header(kind);
   for (const auto& [key, value] : entries_) {
-    text += key;
-    text += '=';
-    for (const char c : value) {
-      if (c == '\n' || c == '\\') text += '\\';
-      text += c == '\n' ? 'n' : c;
-    }
-    text += '\n';
+    text.append(key).append(1, '=').append(escape(value)).append(1, '\n');
   }
   return text + checksum_line(text);
 }

@@ -11,12 +11,16 @@ namespace berth::native {
 
 std::optional<std::int64_t> to_number(std::string_view text);
 
+/// Any bytes as one line: a newline is written `\n` and a backslash `\\`.
+std::string escape(std::string_view value);
+std::string unescape(std::string_view text);
+
 /// 64-bit FNV-1a: the same in every release and on every machine.
 std::uint64_t stable_hash(std::string_view text);
 
 /// The text format of the small files that outlive an upgrade: a line `KIND VERSION`, then
 /// `key=value` lines, then a line with a checksum of all that. Keys may repeat, and readers ignore
-/// the ones they do not know. In a value, a newline is written `\n` and a backslash `\\`.
+/// the ones they do not know. Values are escaped.
 class Fields {
  public:
   static constexpr int kVersion = 1;

@@ -9,6 +9,12 @@
 
 namespace berth::native {
 
+Result<Pipe> make_pipe() {
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) return cannot("make", "a pipe");
+  return Pipe{Fd(ends[0]), Fd(ends[1])};
+}
+
 Result<Fd> open_file(const std::string& path, int flags, mode_t mode, int folder) {
   Fd fd(::openat(folder, path.c_str(), flags | O_CLOEXEC, mode));
   if (!fd) return cannot("open", path);

@@ -37,6 +37,13 @@ class Fd {
   int fd_ = -1;
 };
 
+struct Pipe {
+  Fd read;
+  Fd write;
+};
+
+Result<Pipe> make_pipe();
+
 // Relative paths start at `folder`. After a failure errno still tells the cause.
 
 Result<Fd> open_file(const std::string& path, int flags, mode_t mode = 0, int folder = AT_FDCWD);

@@ -47,6 +47,18 @@ std::string task_key(core::JobId id, core::TaskId task, bool finished) {
   return task_prefix(id, finished) + big_endian(task.group) + big_endian(task.index);
 }
 
+std::string events_prefix(core::JobId id) {
+  return "events/" + big_endian(number(id));
+}
+
+std::string events_key(core::JobId id, std::uint64_t last) {
+  return events_prefix(id) + big_endian(last);
+}
+
+std::string queued_task_key(core::JobId id, std::uint32_t index) {
+  return "live/queued/" + big_endian(number(id)) + big_endian(index);
+}
+
 std::string history_key(std::uint64_t position) {
   return std::string(kHistoryPrefix) + big_endian(position);
 }
@@ -84,6 +96,15 @@ std::string key_of(const pb::Record& record) {
       return "live/reservation/" + big_endian(record.reservation().serial());
     case pb::Record::kUsage:
       return "live/usage/" + record.usage().queue() + '/' + record.usage().user();
+    case pb::Record::kJobEvents: {
+      const auto& events = record.job_events().events();
+      return events_key(core::JobId{record.job_events().job()},
+                        events.empty() ? 0 : events.rbegin()->sequence());
+    }
+    case pb::Record::kQueuedTask:
+      return queued_task_key(core::JobId{record.queued_task().job()}, record.queued_task().index());
+    case pb::Record::kToken:
+      return "live/token/" + record.token().digest();
     case pb::Record::KIND_NOT_SET:
       break;
   }

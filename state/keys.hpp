@@ -12,6 +12,9 @@
 //   live/executor/JOB GROUP INDEX ATTEMPT    Executor
 //   live/reservation/SERIAL         Reservation
 //   live/usage/QUEUE/USER           Usage
+//   live/queued/JOB INDEX           QueuedTask
+//   live/token/DIGEST               Token
+//   events/JOB SEQUENCE             JobEvents, under the number of the last of them
 //   job/JOB                         JobRecord
 //   files/JOB                       JobFiles
 //   done/status/JOB                 JobStatus of a finished job
@@ -44,6 +47,9 @@ std::string files_key(core::JobId id);
 std::string status_key(core::JobId id, bool finished);
 std::string task_prefix(core::JobId id, bool finished);
 std::string task_key(core::JobId id, core::TaskId task, bool finished);
+std::string events_prefix(core::JobId id);
+std::string events_key(core::JobId id, std::uint64_t last);
+std::string queued_task_key(core::JobId id, std::uint32_t index);
 std::string history_key(std::uint64_t position);
 
 std::string key_of(const pb::Record& record);

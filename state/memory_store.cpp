@@ -69,6 +69,15 @@ core::Result<pb::JobFiles> MemoryStore::files(core::JobId job) const {
   return found == records_.end() ? pb::JobFiles() : found->second.job_files();
 }
 
+core::Result<> MemoryStore::events(core::JobId job, std::uint64_t from,
+                                   const std::function<bool(const pb::JobEvents&)>& visit) const {
+  auto entry = records_.lower_bound(events_key(job, from));
+  while (entry != records_.end() && entry->first.starts_with(events_prefix(job)) &&
+         visit(entry->second.job_events()))
+    ++entry;
+  return {};
+}
+
 core::Result<> MemoryStore::finished_jobs(
     core::JobId before, const std::function<bool(const core::StoredJob&)>& visit) const {
   for (auto entry = std::reverse_iterator(records_.lower_bound(status_key(before, true)));

@@ -29,6 +29,9 @@ class MemoryStore final : public core::History {
   [[nodiscard]] core::Result<std::optional<pb::Task>> task(core::JobId job,
                                                            core::TaskId id) const override;
   [[nodiscard]] core::Result<pb::JobFiles> files(core::JobId job) const override;
+  [[nodiscard]] core::Result<> events(
+      core::JobId job, std::uint64_t from,
+      const std::function<bool(const pb::JobEvents&)>& visit) const override;
   [[nodiscard]] core::Result<> finished_jobs(
       core::JobId before, const std::function<bool(const core::StoredJob&)>& visit) const override;
 

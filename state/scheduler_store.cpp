@@ -75,7 +75,7 @@ StoreResult<> HistoryTrimmer::forget_through(Store& store, std::uint64_t positio
     const core::JobId id{entry->value_or(pb::Record()).history_entry().job()};
     keys.insert(keys.end(),
                 {history_key(oldest_), job_key(id), files_key(id), status_key(id, true)});
-    prefixes.push_back(task_prefix(id, true));
+    prefixes.insert(prefixes.end(), {task_prefix(id, true), events_prefix(id)});
   }
   return store.remove(keys, prefixes);
 }
@@ -119,6 +119,14 @@ core::Result<pb::JobFiles> StoredHistory::files(core::JobId job) const {
       .map([](const std::optional<pb::Record>& record) {
         return record ? record->job_files() : pb::JobFiles();
       });
+}
+
+core::Result<> StoredHistory::events(core::JobId job, std::uint64_t from,
+                                     const std::function<bool(const pb::JobEvents&)>& visit) const {
+  return view_
+      .scan_from(events_prefix(job), events_key(job, from),
+                 [&](const pb::Record& record) { return visit(record.job_events()); })
+      .map_error(unreadable);
 }
 
 core::Result<> StoredHistory::finished_jobs(

@@ -235,7 +235,7 @@ StoreResult<std::optional<pb::Record>> Store::View::get(std::string_view key) co
   return decode(key, value).map([](pb::Record record) { return std::optional(std::move(record)); });
 }
 
-StoreResult<> Store::View::walk(std::string_view prefix, std::optional<std::string_view> back_from,
+StoreResult<> Store::View::walk(std::string_view prefix, std::string_view from, bool back,
                                 const Visitor& visit) const {
   const std::string end = end_of(prefix);
   const rocksdb::Slice lower(prefix);
@@ -245,8 +245,8 @@ StoreResult<> Store::View::walk(std::string_view prefix, std::optional<std::stri
   reading.iterate_lower_bound = &lower;
   reading.iterate_upper_bound = &upper;
   const std::unique_ptr<rocksdb::Iterator> entry(db_->NewIterator(reading));
-  back_from ? entry->SeekForPrev(*back_from) : entry->Seek(prefix);
-  for (; entry->Valid(); back_from ? entry->Prev() : entry->Next()) {
+  back ? entry->SeekForPrev(from) : entry->Seek(from);
+  for (; entry->Valid(); back ? entry->Prev() : entry->Next()) {
     if (entry->key() == kFormatKey) continue;
     auto record = decode(entry->key(), entry->value());
     if (!record) return tl::unexpected(record.error());
@@ -256,12 +256,17 @@ StoreResult<> Store::View::walk(std::string_view prefix, std::optional<std::stri
 }
 
 StoreResult<> Store::View::scan(std::string_view prefix, const Visitor& visit) const {
-  return walk(prefix, std::nullopt, visit);
+  return scan_from(prefix, prefix, visit);
+}
+
+StoreResult<> Store::View::scan_from(std::string_view prefix, std::string_view from,
+                                     const Visitor& visit) const {
+  return walk(prefix, from, false, visit);
 }
 
 StoreResult<> Store::View::scan_back(std::string_view prefix, std::string_view from,
                                      const Visitor& visit) const {
-  return walk(prefix, from, visit);
+  return walk(prefix, from, true, visit);
 }
 
 StoreResult<std::vector<pb::Record>> Store::View::records(std::string_view prefix) const {

@@ -77,6 +77,10 @@ class Store {
     /// Visits the records under `prefix` in key order while `visit` returns true.
     [[nodiscard]] StoreResult<> scan(std::string_view prefix, const Visitor& visit) const;
 
+    /// The same from the first key that is not below `from`.
+    [[nodiscard]] StoreResult<> scan_from(std::string_view prefix, std::string_view from,
+                                          const Visitor& visit) const;
+
     /// The same backwards, from the last key that is not above `from`.
     [[nodiscard]] StoreResult<> scan_back(std::string_view prefix, std::string_view from,
                                           const Visitor& visit) const;
@@ -84,8 +88,7 @@ class Store {
     [[nodiscard]] StoreResult<std::vector<pb::Record>> records(std::string_view prefix) const;
 
    private:
-    [[nodiscard]] StoreResult<> walk(std::string_view prefix,
-                                     std::optional<std::string_view> back_from,
+    [[nodiscard]] StoreResult<> walk(std::string_view prefix, std::string_view from, bool back,
                                      const Visitor& visit) const;
 
     rocksdb::DB* db_;

@@ -62,7 +62,8 @@ core::Caller remote_caller(const client::Identity& identity, io::connection_hand
           true,
           identity.role == client::Role::node,
           ip_address(handle, ::getpeername),
-          ip_address(handle, ::getsockname)};
+          ip_address(handle, ::getsockname),
+          identity.serial};
 }
 
 class GatewayBroker final : public Broker::broker_base {

@@ -1,4 +1,5 @@
 #include "actors/node/messages.hpp"
+#include "actors/node/talk.hpp"
 #include "native/fields.hpp"
 
 namespace berth::actors {
@@ -38,8 +39,16 @@ class ContainerBroker final : public Broker::broker_base {
           held_.push_back(serve);
           await_output(serve);
         },
+        [this](core::TalkToContainer& talk) {
+          if (talks_.size() >= kMaxHeldRequests)
+            answer(talks_.begin()->first,
+                   core::failure(pb::Failure::UNAVAILABLE, "the task is busy"));
+          talks_[++last_talk_] = std::move(talk);
+          pass_on_talk(last_talk_);
+        },
         [this](const core::ReleaseContainer& release) {
           release_requests(false);
+          while (!talks_.empty()) answer(talks_.begin()->first, input_taken(true));
           if (release.stored) say("stored\n");
           quit();
         },
@@ -98,8 +107,12 @@ class ContainerBroker final : public Broker::broker_base {
       started.process.set_cgroup(cgroup_);
       send(manager_, std::move(started));
       greeted_ = true;
+      shim_talks_ = words.back() == native::kTalksWord;
       pass_on_stop();
       for (const auto& serve : held_) await_output(serve);
+      for (auto next = talks_.begin(); next != talks_.end();) pass_on_talk(next++->first);
+    } else if (auto answered = parse_talk_answer(line)) {
+      answer(answered->first, std::move(answered->second));
     } else if (line == "output") {
       release_requests(true);
     } else if (line == "ended") {
@@ -123,8 +136,28 @@ class ContainerBroker final : public Broker::broker_base {
                     stop_->has_grace_ms() ? stop_->grace_ms() : -1));
   }
 
+  void pass_on_talk(std::int64_t id) {
+    if (greeted_ && !shim_talks_) {
+      answer(id,
+             core::failure(pb::Failure::INVALID,
+                           "the task was started by an earlier release, and takes no commands"));
+    } else {
+      say(talk_line(id, talks_.at(id).request));
+    }
+  }
+
+  void answer(std::int64_t id, pb::Envelope envelope) {
+    if (const auto talk = talks_.extract(id)) {
+      send(manager_, Answered{talk.mapped().connection, talk.mapped().request.request_id(),
+                              std::move(envelope)});
+    }
+  }
+
   void await_output(const core::ServeOutput& serve) {
-    say(fmt::format("await {}\n", serve.request.stdout_offset() + serve.request.stderr_offset()));
+    const pb::ReadOutput& request = serve.request;
+    const std::uint64_t bytes = request.stdout_offset() + request.stderr_offset();
+    say(request.session() == 0 ? fmt::format("await {}\n", bytes)
+                               : fmt::format("await-session {} {}\n", request.session(), bytes));
   }
 
   void release_requests(bool live) {
@@ -146,6 +179,9 @@ class ContainerBroker final : public Broker::broker_base {
   std::string cgroup_;
   std::optional<pb::StopOrder> stop_;  // Kept for a shim that is not there yet, or comes next.
   std::vector<core::ServeOutput> held_;
+  std::map<std::int64_t, core::TalkToContainer> talks_;  // Unanswered.
+  std::int64_t last_talk_ = 0;
+  bool shim_talks_ = false;
   core::Duration pause_{0};
 };
 

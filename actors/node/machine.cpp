@@ -1,5 +1,6 @@
 #include "actors/node/machine.hpp"
 
+#include "actors/node/talk.hpp"
 #include "core/users.hpp"
 #include "native/crash_point.hpp"
 #include "native/spawn.hpp"
@@ -19,19 +20,23 @@ native::IsolationWish wish_of(const config::NodeConfig& config) {
 native::LaunchPlan plan_for(const core::StartContainer& effect, native::Rights rights) {
   const auto& launch = effect.launch;
   const auto& assignment = launch.assignment();
-  native::LaunchPlan plan{.manifest = {.container = to_string(core::id_of(assignment)),
-                                       .user = assignment.user().name(),
-                                       .uid = rights.uid,
-                                       .gid = rights.gid,
-                                       .cpu = assignment.cpu(),
-                                       .memory_bytes = assignment.memory_bytes(),
-                                       .time_limit_ms = launch.time_limit_ms(),
-                                       .grace_ms = launch.grace_ms()},
-                          .groups = std::move(rights.groups),
-                          .umask = launch.umask(),
-                          .working_dir = launch.working_dir(),
-                          .command = {launch.command().begin(), launch.command().end()},
-                          .environment = effect.environment};
+  native::LaunchPlan plan{
+      .manifest = {.container = to_string(core::id_of(assignment)),
+                   .user = assignment.user().name(),
+                   .uid = rights.uid,
+                   .gid = rights.gid,
+                   .cpu = assignment.cpu(),
+                   .memory_bytes = assignment.memory_bytes(),
+                   .time_limit_ms = launch.time_limit_ms(),
+                   .grace_ms = launch.grace_ms()},
+      .groups = std::move(rights.groups),
+      .umask = launch.umask(),
+      .working_dir = launch.working_dir(),
+      .command = {launch.command().begin(), launch.command().end()},
+      .environment = effect.environment,
+      .output_file = {launch.output_file().path(), launch.output_file().truncate()},
+      .error_file = {launch.error_file().path(), launch.error_file().truncate()}};
+  if (launch.has_console()) plan.input = to_native(launch.console());
   for (const auto& device : assignment.devices()) {
     plan.manifest.devices.push_back({device.kind(), device.id(), device.share()});
   }

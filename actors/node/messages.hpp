@@ -43,8 +43,10 @@ struct ImageRead {
   core::Result<core::Image> image;
 };
 
-struct OutputRead {
-  core::ServeOutput request;
+/// To a request that the scheduler relayed.
+struct Answered {
+  core::ConnectionId connection{};
+  std::uint64_t request_id = 0;
   pb::Envelope answer;
 };
 
@@ -78,11 +80,13 @@ struct Conclude {
 /// To itself, while a container's image is being made ready.
 struct PollProgress {};
 
-// ---- To the sweeper, the output actor and the dialer ----
+// ---- To the sweeper and the dialer ----
 
 struct EmptyTrash {};
 
-struct PruneOutput {};
+struct OutputKept {
+  std::string container;
+};
 
 struct Dial {
   core::Duration after{0};
@@ -98,13 +102,13 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::PollProgress)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::EmptyTrash)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Stuck)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::ImageRead)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::OutputRead)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Answered)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::ShimConnection)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::LookAgain)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::StartShim)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::FindShim)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Conclude)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::PruneOutput)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::OutputKept)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Dial)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Machine::RuleCheck)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::ApplyRules)
@@ -115,6 +119,7 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::ReleaseContainer)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::RetireContainer)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::ServeOutput)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::StopContainer)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::TalkToContainer)
 
 namespace berth::actors {
 
@@ -124,13 +129,13 @@ using ActorOf = caf::typed_actor<caf::reacts_to<Messages>...>;
 using NodeManager =
     ActorOf<Connected, Received, Disconnected, Synced, DiskState, Tick, pb::Discovery, Started,
             StartFailed, PortTaken, Surroundings::Progress, Stuck, core::Evidence,
-            Machine::RuleCheck, OutputRead, ImageRead, pb::DeviceWork>;
+            Machine::RuleCheck, Answered, ImageRead, pb::DeviceWork>;
 using MachineActor = ActorOf<StartShim, FindShim, Conclude, core::ApplyRules, core::RetireContainer,
                              core::ReadImage, core::DropImage, pb::Discovery, PollProgress, Tick>;
-using ContainerActor =
-    ActorOf<ShimConnection, core::StopContainer, core::ServeOutput, core::ReleaseContainer>;
-using OutputActor = ActorOf<core::ServeOutput, PruneOutput>;
-using Sweeper = ActorOf<EmptyTrash, Tick>;
+using ContainerActor = ActorOf<ShimConnection, core::StopContainer, core::ServeOutput,
+                               core::TalkToContainer, core::ReleaseContainer>;
+using OutputActor = ActorOf<core::ServeOutput>;
+using Sweeper = ActorOf<EmptyTrash, OutputKept, Tick>;
 using Dialer = ActorOf<Dial>;
 
 NodeManager spawn_node_manager(caf::actor_system& system, const config::NodeConfig& config,
@@ -138,15 +143,19 @@ NodeManager spawn_node_manager(caf::actor_system& system, const config::NodeConf
                                Machine machine, std::optional<client::Credentials> credentials);
 
 MachineActor spawn_machine_actor(caf::actor_system& system, Machine machine, NodeManager manager,
-                                 OutputActor output, core::Duration rule_check_interval);
+                                 Sweeper sweeper, core::Duration rule_check_interval);
+
+/// Removes what tasks have left, unused images and old output, which can take minutes.
+Sweeper spawn_sweeper(caf::actor_system& system, const config::NodeConfig& config,
+                      Machine& machine);
 
 /// Follows one container through its shim's control socket. It also holds back a follower's request
-/// for output until there is some.
+/// for output until there is some, and passes input and further commands on.
 ContainerActor spawn_container_actor(caf::actor_system& system, core::ContainerId id,
                                      NodeManager manager, MachineActor machine, OutputActor output);
 
 OutputActor spawn_output_actor(caf::actor_system& system, native::ContainerFolders folders,
-                               std::size_t keep_outputs, NodeManager manager);
+                               NodeManager manager);
 
 /// For each Dial, connects to the scheduler, however long that takes, and hands the connection to
 /// the gateway. With credentials, the address is HOST:PORT.

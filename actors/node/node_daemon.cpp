@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "actors/credentials.hpp"
 #include "actors/daemons.hpp"
 #include "actors/node/messages.hpp"
 #include "devices/plugin.hpp"
@@ -17,6 +18,7 @@ pb::NodeStatus describe_machine(const config::NodeConfig& config, const native::
   status.set_memory_bytes(config.memory_bytes.value_or(native::physical_memory()));
   status.set_isolation(name_of(cgroups.layout().backend));
   status.set_allow_root_jobs(config.allow_root_jobs);
+  status.set_interactive(true);
   status.set_remote(config.remote);
   status.set_address(config.address);
   const auto images = Surroundings::check_image_support(config);
@@ -38,21 +40,6 @@ pb::NodeStatus describe_machine(const config::NodeConfig& config, const native::
   }
   for (const auto& warning : cgroups.warnings()) status.add_warnings(warning);
   return status;
-}
-
-/// Also gives the node its certificate's name, if it has none.
-core::Result<std::optional<client::Credentials>> load_credentials(config::NodeConfig& config) {
-  if (!config.remote) return std::nullopt;
-  auto credentials = client::Credentials::load(config.certificate);
-  if (!credentials) return tl::unexpected(credentials.error());
-  const client::Identity& identity = credentials->identity();
-  if (config.name.empty()) config.name = identity.name;
-  if (identity.role != client::Role::node || identity.name != config.name) {
-    return core::fail(
-        "{} is the certificate of {} {}, not of node {}; issue one with 'berth cert node'",
-        config.certificate, name_of(identity.role), identity.name, config.name);
-  }
-  return std::move(*credentials);
 }
 
 }  // namespace
@@ -93,6 +80,7 @@ core::Result<> run_node(config::NodeConfig config) {
 
   core::NodeSettings settings{config.name, machine->cgroups().instance(), native::boot_id(),
                               describe_machine(config, machine->cgroups())};
+  settings.started_at = native::wall_clock_ms();
   for (const auto& warning : store->warnings) settings.machine.add_warnings(warning);
   for (const auto& plugin : plugins_of(config)) settings.plugins.push_back(plugin.request.plugin());
   spdlog::info("Berth {}, isolation {}", BERTH_VERSION, settings.machine.isolation());

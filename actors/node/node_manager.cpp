@@ -1,5 +1,6 @@
 #include "actors/daemons.hpp"
 #include "actors/node/messages.hpp"
+#include "actors/service.hpp"
 #include "native/crash_point.hpp"
 #include "state/group_commit.hpp"
 
@@ -29,7 +30,10 @@ class NodeManagerImpl final : public NodeManager::base {
           apply(node_.on_connected(peer.connection, current_time()));
         },
         [this](const Received& message) {
-          if (message.envelope.has_welcome()) redial_pause_ = core::Duration(0);
+          if (message.envelope.has_welcome()) {
+            redial_pause_ = core::Duration(0);
+            announce_ready();
+          }
           if (message.envelope.has_launch()) native::crash_point("launch-received");
           apply(node_.on_message(message.connection, message.envelope, current_time()));
         },
@@ -43,6 +47,7 @@ class NodeManagerImpl final : public NodeManager::base {
           if (!unwritable_) apply(node_.on_disk(state.disk));
         },
         [this](Tick) {
+          show_life();
           apply(node_.on_tick(current_time()));
           delayed_send(this, core::kHeartbeatInterval, Tick{});
         },
@@ -61,9 +66,11 @@ class NodeManagerImpl final : public NodeManager::base {
         [this](const Stuck& event) { apply(node_.on_stuck(event.id)); },
         [this](const core::Evidence& evidence) { apply(node_.on_shim_gone(evidence)); },
         [this](const Machine::RuleCheck& check) {
-          apply(node_.on_rules_repaired(check.id, check.fault));
+          apply(node_.on_rules_repaired(check.id, check.fault, current_time()));
         },
-        [this](OutputRead& read) { apply(node_.on_output(read.request, std::move(read.answer))); },
+        [this](Answered& done) {
+          apply(node_.on_answer(done.connection, done.request_id, std::move(done.answer)));
+        },
     };
   }
 
@@ -82,11 +89,11 @@ class NodeManagerImpl final : public NodeManager::base {
   void begin(Start start) {
     gateway_ = spawn_gateway(system(), handle());
     writer_ = spawn_store_actor(system(), start.store, handle());
-    output_ =
-        spawn_output_actor(system(), start.machine.folders(), start.config.keep_outputs, handle());
+    output_ = spawn_output_actor(system(), start.machine.folders(), handle());
+    const Sweeper sweeper = spawn_sweeper(system(), start.config, start.machine);
     const std::string job_cgroup =
         std::filesystem::path(start.machine.cgroups().layout().parent).filename();
-    machine_ = spawn_machine_actor(system(), std::move(start.machine), handle(), output_,
+    machine_ = spawn_machine_actor(system(), std::move(start.machine), handle(), sweeper,
                                    start.config.rule_check_interval);
     apply(std::move(start.first_step));
     apply(node_.on_disk(start.store.disk));
@@ -136,6 +143,10 @@ class NodeManagerImpl final : public NodeManager::base {
   }
   void perform(core::ApplyRules effect) { send(machine_, std::move(effect)); }
   void perform(const core::StopContainer& effect) { send(container(effect.id), effect); }
+  void perform(core::TalkToContainer effect) {
+    const auto& actor = container(core::id_of(core::container_of(effect.request)));
+    send(actor, std::move(effect));
+  }
   void perform(core::ReleaseContainer effect) {
     if (const auto entry = containers_.extract(effect.id)) send(entry.mapped(), effect);
   }

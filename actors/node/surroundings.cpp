@@ -91,6 +91,7 @@ core::Result<> Surroundings::provide_image(const core::StartContainer& effect,
   const std::string& name = plan.manifest.container;
   const std::string folder = task_folders_.path_of(name);
   plan.command.insert(plan.command.begin(), {program_, folder});
+  plan.join_command = {program_, "--join"};
   for (auto& entry : plan.environment) entry.insert(0, native::kJobVariablePrefix);
   return task_folders_.describe_image(name, user, std::move(spec))
       .and_then([&] {

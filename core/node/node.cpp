@@ -33,6 +33,28 @@ std::set<std::string> stored_owned_devices(std::span<const pb::Record> records) 
   return owned;
 }
 
+/// "restarted with 3 containers: 2 still running, 1 ended". Empty if there were none.
+std::string summary_of(const std::vector<Recovery>& plan) {
+  std::map<std::string, int> counts;
+  int total = 0;
+  for (const Recovery& recovery : plan) {
+    if (recovery.finding == Finding::debris) continue;
+    ++total;
+    const pb::ContainerRecord& record = recovery.record;
+    if (record.has_result()) {
+      ++counts[record.result().outcome() == pb::ContainerResult::UNKNOWN ? "lost" : "ended"];
+    } else {
+      ++counts[recovery.finding == Finding::never_started ? "not yet started" : "still running"];
+    }
+  }
+  std::vector<std::string> parts;
+  parts.reserve(counts.size());
+  for (const auto& [what, count] : counts) parts.push_back(fmt::format("{} {}", count, what));
+  if (total == 0) return {};
+  return fmt::format("restarted with {} container{}: {}", total, total == 1 ? "" : "s",
+                     fmt::join(parts, ", "));
+}
+
 }  // namespace
 
 // ---- Start-up ----
@@ -48,10 +70,13 @@ Node::Node(NodeSettings settings, std::span<const pb::Record> records,
     if (record.has_container()) stored.push_back(record.container());
   }
   self_.set_name(settings_.name);
-  *put(step_.writes).mutable_node_self() = self_;
-  for (auto& recovery : plan_recovery(stored, evidence, settings_.boot_id)) {
-    recover(std::move(recovery));
+  std::vector<Recovery> plan = plan_recovery(stored, evidence, settings_.boot_id);
+  if (const std::string found = summary_of(plan); !found.empty()) {
+    self_.set_recoveries(self_.recoveries() + 1);
+    note_incident(pb::Incident::RECOVERY, settings_.started_at, found);
   }
+  *put(step_.writes).mutable_node_self() = self_;
+  for (auto& recovery : plan) recover(std::move(recovery));
   refresh_status();
   first_step = take_step();
 }
@@ -136,11 +161,8 @@ NodeStep Node::on_message(ConnectionId connection, const pb::Envelope& envelope,
       step_.actions.emplace_back(RetireContainer{found->first});
       forget(found->first);
     }
-  } else if (envelope.has_read_output()) {
-    const auto found = containers_.find(id_of(envelope.read_output().container()));
-    const bool live = found != containers_.end() && !found->second.record.has_result();
-    step_.actions.emplace_back(
-        ServeOutput{connection, envelope.request_id(), envelope.read_output(), live});
+  } else if (envelope.has_read_output() || envelope.has_send_input() || envelope.has_exec()) {
+    handle_relayed(connection, envelope);
   } else if (envelope.has_failure()) {
     self_.set_epoch(std::max(self_.epoch(), envelope.failure().last_epoch()));
     // An epoch that is behind, as after the loss of the store, is mended by the next hello.
@@ -211,6 +233,22 @@ void Node::handle_stop(const pb::Stop& stop) {
     continue_preparing(found->second);
   } else {
     end_unstarted(found->second, pb::ContainerResult::STOPPED, "stopped before it started");
+  }
+}
+
+void Node::handle_relayed(ConnectionId connection, const pb::Envelope& request) {
+  const auto found = containers_.find(id_of(container_of(request)));
+  const bool live = found != containers_.end() && !found->second.record.has_result();
+  if (request.has_read_output()) {
+    step_.actions.emplace_back(
+        ServeOutput{connection, request.request_id(), request.read_output(), live});
+  } else if (live) {
+    step_.actions.emplace_back(TalkToContainer{connection, request});
+  } else {
+    pb::Envelope answer;
+    answer.set_request_id(request.request_id());
+    answer.mutable_input_taken()->set_ended(true);
+    send(std::move(answer));
   }
 }
 
@@ -371,9 +409,9 @@ NodeStep Node::on_shim_gone(const Evidence& evidence) {
   return take_step();
 }
 
-NodeStep Node::on_output(const ServeOutput& request, pb::Envelope answer) {
-  if (!link_ || link_->connection() != request.connection) return {};
-  answer.set_request_id(request.request_id);
+NodeStep Node::on_answer(ConnectionId connection, std::uint64_t request_id, pb::Envelope answer) {
+  if (!link_ || link_->connection() != connection) return {};
+  answer.set_request_id(request_id);
   send(std::move(answer));
   return take_step();
 }

@@ -26,6 +26,7 @@ struct NodeSettings {
   std::string boot_id;
   pb::NodeStatus machine;  ///< The parts of the status that do not change while the node runs.
   std::vector<std::string> plugins;
+  std::int64_t started_at = 0;
 };
 
 // ---- Effects on the machine ----
@@ -107,9 +108,15 @@ struct ServeOutput {
   bool live = false;  ///< More output may come.
 };
 
+/// Pass input or an Exec on to a container's shim, and answer through `Node::on_answer`.
+struct TalkToContainer {
+  ConnectionId connection{};
+  pb::Envelope request;
+};
+
 using NodeAction = std::variant<Send, Close, Log, StartContainer, WatchContainer, ApplyRules,
                                 StopContainer, ReleaseContainer, RetireContainer, ServeOutput,
-                                ReadImage, DropImage, WorkOnDevice, Rediscover>;
+                                ReadImage, DropImage, WorkOnDevice, Rediscover, TalkToContainer>;
 using NodeStep = Step<NodeAction>;
 
 /// The node manager's state machine. Every method is one event; see `Step` for what it returns.
@@ -147,8 +154,11 @@ class Node {
   NodeStep on_stuck(ContainerId id);
   /// Nothing answers for the container any more, and this is what it left.
   NodeStep on_shim_gone(const Evidence& evidence);
-  NodeStep on_rules_repaired(ContainerId id, const std::string& fault);
-  NodeStep on_output(const ServeOutput& request, pb::Envelope answer);
+  NodeStep on_rules_repaired(ContainerId id, const std::string& fault, Now now = {});
+  NodeStep on_output(const ServeOutput& request, pb::Envelope answer) {
+    return on_answer(request.connection, request.request_id, std::move(answer));
+  }
+  NodeStep on_answer(ConnectionId connection, std::uint64_t request_id, pb::Envelope answer);
 
  private:
   enum class Phase : std::uint8_t {
@@ -185,6 +195,8 @@ class Node {
   void handle_launch(const pb::Launch& launch, Now now);
   void handle_stop(const pb::Stop& stop);
   void handle_recheck(const pb::Recheck& recheck);
+  void handle_relayed(ConnectionId connection, const pb::Envelope& request);
+  void note_incident(pb::Incident::Kind kind, std::int64_t at, std::string text);
   void forget(ContainerId id);
   void start(Container& container);
   void run(Container& container);

@@ -5,6 +5,7 @@
 namespace berth::core {
 namespace {
 
+constexpr int kIncidentsKept = 16;
 constexpr std::string_view kDiskFullWarning =
     "the disk is full: nothing starts here until there is room";
 
@@ -46,8 +47,20 @@ void Node::store_inventory() {
   refresh_status();
 }
 
-NodeStep Node::on_rules_repaired(ContainerId id, const std::string& fault) {
-  log(fmt::format("repaired the device rules of container {}: {}", to_string(id), fault), true);
+void Node::note_incident(pb::Incident::Kind kind, std::int64_t at, std::string text) {
+  auto& incidents = *self_.mutable_incidents();
+  if (incidents.size() >= kIncidentsKept) incidents.erase(incidents.begin());
+  pb::Incident& incident = *incidents.Add();
+  incident.set_kind(kind);
+  incident.set_at(at);
+  incident.set_text(std::move(text));
+}
+
+NodeStep Node::on_rules_repaired(ContainerId id, const std::string& fault, Now now) {
+  std::string text =
+      fmt::format("repaired the device rules of container {}: {}", to_string(id), fault);
+  log(text, true);
+  note_incident(pb::Incident::RULE_REPAIR, now.wall_ms, std::move(text));
   self_.set_rule_repairs(self_.rule_repairs() + 1);
   *put(step_.writes).mutable_node_self() = self_;
   refresh_status();
@@ -76,6 +89,8 @@ void Node::refresh_status() {
   pb::NodeStatus status = settings_.machine;
   status.set_discovering(inventory_.discovering());
   status.set_rule_repairs(self_.rule_repairs());
+  status.set_recoveries(self_.recoveries());
+  *status.mutable_incidents() = self_.incidents();
   status.set_disk_full(disk_ != Disk::ok);
   if (status.disk_full()) status.add_warnings(std::string(kDiskFullWarning));
   for (const auto* device : inventory_.devices()) {

@@ -16,6 +16,8 @@ struct Remains {
   std::optional<pb::JobStatus> status;
   std::optional<pb::JobFiles> files;
   std::map<TaskId, pb::Task> tasks;
+  std::vector<pb::QueuedTask> queued;
+  std::vector<pb::JobEvents> events;
 };
 
 struct Contents {
@@ -37,6 +39,10 @@ Contents sort_out(std::vector<pb::Record> records) {
     if (record.has_usage()) contents.usage.push_back(record.usage());
     if (record.has_history_entry()) contents.jobs[record.history_entry().job()];
     if (record.has_job_files()) contents.jobs[record.job_files().job()].files = record.job_files();
+    if (record.has_queued_task())
+      contents.jobs[record.queued_task().job()].queued.push_back(record.queued_task());
+    if (record.has_job_events())
+      contents.jobs[record.job_events().job()].events.push_back(record.job_events());
     if (record.has_job()) {
       auto& job = contents.jobs[record.job().id()];
       job.record = std::move(*record.mutable_job());
@@ -125,6 +131,9 @@ pb::JobStatus mend_unfinished(const pb::JobRecord& record, pb::JobStatus status,
   status.set_cancelled(counts[pb::CANCELLED]);
   status.set_lost(counts[pb::LOST]);
   status.set_held(!status.has_stop());
+  status.set_events(status.events() + kEventsSkipped);
+  // Its next indices may have been given out since.
+  if (record.spec().has_pool() && !status.has_stop()) status.set_closed(true);
   return status;
 }
 
@@ -132,6 +141,10 @@ void add_job(const pb::JobRecord& record, Remains& job, Contents& contents,
              std::int64_t now_wall_ms, RestorePlan& plan) {
   if (!job.status) plan.losses.push_back(fmt::format("job {}: its status", record.id()));
   pb::JobStatus status = job.status.value_or(Job(record).status());
+  // A pool's record may be older than some of its tasks.
+  std::erase_if(job.tasks, [&](const auto& entry) {
+    return record.spec().has_pool() && entry.first.index >= task_count(record.spec());
+  });
   if (is_finished(status.state())) {
     status = mend_finished(std::move(status), job.tasks, plan);
   } else {
@@ -148,6 +161,13 @@ void add_job(const pb::JobRecord& record, Remains& job, Contents& contents,
     }
     *plan.records.emplace_back().mutable_task() = std::move(task);
   }
+  for (auto& queued : job.queued) {
+    if (status.held() && queued.index() < task_count(record.spec()) &&
+        !job.tasks.contains({0, queued.index()}))
+      *plan.records.emplace_back().mutable_queued_task() = std::move(queued);
+  }
+  for (auto& events : job.events)
+    *plan.records.emplace_back().mutable_job_events() = std::move(events);
   if (job.files) *plan.records.emplace_back().mutable_job_files() = std::move(*job.files);
   *plan.records.emplace_back().mutable_job() = record;
   *plan.records.emplace_back().mutable_job_status() = std::move(status);
@@ -231,6 +251,7 @@ Result<RestorePlan> plan_restore(std::vector<pb::Record> records, const pb::Clus
   for (const auto& [name, node] : contents.nodes)
     *plan.records.emplace_back().mutable_node() = node;
   // Executors and reservations are left out: they hold no process, and are made again.
+  // So are tokens, of which some may have been revoked since.
   for (const auto& usage : contents.usage) *plan.records.emplace_back().mutable_usage() = usage;
   for (const auto& key : contents.request_keys) {
     if (contents.jobs.contains(key.job())) *plan.records.emplace_back().mutable_request_key() = key;

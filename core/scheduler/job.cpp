@@ -131,7 +131,7 @@ std::vector<pb::StopOrder> Job::stop_orders(const pb::Attempt& attempt) const {
 }
 
 /// The task, ready for a new attempt.
-pb::Task& Job::open_task(TaskId id) {
+pb::Task& Job::open_task(TaskId id, Writes& writes) {
   if (const auto known = tasks_.find(id); known != tasks_.end()) {
     leave_gang(known->second);
     groups_[id.group].retries.erase(id.index);
@@ -143,6 +143,7 @@ pb::Task& Job::open_task(TaskId id) {
   task.set_job(record_.id());
   task.set_group(id.group);
   task.set_index(id.index);
+  if (queued_.contains(id.index)) *task.mutable_fed() = take_queued(id.index, writes);
   return task;
 }
 
@@ -152,7 +153,7 @@ const pb::Attempt& Job::begin_attempt(pb::Slot slot, Now now, Writes& writes) {
   const TaskId task_id{group, retries.empty()
                                   ? group_spec(group).first_index() + progress(group).opened()
                                   : *retries.begin()};
-  pb::Task& task = open_task(task_id);
+  pb::Task& task = open_task(task_id, writes);
   task.set_reason("starting on " + slot.node());
 
   pb::Attempt& attempt = *task.add_attempts();
@@ -164,6 +165,7 @@ const pb::Attempt& Job::begin_attempt(pb::Slot slot, Now now, Writes& writes) {
       to_ref({id(), task_id, static_cast<std::uint32_t>(task.attempts_size())});
   *assignment.mutable_user() = record_.user();
   *put(writes).mutable_task() = task;
+  note(pb::JobEvent::TASK_ASSIGNED, task);
   return attempt;
 }
 
@@ -175,18 +177,19 @@ bool Job::update_attempt(const pb::ContainerReport& report, Writes& writes) {
     return std::ranges::count(report.released(), device.id()) > 0;
   });
   const bool shrunk = !released.empty();
-  const std::string& note = report.note().empty() ? attempt.eviction().reason() : report.note();
+  const std::string& reason = report.note().empty() ? attempt.eviction().reason() : report.note();
   devices.erase(released.begin(), devices.end());
   if (!attempt.has_process() && report.has_process()) {
     *attempt.mutable_process() = report.process();
     task.set_state(pb::RUNNING);
     count_task(task, 1);
+    note(pb::JobEvent::TASK_STARTED, task);
     status_.set_state(pb::RUNNING);
     if (status_.started_at() == 0) status_.set_started_at(report.process().started_at());
-  } else if (!shrunk && (task.reason() == note || (!attempt.has_process() && note.empty()))) {
+  } else if (!shrunk && (task.reason() == reason || (!attempt.has_process() && reason.empty()))) {
     return false;
   }
-  task.set_reason(note);
+  task.set_reason(reason);
   *put(writes).mutable_task() = task;
   return true;
 }
@@ -243,6 +246,7 @@ void Job::await_retry(pb::Task& task, std::string reason, Writes& writes) {
   task.set_reason(fmt::format("waiting for attempt {}, after: {}", task.attempts_size() + 1,
                               std::move(reason)));
   groups_[task.group()].retries.insert(task.index());
+  note(pb::JobEvent::TASK_RETRYING, task);
   *put(writes).mutable_task() = task;
 }
 
@@ -274,6 +278,7 @@ void Job::end_task(TaskId id, pb::State state, Writes& writes) {
   group.set_ended(group.ended() + 1);
   if (task.awaits_gang()) {
     task.set_awaits_gang(false);
+    note(pb::JobEvent::TASK_ENDED, task);
     *put(writes).mutable_task() = std::move(task);
     return;
   }
@@ -297,6 +302,7 @@ void Job::end_task(TaskId id, pb::State state, Writes& writes) {
                              : fmt::format("{}: {}", title_of(id), task.reason()));
     }
   }
+  note(pb::JobEvent::TASK_ENDED, task);
   *put(writes).mutable_task() = std::move(task);
   if (state != pb::SUCCEEDED) abandon_successors(id.group, writes);
 }
@@ -309,6 +315,8 @@ void Job::end_waiting_tasks(std::uint32_t group, pb::State state, Writes& writes
 void Job::cancel(pb::Cancel::Manner manner, const std::string& reason, Now now, Writes& writes) {
   if (!status_.has_stop()) {
     status_.set_reason(reason);
+    note(pb::JobEvent::CANCELLING).set_reason(reason);
+    while (!queued_.empty()) take_queued(queued_.begin()->first, writes);
     for (std::uint32_t group = 0; group < group_count(); ++group) {
       status_.set_cancelled(status_.cancelled() + unopened(group));
     }
@@ -333,6 +341,8 @@ void Job::cancel(pb::Cancel::Manner manner, const std::string& reason, Now now, 
 }
 
 void Job::set_hold(std::optional<pb::Hold> hold) {
+  if (hold.has_value() != status_.has_hold())
+    note(hold ? pb::JobEvent::HELD : pb::JobEvent::RELEASED);
   status_.clear_hold();
   if (hold) *status_.mutable_hold() = std::move(*hold);
 }
@@ -344,8 +354,9 @@ void Job::stop_waiting_for(JobId other) {
 
 void Job::update_state(Now now) {
   const auto ended = ended_tasks(status_);
-  if (ended < task_count(record_.spec())) {
-    status_.set_state(status_.running() + ended > 0 ? pb::RUNNING : pb::PENDING);
+  if (ended < task_count(record_.spec()) || is_open()) {
+    const bool holds_pool = spec().has_pool() && !executors_.empty();
+    status_.set_state(status_.running() + ended > 0 || holds_pool ? pb::RUNNING : pb::PENDING);
     return;
   }
   status_.set_ended_at(now.wall_ms);
@@ -356,6 +367,8 @@ void Job::update_state(Now now) {
     pb::State state = status_.failed() > 0 ? pb::FAILED : pb::LOST;
     if (status_.cancelled() > 0 && (status_.has_stop() || faulty == 0)) state = pb::CANCELLED;
     status_.set_state(state);
+  } else if (spec().has_pool() && !status_.closed()) {
+    status_.set_state(pb::CANCELLED);
   } else {
     status_.set_state(pb::SUCCEEDED);
     status_.set_exit_code(0);

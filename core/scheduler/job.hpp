@@ -11,10 +11,14 @@
 
 namespace berth::core {
 
+/// A restore skips this many of a job's event numbers, since a follower may have seen more than the
+/// store has.
+inline constexpr std::uint64_t kEventsSkipped = std::uint64_t{1} << 32U;
+
 /// An unfinished job. It holds only the tasks that are placed, wait for another attempt or await
 /// their gang: the tasks that have not begun are a count, and the finished ones are in the store.
-/// Methods write the tasks and executors that they change; the caller writes the status, once for
-/// each event.
+/// Methods write the tasks and executors that they change; the caller has the status written, once
+/// for each event.
 class Job {
  public:
   explicit Job(const pb::JobRecord& record);
@@ -133,6 +137,23 @@ class Job {
   void note_change(ContainerId executor) { changed_executors_.insert(executor); }
   std::vector<ContainerId> take_changed_executors();
 
+  // ---- Pools (job_pool.cpp) ----
+
+  /// Whether it still takes tasks.
+  [[nodiscard]] bool is_open() const {
+    return spec().has_pool() && !status_.closed() && !status_.has_stop();
+  }
+  /// Returns the first task's index.
+  Result<std::uint32_t> feed(const pb::Feed& request, Writes& writes);
+  void restore_queued(const pb::QueuedTask& queued);
+  void close(std::string reason, Now now);
+
+  // ---- Events (job_events.cpp) ----
+
+  pb::JobEvent& note(pb::JobEvent::Kind kind);
+  /// Writes the status, and the events since the last call.
+  void write_status(Now now, Writes& writes);
+
   // ---- After a restore (job_adoption.cpp) ----
 
   /// A held job for one that only a node remembers.
@@ -173,7 +194,7 @@ class Job {
     return *status_.mutable_groups(static_cast<int>(group));
   }
   [[nodiscard]] std::uint32_t unopened(std::uint32_t group) const;
-  pb::Task& open_task(TaskId id);
+  pb::Task& open_task(TaskId id, Writes& writes);
   pb::Task& close_attempt(ContainerId id, pb::ContainerResult result, Now now);
   [[nodiscard]] bool deserves_retry(const pb::Task& task) const;
   void await_retry(pb::Task& task, std::string reason, Writes& writes);
@@ -181,6 +202,9 @@ class Job {
   void end_task(TaskId id, pb::State state, Writes& writes);
   void end_waiting_tasks(std::uint32_t group, pb::State state, Writes& writes);
   [[nodiscard]] std::string title_of(TaskId id) const;
+  void note(pb::JobEvent::Kind kind, const pb::Task& task);
+  void note(pb::JobEvent::Kind kind, const pb::Slot& executor);
+  pb::FedTask take_queued(std::uint32_t index, Writes& writes);
 
   [[nodiscard]] std::vector<std::uint32_t> members_of(std::uint32_t group) const;
   [[nodiscard]] std::vector<TaskId> tasks_with(std::uint32_t group) const;
@@ -210,6 +234,9 @@ class Job {
   std::vector<ExecutorGroup> executor_groups_;
   std::map<ContainerId, pb::Executor> executors_;
   std::set<ContainerId> changed_executors_;
+  std::map<std::uint32_t, pb::FedTask> queued_;  // By index.
+  std::size_t queued_bytes_ = 0;
+  std::vector<pb::JobEvent> events_;
   std::string last_situation_;  // Of the stages and executor groups; a change concerns them all.
 };
 

@@ -53,6 +53,7 @@ Result<Job> Job::from_outline(const pb::ContainerReport& report) {
     record.set_outline_only(true);
     Job job(record);
     job.status_.set_held(true);
+    job.status_.set_events(kEventsSkipped);
     return job;
   });
 }
@@ -68,6 +69,7 @@ void Job::doubt_attempt(ContainerId id, std::string reason, Now now, Writes& wri
   pb::Task& task = close_attempt(id, unknown(std::move(reason)), now);
   task.set_state(pb::PENDING);
   groups_[id.task.group].retries.insert(id.task.index);
+  note(pb::JobEvent::TASK_RETRYING, task);
   *put(writes).mutable_task() = task;
   update_state(now);
 }
@@ -75,7 +77,7 @@ void Job::doubt_attempt(ContainerId id, std::string reason, Now now, Writes& wri
 void Job::adopt_attempt(const std::string& node, const pb::ContainerReport& report, Now now,
                         Writes& writes) {
   const ContainerId id = id_of(report.assignment());
-  pb::Task& task = open_task(id.task);
+  pb::Task& task = open_task(id.task, writes);
   // An attempt's number is its position.
   for (auto number = static_cast<std::uint32_t>(task.attempts_size()) + 1; number < id.attempt;
        ++number) {
@@ -91,11 +93,13 @@ void Job::adopt_attempt(const std::string& node, const pb::ContainerReport& repo
   *attempt.mutable_assignment() = report.assignment();
   *attempt.mutable_assignment()->mutable_user() = record_.user();
   task.set_reason("starting on " + node);
+  note(pb::JobEvent::TASK_ASSIGNED, task);
   *put(writes).mutable_task() = task;
 }
 
 void Job::release(Now now, Writes& writes) {
   status_.set_held(false);
+  note(pb::JobEvent::RELEASED);
   // A damaged store may have kept a failure and lost what followed from it.
   for (std::uint32_t group = 0; group < group_count(); ++group) {
     if (!progress(group).abandoned().empty()) end_waiting_tasks(group, pb::CANCELLED, writes);

@@ -31,7 +31,8 @@ std::uint32_t Job::executors_wanted(std::uint32_t executor_group) const {
   const std::uint32_t held = executors_held(executor_group);
   if (held > 0 && needs_all(executor_group)) return 0;
   for (std::uint32_t group = 0; group < group_count(); ++group) {
-    if (executors_of(group) == executor_group && startable(group) > 0)
+    if (executors_of(group) == executor_group &&
+        (startable(group) > 0 || (is_open() && may_start())))
       return executor_spec(executor_group).count() - held;
   }
   return 0;
@@ -44,7 +45,8 @@ bool Job::keeps(ContainerId executor) const {
   for (std::uint32_t group = 0; group < group_count(); ++group) {
     if (executors_of(group) != set) continue;
     busy = busy || groups_[group].open > 0;
-    wanted = wanted || (is_ready(group) && groups_[group].open + unplaced(group) > 0);
+    wanted =
+        wanted || (is_ready(group) && (is_open() || groups_[group].open + unplaced(group) > 0));
   }
   const bool incomplete = needs_all(set) && executors_held(set) < executor_spec(set).count();
   return wanted && !executors_.at(executor).evicted() && (busy || !incomplete);
@@ -69,6 +71,8 @@ const pb::Executor& Job::add_executor(pb::Slot slot, std::uint64_t incarnation, 
   *executor.mutable_slot() = std::move(slot);
   executor.set_assigned_at(now.wall_ms);
   restore_executor(executor);
+  note(pb::JobEvent::EXECUTOR_ADDED, executor.slot());
+  if (spec().has_pool()) update_state(now);
   return executors_.at(made);
 }
 
@@ -79,12 +83,13 @@ void Job::evict_executor(ContainerId id, Writes& writes) {
 }
 
 void Job::remove_executor(ContainerId id, Writes& writes) {
+  note(pb::JobEvent::EXECUTOR_REMOVED, executors_.at(id).slot());
   *erase(writes).mutable_executor() = std::move(executors_.extract(id).mapped());
   --executor_groups_[id.task.group - kFirstExecutorGroup].held;
 }
 
 std::vector<ContainerId> Job::take_changed_executors() {
-  std::string situation;
+  std::string situation = is_open() ? "open " : "";
   for (std::uint32_t group = 0; group < group_count(); ++group) {
     for (const bool fact :
          {is_ready(group), startable(group) > 0, unplaced(group) > 0, groups_[group].open > 0})

@@ -50,6 +50,32 @@ void set_training_command(const pb::JobSpec& spec, std::uint64_t job, pb::Launch
   }
 }
 
+/// A file is emptied only if no other task and no earlier attempt has written to it.
+pb::OutputFile output_file_for(const std::string& pattern, const pb::JobSpec& spec,
+                               const pb::ContainerRef& container) {
+  const pb::GroupSpec& group = spec.groups(static_cast<int>(container.group()));
+  const std::map<char, std::string> values{{'j', std::to_string(container.job())},
+                                           {'a', std::to_string(container.index())},
+                                           {'s', group.name()},
+                                           {'%', "%"}};
+  std::string path;
+  std::set<char> used;
+  for (std::size_t i = 0; i < pattern.size(); ++i) {
+    const auto value = pattern[i] == '%' ? values.find(pattern[i + 1]) : values.end();
+    if (value == values.end()) {
+      path += pattern[i];
+    } else {
+      path += value->second;
+      used.insert(pattern[++i]);
+    }
+  }
+  pb::OutputFile file;
+  file.set_path(std::move(path));
+  file.set_truncate(container.attempt() == 1 && (spec.groups_size() == 1 || used.contains('s')) &&
+                    ((group.count() == 1 && !spec.has_pool()) || used.contains('a')));
+  return file;
+}
+
 pb::JobOutline outline_of(const pb::JobRecord& record) {
   pb::JobOutline outline;
   outline.set_name(record.spec().name());
@@ -84,7 +110,18 @@ pb::Launch Job::launch_for(const pb::Attempt& attempt) const {
   }
   *launch.mutable_outline() = outline_of(record_);
 
+  if (spec().has_console()) *launch.mutable_console() = spec().console();
+  if (!spec().output_file().empty())
+    *launch.mutable_output_file() = output_file_for(spec().output_file(), spec(), held.container());
+  if (!spec().error_file().empty())
+    *launch.mutable_error_file() = output_file_for(spec().error_file(), spec(), held.container());
+
   std::vector<std::string> variables;
+  if (spec().has_pool()) {
+    const pb::FedTask& fed = tasks_.at(id_of(held).task).fed();
+    *launch.mutable_command() = fed.command();
+    variables.assign(fed.environment().begin(), fed.environment().end());
+  }
   if (spec().has_training()) {
     std::vector<const pb::Assignment*> all;
     all.reserve(tasks_.size());
@@ -93,7 +130,8 @@ pb::Launch Job::launch_for(const pb::Attempt& attempt) const {
     set_training_command(spec(), record_.id(), launch);
   }
   if (group_count() > 1) variables.push_back("BERTH_STAGE=" + own.name());
-  if (task_count(spec()) > 1) variables.push_back(fmt::format("BERTH_TASK_COUNT={}", own.count()));
+  if (task_count(spec()) > 1 && !spec().has_pool())
+    variables.push_back(fmt::format("BERTH_TASK_COUNT={}", own.count()));
   if (held.has_executor())
     variables.push_back(fmt::format("BERTH_EXECUTOR={}", held.executor().index()));
   if (held.port() != 0)

@@ -2,16 +2,20 @@
 
 #include <algorithm>
 #include <limits>
+#include <sstream>
 
 #include "core/job_spec.hpp"
+#include "core/scheduler/settings.hpp"
+#include "core/text.hpp"
 
 namespace berth::core {
 namespace {
 
-// Answers are cut into pages that stay well below the largest frame.
 constexpr std::uint32_t kMaxJobsPerPage = 200;
 constexpr std::uint32_t kMaxTasksPerPage = 1000;
-constexpr std::size_t kMaxPageBytes = 4 * kMiB;
+constexpr int kEventsPerPage = 2000;
+constexpr std::size_t kMaxSearchWords = 16;
+constexpr std::size_t kMaxSearchedBytes = 1024;
 
 pb::JobView view_of(const pb::JobRecord& record, const pb::JobStatus& status, bool environment) {
   pb::JobView view;
@@ -63,6 +67,7 @@ Result<> add_tasks(const History& history, const pb::ShowJob& request, pb::JobVi
       auto task = history.task(JobId{request.job()}, id);
       if (!task) return tl::unexpected(task.error());
       auto& shown = *view.add_tasks() = task->value_or(unopened_task(view.status(), id));
+      if (shown.has_fed() && !view.environment_shown()) shown.mutable_fed()->clear_environment();
       bytes += shown.ByteSizeLong();
     }
     skip -= std::min<std::uint64_t>(skip, group.count());
@@ -94,6 +99,9 @@ Result<Answer> route_output(const History& history, Query query, const StoredJob
   if (!may_control(query.caller, job.record.user())) {
     return reply_to(query, not_yours(job.record.id()));
   }
+  if (query.request.read_output().session() != 0 &&
+      !same_user(user_of(query.caller), job.record.user()))
+    return reply_to(query, not_yours(job.record.id()));
   const ContainerId id = id_of(query.request.read_output().container());
   const auto found = history.task(id.job, id.task);
   if (!found) return tl::unexpected(found.error());
@@ -118,24 +126,72 @@ Result<Answer> route_output(const History& history, Query query, const StoredJob
 Result<Answer> list_finished(const History& history, const Query& query) {
   const auto& request = query.request.list_jobs();
   pb::Envelope reply;
-  auto& page = *reply.mutable_job_list();
+  JobPage page(query, *reply.mutable_job_list());
   const auto add = [&](const StoredJob& job) {
-    return !is_listed(query, job.record) || add_to_page(page, request, job.record, job.status);
+    page.offer(job.record, job.status);
+    return !page.is_complete();
   };
   return history.finished_jobs(listing_bound(request), add).map([&] {
     return Answer(reply_to(query, std::move(reply)));
   });
 }
 
+Result<Answer> read_events(const History& history, const Query& query, const StoredJob& job) {
+  const std::uint64_t after = query.request.read_events().after();
+  pb::Envelope reply;
+  auto& list = *reply.mutable_event_list();
+  std::size_t bytes = 0;
+  const auto add = [&](const pb::JobEvents& batch) {
+    for (const auto& event : batch.events()) {
+      if (event.sequence() <= after) continue;
+      list.set_more(list.events_size() == kEventsPerPage || bytes >= kMaxPageBytes);
+      if (list.more()) break;
+      bytes += (*list.add_events() = event).ByteSizeLong();
+    }
+    return !list.more();
+  };
+  return history.events(JobId{job.record.id()}, after, add).map([&] {
+    list.set_next(list.more() ? list.events().rbegin()->sequence()
+                              : std::max(after, job.status.events()));
+    list.set_ended(!list.more() && is_finished(job.status.state()));
+    return Answer(reply_to(query, std::move(reply)));
+  });
+}
+
+/// For input, an Exec or a Feed that the scheduler's memory had no place for.
+Answer refuse_late(const History& history, const Query& query, const StoredJob& job) {
+  const auto& request = query.request;
+  if (!same_user(user_of(query.caller), job.record.user())) {
+    return reply_to(query, failure(pb::Failure::DENIED,
+                                   fmt::format("job {} belongs to another user; only its owner may "
+                                               "give it input or commands",
+                                               job.record.id())));
+  }
+  if (request.has_feed() && request.feed().tasks().empty()) {
+    pb::Envelope reply;
+    reply.mutable_fed()->set_first_index(task_count(job.record.spec()));
+    return reply_to(query, std::move(reply));
+  }
+  if (request.has_feed()) {
+    return reply_to(query,
+                    failure(pb::Failure::INVALID,
+                            fmt::format("job {} takes no more tasks: it is {}", job.record.id(),
+                                        job.record.spec().has_pool() ? "closed" : "no pool")));
+  }
+  const ContainerId id = id_of(container_of(request));
+  const auto task = history.task(id.job, id.task).value_or(std::nullopt).value_or(pb::Task());
+  pb::Envelope reply;
+  reply.mutable_input_taken()->set_ended(true);
+  reply.mutable_input_taken()->set_no_such_attempt(
+      id.attempt == 0 || std::cmp_greater(id.attempt, task.attempts_size()));
+  return reply_to(query, std::move(reply));
+}
+
 Result<Answer> try_answer(const History& history, const Query& query) {
   const auto& request = query.request;
   if (request.has_list_jobs()) return list_finished(history, query);
 
-  std::uint64_t id = request.show_job().job();
-  if (request.has_cancel()) id = request.cancel().job();
-  if (request.has_hold_job()) id = request.hold_job().job();
-  if (request.has_release()) id = request.release().job();
-  if (request.has_read_output()) id = request.read_output().container().job();
+  const std::uint64_t id = number(subject_of(request));
   const auto found = history.job(JobId{id});
   if (!found) return tl::unexpected(found.error());
   const std::optional<StoredJob>& job = *found;
@@ -145,6 +201,9 @@ Result<Answer> try_answer(const History& history, const Query& query) {
                                                "'berth jobs --all' lists the known ones",
                                                id)));
   }
+  if (request.has_read_events()) return read_events(history, query, *job);
+  if (request.has_feed() || request.has_exec() || request.has_send_input())
+    return refuse_late(history, query, *job);
   return request.has_read_output() ? route_output(history, query, *job)
                                    : show(history, query, *job);
 }
@@ -172,24 +231,53 @@ Send reply_to(const Query& query, pb::Envelope envelope) {
   return {query.connection, std::move(envelope)};
 }
 
-bool is_listed(const Query& query, const pb::JobRecord& record) {
-  const auto& request = query.request.list_jobs();
-  return (request.name().empty() || request.name() == record.spec().name()) &&
-         (!request.own() || same_user(user_of(query.caller), record.user()));
+JobId subject_of(const pb::Envelope& request) {
+  // All but one are 0.
+  return JobId{request.show_job().job() | request.cancel().job() | request.hold_job().job() |
+               request.release().job() | request.read_events().job() | request.feed().job() |
+               container_of(request).job()};
 }
 
-bool add_to_page(pb::JobList& page, const pb::ListJobs& request, const pb::JobRecord& record,
-                 const pb::JobStatus& status) {
-  std::size_t bytes = 0;
-  for (const auto& job : page.jobs()) bytes += static_cast<std::size_t>(job.GetCachedSize());
-  if (std::cmp_greater_equal(page.jobs_size(), std::min(request.limit(), kMaxJobsPerPage)) ||
-      bytes >= kMaxPageBytes) {
-    page.set_more(true);
+JobPage::JobPage(const Query& query, pb::JobList& page)
+    : request_(query.request.list_jobs()), caller_(user_of(query.caller)), page_(page) {
+  std::istringstream words(to_lower(request_.search()));
+  for (std::string word; words_.size() < kMaxSearchWords && words >> word;) words_.push_back(word);
+}
+
+bool JobPage::matches(const pb::JobRecord& record, const pb::JobStatus& status) const {
+  const pb::JobSpec& spec = record.spec();
+  const std::string_view queue =
+      spec.queue().empty() ? std::string_view(kDefaultQueue) : spec.queue();
+  if ((!request_.name().empty() && request_.name() != spec.name()) ||
+      (request_.own() && !same_user(caller_, record.user())) ||
+      (!request_.queue().empty() && request_.queue() != queue) ||
+      (!request_.states().empty() && std::ranges::count(request_.states(), status.state()) == 0))
     return false;
+  if (words_.empty()) return true;
+  std::string text = spec.name() + ' ' + label_of(record.user()) + ' ' + std::string(queue);
+  for (const auto& group : spec.groups()) {
+    for (const auto& word : group.command()) {
+      if (text.size() < kMaxSearchedBytes) text.append(" ").append(word, 0, kMaxSearchedBytes);
+    }
   }
-  auto& added = *page.add_jobs() = view_of(record, status, false);
-  added.ByteSizeLong();  // Fills the cached size.
-  return true;
+  text = to_lower(text);
+  return std::ranges::all_of(words_, [&](const std::string& word) {
+    return text.find(word) != std::string::npos || word == std::to_string(record.id());
+  });
+}
+
+pb::JobStatus* JobPage::offer(const pb::JobRecord& record, const pb::JobStatus& status) {
+  const bool tired = request_.max_examined() != 0 && ++examined_ > request_.max_examined();
+  if (!tired && !matches(record, status)) return nullptr;
+  if (tired || bytes_ >= kMaxPageBytes ||
+      std::cmp_greater_equal(page_.jobs_size(), std::min(request_.limit(), kMaxJobsPerPage))) {
+    page_.set_more(true);
+    page_.set_next_before(record.id() + 1);
+    return nullptr;
+  }
+  auto& added = *page_.add_jobs() = view_of(record, status, false);
+  bytes_ += added.ByteSizeLong();
+  return added.mutable_status();
 }
 
 JobId listing_bound(const pb::ListJobs& request) {

@@ -13,6 +13,9 @@
 
 namespace berth::core {
 
+/// Answers are cut into pages that stay well below the largest frame.
+inline constexpr std::size_t kMaxPageBytes = 4 * kMiB;
+
 pb::Envelope not_yours(std::uint64_t job);
 
 struct Query {
@@ -49,6 +52,11 @@ class History {
   [[nodiscard]] virtual Result<std::optional<pb::Task>> task(JobId job, TaskId id) const = 0;
   [[nodiscard]] virtual Result<pb::JobFiles> files(JobId job) const = 0;
 
+  /// Visits a job's events, from the batch that has number `from`, while `visit` returns true.
+  [[nodiscard]] virtual Result<> events(
+      JobId job, std::uint64_t from,
+      const std::function<bool(const pb::JobEvents&)>& visit) const = 0;
+
   /// Visits the finished jobs with an id below `before`, newest first, while `visit` returns true.
   [[nodiscard]] virtual Result<> finished_jobs(
       JobId before, const std::function<bool(const StoredJob&)>& visit) const = 0;
@@ -61,11 +69,30 @@ Answer answer(const History& history, const Query& query);
 /// `envelope` as the reply to the query.
 Send reply_to(const Query& query, pb::Envelope envelope);
 
-bool is_listed(const Query& query, const pb::JobRecord& record);
+/// The job that a request is about, or 0.
+JobId subject_of(const pb::Envelope& request);
 
-/// Adds the job, without its environment, unless the page is full. Returns whether it was added.
-bool add_to_page(pb::JobList& page, const pb::ListJobs& request, const pb::JobRecord& record,
-                 const pb::JobStatus& status);
+/// A page of a listing, which is offered the jobs from the newest on.
+class JobPage {
+ public:
+  JobPage(const Query& query, pb::JobList& page);
+
+  /// Adds the job, without its environment, if the request's filters let it through. Returns its
+  /// status in the page, or null.
+  pb::JobStatus* offer(const pb::JobRecord& record, const pb::JobStatus& status);
+
+  [[nodiscard]] bool is_complete() const { return page_.more(); }
+
+ private:
+  [[nodiscard]] bool matches(const pb::JobRecord& record, const pb::JobStatus& status) const;
+
+  const pb::ListJobs& request_;
+  pb::User caller_;
+  pb::JobList& page_;
+  std::vector<std::string> words_;
+  std::size_t bytes_ = 0;
+  std::uint32_t examined_ = 0;
+};
 
 /// The id that a listing stays below.
 JobId listing_bound(const pb::ListJobs& request);

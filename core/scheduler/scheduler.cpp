@@ -30,9 +30,12 @@ Result<Scheduler> Scheduler::restore(const SchedulerSettings& settings,
       scheduler.offline_.emplace(node.last_heard, node.record.name());
     } else if (record.has_usage()) {
       scheduler.ledger_.restore(record.usage());
+    } else if (record.has_token()) {
+      scheduler.tokens_.restore(record.token());
     } else if (record.has_request_key()) {
       const RequestKey key{record.request_key().uid(), record.request_key().key()};
-      scheduler.request_keys_[key] = JobId{record.request_key().job()};
+      scheduler.request_keys_[key] = {JobId{record.request_key().job()},
+                                      record.request_key().first_index()};
       scheduler.request_key_ages_.emplace_back(Duration(0), key);
     }
   }
@@ -61,6 +64,8 @@ Result<> Scheduler::restore_jobs(std::span<const pb::Record> records) {
       job->second.set_files(record.job_files());
       pending_.at(job->second.account().user).bytes += record.job_files().ByteSizeLong();
     }
+    if (const auto job = jobs_.find(JobId{record.queued_task().job()}); job != jobs_.end())
+      job->second.restore_queued(record.queued_task());
     if (!record.has_task()) continue;
     const auto& task = record.task();
     const auto job = jobs_.find(JobId{task.job()});
@@ -152,8 +157,18 @@ SchedulerStep Scheduler::on_tick(Now now) {
   if (disk_ == Disk::unwritable) return {};
   check_silence();
   expire_request_keys();
+  tokens_.expire(now_, step_.writes);
+  close_idle_pools();
   check_reservations();
   preempt_all_ = shares_.settings().preemption.enabled;
+  return finish_event();
+}
+
+SchedulerStep Scheduler::on_revoked(const std::set<std::string>& serials, Now now) {
+  now_ = now;
+  tokens_.revoke_made_with(serials, step_.writes);
+  // The next start is told again.
+  if (disk_ == Disk::unwritable) step_.writes.clear();
   return finish_event();
 }
 
@@ -194,6 +209,8 @@ Job& Scheduler::add_job(Job job) {
   for (const auto& executors : job.spec().executors())
     policy_->observe(executors.resources(), executors.count());
   const JobId id = job.id();
+  if (job.is_open()) pools_[id] = now_.uptime;
+  statistics_.note_state(id, job.status().state());
   if (const std::string name = registry_name(job); !name.empty()) registry_[name].insert(id);
   return jobs_.emplace(id, std::move(job)).first->second;
 }
@@ -210,6 +227,7 @@ void Scheduler::touch(Job& job) {
     if (const auto* attempt = job.open_attempt(id)) send_stops(job, *attempt);
   }
   requeue(job);
+  if (job.is_open()) pools_[job.id()] = now_.uptime;
   if (!job.spec().executors().empty()) jobs_to_tend_.insert(job.id());
   if (is_finished(job.status().state())) finished_jobs_.insert(job.id());
 }
@@ -314,9 +332,11 @@ Job* Scheduler::job_with_open_attempt(const Node& node, ContainerId id) {
 
 /// Moves a job that has ended to the history.
 void Scheduler::retire(JobId id) {
-  const Job& job = jobs_.at(id);
+  Job& job = jobs_.at(id);
   const pb::State state = job.status().state();
-  *put(step_.writes).mutable_job_status() = job.status();
+  job.note(pb::JobEvent::ENDED);
+  job.write_status(now_, step_.writes);
+  statistics_.note_state(id, state);
   cluster_.set_finished_jobs(cluster_.finished_jobs() + 1);
   write_cluster();
   auto& entry = *put(step_.writes).mutable_history_entry();
@@ -358,8 +378,10 @@ SchedulerStep Scheduler::finish_event() {
   settle();
   ledger_.flush(step_.writes);
   for (const JobId id : std::exchange(changed_jobs_, {})) {
-    if (const auto job = jobs_.find(id); job != jobs_.end())
-      *put(step_.writes).mutable_job_status() = job->second.status();
+    if (const auto job = jobs_.find(id); job != jobs_.end()) {
+      job->second.write_status(now_, step_.writes);
+      statistics_.note_state(id, job->second.status().state());
+    }
     wake_queries(id);
   }
   return std::exchange(step_, {});

@@ -17,6 +17,8 @@
 #include "core/scheduler/node_sizes.hpp"
 #include "core/scheduler/queries.hpp"
 #include "core/scheduler/reservation.hpp"
+#include "core/scheduler/statistics.hpp"
+#include "core/scheduler/tokens.hpp"
 #include "core/scheduler/wait_queue.hpp"
 
 namespace berth::core {
@@ -46,6 +48,8 @@ class Scheduler {
   /// Continues one that asked how a job ended, for the jobs that wait for it.
   SchedulerStep on_job_ended(const JobEnded& ended, Now now);
   SchedulerStep on_settings(const SchedulerSettings& settings, Now now);
+  /// Revokes the tokens that were made with these certificates.
+  SchedulerStep on_revoked(const std::set<std::string>& serials, Now now);
   /// Due about once a second. It notices silence and expiry, and looks for whom to preempt. No
   /// work that fits waits for it.
   SchedulerStep on_tick(Now now);
@@ -65,7 +69,8 @@ class Scheduler {
     Capacity capacity;  // Holds our open attempts, and whatever else the node says is running.
     std::optional<Link> link;
     Duration last_heard{0};
-    std::map<std::uint64_t, Query> relayed;  // Requests for output that it has yet to answer.
+    std::map<std::uint64_t, Query> relayed;  // Clients' requests that it has yet to answer.
+    UsageHistory usage;
     std::set<std::uint64_t> reservations;
     std::set<ContainerId>
         has_files;  // Those that were launched with staged files on this connection.
@@ -201,6 +206,7 @@ class Scheduler {
 
   // ---- Users (scheduler_clients.cpp) ----
   void handle_request(Query query);
+  std::optional<pb::Envelope> answer_at_once(Query& query);
   pb::Envelope submit(const Caller& caller, pb::Submit request);
   void cancel(Query query);
   void hold(Query query);
@@ -213,7 +219,17 @@ class Scheduler {
   void park_or_ask(Query query, JobId id);
   void ask_store(Query query, JobId id);
   void wake_queries(JobId id);
+  static Result<RequestKey> request_key_of(const Caller& caller, const std::string& key);
+  void remember_request(const RequestKey& key, JobId job, std::uint32_t first_index = 0);
   void expire_request_keys();
+
+  // ---- Pools (scheduler_pools.cpp) ----
+  void feed(Query query);
+  void close_idle_pools();
+
+  // ---- Output, input and further processes (scheduler_relay.cpp) ----
+  bool relay_to_container(Query& query, const Job& job);
+  void relay(Node& node, Query query);
 
   // ---- Where tasks are reached (scheduler_endpoints.cpp) ----
   void add_addresses(const Job& job, Plan& plan);
@@ -224,7 +240,8 @@ class Scheduler {
 
   // ---- Listings (scheduler_listings.cpp) ----
   [[nodiscard]] pb::Envelope list_unfinished(const Query& query) const;
-  [[nodiscard]] pb::Envelope list_nodes() const;
+  [[nodiscard]] pb::Envelope list_nodes(const pb::ListNodes& request) const;
+  [[nodiscard]] pb::Envelope stats(const Caller& caller) const;
   [[nodiscard]] pb::Envelope list_queues(const Caller& caller) const;
   [[nodiscard]] pb::NodeView view_of(const Node& node) const;
 
@@ -294,7 +311,11 @@ class Scheduler {
   NodeSizes sizes_;
   std::map<ConnectionId, Peer> peers_;
   std::map<JobId, std::vector<Query>> parked_;
-  std::map<RequestKey, JobId> request_keys_;
+  Tokens tokens_;
+  Statistics statistics_;
+  std::map<JobId, Duration> pools_;  // The open ones, and when each last changed.
+  std::map<RequestKey, std::pair<JobId, std::uint32_t>>
+      request_keys_;  // With a Feed's first index.
   std::deque<std::pair<Duration, RequestKey>> request_key_ages_;
   std::uint64_t last_relay_id_ = 0;
   // Nodes by when they were last heard: those connected, and those not yet given up.

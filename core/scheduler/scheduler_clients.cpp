@@ -12,8 +12,10 @@ constexpr std::size_t kMaxRequestKeyBytes = 128;
 
 bool must_wait(const Job& job, const pb::Envelope& request) {
   if (request.has_show_job()) return request.show_job().wait();
-  const auto& read = request.read_output();
-  return read.follow() && job.may_yet_begin(id_of(read.container()));
+  if (request.has_read_events())
+    return request.read_events().follow() && job.status().events() <= request.read_events().after();
+  return (request.read_output().follow() || request.has_send_input()) &&
+         job.may_yet_begin(id_of(container_of(request)));
 }
 
 pb::Envelope submitted(JobId id, bool waiting) {
@@ -59,46 +61,40 @@ std::optional<pb::Envelope> Scheduler::refuse_request(const Query& query) const 
   const bool for_admins = request.has_drain() || request.has_remove_node() ||
                           request.has_backup() || request.has_label() || request.has_reload();
   if (for_admins && !query.caller.admin) return for_admins_only();
-  const bool writes =
-      for_admins || request.has_cancel() || request.has_release() || request.has_hold_job();
+  const bool writes = for_admins || request.has_cancel() || request.has_release() ||
+                      request.has_hold_job() || request.has_feed() || request.has_add_token() ||
+                      request.has_revoke_token();
   if (disk_ == Disk::unwritable && writes) return disk_full();
   return std::nullopt;
 }
 
 void Scheduler::handle_request(Query query) {
   auto& request = query.request;
+  if (request.has_token()) {
+    const auto holder = tokens_.holder_of(request.token(), query.caller, now_);
+    if (!holder) {
+      reply(query, failure(pb::Failure::UNAUTHENTICATED, holder.error()));
+      return;
+    }
+    query.caller = *holder;
+    request.clear_token();
+  }
   if (auto refusal = refuse_request(query)) {
     reply(query, std::move(*refusal));
-  } else if (request.has_submit()) {
-    reply(query, submit(query.caller, std::move(*request.mutable_submit())));
+  } else if (auto answer = answer_at_once(query)) {
+    reply(query, std::move(*answer));
   } else if (request.has_cancel()) {
     cancel(std::move(query));
-  } else if (request.has_show_job() || request.has_read_output()) {
-    const JobId id{request.has_show_job() ? request.show_job().job()
-                                          : request.read_output().container().job()};
+  } else if (request.has_show_job() || request.has_read_output() || request.has_read_events() ||
+             request.has_send_input() || request.has_exec()) {
+    const JobId id = subject_of(request);
     park_or_ask(std::move(query), id);
-  } else if (request.list_jobs().finished() || request.has_reload()) {
+  } else if (request.has_list_jobs() || request.has_reload()) {
     step_.actions.emplace_back(std::move(query));
-  } else if (request.has_list_jobs()) {
-    reply(query, list_unfinished(query));
-  } else if (request.has_list_nodes()) {
-    reply(query, list_nodes());
-  } else if (request.has_list_queues()) {
-    reply(query, list_queues(query.caller));
-  } else if (request.has_list_endpoints()) {
-    reply(query, list_endpoints(request.list_endpoints()));
-  } else if (request.has_list_usage()) {
-    pb::Envelope answer;
-    *answer.mutable_usage_list() = ledger_.usage(now_.wall_ms, shares_.settings());
-    reply(query, std::move(answer));
+  } else if (request.has_feed()) {
+    feed(std::move(query));
   } else if (request.has_hold_job()) {
     hold(std::move(query));
-  } else if (request.has_label()) {
-    reply(query, label(request.label()));
-  } else if (request.has_remove_node()) {
-    reply(query, remove_node(request.remove_node()));
-  } else if (request.has_drain()) {
-    reply(query, drain(query.caller, request.drain()));
   } else if (request.has_release()) {
     release(std::move(query));
   } else if (request.has_backup()) {
@@ -106,6 +102,46 @@ void Scheduler::handle_request(Query query) {
   } else {
     reply(query,
           failure(pb::Failure::INVALID, "this scheduler does not know the request; upgrade it"));
+  }
+}
+
+/// Nothing for a request that needs the store, a node or time.
+std::optional<pb::Envelope> Scheduler::answer_at_once(Query& query) {
+  auto& request = query.request;
+  const Caller& caller = query.caller;
+  switch (request.body_case()) {
+    case pb::Envelope::kSubmit:
+      return submit(caller, std::move(*request.mutable_submit()));
+    case pb::Envelope::kListJobs:
+      if (request.list_jobs().finished()) return std::nullopt;
+      return list_unfinished(query);
+    case pb::Envelope::kListNodes:
+      return list_nodes(request.list_nodes());
+    case pb::Envelope::kListQueues:
+      return list_queues(caller);
+    case pb::Envelope::kListEndpoints:
+      return list_endpoints(request.list_endpoints());
+    case pb::Envelope::kListUsage: {
+      pb::Envelope answer;
+      *answer.mutable_usage_list() = ledger_.usage(now_.wall_ms, shares_.settings());
+      return answer;
+    }
+    case pb::Envelope::kGetStats:
+      return stats(caller);
+    case pb::Envelope::kLabel:
+      return label(request.label());
+    case pb::Envelope::kRemoveNode:
+      return remove_node(request.remove_node());
+    case pb::Envelope::kDrain:
+      return drain(caller, request.drain());
+    case pb::Envelope::kAddToken:
+      return tokens_.add(caller, request.add_token(), now_, step_.writes);
+    case pb::Envelope::kListTokens:
+      return tokens_.list(caller);
+    case pb::Envelope::kRevokeToken:
+      return tokens_.revoke(caller, request.revoke_token().id(), step_.writes);
+    default:
+      return std::nullopt;
   }
 }
 
@@ -149,16 +185,10 @@ std::optional<pb::Envelope> Scheduler::refuse_job(const Caller& caller, const Jo
 }
 
 pb::Envelope Scheduler::submit(const Caller& caller, pb::Submit request) {
-  RequestKey key{caller.uid, request.request_key()};
-  // Users with certificates share one uid.
-  if (caller.remote && !key.second.empty()) key.second.insert(0, caller.name + '\0');
-  if (request.request_key().size() > kMaxRequestKeyBytes) {
-    return failure(pb::Failure::INVALID,
-                   fmt::format("a request key has at most {} bytes", kMaxRequestKeyBytes));
-  }
-  if (const auto known = request_keys_.find(key); known != request_keys_.end()) {
-    return submitted(known->second, false);
-  }
+  const auto key = request_key_of(caller, request.request_key());
+  if (!key) return failure(pb::Failure::INVALID, key.error());
+  if (const auto known = request_keys_.find(*key); known != request_keys_.end())
+    return submitted(known->second.first, false);
   // The first pass bounds what the profiles are merged into.
   std::vector<std::string> notices;
   auto spec = normalize(std::move(*request.mutable_spec())).and_then([&](pb::JobSpec checked) {
@@ -197,22 +227,36 @@ pb::Envelope Scheduler::submit(const Caller& caller, pb::Submit request) {
   write_cluster();
   *put(step_.writes).mutable_job() = std::move(record);
   if (!made.files().files().empty()) *put(step_.writes).mutable_job_files() = made.files();
-  if (!key.second.empty()) {
-    auto& stored = *put(step_.writes).mutable_request_key();
-    stored.set_uid(key.first);
-    stored.set_key(key.second);
-    stored.set_job(number(id));
-    request_keys_[key] = id;
-    request_key_ages_.emplace_back(now_.uptime, key);
-  }
+  remember_request(*key, id);
+  statistics_.note_submitted();
 
   Job& job = add_job(std::move(made));
+  job.note(pb::JobEvent::SUBMITTED);
   await_dependencies(job);
   touch(job);
   settle();
   pb::Envelope answer = submitted(id, job.has_unplaced_task());
   answer.mutable_submitted()->mutable_notices()->Add(notices.begin(), notices.end());
   return answer;
+}
+
+Result<Scheduler::RequestKey> Scheduler::request_key_of(const Caller& caller,
+                                                        const std::string& key) {
+  if (key.size() > kMaxRequestKeyBytes)
+    return fail("a request key has at most {} bytes", kMaxRequestKeyBytes);
+  // Users with certificates share one uid.
+  return RequestKey{caller.uid, caller.remote && !key.empty() ? caller.name + '\0' + key : key};
+}
+
+void Scheduler::remember_request(const RequestKey& key, JobId job, std::uint32_t first_index) {
+  if (key.second.empty()) return;
+  auto& stored = *put(step_.writes).mutable_request_key();
+  stored.set_uid(key.first);
+  stored.set_key(key.second);
+  stored.set_job(number(job));
+  stored.set_first_index(first_index);
+  request_keys_[key] = {job, first_index};
+  request_key_ages_.emplace_back(now_.uptime, key);
 }
 
 void Scheduler::expire_request_keys() {
@@ -314,7 +358,7 @@ void Scheduler::park_or_ask(Query query, JobId id) {
   if (job != jobs_.end() && must_wait(job->second, query.request)) {
     peers_.at(query.connection).awaited.insert(id);
     parked_[id].push_back(std::move(query));
-  } else {
+  } else if (job == jobs_.end() || !relay_to_container(query, job->second)) {
     ask_store(std::move(query), id);
   }
 }
@@ -322,7 +366,7 @@ void Scheduler::park_or_ask(Query query, JobId id) {
 void Scheduler::ask_store(Query query, JobId id) {
   settle();
   const auto job = jobs_.find(id);
-  if (job != jobs_.end() && !query.request.has_read_output()) {
+  if (job != jobs_.end() && !query.request.has_read_output() && !query.request.has_read_events()) {
     Shortages shortages;
     add_outlook(job->second, shortages, *query.live.mutable_status());
     for (const auto& [made, executor] : job->second.executors())
@@ -338,24 +382,6 @@ void Scheduler::wake_queries(JobId id) {
   if (!parked) return;
   for (const auto& query : parked.mapped()) peers_.at(query.connection).awaited.erase(id);
   for (auto& query : parked.mapped()) park_or_ask(std::move(query), id);
-}
-
-SchedulerStep Scheduler::on_output_route(OutputRoute route, Now now) {
-  now_ = now;
-  const auto node = nodes_.find(route.node);
-  if (node != nodes_.end() && node->second.link) {
-    pb::Envelope relayed = route.query.request;
-    relayed.set_request_id(++last_relay_id_);
-    send(node->second, std::move(relayed));
-    node->second.relayed.emplace(last_relay_id_, std::move(route.query));
-  } else {
-    // Nobody should wait for the output of an attempt that was given up.
-    const auto code = route.attempt_lost || node == nodes_.end() ? pb::Failure::OUTPUT_GONE
-                                                                 : pb::Failure::UNAVAILABLE;
-    reply(route.query,
-          failure(code, fmt::format("the output is on {}, which is offline", route.node)));
-  }
-  return finish_event();
 }
 
 }  // namespace berth::core

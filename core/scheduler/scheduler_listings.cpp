@@ -6,14 +6,12 @@ namespace berth::core {
 pb::Envelope Scheduler::list_unfinished(const Query& query) const {
   const pb::ListJobs& request = query.request.list_jobs();
   pb::Envelope reply;
-  auto& page = *reply.mutable_job_list();
+  JobPage page(query, *reply.mutable_job_list());
   Shortages shortages;
   for (auto entry = std::reverse_iterator(jobs_.lower_bound(listing_bound(request)));
-       entry != jobs_.rend(); ++entry) {
-    if (!is_listed(query, entry->second.record())) continue;
-    pb::JobStatus status = entry->second.status();
-    add_outlook(entry->second, shortages, status);
-    if (!add_to_page(page, request, entry->second.record(), status)) break;
+       entry != jobs_.rend() && !page.is_complete(); ++entry) {
+    const Job& job = entry->second;
+    if (auto* status = page.offer(job.record(), job.status())) add_outlook(job, shortages, *status);
   }
   return reply;
 }
@@ -32,10 +30,34 @@ pb::NodeView Scheduler::view_of(const Node& node) const {
   return view;
 }
 
-pb::Envelope Scheduler::list_nodes() const {
+pb::Envelope Scheduler::list_nodes(const pb::ListNodes& request) const {
   pb::Envelope reply;
   auto& list = *reply.mutable_node_list();
-  for (const auto& [name, node] : nodes_) *list.add_nodes() = view_of(node);
+  if (!request.name().empty()) {
+    if (const auto found = nodes_.find(request.name()); found != nodes_.end())
+      found->second.usage.add_to(*list.add_nodes() = view_of(found->second));
+    return reply;
+  }
+  std::size_t bytes = 0;
+  for (auto next = nodes_.upper_bound(request.after()); next != nodes_.end(); ++next) {
+    list.set_more(request.limit() != 0 &&
+                  (std::cmp_equal(list.nodes_size(), request.limit()) || bytes >= kMaxPageBytes));
+    if (list.more()) break;
+    bytes += (*list.add_nodes() = view_of(next->second)).ByteSizeLong();
+  }
+  return reply;
+}
+
+pb::Envelope Scheduler::stats(const Caller& caller) const {
+  pb::Envelope reply;
+  pb::Stats& stats = *reply.mutable_stats() = statistics_.totals(jobs_.size());
+  stats.set_version(BERTH_VERSION);
+  stats.set_cluster_id(cluster_.cluster_id());
+  *stats.mutable_caller() = user_of(caller);
+  stats.set_caller_is_admin(caller.admin);
+  stats.set_disk_full(disk_ != Disk::ok);
+  stats.set_nodes(nodes_.size());
+  stats.set_nodes_online(online_.size());
   return reply;
 }
 

@@ -234,6 +234,7 @@ void Scheduler::handle_node_message(Node& node, pb::Envelope envelope) {
   } else if (envelope.has_node_status()) {
     set_status(node, envelope.node_status());
   } else if (envelope.has_heartbeat()) {
+    node.usage.sample(node.capacity, node.record.status(), now_);
     send(node, std::move(envelope));
   } else if (const auto relayed = node.relayed.extract(envelope.request_id())) {
     envelope.clear_epoch();
@@ -245,6 +246,11 @@ void Scheduler::handle_node_message(Node& node, pb::Envelope envelope) {
 void Scheduler::handle_report(Node& node, const pb::ContainerReport& report) {
   const ContainerId id = id_of(report.assignment());
   Job* job = job_with_open_attempt(node, id);
+  if (job != nullptr && report.has_process() && !job->open_attempt(id)->has_process()) {
+    statistics_.note_start(now_.wall_ms - job->open_attempt(id)->assigned_at());
+    if (job->status().started_at() == 0)
+      statistics_.note_first_start(now_.wall_ms - job->record().submitted_at());
+  }
   if (job != nullptr && job->update_attempt(report, step_.writes)) changed_jobs_.insert(id.job);
   if (!report.has_result()) {
     if (report.released().empty() && node.capacity.held().contains(id)) return;

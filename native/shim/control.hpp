@@ -3,7 +3,8 @@
 #include <poll.h>
 
 #include <cstdint>
-#include <optional>
+#include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,11 @@ struct StopRequest {
   std::int64_t grace_ms = -1;
 };
 
+struct Requests {
+  std::vector<StopRequest> stops;
+  std::vector<Talk> talks;
+};
+
 /// The shim's side of the control socket; container_files.hpp has the protocol. It never blocks,
 /// so a frozen node manager cannot hold up the job.
 class ControlSocket {
@@ -26,9 +32,14 @@ class ControlSocket {
   void add_to(std::vector<pollfd>& polled) const;
 
   /// Accepts and reads whatever is ready.
-  std::vector<StopRequest> serve();
+  Requests serve();
 
-  void announce(std::int64_t output_bytes, bool stuck);
+  /// Answers to the latest connection, which is the running node's.
+  void tell(const std::vector<std::string>& lines) const;
+
+  /// Whether a session, or with 0 the job, has more to read than so many bytes.
+  using HasNews = std::function<bool(std::uint32_t session, std::int64_t bytes)>;
+  void announce(const HasNews& has_news, bool stuck);
 
   /// Tells the node that the container has ended. Returns whether the node has stored the result
   /// within `time_limit_ms`.
@@ -38,13 +49,14 @@ class ControlSocket {
   struct Client {
     Fd fd;
     std::string unread;
-    std::optional<std::int64_t> awaited_bytes;
+    std::map<std::uint32_t, std::int64_t> awaited_bytes;  // By session.
     bool told_stuck = false;
     bool has_stored = false;
 
     void say(std::string_view line) const;
     /// Returns false once the other side has gone.
-    bool read(std::vector<StopRequest>& stops);
+    bool read(Requests& requests);
+    void await(std::int64_t session, std::int64_t bytes);
   };
 
   std::string greeting_;

@@ -2,31 +2,16 @@
 
 #include <grp.h>
 #include <linux/sched.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include <array>
 #include <climits>
 #include <csignal>
 
 namespace berth::native {
 namespace {
-
-// As a shell reports them.
-constexpr int kCannotExecuteCode = 126;
-constexpr int kNotFoundCode = 127;
-
-struct Pipe {
-  Fd read;
-  Fd write;
-};
-
-Result<Pipe> make_pipe() {
-  std::array<int, 2> ends{};
-  if (::pipe2(ends.data(), O_CLOEXEC) != 0) return cannot("make", "a pipe");
-  return Pipe{Fd(ends[0]), Fd(ends[1])};
-}
 
 Result<> join_v1_cgroups(const LaunchPlan& plan) {
   auto cgroups = plan.limit_cgroups;
@@ -50,22 +35,38 @@ Result<> become_user(const LaunchPlan& plan) {
   return {};
 }
 
+Result<> redirect(const Redirect& file, std::initializer_list<int> streams) {
+  if (file.path.empty()) return {};
+  const int flags = O_WRONLY | O_CREAT | O_APPEND | O_NOCTTY | (file.truncate ? O_TRUNC : 0);
+  const auto opened = open_file(file.path, flags, 0666);
+  if (!opened) return cannot("write the output to", file.path);
+  for (const int stream : streams) ::dup2(opened->get(), stream);
+  return {};
+}
+
+/// With no pipe for errors, the cause is a line of the process's own output.
 [[noreturn]] void give_up(const Fd& errors, const std::string& cause, int code) {
-  write_all(errors.get(), cause.substr(0, PIPE_BUF));
+  write_all(errors ? errors.get() : STDERR_FILENO,
+            errors ? cause.substr(0, PIPE_BUF) : "berth: " + cause + '\n');
   ::_exit(code);
 }
 
-/// The user's folder, environment and command are touched only after `become_user`.
-[[noreturn]] void run_job(LaunchPlan& plan, int stdout_fd, int stderr_fd, const Fd& go,
-                          const Fd& errors) {
+void take_streams(const Stdio& stdio) {
   ::setsid();
+  if (stdio.terminal) ::ioctl(stdio.in, TIOCSCTTY, 0);
+  if (stdio.in >= 0) ::dup2(stdio.in, STDIN_FILENO);
+  ::dup2(stdio.out, STDOUT_FILENO);
+  ::dup2(stdio.err, STDERR_FILENO);
+}
+
+/// The user's folder, files, environment and command are touched only after `become_user`.
+[[noreturn]] void run(LaunchPlan& plan, const Stdio& stdio, const Fd& go, const Fd& errors) {
+  take_streams(stdio);
   if (const auto joined = join_v1_cgroups(plan); !joined) {
     give_up(errors, joined.error(), kStartFailedCode);
   }
-  if (read_all(go.get(), 1).value_or("").empty()) ::_exit(kStartFailedCode);
+  if (go && read_all(go.get(), 1).value_or("").empty()) ::_exit(kStartFailedCode);
 
-  ::dup2(stdout_fd, STDOUT_FILENO);
-  ::dup2(stderr_fd, STDERR_FILENO);
   if (const auto became = become_user(plan); !became)
     give_up(errors, became.error(), kStartFailedCode);
   sigset_t none;
@@ -75,6 +76,10 @@ Result<> become_user(const LaunchPlan& plan) {
   if (::chdir(plan.working_dir.c_str()) != 0) {
     give_up(errors, cannot("enter the working folder", plan.working_dir).value(), kStartFailedCode);
   }
+  const auto redirected = redirect(plan.output_file, {STDOUT_FILENO, STDERR_FILENO}).and_then([&] {
+    return redirect(plan.error_file, {STDERR_FILENO});
+  });
+  if (!redirected) give_up(errors, redirected.error(), kStartFailedCode);
   auto arguments = to_argv(plan.command);
   auto environment = to_argv(plan.environment);
   environ = environment.data();
@@ -104,7 +109,14 @@ Result<pid_t> fork_into(const std::string& cgroup, bool sibling) {
   return pid;
 }
 
-Result<StartedJob> start_job(LaunchPlan& plan, int stdout_fd, int stderr_fd) {
+Result<pid_t> start_session(LaunchPlan plan, const Stdio& stdio) {
+  Result<pid_t> pid = fork_into(plan.unified ? plan.manifest.cgroup : "", false);
+  if (pid == 0) run(plan, stdio, {}, {});
+  return pid;
+}
+
+Result<StartedJob> start_job(LaunchPlan& plan, const Stdio& stdio) {
+  if (plan.command.empty()) return fail("its command was lost with the scheduler's store");
   auto go = make_pipe();
   if (!go) return tl::unexpected(go.error());
   auto errors = make_pipe();
@@ -115,7 +127,7 @@ Result<StartedJob> start_job(LaunchPlan& plan, int stdout_fd, int stderr_fd) {
   if (!pid) return tl::unexpected(pid.error());
   if (*pid == 0) {
     go->write = Fd();
-    run_job(plan, stdout_fd, stderr_fd, go->read, errors->write);
+    run(plan, stdio, go->read, errors->write);
   }
 
   manifest.boot_id = boot_id();

@@ -10,6 +10,13 @@ namespace berth::native {
 /// stall for tens of milliseconds. A `sibling` becomes a child of the caller's parent.
 Result<pid_t> fork_into(const std::string& cgroup, bool sibling);
 
+struct Stdio {
+  int in = -1;  ///< -1: /dev/null.
+  int out = -1;
+  int err = -1;
+  bool terminal = false;
+};
+
 /// A job that has been told to go.
 struct StartedJob {
   pid_t pid = 0;
@@ -18,9 +25,15 @@ struct StartedJob {
 
 /// Forks the job inside its cgroups, completes and writes `plan.manifest`, and only then lets the
 /// job drop its privileges and run. If the shim dies before that, the job never runs.
-Result<StartedJob> start_job(LaunchPlan& plan, int stdout_fd, int stderr_fd);
+Result<StartedJob> start_job(LaunchPlan& plan, const Stdio& stdio);
+
+/// Starts a further process in the job's cgroups.
+Result<pid_t> start_session(LaunchPlan plan, const Stdio& stdio);
 
 /// The exit code of a job that failed to start for a cause other than its command.
 inline constexpr int kStartFailedCode = 125;
+// As a shell reports them.
+inline constexpr int kCannotExecuteCode = 126;
+inline constexpr int kNotFoundCode = 127;
 
 }  // namespace berth::native

@@ -13,6 +13,21 @@
 namespace berth::native {
 namespace {
 
+Result<StartedJob> start_on(LaunchPlan& plan, Input& input, OutputStream& out,
+                            const OutputStream& err) {
+  const int in = input.process_end();
+  if (input.is_terminal()) {
+    out = OutputStream(input.terminal_output(), kStdoutFile, plan.manifest);
+    return start_job(plan, {in, in, in, true});
+  }
+  const auto job_out = out.open_for_job();
+  const auto job_err = err.open_for_job();
+  if (!job_out || !job_err) return tl::unexpected(job_out ? job_err.error() : job_out.error());
+  auto started = start_job(plan, {in, job_out->get(), job_err->get()});
+  input.hand_over();
+  return started;
+}
+
 Result<> supervise(LaunchPlan plan) {
   // Leaves the node manager's cgroup, which a service manager may kill as a whole. On v2 the shim
   // was born outside it.
@@ -25,17 +40,17 @@ Result<> supervise(LaunchPlan plan) {
   auto err = OutputStream::open(kStderrFile, plan.manifest);
   if (!err) return tl::unexpected(err.error());
 
-  std::optional<StartedJob> job;
-  if (!plan.resume) {
-    const auto job_out = out->open_for_job();
-    const auto job_err = err->open_for_job();
-    if (!job_out || !job_err) return tl::unexpected(job_out ? job_err.error() : job_out.error());
-    auto started = start_job(plan, job_out->get(), job_err->get());
-    if (!started) return tl::unexpected(started.error());
-    job = std::move(*started);
+  if (plan.resume) {
+    Supervisor(std::move(plan.manifest), {std::move(*out), std::move(*err)}, {}, {}).run();
+    return {};
   }
-  Supervisor supervisor(std::move(plan.manifest), {std::move(*out), std::move(*err)},
-                        std::move(job));
+  auto input = Input::open(plan.input, plan.manifest.uid);
+  if (!input) return tl::unexpected(input.error());
+  auto job = start_on(plan, *input, *out, *err);
+  if (!job) return tl::unexpected(job.error());
+  Manifest manifest = plan.manifest;
+  Supervisor supervisor(std::move(manifest), {std::move(*out), std::move(*err)}, std::move(*job),
+                        Sessions(std::move(plan), std::move(*input)));
   supervisor.run();
   return {};
 }

@@ -19,6 +19,13 @@ bool disk_has_room() {
 
 }  // namespace
 
+OutputStream::OutputStream(Fd source, std::string name, const Manifest& manifest)
+    : name_(std::move(name)),
+      pipe_(std::move(source)),
+      max_size_(manifest.max_output_bytes > 0 ? manifest.max_output_bytes : INT64_MAX) {
+  ::fcntl(pipe_.get(), F_SETFL, O_NONBLOCK);
+}
+
 Result<OutputStream> OutputStream::open(const std::string& name, const Manifest& manifest) {
   const std::string pipe_name = name + kPipeSuffix;
   if (::mkfifoat(kFolderFd, pipe_name.c_str(), 0600) != 0 && errno != EEXIST) {
@@ -28,10 +35,7 @@ Result<OutputStream> OutputStream::open(const std::string& name, const Manifest&
   if (!pipe) return tl::unexpected(pipe.error());
   if (::fchown(pipe->get(), manifest.uid, static_cast<gid_t>(-1)) != 0)
     return cannot("hand over", pipe_name);
-  OutputStream stream;
-  stream.name_ = name;
-  stream.max_size_ = manifest.max_output_bytes > 0 ? manifest.max_output_bytes : INT64_MAX;
-  stream.pipe_ = std::move(*pipe);
+  OutputStream stream(std::move(*pipe), name, manifest);
   struct stat file {};
   if (::fstatat(kFolderFd, name.c_str(), &file, 0) == 0) stream.size_ = file.st_size;
   return stream;
@@ -44,6 +48,8 @@ Result<Fd> OutputStream::open_for_job() const {
 bool OutputStream::pump() {
   static std::array<char, 65536> buffer;
   const ssize_t got = ::read(pipe_.get(), buffer.data(), buffer.size());
+  // Polling a pipe whose writers have all gone would never wait again.
+  if (got == 0 || (got < 0 && errno == EIO)) pipe_ = Fd();
   if (got <= 0) return false;
   const std::int64_t kept =
       disk_has_room() ? std::clamp<std::int64_t>(max_size_ - size_, 0, got) : 0;
@@ -57,6 +63,11 @@ bool OutputStream::pump() {
                : "\nberth: output is dropped here: the node's disk is nearly full\n");
   }
   return true;
+}
+
+void OutputStream::drain() {
+  // A pipe holds at most 1 MiB. The bound is for a writer that never stops.
+  for (int turn = 0; turn < 512 && pump();) ++turn;
 }
 
 void OutputStream::append(std::string_view bytes) {

@@ -14,6 +14,9 @@ namespace berth::native {
 /// new shim opens the FIFO, where a plain pipe would kill it with SIGPIPE.
 class OutputStream {
  public:
+  /// From a pipe or a terminal, to the file `name`.
+  OutputStream(Fd source, std::string name, const Manifest& manifest);
+
   /// Makes the FIFO, for the job's user to reopen, unless it is there already.
   static Result<OutputStream> open(const std::string& name, const Manifest& manifest);
 
@@ -26,6 +29,8 @@ class OutputStream {
   /// is nearly full, output is dropped and a line says so: the job goes on, and the stores on the
   /// same disk keep their room.
   bool pump();
+  /// Moves what a process that has ended left behind.
+  void drain();
 
  private:
   void append(std::string_view bytes);

@@ -19,6 +19,10 @@ constexpr std::int64_t kLongestPauseMs = 250;
 constexpr int kHandOverMs = 1000;
 constexpr int kSignalCodeBase = 128;
 
+int exit_code_of(int status) {
+  return WIFSIGNALED(status) ? kSignalCodeBase + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
 void sync_exit_file() {
   if (const auto file = open_file(kExitFile, O_RDONLY, 0, kFolderFd)) ::fsync(file->get());
   ::fsync(kFolderFd);
@@ -34,9 +38,10 @@ bool saw_out_of_memory_kill(const std::string& counter) {
 }  // namespace
 
 Supervisor::Supervisor(Manifest manifest, std::array<OutputStream, 2> streams,
-                       std::optional<StartedJob> started)
+                       std::optional<StartedJob> started, Sessions sessions)
     : manifest_(std::move(manifest)),
       streams_(std::move(streams)),
+      sessions_(std::move(sessions)),
       control_(manifest_),
       is_parent_(started) {
   sigset_t child;
@@ -61,7 +66,13 @@ void Supervisor::run() {
 void Supervisor::supervise() {
   while (true) {
     reap_children();
-    for (const auto& request : control_.serve()) obey(request);
+    const Requests requests = control_.serve();
+    for (const auto& request : requests.stops) obey(request);
+    // One that comes too late is answered when the node hears of the end.
+    for (const auto& talk : requests.talks) {
+      if (job_running_) sessions_.take(talk);
+    }
+    control_.tell(sessions_.pump());
     check_deadlines();
     for (auto& stream : streams_) stream.pump();
     const std::int64_t killing_for = kill_at_ ? boot_clock_ms() - *kill_at_ : -1;
@@ -73,19 +84,22 @@ void Supervisor::supervise() {
     }
     if (!left && !unwritten_exit_) break;
     if (left && killing_for >= 0) kill_leftovers();
-    control_.announce(streams_[0].size() + streams_[1].size(), left && killing_for > kStuckAfterMs);
+    control_.announce(
+        [&](std::uint32_t session, std::int64_t bytes) {
+          return session == 0 ? streams_[0].size() + streams_[1].size() > bytes
+                              : sessions_.has_news(session, bytes);
+        },
+        left && killing_for > kStuckAfterMs);
     wait_for_events();
   }
-  // A FIFO holds at most 1 MiB. The bound is for a writer outside the job that never stops.
-  for (auto& stream : streams_) {
-    for (int turn = 0; turn < 64 && stream.pump();) ++turn;
-  }
+  for (auto& stream : streams_) stream.drain();
 }
 
 void Supervisor::wait_for_events() {
   std::vector<pollfd> polled{{child_signals_.get(), POLLIN, 0}};
   if (job_running_ && adopted_job_) polled.push_back({adopted_job_.get(), POLLIN, 0});
   for (const auto& stream : streams_) polled.push_back({stream.fd(), POLLIN, 0});
+  sessions_.add_to(polled);
   control_.add_to(polled);
 
   const std::int64_t now = boot_clock_ms();
@@ -113,6 +127,7 @@ void Supervisor::reap_children() {
   pid_t pid = 0;
   while ((pid = ::waitpid(-1, &status, WNOHANG)) > 0) {
     if (job_running_ && pid == manifest_.job.pid) record_exit(status);
+    sessions_.note_exit(pid, exit_code_of(status));
   }
   has_children_ = pid == 0;
 }
@@ -161,7 +176,7 @@ void Supervisor::record_exit(std::optional<int> status) {
   if (status) {
     exit.cause = ExitRecord::Cause::exited;
     exit.signal = WIFSIGNALED(*status) ? WTERMSIG(*status) : 0;
-    exit.code = exit.signal != 0 ? kSignalCodeBase + exit.signal : WEXITSTATUS(*status);
+    exit.code = exit_code_of(*status);
     exit.message = read_all(start_errors_.get()).value_or("");
   }
   if (!exit.message.empty()) {

@@ -7,6 +7,7 @@
 #include "native/shim/control.hpp"
 #include "native/shim/job_process.hpp"
 #include "native/shim/output.hpp"
+#include "native/shim/sessions.hpp"
 
 namespace berth::native {
 
@@ -16,7 +17,7 @@ class Supervisor {
  public:
   /// Without `started`, the job is another shim's child, and its exit code cannot be learnt.
   Supervisor(Manifest manifest, std::array<OutputStream, 2> streams,
-             std::optional<StartedJob> started);
+             std::optional<StartedJob> started, Sessions sessions);
 
   /// Returns once no process of the job is left and its result is on disk.
   void run();
@@ -36,6 +37,7 @@ class Supervisor {
 
   Manifest manifest_;
   std::array<OutputStream, 2> streams_;
+  Sessions sessions_;
   ControlSocket control_;
   bool is_parent_;
   Fd start_errors_;

@@ -101,5 +101,10 @@ int main(int argc, char** argv) {
     berth::native::write_all(STDERR_FILENO, "berth-image is started by berth-node, not by hand\n");
     return 2;
   }
+  if (argc > 3 && std::string_view(argv[1]) == "--join") {
+    const auto failure = berth::image::join_task(argv[2], {argv + 3, argv + argc});
+    berth::native::write_all(STDERR_FILENO, "berth: " + failure.cause + '\n');
+    return failure.exit_code;
+  }
   return berth::image::run({.folder = argv[1], .command = {argv + 2, argv + argc}});
 }

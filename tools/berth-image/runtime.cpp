@@ -15,10 +15,6 @@
 namespace berth::image {
 namespace {
 
-// As a shell reports them.
-constexpr int kCannotExecuteCode = 126;
-constexpr int kNotFoundCode = 127;
-
 StartFailure failure_in_log(const Task& task) {
   std::string cause = "it gave no reason";
   const std::string log = native::read_file("log").value_or("");
@@ -35,7 +31,7 @@ StartFailure failure_in_log(const Task& task) {
   const bool absent = cause.find("No such file") != std::string::npos;
   return {fmt::format("cannot run the command {} in the image {}: {}", task.command[0],
                       task.spec.image, strerrordesc_np(absent ? ENOENT : EACCES)),
-          absent ? kNotFoundCode : kCannotExecuteCode};
+          absent ? native::kNotFoundCode : native::kCannotExecuteCode};
 }
 
 /// Returns the pid of the command, which has become a child of this process.

@@ -10,6 +10,7 @@
 
 #include "native/image_cache.hpp"
 #include "native/image_task.hpp"
+#include "native/shim/job_process.hpp"
 
 namespace berth::image {
 
@@ -81,5 +82,10 @@ struct StartFailure {
 /// Has crun start the bundle in the current folder, passes signals on to the command's process
 /// group, and returns its wait status.
 tl::expected<int, StartFailure> run_bundle(const Task& task);
+
+// ---- join.cpp ----
+
+/// Becomes `command` in the namespaces of the task that this berth-image runs, or returns why not.
+StartFailure join_task(const std::string& supervisor_pid, Words command);
 
 }  // namespace berth::image

@@ -21,6 +21,11 @@ struct TrainOptions {
   std::vector<std::string> confs;
 };
 
+struct ConsoleOptions {
+  bool terminal = false;
+  bool no_input = false;
+};
+
 struct JobOptions {
   std::string file;
   std::map<std::string, std::optional<std::string>> settings;  ///< By config::JobSetting key.
@@ -31,6 +36,7 @@ struct JobOptions {
   std::vector<std::string> copies;
   std::vector<std::string> command;
   std::optional<TrainOptions> training;
+  ConsoleOptions console;
   bool wait = false;
   bool queue_anyway = false;
   bool dry_run = false;
@@ -40,6 +46,15 @@ struct JobOptions {
 int run_job(const JobOptions& options);
 int submit_job(const JobOptions& options);
 int rerun_job(std::uint64_t job, bool wait);
+
+struct ExecOptions {
+  std::string task;
+  std::vector<std::string> variables;
+  std::vector<std::string> command;
+  ConsoleOptions console;
+};
+
+int exec_in_job(std::uint64_t job, const ExecOptions& options);
 
 /// The job that an id or a name means: the caller's newest of that name or, unless `own`, anyone's.
 /// Says why if there is none.
@@ -119,5 +134,15 @@ struct UpOptions {
 
 int cluster_up(const UpOptions& options);
 int cluster_down(const std::string& folder);
+
+/// With none of the three places, it finds the host's daemons itself.
+struct DoctorOptions {
+  std::string dir;
+  std::string scheduler_config;
+  std::string node_config;
+  bool json = false;
+};
+
+int examine_host(const DoctorOptions& options);
 
 }  // namespace berth::tools

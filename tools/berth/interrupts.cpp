@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "client/client.hpp"
+#include "tools/berth/console.hpp"
 #include "tools/common/terminal.hpp"
 
 namespace berth::tools {
@@ -17,6 +18,7 @@ constexpr int kSignalCodeBase = 128;
 std::atomic<int> last_signal = 0;
 
 [[noreturn]] void leave(int signal, const std::string& message) {
+  RawTerminal::restore();
   tell(message);
   std::_Exit(kSignalCodeBase + signal);
 }

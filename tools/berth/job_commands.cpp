@@ -5,6 +5,7 @@
 #include "core/stages.hpp"
 #include "core/surroundings.hpp"
 #include "tools/berth/commands.hpp"
+#include "tools/berth/console.hpp"
 #include "tools/berth/interrupts.hpp"
 #include "tools/berth/output_copier.hpp"
 #include "tools/berth/progress.hpp"
@@ -60,6 +61,8 @@ int run_job(const JobOptions& options) {
     return complain("'berth run' runs one task; queue an array with 'berth submit'", kExitUsage);
   }
   const std::uint32_t index = request->spec().groups(0).first_index();
+  const auto console = console_for(options.console);
+  if (console) *request->mutable_spec()->mutable_console() = *console;
 
   std::signal(SIGPIPE, SIG_IGN);
   const std::string address = client::find_scheduler();
@@ -77,7 +80,17 @@ int run_job(const JobOptions& options) {
       tell(outcome_sentence(view->status()));
     }
   }
-  const auto copied = copy_output(client, core::to_ref({core::JobId{id}, {0, index}}), true);
+  pb::SendInput input;
+  *input.mutable_container() = core::to_ref({core::JobId{id}, {0, index}, 1});
+  std::optional<RawTerminal> raw;
+  if (options.console.terminal) {
+    // Until it starts, Ctrl-C has to cancel the job.
+    client.send_input(input);
+    raw.emplace();
+  }
+  if (console) forward_input(address, input, options.console.terminal);
+  const auto copied = copy_output(client, input.container(), true);
+  raw.reset();
   if (!copied) {
     return complain(fmt::format("{0}; job {1} goes on, and 'berth logs -f {1}' follows it",
                                 copied.error().message, id),
@@ -109,6 +122,8 @@ int rerun_job(std::uint64_t job, bool wait) {
   spec.clear_after_ok();
   spec.clear_after_any();
   spec.clear_hold();
+  spec.clear_console();
+  if (spec.has_pool()) return complain("a pool gets its tasks from a program, and cannot be rerun");
   // What ran on the node itself does so again, whatever the default image is by now.
   for (auto& group : *spec.mutable_groups()) {
     if (group.image().empty()) group.set_image(core::kNoImage);

@@ -2,9 +2,9 @@
 
 #include "core/ids.hpp"
 #include "core/job_spec.hpp"
-#include "core/training.hpp"
 #include "tools/berth/commands.hpp"
 #include "tools/berth/output_copier.hpp"
+#include "tools/berth/task_choice.hpp"
 #include "tools/berth/views.hpp"
 #include "tools/common/terminal.hpp"
 
@@ -13,40 +13,6 @@ namespace {
 
 /// Each takes a thread and a connection.
 constexpr std::size_t kMaxFollowed = 512;
-
-/// Some tasks of one group.
-struct Choice {
-  std::uint32_t group = 0;
-  core::IndexRange indices;
-};
-
-core::Result<std::vector<Choice>> choose_tasks(const pb::JobView& job, const LogOptions& options) {
-  const std::string task = job.spec().has_training() ? core::task_name(options.task) : options.task;
-  const auto dash = task.rfind('-');
-  const std::string stage = dash == std::string::npos ? options.stage : task.substr(0, dash);
-  const auto index = core::parse_count(task.substr(dash + 1), UINT32_MAX);
-  std::vector<Choice> chosen;
-  for (int position = 0; position < job.spec().groups_size(); ++position) {
-    const auto& group = job.spec().groups(position);
-    core::IndexRange indices{group.first_index(), group.count()};
-    if ((!stage.empty() && stage != group.name()) ||
-        (!task.empty() && (!index || *index - indices.first >= indices.count)))
-      continue;
-    if (!task.empty()) {
-      indices = {static_cast<std::uint32_t>(*index), 1};
-    } else if (!options.follow || core::is_finished(job.status().state())) {
-      // The first task is always asked for, so that someone else's job is refused.
-      const auto& progress = job.status().groups(position);
-      indices.count = progress.adopted().empty() ? std::max(1U, progress.opened())
-                                                 : *progress.adopted().rbegin() + 1;
-    }
-    chosen.push_back({static_cast<std::uint32_t>(position), indices});
-  }
-  if (!chosen.empty()) return chosen;
-  if (task.empty()) return core::fail("job {} has no stage {}", job.status().id(), stage);
-  return core::fail("job {} has no task {}{}", job.status().id(), options.task,
-                    options.stage.empty() ? "" : " in stage " + options.stage);
-}
 
 int copy_task(client::Client& client, const pb::JobView& job, core::TaskId task, bool follow,
               bool prefixed) {
@@ -61,7 +27,7 @@ int copy_task(client::Client& client, const pb::JobView& job, core::TaskId task,
 
 /// The first failure ends the process, since the other threads may wait for as long as the job
 /// runs.
-int follow_all(const pb::JobView& job, const std::vector<Choice>& chosen) {
+int follow_all(const pb::JobView& job, const std::vector<TaskChoice>& chosen) {
   std::vector<std::future<void>> followers;
   for (const auto& [group, indices] : chosen) {
     for (std::uint32_t i = 0; i < indices.count; ++i) {
@@ -83,10 +49,14 @@ int print_logs(std::uint64_t job, const LogOptions& options) {
   client::Client client(client::find_scheduler());
   const auto view = client.show(job, 0);
   if (!view) return complain(view.error().message);
-  const auto chosen = choose_tasks(*view, options);
+  const auto chosen = choose_tasks(*view, options.task, options.stage,
+                                   !options.follow || core::is_finished(view->status().state()));
   if (!chosen) return complain(chosen.error());
+  for (const auto& file : {view->spec().output_file(), view->spec().error_file()}) {
+    if (!file.empty()) tell(fmt::format("job {} writes to {}", job, file));
+  }
   std::size_t count = 0;
-  for (const Choice& choice : *chosen) count += choice.indices.count;
+  for (const TaskChoice& choice : *chosen) count += choice.indices.count;
   const bool prefixed = options.prefix || (view->spec().has_training() && options.task.empty() &&
                                            core::task_count(view->spec()) > 1);
   if (prefixed && options.follow && !core::is_finished(view->status().state()) &&

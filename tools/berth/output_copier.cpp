@@ -26,6 +26,16 @@ bool write_out(int fd, std::string_view bytes) {
   return true;
 }
 
+tl::unexpected<client::Error> cannot_write() {
+  return tl::unexpected(client::Error{
+      pb::Failure::INTERNAL, fmt::format("cannot write the output: {}", strerrordesc_np(errno))});
+}
+
+void advance(pb::ReadOutput& request, const pb::Output& output) {
+  request.set_stdout_offset(request.stdout_offset() + output.stdout_bytes().size());
+  request.set_stderr_offset(request.stderr_offset() + output.stderr_bytes().size());
+}
+
 /// One of the two streams.
 class Stream {
  public:
@@ -57,6 +67,20 @@ class Stream {
 
 }  // namespace
 
+client::Result<std::optional<int>> copy_session(client::Client& client, pb::ReadOutput request) {
+  request.set_follow(true);
+  while (true) {
+    const auto output = client.read_output(request);
+    if (!output) return tl::unexpected(output.error());
+    if (!write_out(STDOUT_FILENO, output->stdout_bytes()) ||
+        !write_out(STDERR_FILENO, output->stderr_bytes()))
+      return errno == EPIPE ? client::Result<std::optional<int>>(kExitBrokenPipe) : cannot_write();
+    if (output->ended() || output->no_such_attempt())
+      return output->has_exit_code() ? std::optional(output->exit_code()) : std::nullopt;
+    advance(request, *output);
+  }
+}
+
 client::Result<Copied> copy_output(client::Client& client, pb::ContainerRef task, bool follow,
                                    const std::string& prefix) {
   Stream out(STDOUT_FILENO, prefix);
@@ -80,17 +104,14 @@ client::Result<Copied> copy_output(client::Client& client, pb::ContainerRef task
                !out.write(output->stdout_bytes(), last) ||
                !err.write(output->stderr_bytes(), last)) {
       if (errno == EPIPE) return Copied::reader_gone;
-      return tl::unexpected(
-          client::Error{pb::Failure::INTERNAL,
-                        fmt::format("cannot write the output: {}", strerrordesc_np(errno))});
+      return cannot_write();
     }
     if (unreachable || output->ended()) {
       container.set_attempt(container.attempt() + 1);
       request.set_stdout_offset(0);
       request.set_stderr_offset(0);
     } else if (follow || output->more()) {
-      request.set_stdout_offset(request.stdout_offset() + output->stdout_bytes().size());
-      request.set_stderr_offset(request.stderr_offset() + output->stderr_bytes().size());
+      advance(request, *output);
     } else {
       return Copied::all;
     }

@@ -18,4 +18,8 @@ enum class Copied : std::uint8_t { all, reader_gone };
 client::Result<Copied> copy_output(client::Client& client, pb::ContainerRef task, bool follow,
                                    const std::string& prefix = {});
 
+/// The same for the session that `request` names. Returns its exit code, unless its container ended
+/// first.
+client::Result<std::optional<int>> copy_session(client::Client& client, pb::ReadOutput request);
+
 }  // namespace berth::tools

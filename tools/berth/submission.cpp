@@ -69,6 +69,9 @@ core::Result<> apply_flags(const JobOptions& options, config::JobDraft& draft) {
     if (const auto added = draft.surroundings().add_file(file, "."); !added)
       return core::fail("--copy: {}", added.error());
   }
+  // A task in an image inherits nothing.
+  if (const char* term = std::getenv("TERM"); term != nullptr && options.console.terminal)
+    draft.set_variable("TERM", term);
   if (!options.command.empty()) draft.set_command(options.command);
   return apply_pairs("--device", options.devices,
                      std::bind_front(&config::JobDraft::set_devices, &draft))

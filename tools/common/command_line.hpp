@@ -28,7 +28,7 @@ inline CLI::Validator not_empty() {
 
 /// Parses the command line. Returns an exit code if that was all there is to do: help, the version
 /// or a mistake.
-inline std::optional<int> parse(CLI::App& app, int argc, char** argv) {
+inline std::optional<int> parse(CLI::App& app, int argc, const char* const* argv) {
   app.set_version_flag("--version", app.get_name() + " " BERTH_VERSION);
   try {
     app.parse(argc, argv);

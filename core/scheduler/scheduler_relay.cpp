@@ -1,0 +1,73 @@
+// Requests that a container's node answers.
+
+#include "core/job_spec.hpp"
+#include "core/scheduler/scheduler.hpp"
+
+namespace berth::core {
+namespace {
+
+constexpr std::size_t kMaxInputBytes = 65536;
+
+std::optional<pb::Envelope> refuse(const pb::Envelope& request, const pb::JobSpec& spec) {
+  if (request.has_exec()) {
+    const pb::Exec& exec = request.exec();
+    if (exec.session() == 0) return failure(pb::Failure::INVALID, "a session's number cannot be 0");
+    const auto checked = check_command("the session", exec.command(), exec.environment());
+    return checked ? std::nullopt : std::optional(failure(pb::Failure::INVALID, checked.error()));
+  }
+  if (request.send_input().bytes().size() > kMaxInputBytes) {
+    return failure(pb::Failure::LIMIT,
+                   fmt::format("input comes in pieces of at most {} bytes", kMaxInputBytes));
+  }
+  if (request.send_input().session() == 0 && !spec.has_console())
+    return failure(pb::Failure::INVALID, "the job was submitted without input");
+  return std::nullopt;
+}
+
+}  // namespace
+
+void Scheduler::relay(Node& node, Query query) {
+  pb::Envelope relayed = query.request;
+  relayed.set_request_id(++last_relay_id_);
+  send(node, std::move(relayed));
+  node.relayed.emplace(last_relay_id_, std::move(query));
+}
+
+/// Returns whether it was the owner's input or Exec for an open attempt, and is dealt with.
+bool Scheduler::relay_to_container(Query& query, const Job& job) {
+  const pb::Envelope& request = query.request;
+  if (!request.has_exec() && !request.has_send_input()) return false;
+  const pb::Attempt* attempt = job.open_attempt(id_of(container_of(request)));
+  if (attempt == nullptr || !same_user(user_of(query.caller), job.record().user())) return false;
+  Node& node = nodes_.at(attempt->node());
+  if (auto refusal = refuse(request, job.spec())) {
+    reply(query, std::move(*refusal));
+  } else if (!node.link) {
+    reply(query, failure(pb::Failure::UNAVAILABLE,
+                         fmt::format("the task is on {}, which is offline", attempt->node())));
+  } else if (!node.record.status().interactive()) {
+    reply(query,
+          failure(pb::Failure::INVALID,
+                  fmt::format("{} takes no input and no commands; upgrade it", attempt->node())));
+  } else {
+    relay(node, std::move(query));
+  }
+  return true;
+}
+
+SchedulerStep Scheduler::on_output_route(OutputRoute route, Now now) {
+  now_ = now;
+  const auto node = nodes_.find(route.node);
+  if (node != nodes_.end() && node->second.link) {
+    relay(node->second, std::move(route.query));
+  } else {
+    // Nobody should wait for the output of an attempt that was given up.
+    const auto code = route.attempt_lost || node == nodes_.end() ? pb::Failure::OUTPUT_GONE
+                                                                 : pb::Failure::UNAVAILABLE;
+    reply(route.query,
+          failure(code, fmt::format("the output is on {}, which is offline", route.node)));
+  }
+  return finish_event();
+}
+
+}  // namespace berth::core

@@ -1,0 +1,144 @@
+#include "native/shim/sessions.hpp"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "native/shim/job_process.hpp"
+
+namespace berth::native {
+namespace {
+
+constexpr std::size_t kMaxRunning = 16;
+/// Their clients went away without hanging up.
+constexpr std::size_t kMaxEnded = 16;
+
+void set_variable(std::vector<std::string>& environment, const std::string& entry) {
+  const std::string_view name(entry.data(), entry.find('=') + 1);
+  std::erase_if(environment, [&](const std::string& other) { return other.starts_with(name); });
+  environment.push_back(entry);
+}
+
+LaunchPlan plan_for(LaunchPlan plan, const Talk& talk) {
+  plan.output_file = plan.error_file = {};
+  plan.command = plan.join_command;
+  if (!plan.join_command.empty()) {
+    plan.command.push_back(std::to_string(plan.manifest.job.pid));
+    plan.environment.clear();
+  }
+  plan.command.insert(plan.command.end(), talk.command.begin(), talk.command.end());
+  for (const auto& entry : talk.environment) set_variable(plan.environment, entry);
+  return plan;
+}
+
+}  // namespace
+
+Sessions::Sessions(LaunchPlan plan, Input job_input) : plan_(std::move(plan)) {
+  sessions_[0].input = std::move(job_input);
+}
+
+void Sessions::take(const Talk& talk) {
+  const std::string id = std::to_string(talk.id);
+  Result<> done = fail("its shim was killed, so it takes no input and no commands");
+  if (plan_) done = talk.command.empty() ? give(talk) : start(*plan_, talk);
+  if (!done) answers_.push_back("refused " + id + ' ' + done.error());
+}
+
+Result<> Sessions::start(const LaunchPlan& plan, const Talk& talk) {
+  if (!sessions_.contains(talk.session)) {
+    if (sessions_.size() - ended_.size() > kMaxRunning)
+      return fail("a container runs at most " + std::to_string(kMaxRunning) + " further commands");
+    const Manifest& manifest = plan.manifest;
+    auto input = Input::open(talk.input, manifest.uid);
+    if (!input) return tl::unexpected(input.error());
+    ::mkdirat(kFolderFd, kSessionFolder, 0700);
+    Session session{.input = std::move(*input)};
+    std::vector<Fd> ends;
+    if (session.input.is_terminal()) {
+      session.streams.emplace_back(session.input.terminal_output(),
+                                   session_file(talk.session, kStdoutFile), manifest);
+    }
+    for (const char* file : {kStdoutFile, kStderrFile}) {
+      if (session.input.is_terminal()) break;
+      auto pipe = make_pipe();
+      if (!pipe) return tl::unexpected(pipe.error());
+      if (::fchown(pipe->write.get(), manifest.uid, static_cast<gid_t>(-1)) != 0)
+        return cannot("hand over", file);
+      session.streams.emplace_back(std::move(pipe->read), session_file(talk.session, file),
+                                   manifest);
+      ends.push_back(std::move(pipe->write));
+    }
+    const int in = session.input.process_end();
+    const auto pid =
+        start_session(plan_for(plan, talk), ends.empty() ? Stdio{in, in, in, true}
+                                                         : Stdio{in, ends[0].get(), ends[1].get()});
+    if (!pid) return tl::unexpected(pid.error());
+    session.pid = *pid;
+    session.input.hand_over();
+    sessions_.emplace(talk.session, std::move(session));
+  }
+  answers_.push_back("taken " + std::to_string(talk.id));
+  return {};
+}
+
+Result<> Sessions::give(const Talk& talk) {
+  const auto found = sessions_.find(talk.session);
+  if (found == sessions_.end() || (talk.session != 0 && found->second.pid == 0)) {
+    if (talk.hang_up) remove(talk.session);
+    answers_.push_back("unread " + std::to_string(talk.id));
+    return {};
+  }
+  const pid_t pid = found->second.pid;
+  if (pid == 0 || (talk.signal == 0 && !talk.hang_up)) return found->second.input.take(talk);
+  const int signal = talk.hang_up ? SIGHUP : talk.signal;
+  if (::kill(-pid, signal) != 0) ::kill(pid, signal);
+  if (talk.hang_up) remove(talk.session);
+  answers_.push_back("taken " + std::to_string(talk.id));
+  return {};
+}
+
+void Sessions::remove(std::uint32_t number) {
+  sessions_.erase(number);
+  std::erase(ended_, number);
+  for (const char* file : {kStdoutFile, kStderrFile, kExitFile})
+    ::unlinkat(kFolderFd, session_file(number, file).c_str(), 0);
+}
+
+std::vector<std::string> Sessions::pump() {
+  for (auto& [number, session] : sessions_) {
+    session.input.pump(answers_);
+    for (auto& stream : session.streams) stream.pump();
+  }
+  return std::exchange(answers_, {});
+}
+
+void Sessions::note_exit(pid_t pid, int code) {
+  const auto found =
+      std::ranges::find(sessions_, pid, [](const auto& entry) { return entry.second.pid; });
+  if (found == sessions_.end()) return;
+  auto& [number, session] = *found;
+  for (auto& stream : session.streams) stream.drain();
+  const ExitRecord exit{ExitRecord::Cause::exited, code};
+  replace_file(kFolderFd, session_file(number, kExitFile), format(exit), Sync::no);
+  session.input.abandon(answers_);
+  session = {};
+  ended_.push_back(number);
+  if (ended_.size() > kMaxEnded) remove(ended_.front());
+}
+
+bool Sessions::has_news(std::uint32_t session, std::int64_t bytes) const {
+  const auto found = sessions_.find(session);
+  if (found == sessions_.end() || found->second.pid == 0) return true;
+  for (const auto& stream : found->second.streams) bytes -= stream.size();
+  return bytes < 0;
+}
+
+void Sessions::add_to(std::vector<pollfd>& polled) const {
+  for (const auto& [number, session] : sessions_) {
+    session.input.add_to(polled);
+    for (const auto& stream : session.streams) polled.push_back({stream.fd(), POLLIN, 0});
+  }
+}
+
+}  // namespace berth::native

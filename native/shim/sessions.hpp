@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+
+#include "native/shim/input.hpp"
+#include "native/shim/output.hpp"
+
+namespace berth::native {
+
+/// What clients talk to: the job's own input, and the further processes that they start in its
+/// container. Those get the job's user, folder, environment and cgroups, and end with it.
+class Sessions {
+ public:
+  /// For a shim that has taken over from another. It has neither, and refuses every request.
+  Sessions() = default;
+  Sessions(LaunchPlan plan, Input job_input);
+
+  void take(const Talk& talk);
+
+  /// Moves input and output on, and returns the lines for the node.
+  std::vector<std::string> pump();
+
+  /// For any child that has been reaped.
+  void note_exit(pid_t pid, int code);
+
+  /// Whether the session has more output than this, or will have no more.
+  [[nodiscard]] bool has_news(std::uint32_t session, std::int64_t bytes) const;
+
+  void add_to(std::vector<pollfd>& polled) const;
+
+ private:
+  struct Session {
+    pid_t pid = 0;  // 0 for the job, and once it has ended.
+    Input input;
+    std::vector<OutputStream> streams;
+  };
+
+  Result<> start(const LaunchPlan& plan, const Talk& talk);
+  Result<> give(const Talk& talk);
+  void remove(std::uint32_t number);
+
+  std::optional<LaunchPlan> plan_;
+  std::map<std::uint32_t, Session> sessions_;
+  std::vector<std::uint32_t> ended_;  // Oldest first.
+  std::vector<std::string> answers_;
+};
+
+}  // namespace berth::native

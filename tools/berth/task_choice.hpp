@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/amounts.hpp"
+#include "core/ids.hpp"
+#include "proto/wire.pb.h"
+
+namespace berth::tools {
+
+/// Some tasks of one group.
+struct TaskChoice {
+  std::uint32_t group = 0;
+  core::IndexRange indices;
+};
+
+/// `task` is an index, or a name such as worker-1; it and `stage` may be empty for all. With
+/// `only_begun`, a whole group is cut to the tasks that may have run, and at least its first.
+core::Result<std::vector<TaskChoice>> choose_tasks(const pb::JobView& job, const std::string& task,
+                                                   const std::string& stage, bool only_begun);
+
+}  // namespace berth::tools
