@@ -1,14 +1,15 @@
 #include "actors/daemon.hpp"
 
-#include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
 
+#include <atomic>
 #include <csignal>
 #include <filesystem>
 
-#include "core/text.hpp"
+#include "actors/service.hpp"
 #include "native/process.hpp"
+#include "native/service_manager.hpp"
 
 namespace berth::actors {
 namespace {
@@ -35,13 +36,23 @@ Start& start_of_process() {
   return start;
 }
 
+sigset_t hangup_signal() {
+  sigset_t signals;
+  ::sigemptyset(&signals);
+  ::sigaddset(&signals, SIGHUP);
+  return signals;
+}
+
+std::function<core::Result<>()>& hangup_check() {
+  static std::function<core::Result<>()> check;
+  return check;
+}
+
 }  // namespace
 
 void prepare_process(const std::string& name, const std::string& log_level) {
   start_of_process();
-  spdlog::set_default_logger(spdlog::stderr_logger_mt(name));
-  spdlog::set_pattern("%Y-%m-%d %H:%M:%S.%e %n %l: %v");
-  spdlog::set_level(spdlog::level::from_str(log_level));
+  start_log(name, log_level);
   google::protobuf::SetLogHandler(nullptr);  // A bad frame is reported once, by its gateway.
   std::signal(SIGPIPE, SIG_IGN);
   rlimit files{};
@@ -61,17 +72,42 @@ caf::actor_system& start_actor_system() {
   return *new caf::actor_system(config);
 }
 
+void announce_ready() {
+  static std::atomic<bool> announced = false;
+  if (!announced) announced = native::notify_service_manager("READY=1");
+}
+
+void show_life() {
+  announce_ready();
+  native::notify_service_manager("WATCHDOG=1");
+  trim_log();
+}
+
+void restart_on_hangup(std::function<core::Result<>()> check) {
+  const sigset_t hangup = hangup_signal();
+  ::pthread_sigmask(SIG_BLOCK, &hangup, nullptr);
+  hangup_check() = std::move(check);
+}
+
 void sleep_forever() {
-  while (true) ::pause();
+  while (!hangup_check()) ::pause();
+  const sigset_t hangup = hangup_signal();
+  while (true) {
+    if (::sigwaitinfo(&hangup, nullptr) != SIGHUP) continue;
+    const auto checked = hangup_check()();
+    if (checked) restart("to read the configuration");
+    spdlog::warn("{}; the former configuration stays in force", checked.error());
+  }
 }
 
 void die(std::string_view why) {
-  spdlog::critical("{}", core::printable(why));
+  spdlog::critical("{}", why);
   std::_Exit(EXIT_FAILURE);
 }
 
 void restart(std::string_view why) {
-  spdlog::warn("starting again: {}", core::printable(why));
+  spdlog::warn("starting again: {}", why);
+  native::notify_service_manager("RELOADING=1");
   Start& start = start_of_process();
   ::close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC);
   std::ignore = ::chdir(start.folder.c_str());
@@ -85,8 +121,7 @@ core::Now current_time() {
 }
 
 void write_log(const core::Log& entry) {
-  spdlog::log(entry.warning ? spdlog::level::warn : spdlog::level::info, "{}",
-              core::printable(entry.text));
+  spdlog::log(entry.warning ? spdlog::level::warn : spdlog::level::info, "{}", entry.text);
 }
 
 }  // namespace berth::actors

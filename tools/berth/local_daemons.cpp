@@ -1,8 +1,10 @@
 #include "tools/berth/local_daemons.hpp"
 
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include <csignal>
+#include <filesystem>
 #include <thread>
 
 #include "client/client.hpp"
@@ -13,6 +15,7 @@
 #include "native/process.hpp"
 #include "native/spawn.hpp"
 #include "tools/berth/systemd_unit.hpp"
+#include "tools/common/names.hpp"
 
 namespace berth::tools {
 namespace {
@@ -24,6 +27,7 @@ constexpr std::chrono::seconds kTimeLimit(60);
 /// Until then the last line of a log may be from an earlier run.
 constexpr std::chrono::seconds kRefusalLimit(2);
 constexpr int kExitWaitMs = 5000;
+constexpr const char* kServiceUser = "berth";
 
 /// The copy of a daemon's configuration, from its start until `berth down`.
 std::string started_config(const ClusterDir& dir, const std::string& name) {
@@ -70,18 +74,18 @@ core::Result<Daemon> resolve(const ClusterDir& dir, const std::string& name, boo
 core::Result<> start(const ClusterDir& dir, Daemon& daemon) {
   auto pid = find_running(daemon);
   if (!pid) {
-    const auto log = native::open_file(dir.file(daemon.name + ".log"),
-                                       O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW, 0640);
+    const std::string log_file = dir.file(daemon.name + ".log");
+    const auto log = native::open_file(log_file, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW, 0640);
     if (!log) return tl::unexpected(log.error());
-    const auto spawned =
-        native::read_file(daemon.config)
-            .and_then([&](const std::string& yaml) {
-              return write_public(started_config(dir, daemon.name), yaml);
-            })
-            .and_then([&] {
-              return native::spawn(
-                  {{program_of(daemon), "--config", daemon.config}, {-1, log->get(), log->get()}});
-            });
+    const auto spawned = native::read_file(daemon.config)
+                             .and_then([&](const std::string& yaml) {
+                               return write_public(started_config(dir, daemon.name), yaml);
+                             })
+                             .and_then([&] {
+                               return native::spawn({{program_of(daemon), "--config", daemon.config,
+                                                      "--log-file", log_file},
+                                                     {-1, log->get(), log->get()}});
+                             });
     if (!spawned) return tl::unexpected(spawned.error());
     pid = daemon.started_pid = *spawned;
   }
@@ -135,6 +139,20 @@ core::Result<std::vector<Daemon>> read_daemons(const ClusterDir& dir, bool take_
     daemons.push_back(std::move(*daemon));
   }
   return daemons;
+}
+
+core::Result<> check_not_of_services(const ClusterDir& dir) {
+  // The scheduler's unit makes this link, and a state folder for its own user.
+  std::error_code ignored;
+  struct stat state {};
+  const bool has_link = std::filesystem::is_symlink(client::socket_in(dir.path()), ignored);
+  const bool has_state = ::stat(dir.file(kSchedulerName).c_str(), &state) == 0 &&
+                         user_name(state.st_uid) == kServiceUser && state.st_uid != ::geteuid();
+  if (!has_link && !has_state) return {};
+  return core::fail(
+      "{} is the folder of Berth's system services; start and stop those with systemctl "
+      "(berth-scheduler, berth-node), or give another cluster its own --dir",
+      dir.path());
 }
 
 bool is_up(const ClusterDir& dir) {

@@ -26,6 +26,9 @@ struct Daemon {
 /// by its file.
 core::Result<std::vector<Daemon>> read_daemons(const ClusterDir& dir, bool take_edits);
 
+/// `berth up` and `berth down` keep out of the folder that the systemd units use.
+core::Result<> check_not_of_services(const ClusterDir& dir);
+
 /// Whether the cluster has been started and not taken down. Jobs may run even with no daemon alive.
 bool is_up(const ClusterDir& dir);
 

@@ -1,0 +1,19 @@
+#pragma once
+
+// The daemons' certificates, as a start and `--check-config` load them.
+
+#include <optional>
+
+#include "client/tls.hpp"
+#include "config/daemon_config.hpp"
+
+namespace berth::actors {
+
+/// None for a node on the scheduler's host. Also gives the node its certificate's name, if it has
+/// none.
+core::Result<std::optional<client::Credentials>> load_credentials(config::NodeConfig& config);
+
+/// For a scheduler with `listen`. The list of revoked certificates has to be readable too.
+core::Result<client::Credentials> load_credentials(const config::SchedulerConfig& config);
+
+}  // namespace berth::actors

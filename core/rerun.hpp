@@ -1,0 +1,22 @@
+#pragma once
+
+#include "core/result.hpp"
+#include "core/surroundings.hpp"
+
+namespace berth::core {
+
+/// Makes a stored job into one that runs again now, by itself.
+inline Result<> prepare_rerun(pb::JobSpec& spec) {
+  if (spec.has_pool()) return fail("a pool gets its tasks from a program, and cannot be rerun");
+  spec.clear_after_ok();
+  spec.clear_after_any();
+  spec.clear_hold();
+  spec.clear_console();
+  // What ran on the node itself does so again, whatever the default image is by now.
+  for (auto& group : *spec.mutable_groups()) {
+    if (group.image().empty()) group.set_image(kNoImage);
+  }
+  return {};
+}
+
+}  // namespace berth::core
