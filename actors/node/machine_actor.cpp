@@ -7,48 +7,18 @@ namespace berth::actors {
 namespace {
 
 constexpr core::Duration kProgressInterval(200);
-constexpr core::Duration kLongestEvictionPause = std::chrono::hours(1);
-constexpr core::Duration kShortestEvictionPause = std::chrono::seconds(1);
-
-/// Removes what tasks have left and the images that are no longer used, which can take minutes.
-class SweeperImpl final : public Sweeper::base {
- public:
-  SweeperImpl(caf::actor_config& config, std::string path, core::Duration keep_unused)
-      : Sweeper::base(config), path_(std::move(path)), keep_unused_(keep_unused) {}
-
-  behavior_type make_behavior() override {
-    send(this, Tick{});
-    return {
-        [this](EmptyTrash) { native::empty_trash(path_); },
-        [this](Tick) {
-          native::empty_trash(path_);
-          native::evict_unused_images(path_, keep_unused_);
-          delayed_send(this,
-                       std::clamp(keep_unused_, kShortestEvictionPause, kLongestEvictionPause),
-                       Tick{});
-        },
-    };
-  }
-
- private:
-  std::string path_;
-  core::Duration keep_unused_;
-};
 
 class MachineActorImpl final : public MachineActor::base {
  public:
-  MachineActorImpl(caf::actor_config& config, Machine machine, NodeManager manager,
-                   OutputActor output, core::Duration rule_check_interval)
+  MachineActorImpl(caf::actor_config& config, Machine machine, NodeManager manager, Sweeper sweeper,
+                   core::Duration rule_check_interval)
       : MachineActor::base(config),
         machine_(std::move(machine)),
         manager_(std::move(manager)),
-        output_(std::move(output)),
+        sweeper_(std::move(sweeper)),
         rule_check_interval_(rule_check_interval) {}
 
   behavior_type make_behavior() override {
-    const Surroundings& surroundings = machine_.surroundings();
-    sweeper_ = system().spawn<SweeperImpl, caf::detached>(surroundings.task_folders().path(),
-                                                          surroundings.keep_unused_images());
     delayed_send(this, rule_check_interval_, Tick{});
     return {
         [this](const StartShim& message) { start(message); },
@@ -72,7 +42,7 @@ class MachineActorImpl final : public MachineActor::base {
         [this](const core::ApplyRules& effect) { report(machine_.apply_rules(effect)); },
         [this](const core::RetireContainer& effect) {
           if (machine_.surroundings().discard(effect.id)) send(sweeper_, EmptyTrash{});
-          if (machine_.retire(effect.id)) send(output_, PruneOutput{});
+          if (machine_.retire(effect.id)) send(sweeper_, OutputKept{to_string(effect.id)});
         },
         [this](const core::ReadImage& request) { read_image(request); },
         [](const core::DropImage& effect) { ::unlink(effect.file.c_str()); },
@@ -135,7 +105,6 @@ class MachineActorImpl final : public MachineActor::base {
 
   Machine machine_;
   NodeManager manager_;
-  OutputActor output_;
   Sweeper sweeper_;
   core::Duration rule_check_interval_;
   bool polling_ = false;
@@ -144,9 +113,9 @@ class MachineActorImpl final : public MachineActor::base {
 }  // namespace
 
 MachineActor spawn_machine_actor(caf::actor_system& system, Machine machine, NodeManager manager,
-                                 OutputActor output, core::Duration rule_check_interval) {
+                                 Sweeper sweeper, core::Duration rule_check_interval) {
   return vital(system.spawn<MachineActorImpl, caf::detached>(
-      std::move(machine), std::move(manager), std::move(output), rule_check_interval));
+      std::move(machine), std::move(manager), std::move(sweeper), rule_check_interval));
 }
 
 }  // namespace berth::actors

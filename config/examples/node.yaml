@@ -1,5 +1,5 @@
 # berth-node --config node.yaml
-# Every key is optional. Those that are not commented out show their defaults, apart from `plugins`.
+# Every key is optional. Those that are not commented out show their defaults.
 # Relative paths start at this file's folder.
 
 # name: gpu-box-1                  # Default: the certificate's, or else the host's.
@@ -19,9 +19,14 @@ isolation: auto                    # auto, required, cgroup-v2, cgroup-v1 or off
 max_processes: 16384               # For each container; threads count.
 rule_check_interval: 5s
 max_output: 1G                     # For each stream of each container.
-keep_outputs: 100000               # Finished containers whose output is kept.
 lock_dir: /run/lock                # The same for all nodes on one host.
-log_level: info
+log_level: info                    # info, warning or error
+log_format: text                   # text or json
+
+# The output of finished containers is removed, oldest first, to keep within all three.
+keep_outputs: 100000
+keep_outputs_for: 30d
+keep_outputs_size: 20G             # 0 is no limit.
 
 container_images:
   enabled: true
@@ -33,22 +38,22 @@ container_images:
 prepare_timeout: 10m               # For programming, preparing or releasing a device.
 
 # Without this key, the node uses each plugin whose driver or tool is there. With it, only these.
-# docs/plugins.md has all their keys.
-plugins:
-  nvidia:
-    interval: 10s
-    timeout: 20s                   # For one run of the vendor's tool.
-    fault_hold: 5m                 # How long a card must be well after a hardware fault.
-    # only: [GPU-19d6d965-2acc-f646-00f8-4c76979aabb4]
-    # allow_outside: [blender]     # Programs that may use a card outside Berth.
-  # amd:
-  # intel-fpga:
-  # xrt:
-  # script: {discover: /etc/berth/list-npus}
-  static:
-    devices:
-      - id: card-0000:3b:00.0      # Something that survives a reboot: a serial or a PCI address.
-        kind: fpga
-        model: Arria 10
-        memory: 8G
-        paths: [/dev/acla10_ref0]
+# The manual's plugins.md has all their keys.
+# plugins:
+#   nvidia:
+#     interval: 10s
+#     timeout: 20s                 # For one run of the vendor's tool.
+#     fault_hold: 5m               # How long a card must be well after a hardware fault.
+#     only: [GPU-19d6d965-2acc-f646-00f8-4c76979aabb4]
+#     allow_outside: [blender]     # Programs that may use a card outside Berth.
+#   amd:
+#   intel-fpga:
+#   xrt:
+#   script: {discover: /etc/berth/list-npus}
+#   static:
+#     devices:
+#       - id: card-0000:3b:00.0    # Something that survives a reboot: a serial or a PCI address.
+#         kind: fpga
+#         model: Arria 10
+#         memory: 8G
+#         paths: [/dev/acla10_ref0]

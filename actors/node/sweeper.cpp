@@ -1,0 +1,79 @@
+#include "actors/node/messages.hpp"
+#include "core/node/kept_outputs.hpp"
+
+namespace berth::actors {
+namespace {
+
+constexpr core::Duration kLongestPause = std::chrono::hours(1);
+constexpr core::Duration kShortestPause = std::chrono::seconds(1);
+/// Output outlives its time by at most this part of it.
+constexpr int kRoundsPerOutputAge = 10;
+
+class SweeperImpl final : public Sweeper::base {
+ public:
+  SweeperImpl(caf::actor_config& actor_config, const config::NodeConfig& config,
+              native::ContainerFolders folders, std::string task_folders)
+      : Sweeper::base(actor_config),
+        folders_(std::move(folders)),
+        task_folders_(std::move(task_folders)),
+        keep_unused_images_(config.container_images.keep_unused),
+        policy_{config.keep_outputs, config.keep_outputs_for,
+                static_cast<std::uint64_t>(config.keep_outputs_bytes)},
+        outputs_(policy_, {}) {}
+
+  behavior_type make_behavior() override {
+    send(this, Tick{});
+    return {
+        [this](EmptyTrash) { native::empty_trash(task_folders_); },
+        [this](const OutputKept& kept) {
+          if (auto output = describe(kept.container)) outputs_.add(std::move(*output));
+          remove_excess();
+        },
+        [this](Tick) {
+          native::empty_trash(task_folders_);
+          native::evict_unused_images(task_folders_, keep_unused_images_);
+          recount_outputs();
+          remove_excess();
+          const auto pause = std::min(keep_unused_images_, policy_.age / kRoundsPerOutputAge);
+          delayed_send(this, std::clamp(pause, kShortestPause, kLongestPause), Tick{});
+        },
+    };
+  }
+
+ private:
+  [[nodiscard]] std::optional<core::KeptOutput> describe(const std::string& container) const {
+    const auto folder = folders_.measure_finished(container);
+    if (!folder) return std::nullopt;
+    return core::KeptOutput{folder->retired_at, container, folder->output_bytes};
+  }
+
+  /// From the disk, where an operator may have removed some.
+  void recount_outputs() {
+    std::vector<core::KeptOutput> found;
+    for (const auto& container : folders_.finished()) {
+      if (auto output = describe(container)) found.push_back(std::move(*output));
+    }
+    outputs_ = core::KeptOutputs(policy_, std::move(found));
+  }
+
+  void remove_excess() {
+    for (const auto& container : outputs_.take_excess(native::wall_clock_ms()))
+      folders_.remove_finished(container);
+  }
+
+  native::ContainerFolders folders_;
+  std::string task_folders_;
+  core::Duration keep_unused_images_;
+  core::OutputPolicy policy_;
+  core::KeptOutputs outputs_;
+};
+
+}  // namespace
+
+Sweeper spawn_sweeper(caf::actor_system& system, const config::NodeConfig& config,
+                      Machine& machine) {
+  return system.spawn<SweeperImpl, caf::detached>(config, machine.folders(),
+                                                  machine.surroundings().task_folders().path());
+}
+
+}  // namespace berth::actors

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "core/amounts.hpp"
+
+namespace berth::core {
+
+/// How much output of finished containers a node keeps.
+struct OutputPolicy {
+  std::size_t count = 0;
+  Duration age{0};
+  std::uint64_t bytes = 0;  ///< 0: no limit.
+};
+
+struct KeptOutput {
+  std::int64_t finished_at = 0;
+  std::string container;
+  std::uint64_t bytes = 0;
+
+  auto operator<=>(const KeptOutput&) const = default;
+};
+
+/// Decides which outputs go, oldest first.
+class KeptOutputs {
+ public:
+  KeptOutputs(OutputPolicy policy, std::vector<KeptOutput> found);
+
+  /// One that is known already counts once.
+  void add(KeptOutput output);
+
+  /// Forgets the containers that are beyond the policy, and returns them. The newest does not go
+  /// for its size, since `berth run` may still be reading it.
+  std::vector<std::string> take_excess(std::int64_t wall_ms);
+
+ private:
+  OutputPolicy policy_;
+  std::deque<KeptOutput> by_age_;
+  std::uint64_t bytes_ = 0;
+};
+
+}  // namespace berth::core
