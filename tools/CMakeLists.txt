@@ -1,28 +1,69 @@
 berth_library(berth_tools_common
   SOURCES common/json.cpp common/names.cpp common/table.cpp
-  USES berth_core berth_native nlohmann_json::nlohmann_json)
+  USES berth_views berth_native)
 
 # The CLI links neither CAF nor RocksDB, whose loading would take longer than starting a job.
 berth_executable(berth
-  SOURCES berth/admin_commands.cpp berth/cert_commands.cpp
-          berth/cluster_files.cpp berth/interrupts.cpp berth/job_commands.cpp berth/json_views.cpp
-          berth/listings.cpp berth/local_cluster.cpp berth/local_daemons.cpp berth/main.cpp
-          berth/output_copier.cpp berth/logs_command.cpp berth/progress.cpp berth/sharing_commands.cpp
-          berth/draft_views.cpp berth/submission.cpp berth/train_flags.cpp
-          berth/systemd_unit.cpp berth/text_views.cpp berth/topology.cpp berth/views.cpp
-  USES berth_tools_common berth_client berth_config berth_native CLI11::CLI11 Threads::Threads
+  SOURCES
+    berth/admin_commands.cpp
+    berth/cert_commands.cpp
+    berth/cluster_files.cpp
+    berth/command_lines/admin.cpp
+    berth/command_lines/cluster.cpp
+    berth/command_lines/jobs.cpp
+    berth/command_lines/listings.cpp
+    berth/command_lines/live.cpp
+    berth/command_lines/starting.cpp
+    berth/completion.cpp
+    berth/console.cpp
+    berth/doctor/daemon_checks.cpp
+    berth/doctor/device_checks.cpp
+    berth/doctor/doctor_command.cpp
+    berth/doctor/file_checks.cpp
+    berth/doctor/host_checks.cpp
+    berth/events_command.cpp
+    berth/exec_command.cpp
+    berth/flags.cpp
+    berth/interrupts.cpp
+    berth/job_commands.cpp
+    berth/listings.cpp
+    berth/local_cluster.cpp
+    berth/local_daemons.cpp
+    berth/logs_command.cpp
+    berth/main.cpp
+    berth/manual.cpp
+    berth/output_copier.cpp
+    berth/progress.cpp
+    berth/sharing_commands.cpp
+    berth/submission.cpp
+    berth/systemd_unit.cpp
+    berth/task_choice.cpp
+    berth/token_commands.cpp
+    berth/text_views.cpp
+    berth/top_command.cpp
+    berth/top_view.cpp
+    berth/topology.cpp
+    berth/train_flags.cpp
+    berth/views.cpp
+  USES berth_tools_common berth_api berth_config berth_native CLI11::CLI11 Threads::Threads
   PRECOMPILE ${BERTH_COMMON_HEADERS} <filesystem> <nlohmann/json.hpp>)
+# These wait for other programs or for a person, so optimising them only slows the build.
+set_source_files_properties(berth/completion.cpp berth/manual.cpp
+  berth/command_lines/live.cpp berth/events_command.cpp berth/top_command.cpp berth/top_view.cpp
+  berth/doctor/daemon_checks.cpp berth/doctor/device_checks.cpp berth/doctor/doctor_command.cpp
+  berth/doctor/file_checks.cpp berth/doctor/host_checks.cpp
+  PROPERTIES COMPILE_OPTIONS -Og)
 
 berth_executable(berth-scheduler
   SOURCES berth-scheduler/main.cpp
-  USES berth_tools_common berth_actors CLI11::CLI11)
+  USES berth_tools_common berth_actors berth_http CLI11::CLI11)
 
 berth_executable(berth-node
   SOURCES berth-node/discover.cpp berth-node/main.cpp
   USES berth_tools_common berth_actors CLI11::CLI11)
 
 berth_executable(berth-image
-  SOURCES berth-image/bundle.cpp berth-image/drivers.cpp berth-image/main.cpp berth-image/runtime.cpp
+  SOURCES berth-image/bundle.cpp berth-image/drivers.cpp berth-image/join.cpp berth-image/main.cpp berth-image/runtime.cpp
           berth-image/sources.cpp
   USES berth_native nlohmann_json::nlohmann_json yaml-cpp
   PRECOMPILE <filesystem> <fmt/format.h> <nlohmann/json.hpp> <tl/expected.hpp>)

@@ -11,6 +11,7 @@ const std::vector<Command>& all_commands() {
              starting_commands(),
              job_commands(),
              listing_commands(),
+             live_commands(),
              admin_commands(),
          }) {
       all.insert(all.end(), section.begin(), section.end());

@@ -1,0 +1,17 @@
+# Completion for berth, which names the candidates itself.
+
+function __berth_candidates
+    set -l words (commandline -opc)
+    set -l begun (commandline -ct)
+    set -l found (berth --complete $words[2..-1] "$begun" 2>/dev/null)
+    switch "$found[1]"
+        case '<file>'
+            __fish_complete_path "$begun"
+        case '<command>'
+            __fish_complete_command
+        case '*'
+            string join \n -- $found
+    end
+end
+
+complete -c berth -f -a '(__berth_candidates)'

@@ -1,0 +1,164 @@
+// Whether the daemons would start, run and answer.
+
+#include <filesystem>
+
+#include "client/client.hpp"
+#include "native/daemon_lock.hpp"
+#include "native/process.hpp"
+#include "tools/berth/doctor/findings.hpp"
+
+namespace berth::tools::doctor {
+namespace {
+
+constexpr std::chrono::seconds kAnswerTimeLimit(5);
+
+/// With a time limit, since a scheduler that hangs still takes connections.
+client::Result<pb::NodeList> ask_for_nodes(const std::string& address) {
+  client::Client client(address, core::Duration(0));
+  pb::Envelope ping;
+  ping.mutable_list_nodes()->set_limit(1);
+  return client.call(ping, kAnswerTimeLimit).and_then([&](const pb::Envelope&) {
+    return client.list_nodes();
+  });
+}
+
+/// The client's errors end in advice of their own.
+std::string cause_of(const client::Error& error) {
+  return error.message.substr(0, error.message.find(';'));
+}
+
+template <class Config>
+std::string how_to_revive(const Configured<Config>& daemon) {
+  return fmt::format("{}; if it does not stay up, see {}", daemon.how_to_start,
+                     daemon.how_to_debug);
+}
+
+void report_scheduler(const std::string& address, const std::string& remedy, Findings& findings) {
+  const auto nodes = ask_for_nodes(address);
+  if (!nodes) {
+    findings.push_back({"scheduler", Status::failure, cause_of(nodes.error()), remedy});
+    return;
+  }
+  const auto online = std::ranges::count_if(nodes->nodes(), &pb::NodeView::online);
+  const auto text = fmt::format("it answers at {}, with {} of {} nodes online", address, online,
+                                nodes->nodes_size());
+  if (online > 0 && online == nodes->nodes_size()) {
+    findings.push_back({"scheduler", Status::ok, text});
+  } else {
+    findings.push_back({"scheduler", Status::warning, text,
+                        "'berth nodes' lists them; run 'berth doctor' on a node that is missing"});
+  }
+}
+
+template <class Config>
+void check_config(const std::string& program, const Configured<Config>& daemon,
+                  Findings& findings) {
+  if (!daemon.config.certificate.empty() && is_closed_to_us(daemon.config.certificate)) {
+    findings.push_back({"config", Status::ok, daemon.file + " is well-formed"});
+  } else if (const auto valid = ask_program(program, {"--config", daemon.file, "--check-config"})) {
+    findings.push_back({"config", Status::ok, daemon.file + " is valid"});
+  } else {
+    findings.push_back({"config", Status::failure, valid.error(), "correct " + daemon.file});
+  }
+}
+
+void check_local_node(const Node& node, Findings& findings) {
+  const std::string name = node.config.name.empty() ? native::host_name() : node.config.name;
+  const auto nodes = ask_for_nodes(node.config.scheduler);
+  if (!nodes) {
+    findings.push_back({"node", Status::failure,
+                        fmt::format("{} has no scheduler: {}", name, cause_of(nodes.error())),
+                        "start the scheduler, or correct 'scheduler' in " + node.file});
+    return;
+  }
+  const auto view = std::ranges::find(nodes->nodes(), name, &pb::NodeView::name);
+  if (view == nodes->nodes().end() || !view->online()) {
+    findings.push_back({"node", Status::failure, name + " is not online", how_to_revive(node)});
+    return;
+  }
+  findings.push_back(
+      {"node", Status::ok,
+       fmt::format("{} is online, with isolation {}", name, view->status().isolation())});
+  for (const auto& warning : view->status().warnings()) {
+    findings.push_back({"node", Status::warning, fmt::format("{}: {}", name, warning),
+                        "mend that, and restart the node manager, which ends no job"});
+  }
+}
+
+void check_remote_node(const Node& node, Findings& findings) {
+  const auto& config = node.config;
+  if (is_closed_to_us(config.certificate)) {
+    findings.push_back({"scheduler", Status::skipped,
+                        fmt::format("reaching {} takes the node's certificate", config.scheduler),
+                        kAskRoot});
+    return;
+  }
+  if (native::state_folder_owner(config.state_dir))
+    findings.push_back({"node", Status::ok, "the node manager is running"});
+  const auto credentials = client::Credentials::load(config.certificate);
+  if (!credentials) return;  // The check of the configuration has said why.
+  if (const auto connection = client::dial(config.scheduler, *credentials)) {
+    findings.push_back(
+        {"scheduler", Status::ok,
+         fmt::format("it answers at {}, and is of this node's authority", config.scheduler)});
+  } else {
+    findings.push_back(
+        {"scheduler", Status::failure,
+         fmt::format("cannot reach {}: {}", config.scheduler, connection.error().message),
+         "run 'berth doctor' on its host; its 'listen' and the firewall have to admit this one"});
+  }
+}
+
+}  // namespace
+
+void check_scheduler(const Scheduler& scheduler, Findings& findings) {
+  const auto& config = scheduler.config;
+  check_config("berth-scheduler", scheduler, findings);
+  check_state_folder(config.state_dir, false, findings);
+  if (!config.listen.empty()) {
+    check_certificate(config.certificate, "run 'berth cert scheduler', and restart the scheduler",
+                      findings);
+    check_issued_certificates(std::filesystem::path(config.revoked).parent_path(), findings);
+  }
+  if (config.http.enabled && !config.http.certificate.empty()) {
+    check_certificate(config.http.certificate,
+                      "get a new one from its issuer, and restart the scheduler", findings);
+  }
+  report_scheduler(config.socket, how_to_revive(scheduler), findings);
+}
+
+void check_node(const Node& node, Findings& findings) {
+  const auto& config = node.config;
+  check_config("berth-node", node, findings);
+  const bool closed = is_closed_to_us(config.state_dir);
+  check_state_folder(config.state_dir, ::geteuid() == 0 || closed, findings);
+  if (config.remote) {
+    check_certificate(config.certificate,
+                      "issue another with 'berth cert node NAME' on the scheduler's host, put it "
+                      "here, and restart the node manager",
+                      findings);
+  }
+  const bool dead = !closed && !native::state_folder_owner(config.state_dir);
+  if (dead) {
+    findings.push_back({"node", Status::failure,
+                        fmt::format("no node manager runs from {}", config.state_dir),
+                        how_to_revive(node)});
+  }
+  if (config.remote) {
+    check_remote_node(node, findings);
+  } else if (!dead) {
+    check_local_node(node, findings);
+  }
+}
+
+void check_chosen_cluster(const std::string& address, Findings& findings) {
+  if (client::is_network_address(address)) {
+    check_certificate(client::find_certificate(),
+                      "ask an admin for one from 'berth cert user NAME', and save it there",
+                      findings);
+  }
+  report_scheduler(address, "correct BERTH_ADDRESS, or run 'berth doctor' on the scheduler's host",
+                   findings);
+}
+
+}  // namespace berth::tools::doctor
