@@ -1,0 +1,75 @@
+# Runs at install time, when the prefix is known: the configuration, the units and the manual pages.
+# cmake/install.cmake sets SOURCE_DIR, BERTH, VERSION, BINDIR and MANDIR.
+cmake_policy(VERSION 3.25)
+
+cmake_path(ABSOLUTE_PATH CMAKE_INSTALL_PREFIX NORMALIZE OUTPUT_VARIABLE prefix)
+cmake_path(ABSOLUTE_PATH BINDIR BASE_DIRECTORY ${prefix})
+cmake_path(ABSOLUTE_PATH MANDIR BASE_DIRECTORY ${prefix})
+set(CONFDIR ${prefix}/etc/berth)
+if(prefix MATCHES "^/(usr/?)?$")
+  set(CONFDIR /etc/berth)
+endif()
+
+# Installing a stand-in first makes the folder, sets the mode and enters the file in the manifest.
+macro(install_text folder name variable)
+  file(INSTALL ${CMAKE_CURRENT_LIST_FILE} DESTINATION ${folder} RENAME ${name})
+  file(WRITE $ENV{DESTDIR}${folder}/${name} "${${variable}}")
+endmacro()
+
+macro(install_manual name variable)
+  string(REGEX MATCH "[0-9]$" section ${name})
+  install_text(${MANDIR}/man${section} ${name}.gz ${variable})
+  set(page $ENV{DESTDIR}${MANDIR}/man${section}/${name})
+  file(RENAME ${page}.gz ${page})
+  execute_process(COMMAND gzip -9n ${page} COMMAND_ERROR_IS_FATAL ANY)
+endmacro()
+
+function(replace variable old new)
+  string(FIND "${${variable}}" "${old}" place)
+  if(place EQUAL -1)
+    message(FATAL_ERROR "config/examples/${variable}.yaml no longer has '${old}'")
+  endif()
+  string(REPLACE "${old}" "${new}" text "${${variable}}")
+  set(${variable} "${text}" PARENT_SCOPE)
+endfunction()
+
+# The annotated examples, with what the units need.
+foreach(daemon scheduler node)
+  file(READ ${SOURCE_DIR}/config/examples/${daemon}.yaml ${daemon})
+  string(REGEX REPLACE "^#[^\n]*\n(#[^\n]*\n)*" "" ${daemon} "${${daemon}}")
+  string(PREPEND ${daemon}
+    "# For berth-${daemon}.service. After a change: systemctl reload berth-${daemon}\n"
+    "# Every key is optional. Relative paths start at this file's folder.\n")
+  replace(${daemon} "/var/lib/berth/berth.sock" "/run/berth/berth.sock    ")
+endforeach()
+replace(node "# cgroup_parent:" "cgroup_parent:")
+replace(node "isolation: auto    " "isolation: required")
+
+foreach(daemon scheduler node)
+  if(EXISTS $ENV{DESTDIR}${CONFDIR}/${daemon}.yaml)
+    message(STATUS "Keeping: $ENV{DESTDIR}${CONFDIR}/${daemon}.yaml")
+  else()
+    install_text(${CONFDIR} ${daemon}.yaml ${daemon})
+  endif()
+  string(REPLACE "\\" "\\e" text "${${daemon}}")
+  string(REPLACE "-" "\\-" text "${text}")
+  string(REPLACE "'" "\\(aq" text "${text}")
+  string(TOUPPER ${daemon} upper)
+  string(STRIP "${text}" ${upper}_YAML)
+endforeach()
+
+foreach(unit berth-scheduler berth-node berth-jobs)
+  file(READ ${SOURCE_DIR}/config/systemd/${unit}.service.in text)
+  string(CONFIGURE "${text}" text @ONLY)
+  install_text(${prefix}/lib/systemd/system ${unit}.service text)
+endforeach()
+
+file(GLOB pages ${SOURCE_DIR}/config/man/*.in)
+foreach(source ${pages})
+  cmake_path(GET source STEM LAST_ONLY name)
+  file(READ ${source} text)
+  string(CONFIGURE "${text}" text @ONLY)
+  install_manual(${name} text)
+endforeach()
+execute_process(COMMAND ${BERTH} --manual OUTPUT_VARIABLE text COMMAND_ERROR_IS_FATAL ANY)
+install_manual(berth.1 text)
