@@ -1,5 +1,6 @@
 #include <csignal>
 
+#include "client/api/messages.hpp"
 #include "core/ids.hpp"
 #include "core/job_spec.hpp"
 #include "core/stages.hpp"
@@ -23,19 +24,23 @@ std::string with_remedy(const client::Error& error) {
   return error.message + " (--queue-anyway queues it for a node that has yet to join)";
 }
 
-/// Waits, and says why the job ended unless its exit code says it all.
-int await_exit_code(client::Client& client, std::uint64_t job) {
-  const auto view = client.wait(job);
-  if (!view) return complain(view.error().message, kExitNoJobCode);
-  const auto& status = view->status();
-  if (status.state() != pb::SUCCEEDED && !status.reason().starts_with("exited with code")) {
-    tell(outcome_sentence(status));
+/// Says why the job ended, unless its exit code says it all.
+int exit_code_of(const JobInfo& job) {
+  if (job.state != State::succeeded && !job.reason.starts_with("exited with code")) {
+    pb::JobStatus outcome;
+    outcome.set_id(job.id);
+    outcome.set_state(static_cast<pb::State>(job.state));
+    outcome.set_reason(job.reason);
+    tell(outcome_sentence(outcome));
   }
   // A script must not take a job that left politely for one that finished.
-  if (status.state() == pb::CANCELLED && status.has_exit_code() && status.exit_code() == 0)
-    return kExitTerminated;
-  return status.has_exit_code() ? status.exit_code()
-                                : interrupted_exit_code().value_or(kExitNoJobCode);
+  if (job.state == State::cancelled && job.exit_code == 0) return kExitTerminated;
+  return job.exit_code.value_or(interrupted_exit_code().value_or(kExitNoJobCode));
+}
+
+int await_exit_code(client::Client& client, std::uint64_t job) {
+  const auto view = client.wait(job);
+  return view ? exit_code_of(to_info(*view)) : complain(view.error().message, kExitNoJobCode);
 }
 
 /// Submits the job and prints its id.
@@ -156,26 +161,27 @@ std::optional<std::uint64_t> find_job(const std::string& id_or_name, bool own) {
 }
 
 int wait_for_job(std::uint64_t job) {
-  client::Client client(client::find_scheduler());
-  show_progress(client, job);
-  return await_exit_code(client, job);
+  auto client = Client::connect();
+  if (!client) return complain(client.error().message, kExitNoJobCode);
+  client::Client for_progress(client->address());
+  show_progress(for_progress, job);
+  const auto ended = client->wait(job);
+  return ended ? exit_code_of(*ended) : complain(ended.error().message, kExitNoJobCode);
 }
 
 int cancel_jobs(const std::vector<std::uint64_t>& jobs, bool kill) {
-  client::Client client(client::find_scheduler());
+  auto client = Client::connect();
+  if (!client) return complain(client.error().message);
   int exit_code = 0;
-  for (const auto job : jobs) {
-    const auto view = client.cancel(job, kill ? pb::Cancel::KILL : pb::Cancel::TERMINATE);
-    if (!view) {
-      exit_code = complain(view.error().message);
-    } else if (view->status().reason().find(" is offline") != std::string::npos &&
-               view->status().has_stop()) {
-      tell(fmt::format("job {} stops when its node is back: {}", job, view->status().reason()));
-    } else if (!view->status().has_stop()) {
-      tell(fmt::format("job {} had already ended: it {}", job,
-                       view->status().state() == pb::LOST
-                           ? "was lost"
-                           : core::state_name(view->status().state())));
+  for (const auto id : jobs) {
+    const auto job = client->cancel(id, kill);
+    if (!job) {
+      exit_code = complain(job.error().message);
+    } else if (!job->cancel_requested) {
+      tell(fmt::format("job {} had already ended: it {}", id,
+                       job->state == State::lost ? "was lost" : to_string(job->state)));
+    } else if (job->reason.find(" is offline") != std::string::npos) {
+      tell(fmt::format("job {} stops when its node is back: {}", id, job->reason));
     }
   }
   return exit_code;

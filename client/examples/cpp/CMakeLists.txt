@@ -1,0 +1,7 @@
+cmake_minimum_required(VERSION 3.16)
+project(BerthExample LANGUAGES CXX)
+
+find_package(Berth 0.1 REQUIRED)
+
+add_executable(squares squares.cpp)
+target_link_libraries(squares PRIVATE Berth::client)

@@ -1,0 +1,373 @@
+#pragma once
+
+// Berth's client library. It needs C++17, and reports every failure as a value.
+//
+// A request whose connection breaks is repeated on a new one, which never does anything twice, so a
+// restart of the scheduler shows only as a pause. An object serves one thread at a time. Each has a
+// connection of its own, and none depends on the one that made it.
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+namespace berth {
+
+using JobId = std::uint64_t;
+using Milliseconds = std::chrono::milliseconds;
+/// Nothing: no limit.
+using Timeout = std::optional<Milliseconds>;
+using Time = std::chrono::time_point<std::chrono::system_clock, Milliseconds>;
+
+// ---- Errors ----
+
+struct Error {
+  enum class Code : std::uint8_t {
+    internal,
+    invalid,
+    not_found,
+    denied,
+    never_fits,   ///< No known node could hold the job.
+    unavailable,  ///< Asking again later may work.
+    output_gone,
+    limit,
+    disk_full,
+    timed_out,  ///< The caller's own timeout. Whatever was awaited goes on.
+  };
+
+  Code code = Code::internal;
+  std::string message;
+};
+
+/// A value or an error. Asking for the one that it does not hold throws std::bad_variant_access.
+template <class T = std::monostate>
+class [[nodiscard]] Result {
+ public:
+  Result(T value = {}) : held_(std::move(value)) {}
+  Result(Error error) : held_(std::move(error)) {}
+
+  explicit operator bool() const { return held_.index() == 0; }
+  T& operator*() & { return std::get<0>(held_); }
+  const T& operator*() const& { return std::get<0>(held_); }
+  T operator*() && { return std::get<0>(std::move(held_)); }
+  T* operator->() { return &**this; }
+  const T* operator->() const { return &**this; }
+  [[nodiscard]] const Error& error() const { return std::get<1>(held_); }
+
+ private:
+  std::variant<T, Error> held_;
+};
+
+// ---- What to run. Each member means what the flag of that name means to `berth submit`. ----
+
+/// Amounts count to four decimals, and are rounded down.
+struct Resources {
+  std::optional<double> gpu;  ///< Whole devices, or a share of one.
+  std::optional<double> fpga;
+  std::map<std::string, double> devices;  ///< Of other kinds.
+  std::optional<double> cpu;
+  std::int64_t memory_bytes = 0;
+  std::string gpu_model;
+  std::int64_t gpu_memory_bytes = 0;
+  std::string bitstream;  ///< An absolute path, or an id.
+  std::string constraint;
+  std::string profile;
+  std::map<std::string, std::string> counted;  ///< Such as {"licence", "2"}.
+};
+
+struct Mount {
+  std::string source;
+  std::string target;
+  bool writable = false;
+};
+
+using Environment = std::map<std::string, std::string>;
+
+/// What jobs and pools have in common.
+struct Settings {
+  std::string name;
+  Resources resources;  ///< Of each task.
+  Environment environment;
+  bool inherit_environment = true;  ///< This process's. A task in an image never does.
+  std::string working_dir;          ///< Empty: this process's.
+  std::string image;
+  std::vector<Mount> mounts;
+  std::uint32_t retries = 0;
+  std::uint32_t max_running = 0;
+  Milliseconds time_limit{0};
+  std::optional<Milliseconds> grace;
+  std::string queue;
+  std::int32_t priority = 0;
+  std::vector<JobId> after_ok;
+  std::vector<JobId> after_any;
+  std::string output;
+  std::string error;
+  bool queue_anyway = false;
+};
+
+struct JobRequest : Settings {
+  std::vector<std::string> command;
+  std::uint32_t tasks = 1;
+  bool gang = false;
+};
+
+struct PoolRequest : Settings {
+  std::uint32_t executors = 1;  ///< With 0, each task waits in the queue for room of its own.
+  Resources executor_resources;
+  /// It closes after this long with nothing to run. 0: 10 minutes.
+  Milliseconds idle_limit{0};
+};
+
+struct Command {
+  std::vector<std::string> words;
+  Environment environment = {};  ///< Over the pool's.
+};
+
+// ---- What the scheduler tells ----
+
+enum class State : std::uint8_t { pending, running, succeeded, failed, cancelled, lost };
+
+/// "pending", "running", ...
+std::string to_string(State state);
+inline bool has_ended(State state) {
+  return state != State::pending && state != State::running;
+}
+
+struct Submitted {
+  JobId id = 0;
+  std::vector<std::string> notices;  ///< What the job really gets, where that is not what it said.
+};
+
+/// As of its latest attempt.
+struct TaskInfo {
+  std::string group;
+  std::uint32_t index = 0;
+  std::uint32_t attempt = 0;  ///< 0 if it never began.
+  State state = State::pending;
+  std::optional<int> exit_code;
+  std::string reason;
+  std::string node;
+};
+
+struct JobInfo {
+  JobId id = 0;
+  std::string name;
+  std::string user;
+  std::string queue;
+  State state = State::pending;
+  std::optional<int> exit_code;  ///< Of the first task, by index, that did not succeed; or 0.
+  std::string reason;            ///< Why it waits, or why it ended as it did.
+  bool cancel_requested = false;
+  bool open = false;    ///< A pool that still takes tasks.
+  Resources resources;  ///< Of each task of its first group.
+  std::uint32_t task_count = 0;
+  std::uint32_t tasks_running = 0;
+  std::uint32_t tasks_ended = 0;
+  std::uint32_t executors = 0;  ///< Held now. Only `show` tells.
+  Time submitted_at;
+  std::optional<Time> started_at;
+  std::optional<Time> ended_at;
+  std::vector<TaskInfo> tasks;
+};
+
+struct DeviceOwner {
+  JobId job = 0;
+  std::string user;
+  double share = 0;
+  bool is_executor = false;
+};
+
+struct DeviceInfo {
+  std::string node;
+  std::string id;
+  std::string kind;
+  std::string model;
+  bool stand_in = false;
+  std::string problem;  ///< Why it takes no work. Empty if it does.
+  double free = 0;      ///< The share that new work can have.
+  std::optional<double> utilization_percent;
+  std::vector<DeviceOwner> owners;  ///< An executor stands for the tasks in it.
+};
+
+struct NodeInfo {
+  std::string name;
+  std::string problem;  ///< Why it takes no work. Empty if it does.
+  double cpu = 0;
+  double free_cpu = 0;
+  std::vector<DeviceInfo> devices;
+};
+
+struct NodePage {
+  std::vector<NodeInfo> nodes;
+  bool more = false;
+};
+
+struct Overview {
+  std::uint64_t nodes = 0;
+  std::uint64_t nodes_online = 0;
+  std::uint64_t jobs_pending = 0;
+  std::uint64_t jobs_running = 0;
+};
+
+struct Event {
+  enum class Kind : std::uint8_t {
+    unknown,  ///< From a later release.
+    submitted,
+    task_assigned,
+    task_started,
+    task_retrying,
+    task_ended,
+    executor_added,
+    executor_removed,
+    held,
+    released,
+    cancelling,
+    closed,
+    ended,
+  };
+
+  std::uint64_t sequence = 0;
+  Time at;
+  Kind kind = Kind::unknown;
+  std::string group;                   ///< Only for a task.
+  std::optional<std::uint32_t> index;  ///< The task's or the executor's.
+  std::uint32_t attempt = 0;           ///< Only for a task.
+  std::string node;
+  std::optional<State> state;  ///< The task's or the job's.
+  std::optional<int> exit_code;
+  std::string reason;
+};
+
+/// "task_started", ...
+std::string to_string(Event::Kind kind);
+
+struct LogRequest {
+  std::optional<std::uint32_t> task;  ///< Nothing: the first.
+  std::string group;                  ///< Empty: the first.
+  std::uint32_t attempt = 0;          ///< 0: all, in order.
+  bool follow = false;                ///< Go on until the task has ended.
+};
+
+struct Logs {
+  std::string out;
+  std::string err;
+};
+
+// ---- Asking ----
+
+class Session;
+
+/// A job's events in order, with none left out and none twice.
+class EventStream {
+ public:
+  /// Nothing after the job's last event or, unless following, after the latest.
+  Result<std::optional<Event>> next(Timeout timeout = {});
+
+  /// Give it to `Client::events` as `after` to go on from here, in any process.
+  [[nodiscard]] std::uint64_t position() const;
+
+  EventStream(EventStream&&) noexcept;
+  EventStream& operator=(EventStream&&) noexcept;
+  ~EventStream();
+
+ private:
+  friend class Client;
+  struct Reader;
+  explicit EventStream(std::unique_ptr<Reader> reader);
+
+  std::unique_ptr<Reader> reader_;
+};
+
+/// A job that holds its executors open for the tasks that it is fed. Destroying it closes the pool
+/// if the scheduler can be reached at once; otherwise the idle limit does.
+class Pool {
+ public:
+  [[nodiscard]] JobId id() const;
+  [[nodiscard]] const std::vector<std::string>& notices() const;
+
+  /// Returns the first one's index; the others follow it. `key` is as for `Client::submit`.
+  Result<std::uint32_t> feed(const std::vector<Command>& commands, const std::string& key = {});
+
+  Result<TaskInfo> wait(std::uint32_t index, Timeout timeout = {});
+
+  /// Each task once, in the order of their ends. Nothing when all that were fed have been returned.
+  Result<std::optional<TaskInfo>> next(Timeout timeout = {});
+
+  /// What was fed still runs. The job then ends, and its executors are given up.
+  Result<> close();
+
+  Pool(Pool&&) noexcept;
+  Pool& operator=(Pool&&) noexcept;
+  ~Pool();
+
+ private:
+  friend class Client;
+  class Tracker;
+  explicit Pool(std::unique_ptr<Tracker> tracker);
+
+  std::unique_ptr<Tracker> tracker_;
+};
+
+struct ClientOptions {
+  std::string address;      ///< A socket's path or HOST:PORT. Empty: what the CLI would use.
+  std::string certificate;  ///< For HOST:PORT. Empty: likewise.
+  /// How long a scheduler that has gone away is waited for.
+  Milliseconds patience = std::chrono::minutes(10);
+};
+
+class Client {
+ public:
+  /// Fails at once if the scheduler is not there.
+  static Result<Client> connect(const ClientOptions& options = {});
+
+  [[nodiscard]] const std::string& address() const;
+
+  /// For 15 minutes, a submission with the same `key` of up to 128 bytes returns the same job. That
+  /// makes it safe to repeat after a crash of the caller's own.
+  Result<Submitted> submit(const JobRequest& request, const std::string& key = {});
+  Result<Pool> open_pool(const PoolRequest& request, const std::string& key = {});
+  /// Takes over a pool of the same user's, with all that it has been fed.
+  Result<Pool> attach_pool(JobId job);
+
+  /// With up to `max_tasks` of its tasks.
+  Result<JobInfo> show(JobId job, std::uint64_t max_tasks = 1000);
+  /// Once it has ended, and without its tasks.
+  Result<JobInfo> wait(JobId job, Timeout timeout = {});
+  /// It returns before the job has ended. `kill` skips the grace period.
+  Result<JobInfo> cancel(JobId job, bool kill = false);
+
+  Result<Logs> logs(JobId job, const LogRequest& request = {});
+  /// The same piece by piece, until `take` returns false.
+  Result<> stream_logs(JobId job, const LogRequest& request,
+                       const std::function<bool(std::string_view out, std::string_view err)>& take);
+
+  /// Those after the sequence number `after`.
+  Result<EventStream> events(JobId job, std::uint64_t after = 0, bool follow = true);
+
+  /// Unfinished ones, newest first.
+  Result<std::vector<JobInfo>> jobs(std::uint64_t limit);
+  /// Up to `limit` whose names come after `after`.
+  Result<NodePage> nodes(std::uint32_t limit, const std::string& after = {});
+  Result<std::vector<DeviceInfo>> devices();
+  Result<Overview> overview();
+
+  /// A copy has a connection of its own, as for another thread.
+  Client(const Client& other);
+  Client(Client&&) noexcept;
+  Client& operator=(Client other) noexcept;
+  ~Client();
+
+ private:
+  explicit Client(std::unique_ptr<Session> session);
+  Result<Pool> track_pool(Submitted pool);
+
+  std::unique_ptr<Session> session_;
+};
+
+}  // namespace berth

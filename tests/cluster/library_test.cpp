@@ -1,0 +1,270 @@
+// The public C++ library against real daemons.
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <cmath>
+#include <future>
+
+#include "client/client.hpp"
+#include "client/include/berth/client.hpp"
+#include "native/users.hpp"
+#include "tests/cluster/cluster.hpp"
+
+namespace berth::test {
+namespace {
+
+using Code = Error::Code;
+using Kind = Event::Kind;
+constexpr Milliseconds kPatience = std::chrono::minutes(1);
+
+template <class T>
+T must(Result<T> result) {
+  if (!result) throw std::runtime_error(result.error().message);
+  return std::move(*result);
+}
+
+template <class T>
+void expect_error(const Result<T>& result, Code code, const std::string& cause) {
+  ASSERT_FALSE(result) << cause;
+  EXPECT_EQ(result.error().code, code) << cause;
+  EXPECT_THAT(result.error().message, HasSubstr(cause));
+}
+
+JobRequest job_of(const Words& command) {
+  JobRequest request;
+  request.command = command;
+  request.resources.cpu = 0.25;
+  return request;
+}
+
+PoolRequest pool_on_gpus(std::uint32_t gpus) {
+  PoolRequest request;
+  request.executors = gpus;
+  request.executor_resources.gpu = 1;
+  return request;
+}
+
+/// Hands on every request, but hangs up in place of the first answer to each that writes.
+class LossyProxy {
+ public:
+  LossyProxy(const std::string& path, std::string scheduler)
+      : scheduler_(std::move(scheduler)),
+        listener_(client::listen_at(path).value()),
+        acceptor_(std::async(std::launch::async, [this] { accept(); })) {}
+  LossyProxy(const LossyProxy&) = delete;
+  LossyProxy& operator=(const LossyProxy&) = delete;
+  ~LossyProxy() { ::shutdown(listener_.get(), SHUT_RDWR); }
+
+  std::size_t cuts() {
+    const std::scoped_lock lock(mutex_);
+    return seen_.size();
+  }
+
+ private:
+  void accept() {
+    std::vector<std::future<void>> servers;
+    pollfd ready{listener_.get(), POLLIN, 0};
+    while (::poll(&ready, 1, -1) == 1 && ready.revents == POLLIN) {
+      client::Socket peer(::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
+      servers.push_back(std::async(std::launch::async, &LossyProxy::serve, this, std::move(peer)));
+    }
+  }
+
+  void serve(client::Socket peer) {
+    const client::Connection connection{std::move(peer)};
+    client::Client scheduler(scheduler_);
+    client::FrameReader reader;
+    std::array<char, 4096> buffer{};
+    while (const std::size_t size = connection.read(buffer).bytes) {
+      reader.feed({buffer.data(), size});
+      const auto request = reader.next().value();
+      if (!request) continue;
+      const pb::Envelope answer = scheduler.call(*request, std::nullopt).value();
+      const std::scoped_lock lock(mutex_);
+      const bool writes = request->has_submit() || request->has_feed();
+      if (writes && seen_.insert(request->SerializeAsString()).second) return;
+      EXPECT_FALSE(connection.write(client::encode_frame(answer)).closed());
+    }
+  }
+
+  std::string scheduler_;
+  std::mutex mutex_;
+  std::set<std::string> seen_;
+  client::Socket listener_;
+  std::future<void> acceptor_;
+};
+
+class Library : public ::testing::Test {
+ protected:
+  Library() : client_(start()) {}
+
+  Client start() {
+    cluster_.up({"--demo-gpus", "2", "--cpus", "4"});
+    return must(Client::connect({cluster_.file("berth.sock"), "", kPatience}));
+  }
+
+  void restart_scheduler() {
+    cluster_.kill("scheduler");
+    cluster_.up();
+  }
+
+  double free_gpus() {
+    double free = 0;
+    for (const DeviceInfo& device : must(client_.devices())) free += device.free;
+    return free;
+  }
+
+  void await_event(JobId job, Kind kind) {
+    EventStream events = must(client_.events(job));
+    while (must(events.next(kPatience)).value_or(Event{.kind = kind}).kind != kind) {
+    }
+  }
+
+  Cluster cluster_;
+  Client client_;
+};
+
+TEST_F(Library, RunsAJobInItsSurroundingsAndReadsAllAttempts) {
+  JobRequest request = job_of(
+      {"sh", "-c", "echo $BERTH_ATTEMPT $MINE $PWD >&2; echo $BERTH_RESOURCES; seq 99999; exit 3"});
+  request.resources.gpu = 0.29;
+  request.environment = {{"MINE", "set"}};
+  request.working_dir = "/var";
+  request.retries = 1;
+  const JobId job = must(client_.submit(request)).id;
+  const Logs logs = must(client_.logs(job, {.follow = true}));
+  EXPECT_EQ(logs.err, "1 set /var\n2 set /var\n");
+  EXPECT_THAT(logs.out.substr(0, 200), HasSubstr("\"share\":0.29}"));
+  EXPECT_EQ(lines_of(logs.out).size(), 200'000U);
+  EXPECT_EQ(must(client_.logs(job, {.attempt = 2})).err, "2 set /var\n");
+
+  EXPECT_EQ(must(client_.wait(job)).exit_code, 3);
+  const TaskInfo task = must(client_.show(job)).tasks.at(0);
+  EXPECT_EQ(std::tie(task.state, task.attempt, task.node), std::tuple(State::failed, 2U, "node-1"));
+}
+
+TEST_F(Library, FollowsEventsAcrossKillsAndResumes) {
+  JobRequest request = job_of({"true"});
+  request.tasks = 60;
+  const JobId job = must(client_.submit(request)).id;
+  EventStream events = must(client_.events(job));
+  std::multiset<std::uint32_t> ended;
+  std::uint64_t count = 0;
+  while (const auto event = must(events.next(kPatience))) {
+    ASSERT_EQ(event->sequence, ++count);
+    if (event->kind == Kind::task_ended) ended.insert(event->index.value_or(0));
+    if (count == 1 || count == 70) restart_scheduler();
+    if (count == 100) events = must(client_.events(job, events.position()));
+  }
+  EXPECT_EQ(count, 2 + (3 * 60U));
+  for (std::uint32_t index = 0; index < 60; ++index) EXPECT_EQ(ended.count(index), 1U);
+}
+
+TEST_F(Library, KeepsTimeoutsWhileTheSchedulerIsAwayAndCancels) {
+  const JobId job = must(client_.submit(job_of({"sleep", "600"}), "key")).id;
+  await_event(job, Kind::task_started);
+  expect_error(client_.wait(job, Milliseconds(0)), Code::timed_out, "timeout");
+  auto waiting = std::async(std::launch::async,
+                            [job, own = client_]() mutable { return must(own.wait(job)).state; });
+  cluster_.kill("scheduler");
+  expect_error(client_.wait(job, Milliseconds(50)), Code::timed_out, "timeout");
+  expect_error(Client::connect({client_.address()}), Code::unavailable, "berth up");
+  cluster_.up();
+  EXPECT_EQ(must(client_.submit(job_of({"sleep", "600"}), "key")).id, job);
+  EXPECT_TRUE(must(client_.cancel(job)).cancel_requested);
+  EXPECT_EQ(waiting.get(), State::cancelled);
+}
+
+TEST_F(Library, MakesOneJobAndOneTaskDespiteALostAnswer) {
+  LossyProxy proxy(cluster_.file("lossy.sock"), client_.address());
+  Client lossy = must(Client::connect({cluster_.file("lossy.sock")}));
+  EXPECT_EQ(must(lossy.submit(job_of({"true"}))).id, 1U);
+  Pool pool = must(lossy.open_pool({}));
+  for (const std::uint32_t index : {0U, 1U}) EXPECT_EQ(must(pool.feed({Command{{"true"}}})), index);
+  must(pool.close());
+  EXPECT_EQ(proxy.cuts(), 5U);
+  EXPECT_EQ(must(client_.wait(2)).task_count, 2U);
+  expect_error(client_.show(3), Code::not_found, "no job 3");
+}
+
+TEST_F(Library, HoldsExecutorsBetweenFeedsUntilThePoolIsDestroyed) {
+  std::optional<Pool> pool = must(client_.open_pool(pool_on_gpus(2)));
+  const JobId job = pool->id();
+  EXPECT_EQ(must(pool->wait(must(pool->feed({Command{{"false"}}})))).exit_code, 1);
+  restart_scheduler();
+  EXPECT_EQ(free_gpus(), 0);
+  EXPECT_EQ(must(pool->feed({{{"printenv", "OWN"}, {{"OWN", "mine"}}}})), 1U);
+  std::vector<State> states;
+  while (const auto task = must(pool->next(kPatience))) states.push_back(task->state);
+  EXPECT_EQ(states, (std::vector{State::failed, State::succeeded}));
+  EXPECT_EQ(must(client_.logs(job, {.task = 1})).out, "mine\n");
+  EXPECT_EQ(must(client_.show(job)).executors, 2U);
+
+  pool.reset();
+  EXPECT_EQ(must(client_.wait(job, kPatience)).state, State::failed);
+  EXPECT_EQ(free_gpus(), 2);
+  Pool again = must(client_.attach_pool(job));
+  EXPECT_EQ(must(again.wait(1)).state, State::succeeded);
+  expect_error(again.wait(2), Code::not_found, "no task 2");
+  expect_error(again.feed({Command{{"true"}}}), Code::invalid, "closed");
+}
+
+TEST_F(Library, EndsAPoolThatIsIdleOrCancelled) {
+  Pool busy = must(client_.open_pool(pool_on_gpus(1)));
+  must(busy.feed(std::vector<Command>(2, Command{{"sleep", "600"}})));
+  PoolRequest request = pool_on_gpus(1);
+  request.idle_limit = Milliseconds(1);
+  const Pool idle = must(client_.open_pool(request));
+  EXPECT_EQ(must(client_.wait(idle.id(), kPatience)).state, State::succeeded);
+
+  expect_error(busy.wait(1, Milliseconds(0)), Code::timed_out, "timeout");
+  must(client_.cancel(busy.id()));
+  const TaskInfo never_begun = must(busy.wait(1, kPatience));
+  EXPECT_EQ(std::tie(never_begun.state, never_begun.attempt), std::tuple(State::cancelled, 0U));
+  EXPECT_EQ(free_gpus(), 2);
+}
+
+TEST_F(Library, NamesTheCauseOfBadInput) {
+  const auto submit = [&](const auto& spoil) {
+    JobRequest request = job_of({"true"});
+    spoil(request);
+    return client_.submit(request);
+  };
+  expect_error(client_.submit({}), Code::invalid, "no command");
+  for (const double gpu : {-1.0, 1e-5, 1e300, std::nan("")})
+    expect_error(submit([&](auto& job) { job.resources.gpu = gpu; }), Code::invalid, "gpu must");
+  expect_error(submit([](auto& job) { job.resources.gpu = 3; }), Code::never_fits, "gpu");
+  expect_error(submit([](auto& job) { job.tasks = 0; }), Code::invalid, "one task");
+  expect_error(submit([](auto& job) { job.queue = "\xff"; }), Code::invalid, "queue");
+  expect_error(submit([](auto& job) { job.environment["A=B"]; }), Code::invalid, "variable");
+  expect_error(submit([](auto& job) { job.name.resize(17 << 20); }), Code::limit, "16M");
+  expect_error(client_.events(9), Code::not_found, "no job 9");
+  const JobId job = must(client_.submit(job_of({"true"}))).id;
+  expect_error(client_.logs(job, {.task = 1}), Code::not_found, "no task 1");
+  expect_error(client_.attach_pool(job), Code::invalid, "no pool");
+}
+
+TEST_F(Library, SpeaksMutualTls) {
+  const std::string me = native::find_account(::geteuid()).value_or(native::Account()).name;
+  if (me.empty()) GTEST_SKIP() << "needs a user with an account";
+  // Tests run side by side, so each takes a loopback address of its own.
+  const auto pid = static_cast<unsigned>(::getpid());
+  const auto address =
+      fmt::format("127.{}.{}.{}:17470", 1 + (pid >> 16U), (pid >> 8U) & 0xffU, pid & 0xffU);
+  for (const std::string authority : {"ca", "other"}) {
+    cluster_.must({"cert", "init", "--dir", authority});
+    cluster_.must({"cert", "user", me, "--out", authority + ".pem", "--dir", authority});
+  }
+  cluster_.configure("scheduler", "certificate", "ca/scheduler.pem\nlisten: " + address);
+
+  Client remote = must(Client::connect({address, cluster_.file("ca.pem")}));
+  Pool pool = must(remote.open_pool(pool_on_gpus(1)));
+  restart_scheduler();
+  EXPECT_EQ(must(pool.wait(must(pool.feed({Command{{"true"}}})), kPatience)).exit_code, 0);
+  expect_error(Client::connect({address, cluster_.file("other.pem")}), Code::denied, "authority");
+  expect_error(Client::connect({address, cluster_.file("none.pem")}), Code::denied, "none.pem");
+}
+
+}  // namespace
+}  // namespace berth::test
