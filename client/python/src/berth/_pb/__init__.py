@@ -1,0 +1,1 @@
+"""The protocol's messages. scripts/python-messages generates the modules from proto/."""
