@@ -12,6 +12,7 @@ std::vector<Command> cluster_commands();
 std::vector<Command> starting_commands();
 std::vector<Command> job_commands();
 std::vector<Command> listing_commands();
+std::vector<Command> live_commands();
 std::vector<Command> admin_commands();
 
 /// Whose job a name may mean.

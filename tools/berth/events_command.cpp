@@ -1,0 +1,68 @@
+#include "client/include/berth/client.hpp"
+#include "core/amounts.hpp"
+#include "tools/berth/live_commands.hpp"
+#include "tools/common/json.hpp"
+#include "tools/common/names.hpp"
+#include "tools/common/terminal.hpp"
+
+namespace berth::tools {
+namespace {
+
+std::string json_line(const Event& event) {
+  const Json json{{"sequence", event.sequence},
+                  {"at", time_json(event.at.time_since_epoch().count())},
+                  {"kind", to_string(event.kind)},
+                  {"group", text_or_null(event.group)},
+                  {"index", event.index ? Json(*event.index) : Json()},
+                  {"attempt", value_or_null(event.attempt != 0, event.attempt)},
+                  {"node", text_or_null(event.node)},
+                  {"state", event.state ? Json(to_string(*event.state)) : Json()},
+                  {"exit_code", event.exit_code ? Json(*event.exit_code) : Json()},
+                  {"reason", event.reason}};
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+/// Such as "task 3, attempt 2 on node-1". Empty for the job itself.
+std::string subject_of(const Event& event) {
+  if (!event.index) return {};
+  if (event.group.empty()) return fmt::format("executor {} on {}", *event.index, event.node);
+  return fmt::format(
+      "task {}{}{} on {}", event.group == "main" ? "" : event.group + '-', *event.index,
+      event.attempt > 1 ? fmt::format(", attempt {}", event.attempt) : "", event.node);
+}
+
+std::string text_line(const Event& event) {
+  std::vector<std::string> parts{subject_of(event)};
+  if (event.state && has_ended(*event.state)) parts.push_back(to_string(*event.state));
+  parts.push_back(event.reason);
+  std::erase(parts, "");
+  const std::string line = fmt::format("{:<5} {}  {:<16}  {}", event.sequence,
+                                       local_time(event.at.time_since_epoch().count()),
+                                       to_string(event.kind), fmt::join(parts, ": "));
+  return core::printable(core::trim(line));
+}
+
+}  // namespace
+
+int print_events(std::uint64_t job, const EventOptions& options) {
+  const auto after = core::parse_count(options.after, UINT64_MAX);
+  if (!after) return complain("--after: " + after.error(), kExitUsage);
+  auto client = Client::connect();
+  if (!client) return complain(client.error().message);
+  auto events = client->events(job, *after, options.follow);
+  if (!events) return complain(events.error().message);
+  while (std::ferror(stdout) == 0) {
+    const auto next = events->next();
+    if (!next) {
+      return complain(fmt::format("{}; --after {} goes on from here", next.error().message,
+                                  events->position()));
+    }
+    const std::optional<Event>& event = *next;
+    if (!event) break;
+    print((options.json ? json_line(*event) : text_line(*event)) + '\n');
+    if (options.follow) std::fflush(stdout);
+  }
+  return 0;
+}
+
+}  // namespace berth::tools
