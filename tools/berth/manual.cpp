@@ -100,7 +100,7 @@ int print_manual() {
     print_usage("berth " + synopsis.name, synopsis);
     print(".PP\n.EX\n");
     for (const auto line : native::split(command.examples, '\n')) print(roff(line) + '\n');
-    print(".EE\n");
+    print(".EE\n.nh\n");  // .EE turns hyphenation back on.
     print_actions("berth " + synopsis.name, synopsis);
   }
   print(kTail);
