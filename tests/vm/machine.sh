@@ -4,13 +4,13 @@
 
 # In the order of their dependencies.
 readonly modules=(virtio_ring virtio virtio_pci_modern_dev virtio_pci_legacy_dev virtio_pci
-  virtio_blk netfs fscache 9pnet 9pnet_virtio 9p crc16 mbcache jbd2 crc32c_generic ext4)
+  virtio_blk netfs fscache 9pnet 9pnet_virtio 9p crc16 mbcache jbd2 crc32c_generic ext4 overlay)
 readonly silence_limit_s=400
 
-qemu_pid='' printer_pid=''
+qemu_pid='' printer_pid='' kernel_flags=''
 
 die() {
-  echo "test-vm: $*" >&2
+  echo "${0##*/}: $*" >&2
   exit 1
 }
 
@@ -36,7 +36,7 @@ fetch_kernel() {
 
 make_initrd() {
   local root=$work/initrd
-  mkdir -p "$root"/{bin,dev,host,modules,proc}
+  mkdir -p "$root"/{bin,dev,disk,host,modules,proc,root}
   cp /bin/busybox "$root/bin"
   cp tests/vm/init "$root"
   cp "$kernel"/*.ko "$root/modules"
@@ -44,7 +44,7 @@ make_initrd() {
   (cd "$root" && find . | busybox cpio -o -H newc -R 0:0 >../initrd.cpio 2>/dev/null)
 }
 
-# create_machine BIN: it is removed when the script exits.
+# create_machine [PROGRAM...]: the guest has those on its PATH. It is removed when the script exits.
 create_machine() {
   [[ $(dpkg --print-architecture) == amd64 ]] || die "the guest runs the host's programs, so this needs amd64"
   install_packages qemu-system-x86 busybox-static e2fsprogs jq
@@ -57,7 +57,7 @@ create_machine() {
   share=$work/share
   mkdir -p "$share/bin"
   cp -r tests/vm "$share"
-  cp "$1"/{berth,berth-{scheduler,node,shim,test-probe,cluster-tests},recover-inspect} "$share/bin"
+  [[ $# -eq 0 ]] || cp "$@" "$share/bin"
 }
 
 format_disk() {
@@ -74,7 +74,7 @@ boot() {
   # Without norandmaps, qemu translates every library anew for each process.
   qemu-system-x86_64 -accel tcg -smp 2 -m 2G -nodefaults -nic none -display none -no-reboot \
     -serial "file:$work/console" -kernel "$kernel/vmlinuz" -initrd "$work/initrd.cpio" \
-    -append 'console=ttyS0 quiet panic=-1 mitigations=off norandmaps cgroup_no_v1=all cryptomgr.notests' \
+    -append "console=ttyS0 quiet panic=-1 mitigations=off norandmaps cgroup_no_v1=all cryptomgr.notests $kernel_flags" \
     -drive "file=$work/disk,format=raw,if=virtio,cache=unsafe" \
     -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
     -virtfs "local,path=$share,mount_tag=share,security_model=none" &
