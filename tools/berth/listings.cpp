@@ -94,11 +94,7 @@ int explain_job(std::uint64_t job, bool json) {
   status.set_reason(reason_of(*view));
   status.clear_expected_at();
   if (json) {
-    print_json({{"id", job},
-                {"state", core::state_name(status.state())},
-                {"reason", status.reason()},
-                {"never", status.never()},
-                {"expected_at", time_json(view->status().expected_at())}});
+    print_json(views::why_json(*view, this_host()));
   } else {
     print(core::printable(outcome_sentence(status)) + '\n');
   }

@@ -4,6 +4,7 @@
 
 #include "client/client.hpp"
 #include "core/amounts.hpp"
+#include "core/views/sharing.hpp"
 #include "tools/berth/commands.hpp"
 #include "tools/common/json.hpp"
 #include "tools/common/table.hpp"
@@ -13,44 +14,6 @@ namespace berth::tools {
 namespace {
 
 using Row = pb::QueueView::Row;
-
-constexpr double kSecondsPerHour = 3600;
-
-struct Column {
-  const char* key;
-  std::optional<std::int64_t> amount;
-};
-
-std::vector<Column> columns_of(const Row& row) {
-  const auto only_if = [](bool has, std::int64_t amount) {
-    return has ? std::optional(amount) : std::nullopt;
-  };
-  return {{"held", row.held()},
-          {"guarantee", only_if(row.has_guarantee(), row.guarantee())},
-          {"ceiling", only_if(row.has_ceiling(), row.ceiling())},
-          {"user_limit", only_if(row.has_user_limit(), row.user_limit())}};
-}
-
-Json queues_json(const pb::QueueList& queues) {
-  Json list = Json::array();
-  for (const auto& queue : queues.queues()) {
-    Json json{{"name", queue.name()},
-              {"configured", queue.configured()},
-              {"open", queue.open_to_caller()},
-              {"jobs", queue.jobs()},
-              {"weight", queue.weight()}};
-    for (const auto& [key, amount] : columns_of({})) json[key] = Json::object();
-    for (const Row& row : queue.rows()) {
-      for (const auto& [key, amount] : columns_of(row)) {
-        if (amount)
-          json[key][row.resource()] =
-              row.has_unit() || row.resource() == "memory" ? Json(*amount) : amount_json(*amount);
-      }
-    }
-    list.push_back(std::move(json));
-  }
-  return list;
-}
 
 std::string quantity_text(const Row& row, std::int64_t amount) {
   if (row.has_unit()) return core::format_quantity(amount, row.unit());
@@ -64,7 +27,7 @@ std::string queues_text(const pb::QueueList& queues) {
     std::vector<std::string> cells{queue.name(), std::to_string(queue.jobs()), "", "", "", ""};
     for (const Row& row : queue.rows()) {
       auto cell = cells.begin() + 2;
-      for (const auto& [key, amount] : columns_of(row)) {
+      for (const auto& [key, amount] : views::columns_of(row)) {
         if (amount && (*amount > 0 || cell != cells.begin() + 2)) {
           *cell += fmt::format("{}{} {}", cell->empty() ? "" : ", ", quantity_text(row, *amount),
                                row.resource());
@@ -80,10 +43,7 @@ std::string queues_text(const pb::QueueList& queues) {
   return table.render();
 }
 
-/// By user and queue, and then by resource.
-using Hours = std::map<std::pair<std::string, std::string>, std::map<std::string, double>>;
-
-std::string usage_text(const Hours& hours) {
+std::string usage_text(const views::Hours& hours) {
   if (hours.empty()) return "Nothing has run yet.\n";
   std::set<std::string> kinds;
   for (const auto& [who, used] : hours) {
@@ -111,27 +71,15 @@ std::string usage_text(const Hours& hours) {
 int list_queues(bool json) {
   const auto queues = client::Client(client::find_scheduler()).list_queues();
   if (!queues) return complain(queues.error().message);
-  json ? print_json(queues_json(*queues)) : print(queues_text(*queues));
+  json ? print_json(views::queues_json(*queues)) : print(queues_text(*queues));
   return 0;
 }
 
 int list_usage(const std::string& by, bool json) {
   const auto usage = client::Client(client::find_scheduler()).list_usage();
   if (!usage) return complain(usage.error().message);
-  Hours hours;
-  for (const auto& entry : usage->entries()) {
-    auto& sums = hours[{by == "queue" ? "" : entry.user(), by == "user" ? "" : entry.queue()}];
-    for (const auto& [kind, seconds] : entry.seconds()) sums[kind] += seconds / kSecondsPerHour;
-  }
-  if (!json) {
-    print(usage_text(hours));
-    return 0;
-  }
-  Json list = Json::array();
-  for (const auto& [who, used] : hours)
-    list.push_back(
-        {{"user", text_or_null(who.first)}, {"queue", text_or_null(who.second)}, {"hours", used}});
-  print_json(list);
+  const auto hours = views::hours_of(*usage, by);
+  json ? print_json(views::usage_json(hours)) : print(usage_text(hours));
   return 0;
 }
 

@@ -23,15 +23,16 @@ std::string elapsed(std::int64_t from, std::int64_t to) {
   return core::format_duration(core::Duration(ms - (ms % step)));
 }
 
-std::string quoted_command(const pb::GroupSpec& group) {
+/// Of a group, or of a pool's task.
+std::string quoted_command(const auto& subject) {
   std::vector<std::string> words;
-  for (const auto& word : group.command()) words.push_back(shell_word(word));
+  for (const auto& word : subject.command()) words.push_back(shell_word(word));
   return fmt::to_string(fmt::join(words, " "));
 }
 
 std::string progress(const pb::JobView& job) {
   const auto total = core::task_count(job.spec());
-  if (total == 1) return {};
+  if (total == 1 && !job.spec().has_pool()) return {};
   const auto& status = job.status();
   std::vector<std::string> parts;
   for (const auto& [count, word] :
@@ -107,9 +108,17 @@ std::string held_executors_text(const pb::JobView& job) {
   return table.render() + '\n';
 }
 
+std::string pool_text(const pb::JobView& job) {
+  if (!job.spec().has_pool()) return {};
+  if (job.status().closed() || job.status().has_stop()) return "closed";
+  return fmt::format("open for tasks, until it has had none for {}",
+                     core::format_duration(core::Duration(job.spec().pool().idle_limit_ms())));
+}
+
 std::string tasks_text(const pb::JobView& job) {
+  if (core::task_count(job.spec()) == 0) return {};
   Table table({job.spec().has_training() ? "ROLE" : "STAGE", "TASK", "STATE", "EXIT", "ATTEMPT",
-               "NODE", "PID", "DEVICES", "TIME", "REASON"});
+               "NODE", "PID", "DEVICES", "TIME", "COMMAND", "REASON"});
   for (const auto& task : job.tasks()) {
     const std::string stage = job.spec().groups_size() == 1
                                   ? ""
@@ -124,7 +133,8 @@ std::string tasks_text(const pb::JobView& job) {
                std::to_string(task.attempts_size()), last.node(),
                last.has_process() ? std::to_string(last.process().pid()) : "",
                device_list(last.assignment()),
-               elapsed(last.process().started_at(), last.result().ended_at()), task.reason()});
+               elapsed(last.process().started_at(), last.result().ended_at()),
+               shorten(quoted_command(task.fed()), kReasonWidth), task.reason()});
   }
   const auto hidden = core::task_count(job.spec()) - static_cast<std::uint32_t>(job.tasks_size());
   return table.render() +
@@ -241,6 +251,7 @@ std::string job_text(const pb::JobView& job) {
     line("Resources", core::describe(spec.groups(0).resources()));
     line("Executors", executors_text(spec, spec.groups(0)));
   }
+  line("Pool", pool_text(job));
   line("Folder", spec.working_dir());
   if (spec.has_training()) {
     const pb::Training paths = core::paths_of(spec, status.id());

@@ -21,23 +21,6 @@ std::string meaning_of(const std::string& label) {
   return meanings.contains(label) ? meanings.at(label) : "as the plugin calls it";
 }
 
-Json topology_json(const pb::NodeView& node) {
-  Json json{{"node", node.name()}, {"devices", Json::array()}, {"links", Json::array()}};
-  const auto& devices = node.status().devices();
-  for (auto one = devices.begin(); one != devices.end(); ++one) {
-    const Json all = device_json(*one);
-    Json& shown = json["devices"].emplace_back();
-    for (const char* key : {"id", "kind", "model", "numa_node", "cpu_affinity"})
-      shown[key] = all[key];
-    for (auto other = one + 1; other != devices.end(); ++other) {
-      const std::string label = core::link_between(node.status(), *one, *other);
-      if (!label.empty())
-        json["links"].push_back({{"a", one->id()}, {"b", other->id()}, {"link", label}});
-    }
-  }
-  return json;
-}
-
 std::string topology_text(const pb::NodeView& node) {
   const auto& devices = node.status().devices();
   if (devices.empty()) return node.name() + " has no devices.\n";
@@ -70,7 +53,7 @@ std::string topology_text(const pb::NodeView& node) {
 int show_topology(const std::string& name, bool json) {
   const auto node = client::Client(client::find_scheduler()).find_node(name);
   if (!node) return complain(node.error().message);
-  json ? print_json(topology_json(*node)) : print(topology_text(*node));
+  json ? print_json(views::topology_json(*node)) : print(topology_text(*node));
   return 0;
 }
 

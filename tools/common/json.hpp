@@ -1,39 +1,20 @@
 #pragma once
 
-#include <nlohmann/json.hpp>
-#include <string>
-
-#include "proto/model.pb.h"
+#include "core/views/json.hpp"
 
 namespace berth::tools {
 
-using Json = nlohmann::ordered_json;
+using views::amount_json;
+using views::device_json;
+using views::Json;
+using views::list_json;
+using views::shares_json;
+using views::text_or_null;
+using views::time_json;
+using views::uid_json;
+using views::value_or_null;
 
 /// Bytes that are not UTF-8 come out as U+FFFD.
 void print_json(const Json& json);
-
-template <class T>
-Json value_or_null(bool has_value, const T& value) {
-  return has_value ? Json(value) : Json();
-}
-
-inline Json text_or_null(const std::string& text) {
-  return value_or_null(!text.empty(), text);
-}
-
-/// Ten-thousandths as a number, without a point if it is whole.
-Json amount_json(std::int64_t amount);
-
-/// Null for a user who is known only by name.
-Json uid_json(const pb::User& user);
-
-/// ISO 8601 in UTC; null for 0.
-Json time_json(std::int64_t wall_ms);
-
-/// An assignment's devices, as `[{id, kind, share}]`.
-Json shares_json(const pb::Assignment& assignment);
-
-/// The fields that `berth devices` and `berth-node discover` share.
-Json device_json(const pb::Device& device);
 
 }  // namespace berth::tools

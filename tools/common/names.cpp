@@ -1,7 +1,5 @@
 #include "tools/common/names.hpp"
 
-#include <fmt/chrono.h>
-
 #include <map>
 
 #include "core/amounts.hpp"
@@ -19,10 +17,6 @@ std::string user_name(std::uint32_t uid) {
 
 std::string user_name(const pb::User& user) {
   return user.name().empty() ? user_name(user.uid()) : user.name();
-}
-
-std::string local_time(std::int64_t wall_ms) {
-  return wall_ms == 0 ? "" : fmt::format("{:%F %T}", fmt::localtime(wall_ms / 1000));
 }
 
 std::string with_share(const std::string& what, std::int64_t share) {

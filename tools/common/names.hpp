@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string>
 
-#include "proto/model.pb.h"
+#include "core/views/viewer.hpp"
 
 namespace berth::tools {
 
@@ -13,8 +13,7 @@ namespace berth::tools {
 std::string user_name(std::uint32_t uid);
 std::string user_name(const pb::User& user);
 
-/// Empty for 0.
-std::string local_time(std::int64_t wall_ms);
+using views::local_time;
 
 /// "gpu0", or "gpu0 (0.25)" for less than the whole.
 std::string with_share(const std::string& what, std::int64_t share);

@@ -2,9 +2,9 @@
 
 #include "core/job_spec.hpp"
 #include "core/training.hpp"
-#include "tools/berth/views.hpp"
+#include "core/views/jobs.hpp"
 
-namespace berth::tools {
+namespace berth::views {
 namespace {
 
 /// The largest unit that loses nothing, so that the text reads back as the same size.
@@ -134,6 +134,8 @@ Json draft_json(const pb::JobSpec& spec, const std::map<std::string, std::string
   Json json{{"name", spec.name()}};
   spec.has_training() ? add_roles(spec, json) : add_stages(spec, json);
   json["working_dir"] = spec.working_dir();
+  if (!spec.output_file().empty()) json["output"] = spec.output_file();
+  if (!spec.error_file().empty()) json["error"] = spec.error_file();
   if (!spec.queue().empty()) json["queue"] = spec.queue();
   if (spec.priority() != 0) json["priority"] = spec.priority();
   if (!spec.after_ok().empty()) json["after_ok"] = list_json(spec.after_ok());
@@ -147,22 +149,4 @@ Json draft_json(const pb::JobSpec& spec, const std::map<std::string, std::string
   return json;
 }
 
-std::string draft_text(const Json& draft) {
-  // JSON values are YAML values too.
-  const auto one_line = [](const Json& value) {
-    return value.dump(-1, ' ', false, Json::error_handler_t::replace);
-  };
-  std::string text;
-  for (const auto& [key, value] : draft.items()) {
-    if (key != "stages" && key != "roles") {
-      text += fmt::format("{}: {}\n", key, one_line(value));
-      continue;
-    }
-    text += key + ":\n";
-    for (const auto& [name, part] : value.items())
-      text += fmt::format("  {} {}\n", value.is_array() ? "-" : name + ':', one_line(part));
-  }
-  return text;
-}
-
-}  // namespace berth::tools
+}  // namespace berth::views

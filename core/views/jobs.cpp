@@ -1,20 +1,13 @@
+#include "core/views/jobs.hpp"
+
+#include "core/ids.hpp"
+#include "core/job_spec.hpp"
 #include "core/scheduler/settings.hpp"
+#include "core/text.hpp"
 #include "core/training.hpp"
-#include "tools/berth/views.hpp"
 
-namespace berth::tools {
+namespace berth::views {
 namespace {
-
-/// An attribute with several values is a list.
-Json attributes_json(const google::protobuf::RepeatedPtrField<pb::Attribute>& attributes) {
-  Json json = Json::object();
-  for (const auto& attribute : attributes) {
-    Json& value = json[attribute.key()];
-    if (value.is_string()) value = Json::array({value});
-    value.is_null() ? void(value = attribute.value()) : value.push_back(attribute.value());
-  }
-  return json;
-}
 
 Json resources_json(const pb::Resources& resources) {
   Json json{
@@ -56,27 +49,41 @@ Json task_json(const pb::JobSpec& spec, const pb::Task& task) {
   return json;
 }
 
-/// The order for a device or, with an empty id, for the whole node.
-Json drain_json(const pb::NodeView& node, const std::string& device) {
-  const pb::DrainOrder* order = drain_of(node, device);
-  if (order == nullptr) return {};
-  return {{"reason", order->reason()}, {"by", order->by()}, {"since", time_json(order->since())}};
-}
-
 }  // namespace
 
-Json job_summary_json(const pb::JobView& job) {
+std::string reason_of(const pb::JobStatus& status, const Viewer& viewer) {
+  if (status.expected_at() == 0) return status.reason();
+  // "YYYY-MM-DD HH:MM", rounded up, and without the date if that is today's.
+  constexpr std::size_t kDate = 11;
+  const std::string time = local_time(status.expected_at() + 59'999).substr(0, kDate + 5);
+  const bool today = time.starts_with(local_time(viewer.now_ms).substr(0, kDate));
+  return fmt::format("{}, expected {}", status.reason(), time.substr(today ? kDate : 0));
+}
+
+std::string reason_of(const pb::JobView& job, const Viewer& viewer) {
+  std::string reason = reason_of(job.status(), viewer);
+  if (core::is_finished(job.status().state())) return reason;
+  for (const auto& task : job.tasks()) {
+    if (core::is_finished(task.state()) || task.reason().empty() || task.reason() == reason ||
+        task.reason().starts_with("starting"))
+      continue;
+    return reason.empty() ? task.reason() : fmt::format("{}; {}", reason, task.reason());
+  }
+  return reason;
+}
+
+Json job_summary_json(const pb::JobView& job, const Viewer& viewer) {
   const auto& status = job.status();
   const auto& group = job.spec().groups(0);
   const auto total = core::task_count(job.spec());
   const bool has_code = core::is_finished(status.state()) && status.has_exit_code();
   return {{"id", status.id()},
           {"name", job.spec().name()},
-          {"user", user_name(job.user())},
+          {"user", viewer.name_of(job.user())},
           {"uid", uid_json(job.user())},
           {"state", core::state_name(status.state())},
           {"exit_code", value_or_null(has_code, status.exit_code())},
-          {"reason", reason_of(job)},
+          {"reason", reason_of(job, viewer)},
           {"held", is_held(status)},
           {"queue", job.spec().queue().empty() ? core::kDefaultQueue : job.spec().queue()},
           {"priority", job.spec().priority()},
@@ -109,9 +116,9 @@ Json endpoints_json(const google::protobuf::RepeatedPtrField<pb::Endpoint>& endp
   return list;
 }
 
-Json job_json(const pb::JobView& job) {
+Json job_json(const pb::JobView& job, const Viewer& viewer) {
   const auto& spec = job.spec();
-  Json json = job_summary_json(job);
+  Json json = job_summary_json(job, viewer);
   json["working_dir"] = spec.working_dir();
   json["retries"] = spec.retries();
   json["time_limit_ms"] = value_or_null(spec.time_limit_ms() != 0, spec.time_limit_ms());
@@ -150,69 +157,36 @@ Json job_json(const pb::JobView& job) {
   return json;
 }
 
-Json nodes_json(const pb::NodeList& nodes) {
-  Json list = Json::array();
-  for (const auto& node : nodes.nodes()) {
-    const auto& status = node.status();
-    const core::Capacity capacity = capacity_of(node);
-    Json devices = Json::object();
-    for (const auto& [kind, count] : count_devices(capacity)) {
-      devices[kind] = {{"total", amount_json(count.total)}, {"free", amount_json(count.free)}};
-    }
-    Json counted = Json::object();
-    for (const auto& offered : status.counted()) {
-      counted[offered.name()] = {
-          {"total", offered.amount()},
-          {"free", std::max<std::int64_t>(0, capacity.free_count(offered.name()))}};
-    }
-    list.push_back({{"name", node.name()},
-                    {"state", node_state(node)},
-                    {"drain", drain_json(node, "")},
-                    {"cpu", amount_json(status.cpu())},
-                    {"free_cpu", amount_json(std::max<std::int64_t>(0, capacity.free_cpu()))},
-                    {"memory_bytes", status.memory_bytes()},
-                    {"free_memory_bytes", std::max<std::int64_t>(0, capacity.free_memory())},
-                    {"devices", devices},
-                    {"resources", counted},
-                    {"attributes", attributes_json(status.attributes())},
-                    {"labels", attributes_json(node.labels())},
-                    {"reserved_for", list_json(node.reserved_for())},
-                    {"containers", node.assignments_size()},
-                    {"isolation", status.isolation()},
-                    {"runs_images", status.runs_images()},
-                    {"why_no_images", text_or_null(status.why_no_images())},
-                    {"rule_repairs", status.rule_repairs()},
-                    {"warnings", list_json(status.warnings())}});
-  }
-  return list;
+Json why_json(const pb::JobView& job, const Viewer& viewer) {
+  const pb::JobStatus& status = job.status();
+  return {{"id", status.id()},
+          {"state", core::state_name(status.state())},
+          {"reason", reason_of(job, viewer)},
+          {"never", status.never()},
+          {"expected_at", time_json(status.expected_at())}};
 }
 
-Json devices_json(const pb::NodeList& nodes) {
-  Json list = Json::array();
-  for (const auto& node : nodes.nodes()) {
-    const core::Capacity capacity = capacity_of(node);
-    for (const auto& device : node.status().devices()) {
-      Json json{{"node", node.name()}};
-      json.update(device_json(device));
-      if (!takes_work(node) && json["reason"].is_null())
-        json["reason"] = "its node is " + node_state(node);
-      json["free"] = amount_json(takes_work(node) ? capacity.free_share(device) : 0);
-      json["drain"] = drain_json(node, device.id());
-      json["owners"] = Json::array();
-      for (const Owner& owner : owners_of(node, device)) {
-        const auto& [assignment, share] = owner;
-        json["owners"].push_back({{"job", assignment->container().job()},
-                                  {"index", assignment->container().index()},
-                                  {"container", to_string(core::id_of(*assignment))},
-                                  {"user", user_name(assignment->user())},
-                                  {"share", amount_json(share)},
-                                  {"is_executor", owner.is_executor()},
-                                  {"in_executor", assignment->has_executor()}});
-      }
-      list.push_back(std::move(json));
-    }
-  }
-  return list;
+std::string event_kind_name(pb::JobEvent::Kind kind) {
+  return pb::JobEvent::Kind_IsValid(kind) ? core::to_lower(pb::JobEvent::Kind_Name(kind))
+                                          : "unknown";
 }
 
-}  // namespace berth::tools
+Json event_json(const pb::JobSpec& spec, const pb::JobEvent& event) {
+  const pb::ContainerRef& container = event.container();
+  const bool of_executor = event.has_container() && core::is_executor_group(container.group());
+  const bool of_task =
+      event.has_container() && std::cmp_less(container.group(), spec.groups_size());
+  return {
+      {"sequence", event.sequence()},
+      {"at", time_json(event.at())},
+      {"kind", event_kind_name(event.kind())},
+      {"group", of_task ? Json(spec.groups(static_cast<int>(container.group())).name()) : Json()},
+      {"index", value_or_null(event.has_container(), container.index())},
+      {"attempt", value_or_null(event.has_container() && !of_executor, container.attempt())},
+      {"node", text_or_null(event.node())},
+      {"state", value_or_null(!of_executor, core::state_name(event.state()))},
+      {"exit_code", value_or_null(event.has_exit_code(), event.exit_code())},
+      {"reason", event.reason()}};
+}
+
+}  // namespace berth::views

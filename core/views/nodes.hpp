@@ -1,0 +1,61 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/capacity.hpp"
+#include "core/views/json.hpp"
+#include "core/views/viewer.hpp"
+#include "proto/wire.pb.h"
+
+namespace berth::views {
+
+core::Capacity capacity_of(const pb::NodeView& node);
+
+/// "online", "starting", "draining", "drained" or "offline".
+std::string node_state(const pb::NodeView& node);
+
+/// Whether it is online and not drained.
+bool takes_work(const pb::NodeView& node);
+
+/// The order for a device or, with an empty id, for the whole node. Null if there is none.
+const pb::DrainOrder* drain_of(const pb::NodeView& node, const std::string& device);
+
+struct DeviceCount {
+  std::int64_t total = 0;
+  std::int64_t free = 0;
+  bool stand_ins = false;
+};
+
+/// By kind.
+std::map<std::string, DeviceCount> count_devices(const core::Capacity& capacity);
+
+struct Owner {
+  const pb::Assignment* assignment;
+  std::int64_t share;
+
+  [[nodiscard]] bool is_executor() const {
+    return core::is_executor_group(assignment->container().group());
+  }
+};
+
+/// The executors, and then the containers, those in the executors among them.
+std::vector<Owner> owners_of(const pb::NodeView& node, const pb::Device& device);
+
+/// Those whose shares add up to what is held: an executor stands for the tasks in it.
+std::vector<Owner> tenants_of(const pb::NodeView& node, const pb::Device& device);
+
+Json node_json(const pb::NodeView& node);
+Json nodes_json(const pb::NodeList& nodes);
+Json devices_json(const pb::NodeView& node, const Viewer& viewer);
+Json devices_json(const pb::NodeList& nodes, const Viewer& viewer);
+Json topology_json(const pb::NodeView& node);
+
+/// `node_json` with the node's devices, links, containers, usage and incidents.
+Json node_details_json(const pb::NodeView& node, const Viewer& viewer);
+
+/// Only what a map of the cluster draws.
+Json map_json(const pb::NodeView& node, const Viewer& viewer);
+
+}  // namespace berth::views
