@@ -44,7 +44,10 @@ Readers shape_readers(GroupDraft& draft) {
   readers["gpu_model"] = list_setter(draft, "gpu_model");
   readers["bitstream"] = [&draft](const Value& value) {
     return value.with_text([&](const std::string& text) {
-      return draft.set("bitstream", resolve_bitstream(text, value.folder()));
+      const bool is_path = text.find('/') != std::string::npos;
+      if (!is_path && !value.has_file()) return draft.set("bitstream", text);
+      return value.check_path(text).and_then(
+          [&] { return draft.set("bitstream", resolve_bitstream(text, value.folder())); });
     });
   };
   // A kind may be asked for under `devices` or by a key of its own, but not both.
@@ -165,7 +168,7 @@ core::Result<> read_shape(const Value& value, GroupDraft& draft) {
   return value.read_keys(readers);
 }
 
-core::Result<> read_job_file(const std::string& file, JobDraft& draft) {
+core::Result<> read_job(const Value& root, JobDraft& draft) {
   Readers readers = task_readers(draft.tasks());
   for (const auto& setting : job_settings())
     readers.try_emplace(std::string(setting.key), setter(draft, setting.key));
@@ -181,9 +184,11 @@ core::Result<> read_job_file(const std::string& file, JobDraft& draft) {
     return read_executors(value, draft.executors());
   };
   readers["stages"] = [&](const Value& value) { return read_stages(value, draft); };
-  return Value::load(file).and_then([&](const Value& root) {
-    return is_submarine_file(root) ? read_submarine_file(root, draft) : root.read_keys(readers);
-  });
+  return is_submarine_file(root) ? read_submarine_file(root, draft) : root.read_keys(readers);
+}
+
+core::Result<> read_job_file(const std::string& file, JobDraft& draft) {
+  return Value::load(file).and_then([&](const Value& root) { return read_job(root, draft); });
 }
 
 }  // namespace berth::config

@@ -9,6 +9,9 @@ namespace berth::config {
 
 using Readers = std::map<std::string, Value::Reader>;
 
+/// Applies a whole job file.
+core::Result<> read_job(const Value& root, JobDraft& draft);
+
 /// A list is the program and its arguments; a single text is a script for the shell.
 inline Value::Reader command_into(GroupDraft& draft) {
   return [&draft](const Value& value) {
@@ -49,8 +52,12 @@ inline Value::Reader waits_into(JobDraft& draft) {
 
 inline Value::Reader image_into(SurroundingsDraft& draft) {
   return [&draft](const Value& value) {
-    return value.text().map(
-        [&](const std::string& text) { draft.image = resolve_image(text, value.folder()); });
+    return value.with_text([&](const std::string& text) {
+      const auto path = path_in_image(text);
+      return value.check_path(path.value_or("/")).map([&] {
+        draft.image = path || value.has_file() ? resolve_image(text, value.folder()) : text;
+      });
+    });
   };
 }
 
@@ -59,8 +66,9 @@ inline Value::Reader items_into(
     core::Result<> (SurroundingsDraft::*add)(std::string_view, const std::filesystem::path&)) {
   return [&draft, add](const Value& list) {
     return list.each_item([&](const Value& item) {
-      return item.with_text(
-          [&](const std::string& text) { return (draft.*add)(text, item.folder()); });
+      return item.with_text([&](const std::string& text) {
+        return item.check_path(text).and_then([&] { return (draft.*add)(text, item.folder()); });
+      });
     });
   };
 }

@@ -35,16 +35,20 @@ std::pair<std::string_view, std::string_view> split(std::string_view text) {
 
 }  // namespace
 
-std::string resolve_image(const std::string& text, const fs::path& folder) {
-  for (const std::string transport : {"docker-archive:", "oci-archive:", "oci:"}) {
-    if (text.starts_with(transport))
-      return transport + absolute_in(folder, text.substr(transport.size()));
+std::optional<std::string_view> path_in_image(std::string_view text) {
+  for (const std::string_view transport : {"docker-archive:", "oci-archive:", "oci:"}) {
+    if (text.starts_with(transport)) return text.substr(transport.size());
   }
+  return text.starts_with('/') || text.starts_with('.') ? std::optional(text) : std::nullopt;
+}
+
+std::string resolve_image(const std::string& text, const fs::path& folder) {
+  if (const auto path = path_in_image(text))
+    return text.substr(0, text.size() - path->size()) + absolute_in(folder, *path);
   std::error_code ignored;
-  const bool is_path =
-      text.starts_with('/') || text.starts_with('.') ||
-      (text.find(".t") != text.npos && fs::is_regular_file(folder / text, ignored));
-  return is_path ? absolute_in(folder, text) : text;
+  const bool is_archive =
+      text.find(".t") != text.npos && fs::is_regular_file(folder / text, ignored);
+  return is_archive ? absolute_in(folder, text) : text;
 }
 
 core::Result<> SurroundingsDraft::add_mount(std::string_view text, const fs::path& folder) {

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,6 +10,9 @@
 #include "proto/model.pb.h"
 
 namespace berth::config {
+
+/// The path in an image's text, where the text alone shows that it has one.
+std::optional<std::string_view> path_in_image(std::string_view text);
 
 /// Makes the path of an archive or a layout absolute, with or without a transport before it. A name
 /// stays, unless it is that of a tar file in `folder`.

@@ -146,8 +146,14 @@ core::Result<Value> Value::load(const std::filesystem::path& file) {
 }
 
 tl::unexpected<std::string> Value::error(std::string_view problem) const {
-  return core::fail("{}:{}: {}{}{}", file_.string(), line_, core::printable(name_),
-                    name_.empty() ? "" : ": ", problem);
+  const std::string place = has_file() ? fmt::format("{}:{}: ", file_.string(), line_) : "";
+  return core::fail("{}{}{}{}", place, core::printable(name_), name_.empty() ? "" : ": ", problem);
+}
+
+core::Result<> Value::check_path(std::string_view path) const {
+  if (has_file() || path.starts_with('/')) return {};
+  return core::fail("'{}' is not an absolute path, and there is no folder for it to start at",
+                    core::printable(path));
 }
 
 core::Result<std::string> Value::text() const {
@@ -164,6 +170,7 @@ core::Result<std::string> Value::path() const {
   return text().and_then([&](const std::string& written) -> core::Result<std::string> {
     if (written.empty()) return error("the path is empty");
     if (written.starts_with("~/")) return error("'~' is not expanded here; write the whole path");
+    if (const auto checked = check_path(written); !checked) return error(checked.error());
     std::error_code ignored;
     auto full =
         (std::filesystem::absolute(file_, ignored).parent_path() / written).lexically_normal();

@@ -25,6 +25,14 @@ class Value {
   /// The file's one document. An empty file is an empty map.
   static core::Result<Value> load(const std::filesystem::path& file);
 
+  /// An object that comes from no file. Its paths have to be absolute, and none is looked at.
+  static core::Result<Value> from_json(std::string_view text);
+
+  [[nodiscard]] bool has_file() const { return !file_.empty(); }
+
+  /// Refuses a relative path where there is no folder for it to start at.
+  [[nodiscard]] core::Result<> check_path(std::string_view path) const;
+
   [[nodiscard]] tl::unexpected<std::string> error(std::string_view problem) const;
 
   /// The one that the file is in.
