@@ -1,8 +1,9 @@
 berth_library(berth_actors
-  SOURCES daemon.cpp store_actor.cpp
+  SOURCES credentials.cpp daemon.cpp log.cpp store_actor.cpp
           gateway/gateway.cpp gateway/porter.cpp gateway/tls_transport.cpp
           node/container_actor.cpp node/dialer.cpp node/images.cpp node/machine.cpp node/machine_actor.cpp
-          node/node_daemon.cpp node/node_manager.cpp node/output_actor.cpp node/surroundings.cpp node/witnesses.cpp
+          node/node_daemon.cpp node/node_manager.cpp node/output_actor.cpp node/surroundings.cpp
+          node/sweeper.cpp node/talk.cpp node/witnesses.cpp
           plugin/plugin_host.cpp plugin/plugin_supervisor.cpp
           scheduler/dns_responder.cpp scheduler/scheduler_daemon.cpp scheduler/settings.cpp
   USES ${LDNS_LIBRARY} berth_state berth_native berth_devices berth_config berth_client spdlog::spdlog
@@ -10,3 +11,5 @@ berth_library(berth_actors
 target_link_libraries(berth_actors PRIVATE CAF::core CAF::io Threads::Threads)
 # Actors only pass messages on, and CAF's templates take twice as long to compile at -O2.
 target_compile_options(berth_actors PRIVATE $<$<CONFIG:Release>:-O1>)
+
+add_subdirectory(http)

@@ -25,4 +25,11 @@ std::optional<std::string> sha256_of_file(const std::string& path) {
   return fmt::format("{:02x}", fmt::join(digest, ""));
 }
 
+std::string sha256_of(std::string_view bytes) {
+  std::array<unsigned char, 32> digest{};
+  if (EVP_Digest(bytes.data(), bytes.size(), digest.data(), nullptr, EVP_sha256(), nullptr) != 1)
+    return {};
+  return fmt::format("{:02x}", fmt::join(digest, ""));
+}
+
 }  // namespace berth::client

@@ -2,10 +2,14 @@
 
 #include <csignal>
 
+#include "actors/credentials.hpp"
 #include "actors/daemons.hpp"
 #include "actors/gateway.hpp"
+#include "actors/gateway/porter.hpp"
+#include "actors/http/server.hpp"
 #include "actors/scheduler/dns_responder.hpp"
 #include "actors/scheduler/settings.hpp"
+#include "actors/service.hpp"
 #include "actors/store_actor.hpp"
 #include "client/network.hpp"
 #include "core/scheduler/scheduler.hpp"
@@ -45,7 +49,8 @@ using HistoryActor = caf::typed_actor<caf::reacts_to<core::Query>>;
 using SchedulerActor =
     GatewayOwner::extend<caf::reacts_to<Synced>, caf::reacts_to<DiskState>, caf::reacts_to<Tick>,
                          caf::reacts_to<core::OutputRoute>, caf::reacts_to<core::JobEnded>,
-                         caf::reacts_to<Reload>, caf::reacts_to<Reloaded>>;
+                         caf::reacts_to<Reload>, caf::reacts_to<Reloaded>,
+                         caf::reacts_to<Admission>, caf::reacts_to<Revoked>>;
 using ConfigActor = caf::typed_actor<caf::reacts_to<Reload>>;
 
 /// Answers queries from the store on a thread of its own, so that a long listing delays no commit.
@@ -91,13 +96,15 @@ ConfigActor::behavior_type config_actor(ConfigActor::pointer self,
 class SchedulerActorImpl final : public SchedulerActor::base {
  public:
   SchedulerActorImpl(caf::actor_config& config, core::Scheduler scheduler, StoreOnDisk store,
-                     config::SchedulerConfig running, std::vector<Listen> listeners)
+                     config::SchedulerConfig running, std::vector<Listen> listeners,
+                     std::optional<http::Server> web)
       : SchedulerActor::base(config),
         scheduler_(std::move(scheduler)),
         store_(std::move(store)),
         trimmer_(running.history_jobs),
         running_(std::move(running)),
-        listeners_(std::move(listeners)) {}
+        listeners_(std::move(listeners)),
+        web_(std::move(web)) {}
 
   behavior_type make_behavior() override {
     const auto self = caf::actor_cast<SchedulerActor>(this);
@@ -113,8 +120,11 @@ class SchedulerActorImpl final : public SchedulerActor::base {
     }));
     configs_ = vital(system().spawn<caf::detached>(
         [=, this](ConfigActor::pointer reader) { return config_actor(reader, running_, self); }));
+    // This porter admits nobody. It watches the list for the sake of tokens.
+    if (!running_.listen.empty()) revocations_ = spawn_porter(system(), self, running_.revoked);
     apply(scheduler_.on_disk(store_.disk, current_time()));
     for (auto& listener : listeners_) send(gateway_, std::move(listener));
+    announce_ready();
     delayed_send(this, kTickInterval, Tick{});
     return {
         [this](const Connected& peer) { scheduler_.on_connected(peer.connection, peer.caller); },
@@ -125,9 +135,13 @@ class SchedulerActorImpl final : public SchedulerActor::base {
         [this](const Disconnected& peer) {
           apply(scheduler_.on_disconnected(peer.connection, current_time()));
         },
-        [this](Synced) { carry_out(commits_.on_synced()); },
+        [this](Synced) {
+          if (web_) web_->observe_sync(Clock::now() - batch_.sent_at, batch_.records);
+          carry_out(commits_.on_synced());
+        },
         [this](DiskState state) { apply(scheduler_.on_disk(state.disk, current_time())); },
         [this](Tick) {
+          show_life();
           apply(scheduler_.on_tick(current_time()));
           delayed_send(this, kTickInterval, Tick{});
         },
@@ -139,10 +153,19 @@ class SchedulerActorImpl final : public SchedulerActor::base {
         },
         [this](Reload& request) { send(configs_, std::move(request)); },
         [this](const Reloaded& result) { take(result); },
+        [](const Admission&) {},
+        [this](const Revoked& list) { apply(scheduler_.on_revoked(list.serials, current_time())); },
     };
   }
 
  private:
+  using Clock = std::chrono::steady_clock;
+
+  struct Batch {
+    Clock::time_point sent_at;
+    std::size_t records = 0;
+  };
+
   void take(const Reloaded& result) {
     core::SchedulerStep step;
     pb::Envelope answer;
@@ -164,7 +187,10 @@ class SchedulerActorImpl final : public SchedulerActor::base {
   void apply(core::SchedulerStep step) { carry_out(commits_.add(std::move(step))); }
 
   void carry_out(core::SchedulerStep work) {
-    if (!work.writes.empty()) send(writer_, Commit{std::move(work.writes)});
+    if (!work.writes.empty()) {
+      batch_ = {Clock::now(), work.writes.size()};
+      send(writer_, Commit{std::move(work.writes)});
+    }
     for (auto& action : work.actions) {
       std::visit([this](auto& one) { this->perform(std::move(one)); }, action);
     }
@@ -174,6 +200,8 @@ class SchedulerActorImpl final : public SchedulerActor::base {
     if (message.envelope.has_submitted()) native::crash_point("job-stored");
     if (message.envelope.has_launch()) native::crash_point("assignment-stored");
     if (message.envelope.has_result_stored()) native::crash_point("result-stored");
+    if (message.envelope.has_stats() && web_)
+      message.envelope.mutable_stats()->set_web_address(web_->address());
     send(gateway_, std::move(message));
   }
   void perform(core::Close message) { send(gateway_, message); }
@@ -193,30 +221,27 @@ class SchedulerActorImpl final : public SchedulerActor::base {
   state::HistoryTrimmer trimmer_;  // Used on the store's thread alone.
   config::SchedulerConfig running_;
   std::vector<Listen> listeners_;
+  std::optional<http::Server> web_;
+  Batch batch_;  // The one that the store is writing.
   Gateway gateway_;
   StoreActor writer_;
   HistoryActor history_;
   HistoryActor backups_;
   ConfigActor configs_;
+  Porter revocations_;
 };
 
 core::Result<Listen> listen_with_tls(const config::SchedulerConfig& config) {
-  auto credentials = client::Credentials::load(config.certificate);
+  auto credentials = load_credentials(config);
   if (!credentials) return tl::unexpected(credentials.error());
-  if (const auto role = credentials->identity().role; role != client::Role::scheduler) {
-    return core::fail(
-        "{} has the role {}; the scheduler needs the scheduler.pem from 'berth cert init'",
-        config.certificate, name_of(role));
-  }
-  if (const auto list = native::read_file(config.revoked); !list) {
-    return core::fail(
-        "{}; set 'revoked' to the file of that name in the authority's folder, which 'berth cert "
-        "revoke' adds to",
-        list.error());
-  }
   auto socket = client::listen_on_network(config.listen);
   if (!socket) return core::fail("cannot listen at {}: {}", config.listen, socket.error());
   return Listen{socket->release(), std::move(*credentials), config.revoked};
+}
+
+core::Result<std::optional<http::Server>> open_web(const config::SchedulerConfig& config) {
+  if (!config.http.enabled) return std::nullopt;
+  return http::Server::open(config);
 }
 
 }  // namespace
@@ -253,17 +278,23 @@ core::Result<> run_scheduler(const config::SchedulerConfig& config) {
   }
   const auto dns = config.dns.empty() ? core::Result<int>(-1) : open_dns_socket(config);
   if (!dns) return tl::unexpected(dns.error());
+  const auto web = open_web(config);
+  if (!web) return tl::unexpected(web.error());
   auto listener = client::listen_at(config.socket);
   if (!listener) return native::cannot("listen at", config.socket, listener.error());
 
   listeners.push_back({listener->release()});
   spdlog::info("Berth {} listens at {}{}", BERTH_VERSION, config.socket,
                config.listen.empty() ? "" : " and " + config.listen);
+  if (const auto& server = *web) {
+    spdlog::info("the web page is at {}", server->address());
+    server->start();
+  }
   caf::actor_system& system = start_actor_system();
   if (*dns >= 0)
     system.spawn<caf::detached>([socket = *dns, &config] { serve_dns(socket, config); });
   const auto actor = vital(system.spawn<SchedulerActorImpl>(std::move(*scheduler), std::move(store),
-                                                            config, std::move(listeners)));
+                                                            config, std::move(listeners), *web));
   while (true) {
     if (::sigwaitinfo(&hangup, nullptr) == SIGHUP) caf::anon_send(actor, Reload{});
   }

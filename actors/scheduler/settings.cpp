@@ -3,6 +3,14 @@
 #include "native/users.hpp"
 
 namespace berth::actors {
+namespace {
+
+bool same_http(const config::HttpConfig& one, const config::HttpConfig& other) {
+  return one.enabled == other.enabled && one.listen == other.listen &&
+         one.certificate == other.certificate && one.key == other.key;
+}
+
+}  // namespace
 
 Settings settings_of(const config::SchedulerConfig& config) {
   Settings settings{{config.lost_after, config.max_pending_jobs, config.sharing}};
@@ -30,7 +38,9 @@ core::Result<Settings> reload_settings(const config::SchedulerConfig& running) {
                                     {"dns", read.dns == running.dns},
                                     {"certificate", read.certificate == running.certificate},
                                     {"revoked", read.revoked == running.revoked},
+                                    {"http", same_http(read.http, running.http)},
                                     {"history_jobs", read.history_jobs == running.history_jobs},
+                                    {"log_format", read.log_format == running.log_format},
                                     {"log_level", read.log_level == running.log_level}}) {
       if (!same)
         settings.notices.push_back(

@@ -7,10 +7,16 @@ socket: /var/lib/berth/berth.sock  # Every local user may connect.
 # listen: 0.0.0.0:7470
 # certificate: /var/lib/berth/authority/scheduler.pem
 # revoked: /var/lib/berth/authority/revoked  # Default: beside the certificate.
+# The web page, the JSON API and the metrics; see docs/http.md. 'http: false' turns them off.
+# http:
+#   listen: 127.0.0.1:7471           # Default: this or, if it is taken, a free port on loopback.
+#   certificate: /etc/berth/web.pem  # With a key, for TLS, which any other address needs.
+#   key: /etc/berth/web.key
 max_pending_jobs: 100000           # Unfinished jobs of each user.
 history_jobs: 10000                # Finished jobs to remember.
 lost_after: 10m                    # A node silent for this long has its work given up.
 log_level: info                    # info, warning or error
+log_format: text                   # text or json
 
 # 'berth reload' applies the keys below, which docs/sharing.md explains. Without them there is one queue.
 max_reservations: 16               # Waiting jobs for which room is kept at a time.

@@ -1,5 +1,35 @@
+#include "actors/credentials.hpp"
 #include "actors/daemons.hpp"
-#include "tools/common/command_line.hpp"
+#include "actors/http/server.hpp"
+#include "actors/scheduler/settings.hpp"
+#include "actors/service.hpp"
+#include "tools/common/daemon_flags.hpp"
+
+namespace berth::tools {
+namespace {
+
+int check_config(const DaemonFlags& flags, const config::SchedulerConfig& config) {
+  if (!config.listen.empty()) {
+    if (const auto credentials = actors::load_credentials(config); !credentials)
+      return complain(credentials.error(), kExitUsage);
+  }
+  if (const auto web = http::check_settings(config.http); !web)
+    return complain(web.error(), kExitUsage);
+  for (const auto& notice : actors::settings_of(config).notices) tell("warning: " + notice);
+  std::vector<std::string> queues;
+  queues.reserve(config.sharing.queues.size());
+  for (const auto& queue : config.sharing.queues) queues.push_back(queue.name);
+  return flags.report_valid({{"state_dir", config.state_dir},
+                             {"socket", config.socket},
+                             {"listen", config.listen},
+                             {"http", config.http.enabled ? config.http.listen : "false"},
+                             {"history_jobs", std::to_string(config.history_jobs)},
+                             {"lost_after", core::format_duration(config.lost_after)},
+                             {"queues", fmt::to_string(fmt::join(queues, ", "))}});
+}
+
+}  // namespace
+}  // namespace berth::tools
 
 int main(int argc, char** argv) {
   using namespace berth;
@@ -9,15 +39,20 @@ int main(int argc, char** argv) {
       R"(It runs in the foreground and logs to standard error. To stop it, kill it: jobs go on.
 SIGHUP, like 'berth reload', makes it read its configuration again.
 
-Example:
-  berth-scheduler --config /etc/berth/scheduler.yaml)");
-  std::string file;
-  app.add_option("-c,--config", file, "The YAML configuration (default: all defaults)")
-      ->type_name("FILE");
+Examples:
+  berth-scheduler --config /etc/berth/scheduler.yaml
+  berth-scheduler --config /etc/berth/scheduler.yaml --check-config)");
+  tools::DaemonFlags flags;
+  flags.add_to(app);
   if (const auto done = tools::parse(app, argc, argv)) return *done;
 
-  const auto config =
-      file.empty() ? config::SchedulerConfig() : config::load_scheduler_config(file);
+  const auto config = flags.config.empty() ? config::SchedulerConfig()
+                                           : config::load_scheduler_config(flags.config);
   if (!config) return tools::complain(config.error(), tools::kExitUsage);
-  return tools::complain(actors::run_scheduler(*config).error());
+  if (flags.check_config) return tools::check_config(flags, *config);
+  const auto ended = actors::direct_log(config->log_format, flags.log_file).and_then([&] {
+    return actors::run_scheduler(*config);
+  });
+  actors::report_failed_start("scheduler", ended.error());
+  return tools::kExitFailure;
 }

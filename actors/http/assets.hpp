@@ -1,0 +1,16 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+namespace berth::http {
+
+struct Asset {
+  std::string_view path;  ///< From this folder, such as "assets/index.html".
+  std::string_view content;
+};
+
+/// The files in assets/, and openapi.yaml.
+std::span<const Asset> built_in_files();
+
+}  // namespace berth::http

@@ -1,0 +1,32 @@
+#pragma once
+
+// What HTTP lets its peers take up. docs/http.md has them for users.
+
+#include <algorithm>
+#include <chrono>
+
+namespace berth::http {
+
+/// For a request to begin, then again for its headers, and again for its body.
+inline constexpr std::chrono::seconds kReadTimeLimit(10);
+inline constexpr std::chrono::seconds kWriteTimeLimit(30);
+inline constexpr std::chrono::seconds kFollowTime(20);
+
+inline constexpr std::size_t kMaxHeaderBytes = 32768;
+inline constexpr std::size_t kMaxBodyBytes = std::size_t{1} << 20;
+
+/// Requests that follow a job, and all other requests with a token, have these quotas each, so some
+/// connections are always left for those that need none.
+struct Limits {
+  static constexpr std::size_t kMaxConnections = 512;
+
+  /// A connection takes three descriptors, and most of the process's are for nodes and clients.
+  explicit Limits(std::size_t descriptors)
+      : connections(std::clamp<std::size_t>(descriptors / 32, 8, kMaxConnections)) {}
+
+  std::size_t connections;
+  std::size_t requests = connections / 8 * 3;
+  std::size_t requests_per_user = connections / 8;
+};
+
+}  // namespace berth::http

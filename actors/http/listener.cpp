@@ -1,0 +1,122 @@
+#include "actors/http/listener.hpp"
+
+#include <arpa/inet.h>
+#include <openssl/ssl.h>
+
+#include <cstring>
+
+#include "actors/http/server.hpp"
+#include "client/network.hpp"
+#include "client/openssl.hpp"
+#include "core/text.hpp"
+#include "native/process.hpp"
+
+namespace berth::http {
+namespace {
+
+constexpr std::uint16_t kUsualPort = 7471;
+constexpr const char* kPortFile = "http-port";
+
+std::string_view host_of(std::string_view authority) {
+  return authority.ends_with(']') ? authority : authority.substr(0, authority.rfind(':'));
+}
+
+/// Null if the settings ask for no TLS.
+core::Result<std::shared_ptr<SSL_CTX>> load_tls(const config::HttpConfig& config) {
+  if (config.certificate.empty() != config.key.empty())
+    return core::fail("http: 'certificate' and 'key' go together; they may name the same file");
+  if (config.certificate.empty()) {
+    if (config.listen.empty() || is_loopback(config.listen)) return nullptr;
+    return core::fail(
+        "http: {} is not a loopback address, so it needs a 'certificate' and a 'key': tokens must "
+        "not cross a network in the clear",
+        config.listen);
+  }
+  std::shared_ptr<SSL_CTX> tls(SSL_CTX_new(TLS_server_method()), SSL_CTX_free);
+  if (!tls) return core::fail("http: cannot set up TLS: {}", client::openssl_error());
+  SSL_CTX_set_min_proto_version(tls.get(), TLS1_2_VERSION);
+  SSL_CTX_set_options(tls.get(), SSL_OP_NO_RENEGOTIATION);
+  // Else a key with a passphrase would make it ask the terminal.
+  SSL_CTX_set_default_passwd_cb(tls.get(), [](char*, int, int, void*) { return 0; });
+  for (const auto& file : {config.certificate, config.key}) {
+    if (::access(file.c_str(), R_OK) != 0)
+      return core::fail("http: {}", native::cannot("read", file).value());
+  }
+  if (SSL_CTX_use_certificate_chain_file(tls.get(), config.certificate.c_str()) != 1) {
+    return core::fail("http: {} is not a certificate in PEM form: {}", config.certificate,
+                      client::openssl_error());
+  }
+  if (SSL_CTX_use_PrivateKey_file(tls.get(), config.key.c_str(), SSL_FILETYPE_PEM) != 1 ||
+      SSL_CTX_check_private_key(tls.get()) != 1) {
+    return core::fail("http: {} is not the key of {}, in PEM form and without a passphrase: {}",
+                      config.key, config.certificate, client::openssl_error());
+  }
+  return tls;
+}
+
+/// With 0 it takes a free port. Returns the one that it got.
+std::optional<std::uint16_t> listen_on_loopback(std::uint16_t port, client::Socket& socket) {
+  socket = client::Socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  const int on = 1;
+  ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+  sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
+  auto* any_address = reinterpret_cast<sockaddr*>(&address);
+  socklen_t size = sizeof address;
+  if (::bind(socket.get(), any_address, size) != 0 || ::listen(socket.get(), SOMAXCONN) != 0 ||
+      ::getsockname(socket.get(), any_address, &size) != 0)
+    return std::nullopt;
+  return ntohs(address.sin_port);
+}
+
+/// The port of the last run comes first, so that an open page outlives a restart.
+core::Result<std::string> listen_by_default(const std::string& state_dir, client::Socket& socket) {
+  const std::string file = native::join(state_dir, kPortFile);
+  const auto former = static_cast<std::uint16_t>(
+      core::parse_count(native::read_file(file).value_or(""), UINT16_MAX).value_or(kUsualPort));
+  for (const std::uint16_t wanted : {former, kUsualPort, std::uint16_t{0}}) {
+    const auto port = listen_on_loopback(wanted, socket);
+    if (!port) continue;
+    if (const auto folder = native::open_file(state_dir, O_DIRECTORY); folder && *port != former) {
+      std::ignore =
+          native::replace_file(folder->get(), kPortFile, std::to_string(*port), native::Sync::no);
+    }
+    return fmt::format("127.0.0.1:{}", *port);
+  }
+  return core::fail("http: cannot listen on 127.0.0.1: {}", strerrordesc_np(errno));
+}
+
+core::Result<std::string> listen_as_told(const std::string& address, client::Socket& socket) {
+  auto opened = client::listen_on_network(address);
+  if (!opened) return core::fail("http: cannot listen at {}: {}", address, opened.error());
+  socket = std::move(*opened);
+  const std::string_view host = host_of(address);
+  const bool everywhere = host.empty() || host == "0.0.0.0" || host == "[::]";
+  return everywhere ? native::host_name() + address.substr(host.size()) : address;
+}
+
+}  // namespace
+
+bool is_loopback(std::string_view authority) {
+  const std::string host = core::to_lower(host_of(authority));
+  in_addr number{};
+  return host == "localhost" || host == "[::1]" ||
+         (::inet_pton(AF_INET, host.c_str(), &number) == 1 &&
+          ntohl(number.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET);
+}
+
+core::Result<> check_settings(const config::HttpConfig& config) {
+  return load_tls(config).map([](const auto&) {});
+}
+
+core::Result<Listener> open_listener(const config::SchedulerConfig& config) {
+  return load_tls(config.http).and_then([&](std::shared_ptr<SSL_CTX> tls) {
+    client::Socket socket;
+    return (config.http.listen.empty() ? listen_by_default(config.state_dir, socket)
+                                       : listen_as_told(config.http.listen, socket))
+        .map([&](const std::string& authority) {
+          return Listener{std::move(socket), tls, (tls ? "https://" : "http://") + authority};
+        });
+  });
+}
+
+}  // namespace berth::http

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <tl/expected.hpp>
+#include <vector>
+
+namespace berth::http {
+
+struct Response {
+  int status = 200;
+  std::string content_type;
+  std::string body;
+  std::vector<std::pair<std::string, std::string>> headers;
+  std::string etag;
+  std::shared_ptr<void> ticket;  ///< Its place in a quota, which is kept until it is sent.
+};
+
+/// In the API's form. `code` is such as "not_found".
+Response error_response(int status, std::string_view code, std::string_view message);
+
+struct Request {
+  std::string method;
+  std::string path;
+  std::multimap<std::string, std::string> query;
+  /// By their names in lower case. Repeats are joined with commas.
+  std::map<std::string, std::string> headers;
+  /// Not a byte of the body is read until this is called.
+  std::function<tl::expected<std::string, Response>()> read_body;
+
+  [[nodiscard]] std::string header(const std::string& name) const {
+    const auto found = headers.find(name);
+    return found == headers.end() ? "" : found->second;
+  }
+};
+
+}  // namespace berth::http

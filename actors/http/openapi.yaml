@@ -1,0 +1,761 @@
+# Served as /openapi.json. tests/http/ holds the routes and their answers against it.
+openapi: 3.1.0
+info:
+  title: Berth
+  version: set by the server
+  description: >-
+    Jobs, nodes, devices and queues of one Berth cluster. An answer has every property that its
+    schema lists, with null for what is unknown. Later releases may add more. Times are in UTC.
+    Bytes that are not UTF-8 come out as U+FFFD. An unknown parameter or key is an error.
+security:
+  - token: []
+
+paths:
+  /healthz:
+    get:
+      operationId: health
+      summary: Whether the scheduler answers
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/Ok"}
+        default: &failure {$ref: "#/components/responses/Failure"}
+  /readyz:
+    get:
+      operationId: readiness
+      summary: Whether it takes jobs, which it does not while its disk is full
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/Ok"}
+        default: *failure
+  /metrics:
+    get:
+      operationId: metrics
+      summary: Prometheus metrics, at most a second old. They name no user, job or command
+      security: []
+      responses:
+        "200": {description: The text format, content: {text/plain: {schema: {type: string}}}}
+        default: *failure
+  /openapi.json:
+    get:
+      operationId: description
+      summary: This description
+      security: []
+      responses:
+        "200": {description: OpenAPI 3.1, content: {application/json: {schema: {type: object}}}}
+        default: *failure
+
+  /api/v1:
+    get:
+      operationId: listRoutes
+      summary: The routes that this scheduler has
+      responses:
+        "200":
+          description: The routes
+          content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Route"}}}}
+        default: *failure
+  /api/v1/status:
+    get:
+      operationId: status
+      summary: The token's user, and the cluster's totals
+      responses:
+        "200": {description: The status, content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}}
+        default: *failure
+  /api/v1/map:
+    get:
+      operationId: map
+      summary: Every node and device in brief, at most a second old
+      parameters:
+        - {name: If-None-Match, in: header, description: The ETag of an earlier answer, schema: {type: string}}
+      responses:
+        "200": {description: The map, content: {application/json: {schema: {$ref: "#/components/schemas/Map"}}}}
+        "304": {description: It has not changed}
+        default: *failure
+
+  /api/v1/jobs:
+    get:
+      operationId: listJobs
+      summary: One page of jobs, newest first, like `berth jobs`
+      description: A page of a search ends after 5,000 jobs were looked at, so an empty one may have a `next_before`.
+      parameters:
+        - {name: finished, in: query, description: The history instead of the unfinished jobs, schema: {type: boolean}}
+        - {name: search, in: query, description: "Each word is the id, or a part of the name, user, queue or command", schema: {type: string}}
+        - {name: state, in: query, description: "States, with commas between them", schema: {type: string}}
+        - {name: queue, in: query, schema: {type: string}}
+        - {name: own, in: query, description: Only those of the token's user, schema: {type: boolean}}
+        - {name: name, in: query, description: The whole name, schema: {type: string}}
+        - {name: before, in: query, description: The last page's `next_before`, schema: {type: integer, minimum: 0}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 50}}
+      responses:
+        "200": {description: The page, content: {application/json: {schema: {$ref: "#/components/schemas/JobPage"}}}}
+        default: *failure
+    post:
+      operationId: submitJob
+      summary: Submits a job, like `berth submit -f`
+      parameters:
+        - {name: dry_run, in: query, description: Only check it and show it as understood, schema: {type: boolean}}
+        - $ref: "#/components/parameters/QueueAnyway"
+        - $ref: "#/components/parameters/IdempotencyKey"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/JobFile"}
+            example: {name: hello, gpu: 1, command: [nvidia-smi, -L]}
+      responses:
+        "200": {description: A dry run, content: {application/json: {schema: {$ref: "#/components/schemas/DryRun"}}}}
+        "201": {$ref: "#/components/responses/Submitted"}
+        default: *failure
+  /api/v1/jobs/{job}:
+    parameters: &job
+      - {name: job, in: path, required: true, description: Its id, schema: {type: integer}}
+    get:
+      operationId: showJob
+      summary: A job and a page of its tasks, like `berth show`
+      parameters:
+        - {name: skip_tasks, in: query, schema: {type: integer, minimum: 0}}
+        - {name: max_tasks, in: query, schema: {type: integer, minimum: 0, maximum: 1000, default: 100}}
+      responses:
+        "200": {description: The job, content: {application/json: {schema: {$ref: "#/components/schemas/Job"}}}}
+        default: *failure
+  /api/v1/jobs/{job}/why:
+    parameters: *job
+    get:
+      operationId: explainJob
+      summary: Why a job waits or how it ended, like `berth why`
+      responses:
+        "200": {description: The reason, content: {application/json: {schema: {$ref: "#/components/schemas/Why"}}}}
+        default: *failure
+  /api/v1/jobs/{job}/events:
+    parameters: *job
+    get:
+      operationId: readEvents
+      summary: One page of a job's events, like `berth events`
+      parameters:
+        - {name: after, in: query, description: The last page's `next`, schema: {type: integer, minimum: 0}}
+        - $ref: "#/components/parameters/Follow"
+      responses:
+        "200": {description: The page, content: {application/json: {schema: {$ref: "#/components/schemas/EventPage"}}}}
+        default: *failure
+  /api/v1/jobs/{job}/logs:
+    parameters: *job
+    get:
+      operationId: readLogs
+      summary: The next part of an attempt's output, like `berth logs`. For the job's owner and admins
+      parameters:
+        - {name: group, in: query, description: "A stage or role (default: the first)", schema: {type: string}}
+        - {name: index, in: query, description: "The task's (default: the first)", schema: {type: integer, minimum: 0}}
+        - {name: attempt, in: query, schema: {type: integer, minimum: 1, default: 1}}
+        - {name: stdout_offset, in: query, description: As in the last answer, schema: {type: integer, minimum: 0}}
+        - {name: stderr_offset, in: query, description: As in the last answer, schema: {type: integer, minimum: 0}}
+        - $ref: "#/components/parameters/Follow"
+      responses:
+        "200": {description: The part, content: {application/json: {schema: {$ref: "#/components/schemas/Output"}}}}
+        default: *failure
+  /api/v1/jobs/{job}/cancel:
+    parameters: *job
+    post:
+      operationId: cancelJob
+      summary: Cancels a job. For its owner and admins
+      requestBody:
+        content:
+          application/json:
+            schema: {type: object, properties: {kill: {type: boolean, description: With no grace period}}}
+      responses: &job_summary
+        "200": {description: The job, content: {application/json: {schema: {$ref: "#/components/schemas/JobSummary"}}}}
+        default: *failure
+  /api/v1/jobs/{job}/hold:
+    parameters: *job
+    post:
+      operationId: holdJob
+      summary: Starts no more of a job's tasks. For its owner and admins
+      responses: *job_summary
+  /api/v1/jobs/{job}/release:
+    parameters: *job
+    post:
+      operationId: releaseJob
+      summary: Lets a held job go on. Its owner may lift only their own hold
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties: {force: {type: boolean, description: Although some node has yet to say what it runs}}
+      responses: *job_summary
+  /api/v1/jobs/{job}/rerun:
+    parameters: *job
+    post:
+      operationId: rerunJob
+      summary: Submits a job again, as the token's user. For its owner and admins
+      parameters:
+        - $ref: "#/components/parameters/QueueAnyway"
+        - $ref: "#/components/parameters/IdempotencyKey"
+      responses:
+        "201": {$ref: "#/components/responses/Submitted"}
+        default: *failure
+  /api/v1/endpoints:
+    get:
+      operationId: listEndpoints
+      summary: The running tasks that have a port, like `berth endpoints`
+      parameters:
+        - {name: job, in: query, schema: {type: integer, minimum: 0}}
+        - {name: name, in: query, description: A task's or a role's, schema: {type: string}}
+      responses:
+        "200":
+          description: The endpoints
+          content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Endpoint"}}}}
+        default: *failure
+
+  /api/v1/nodes:
+    get:
+      operationId: listNodes
+      summary: Like `berth nodes`
+      responses:
+        "200":
+          description: The nodes
+          content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Node"}}}}
+        default: *failure
+  /api/v1/nodes/{node}:
+    parameters: &node
+      - {name: node, in: path, required: true, description: Its name, schema: {type: string}}
+    get:
+      operationId: showNode
+      summary: A node with its devices, links, containers, usage and incidents
+      responses:
+        "200": {description: The node, content: {application/json: {schema: {$ref: "#/components/schemas/NodeDetails"}}}}
+        default: *failure
+    delete:
+      operationId: removeNode
+      summary: Forgets a node that is offline for good. For admins
+      parameters:
+        - {name: force, in: query, description: Declare its containers lost now, schema: {type: boolean}}
+      responses:
+        "200":
+          description: Its name
+          content: {application/json: {schema: {type: object, properties: {removed: {type: string}}}}}
+        default: *failure
+  /api/v1/nodes/{node}/topology:
+    parameters: *node
+    get:
+      operationId: showTopology
+      summary: Like `berth topology`
+      responses:
+        "200": {description: The links, content: {application/json: {schema: {$ref: "#/components/schemas/Topology"}}}}
+        default: *failure
+  /api/v1/nodes/{node}/drain:
+    parameters: *node
+    post:
+      operationId: drainNode
+      summary: Gives a node or one device no new work. For admins
+      requestBody:
+        content:
+          application/json:
+            schema: {type: object, properties: {device: {type: string}, reason: {type: string}}}
+      responses: &changed_node
+        "200": {description: The node, content: {application/json: {schema: {$ref: "#/components/schemas/Node"}}}}
+        default: *failure
+  /api/v1/nodes/{node}/resume:
+    parameters: *node
+    post:
+      operationId: resumeNode
+      summary: Puts a node or one device back in service. For admins
+      requestBody:
+        content: {application/json: {schema: {type: object, properties: {device: {type: string}}}}}
+      responses: *changed_node
+  /api/v1/nodes/{node}/labels:
+    parameters: *node
+    post:
+      operationId: labelNode
+      summary: Sets and removes a node's labels. For admins
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                set: {type: object, additionalProperties: {type: string}}
+                remove: {type: array, items: {type: string}}
+      responses: *changed_node
+  /api/v1/devices:
+    get:
+      operationId: listDevices
+      summary: Like `berth devices`
+      responses:
+        "200":
+          description: The devices
+          content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Device"}}}}
+        default: *failure
+  /api/v1/queues:
+    get:
+      operationId: listQueues
+      summary: Like `berth queues`
+      responses:
+        "200":
+          description: The queues
+          content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Queue"}}}}
+        default: *failure
+  /api/v1/usage:
+    get:
+      operationId: listUsage
+      summary: Like `berth usage`
+      parameters:
+        - {name: by, in: query, description: "(default: both)", schema: {type: string, enum: [user, queue]}}
+      responses:
+        "200":
+          description: The hours
+          content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Usage"}}}}
+        default: *failure
+
+  /api/v1/reload:
+    post:
+      operationId: reload
+      summary: Reads the scheduler's configuration again. For admins
+      responses:
+        "200":
+          description: It is in force
+          content: {application/json: {schema: {type: object, properties: {notices: &texts {type: array, items: {type: string}}}}}}
+        default: *failure
+  /api/v1/backup:
+    post:
+      operationId: backUp
+      summary: Copies the store to a new folder. For admins of the scheduler's host
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {type: object, required: [folder], properties: {folder: {type: string, description: An absolute path}}}
+      responses:
+        "200":
+          description: It is written
+          content: {application/json: {schema: {type: object, properties: {folder: {type: string}}}}}
+        default: *failure
+  /api/v1/tokens:
+    get:
+      operationId: listTokens
+      summary: The user's tokens or, for an admin, everyone's. Only `berth token` makes one
+      responses:
+        "200":
+          description: The tokens, without their secrets
+          content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Token"}}}}
+        default: *failure
+  /api/v1/tokens/{token}:
+    parameters:
+      - {name: token, in: path, required: true, description: Its id, schema: {type: string}}
+    delete:
+      operationId: revokeToken
+      summary: Revokes a token. For its user and admins
+      responses:
+        "200": {description: The token, content: {application/json: {schema: {$ref: "#/components/schemas/Token"}}}}
+        default: *failure
+
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer, description: From `berth token`. It has the rights of the user who made it.}
+
+  parameters:
+    Follow:
+      name: follow
+      in: query
+      description: Wait up to 20 seconds for something new. If nothing comes the answer is empty
+      schema: {type: boolean}
+    QueueAnyway: {name: queue_anyway, in: query, description: Even if no known node could hold it, schema: {type: boolean}}
+    IdempotencyKey:
+      name: Idempotency-Key
+      in: header
+      description: A repeat with the same key within 15 minutes makes no second job
+      schema: {type: string, maxLength: 128}
+
+  responses:
+    Ok: {description: The word ok, content: {text/plain: {schema: {type: string}}}}
+    Submitted:
+      description: The job is stored
+      headers: {Location: {schema: {type: string}}}
+      content: {application/json: {schema: {type: object, properties: {id: {type: integer}, notices: *texts}}}}
+    Failure:
+      description: >-
+        400, 405 and 415 invalid; 401 unauthenticated; 403 denied; 404 not_found; 410 output_gone;
+        413 and 429 limit; 422 never_fits; 500 internal; 503 unavailable, when asking again may work;
+        507 disk_full
+      content: {application/json: {schema: {$ref: "#/components/schemas/Failure"}}}
+
+  schemas:
+    Failure:
+      type: object
+      properties:
+        error:
+          type: object
+          properties:
+            code:
+              enum: [invalid, unauthenticated, denied, not_found, output_gone, limit, never_fits, internal, unavailable, disk_full]
+            message: &text {type: string}
+
+    Route:
+      type: object
+      properties: {method: *text, path: *text, parameters: *texts}
+
+    Status:
+      type: object
+      description: The totals are since the scheduler started.
+      properties:
+        version: *text
+        cluster_id: *text
+        user: *text
+        admin: &flag {type: boolean}
+        disk_full: *flag
+        nodes: &count {type: integer}
+        nodes_online: *count
+        jobs_pending: *count
+        jobs_running: *count
+        jobs_submitted: *count
+        jobs_ended: {type: object, description: By state, additionalProperties: *count}
+
+    State: {enum: [pending, running, succeeded, failed, cancelled, lost]}
+    NodeState: {enum: [online, starting, draining, drained, offline]}
+
+    JobFile:
+      type: object
+      description: >-
+        The keys of a job file, of which these are the commonest. Paths are absolute, and `files` is
+        refused. Unless it says otherwise, the job starts in / with only PATH, HOME, USER and LOGNAME.
+      additionalProperties: true
+      properties:
+        name: *text
+        command: {type: [array, string], items: *text, description: "A program and its arguments, or a script for /bin/sh"}
+        gpu: {type: number, description: "A share of one, or a whole number"}
+        fpga: &number {type: number}
+        cpu: *number
+        memory: {type: string, examples: [4G]}
+        array: {type: string, examples: [0-499]}
+        working_dir: *text
+        env: {type: object, additionalProperties: *text}
+        image: *text
+        queue: *text
+        priority: *count
+        retries: *count
+        time_limit: {type: string, examples: [2h]}
+        hold: *flag
+
+    DryRun:
+      type: object
+      properties:
+        spec: &spec {type: object, description: In the keys of a job file}
+        notices: *texts
+
+    Resources:
+      type: object
+      description: Further wishes, such as `gpu_model`, are added in the keys of a job file.
+      additionalProperties: true
+      properties:
+        cpu: *number
+        memory_bytes: &count_or_null {type: [integer, "null"]}
+        devices: &amounts {type: object, additionalProperties: *number}
+
+    Shares:
+      type: array
+      items: {type: object, properties: {id: *text, kind: *text, share: *number}}
+
+    JobSummary:
+      type: object
+      properties:
+        id: *count
+        name: *text
+        user: *text
+        uid: *count_or_null
+        state: &state {$ref: "#/components/schemas/State"}
+        exit_code: *count_or_null
+        reason: {type: string, description: Why it waits or how it ended}
+        held: *flag
+        queue: *text
+        priority: *count
+        command: *texts
+        resources: &resources {$ref: "#/components/schemas/Resources"}
+        submitted_at: &time {type: [string, "null"], format: date-time}
+        started_at: *time
+        ended_at: *time
+        task_counts:
+          type: object
+          properties: {total: *count, pending: *count, running: *count, succeeded: *count, failed: *count, cancelled: *count, lost: *count}
+
+    JobPage:
+      type: object
+      properties:
+        jobs: {type: array, items: {$ref: "#/components/schemas/JobSummary"}}
+        next_before: {type: [integer, "null"], description: Null on the last page}
+
+    Job:
+      allOf:
+        - $ref: "#/components/schemas/JobSummary"
+        - type: object
+          properties:
+            working_dir: *text
+            retries: *count
+            time_limit_ms: *count_or_null
+            environment: {type: [array, "null"], items: *text, description: Only for its owner and admins}
+            gang: *flag
+            framework: &text_or_null {type: [string, "null"]}
+            input_path: *text_or_null
+            checkpoint_path: *text_or_null
+            saved_model_path: *text_or_null
+            endpoints: {type: array, items: {$ref: "#/components/schemas/Endpoint"}}
+            links: {type: object, description: "TensorBoard and quick links, by label", additionalProperties: *text}
+            spec: *spec
+            after_ok: &ids {type: array, items: *count}
+            after_any: *ids
+            groups:
+              type: array
+              items:
+                type: object
+                properties: {name: *text, tasks: *count, command: *texts, resources: *resources, after: *texts, barrier: *flag}
+            executors:
+              type: array
+              items:
+                type: object
+                properties: {index: *count, node: *text, devices: &shares {$ref: "#/components/schemas/Shares"}, since: *time}
+            tasks: {type: array, items: {$ref: "#/components/schemas/Task"}}
+
+    Attempt:
+      type: object
+      properties:
+        exit_code: *count_or_null
+        reason: *text
+        node: *text_or_null
+        pid: *count_or_null
+        cgroup: *text_or_null
+        devices: *shares
+        executor: *count_or_null
+        evicted: *flag
+        started_at: *time
+        ended_at: *time
+
+    Task:
+      description: With the properties of its current attempt.
+      allOf:
+        - $ref: "#/components/schemas/Attempt"
+        - type: object
+          properties:
+            group: *text
+            index: *count
+            state: *state
+            attempts: {type: array, items: {$ref: "#/components/schemas/Attempt"}}
+
+    Why:
+      type: object
+      properties:
+        id: *count
+        state: *state
+        reason: *text
+        never: {type: boolean, description: It cannot start unless the cluster or its configuration changes}
+        expected_at: *time
+
+    Event:
+      type: object
+      properties:
+        sequence: *count
+        at: *time
+        kind:
+          enum: [submitted, task_assigned, task_started, task_retrying, task_ended, executor_added, executor_removed,
+                 held, released, cancelling, closed, ended]
+        group: *text_or_null
+        index: *count_or_null
+        attempt: *count_or_null
+        node: *text_or_null
+        state: {type: [string, "null"], description: "The task's or, with no index, the job's"}
+        exit_code: *count_or_null
+        reason: *text
+
+    EventPage:
+      type: object
+      properties:
+        events: {type: array, items: {$ref: "#/components/schemas/Event"}}
+        next: {type: integer, description: The `after` of the next request}
+        more: &more {type: boolean, description: More is there already}
+        ended: &ended {type: boolean, description: "Nothing follows, ever"}
+
+    Output:
+      type: object
+      properties:
+        stdout: *text
+        stderr: *text
+        stdout_offset: &offset {type: integer, description: "In bytes, for the next request"}
+        stderr_offset: *offset
+        more: *more
+        ended: *ended
+        no_such_attempt: {type: boolean, description: "It has not begun and, with `follow`, never will"}
+
+    Endpoint:
+      type: object
+      properties: {name: *text, job: *count, role: *text, index: *count, node: *text, host: *text, port: *count}
+
+    Drain:
+      type: [object, "null"]
+      properties: {reason: *text, by: *text, since: *time}
+
+    Node:
+      type: object
+      properties:
+        name: *text
+        state: &node_state {$ref: "#/components/schemas/NodeState"}
+        drain: &drain {$ref: "#/components/schemas/Drain"}
+        cpu: *number
+        free_cpu: *number
+        memory_bytes: *count
+        free_memory_bytes: *count
+        devices: &totals
+          type: object
+          description: By kind
+          additionalProperties: {type: object, properties: {total: *number, free: *number}}
+        resources: *totals
+        attributes: &attributes {type: object, additionalProperties: {type: [string, array], items: *text}}
+        labels: *attributes
+        reserved_for: *ids
+        containers: *count
+        isolation: {enum: [cgroup-v2, cgroup-v1, "off"]}
+        runs_images: *flag
+        why_no_images: *text_or_null
+        rule_repairs: *count
+        warnings: *texts
+
+    NodeDetails:
+      allOf:
+        - $ref: "#/components/schemas/Node"
+        - type: object
+          properties:
+            recoveries: {type: integer, description: Starts of its manager that found containers}
+            disk_full: *flag
+            device_list: {type: array, items: {$ref: "#/components/schemas/Device"}}
+            links: &links {type: array, items: {$ref: "#/components/schemas/Link"}}
+            container_list:
+              type: array
+              description: The executors first
+              items:
+                type: object
+                properties:
+                  container: *text
+                  job: *count
+                  index: *count
+                  user: *text
+                  is_executor: *flag
+                  in_executor: *flag
+                  cpu: *number
+                  memory_bytes: *count_or_null
+                  devices: *shares
+            usage:
+              type: array
+              description: "In percent, over the last hour, oldest first"
+              items:
+                type: object
+                properties: {at: *time, devices_held: *count, cpu_held: *count, utilization: *count_or_null}
+            incidents:
+              type: array
+              description: "The latest, oldest first"
+              items: {type: object, properties: {kind: {enum: [recovery, rule_repair]}, at: *time, text: *text}}
+
+    Device:
+      type: object
+      properties:
+        node: *text
+        id: *text
+        kind: *text
+        model: *text_or_null
+        paths: *texts
+        healthy: *flag
+        reason: {type: [string, "null"], description: Why it takes no work}
+        stand_in: *flag
+        plugin: *text
+        index: *count_or_null
+        minor: *count_or_null
+        bus_id: *text_or_null
+        memory_mib: *count_or_null
+        utilization: &percent {type: [number, "null"], description: In percent}
+        memory_used_mib: *count_or_null
+        temperature: &number_or_null {type: [number, "null"]}
+        power_watts: *number_or_null
+        address: *text
+        numa_node: *count_or_null
+        cpu_affinity: *text_or_null
+        parent: *text_or_null
+        divided: *flag
+        programmable: *flag
+        image: &image {type: [string, "null"], description: The SHA-256 of what an FPGA has loaded}
+        attributes: {type: object, additionalProperties: *text}
+        outside:
+          type: array
+          description: Processes outside Berth that use it
+          items: {type: object, properties: {pid: *count, program: *text_or_null, harmless: *flag}}
+        free: *number
+        drain: *drain
+        owners:
+          type: array
+          items:
+            type: object
+            properties: {job: *count, index: *count, container: *text, user: *text, share: *number, is_executor: *flag, in_executor: *flag}
+
+    Link:
+      type: object
+      properties: {a: *text, b: *text, link: {type: string, examples: [NV12, PIX, SYS]}}
+
+    Topology:
+      type: object
+      properties:
+        node: *text
+        devices:
+          type: array
+          items:
+            type: object
+            properties: {id: *text, kind: *text, model: *text_or_null, numa_node: *count_or_null, cpu_affinity: *text_or_null}
+        links: *links
+
+    Map:
+      type: object
+      properties:
+        nodes:
+          type: array
+          items:
+            type: object
+            properties:
+              name: *text
+              state: *node_state
+              cpu: *number
+              free_cpu: *number
+              warnings: *count
+              devices: {type: array, items: {$ref: "#/components/schemas/MapDevice"}}
+
+    MapDevice:
+      type: object
+      description: A card that is divided is left out, since only its parts are offered.
+      properties:
+        id: *text
+        kind: *text
+        model: *text_or_null
+        stand_in: *flag
+        healthy: *flag
+        drained: *flag
+        reason: {type: [string, "null"], description: "Why it is unhealthy, withheld or drained"}
+        utilization: {type: [integer, "null"], description: In percent. Null while its node is offline}
+        image: *image
+        image_name: *text_or_null
+        owners:
+          type: array
+          description: "The shares add up to at most 1, since an executor stands for the tasks in it"
+          items: {type: object, properties: {job: *count, user: *text, share: *number, executor: *flag}}
+
+    Queue:
+      type: object
+      description: The amounts are by resource, and memory is in bytes.
+      properties:
+        name: *text
+        configured: *flag
+        open: {type: boolean, description: To the token's user}
+        jobs: *count
+        weight: *count
+        held: *amounts
+        guarantee: *amounts
+        ceiling: *amounts
+        user_limit: *amounts
+
+    Usage:
+      type: object
+      properties: {user: *text_or_null, queue: *text_or_null, hours: *amounts}
+
+    Token:
+      type: object
+      properties: {id: *text, name: *text, user: *text, admin: *flag, created_at: *time, expires_at: *time}
