@@ -121,6 +121,17 @@ int issue_certificate(const CertOptions& options);
 int revoke_certificates(const CertOptions& options);
 int list_certificates(const CertOptions& options, bool json);
 
+struct TokenOptions {
+  std::string name;
+  std::string valid = "30d";
+  bool url = false;  ///< Print a link that opens the web page signed in.
+  bool json = false;
+};
+
+int create_token(const TokenOptions& options);
+int list_tokens(bool json);
+int revoke_token(const std::string& id);
+
 struct UpOptions {
   std::string dir;
   std::optional<std::uint32_t> nodes;

@@ -93,6 +93,11 @@ void report(const ClusterDir& dir, const std::vector<Daemon>& daemons, const pb:
     print(fmt::format("\nTo use it: export BERTH_ADDRESS={}\n",
                       core::printable(shell_word(daemons.front().socket))));
   }
+  const auto stats = client::Client(daemons.front().socket, kKillWait).stats();
+  if (stats && !stats->web_address().empty()) {
+    print(fmt::format("\nWeb page: {} ('berth token --url' prints a link that signs you in)\n",
+                      core::printable(stats->web_address())));
+  }
 }
 
 /// Returns how many jobs it cancelled.
@@ -129,6 +134,7 @@ int cluster_up(const UpOptions& options) {
     return complain("--cpus: " + cpu.error(), kExitUsage);
   }
   const ClusterDir dir(options.dir);
+  if (const auto free = check_not_of_services(dir); !free) return complain(free.error());
   const auto lock = lock_cluster(dir);
   if (!lock) return complain(lock.error());
   auto daemons = configure(dir, options).and_then([&] { return read_daemons(dir, true); });
@@ -142,6 +148,7 @@ int cluster_up(const UpOptions& options) {
 
 int cluster_down(const std::string& folder) {
   const ClusterDir dir(folder);
+  if (const auto free = check_not_of_services(dir); !free) return complain(free.error());
   if (dir.daemons().empty()) {
     return complain(fmt::format(
         "there is no cluster in {}; name its folder with --dir, or use sudo if root started it",

@@ -104,6 +104,26 @@ int cert(Flags& flags) {
   });
 }
 
+int token(Flags& flags) {
+  TokenOptions options;
+  std::string id;
+  for (Flags making : {flags, flags.action("create", "Make one, which is also the default")}) {
+    making.option("--name", options.name, "TEXT", "What it is for, as listings show it");
+    making.option("--valid", options.valid, "TIME", "How long it lasts (default 30d, most 3650d)");
+    making.flag("--url", options.url, "Print a link that opens the web page signed in");
+    making.json(options.json);
+  }
+  flags.action("list", "List your tokens or, for an admin, everyone's").json(options.json);
+  flags.action("revoke", "End a token now")
+      .option("ID", id, "", "As 'berth token list' shows it")
+      .required();
+  return flags.then([&] {
+    const std::string action = flags.chosen_action();
+    if (action == "list") return list_tokens(options.json);
+    return action == "revoke" ? revoke_token(id) : create_token(options);
+  });
+}
+
 }  // namespace
 
 std::vector<Command> admin_commands() {
@@ -130,6 +150,10 @@ std::vector<Command> admin_commands() {
        "  berth cert init\n  berth cert node gpu-7\n  berth cert user $USER --valid 365d\n"
        "  berth cert revoke node gpu-7",
        cert},
+      {"token", "Make, list and revoke the tokens that the web page and the HTTP API need",
+       "  berth token --url\n  berth token --name nightly --valid 365d\n  berth token list\n"
+       "  berth token revoke 3f9c0a51d2e7",
+       token},
   };
 }
 

@@ -1,0 +1,80 @@
+// `berth token`. The secret is made here, and the scheduler learns only its digest.
+
+#include "client/client.hpp"
+#include "client/digest.hpp"
+#include "core/amounts.hpp"
+#include "core/views/sharing.hpp"
+#include "native/process.hpp"
+#include "tools/berth/commands.hpp"
+#include "tools/berth/views.hpp"
+#include "tools/common/table.hpp"
+#include "tools/common/terminal.hpp"
+
+namespace berth::tools {
+namespace {
+
+constexpr std::size_t kSecretBytes = 24;
+/// So that a token is recognised where it does not belong.
+constexpr const char* kSecretPrefix = "berth_";
+
+std::string tokens_text(const pb::TokenList& tokens) {
+  if (tokens.tokens().empty()) return "There are no tokens. 'berth token' makes one.\n";
+  Table table({"ID", "USER", "RIGHTS", "CREATED", "EXPIRES", "NAME"});
+  for (const auto& token : tokens.tokens()) {
+    table.add({token.digest(), user_name(token.user()), token.admin() ? "admin" : "user",
+               local_time(token.created_at()), local_time(token.expires_at()), token.name()});
+  }
+  return table.render();
+}
+
+}  // namespace
+
+int create_token(const TokenOptions& options) {
+  const auto valid = core::parse_duration(options.valid);
+  if (!valid) return complain("--valid: " + valid.error(), kExitUsage);
+  client::Client scheduler(client::find_scheduler());
+  const auto stats = scheduler.stats();
+  if (!stats) return complain(stats.error().message);
+  if (stats->web_address().empty())
+    return complain("this scheduler serves no HTTP, since its configuration has 'http: false'");
+
+  const std::string secret = kSecretPrefix + native::random_hex(kSecretBytes);
+  pb::AddToken request;
+  request.set_digest(client::sha256_of(secret));
+  request.set_name(options.name);
+  request.set_valid_ms(valid->count());
+  const auto token = scheduler.add_token(request);
+  if (!token) return complain(token.error().message);
+
+  // A browser keeps what follows the '#' to itself.
+  const std::string link = fmt::format("{}/#token={}", stats->web_address(), secret);
+  if (options.json) {
+    Json json = views::token_json(*token, this_host());
+    json["token"] = secret;
+    json["address"] = stats->web_address();
+    json["url"] = link;
+    print_json(json);
+  } else {
+    print(core::printable(options.url ? link : secret) + '\n');
+  }
+  return 0;
+}
+
+int list_tokens(bool json) {
+  const auto tokens = client::Client(client::find_scheduler()).list_tokens();
+  if (!tokens) return complain(tokens.error().message);
+  json ? print_json(views::tokens_json(*tokens, this_host())) : print(tokens_text(*tokens));
+  return 0;
+}
+
+int revoke_token(const std::string& id) {
+  if (!core::is_plain_name(id))
+    return complain(fmt::format("'{}' is not a token's id; 'berth token list' lists them", id),
+                    kExitUsage);
+  const auto token = client::Client(client::find_scheduler()).revoke_token(id);
+  if (!token) return complain(token.error().message);
+  print(fmt::format("Token {} is revoked.\n", core::printable(token->digest())));
+  return 0;
+}
+
+}  // namespace berth::tools
