@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
-#include <algorithm>
 #include <filesystem>
 #include <thread>
 
@@ -146,6 +145,7 @@ std::optional<ImageStatus> ContainerFolders::image_status(const std::string& con
 bool ContainerFolders::retire(const std::string& container) const {
   const auto folder = open_folder(live_, container);
   if (!folder) return false;
+  remove_folder(join(path_of(container), kSessionFolder));
   if (output_size(*folder) == 0) {
     remove_folder(path_of(container));
     return false;
@@ -158,18 +158,22 @@ bool ContainerFolders::retire(const std::string& container) const {
   return ::rename(path_of(container).c_str(), join(finished_, container).c_str()) == 0;
 }
 
-void ContainerFolders::prune(std::size_t keep) const {
-  const auto names = list_folder(finished_);
-  if (names.size() <= keep) return;
-  std::vector<std::pair<std::filesystem::file_time_type, std::string>> by_age;
-  for (const auto& name : names) {
-    std::error_code ignored;
-    auto path = join(finished_, name);
-    by_age.emplace_back(std::filesystem::last_write_time(path, ignored), path);
-  }
-  std::ranges::sort(by_age);
-  by_age.resize(by_age.size() - keep);
-  for (const auto& [time, path] : by_age) remove_folder(path);
+std::vector<std::string> ContainerFolders::finished() const {
+  return list_folder(finished_);
+}
+
+std::optional<FinishedFolder> ContainerFolders::measure_finished(
+    const std::string& container) const {
+  const auto folder = open_folder(finished_, container);
+  struct stat info {};
+  if (!folder || ::fstat(folder->get(), &info) != 0) return std::nullopt;
+  // Retiring a folder removes its socket, which is its last change.
+  return FinishedFolder{(info.st_mtim.tv_sec * 1000) + (info.st_mtim.tv_nsec / 1'000'000),
+                        output_size(*folder)};
+}
+
+void ContainerFolders::remove_finished(const std::string& container) const {
+  remove_folder(join(finished_, container));
 }
 
 Result<Fd> listen_in(const Fd& folder) {

@@ -18,6 +18,11 @@ struct FolderContents {
   std::uint64_t output_bytes = 0;
 };
 
+struct FinishedFolder {
+  std::int64_t retired_at = 0;
+  std::uint64_t output_bytes = 0;
+};
+
 /// The container folders in a node's state folder: `containers/ID` until the scheduler has the
 /// result, and then `finished/ID` if there is output to keep. It holds no state, so any thread
 /// may use it.
@@ -59,8 +64,9 @@ class ContainerFolders {
   /// Returns whether there was output, which is kept.
   [[nodiscard]] bool retire(const std::string& container) const;
 
-  /// Removes the oldest finished folders, down to `keep`.
-  void prune(std::size_t keep) const;
+  [[nodiscard]] std::vector<std::string> finished() const;
+  [[nodiscard]] std::optional<FinishedFolder> measure_finished(const std::string& container) const;
+  void remove_finished(const std::string& container) const;
 
  private:
   std::string live_;

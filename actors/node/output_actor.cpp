@@ -10,10 +10,16 @@ constexpr std::size_t kChunkBytes = 256 * std::size_t{1024};
 pb::Envelope read_output(const native::ContainerFolders& folders, const core::ServeOutput& serve) {
   const auto& request = serve.request;
   const std::string name = to_string(core::id_of(request.container()));
-  const auto out =
-      folders.read_output(name, native::kStdoutFile, request.stdout_offset(), kChunkBytes);
-  const auto err =
-      folders.read_output(name, native::kStderrFile, request.stderr_offset(), kChunkBytes);
+  const auto read = [&](const char* file, std::uint64_t offset) {
+    return folders.read_output(name, native::session_file(request.session(), file), offset,
+                               kChunkBytes);
+  };
+  // First, since it is written after the last of a session's output.
+  const auto exit = request.session() == 0
+                        ? std::nullopt
+                        : native::parse_exit(read(native::kExitFile, 0).value_or("").value_or(""));
+  const auto out = read(native::kStdoutFile, request.stdout_offset());
+  const auto err = read(native::kStderrFile, request.stderr_offset());
   if (!out || !err) return core::failure(pb::Failure::INTERNAL, out ? err.error() : out.error());
   if (!out->has_value() && !serve.live && serve.request.expect_bytes()) {
     return core::failure(pb::Failure::OUTPUT_GONE,
@@ -25,44 +31,36 @@ pb::Envelope read_output(const native::ContainerFolders& folders, const core::Se
   output.set_stderr_bytes(err->value_or(""));
   output.set_more(std::max(output.stdout_bytes().size(), output.stderr_bytes().size()) ==
                   kChunkBytes);
-  output.set_ended(!serve.live && !output.more());
+  output.set_ended((!serve.live || exit) && !output.more());
+  if (exit && exit->code) output.set_exit_code(*exit->code);
   return answer;
 }
 
 class OutputActorImpl final : public OutputActor::base {
  public:
-  OutputActorImpl(caf::actor_config& config, native::ContainerFolders folders, std::size_t keep,
-                  NodeManager manager)
-      : OutputActor::base(config),
-        folders_(std::move(folders)),
-        keep_(keep),
-        manager_(std::move(manager)) {}
+  OutputActorImpl(caf::actor_config& config, native::ContainerFolders folders, NodeManager manager)
+      : OutputActor::base(config), folders_(std::move(folders)), manager_(std::move(manager)) {}
 
   behavior_type make_behavior() override {
     return {
         [this](const core::ServeOutput& serve) {
-          send(manager_, OutputRead{serve, read_output(folders_, serve)});
-        },
-        [this](PruneOutput) {
-          // Pruning lists every folder, so it runs once for each tenth of them that is added.
-          if (added_++ % ((keep_ / 10) + 1) == 0) folders_.prune(keep_);
+          send(manager_,
+               Answered{serve.connection, serve.request_id, read_output(folders_, serve)});
         },
     };
   }
 
  private:
   native::ContainerFolders folders_;
-  std::size_t keep_;
   NodeManager manager_;
-  std::size_t added_ = 0;
 };
 
 }  // namespace
 
 OutputActor spawn_output_actor(caf::actor_system& system, native::ContainerFolders folders,
-                               std::size_t keep_outputs, NodeManager manager) {
-  return vital(system.spawn<OutputActorImpl, caf::detached>(std::move(folders), keep_outputs,
-                                                            std::move(manager)));
+                               NodeManager manager) {
+  return vital(
+      system.spawn<OutputActorImpl, caf::detached>(std::move(folders), std::move(manager)));
 }
 
 }  // namespace berth::actors

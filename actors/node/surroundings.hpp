@@ -26,7 +26,6 @@ class Surroundings {
   static core::Result<> check_image_support(const config::NodeConfig& config);
 
   [[nodiscard]] const native::TaskFolders& task_folders() const { return task_folders_; }
-  [[nodiscard]] core::Duration keep_unused_images() const { return settings_.keep_unused; }
 
   /// Makes the task's folder and has `plan` use it. The container's own folder has to exist.
   core::Result<> provide(const core::StartContainer& effect, native::LaunchPlan& plan);

@@ -14,15 +14,24 @@ namespace {
 /// Each takes a thread and a connection.
 constexpr std::size_t kMaxFollowed = 512;
 
-int copy_task(client::Client& client, const pb::JobView& job, core::TaskId task, bool follow,
-              bool prefixed) {
+client::Result<Copied> copy_task(client::Client& client, const pb::JobView& job, core::TaskId task,
+                                 bool follow, bool prefixed) {
   const std::string& name = job.spec().groups(static_cast<int>(task.group)).name();
   const std::string prefix =
       name == "main" ? fmt::format("[{}] ", task.index) : fmt::format("[{}-{}] ", name, task.index);
-  const auto copied = copy_output(client, core::to_ref({core::JobId{job.status().id()}, task}),
-                                  follow, prefixed ? prefix : "");
+  return copy_output(client, core::to_ref({core::JobId{job.status().id()}, task}), follow,
+                     prefixed ? prefix : "");
+}
+
+int exit_code_after(const client::Result<Copied>& copied) {
   if (!copied) return complain(copied.error().message);
   return *copied == Copied::reader_gone ? kExitBrokenPipe : 0;
+}
+
+/// Such a failure must not hide what the other ranks have to say about it.
+bool concerns_one_node(const client::Result<Copied>& copied) {
+  return !copied && (copied.error().code == pb::Failure::UNAVAILABLE ||
+                     copied.error().code == pb::Failure::OUTPUT_GONE);
 }
 
 /// The first failure ends the process, since the other threads may wait for as long as the job
@@ -31,13 +40,13 @@ int follow_all(const pb::JobView& job, const std::vector<TaskChoice>& chosen) {
   std::vector<std::future<void>> followers;
   for (const auto& [group, indices] : chosen) {
     for (std::uint32_t i = 0; i < indices.count; ++i) {
-      followers.push_back(
-          std::async(std::launch::async, [&job, task = core::TaskId{group, indices.first + i}] {
-            client::Client client(client::find_scheduler());
-            client.expect_restart();
-            if (const int code = copy_task(client, job, task, true, true); code != 0)
-              std::_Exit(code);
-          }));
+      followers.push_back(std::async(std::launch::async, [&job, task = core::TaskId{
+                                                                    group, indices.first + i}] {
+        client::Client client(client::find_scheduler());
+        client.expect_restart();
+        if (const int code = exit_code_after(copy_task(client, job, task, true, true)); code != 0)
+          std::_Exit(code);
+      }));
     }
   }
   return 0;
@@ -69,13 +78,11 @@ int print_logs(std::uint64_t job, const LogOptions& options) {
   int result = 0;
   for (const auto& [group, indices] : *chosen) {
     for (std::uint32_t i = 0; i < indices.count; ++i) {
-      const int code =
+      const auto copied =
           copy_task(client, *view, {group, indices.first + i}, options.follow, prefixed);
+      const int code = exit_code_after(copied);
       if (code == 0) continue;
-      // A node that is away must not hide what the other ranks say about it.
-      if (code == kExitBrokenPipe || !prefixed || !view->environment_shown() ||
-          count > kMaxFollowed)
-        return code;
+      if (!prefixed || !concerns_one_node(copied)) return code;
       result = code;
     }
   }
