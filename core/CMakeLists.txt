@@ -19,6 +19,7 @@ berth_library(berth_core
           scheduler/scheduler_endpoints.cpp scheduler/scheduler_listings.cpp scheduler/scheduler_nodes.cpp
           scheduler/scheduler_preemption.cpp scheduler/scheduler_reasons.cpp
           scheduler/scheduler_pools.cpp scheduler/scheduler_relay.cpp scheduler/scheduler_reservations.cpp
+          scheduler/scheduler_restore.cpp
   USES berth_proto fmt::fmt nlohmann_json::nlohmann_json
   PRECOMPILE ${BERTH_COMMON_HEADERS})
 

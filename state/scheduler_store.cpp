@@ -9,7 +9,8 @@ std::string unreadable(const StoreError& error) {
   return "the scheduler's store cannot be read: " + error.message;
 }
 
-StoreResult<OpenedStore> load(std::shared_ptr<Store> store, const std::string& new_cluster_id) {
+StoreResult<OpenedStore> load(std::shared_ptr<Store> store, const std::string& new_cluster_id,
+                              Descriptions descriptions) {
   const Store::View view(*store);
   auto records = view.records(kLivePrefix);
   if (!records) return tl::unexpected(records.error());
@@ -20,27 +21,38 @@ StoreResult<OpenedStore> load(std::shared_ptr<Store> store, const std::string& n
     cluster.set_incarnation(1);
     return store->commit(writes).map([&] { return OpenedStore{store, {writes.front().record}}; });
   }
+  if (descriptions == Descriptions::left_out) return OpenedStore{store, std::move(*records)};
   for (std::size_t i = 0, live = records->size(); i < live; ++i) {
     if (!(*records)[i].has_job_status()) continue;
-    auto job = view.get(job_key(core::JobId{(*records)[i].job_status().id()}));
-    if (!job) return tl::unexpected(job.error());
-    records->push_back(std::move(*job).value_or(pb::Record()));
-    const auto stages_files = [](const pb::GroupSpec& group) { return !group.files().empty(); };
-    if (std::ranges::none_of(records->back().job().spec().groups(), stages_files)) continue;
-    auto files = view.get(files_key(core::JobId{records->back().job().id()}));
-    if (!files) return tl::unexpected(files.error());
-    records->push_back(std::move(*files).value_or(pb::Record()));
+    auto parts = description_of(view, core::JobId{(*records)[i].job_status().id()});
+    if (!parts) return tl::unexpected(parts.error());
+    std::ranges::move(*parts, std::back_inserter(*records));
   }
   return OpenedStore{store, std::move(*records)};
 }
 
 }  // namespace
 
+StoreResult<std::vector<pb::Record>> description_of(const Store::View& view, core::JobId id) {
+  std::vector<pb::Record> parts;
+  auto job = view.get(job_key(id));
+  if (!job) return tl::unexpected(job.error());
+  parts.push_back(std::move(*job).value_or(pb::Record()));
+  const auto stages_files = [](const pb::GroupSpec& group) { return !group.files().empty(); };
+  if (std::ranges::none_of(parts.back().job().spec().groups(), stages_files)) return parts;
+  auto files = view.get(files_key(id));
+  if (!files) return tl::unexpected(files.error());
+  parts.push_back(std::move(*files).value_or(pb::Record()));
+  return parts;
+}
+
 core::Result<OpenedStore> open_scheduler_store(const std::filesystem::path& folder,
-                                               const std::string& new_cluster_id, Access access) {
+                                               const std::string& new_cluster_id, Access access,
+                                               Descriptions descriptions) {
   return Store::open(folder, access)
-      .and_then(
-          [&](std::shared_ptr<Store> store) { return load(std::move(store), new_cluster_id); })
+      .and_then([&](std::shared_ptr<Store> store) {
+        return load(std::move(store), new_cluster_id, descriptions);
+      })
       .map_error([&](const StoreError& error) {
         if (!error.damaged)
           return fmt::format("cannot open {}: {}", folder.string(), error.message);

@@ -8,11 +8,17 @@
 
 namespace berth::state {
 
+enum class Descriptions : bool { included, left_out };
+
 /// Opens the scheduler's store, which becomes cluster `new_cluster_id` if it is new. A damaged one
 /// is left as it is, and is an error: nothing else knows the queue.
 core::Result<OpenedStore> open_scheduler_store(const std::filesystem::path& folder,
                                                const std::string& new_cluster_id,
-                                               Access access = Access::read_write);
+                                               Access access = Access::read_write,
+                                               Descriptions descriptions = Descriptions::included);
+
+/// A job's own record and that of its files, as far as they exist.
+StoreResult<std::vector<pb::Record>> description_of(const Store::View& view, core::JobId id);
 
 /// Forgets the jobs that ended longest ago, until `keep` finished jobs are left.
 class HistoryTrimmer {

@@ -22,6 +22,9 @@
 
 namespace berth::actors {
 
+/// The scheduler sends it to itself, behind the messages that have come so far.
+struct TakeInbox {};
+
 /// `query` is unset if a signal asked for it.
 struct Reload {
   std::optional<core::Query> query;
@@ -34,6 +37,7 @@ struct Reloaded {
 
 }  // namespace berth::actors
 
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::TakeInbox)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Reload)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Reloaded)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::JobEnded)
@@ -44,13 +48,16 @@ namespace berth::actors {
 namespace {
 
 constexpr std::chrono::seconds kTickInterval(1);
+/// For one event. More would save little, and hold back the first one's answer.
+constexpr std::size_t kMaxMessages = 256;
 
 using HistoryActor = caf::typed_actor<caf::reacts_to<core::Query>>;
 using SchedulerActor =
     GatewayOwner::extend<caf::reacts_to<Synced>, caf::reacts_to<DiskState>, caf::reacts_to<Tick>,
                          caf::reacts_to<core::OutputRoute>, caf::reacts_to<core::JobEnded>,
-                         caf::reacts_to<Reload>, caf::reacts_to<Reloaded>,
-                         caf::reacts_to<Admission>, caf::reacts_to<Revoked>>;
+                         caf::reacts_to<TakeInbox>, caf::reacts_to<Reload>,
+                         caf::reacts_to<Reloaded>, caf::reacts_to<Admission>,
+                         caf::reacts_to<Revoked>>;
 using ConfigActor = caf::typed_actor<caf::reacts_to<Reload>>;
 
 /// Answers queries from the store on a thread of its own, so that a long listing delays no commit.
@@ -129,10 +136,13 @@ class SchedulerActorImpl final : public SchedulerActor::base {
     return {
         [this](const Connected& peer) { scheduler_.on_connected(peer.connection, peer.caller); },
         [this](Received& message) {
-          apply(scheduler_.on_message(message.connection, std::move(message.envelope),
-                                      current_time()));
+          if (inbox_.empty()) send(this, TakeInbox{});
+          inbox_.push_back({message.connection, std::move(message.envelope)});
+          if (inbox_.size() == kMaxMessages) take_inbox();
         },
+        [this](TakeInbox) { take_inbox(); },
         [this](const Disconnected& peer) {
+          take_inbox();
           apply(scheduler_.on_disconnected(peer.connection, current_time()));
         },
         [this](Synced) {
@@ -165,6 +175,10 @@ class SchedulerActorImpl final : public SchedulerActor::base {
     Clock::time_point sent_at;
     std::size_t records = 0;
   };
+
+  void take_inbox() {
+    if (!inbox_.empty()) apply(scheduler_.on_messages(std::exchange(inbox_, {}), current_time()));
+  }
 
   void take(const Reloaded& result) {
     core::SchedulerStep step;
@@ -216,6 +230,7 @@ class SchedulerActorImpl final : public SchedulerActor::base {
   static void perform(const core::Log& entry) { write_log(entry); }
 
   core::Scheduler scheduler_;
+  std::vector<core::Scheduler::Message> inbox_;
   state::GroupCommit<core::SchedulerAction> commits_;
   StoreOnDisk store_;
   state::HistoryTrimmer trimmer_;  // Used on the store's thread alone.
@@ -231,6 +246,16 @@ class SchedulerActorImpl final : public SchedulerActor::base {
   Porter revocations_;
 };
 
+core::Result<core::Scheduler> restore_scheduler(const core::SchedulerSettings& settings,
+                                                state::OpenedStore opened) {
+  const state::Store::View view(*opened.store);
+  return core::Scheduler::restore(
+      settings, core::make_packer(), opened.records, [&](core::JobId id) {
+        return state::description_of(view, id).map_error(
+            [](const state::StoreError& error) { return error.message; });
+      });
+}
+
 core::Result<Listen> listen_with_tls(const config::SchedulerConfig& config) {
   auto credentials = load_credentials(config);
   if (!credentials) return tl::unexpected(credentials.error());
@@ -241,7 +266,11 @@ core::Result<Listen> listen_with_tls(const config::SchedulerConfig& config) {
 
 core::Result<std::optional<http::Server>> open_web(const config::SchedulerConfig& config) {
   if (!config.http.enabled) return std::nullopt;
-  return http::Server::open(config);
+  auto server = http::Server::open(config);
+  const bool asked_for = !(config.http.listen + config.http.certificate + config.http.key).empty();
+  if (server || asked_for) return server;
+  spdlog::warn("{}; going on without the web page", server.error());
+  return std::nullopt;
 }
 
 }  // namespace
@@ -259,11 +288,10 @@ core::Result<> run_scheduler(const config::SchedulerConfig& config) {
   if (!lock) return tl::unexpected(lock.error());
   StoreOnDisk store(config.state_dir);
   auto opened = state::open_scheduler_store(config.state_dir + "/store", native::random_hex(6),
-                                            store.access());
+                                            store.access(), state::Descriptions::left_out);
   if (!opened) return tl::unexpected(opened.error());
   store.store = opened->store;
-  auto scheduler = core::Scheduler::restore(settings.scheduler, core::make_packer(),
-                                            std::exchange(opened->records, {}));
+  auto scheduler = restore_scheduler(settings.scheduler, std::move(*opened));
   if (!scheduler) {
     return core::fail(
         "the store in {0} is damaged ({1}); it is left as it is, and running jobs go on; "

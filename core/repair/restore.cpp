@@ -209,7 +209,8 @@ pb::RestoreRecord unknown_ids(const std::map<std::uint64_t, Remains>& jobs,
 std::uint64_t ids_since(std::int64_t wall_ms, std::int64_t now_wall_ms) {
   // With no date to count from, the seconds since 1970 are above any count of jobs.
   return static_cast<std::uint64_t>(
-      wall_ms == 0 ? now_wall_ms / 1000 : std::max<std::int64_t>(0, now_wall_ms - wall_ms));
+      wall_ms == 0 ? now_wall_ms / 1000
+                   : kIdsPerMs * std::max<std::int64_t>(0, now_wall_ms - wall_ms));
 }
 
 /// The gaps of an earlier restore are no news.

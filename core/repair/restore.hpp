@@ -11,9 +11,10 @@
 
 namespace berth::core {
 
-/// New ids skip this many, and one more for each millisecond since the records were written. So
-/// none is used twice unless the cluster has since averaged over 1,000 submissions a second.
+/// New ids skip this many, and more for each millisecond since the records were written. So none
+/// is used twice unless the cluster has since averaged over 10,000 submissions a second.
 inline constexpr std::uint64_t kIdsSkipped = 1'000'000;
+inline constexpr std::int64_t kIdsPerMs = 10;
 
 struct RestorePlan {
   std::vector<pb::Record> records;  ///< The whole of the new store.

@@ -78,15 +78,19 @@ bool Claim::allows(const Member& member, const pb::NodeStatus& node) const {
          admits_user(node, user.uid(), user.name());
 }
 
-std::string Claim::key() const {
-  std::string text = fmt::format("{} {} {} {} {} {}:{}", account.queue, longest.count(), together,
-                                 apart, user.uid(), account.user.size(), account.user);
+std::string Claim::shape() const {
+  std::string text;
   for (const Member& member : members) {
-    const std::string shape = member.resources.SerializeAsString();
-    text += fmt::format("{} {} {} {}:{}", member.group, member.count, member.in_image, shape.size(),
-                        shape);
+    const std::string resources = member.resources.SerializeAsString();
+    text += fmt::format("{} {} {} {}:{}", member.group, member.count, member.in_image,
+                        resources.size(), resources);
   }
   return text;
+}
+
+std::string Claim::key() const {
+  return fmt::format("{} {} {} {} {} {}:{}{}", account.queue, longest.count(), together, apart,
+                     user.uid(), account.user.size(), account.user, shape());
 }
 
 std::string describe(const Claim& claim) {

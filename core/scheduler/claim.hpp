@@ -67,6 +67,9 @@ struct Claim {
   /// Whether the member may run on the node, were there room.
   [[nodiscard]] bool allows(const Member& member, const pb::NodeStatus& node) const;
 
+  /// Equal for claims whose members ask for the same.
+  [[nodiscard]] std::string shape() const;
+
   /// Equal for claims that fit in the same places at the same times.
   [[nodiscard]] std::string key() const;
 };

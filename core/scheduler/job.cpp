@@ -71,6 +71,9 @@ Job::Job(pb::JobRecord record, pb::JobStatus status)
     : record_(std::move(record)),
       status_(std::move(status)),
       account_{spec().queue().empty() ? kDefaultQueue : spec().queue(), label_of(record_.user())} {
+  pb::JobSpec packed;
+  packed.mutable_environment()->Swap(record_.mutable_spec()->mutable_environment());
+  environment_ = packed.SerializeAsString();
   for (const auto& group : spec().groups())
     groups_.push_back({predecessors_of(spec(), group), constraint_of(group.resources())});
   for (const auto& executors : spec().executors())

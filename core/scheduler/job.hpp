@@ -26,12 +26,15 @@ class Job {
   void restore_task(const pb::Task& task);
 
   [[nodiscard]] JobId id() const { return JobId{record_.id()}; }
+  /// These two lack the job's own environment.
   [[nodiscard]] const pb::JobRecord& record() const { return record_; }
   [[nodiscard]] const pb::JobSpec& spec() const { return record_.spec(); }
   [[nodiscard]] const pb::JobStatus& status() const { return status_; }
   [[nodiscard]] const pb::JobFiles& files() const { return files_; }
   void set_files(pb::JobFiles files) { files_ = std::move(files); }
-  [[nodiscard]] std::size_t bytes() const { return record_.ByteSizeLong() + files_.ByteSizeLong(); }
+  [[nodiscard]] std::size_t bytes() const {
+    return record_.ByteSizeLong() + environment_.size() + files_.ByteSizeLong();
+  }
   [[nodiscard]] const Account& account() const { return account_; }
   [[nodiscard]] std::uint32_t group_count() const {
     return static_cast<std::uint32_t>(groups_.size());
@@ -225,6 +228,7 @@ class Job {
   [[nodiscard]] std::uint32_t executors_wanted(std::uint32_t executor_group) const;
 
   pb::JobRecord record_;
+  std::string environment_;  // A serialised JobSpec, in a third of the memory of a parsed one.
   pb::JobStatus status_;
   pb::JobFiles files_;
   Account account_;

@@ -14,16 +14,18 @@ std::string_view name_in(std::string_view entry) {
 }
 
 /// `own` are set over the job's, and later ones win.
-void set_environment(const pb::JobSpec& spec, const pb::GroupSpec& group,
+void set_environment(const pb::JobSpec& spec, const std::string& packed, const pb::GroupSpec& group,
                      const std::vector<std::string>& own, pb::Launch& launch) {
   std::map<std::string_view, std::string_view> over;
   for (const auto& entry : group.environment()) over[name_in(entry)] = entry;
   for (const auto& entry : own) over[name_in(entry)] = entry;
   std::set<std::string_view> withheld;
   if (!group.image().empty()) withheld.insert(spec.inherited().begin(), spec.inherited().end());
-  for (const auto& entry : spec.environment()) {
+  pb::JobSpec unpacked;
+  unpacked.ParseFromString(packed);
+  for (auto& entry : *unpacked.mutable_environment()) {
     if (!over.contains(name_in(entry)) && !withheld.contains(name_in(entry)))
-      launch.add_environment(entry);
+      launch.add_environment(std::move(entry));
   }
   for (const auto& [name, entry] : over) launch.add_environment(std::string(entry));
 }
@@ -137,7 +139,7 @@ pb::Launch Job::launch_for(const pb::Attempt& attempt) const {
   if (held.port() != 0)
     variables.insert(variables.end(),
                      {"BERTH_HOST=" + held.host(), fmt::format("BERTH_PORT={}", held.port())});
-  set_environment(spec(), own, variables, launch);
+  set_environment(spec(), environment_, own, variables, launch);
   return launch;
 }
 

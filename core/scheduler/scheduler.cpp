@@ -11,130 +11,37 @@ Scheduler::Scheduler(const SchedulerSettings& settings, std::unique_ptr<Placemen
   shares_.configure(settings.sharing);
 }
 
-Result<Scheduler> Scheduler::restore(const SchedulerSettings& settings,
-                                     std::unique_ptr<PlacementPolicy> policy,
-                                     std::span<const pb::Record> records) {
-  Scheduler scheduler(settings, std::move(policy));
-  for (const auto& record : records) {
-    if (record.has_cluster()) {
-      scheduler.cluster_ = record.cluster();
-    } else if (record.has_restore()) {
-      scheduler.restore_ = record.restore();
-    } else if (record.node().removed()) {
-      scheduler.removed_nodes_[record.node().name()] = record.node();
-    } else if (record.has_node()) {
-      Node& node = scheduler.nodes_[record.node().name()];
-      node.record = record.node();
-      scheduler.refresh(node);
-      scheduler.sizes_.add(node.record.status());
-      scheduler.offline_.emplace(node.last_heard, node.record.name());
-    } else if (record.has_usage()) {
-      scheduler.ledger_.restore(record.usage());
-    } else if (record.has_token()) {
-      scheduler.tokens_.restore(record.token());
-    } else if (record.has_request_key()) {
-      const RequestKey key{record.request_key().uid(), record.request_key().key()};
-      scheduler.request_keys_[key] = {JobId{record.request_key().job()},
-                                      record.request_key().first_index()};
-      scheduler.request_key_ages_.emplace_back(Duration(0), key);
-    }
-  }
-  if (scheduler.cluster_.cluster_id().empty()) return fail("the cluster's record is missing");
-  return scheduler.restore_jobs(records)
-      .and_then([&] { return scheduler.restore_holdings(records); })
-      .map([&] { return std::move(scheduler); });
-}
-
-Result<> Scheduler::restore_jobs(std::span<const pb::Record> records) {
-  std::map<std::uint64_t, const pb::JobRecord*> specs;
-  for (const auto& record : records) {
-    if (record.has_job()) specs[record.job().id()] = &record.job();
-  }
-  for (const auto& record : records) {
-    if (!record.has_job_status()) continue;
-    const auto& status = record.job_status();
-    const auto spec = specs.find(status.id());
-    if (spec == specs.end() || spec->second->spec().groups_size() != status.groups_size()) {
-      return fail("job {} has a status but no matching description", status.id());
-    }
-    add_job(Job(*spec->second, status));
-  }
-  for (const auto& record : records) {
-    if (const auto job = jobs_.find(JobId{record.job_files().job()}); job != jobs_.end()) {
-      job->second.set_files(record.job_files());
-      pending_.at(job->second.account().user).bytes += record.job_files().ByteSizeLong();
-    }
-    if (const auto job = jobs_.find(JobId{record.queued_task().job()}); job != jobs_.end())
-      job->second.restore_queued(record.queued_task());
-    if (!record.has_task()) continue;
-    const auto& task = record.task();
-    const auto job = jobs_.find(JobId{task.job()});
-    if (job == jobs_.end() || task.group() >= job->second.group_count() ||
-        task.attempts().empty() ||
-        (!task.attempts().rbegin()->has_result() &&
-         !nodes_.contains(task.attempts().rbegin()->node()))) {
-      return fail("task {} of job {} belongs to no known job or node", task.index(), task.job());
-    }
-    job->second.restore_task(task);
-  }
-  return {};
-}
-
-Result<> Scheduler::restore_holdings(std::span<const pb::Record> records) {
-  for (const auto& record : records) {
-    if (!record.has_executor()) continue;
-    const pb::Slot& slot = record.executor().slot();
-    const ContainerId id = id_of(slot.assignment());
-    const auto job = jobs_.find(id.job);
-    if (job == jobs_.end() || !nodes_.contains(slot.node()) ||
-        std::ranges::count(job->second.claimants(), id.task.group) == 0 ||
-        !is_executor_group(id.task.group)) {
-      return fail("an executor of job {} belongs to no known job or node", number(id.job));
-    }
-    job->second.restore_executor(record.executor());
-    nodes_.at(slot.node()).capacity.hold(slot.assignment());
-    ledger_.open(job->second.account(), slot.assignment(), record.executor().assigned_at(),
-                 shares_);
-  }
-  for (const auto& [id, job] : jobs_) {
-    for (const auto* attempt : job.open_attempts()) {
-      nodes_.at(attempt->node()).capacity.hold(attempt->assignment());
-      charge(job, *attempt);
-    }
-  }
-  for (const auto& record : records) {
-    if (!record.has_reservation()) continue;
-    const auto job = jobs_.find(JobId{record.reservation().job()});
-    const auto is_known = [&](const pb::Slot& slot) { return nodes_.contains(slot.node()); };
-    if (job == jobs_.end() || !std::ranges::all_of(record.reservation().slots(), is_known)) {
-      return fail("a reservation of job {} belongs to no known job or node",
-                  record.reservation().job());
-    }
-    install(record.reservation(), job->second);
-  }
-  for (const auto& [id, job] : jobs_) {
-    note_leaving(job);
-    requeue(job);
-    await_dependencies(job);
-  }
-  return {};
-}
-
 void Scheduler::on_connected(ConnectionId connection, Caller caller) {
   peers_[connection].caller = std::move(caller);
 }
 
 SchedulerStep Scheduler::on_message(ConnectionId connection, pb::Envelope envelope, Now now) {
+  std::vector<Message> messages;
+  messages.push_back({connection, std::move(envelope)});
+  return on_messages(std::move(messages), now);
+}
+
+SchedulerStep Scheduler::on_messages(std::vector<Message> messages, Now now) {
   now_ = now;
-  const auto found = peers_.find(connection);
-  if (found == peers_.end()) return {};
-  Peer& peer = found->second;
-  if (!peer.node.empty()) {
-    handle_node_message(nodes_.at(peer.node), std::move(envelope));
-  } else if (envelope.has_node_hello()) {
-    handle_hello(connection, peer, envelope);
-  } else {
-    handle_request({connection, peer.caller, std::move(envelope), {}});
+  std::vector<Message*> requests;
+  for (Message& message : messages) {
+    const auto peer = peers_.find(message.connection);
+    if (peer == peers_.end()) continue;
+    if (!peer->second.node.empty()) {
+      handle_node_message(nodes_.at(peer->second.node), std::move(message.envelope));
+    } else if (message.envelope.has_node_hello()) {
+      handle_hello(message.connection, peer->second, message.envelope);
+    } else {
+      requests.push_back(&message);
+    }
+    tend_jobs();
+  }
+  for (Message* request : requests) {
+    settle();
+    // It may have become a node's since.
+    const auto peer = peers_.find(request->connection);
+    if (peer != peers_.end() && peer->second.node.empty())
+      handle_request({request->connection, peer->second.caller, std::move(request->envelope), {}});
   }
   return finish_event();
 }
@@ -213,11 +120,6 @@ Job& Scheduler::add_job(Job job) {
   statistics_.note_state(id, job.status().state());
   if (const std::string name = registry_name(job); !name.empty()) registry_[name].insert(id);
   return jobs_.emplace(id, std::move(job)).first->second;
-}
-
-void Scheduler::write_cluster() {
-  cluster_.set_written_at(now_.wall_ms);
-  *put(step_.writes).mutable_cluster() = cluster_;
 }
 
 void Scheduler::touch(Job& job) {
@@ -314,6 +216,7 @@ void Scheduler::refresh(Node& node) {
   shares_.count_node(node.capacity.status(), -1);
   node.capacity.set_status(effective_status(shares_.settings(), node.record));
   shares_.count_node(node.capacity.status(), 1);
+  has_personal_node_ = has_personal_node_ || node.capacity.status().has_only_uid();
   ++cluster_version_;
   ++reservations_version_;
   for (const auto& [id, executor] : node.capacity.executors()) {
@@ -338,7 +241,7 @@ void Scheduler::retire(JobId id) {
   job.write_status(now_, step_.writes);
   statistics_.note_state(id, state);
   cluster_.set_finished_jobs(cluster_.finished_jobs() + 1);
-  write_cluster();
+  cluster_changed_ = true;
   auto& entry = *put(step_.writes).mutable_history_entry();
   entry.set_position(cluster_.finished_jobs());
   entry.set_job(number(id));
@@ -357,25 +260,35 @@ void Scheduler::retire(JobId id) {
   tell_dependents(id, state);
 }
 
-/// Works until nothing more follows. Executors and dependents come before the queue, so that all
-/// the room and all the claims of an event meet.
-void Scheduler::settle() {
+void Scheduler::tend_jobs() {
   while (disk_ != Disk::unwritable) {
     if (!jobs_to_tend_.empty()) {
       tend_executors(jobs_.at(jobs_to_tend_.extract(jobs_to_tend_.begin()).value()));
     } else if (!finished_jobs_.empty()) {
       retire(finished_jobs_.extract(finished_jobs_.begin()).value());
-    } else if (disk_ == Disk::ok && (retry_all_ || preempt_all_ || queue_.has_fresh())) {
-      dispatch();
     } else {
       break;
     }
+  }
+}
+
+/// Works until nothing more follows. Executors and dependents come before the queue, so that all
+/// the room and all the claims of an event meet.
+void Scheduler::settle() {
+  tend_jobs();
+  while (disk_ == Disk::ok && (retry_all_ || preempt_all_ || queue_.has_fresh())) {
+    dispatch();
+    tend_jobs();
   }
   queue_.sweep();
 }
 
 SchedulerStep Scheduler::finish_event() {
   settle();
+  if (std::exchange(cluster_changed_, false)) {
+    cluster_.set_written_at(now_.wall_ms);
+    *put(step_.writes).mutable_cluster() = cluster_;
+  }
   ledger_.flush(step_.writes);
   for (const JobId id : std::exchange(changed_jobs_, {})) {
     if (const auto job = jobs_.find(id); job != jobs_.end()) {

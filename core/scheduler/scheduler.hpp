@@ -26,6 +26,9 @@ namespace berth::core {
 /// What the descriptions of one user's unfinished jobs may take up together.
 inline constexpr std::size_t kMaxPendingBytes = 2048 * kMiB;
 
+/// Past this many the oldest request keys are forgotten early.
+inline constexpr std::size_t kMaxRequestKeys = 250'000;
+
 /// A Query is answered from the store; one that asks for a backup or a reload, by doing that.
 using SchedulerAction = std::variant<Send, Close, Log, Query>;
 using SchedulerStep = Step<SchedulerAction>;
@@ -34,14 +37,26 @@ using SchedulerStep = Step<SchedulerAction>;
 /// Each section of the private part names the file that has it.
 class Scheduler {
  public:
-  /// `records` are the store's live records, among them the cluster's. Fails if they do not fit
-  /// together.
+  struct Message {
+    ConnectionId connection{};
+    pb::Envelope envelope;
+  };
+
+  /// Gives a job's own record and that of its files, as far as they exist.
+  using Describe = std::function<Result<std::vector<pb::Record>>(JobId)>;
+
+  /// `records` are the store's live records, among them the cluster's, and the descriptions of the
+  /// unfinished jobs. With `describe` those are read one by one instead, which halves the memory
+  /// that a start needs. Fails if the records do not fit together.
   static Result<Scheduler> restore(const SchedulerSettings& settings,
                                    std::unique_ptr<PlacementPolicy> policy,
-                                   std::span<const pb::Record> records);
+                                   std::span<const pb::Record> records,
+                                   const Describe& describe = {});
 
   void on_connected(ConnectionId connection, Caller caller);
   SchedulerStep on_message(ConnectionId connection, pb::Envelope envelope, Now now);
+  /// As one event, in which room is handed out once for all that the nodes have said.
+  SchedulerStep on_messages(std::vector<Message> messages, Now now);
   SchedulerStep on_disconnected(ConnectionId connection, Now now);
   /// Continues a Query that `answer` turned into a route.
   SchedulerStep on_output_route(OutputRoute route, Now now);
@@ -95,9 +110,17 @@ class Scheduler {
     Limit limit;
   };
 
+  /// What the nodes lack for a claim.
+  struct Lack {
+    std::string text;
+    bool none = false;
+    Duration good_until{0};
+  };
+
   /// What explanations have worked out, for the length of one request.
   struct Shortages {
-    std::map<const Line*, std::pair<std::string, bool>> by_line;
+    std::map<const Line*, Lack> by_line;
+    std::size_t nodes_examined = 0;
     std::optional<std::map<Rank, const Line*>> contenders;
   };
 
@@ -112,14 +135,17 @@ class Scheduler {
 
   Scheduler(const SchedulerSettings& settings, std::unique_ptr<PlacementPolicy> policy);
 
-  // ---- Start-up and bookkeeping (scheduler.cpp) ----
-  Result<> restore_jobs(std::span<const pb::Record> records);
+  // ---- Start-up (scheduler_restore.cpp) ----
+  void restore_request_keys(std::span<const pb::Record> records);
+  Result<> restore_jobs(std::span<const pb::Record> records, const Describe& describe);
+  Result<> restore_tasks(std::span<const pb::Record> records);
   Result<> restore_holdings(std::span<const pb::Record> records);
+
+  // ---- Bookkeeping (scheduler.cpp) ----
   Job& add_job(Job job);
   /// Follows every change to a job: it is written, its evictions are sent and its claims updated.
   void touch(Job& job);
   void requeue(const Job& job);
-  void write_cluster();
   /// Why the node takes no work, as in "is offline"; empty if it does.
   static std::string why_closed(const Node& node);
   void charge(const Job& job, const pb::Attempt& attempt);
@@ -131,12 +157,18 @@ class Scheduler {
   void refresh(Node& node);
   Job* job_with_open_attempt(const Node& node, ContainerId id);
   void retire(JobId id);
+  void tend_jobs();
   void settle();
   SchedulerStep finish_event();
   void log(std::string text, bool warning = false);
 
   // ---- Handing out room (scheduler_dispatch.cpp) ----
+  /// By Line::shape, those of the opened nodes that may still have room for it.
+  using Candidates = std::map<std::string, std::vector<const Node*>>;
+
   void dispatch();
+  [[nodiscard]] bool may_fit(const Line& line, const std::vector<const Node*>& opened,
+                             Candidates& candidates) const;
   [[nodiscard]] bool may_fit_on(const Line& line, const Node& node) const;
   bool take_turn(Line& line);
   std::optional<Found> find_room(const Line& line);
@@ -157,6 +189,7 @@ class Scheduler {
   [[nodiscard]] Site site_on(const Node& node, std::span<const std::uint64_t> ignored) const;
   std::optional<Clearance> search(const Claim& claim, const MakeSite& make_site, Goal goal,
                                   const Amounts& allowance = {});
+  [[nodiscard]] bool has_all_reservations() const;
   bool reserve_for_passed(const Line& line, const Plan& plan);
   void reserve_for_first();
   bool reserve(Line& line, const Rank& rank, const Node* only);
@@ -198,6 +231,7 @@ class Scheduler {
   [[nodiscard]] Outlook outlook_of(const Job& job, Shortages& shortages) const;
   [[nodiscard]] Outlook outlook_of(const Job& job, std::uint32_t claimant, const Line& line,
                                    Shortages& shortages) const;
+  [[nodiscard]] Lack lack_of(const Line& line, Shortages& shortages) const;
   [[nodiscard]] std::string who_is_ahead(const Line& line, const Rank& rank,
                                          Shortages& shortages) const;
   [[nodiscard]] std::string never_of(const Job& job, int depth) const;
@@ -305,7 +339,9 @@ class Scheduler {
   std::uint64_t cluster_version_ = 1;
   std::uint64_t reservations_version_ = 1;
   mutable std::vector<Precedence> precedences_;
-  mutable std::uint64_t precedences_version_ = 0;  // Of the shares and the queue together.
+  mutable std::uint64_t precedences_version_ = 0;     // Of the shares and the queue together.
+  mutable std::map<std::string, Lack> recent_lacks_;  // Only in a large cluster.
+  bool has_personal_node_ = false;                    // One that runs a single user's jobs.
   std::map<std::string, Node> nodes_;
   std::map<std::string, pb::NodeRecord> removed_nodes_;
   NodeSizes sizes_;
@@ -325,6 +361,7 @@ class Scheduler {
   // ---- The event in hand ----
   Now now_;
   SchedulerStep step_;
+  bool cluster_changed_ = false;
   std::set<JobId> changed_jobs_;
   std::set<JobId> finished_jobs_;
   std::set<JobId> jobs_to_tend_;  // Those whose executors need a look.

@@ -137,7 +137,7 @@ void Scheduler::back_up(Query query) {
     reply(query, failure(pb::Failure::INVALID,
                          fmt::format("'{}' is not an absolute path", printable(folder))));
   } else {
-    write_cluster();  // Dates the backup.
+    cluster_changed_ = true;  // Dates the backup.
     step_.actions.emplace_back(std::move(query));
   }
 }

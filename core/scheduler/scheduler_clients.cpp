@@ -224,7 +224,7 @@ pb::Envelope Scheduler::submit(const Caller& caller, pb::Submit request) {
   if (auto refusal = refuse_job(caller, made, request.queue_anyway())) return std::move(*refusal);
 
   cluster_.set_last_job_id(number(id));
-  write_cluster();
+  cluster_changed_ = true;
   *put(step_.writes).mutable_job() = std::move(record);
   if (!made.files().files().empty()) *put(step_.writes).mutable_job_files() = made.files();
   remember_request(*key, id);
@@ -257,11 +257,13 @@ void Scheduler::remember_request(const RequestKey& key, JobId job, std::uint32_t
   stored.set_first_index(first_index);
   request_keys_[key] = {job, first_index};
   request_key_ages_.emplace_back(now_.uptime, key);
+  expire_request_keys();
 }
 
 void Scheduler::expire_request_keys() {
   while (!request_key_ages_.empty() &&
-         now_.uptime - request_key_ages_.front().first > kRequestKeyLife) {
+         (request_key_ages_.size() > kMaxRequestKeys ||
+          now_.uptime - request_key_ages_.front().first > kRequestKeyLife)) {
     const RequestKey& key = request_key_ages_.front().second;
     auto& stored = *erase(step_.writes).mutable_request_key();
     stored.set_uid(key.first);

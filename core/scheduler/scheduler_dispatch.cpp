@@ -18,11 +18,14 @@ void Scheduler::dispatch() {
     for (auto& [key, line] : queue_.lines()) all.push_back(&line);
   }
 
+  std::vector<const Node*> opened_nodes;
+  for (const auto& name : opened) {
+    if (const auto node = nodes_.find(name); node != nodes_.end())
+      opened_nodes.push_back(&node->second);
+  }
+  Candidates candidates;
   const auto is_worth_a_turn = [&](const Line& line) {
-    return !line.blocked || std::ranges::any_of(opened, [&](const std::string& name) {
-      const auto node = nodes_.find(name);
-      return node != nodes_.end() && may_fit_on(line, node->second);
-    });
+    return !line.blocked || may_fit(line, opened_nodes, candidates);
   };
   Turns turns;
   for (Line* line : retry_all || preempt_all_ ? all : fresh) {
@@ -40,6 +43,23 @@ void Scheduler::dispatch() {
     preempt(std::exchange(preempt_all_, false) ? all : fresh);
   preempt_all_ = false;
   reserve_for_first();
+}
+
+/// Room only shrinks during one round, so a node that has none for a shape is not asked again.
+bool Scheduler::may_fit(const Line& line, const std::vector<const Node*>& opened,
+                        Candidates& candidates) const {
+  auto& nodes = candidates.try_emplace(line.shape, opened).first->second;
+  for (std::size_t i = nodes.size(); i-- > 0;) {
+    const Node& node = *nodes[i];
+    if (may_fit_on(line, node)) return true;
+    const auto fits = [&](const Claim::Member& member) {
+      return node.capacity.fits(member.resources);
+    };
+    if (!node.reservations.empty() || std::ranges::any_of(line.claim.members, fits)) continue;
+    nodes[i] = nodes.back();
+    nodes.pop_back();
+  }
+  return false;
 }
 
 /// Whether the node has room for any part of the line's claim.

@@ -159,7 +159,7 @@ void Scheduler::handle_hello(ConnectionId connection, Peer& peer, const pb::Enve
                     hello.name(), hello.highest_job()),
         true);
     cluster_.set_last_job_id(hello.highest_job());
-    write_cluster();
+    cluster_changed_ = true;
   }
   const bool unconfirmed = is_unconfirmed(node);
   if (unconfirmed) {

@@ -11,6 +11,11 @@ namespace {
 
 constexpr std::size_t kMaxNamed = 3;
 constexpr int kMaxDependencyDepth = 3;
+/// What is lacking takes a look at every node. From this many on the result is reused, for a
+/// millisecond per node, so that the share of the scheduler's time does not grow with the cluster.
+constexpr std::size_t kLargeCluster = 256;
+/// For one request. The jobs that a listing comes to after that are only said to need room.
+constexpr std::size_t kMaxNodesExamined = 16384;
 
 std::string prefix_of(const Job& job, std::uint32_t group) {
   return job.group_count() == 1 || job.spec().gang() || is_executor_group(group)
@@ -132,6 +137,34 @@ std::string Scheduler::never_of(const Job& job, int depth) const {
   return {};
 }
 
+Scheduler::Lack Scheduler::lack_of(const Line& line, Shortages& shortages) const {
+  const Claim& claim = line.claim;
+  std::erase_if(recent_lacks_,
+                [&](const auto& entry) { return entry.second.good_until <= now_.uptime; });
+  // Nodes treat all users alike, but for these.
+  const bool special = has_personal_node_ || claim.user.uid() == 0 || claim.user.name() == "root";
+  const std::string key =
+      fmt::format("{} {} {} {} {} {}", special ? claim.account.user : "", claim.user.name().empty(),
+                  claim.together, claim.apart, claim.joins, line.shape);
+  const bool reusable = nodes_.size() >= kLargeCluster && claim.avoids.empty();
+  if (const auto found = recent_lacks_.find(key); reusable && found != recent_lacks_.end())
+    return found->second;
+  if (shortages.nodes_examined >= kMaxNodesExamined) return {"needs " + describe(claim)};
+  shortages.nodes_examined += nodes_.size();
+
+  Shortage shortage(claim);
+  for (const auto& [name, node] : nodes_) {
+    std::optional<Room> more;
+    for (const auto serial : node.reservations) {
+      if (!more) more = node.capacity.room();
+      more->give(reservations_.at(serial).set_aside_on(name));
+    }
+    shortage.add_node(name, more ? *more : node.capacity.room(), why_closed(node));
+  }
+  const Lack lack{shortage.describe(), shortage.is_none(), now_.uptime + Duration(nodes_.size())};
+  return reusable ? recent_lacks_[key] = lack : lack;
+}
+
 std::string Scheduler::who_is_ahead(const Line& line, const Rank& rank,
                                     Shortages& shortages) const {
   if (!shortages.contenders) {
@@ -210,21 +243,10 @@ Scheduler::Outlook Scheduler::outlook_of(const Job& job, std::uint32_t claimant,
     }
   }
   const auto [known, is_new] = shortages.by_line.try_emplace(&line);
-  if (is_new) {
-    Shortage shortage(line.claim);
-    for (const auto& [name, node] : nodes_) {
-      std::optional<Room> more;
-      for (const auto serial : node.reservations) {
-        if (!more) more = node.capacity.room();
-        more->give(reservations_.at(serial).set_aside_on(name));
-      }
-      shortage.add_node(name, more ? *more : node.capacity.room(), why_closed(node));
-    }
-    known->second = {shortage.describe(), shortage.is_none()};
-  }
-  const auto& [text, would_fit] = known->second;
+  if (is_new) known->second = lack_of(line, shortages);
+  const std::string& text = known->second.text;
   if (own == nullptr) {
-    const std::string reserved = would_fit ? reserved_room(line.claim, job.id()) : "";
+    const std::string reserved = known->second.none ? reserved_room(line.claim, job.id()) : "";
     return {text + (reserved.empty() ? who_is_ahead(line, rank, shortages) : reserved)};
   }
   std::set<std::uint64_t> victims;

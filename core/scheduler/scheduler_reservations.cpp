@@ -125,15 +125,33 @@ std::optional<Clearance> Scheduler::search(const Claim& claim, const MakeSite& m
   return clear_room(claim, std::move(sites), goal, allowance);
 }
 
+bool Scheduler::has_all_reservations() const {
+  const auto ordinary = std::ranges::count_if(
+      reservations_, [](const auto& entry) { return !entry.second.record().preempting(); });
+  return std::cmp_greater_equal(ordinary, shares_.settings().max_reservations);
+}
+
 /// Returns whether it made a reservation, after which the plan may no longer fit.
 bool Scheduler::reserve_for_passed(const Line& line, const Plan& plan) {
   const Rank rank = line.rank();
+  // With no reservation left to make, only a line that could take one over need be looked at.
+  const bool full = has_all_reservations();
+  std::int32_t lowest_priority = INT32_MAX;
+  bool any_borrows = false;
+  for (const auto& [serial, reservation] : reservations_) {
+    lowest_priority = std::min(lowest_priority, reservation.priority());
+    any_borrows =
+        any_borrows || !shares_.is_guaranteed(reservation.account().queue, reservation.total());
+  }
   std::vector<std::pair<Rank, Line*>> passed;
   for (auto& [key, other] : queue_.lines()) {
     const auto ahead = other.blocked && other.unreservable_in != reservations_version_
                            ? other.first_unreserved()
                            : std::nullopt;
-    if (ahead && *ahead < rank) passed.emplace_back(*ahead, &other);
+    if (!ahead || !(*ahead < rank)) continue;
+    if (!full || -ahead->minus_priority > lowest_priority ||
+        (any_borrows && shares_.is_guaranteed(other.claim.account.queue, other.claim.total)))
+      passed.emplace_back(*ahead, &other);
   }
   std::ranges::sort(passed);
   for (const auto& [ahead, other] : passed) {
@@ -162,9 +180,7 @@ void Scheduler::reserve_for_first() {
 
 bool Scheduler::reserve(Line& line, const Rank& rank, const Node* only) {
   const std::vector<std::uint64_t> ignored = outranked_by(line, rank);
-  const auto ordinary = std::ranges::count_if(
-      reservations_, [](const auto& entry) { return !entry.second.record().preempting(); });
-  const bool full = std::cmp_greater_equal(ordinary, shares_.settings().max_reservations);
+  const bool full = has_all_reservations();
   if ((full && ignored.empty()) || shares_.exceeded(line.claim) || precedence_over(line, rank))
     return false;
   const auto make_site = [&](const Node& node) { return site_on(node, ignored); };

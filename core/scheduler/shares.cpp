@@ -185,10 +185,14 @@ std::string Shares::describe(const Limit& limit, const Claim& claim) const {
 }
 
 bool Shares::is_guaranteed(const std::string& queue, const Amounts& more) const {
-  const Amounts surplus = surplus_of(queue, more);
-  return !surplus.empty() && std::ranges::all_of(surplus, [&](const auto& entry) {
-    return entry.second + more.at(entry.first) <= 0;
-  });
+  const Queue& own = queue_of(queue);
+  bool covered = false;
+  for (const auto& [resource, amount] : more) {
+    const auto guarantee = resolve(own.settings.guarantee, resource);
+    if (guarantee && amount_in(own.used.held, resource) + amount > *guarantee) return false;
+    covered = covered || guarantee;
+  }
+  return covered;
 }
 
 Amounts Shares::surplus_of(const std::string& queue, const Amounts& resources) const {

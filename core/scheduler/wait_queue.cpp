@@ -31,7 +31,8 @@ void WaitQueue::set(GroupId id, std::int32_t priority, Claim claim, Line::Entry 
   const auto [found, is_new] = lines_.try_emplace(key);
   Line& line = found->second;
   if (is_new || line.claim.joins != claim.joins || line.claim.avoids != claim.avoids) {
-    line = {.entries = std::move(line.entries),
+    line = {.shape = claim.shape(),
+            .entries = std::move(line.entries),
             .standing = &shares.standing_of(claim),
             .user_share = &shares.user_share_of(claim.account),
             .reserved_priorities = &shares.reserved_priorities_in(claim.account.queue)};

@@ -30,6 +30,7 @@ struct Line {
   };
 
   Claim claim;
+  std::string shape;  ///< The claim's.
   std::map<Position, Entry> entries;
   const Rating<Standing>* standing = nullptr;
   const Rating<double>* user_share = nullptr;

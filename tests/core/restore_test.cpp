@@ -64,6 +64,23 @@ TEST_F(Restored, AnArrayKeepsWhatRunsAndStartsOnlyTheRestAtTheRelease) {
               ElementsAre("launch 1.0.0.1 gpu0", "launch 1.0.1.1 gpu2", "launch 1.0.3.1 gpu3"));
 }
 
+TEST_F(Restored, AnAdoptedStageOutlivesTheRerunOfAnEarlierOne) {
+  leave("a");
+  leave("b");
+  auto spec = gpu_job(kWhole);
+  spec.mutable_groups(0)->set_name("first");
+  pb::GroupSpec& second = *spec.add_groups() = spec.groups(0);
+  second.set_name("second");
+  second.add_after("first");
+  const auto job = submit(spec);
+  restore(store.records());
+  join({"a", machine(2), {running(assignment("1.1.0.1", {"gpu1"}))}});
+  release(job);
+  finish("a", only(launches("a")), exited(1));
+  EXPECT_THAT(orders("a"), ElementsAre("stored 1.0.0.1"));
+  EXPECT_THAT(task_states(show(job)), ElementsAre(pb::FAILED, pb::RUNNING));
+}
+
 TEST_F(Restored, AnAssignmentThatNoNodeReportsIsNotLaunchedAgain) {
   const auto job = submit(gpu_job(kWhole));
   restore(store.records());
@@ -168,10 +185,10 @@ TEST_F(Restored, AnAdminCanCancelAContainerThatHasNoJob) {
   EXPECT_THAT(orders("a"), ElementsAre("stop 99.0.0.1 signal 9 grace 0"));
 }
 
-TEST_F(Restored, NewIdsSkipWhatAThousandASecondCouldHaveUsed) {
+TEST_F(Restored, NewIdsSkipWhatTenThousandASecondCouldHaveUsed) {
   submit(gpu_job(kWhole));
   now.wall_ms += 3'600'000;
-  EXPECT_EQ(restore(store.records()).first_new_id, 2 + core::kIdsSkipped + 3'600'000);
+  EXPECT_EQ(restore(store.records()).first_new_id, 2 + core::kIdsSkipped + 36'000'000);
 }
 
 /// Damage can take any record, and can bring back any earlier version of one.

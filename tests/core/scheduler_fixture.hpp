@@ -49,6 +49,11 @@ class SchedulerFixture : public testing::Test {
     apply(scheduler.on_message(connection, std::move(envelope), now));
   }
 
+  void deliver_together(std::vector<core::Scheduler::Message> messages) {
+    for (auto& message : messages) message.envelope.set_protocol(pb::PROTOCOL_CURRENT);
+    apply(scheduler.on_messages(std::move(messages), now));
+  }
+
   /// What was sent on the connection since the last look.
   std::vector<pb::Envelope> received(core::ConnectionId connection) {
     return std::exchange(sent_[connection], {});

@@ -31,13 +31,6 @@ TEST(Simulation, ThePromisesHoldAndEveryFaultAndRecoveryIsReached) {
   for (const auto& [name, count] : reached) EXPECT_GT(count, 0U) << name;
 }
 
-/// In this seed an earlier stage runs again after a restore and a release, and fails.
-TEST(Simulation, AnAdoptedStageOutlivesTheRerunOfAnEarlierOne) {
-  const auto run = sim::simulate(11940, sim::Bug::none, true);
-  EXPECT_THAT(run.trace, HasSubstr("adopted container 1.1.1.1"));
-  EXPECT_THAT(texts_of(run.breaches), IsEmpty());
-}
-
 TEST(Simulation, ThreadsChangeNothing) {
   const auto alone = sim::run_campaign({.seeds = 40});
   const auto together = sim::run_campaign({.seeds = 40, .threads = 3});

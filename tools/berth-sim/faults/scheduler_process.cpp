@@ -40,6 +40,7 @@ void SchedulerProcess::on_start() {
 void SchedulerProcess::on_death() {
   finish();
   scheduler_.reset();
+  inbox_.clear();
   clients_.clear();
   nodes_.clear();
   network_.close_all(*this);
@@ -90,7 +91,30 @@ void SchedulerProcess::request(const core::Caller& caller, pb::Envelope envelope
   if (on_reply) clients_[connection] = std::move(on_reply);
   envelope.set_protocol(pb::PROTOCOL_CURRENT);
   scheduler_->on_connected(connection, caller);
-  apply(scheduler_->on_message(connection, std::move(envelope), now()));
+  receive({connection, std::move(envelope)});
+}
+
+/// Now and then it is busy, and takes all that has come meanwhile as one event.
+void SchedulerProcess::receive(core::Scheduler::Message message) {
+  inbox_.push_back(std::move(message));
+  if (inbox_.size() > 1) return;
+  if (world().one_in(4)) {
+    later(world().up_to(100ms), [this] { take_inbox(); });
+  } else {
+    take_inbox();
+  }
+}
+
+void SchedulerProcess::take_inbox() {
+  std::set<ConnectionId> senders;
+  for (const auto& message : inbox_) senders.insert(message.connection);
+  auto step = scheduler_->on_messages(std::exchange(inbox_, {}), now());
+  for (const auto& action : step.actions) {
+    if (!is_answer(action)) continue;
+    const auto node = nodes_.find(std::get<core::Send>(action).connection);
+    if (node != nodes_.end() && senders.contains(node->first)) end_silence(node->second);
+  }
+  apply(std::move(step));
 }
 
 std::optional<ConnectionId> SchedulerProcess::accept(Endpoint& node, const std::string& name) {
@@ -108,15 +132,14 @@ void SchedulerProcess::on_message(ConnectionId connection, pb::Envelope envelope
   if (world().tracing() && !envelope.has_heartbeat()) {
     world().trace(name(), fmt::format("from {}: {}", node->second, envelope.ShortDebugString()));
   }
-  auto step = scheduler_->on_message(connection, std::move(envelope), now());
-  if (std::ranges::any_of(step.actions, is_answer)) end_silence(node->second);
-  apply(std::move(step));
+  receive({connection, std::move(envelope)});
 }
 
 void SchedulerProcess::on_closed(ConnectionId connection) {
-  if (scheduler_ && nodes_.erase(connection) > 0) {
-    apply(scheduler_->on_disconnected(connection, now()));
-  }
+  if (!scheduler_ || !nodes_.contains(connection)) return;
+  take_inbox();
+  nodes_.erase(connection);
+  apply(scheduler_->on_disconnected(connection, now()));
 }
 
 /// The pauses between heartbeats are too many to note, and too short to matter.

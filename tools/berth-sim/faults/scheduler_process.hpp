@@ -43,10 +43,13 @@ class SchedulerProcess final : public Daemon<core::SchedulerAction>, public Endp
   void on_disk(core::Disk disk) override;
   void perform(core::SchedulerAction& action) override;
   [[nodiscard]] bool jumps_the_sync(const core::SchedulerAction& action) const override;
+  void receive(core::Scheduler::Message message);
+  void take_inbox();
   void end_silence(const std::string& node);
 
   Network& network_;
   std::optional<core::Scheduler> scheduler_;
+  std::vector<core::Scheduler::Message> inbox_;
   std::vector<pb::Record> backup_;
   std::int64_t backup_asked_at_ = 0;
   std::map<ConnectionId, OnReply> clients_;
