@@ -7,26 +7,28 @@ set_target_properties(stand-in-nvml PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
   COMPILE_OPTIONS -O0 LINK_OPTIONS "" LINK_LIBRARIES berth_settings)
 
+berth_library(berth_test_checkout SOURCES checkout.cpp)
+target_compile_definitions(berth_test_checkout PRIVATE BERTH_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
 berth_executable(berth-unit-tests
   SOURCES client/transport_test.cpp config/config_test.cpp
-          core/adoption_test.cpp core/executors_test.cpp core/sharing_properties_test.cpp core/sharing_test.cpp core/training_test.cpp
+          core/adoption_test.cpp core/following_test.cpp core/preemption_test.cpp core/resource_types_test.cpp
+          core/executors_test.cpp core/sharing_properties_test.cpp core/sharing_test.cpp core/training_test.cpp
           core/device_choice_test.cpp core/node_preparation_test.cpp
-          devices/amd_script_test.cpp devices/fpga_plugins_test.cpp devices/nvidia_test.cpp
+          devices/amd_script_test.cpp devices/intel_fpga_test.cpp devices/xrt_test.cpp devices/nvidia_test.cpp
           core/amounts_test.cpp core/inventory_test.cpp core/job_spec_test.cpp core/node_test.cpp
           core/promises_test.cpp core/restore_test.cpp core/scheduler_clients_test.cpp core/scheduler_nodes_test.cpp
-          core/packing_test.cpp sim/pack_test.cpp
+          core/scheduler_load_test.cpp core/packing_test.cpp sim/pack_test.cpp
           devices/plugins_test.cpp native/native_test.cpp native/task_folders_test.cpp sim/faults_test.cpp state/store_test.cpp
   USES berth_client berth_config berth_devices berth_fault_simulation berth_native berth_pack_simulation berth_state RocksDB::rocksdb-shared
-       GTest::gtest_main GTest::gmock
+       berth_test_checkout GTest::gtest_main GTest::gmock
   PRECOMPILE ${BERTH_COMMON_HEADERS} <filesystem> <fstream> <functional> <random>
              <gtest/gtest.h> <gmock/gmock.h>)
-target_compile_definitions(berth-unit-tests PRIVATE
-  BERTH_SAMPLES_DIR="${PROJECT_SOURCE_DIR}/../shared/samples")
 # The code under test is optimised in its own libraries; the tests compile much faster without.
 target_compile_options(berth-unit-tests PRIVATE -O0)
 add_dependencies(berth-unit-tests stand-in-nvml)
 gtest_discover_tests(berth-unit-tests DISCOVERY_MODE PRE_TEST)
 
-add_subdirectory(chaos)
-add_subdirectory(cluster)
-add_subdirectory(fuzz)
+foreach(folder chaos client cluster fuzz http web)
+  add_subdirectory(${folder})
+endforeach()

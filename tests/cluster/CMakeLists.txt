@@ -5,15 +5,12 @@ target_compile_options(berth-test-rank PRIVATE -O0)
 berth_executable(berth-cluster-tests
   SOURCES bad_input_test.cpp cluster.cpp crash_test.cpp devices_test.cpp inspect_test.cpp isolation_test.cpp
           full_disk_test.cpp hosts_test.cpp jobs_test.cpp recovery_test.cpp repair_test.cpp
-          health_test.cpp images_test.cpp sharing_test.cpp stopping_test.cpp training_test.cpp up_down_test.cpp
-          amd_script_test.cpp fpga_vendors_test.cpp nvidia_test.cpp surroundings_test.cpp
-  USES berth_state berth_native berth_client nlohmann_json::nlohmann_json GTest::gtest_main GTest::gmock
+          health_test.cpp interactive_test.cpp images_test.cpp sharing_test.cpp stopping_test.cpp training_test.cpp up_down_test.cpp
+          amd_script_test.cpp fpga_vendors_test.cpp nvidia_test.cpp container_images_test.cpp staging_test.cpp
+          daemons_test.cpp doctor_test.cpp install_test.cpp library_test.cpp
+  USES berth_api berth_test_checkout berth_state berth_native berth_client nlohmann_json::nlohmann_json GTest::gtest_main GTest::gmock
   PRECOMPILE <filesystem> <fmt/format.h> <gmock/gmock.h> <gtest/gtest.h> <nlohmann/json.hpp>
              <proto/records.pb.h>)
 target_compile_options(berth-cluster-tests PRIVATE -O0)
-target_compile_definitions(berth-cluster-tests PRIVATE
-  BERTH_FIXTURES_DIR="${PROJECT_SOURCE_DIR}/tests/fixtures")
-set_source_files_properties(amd_script_test.cpp PROPERTIES
-  COMPILE_DEFINITIONS BERTH_EXAMPLES_DIR="${PROJECT_SOURCE_DIR}/config/examples")
 add_dependencies(berth-cluster-tests programs berth-test-probe berth-test-rank stand-in-nvml)
 gtest_discover_tests(berth-cluster-tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST)

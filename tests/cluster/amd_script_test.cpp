@@ -6,6 +6,7 @@
 
 #include <filesystem>
 
+#include "tests/checkout.hpp"
 #include "tests/cluster/cluster.hpp"
 
 namespace berth::test {
@@ -72,7 +73,7 @@ TEST(AmdGpus, AJobOpensKfdAndItsOwnRenderNodeOnly) {
 class ExamplePlugin : public ::testing::Test {
  protected:
   void SetUp() override {
-    fs::copy(BERTH_EXAMPLES_DIR "/plugin", cluster_.file("npu"));
+    fs::copy(in_checkout("config/examples/plugin"), cluster_.file("npu"));
     plug_in("0");
     plug_in("1");
     const std::string yaml = read(cluster_.file("npu/plugins.yaml"));

@@ -6,6 +6,7 @@
 
 #include <filesystem>
 
+#include "tests/checkout.hpp"
 #include "tests/cluster/inspecting.hpp"
 
 namespace berth::test {
@@ -262,7 +263,7 @@ TEST(Formats, TheStoresOfFormatOneOpenWhole) {
   });
   for (const std::string daemon : {"scheduler", "node-1"}) {
     fs::remove_all(cluster.file(daemon + "/store"));
-    fs::copy(fmt::format("{}/format-1/{}", BERTH_FIXTURES_DIR, daemon),
+    fs::copy(fmt::format("{}/format-1/{}", in_checkout("tests/fixtures"), daemon),
              cluster.file(daemon + "/store"));
   }
   // The stores come without the node's identity file, which belongs to one machine.

@@ -1,5 +1,6 @@
 #include "core/training.hpp"
 
+#include "tests/checkout.hpp"
 #include "tests/core/sharing_fixture.hpp"
 
 namespace berth::test {
@@ -55,7 +56,7 @@ TEST(TrainingFiles, AsPeopleSaveThemGiveTheSameJob) {
 }
 
 TEST(TrainingFiles, SubmarinesOwnGiveTheRightAnswers) {
-  const std::filesystem::path folder = BERTH_SAMPLES_DIR "/submarine-yaml";
+  const std::filesystem::path folder = test::samples_dir() + "/submarine-yaml";
   if (!std::filesystem::exists(folder)) GTEST_SKIP() << "needs " << folder;
   const auto read = [&](const std::string& name) {
     return parse_job(read_bytes(folder / (name + ".yaml")));

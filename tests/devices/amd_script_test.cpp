@@ -5,6 +5,7 @@
 #include "devices/plugin.hpp"
 #include "devices/script/device_list.hpp"
 #include "native/files.hpp"
+#include "tests/checkout.hpp"
 #include "tests/core/checks.hpp"
 
 namespace berth::test {
@@ -271,7 +272,7 @@ void expect_answers(const std::string& row, const pb::Discovery& found) {
 }
 
 TEST_F(AmdPlugin, EveryCapturedTopologyGivesItsRightAnswer) {
-  const fs::path samples = BERTH_SAMPLES_DIR;
+  const fs::path samples = test::samples_dir();
   if (!fs::exists(samples / "SOURCES.md")) GTEST_SKIP() << "no captured topologies in " << samples;
   const std::string sources = read_bytes(samples / "SOURCES.md");
   int captures = 0;

@@ -2,6 +2,7 @@
 
 #include "devices/nvidia/tables.hpp"
 #include "devices/plugin.hpp"
+#include "tests/checkout.hpp"
 #include "tests/core/checks.hpp"
 #include "tests/devices/nvidia_machine.hpp"
 
@@ -402,7 +403,7 @@ class NvidiaSamples : public Nvidia {
     return sources.substr(begin, sources.find('\n', begin) - begin);
   }
 
-  const fs::path samples = BERTH_SAMPLES_DIR;
+  const fs::path samples = test::samples_dir();
 };
 
 TEST_F(NvidiaSamples, EveryReportGivesItsInstancesAndCondemnsNoIdentifiedCard) {

@@ -1,5 +1,6 @@
 #include "devices/nvidia/smi_report.hpp"
 #include "devices/plugin.hpp"
+#include "tests/checkout.hpp"
 #include "tests/core/checks.hpp"
 
 namespace berth::test {
@@ -151,7 +152,7 @@ std::string as_in_sources(const pb::Device& card) {
 }
 
 TEST(SmiReport, EveryCapturedReportGivesItsRightAnswer) {
-  const fs::path samples = BERTH_SAMPLES_DIR;
+  const fs::path samples = test::samples_dir();
   if (!fs::exists(samples / "SOURCES.md")) GTEST_SKIP() << "no captured reports in " << samples;
   const std::string sources = read_bytes(samples / "SOURCES.md");
   int files = 0;

@@ -1,3 +1,4 @@
+#include "tests/checkout.hpp"
 #include "tests/core/checks.hpp"
 #include "tools/berth-sim/pack/replay.hpp"
 
@@ -122,7 +123,7 @@ class PackProduction : public testing::Test {
   }
 
  private:
-  std::filesystem::path folder_ = BERTH_SAMPLES_DIR "/../traces";
+  std::filesystem::path folder_ = test::samples_dir() + "/../traces";
 };
 
 TEST_F(PackProduction, BestFitLandsNearItsPublishedFigures) {

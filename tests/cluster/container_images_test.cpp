@@ -1,14 +1,13 @@
-// Container images, mounts, staged files and ports under real daemons. The images are built here,
-// and the only registry is one that a test runs on the loopback interface.
+// Container images and mounts under real daemons. The images are built here, and the only
+// registry is one that a test runs on the loopback interface.
 
-#include <netinet/in.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include <csignal>
 
 #include "native/image_task.hpp"
 #include "tests/cluster/inspecting.hpp"
+#include "tests/cluster/surroundings.hpp"
 #include "tests/devices/nvidia_machine.hpp"
 
 namespace berth::test {
@@ -25,115 +24,6 @@ constexpr const char* kToolPath = "/usr/local/bin:/usr/bin:/bin";
 constexpr const char* kTryDevices =
     R"(for f; do cat $f 2>&1 | grep -q 'No such device' && echo ${f##*/}; done; true)";
 constexpr const char* kAwaitGo = "until [ -e go ]; do usleep 10000; done";
-
-std::string must_run(const Words& command) {
-  Ran ran = run(command);
-  if (ran.exit_code != 0) throw std::runtime_error(command[0] + " failed: " + ran.err);
-  return std::move(ran.out);
-}
-
-Words shell(const std::string& script) {
-  return {"--", "sh", "-c", script};
-}
-
-/// Listens on a port of the kernel's choice, and never answers.
-class Listener {
- public:
-  Listener() {
-    sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    socklen_t size = sizeof address;
-    auto* generic = reinterpret_cast<sockaddr*>(&address);
-    if (::bind(socket_.get(), generic, size) != 0 || ::listen(socket_.get(), 1) != 0 ||
-        ::getsockname(socket_.get(), generic, &size) != 0) {
-      throw std::runtime_error("cannot listen");
-    }
-    port_ = ntohs(address.sin_port);
-  }
-
-  [[nodiscard]] int port() const { return port_; }
-
- private:
-  native::Fd socket_{::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
-  int port_ = 0;
-};
-
-/// The jobs are an ordinary user's: nobody's, if the test is root.
-class Surroundings : public ::testing::Test {
- protected:
-  [[nodiscard]] Words as_user(const Words& arguments) const {
-    return cluster_.cli(::geteuid() == 0 ? std::optional(kNobody) : std::nullopt) + arguments;
-  }
-  static uid_t user() { return ::geteuid() == 0 ? kNobody : ::geteuid(); }
-
-  [[nodiscard]] Words left_in(const std::string& folder) const {
-    return native::list_folder(cluster_.file(folder));
-  }
-
-  void await_clean(const std::string& node = "node-1") const {
-    eventually("the tasks' folders are gone", [&] {
-      return left_in(node + ".work/tasks").empty() && left_in(node + ".work/trash").empty();
-    });
-  }
-
-  Cluster cluster_;
-};
-
-// ---- Staged files and ports ----
-
-TEST_F(Surroundings, EachTaskOnTwoNodesGetsTheFilesInAFolderOfItsOwn) {
-  cluster_.up({"--nodes", "2", "--cpus", "2"});
-  fs::create_directories(cluster_.file("data/inner"));
-  write(cluster_.file("data/inner/a b"), "rows\n");
-  write(cluster_.file("script"), R"(#!/bin/sh
-cat "data/inner/a b"; echo more >> "data/inner/a b"; stat -c '%a %u' .; pwd
-mkdir -p deep/er; ln -s "$1/data" deep/er/link; chmod 0 deep/er deep
-until [ -e "$1/go" ]; do sleep 0.01; done
-)");
-  ::chmod(cluster_.file("script").c_str(), 0755);
-  const std::string job =
-      lines_of(must_run(as_user({"submit", "--array", "0-5", "--copy", "data", "--copy",
-                                 "script:go-on", "--", "./go-on", cluster_.file("")})))
-          .at(0);
-  eventually("both nodes have two", [&] {
-    return left_in("node-1.work/tasks").size() == 2 && left_in("node-2.work/tasks").size() == 2;
-  });
-  cluster_.kill("node-2");
-  cluster_.up();
-  EXPECT_THAT(left_in("node-2.work/tasks"), SizeIs(2));
-  write(cluster_.file("go"), "");
-  cluster_.await(job, "succeeded");
-  for (int task = 0; task < 6; ++task) {
-    EXPECT_THAT(lines_of(cluster_.must({"logs", job, "--task", std::to_string(task)})),
-                ElementsAre("rows", fmt::format("700 {}", user()),
-                            HasSubstr(fmt::format(".work/tasks/{}.0.{}.", job, task))));
-  }
-  await_clean("node-1");
-  await_clean("node-2");
-  EXPECT_EQ(read(cluster_.file("data/inner/a b")), "rows\n");
-
-  cluster_.kill("node-1");
-  fs::create_directories(cluster_.file("node-1.work/tasks/99.0.0.1/work/left"));
-  cluster_.up();
-  await_clean();
-}
-
-TEST_F(Surroundings, APortThatIsInUseIsRefusedAndAnotherIsTaken) {
-  const Listener taken;
-  cluster_.up({"--cpus", "2"});
-  cluster_.configure("scheduler", "ports", fmt::format("{}-{}", taken.port(), taken.port() + 2));
-  cluster_.configure("node-1", "address", "127.0.0.7");
-  // The scheduler goes round the range.
-  for (int turn = 0; turn < 3; ++turn) {
-    cluster_.must(Words{"train", "--framework", "pytorch", "--wait"} +
-                  shell("echo $MASTER_ADDR $MASTER_PORT >> seen"));
-  }
-  EXPECT_THAT(cluster_.log_of("node-1"), HasSubstr(fmt::format("port {} is in use", taken.port())));
-  EXPECT_THAT(lines_of(read(cluster_.file("seen"))),
-              AllOf(SizeIs(3), ::testing::Each(::testing::StartsWith("127.0.0.7 "))));
-  EXPECT_THAT(read(cluster_.file("seen")), Not(HasSubstr(std::to_string(taken.port()))));
-}
-
-// ---- Images ----
 
 class InImage : public Surroundings {
  protected:
@@ -284,6 +174,20 @@ TEST_F(InImage, ExitCodesSignalsOutputAndCancellingAreAsForAPlainJob) {
   cluster_.must({"cancel", "--kill", deaf});
   cluster_.await(deaf, "cancelled");
   EXPECT_FALSE(is_alive(pid));
+}
+
+TEST_F(InImage, InputAndExecReachIntoIt) {
+  cluster_.up({"--cpus", "2"});
+  EXPECT_EQ(must_run(Words{"sh", "-c", R"(echo piped | "$@")", "sh"} +
+                     as_user(Words{"run"} + image() + shell("cat"))),
+            "piped\n");
+  const std::string job = submit(image() + Words{"-e", "OWN=a"} + shell("echo up; sleep 1000"));
+  await_output(job, "up");
+  EXPECT_THAT(lines_of(must_run(as_user(Words{"exec", job, "-e", "BOTH=mine"} +
+                                        shell("cat /version; echo $OWN $FROM_IMAGE $BOTH $(id -u); "
+                                              "pwd; grep CapEff /proc/self/status")))),
+              ElementsAre("first", fmt::format("a yes mine {}", user()), "/work",
+                          "CapEff:\t0000000000000000"));
 }
 
 TEST_F(InImage, TheMemoryLimitHolds) {
