@@ -1,0 +1,62 @@
+#pragma once
+
+// Many connections to one scheduler, served by one thread.
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "client/frame.hpp"
+#include "client/socket.hpp"
+
+namespace berth::load {
+
+class Wires;
+
+class Wire {
+ public:
+  explicit Wire(Wires& wires) : wires_(wires) {}
+  Wire(const Wire&) = delete;
+  Wire& operator=(const Wire&) = delete;
+  virtual ~Wire() = default;
+
+  [[nodiscard]] bool is_connected() const { return static_cast<bool>(socket_); }
+
+  /// Returns whether the scheduler took the connection.
+  bool connect();
+
+ protected:
+  /// It goes out at the end of the turn. Without a connection it is dropped.
+  void send(const pb::Envelope& envelope);
+
+  virtual void on_connected() = 0;
+  virtual void on_message(const pb::Envelope& envelope) = 0;
+
+ private:
+  friend class Wires;
+
+  void read();
+  void flush();
+
+  Wires& wires_;
+  client::Socket socket_;
+  client::FrameReader reader_;
+  std::string unsent_;
+};
+
+class Wires {
+ public:
+  explicit Wires(std::string address);
+
+  /// Sends what is waiting, and hands on what arrives within the time.
+  void turn(int milliseconds);
+
+ private:
+  friend class Wire;
+
+  std::string address_;
+  client::Socket poller_;
+  std::vector<Wire*> with_output_;
+};
+
+}  // namespace berth::load

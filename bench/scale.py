@@ -1,0 +1,225 @@
+"""A real scheduler under simulated nodes, and a real node with many containers."""
+
+import json
+import subprocess
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+from bench.contenders.ours import PROGRAMS, Berth, berth, pid_of
+from bench.harness import (
+    cpu_seconds,
+    kill_and_wait,
+    memory_mib,
+    percentile,
+    report,
+    start,
+    wait_until,
+)
+
+QUEUES = ("research", "production", "teaching", "spare")
+WINDOW_S = 15
+COST_RATE = 1000
+"""Tasks a second at which the cost of an event is compared, well within what any size takes."""
+
+
+class LoadedScheduler:
+    """A scheduler with a full cluster and a full queue, where `rate` tasks a second end."""
+
+    def __init__(self, nodes: int, pending: int, rate: int) -> None:
+        self.folder = Path(f"{nodes}-{pending}-{rate}").absolute()
+        self.folder.mkdir()
+        queues = {name: {"guarantee": {"gpu": "20%"}} for name in QUEUES}
+        settings = {"state_dir": "state", "socket": "../cluster/berth.sock", "queues": queues}
+        (self.folder / "scheduler.yaml").write_text(json.dumps(settings))
+        self.scheduler = self.start()
+        words = [
+            "--nodes",
+            nodes,
+            "--pending",
+            pending,
+            "--rate",
+            rate,
+            "--queues",
+            ",".join(QUEUES),
+        ]
+        self.load = subprocess.Popen(
+            [PROGRAMS / "berth-load", *map(str, words)], stdout=subprocess.PIPE
+        )
+        self.totals: dict[str, Any] = {}
+        threading.Thread(target=self.listen, daemon=True).start()
+        wait_until(lambda: self.load.poll() is not None or self.totals.get("full"), 0.1, 900)
+
+    def start(self) -> "subprocess.Popen[bytes]":
+        return start(PROGRAMS / "berth-scheduler", "--config", self.folder / "scheduler.yaml")
+
+    def listen(self) -> None:
+        for line in self.load.stdout or ():
+            self.totals = json.loads(line)
+
+    def watch(self, with_shows: bool = False) -> dict[str, float]:
+        time.sleep(3)
+        before, cpu = self.totals, cpu_seconds([self.scheduler.pid])
+        shows = []
+        while self.totals["at"] - before["at"] < 1000 * WINDOW_S and self.load.poll() is None:
+            time.sleep(0.05)
+            if with_shows:
+                began = time.monotonic()
+                berth("show", self.totals["newest_job"] - len(shows) % 100 * 97)
+                shows.append(1000 * (time.monotonic() - began))
+        after, cpu = self.totals, cpu_seconds([self.scheduler.pid]) - cpu
+        seconds = (after["at"] - before["at"]) / 1000
+        rates = {key: (after[key] - before[key]) / seconds for key in ("submitted", "started")}
+        # A job is three events, and a node's heartbeat one every two seconds.
+        events = 3 * (after["started"] - before["started"]) + after["online"] * seconds / 2
+        return rates | {"event_us": 1e6 * cpu / events, "show_ms": percentile(shows or [0], 0.99)}
+
+    def seconds_to_schedule_again(self) -> float:
+        began = time.monotonic()
+        self.scheduler.kill()
+        self.scheduler.wait()
+        self.scheduler = self.start()
+        wait_until(lambda: self.totals["online"] == 0)
+        started = self.totals["started"]
+        wait_until(lambda: self.totals["started"] > started)
+        return time.monotonic() - began
+
+    def stop(self) -> None:
+        for process in (self.load, self.scheduler):
+            process.kill()
+            process.wait()
+
+
+def measure_full_size() -> bool:
+    cluster = LoadedScheduler(5000, 100_000, 5500)
+    seen = cluster.watch(with_shows=True)
+    peak = memory_mib([cluster.scheduler.pid], "VmHWM")
+    began = time.monotonic()
+    berth("submit", "--queue", "spare", "--gpu", 1, "--array", "1-1000000", "--", "true")
+    array_ms = 1000 * (time.monotonic() - began)
+    again = cluster.seconds_to_schedule_again()
+    cluster.stop()
+    print("5,000 simulated nodes and 100,000 pending jobs:")
+    return all(
+        [
+            report(
+                "  Durable submissions", seen["submitted"], "/s", "5,000", seen["submitted"] >= 5000
+            ),
+            report("  Task starts", seen["started"], "/s", "5,000", seen["started"] >= 5000),
+            report(
+                "  'berth show' meanwhile, p99",
+                seen["show_ms"],
+                "ms",
+                "under 50",
+                seen["show_ms"] < 50,
+            ),
+            report(
+                "  An array of a million tasks meanwhile",
+                array_ms,
+                "ms",
+                "under 100",
+                array_ms < 100,
+            ),
+            report("  The scheduler's peak memory", peak, "MiB", "under 1,024", peak < 1024),
+            report("  From kill -9 to the next start", again, "s", "under 5", again < 5),
+        ]
+    )
+
+
+def measure_growth() -> bool:
+    costs = {}
+    for nodes, pending in ((500, 10_000), (5000, 10_000), (500, 100_000), (5000, 100_000)):
+        cluster = LoadedScheduler(nodes, pending, COST_RATE)
+        costs[nodes, pending] = cluster.watch()["event_us"]
+        cluster.stop()
+        report(
+            f"CPU for an event, {nodes:,} nodes and {pending:,} pending jobs",
+            costs[nodes, pending],
+            "us",
+        )
+    growth = max(costs.values()) / costs[500, 10_000]
+    return report("  The dearest against the first", growth, "x", "at most 2", growth <= 2)
+
+
+def timed_ms(*arguments: str) -> float:
+    began = time.monotonic()
+    berth(*arguments)
+    return 1000 * (time.monotonic() - began)
+
+
+def measure_history() -> bool:
+    """The same scheduler, with a short history and with a long one."""
+    folder = Path("history").absolute()
+    folder.mkdir()
+    settings = {"state_dir": "state", "socket": "../cluster/berth.sock", "history_jobs": 1_000_000}
+    (folder / "scheduler.yaml").write_text(json.dumps(settings))
+    socket = Path("cluster/berth.sock")
+
+    def start_scheduler() -> "subprocess.Popen[bytes]":
+        socket.unlink(missing_ok=True)
+        scheduler = start(PROGRAMS / "berth-scheduler", "--config", folder / "scheduler.yaml")
+        wait_until(socket.exists, 0.001)
+        return scheduler
+
+    for jobs in (1000, 100_000):
+        scheduler = start_scheduler()
+        words = ["--nodes", "10", "--pending", "100", "--rate", "100000"]
+        with subprocess.Popen([PROGRAMS / "berth-load", *words], stdout=subprocess.PIPE) as load:
+            next(line for line in load.stdout or () if json.loads(line)["ended"] >= jobs)
+            load.kill()
+        starts = []
+        for _ in range(5):
+            scheduler.kill()
+            scheduler.wait()
+            began = time.monotonic()
+            scheduler = start_scheduler()
+            berth("queues")
+            starts.append(1000 * (time.monotonic() - began))
+        report(f"The scheduler's start after {jobs:,} jobs", percentile(starts, 0.5), "ms")
+        report("  'berth jobs'", percentile((timed_ms("jobs") for _ in range(9)), 0.5), "ms")
+        scheduler.kill()
+        scheduler.wait()
+    return True
+
+
+def measure_recovery() -> bool:
+    containers = 1000
+    cluster = Berth()
+    berth("up", "--dir", "cluster", "--demo-gpus", 8, "--cpus", 16)
+    try:
+        shape = ["--cpu", "0.01", "--gpu", "0.005"]
+        job = berth("submit", *shape, "--array", f"1-{containers}", "--", "sleep", 3600).strip()
+        wait_until(
+            lambda: json.loads(berth("jobs", "--json"))[0]["task_counts"]["running"] == containers,
+            0.2,
+        )
+        times = []
+        for _ in range(3):
+            kill_and_wait(pid_of("node-1"))
+            began = time.monotonic()
+            cluster.restart("node-1")
+            # It starts only after the rules of all the others have been applied again.
+            berth("run", "--gpu", 1, "--", "true")
+            times.append(time.monotonic() - began)
+        running = json.loads(berth("show", job, "--json"))["task_counts"]["running"]
+    finally:
+        cluster.stop()
+    median = percentile(times, 0.5)
+    what = f"A real node with {running:,} containers, from restart to a new job"
+    return report(what, median, "s", "under 1", median < 1 and running == containers)
+
+
+PARTS = {
+    "size": measure_full_size,
+    "growth": measure_growth,
+    "history": measure_history,
+    "recovery": measure_recovery,
+}
+
+
+def measure(parts: list[str]) -> bool:
+    Path("cluster").mkdir()
+    Berth().configure()
+    results = [PARTS[part]() for part in parts or PARTS]
+    return all(results)
