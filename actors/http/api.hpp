@@ -4,6 +4,7 @@
 
 #include "actors/http/limits.hpp"
 #include "actors/http/sharing.hpp"
+#include "actors/http/worker.hpp"
 #include "core/views/json.hpp"
 #include "core/views/viewer.hpp"
 
@@ -16,7 +17,7 @@ inline constexpr std::string_view kApiPrefix = "/api/v1";
 /// What the calls have in common.
 struct Commons {
   SharedResponse map;
-  std::mutex listing;  ///< One listing of all nodes at a time, which bounds the memory.
+  Worker listings;  ///< Those of all nodes.
 };
 
 /// A request whose token and parameters have been checked.

@@ -32,15 +32,15 @@ Outcome status(Call& call) {
 /// One list of all that `items_of` gives. As text a cluster takes a tenth of the memory of its
 /// tree, so each node's items become text at once.
 Outcome list_over_nodes(Call& call, const std::function<Json(const pb::NodeView&)>& items_of) {
-  const std::scoped_lock turn(call.commons.listing);
-  return call.scheduler.list_nodes().map([&](const pb::NodeList& nodes) {
-    std::string text;
+  const auto list = [&](const pb::NodeList& nodes) {
+    std::string text = "[";
     for (const auto& node : nodes.nodes()) {
       for (const Json& item : items_of(node))
-        text.append(text.empty() ? "" : ",").append(views::to_text(item));
+        text.append(text.size() > 1 ? "," : "").append(views::to_text(item));
     }
-    return Response{200, "application/json", '[' + std::move(text) + "]\n"};
-  });
+    return Response{200, "application/json", std::move(text) + "]\n"};
+  };
+  return call.commons.listings.run([&] { return call.scheduler.list_nodes().map(list); });
 }
 
 Outcome list_nodes(Call& call) {

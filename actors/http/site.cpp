@@ -101,11 +101,12 @@ client::Result<Response> Site::answer_without_token(const std::string& path) {
   if (path == "/healthz" || path == "/readyz") return health_response(scheduler, path == "/readyz");
   if (path == "/openapi.json") return openapi_response();
   if (path == "/metrics") {
-    return latest_metrics_.get([&] {
+    const auto collect = [&] {
       return metrics_.collect(scheduler).map([](std::string text) {
         return Response{200, "text/plain; version=0.0.4; charset=utf-8", std::move(text)};
       });
-    });
+    };
+    return latest_metrics_.get([&] { return collector_.run(collect); });
   }
   const Asset* file = path == "/"                    ? find_file("assets/index.html")
                       : path.starts_with("/assets/") ? find_file(path.substr(1))

@@ -26,6 +26,7 @@ class Site {
   bool secure_;
   Api api_;
   Metrics metrics_;
+  Worker collector_;
   SharedResponse latest_metrics_;
 };
 
