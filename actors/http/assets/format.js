@@ -10,8 +10,13 @@ export const number = (value) => NUMBER.format(value);
 export const rounded = (value) => ROUNDED.format(value);
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 export const percent = (part, whole) => `${whole > 0 ? Math.min(100, (100 * part) / whole).toFixed(2) : 0}%`;
-export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const sum = (items, valueOf) => items.reduce((total, item) => total + valueOf(item), 0);
+
+/** A first word such as gpu3 or node-1 is a name, and stays as it is. */
+export const capital = (text) => text.replace(/^[a-z](?=[a-z]*(?:[ ,:;]|$))/, (letter) => letter.toUpperCase());
+
+/** Nothing for a reason that only repeats the exit code. */
+export const beyondExitCode = (reason) => (/^exited with code \d+$/.test(reason) ? "" : reason);
 
 export function size(bytes) {
   const power = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), SIZE_UNITS.length - 1);

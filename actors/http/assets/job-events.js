@@ -2,7 +2,7 @@
 
 import { findEnd, get } from "./api.js";
 import { h } from "./dom.js";
-import { capital, count } from "./format.js";
+import { beyondExitCode, capital, count } from "./format.js";
 import { taskName } from "./job-tasks.js";
 import { watch } from "./live.js";
 import { card, eventLine, eventList, nodeLink, symbolOf, toneOf } from "./widgets.js";
@@ -55,7 +55,7 @@ export function jobEvents(id, lifetime) {
     const events = watched.data?.events ?? [];
     const line = (event) => {
       const [state, words] = describe(job, event);
-      return eventLine(event.sequence, toneOf(state), symbolOf(state), words, event.at, capital(event.reason));
+      return eventLine(event.sequence, toneOf(state), symbolOf(state), words, event.at, capital(beyondExitCode(event.reason)));
     };
     const earlier = events[0]?.sequence > 1;
     return card(

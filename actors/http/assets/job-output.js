@@ -64,8 +64,10 @@ function follow(id, attempt, signal) {
   return followed;
 }
 
-function lastWords({ log, state, error }, task) {
+function lastWords({ log, state, error }, job, task) {
   if (error) return `${capital(error.message)}.${error.passing ? " This page keeps trying." : ""}`;
+  if (job.spec.output) return `The output goes to ${job.spec.output}.`;
+  if (job.spec.error) return `Standard error goes to ${job.spec.error}.`;
   if (log.lines.length > 0 || state === "loading") return "";
   if (state === "ended") return "It wrote nothing.";
   if (state === "never") return "It never started.";
@@ -102,9 +104,9 @@ export function jobOutput(id, lifetime) {
     if (atEnd !== before) redraw();
   }
 
-  function box(task) {
+  function box(job, task) {
     const { log } = followed;
-    const words = lastWords(followed, task);
+    const words = lastWords(followed, job, task);
     const inputs = `${source} ${log.version} ${wrapped} ${words}`;
     if (drawn.inputs === inputs) return drawn.box;
     if (atEnd) queueMicrotask(scrollToEnd);
@@ -137,7 +139,7 @@ export function jobOutput(id, lifetime) {
       latest > 1 && select("Attempt", task.attempts.map((_, place) => [place + 1, `Attempt ${place + 1}`]), attempt, pin),
       checkbox("Wrap lines", wrapped, wrap),
     ];
-    return card(job.task_counts.total > 1 ? `Output of ${name.replace(/^Task /, "task ")}` : "Output", { tools }, box(task));
+    return card(job.task_counts.total > 1 ? `Output of ${name.replace(/^Task /, "task ")}` : "Output", { tools }, box(job, task));
   }
 
   return { render };

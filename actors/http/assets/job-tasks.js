@@ -1,8 +1,8 @@
 // A page of a job's tasks, each with its attempts along the job's time.
 
 import { h } from "./dom.js";
-import { elapsed, moment, number, percent, rounded } from "./format.js";
-import { badge, button, card, dash, nodeLink, table, taskProgress, toneOf } from "./widgets.js";
+import { beyondExitCode, elapsed, moment, number, percent, rounded } from "./format.js";
+import { badge, button, card, dash, nodeLink, table, taskProgress, time, toneOf } from "./widgets.js";
 
 export const TASKS_PER_PAGE = 10;
 
@@ -24,7 +24,7 @@ function toneOfAttempt(attempt, task) {
 function lane(job, task) {
   const now = Date.now();
   const at = (time) => (time ? Date.parse(time) : now);
-  const [first, last] = [at(job.submitted_at), at(job.ended_at)];
+  const [first, last] = [at(job.started_at), at(job.ended_at)];
   const bar = (attempt, place) => {
     const [from, until] = [Math.max(first, at(attempt.started_at)), Math.min(last, at(attempt.ended_at))];
     return h("span", {
@@ -34,8 +34,8 @@ function lane(job, task) {
     });
   };
   return [
-    h("span.lane", task.attempts.map((attempt, place) => attempt.started_at && bar(attempt, place))),
-    task.reason && task.reason !== job.reason && h("span.clip.remark", { title: task.reason }, task.reason),
+    job.started_at && h("span.lane", task.attempts.map((attempt, place) => attempt.started_at && bar(attempt, place))),
+    beyondExitCode(task.reason) && task.reason !== job.reason && h("span.clip.remark", { title: task.reason }, task.reason),
   ];
 }
 
@@ -47,7 +47,7 @@ export function tasksCard(job, { skip, turnPage, chosen, choose }) {
     total === 1
       ? taskName(job, task)
       : h("button.pick", { type: "button", "data-item": true, "aria-pressed": task === chosen }, taskName(job, task));
-  const axis = h("span.axis", h("span", moment(job.submitted_at)), h("span", job.ended_at ? moment(job.ended_at) : "now"));
+  const axis = job.started_at && h("span.axis", time(job.started_at), job.ended_at ? time(job.ended_at) : h("span", "now"));
   const any = (test) => job.tasks.some(test);
   const columns = [
     { title: "Task", cell: name },

@@ -3,7 +3,7 @@
 import { get, post } from "./api.js";
 import { ask, report } from "./dialogs.js";
 import { h } from "./dom.js";
-import { capital, commandLine, count, duration, elapsed, moment, needs } from "./format.js";
+import { beyondExitCode, capital, commandLine, count, duration, elapsed, moment, needs } from "./format.js";
 import { icon } from "./icons.js";
 import { jobEvents } from "./job-events.js";
 import { jobOutput } from "./job-output.js";
@@ -19,7 +19,7 @@ const isActive = (job) => job.state === "pending" || job.state === "running";
 const mayControl = (job) => job.environment !== null;
 
 function explanation(job, why) {
-  const reason = capital(job.reason);
+  const reason = capital(beyondExitCode(job.reason));
   if (job.state === "failed" || job.state === "lost") {
     const code = job.exit_code === null ? "" : ` with exit code ${job.exit_code}`;
     return callout("bad", "warning", job.state === "lost" ? "Lost" : `Failed${code}`, reason);
@@ -137,9 +137,12 @@ export function jobView({ name: id, signal, status }) {
   function actions(job) {
     const action = (label, act, props) => button(label, () => act(job).then(watched.refresh), props);
     const controllable = isActive(job) && mayControl(job);
+    const holdsDevices =
+      job.executors.some(({ devices }) => devices.length > 0) ||
+      (job.task_counts.running > 0 && job.groups.some(({ resources }) => Object.values(resources.devices).some(Boolean)));
     return [
       Object.entries(job.links).map(quickLink),
-      job.task_counts.running > 0 && h("a.button", { href: mapAddress({ colour: "job", job: job.id }) }, icon("map"), "On the map"),
+      holdsDevices && h("a.button", { href: mapAddress({ colour: "job", job: job.id }) }, icon("map"), "On the map"),
       controllable && job.held && action("Release", release),
       controllable && !job.held && job.task_counts.pending > 0 && action("Hold", hold),
       controllable && action("Cancel job", cancel, { class: "danger" }),
@@ -151,7 +154,9 @@ export function jobView({ name: id, signal, status }) {
     if (watched.error?.status === 404) return noSuchJob(id);
     if (!watched.data) return placeholder(watched);
     const { job, why, skip } = watched.data;
-    chosen = job.tasks.find(({ group, index }) => group === chosen?.group && index === chosen.index) ?? chosen ?? job.tasks[0];
+    const firstIn = (state) => job.tasks.find((task) => task.state === state);
+    chosen ??= firstIn("failed") ?? firstIn("running") ?? job.tasks[0];
+    chosen = job.tasks.find(({ group, index }) => group === chosen.group && index === chosen.index) ?? chosen;
     const refusal = h("p.note", `Only ${job.user} and admins may read it.`);
     return [
       heading({

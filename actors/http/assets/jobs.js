@@ -10,6 +10,7 @@ import { stateOf, table, taskProgress, time } from "./widgets.js";
 
 const PAGE = 50;
 const TYPING_PAUSE_MS = 120;
+const ID_WORD = /(?<!\S)#(\d{1,15})(?!\S)/;
 const NO_FILTER = { search: "", state: "", queue: "", own: "" };
 
 /** The words for each choice, and what it asks the scheduler for. */
@@ -34,12 +35,19 @@ async function collect(query, signal) {
   return jobs;
 }
 
+async function collectOne(id, query, signal) {
+  const { jobs } = await get("jobs", { query: { ...query, before: id + 1, limit: 1 }, signal });
+  return jobs.filter((job) => job.id === id);
+}
+
 async function loadPage({ search, state, queue, own, before }, signal) {
-  const filter = { search: search.replace(/(^|\s)#(?=\d)/g, "$1"), queue, own: own && true, before };
+  const id = search.match(ID_WORD)?.[1];
+  const filter = { search: search.replace(ID_WORD, ""), queue, own: own && true, before };
   const found = new Map();
   // The unfinished first: a job that ends in between is then seen twice, and not missed.
   for (const list of STATES[state][1]) {
-    for (const job of await collect({ ...filter, ...list }, signal)) found.set(job.id, job);
+    const query = { ...filter, ...list };
+    for (const job of await (id ? collectOne(Number(id), query, signal) : collect(query, signal))) found.set(job.id, job);
   }
   const jobs = [...found.values()].sort((one, other) => other.id - one.id);
   return { jobs: jobs.slice(0, PAGE), hasOlder: jobs.length > PAGE };
@@ -118,7 +126,7 @@ export function jobsView({ query, signal, status }) {
     const queueOptions = [["", "All queues"], ...[...names].map((name) => [name, name])];
     return h(
       "div.toolbar",
-      searchBox("Search by id, name, user or command", settings.search, (search) => filter({ search })),
+      searchBox("Search by name, user, command or #id", settings.search, (search) => filter({ search })),
       choice("State", states, settings.state, (state) => filter({ state })),
       (names.size > 1 || settings.queue) && select("Queue", queueOptions, settings.queue, (queue) => filter({ queue })),
       checkbox("Only mine", Boolean(settings.own), (own) => filter({ own: own ? "true" : "" })),

@@ -1,5 +1,6 @@
 // The end of a task's output, as lines of plain text.
 
+/** Of each stream, so that a busy one does not push out the other. */
 const LINES_KEPT = 2000;
 const LONGEST_LINE = 8000;
 const TERMINAL_ESCAPES = /\x1b(\[[0-?]*[ -/]*([@-~]|$)|\][^\x07\x1b]*(\x07|\x1b\\|$)|[ -/]*[0-~]|$)/g;
@@ -57,9 +58,11 @@ export class LogLines {
   }
 
   #trim() {
-    const dropped = this.lines.splice(0, this.lines.length - LINES_KEPT);
-    for (const line of dropped) if (this.#open[line.kind] === line) this.#open[line.kind] = null;
-    this.shortened ||= dropped.length > 0;
+    const seen = { stdout: 0, stderr: 0 };
+    const stays = ({ kind }) => (kind === "remark" ? Math.max(seen.stdout, seen.stderr) : (seen[kind] += 1)) <= LINES_KEPT;
+    const kept = this.lines.toReversed().filter(stays).reverse();
+    this.shortened ||= kept.length < this.lines.length;
+    this.lines = kept;
     this.version += 1;
   }
 }

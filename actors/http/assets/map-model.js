@@ -63,7 +63,7 @@ export function buildModel(map, previous) {
       add(jobs, owner.job, owner.share);
     }
   }
-  // Colours are given in the order of the names, so that they are the same after a reload.
+  // Colours are given in the order of the names, so that they are the same in another tab.
   [...users.keys()].sort().forEach(lookOfUser);
   return { map, nodes, kinds, users: largestFirst(users), jobs: largestFirst(jobs), troubledDevices };
 }

@@ -37,6 +37,7 @@ function figures(status) {
   const online = nodes.filter((node) => node.state !== "offline").length;
   const troubledNodes = nodes.filter((node) => node.troubled).length;
   const troubles = troubledNodes + troubledDevices;
+  const where = [troubledNodes && count(troubledNodes, "node"), troubledDevices && count(troubledDevices, "device")].filter(Boolean);
   const cpu = sum(nodes, (node) => node.cpu);
   const freeCpu = sum(nodes, (node) => node.free_cpu);
   return h(
@@ -50,7 +51,7 @@ function figures(status) {
       href: jobsAddress({ state: "active" }),
     }),
     figure("Problems", number(troubles), "", {
-      below: troubles > 0 ? `${count(troubledNodes, "node")}, ${count(troubledDevices, "device")}` : "Everything is in service",
+      below: where.join(" and ") || "Everything is in service",
       href: troubles > 0 ? mapAddress({ show: "problems" }) : null,
       tone: troubles > 0 ? "warn" : null,
     }),

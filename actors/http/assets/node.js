@@ -48,7 +48,6 @@ function containersCard({ container_list: containers }) {
     { title: "User", cell: ({ user }) => user },
     { title: "CPUs", class: "right", cell: ({ cpu }) => number(cpu) },
     { title: "Memory", class: "right", cell: ({ memory_bytes: memory }) => (memory ? size(memory) : dash) },
-    { title: "Devices", class: "rest", cell: ({ devices }) => h("span.clip", devices.map(({ id }) => id).join(", ") || dash) },
   ];
   const listed = containers.slice(0, CONTAINERS_LISTED);
   return card(
@@ -129,8 +128,8 @@ export function nodeView({ name, signal, status }) {
       devicesCard(node, orders),
       h(
         "div.columns",
-        h("div", chart.render(node.usage, node.device_list.length > 0), containersCard(node), linksCard(node)),
-        h("div", incidentsCard(node), card("Details", {}, details(node))),
+        h("div", chart.render(node.usage, node.device_list.length > 0), linksCard(node), incidentsCard(node)),
+        h("div", containersCard(node), card("Details", {}, details(node))),
       ),
     ];
   }

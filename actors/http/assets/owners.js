@@ -1,10 +1,11 @@
 // A colour and a short mark for each user. The mark tells apart what colour alone would not.
 
+import { inTab } from "./storage.js";
+
 const COLOURS = 10;
 
 const looks = new Map();
 const marks = new Set();
-const usersOfColour = new Array(COLOURS).fill(0);
 
 function freeMark(user) {
   const [first = "?", ...rest] = [...user.replace(/[^\p{L}\p{N}]/gu, "")];
@@ -14,13 +15,18 @@ function freeMark(user) {
   return mark;
 }
 
-/** It stays the same while the page is open. */
+function addUser(user) {
+  looks.set(user, { colour: `var(--owner-${looks.size % COLOURS})`, mark: freeMark(user) });
+  marks.add(looks.get(user).mark);
+}
+
+JSON.parse(inTab.get("owners") ?? "[]").forEach(addUser);
+
+/** It stays the same while the tab is open. */
 export function lookOfUser(user) {
   if (!looks.has(user)) {
-    const slot = usersOfColour.indexOf(Math.min(...usersOfColour));
-    usersOfColour[slot] += 1;
-    looks.set(user, { colour: `var(--owner-${slot})`, mark: freeMark(user) });
-    marks.add(looks.get(user).mark);
+    addUser(user);
+    inTab.set("owners", JSON.stringify([...looks.keys()]));
   }
   return looks.get(user);
 }
