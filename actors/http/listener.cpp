@@ -68,12 +68,15 @@ std::optional<std::uint16_t> listen_on_loopback(std::uint16_t port, client::Sock
   return ntohs(address.sin_port);
 }
 
-/// The port of the last run comes first, so that an open page outlives a restart.
-core::Result<std::string> listen_by_default(const std::string& state_dir, client::Socket& socket) {
-  const std::string file = native::join(state_dir, kPortFile);
-  const auto former = static_cast<std::uint16_t>(
-      core::parse_count(native::read_file(file).value_or(""), UINT16_MAX).value_or(kUsualPort));
-  for (const std::uint16_t wanted : {former, kUsualPort, std::uint16_t{0}}) {
+/// The usual port is kept for the host's own cluster. Any other takes the port of its last run, so
+/// that an open page outlives a restart.
+core::Result<std::string> listen_by_default(const config::SchedulerConfig& config,
+                                            client::Socket& socket) {
+  const std::string& state_dir = config.state_dir;
+  const std::string stored = native::read_file(native::join(state_dir, kPortFile)).value_or("");
+  const auto former = static_cast<std::uint16_t>(core::parse_count(stored, UINT16_MAX).value_or(0));
+  const std::uint16_t first = config.socket == config::kDefaultSocket ? kUsualPort : former;
+  for (const std::uint16_t wanted : {first, former, std::uint16_t{0}}) {
     const auto port = listen_on_loopback(wanted, socket);
     if (!port) continue;
     if (const auto folder = native::open_file(state_dir, O_DIRECTORY); folder && *port != former) {
@@ -111,7 +114,7 @@ core::Result<> check_settings(const config::HttpConfig& config) {
 core::Result<Listener> open_listener(const config::SchedulerConfig& config) {
   return load_tls(config.http).and_then([&](std::shared_ptr<SSL_CTX> tls) {
     client::Socket socket;
-    return (config.http.listen.empty() ? listen_by_default(config.state_dir, socket)
+    return (config.http.listen.empty() ? listen_by_default(config, socket)
                                        : listen_as_told(config.http.listen, socket))
         .map([&](const std::string& authority) {
           return Listener{std::move(socket), tls, (tls ? "https://" : "http://") + authority};

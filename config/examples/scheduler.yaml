@@ -9,7 +9,7 @@ socket: /var/lib/berth/berth.sock  # Every local user may connect.
 # revoked: /var/lib/berth/authority/revoked  # Default: beside the certificate.
 # The web page, the JSON API and the metrics; see docs/http.md. 'http: false' turns them off.
 # http:
-#   listen: 127.0.0.1:7471           # Default: this or, if it is taken, a free port on loopback.
+#   listen: 127.0.0.1:7471           # Default: this with the default socket, else a free port there.
 #   certificate: /etc/berth/web.pem  # With a key, for TLS, which any other address needs.
 #   key: /etc/berth/web.key
 max_pending_jobs: 100000           # Unfinished jobs of each user.

@@ -14,6 +14,8 @@ from served import API, Visitor, append
 
 from harness import BIN, CHECKOUT, PATIENCE, Cluster, eventually, must
 
+USUAL_PORT = 7471
+
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -58,6 +60,7 @@ class Settings(unittest.TestCase):
         first = Visitor.of(self.cluster)
         self.assertEqual(self.ports(), [f"0100007F:{first.port:04X}"])
         visitor = Visitor.of(second)
+        self.assertNotIn(USUAL_PORT, (first.port, visitor.port))
         self.assertNotEqual(
             visitor.get("/status")["cluster_id"], first.get("/status")["cluster_id"]
         )
@@ -136,6 +139,15 @@ class Settings(unittest.TestCase):
         refusal = visitor.ask("GET", "/readyz")
         self.assertEqual((refusal.status, refusal.json["error"]["code"]), (503, "disk_full"))
         self.assertEqual(visitor.metrics()["berth_disk_full"], {(): 1})
+
+    @unittest.skipUnless(os.geteuid() == 0, "namespaces need root")
+    def test_the_cluster_with_the_default_socket_has_the_usual_port(self):
+        script = 'mount -t tmpfs own /var/lib && exec "$0"'
+        command = ["unshare", "--mount", "--net", "sh", "-c", script, BIN / "berth-scheduler"]
+        process = self.enterContext(subprocess.Popen(command, stderr=subprocess.PIPE, text=True))
+        self.addCleanup(process.kill)
+        told = next(line for line in process.stderr if "web page" in line)
+        self.assertIn(f"http://127.0.0.1:{USUAL_PORT}", told)
 
     def test_tls(self):
         self.make_certificate("web")
