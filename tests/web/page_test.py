@@ -152,8 +152,8 @@ class Map(OnPage):
         page.sees(tile("npu1"), "Unhealthy", MARKUP)
         page.sees(".models", MARKUP)
         page.click("a.figure", "Problems")
-        page.expect(".tile:not(.dimmed)", ["npu1"], "it.dataset.device")
-        page.click(".node h2 a")
+        page.expect("[data-node=node-2] .tile:not(.dimmed)", ["npu1"], "it.dataset.device")
+        page.click(".node h2 a", "node-2")
         page.sees(".device-list tr", "npu1", "Unhealthy", MARKUP)
 
     def test_filters_colours_and_sizes_survive_a_reload(self):

@@ -43,6 +43,7 @@ def loaded_cluster(stack):
     cluster = Cluster("--demo-gpus", "1")
     stack.callback(cluster.down)
     cluster.configure()
+    cluster.berth("drain", "node-1")  # It is real, and would run the simulated jobs.
     words = [BIN / "berth-load", "--nodes", str(NODES), "--pending", str(PENDING)]
     load = stack.enter_context(subprocess.Popen(words, env=cluster.env, stdout=subprocess.PIPE))
     stack.callback(forget_jobs, cluster)

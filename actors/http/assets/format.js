@@ -45,7 +45,7 @@ export function moment(time) {
 }
 
 export function resourceName(kind) {
-  return ["gpu", "fpga", "cpu"].includes(kind) ? kind.toUpperCase() : kind;
+  return /^([a-z]pu|fpga)$/.test(kind) ? kind.toUpperCase() : kind;
 }
 
 /** One task's needs, such as "0.5 GPU · 2 CPU · 4 GiB". */

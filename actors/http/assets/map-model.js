@@ -72,7 +72,9 @@ const SHOWS = {
   "": () => true,
   free: (device) => device.free > 0,
   used: (device) => device.held > 0,
-  problems: (device, node) => node.troubled || device.condition !== "healthy",
+  // A node's own trouble marks all its devices, unless that would hide which of them have theirs.
+  problems: (device, node) =>
+    device.condition !== "healthy" || (node.troubled && node.devices.every(({ condition }) => condition === "healthy")),
 };
 
 /** The nodes that have a match, each with the devices that are none: `{node, dimmed}`. */
