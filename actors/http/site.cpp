@@ -108,9 +108,8 @@ client::Result<Response> Site::answer_without_token(const std::string& path) {
     };
     return latest_metrics_.get([&] { return collector_.run(collect); });
   }
-  const Asset* file = path == "/"                    ? find_file("assets/index.html")
-                      : path.starts_with("/assets/") ? find_file(path.substr(1))
-                                                     : nullptr;
+  if (path == "/") return file_response(*find_file("assets/index.html"));
+  const Asset* file = path.starts_with("/assets/") ? find_file(path.substr(1)) : nullptr;
   if (file != nullptr) return file_response(*file);
   return error_response(404, "not_found", "there is no such page; /openapi.json lists the routes");
 }
