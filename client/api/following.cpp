@@ -135,16 +135,16 @@ class Pool::Tracker {
   Result<> read_the_rest() {
     const auto view = session_.wire().show(job_.id, fed_);
     if (!view) return to_error(view.error());
-    for (TaskInfo& task : to_info(*view).tasks) note_end(std::move(task));
+    for (const TaskInfo& task : to_info(*view).tasks) note_end(task);
     for (std::uint32_t index = 0; index < fed_; ++index)
       note_end({"main", index, 0, State::lost, {}, "the scheduler was restored without it"});
     return {};
   }
 
-  void note_end(TaskInfo task) {
+  void note_end(const TaskInfo& task) {
     const std::uint32_t index = task.index;
     fed_ = std::max(fed_, index + 1);  // Another process may feed it too.
-    if (ended_.try_emplace(index, std::move(task)).second) unreported_.push_back(index);
+    if (ended_.try_emplace(index, task).second) unreported_.push_back(index);
   }
 
   Session session_;

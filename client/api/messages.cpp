@@ -14,6 +14,7 @@ namespace fs = std::filesystem;
 using Words = google::protobuf::RepeatedPtrField<std::string>;
 
 constexpr std::int64_t kWhole = 10'000;
+constexpr std::int64_t kMiB = 1 << 20;
 constexpr double kLargestAmount = 1e6;
 
 // The public enumerations are numbered as the protocol's.
@@ -319,6 +320,8 @@ NodeInfo to_info(const pb::NodeView& view) {
                     device.model(), device.stand_in(), problem_of(device, node)};
     if (info.problem.empty())
       info.free = number_of(std::max<std::int64_t>(0, kWhole - held[device.id()]));
+    if (device.has_memory_mib()) info.memory_bytes = device.memory_mib() * kMiB;
+    if (device.has_memory_used_mib()) info.memory_used_bytes = device.memory_used_mib() * kMiB;
     if (device.has_utilization_percent()) info.utilization_percent = device.utilization_percent();
     info.owners = std::move(owners[device.id()]);
     node.devices.push_back(std::move(info));

@@ -14,6 +14,6 @@ Result<pb::FedTask> to_message(const Command& command);
 
 JobInfo to_info(const pb::JobView& view);
 NodeInfo to_info(const pb::NodeView& view);
-Event to_event(const pb::JobEvent& event, const pb::JobSpec& job);
+Event to_event(const pb::JobEvent& from, const pb::JobSpec& job);
 
 }  // namespace berth

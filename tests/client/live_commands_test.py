@@ -82,7 +82,7 @@ class Top(OnCluster):
         self.await_event(job, "task_started")
         frame = self.cluster.berth("top")
         self.assertRegex(frame, rf"gpu \(stand-in\) +####\.\.\.\. +{job} \(")
-        self.assertRegex(frame, rf"\n{job} +\\x1b\]0;x\\x07\\nfor\S* .* running +0.5 gpu")
+        self.assertRegex(frame, rf"\n{job} +\\x1b\]0;x\\x07\S* .* running +0.5 gpu")
         self.assertNotIn("\033", frame)
 
     def test_it_follows_the_cluster_the_window_and_the_keys(self):
@@ -91,6 +91,7 @@ class Top(OnCluster):
         for _ in range(12):
             self.client.submit(Gate(self.cluster).command, Resources(gpu=1))
         self.await_screen("8 jobs running, 4 pending", "########")
+        self.assertRegex(self.tmux("capture-pane", "-p", "-e"), r"\033\[33m\S+ .* pending ")
 
         self.tmux("resize-window", "-x", 60, "-y", 12)
         screen = self.await_screen("DEVICES", "node-2", "more nodes follow", "(and 10 older)")
@@ -125,6 +126,27 @@ class Top(OnCluster):
         self.await_screen("nodes online")
         self.tmux("send-keys", "C-c")
         self.await_exit(130)
+
+
+class Figures(OnCluster):
+    def test_top_and_the_library_show_what_a_device_reports(self):
+        card = {"id": "card0", "model": "T4", "memory_mib": 16384, "memory_used_mib": 1536}
+        report = {"kind": "gpu", "devices": [{**card, "utilization": 87}]}
+        script = self.cluster.dir / "list-cards"
+        script.write_text(f"#!/bin/sh\necho '{json.dumps(report)}'\n")
+        script.chmod(0o755)
+        with open(self.cluster.dir / "node-1.yaml", "a") as configuration:
+            configuration.write("  script: {discover: list-cards}\nlock_dir: .\n")
+        self.cluster.restart("node-1")
+
+        (device,) = eventually(
+            "it is found", lambda: [d for d in self.client.devices() if d.id == "card0"]
+        )
+        self.assertEqual(
+            (device.memory_bytes, device.memory_used_bytes, device.utilization_percent),
+            (16 << 30, 3 << 29, 87),
+        )
+        self.assertRegex(self.cluster.berth("top"), r"card0 +T4 +\.{8} +87% +1\.5/16G +-\n")
 
 
 if __name__ == "__main__":

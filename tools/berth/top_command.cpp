@@ -121,8 +121,8 @@ class Screen {
     std::string text;
     for (std::size_t row = 0; row < frame.lines.size(); ++row) {
       const TopFrame::Line& line = frame.lines[row];
-      text += fmt::format("\033[{};1H\033[K{}{}\033[m", row + 1, line.heading ? "\033[7m" : "",
-                          line.text);
+      text += fmt::format("\033[{};1H\033[K\033[{}m{:{}}\033[m", row + 1, style_of(line.tone),
+                          line.text, line.tone == Tone::heading ? window.columns : 1);
     }
     if (frame.lines.size() < window.rows)
       text += fmt::format("\033[{};1H\033[J", frame.lines.size() + 1);
@@ -130,6 +130,15 @@ class Screen {
   }
 
  private:
+  using Tone = TopFrame::Tone;
+
+  static std::string_view style_of(Tone tone) {
+    const char* no_colour = std::getenv("NO_COLOR");
+    if (tone == Tone::heading) return "7";
+    if (tone == Tone::plain || (no_colour != nullptr && *no_colour != '\0')) return "";
+    return tone == Tone::waiting ? "33" : "31";
+  }
+
   static void write(std::string_view text) {
     print(text);
     std::fflush(stdout);
@@ -170,7 +179,7 @@ class LiveView {
   int run() {
     std::optional<int> exit_code;
     while (!exit_code) {
-      const bool has_keys = screen_->has_keys();
+      const bool has_keys = screen_ && screen_->has_keys();
       redraw(has_keys);
       std::array<pollfd, 3> ready{{{signals_.get(), POLLIN},
                                    {has_keys ? STDIN_FILENO : -1, POLLIN},

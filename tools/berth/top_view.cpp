@@ -1,6 +1,7 @@
 #include "tools/berth/top_view.hpp"
 
 #include <cmath>
+#include <span>
 
 #include "core/amounts.hpp"
 #include "core/scheduler/settings.hpp"
@@ -12,12 +13,16 @@
 namespace berth::tools {
 namespace {
 
+using Tone = TopFrame::Tone;
+
 /// The two lines on top, and a gap, a heading and a remark for each table.
 constexpr std::size_t kFixedRows = 8;
 constexpr std::size_t kBarWidth = 8;
 constexpr std::size_t kMaxMarks = 32;
 constexpr std::size_t kMaxOwners = 4;
 constexpr std::size_t kNameWidth = 20;
+/// A narrow window needs the room for the reason.
+constexpr std::size_t kLeastJobNameWidth = 12;
 
 std::string amount_text(double amount) {
   return core::format_amount(std::llround(amount * core::kWhole));
@@ -45,16 +50,25 @@ std::string percent_text(std::optional<double> percent) {
   return percent ? fmt::format("{:.0f}%", *percent) : "";
 }
 
+std::string memory_text(const DeviceInfo& device) {
+  if (!device.memory_bytes) return {};
+  const auto gib = [](std::int64_t bytes) { return static_cast<double>(bytes) / (1 << 30); };
+  std::string all = fmt::format("{:.0f}G", gib(*device.memory_bytes));
+  if (!device.memory_used_bytes) return all;
+  return fmt::format("{:.1f}/{}", gib(*device.memory_used_bytes), all);
+}
+
 std::string owners_text(const DeviceInfo& device) {
   std::map<JobId, std::string> users;
   for (const DeviceOwner& owner : device.owners) users[owner.job] = owner.user;
   std::vector<std::string> parts;
-  if (!device.problem.empty()) parts.push_back(device.problem);
   for (const auto& [job, user] : users) {
     parts.push_back(parts.size() < kMaxOwners ? fmt::format("{} ({})", job, user) : "...");
     if (parts.size() > kMaxOwners) break;
   }
-  return parts.empty() ? "-" : fmt::to_string(fmt::join(parts, ", "));
+  if (parts.empty()) return device.problem.empty() ? "-" : device.problem;
+  return fmt::format("{}{}{}", fmt::join(parts, ", "), device.problem.empty() ? "" : "; ",
+                     device.problem);
 }
 
 std::vector<std::string> device_row(const DeviceInfo& device) {
@@ -64,6 +78,7 @@ std::vector<std::string> device_row(const DeviceInfo& device) {
           device.stand_in ? device.kind + " (stand-in)" : brief(device.model),
           std::string(held, '#') + std::string(kBarWidth - held, '.'),
           percent_text(device.utilization_percent),
+          memory_text(device),
           owners_text(device)};
 }
 
@@ -107,19 +122,19 @@ std::string needs_text(const Resources& resources) {
   return brief(fmt::to_string(fmt::join(parts, ", ")));
 }
 
-std::vector<std::string> job_row(const JobInfo& job, Time now) {
+std::vector<std::string> job_row(const JobInfo& job, Time now, std::size_t columns) {
   const auto age = std::max(Milliseconds(0), now - job.started_at.value_or(job.submitted_at));
   const Milliseconds step =
       age < std::chrono::hours(1) ? Milliseconds(std::chrono::seconds(1)) : std::chrono::minutes(1);
+  const bool has_many = job.task_count != 1 || job.open;
   return {std::to_string(job.id),
-          brief(job.name),
+          shorten(core::printable(job.name), std::max(kLeastJobNameWidth, columns / 6)),
           brief(job.user),
           job.queue == core::kDefaultQueue ? "" : brief(job.queue),
           to_string(job.state),
           needs_text(job.resources),
-          job.task_count == 1 && !job.open
-              ? ""
-              : fmt::format("{}+{}/{}", job.tasks_ended, job.tasks_running, job.task_count),
+          has_many ? std::to_string(job.tasks_running) : "",
+          has_many ? fmt::format("{}/{}", job.tasks_ended, job.task_count) : "",
           core::format_duration(age - (age % step)),
           job.reason};
 }
@@ -144,14 +159,15 @@ class Painter {
   }
 
  private:
-  void add(std::string_view text, bool heading = false) {
-    frame_.lines.push_back({shorten(core::printable(text), window_.columns), heading});
+  void add(std::string_view text, Tone tone = Tone::plain) {
+    frame_.lines.push_back({shorten(core::printable(text), window_.columns), tone});
   }
 
-  void add(const Table& table) {
+  /// With a tone for each row, the heading included.
+  void add(const Table& table, const std::vector<Tone>& tones) {
     const std::string text = table.render();
-    bool heading = true;
-    for (const auto& line : native::split(text, '\n')) add(line, std::exchange(heading, false));
+    std::size_t row = 0;
+    for (const auto& line : native::split(text, '\n')) add(line, tones.at(row++));
   }
 
   void add_summary() {
@@ -160,7 +176,7 @@ class Painter {
                     local_time(snapshot_.at.time_since_epoch().count()), overview.nodes_online,
                     overview.nodes, overview.jobs_running, overview.jobs_pending));
     if (!snapshot_.trouble.empty()) {
-      add("Out of date, and trying again: " + snapshot_.trouble, true);
+      add("Out of date, and trying again: " + snapshot_.trouble, Tone::trouble);
     } else {
       add((window_.has_keys ? "q quit  d devices or nodes  n next  p previous  " : "") +
           snapshot_.address);
@@ -170,8 +186,10 @@ class Painter {
   /// Returns how many rows it took.
   std::size_t add_nodes(std::size_t room) {
     const std::vector<NodeInfo>& nodes = snapshot_.page.nodes;
-    Table table = frame_.by_device ? Table({"NODE", "DEVICE", "MODEL", "HELD", "BUSY", "JOBS"})
-                                   : Table({"NODE", "STATE", "DEVICES", "BUSY", "FREE"});
+    Table table = frame_.by_device
+                      ? Table({"NODE", "DEVICE", "MODEL", "HELD", "BUSY", "MEMORY", "JOBS"})
+                      : Table({"NODE", "STATE", "DEVICES", "BUSY", "FREE"});
+    std::vector<Tone> tones{Tone::heading};
     std::size_t rows = 0;
     std::size_t shown = 0;
     std::size_t cut = 0;
@@ -179,18 +197,21 @@ class Painter {
       const std::size_t wanted = frame_.by_device ? node.devices.size() : 1;
       if (rows > 0 && rows + wanted > room) break;
       const std::size_t taken = std::min(wanted, room);
-      for (std::size_t i = 0; i < taken; ++i)
+      for (std::size_t i = 0; i < taken; ++i) {
         table.add(frame_.by_device ? device_row(node.devices[i]) : node_row(node));
+        const std::string& problem = frame_.by_device ? node.devices[i].problem : node.problem;
+        tones.push_back(problem.empty() ? Tone::plain : Tone::trouble);
+      }
       cut += wanted - taken;
       rows += taken;
       ++shown;
     }
     add("");
     if (rows == 0) {
-      add("No node has joined the cluster.");
+      add(snapshot_.overview.nodes == 0 ? "No node has joined the cluster." : "No more nodes.");
       return 0;
     }
-    add(table);
+    add(table, tones);
     std::vector<std::string> remarks;
     if (cut > 0) remarks.push_back(fmt::format("{} devices do not fit", cut));
     if (shown < nodes.size() || snapshot_.page.more) {
@@ -208,10 +229,14 @@ class Painter {
       add("No job is running or waiting.");
       return;
     }
-    Table table({"JOB", "NAME", "USER", "QUEUE", "STATE", "EACH TASK", "TASKS", "TIME", "REASON"});
+    Table table({"JOB", "NAME", "USER", "QUEUE", "STATE", "EACH", "RUN", "DONE", "TIME", "REASON"});
     const std::size_t shown = std::min(room, snapshot_.jobs.size());
-    for (std::size_t i = 0; i < shown; ++i) table.add(job_row(snapshot_.jobs[i], snapshot_.at));
-    add(table);
+    std::vector<Tone> tones{Tone::heading};
+    for (const JobInfo& job : std::span(snapshot_.jobs).first(shown)) {
+      table.add(job_row(job, snapshot_.at, window_.columns));
+      tones.push_back(job.state == State::pending ? Tone::waiting : Tone::plain);
+    }
+    add(table, tones);
     const std::uint64_t all = snapshot_.overview.jobs_running + snapshot_.overview.jobs_pending;
     if (all > shown) add(fmt::format("(and {} older)", all - shown));
   }

@@ -25,9 +25,11 @@ struct TopWindow {
 };
 
 struct TopFrame {
+  enum class Tone : std::uint8_t { plain, heading, waiting, trouble };
+
   struct Line {
     std::string text;  ///< Free of control characters.
-    bool heading = false;
+    Tone tone = Tone::plain;
   };
 
   std::vector<Line> lines;

@@ -126,6 +126,7 @@ struct PoolRequest : Settings {
 
 struct Command {
   std::vector<std::string> words;
+  // NOLINTNEXTLINE(readability-redundant-member-init): leaving it out draws no -Wextra warning.
   Environment environment = {};  ///< Over the pool's.
 };
 
@@ -191,6 +192,8 @@ struct DeviceInfo {
   bool stand_in = false;
   std::string problem;  ///< Why it takes no work. Empty if it does.
   double free = 0;      ///< The share that new work can have.
+  std::optional<std::int64_t> memory_bytes;
+  std::optional<std::int64_t> memory_used_bytes;
   std::optional<double> utilization_percent;
   std::vector<DeviceOwner> owners;  ///< An executor stands for the tasks in it.
 };

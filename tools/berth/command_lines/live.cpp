@@ -26,7 +26,7 @@ std::vector<Command> live_commands() {
       {"top", "Watch the devices and the queue",
        "  berth top\n  berth top | cat    (one frame)\n\n"
        "Keys: q quits, d switches between devices and nodes, n and p turn the page.\n"
-       "TASKS is ended+running/all.",
+       "EACH is what each task needs; RUN and DONE count the tasks of an array or a pool.",
        top},
   };
 }

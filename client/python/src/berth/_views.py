@@ -112,6 +112,8 @@ class Device:
     stand_in: bool
     problem: str  # Why it takes no work. Empty if it does.
     free: float  # The share that new work can have.
+    memory_bytes: int | None
+    memory_used_bytes: int | None
     utilization_percent: float | None
     owners: tuple[Owner, ...]  # An executor stands for the tasks in it.
 
@@ -229,6 +231,10 @@ def devices_of(node: wire.NodeView) -> list[Device]:
             stand_in=device.stand_in,
             problem=(problem := _problem(device, node)),
             free=0 if problem else max(0, WHOLE - held[device.id]) / WHOLE,
+            memory_bytes=device.memory_mib << 20 if device.HasField("memory_mib") else None,
+            memory_used_bytes=(
+                device.memory_used_mib << 20 if device.HasField("memory_used_mib") else None
+            ),
             utilization_percent=(
                 device.utilization_percent if device.HasField("utilization_percent") else None
             ),
