@@ -115,6 +115,16 @@ class Jobs(OnCluster):
         self.assertEqual((pool.id, client.wait(pool.id).task_count), (job + 1, 2))
         self.assertEqual(self.client.submit(["true"]), job + 2)
 
+    def test_a_job_and_its_end_take_one_request_each_and_nothing_sleeps(self):
+        sent = mock.Mock(wraps=socket.socket.sendall)
+        counted = mock.patch.object(socket.socket, "sendall", lambda *given: sent(*given))
+        with counted, mock.patch("time.sleep") as slept:
+            ended = self.client.wait(self.client.submit(["sleep", "0.2"]))
+            self.assertEqual((ended.state, sent.call_count), ("succeeded", 2))
+            with berth.Executor(SMALL, client=self.client) as executor:
+                self.assertEqual(len(list(executor.map(["echo"], range(5)))), 5)
+        slept.assert_not_called()
+
     def test_a_key_outlasts_the_client_and_the_scheduler(self):
         job = self.client.submit(["true"], key="once")
         self.cluster.restart()

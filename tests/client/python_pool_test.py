@@ -6,10 +6,11 @@ import signal
 import subprocess
 import sys
 import unittest
+from contextlib import contextmanager
 
 import berth
 from berth import Command, Resources, Settings
-from harness import PATIENCE, SMALL, Gate, OnCluster, eventually, must
+from harness import BIN, PATIENCE, SMALL, Gate, OnCluster, eventually, must
 
 ONE_GPU = Resources(gpu=1)
 QUARTER = Resources(gpu=0.25, cpu=0.25)
@@ -94,8 +95,15 @@ class Pools(OnCluster):
 
 
 class Executors(OnCluster):
+    @contextmanager
     def executor(self, *arguments, **options):
-        return berth.Executor(*arguments, client=self.client, **options)
+        """A test that fails does not wait for commands whose gates stay shut."""
+        with berth.Executor(*arguments, **{"client": self.client, **options}) as executor:
+            try:
+                yield executor
+            except BaseException:
+                executor.terminate(kill=True)
+                raise
 
     def test_it_works_with_map_as_completed_wait_and_asyncio(self):
         async def through_asyncio():
@@ -162,7 +170,7 @@ class Executors(OnCluster):
 
     def test_a_scheduler_that_stays_away_ends_every_future(self):
         client = berth.Client(self.cluster.address, patience=0)
-        with berth.Executor(client=client, prefetch=1) as executor:
+        with self.executor(client=client, prefetch=1) as executor:
             submitted = [executor.submit(Gate(self.cluster).command) for _ in range(4)]
             self.await_event(executor.job, "task_started")
             self.cluster.kill()
@@ -195,6 +203,28 @@ class Executors(OnCluster):
             user.send_signal(signal.SIGINT)
             self.assertEqual(user.wait(PATIENCE), -signal.SIGINT)
         self.assertEqual(self.client.show(job).state, "cancelled")
+
+
+class Restored(OnCluster):
+    def test_followers_go_on_and_a_forgotten_task_is_lost(self):
+        gate = Gate(self.cluster)
+        pool = self.client.open_pool(SMALL, executor_resources=Resources(cpu=0.25))
+        pool.feed(gate.command)
+        self.await_event(pool.id, "task_started")
+        self.cluster.berth("backup", self.cluster.dir / "backup")
+        forgotten = pool.feed(["true"])
+        self.cluster.berth("hold", pool.id)
+        seen = self.await_event(pool.id, "held").sequence
+
+        self.cluster.kill()
+        restore = ["repair", "scheduler", "--restore", "backup", "--yes"]
+        must(BIN / "recover-inspect", *restore, cwd=self.cluster.dir)
+        self.cluster.up()
+        gate.open()
+        later = list(self.client.events(pool.id, after=seen, timeout=PATIENCE))
+        self.assertGreater(later[0].sequence, 2**32)
+        self.assertEqual(later[-1].kind, "ended")
+        self.assertEqual([pool.wait(0).state, pool.wait(forgotten).state], ["succeeded", "lost"])
 
 
 if __name__ == "__main__":

@@ -86,7 +86,7 @@ class Executor(concurrent.futures.Executor):
         client: Client | None = None,
         check: bool = True,
         capture: bool = True,
-        prefetch: int = 16,
+        prefetch: int = 64,
     ) -> None:
         if prefetch < 1:
             raise Invalid("prefetch must be at least 1")
@@ -217,12 +217,17 @@ class Executor(concurrent.futures.Executor):
                 self._fed_all = True
                 self._changed.notify_all()
 
+    def _room(self) -> int:
+        """None until half of what was fed ahead has found room, so that a feed takes many."""
+        ahead = len(self._lease.unassigned)
+        return self._prefetch - ahead if ahead <= self._prefetch // 2 else 0
+
     def _next_batch(self) -> list[_Work]:
         """Empty when there will be no more."""
         batch: list[_Work] = []
         with self._changed:
             while True:
-                room = self._prefetch - len(self._lease.unassigned)
+                room = self._room()
                 while self._waiting and len(batch) < room:
                     work = self._waiting.popleft()
                     if work.future.set_running_or_notify_cancel():
@@ -282,7 +287,8 @@ class Executor(concurrent.futures.Executor):
             if event.kind in (EventKind.TASK_ASSIGNED, EventKind.TASK_ENDED):
                 with lease.feeding, self._changed:
                     lease.unassigned.discard(event.index or 0)
-                    self._changed.notify_all()
+                    if self._waiting and self._room():
+                        self._changed.notify_all()
             if event.kind is EventKind.TASK_ENDED:
                 self._complete(lease, ended_task(event))
         # The tasks that never began had no events.
