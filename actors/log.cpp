@@ -51,7 +51,7 @@ class LineSink final : public spdlog::sinks::base_sink<spdlog::details::null_mut
   void sink_it_(const spdlog::details::log_msg& entry) override {
     const std::string priority = journal_ ? fmt::format("<{}>", syslog_priority(entry.level)) : "";
     const std::string line = priority + describe(entry) + '\n';
-    const std::lock_guard lock(log_file().writing);
+    const std::scoped_lock lock(log_file().writing);
     native::write_all(STDERR_FILENO, line);
   }
 
@@ -102,7 +102,7 @@ void trim_log() {
   struct stat info {};
   if (log_file().path.empty() || ::fstat(STDERR_FILENO, &info) != 0 || info.st_size < kMaxFileBytes)
     return;
-  const std::lock_guard lock(log_file().writing);
+  const std::scoped_lock lock(log_file().writing);
   const auto older = native::open_file(log_file().path + ".1",
                                        O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, kFileMode);
   off_t from = std::max<off_t>(0, info.st_size - (2 * kMaxFileBytes));

@@ -47,12 +47,6 @@ berth_executable(berth
     berth/views.cpp
   USES berth_tools_common berth_api berth_config berth_native CLI11::CLI11 Threads::Threads
   PRECOMPILE ${BERTH_COMMON_HEADERS} <filesystem> <nlohmann/json.hpp>)
-# These wait for other programs or for a person, so optimising them only slows the build.
-set_source_files_properties(berth/completion.cpp berth/manual.cpp
-  berth/command_lines/live.cpp berth/events_command.cpp berth/top_command.cpp berth/top_view.cpp
-  berth/doctor/daemon_checks.cpp berth/doctor/device_checks.cpp berth/doctor/doctor_command.cpp
-  berth/doctor/file_checks.cpp berth/doctor/host_checks.cpp
-  PROPERTIES COMPILE_OPTIONS -Og)
 
 berth_executable(berth-scheduler
   SOURCES berth-scheduler/main.cpp

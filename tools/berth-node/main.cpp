@@ -31,14 +31,16 @@ int check_config(const DaemonFlags& flags, const config::NodeConfig& written) {
   if (!config) return complain(config.error(), kExitUsage);
   std::vector<std::string> plugins;
   for (const auto& plugin : actors::plugins_of(*config)) plugins.push_back(plugin.request.plugin());
-  return flags.report_valid({{"name", config->name},
-                             {"state_dir", config->state_dir},
-                             {"scheduler", config->scheduler},
-                             {"cgroup_parent", config->cgroup_parent},
-                             {"keep_outputs", std::to_string(config->keep_outputs)},
-                             {"keep_outputs_for", core::format_duration(config->keep_outputs_for)},
-                             {"keep_outputs_size", core::format_size(config->keep_outputs_bytes)},
-                             {"plugins", fmt::to_string(fmt::join(plugins, ", "))}});
+  const auto size = config->keep_outputs_bytes;
+  return flags.report_valid(
+      {{"name", config->name},
+       {"state_dir", config->state_dir},
+       {"scheduler", config->scheduler},
+       {"cgroup_parent", config->cgroup_parent},
+       {"keep_outputs", std::to_string(config->keep_outputs)},
+       {"keep_outputs_for", core::format_duration(config->keep_outputs_for)},
+       {"keep_outputs_size", size == 0 ? "no limit" : core::format_size(size)},
+       {"plugins", fmt::to_string(fmt::join(plugins, ", "))}});
 }
 
 /// A reload is a new start, which has to find the same containers.
