@@ -61,7 +61,7 @@ class LoadedScheduler:
     def watch(self, with_shows: bool = False) -> dict[str, float]:
         time.sleep(3)
         before, cpu = self.totals, cpu_seconds([self.scheduler.pid])
-        shows = []
+        shows: list[float] = []
         while self.totals["at"] - before["at"] < 1000 * WINDOW_S and self.load.poll() is None:
             time.sleep(0.05)
             if with_shows:

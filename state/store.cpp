@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include <fstream>
+#include <set>
 #include <tuple>
 
 #include "state/keys.hpp"
@@ -47,6 +48,12 @@ rocksdb::Options options() {
   // The default mode opens a log that is corrupt in the middle, and silently drops the rest.
   options.wal_recovery_mode = rocksdb::WALRecoveryMode::kTolerateCorruptedTailRecords;
   options.write_buffer_size = 4 * core::kMiB;
+  // Every flush overlaps all of the first level, so that is kept small. Below it keys mostly rise,
+  // and small files move down without being rewritten.
+  options.max_bytes_for_level_base = 16 * core::kMiB;
+  options.target_file_size_base = 2 * core::kMiB;
+  options.compression_per_level = {rocksdb::kNoCompression, rocksdb::kNoCompression,
+                                   rocksdb::kSnappyCompression};
   options.keep_log_file_num = 3;
   options.max_log_file_size = core::kMiB;
   options.info_log_level = rocksdb::WARN_LEVEL;
@@ -198,17 +205,20 @@ StoreResult<> Store::remove(const std::vector<std::string>& keys,
                             const std::vector<std::string>& prefixes) {
   rocksdb::WriteBatch batch;
   for (const auto& key : keys) batch.Delete(key);
-  for (const auto& prefix : prefixes) {
-    const std::string end = end_of(prefix);
-    const rocksdb::Slice upper(end);
-    rocksdb::ReadOptions bounded;
-    bounded.iterate_upper_bound = &upper;
-    const std::unique_ptr<rocksdb::Iterator> entry(db_->NewIterator(bounded));
+  // One iterator, in key order: making one costs more than all the deletions of a small job.
+  std::string end;
+  rocksdb::Slice upper;
+  rocksdb::ReadOptions bounded;
+  bounded.iterate_upper_bound = &upper;
+  std::unique_ptr<rocksdb::Iterator> entry;
+  for (const auto& prefix : std::set<std::string_view>(prefixes.begin(), prefixes.end())) {
+    upper = end = end_of(prefix);
+    if (!entry) entry.reset(db_->NewIterator(bounded));
     entry->Seek(prefix);
-    for (int i = 0; entry->Valid() && i < kMaxPointDeletes; ++i, entry->Next()) {
+    const auto is_within = [&] { return entry->Valid() && entry->key().starts_with(prefix); };
+    for (int i = 0; is_within() && i < kMaxPointDeletes; ++i, entry->Next())
       batch.Delete(entry->key());
-    }
-    if (entry->Valid()) batch.DeleteRange(entry->key(), end);
+    if (is_within()) batch.DeleteRange(entry->key(), end);
   }
   return check(db_->Write({}, &batch));
 }

@@ -62,6 +62,7 @@ SchedulerStep Scheduler::on_disconnected(ConnectionId connection, Now now) {
 SchedulerStep Scheduler::on_tick(Now now) {
   now_ = now;
   if (disk_ == Disk::unwritable) return {};
+  nodes_searched_ = 0;
   check_silence();
   expire_request_keys();
   tokens_.expire(now_, step_.writes);

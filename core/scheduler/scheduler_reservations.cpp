@@ -12,6 +12,10 @@ namespace {
 /// A search for room to clear first tries this many nodes that could hold a part of the claim, and
 /// one more for each task. So its cost does not grow with the cluster.
 constexpr std::size_t kNodesSearched = 128;
+/// Where tasks end by the thousand each second, most reservations are overtaken at once by room
+/// elsewhere. So searches for them narrow to this many nodes once a tick's allowance is spent.
+constexpr std::size_t kFewNodesSearched = 4;
+constexpr std::size_t kNodesSearchedInATick = 1024;
 
 /// Whether the slot takes something that the claim lacks on that node.
 bool competes(const Claim& claim, const Capacity& node, const pb::Slot& slot) {
@@ -79,8 +83,9 @@ std::vector<std::uint64_t> Scheduler::open_to(const Line& line) const {
 
 std::int64_t Scheduler::ends_by(ContainerId id) const {
   const auto job = jobs_.find(id.job);
-  const pb::Attempt* attempt = job == jobs_.end() ? nullptr : job->second.open_attempt(id);
-  if (attempt == nullptr || job->second.spec().time_limit_ms() == 0) return kNoKnownEnd;
+  if (job == jobs_.end() || job->second.spec().time_limit_ms() == 0) return kNoKnownEnd;
+  const pb::Attempt* attempt = job->second.open_attempt(id);
+  if (attempt == nullptr) return kNoKnownEnd;
   return attempt->assigned_at() + job->second.spec().time_limit_ms() +
          job->second.spec().grace_ms();
 }
@@ -107,6 +112,10 @@ Site Scheduler::site_on(const Node& node, std::span<const std::uint64_t> ignored
 
 std::optional<Clearance> Scheduler::search(const Claim& claim, const MakeSite& make_site, Goal goal,
                                            const Amounts& allowance) {
+  const bool hurried = goal == Goal::soonest && nodes_.size() > kNodesSearched &&
+                       nodes_searched_ >= kNodesSearchedInATick;
+  const std::size_t enough = (hurried ? kFewNodesSearched : kNodesSearched) + claim.size();
+  nodes_searched_ += enough;
   std::vector<Site> sites;
   auto next = nodes_.lower_bound(search_from_);
   for (std::size_t visited = 0; visited < nodes_.size(); ++visited, ++next) {
@@ -118,7 +127,7 @@ std::optional<Clearance> Scheduler::search(const Claim& claim, const MakeSite& m
     };
     if (!why_closed(node).empty() || std::ranges::none_of(claim.members, suits)) continue;
     sites.push_back(make_site(node));
-    if (sites.size() != kNodesSearched + claim.size()) continue;
+    if (sites.size() != enough) continue;
     search_from_ = next->first;
     if (auto clearance = clear_room(claim, sites, goal, allowance)) return clearance;
   }
