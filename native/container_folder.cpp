@@ -119,8 +119,10 @@ Result<std::optional<std::string>> ContainerFolders::read_output(const std::stri
   const auto file = open_file(stream, O_RDONLY, 0, folder->get());
   if (!file && errno == ENOENT) return std::string();
   if (!file) return tl::unexpected(file.error());
-  if (::lseek(file->get(), static_cast<off_t>(offset), SEEK_SET) < 0)
+  if (::lseek(file->get(), static_cast<off_t>(offset), SEEK_SET) < 0) {
+    if (errno == EINVAL) return std::string();  // Past the file system's largest file.
     return cannot("seek in", stream);
+  }
   return read_all(file->get(), limit).map([](std::string bytes) {
     return std::optional(std::move(bytes));
   });
