@@ -294,6 +294,16 @@ class Jobs(OnPage):
         page.sees(".log .remark", f"berth logs {job}")
         page.expect(".log", [True], "it.scrollHeight - it.scrollTop - it.clientHeight < 2")
 
+    def test_finds_no_output_past_the_end_however_far(self):
+        job = cluster.submit("--", "echo", "short")
+        cluster.berth("wait", job)
+        for offset in (2**40, 2**62):
+            answer = page.script(
+                """return import('./assets/api.js').then(api => api.get(arguments[0]))""",
+                f"jobs/{job}/logs?stdout_offset={offset}",
+            )
+            self.assertEqual((answer["stdout"], answer["more"]), ("", False))
+
     def test_says_where_redirected_output_went(self):
         page.go(f"jobs/{cluster.submit('--output', 'mine.txt', '--', 'echo', 'hello')}")
         page.sees(".log", "The output goes to", "mine.txt")

@@ -5,7 +5,6 @@ import { session, signOut } from "./session.js";
 const TIME_LIMIT_MS = 10000;
 const FOLLOW_TIME_LIMIT_MS = 45000;
 
-/** A file system refuses an offset past its largest file, so this is not more. */
 export const PAST_EVERY_END = 2 ** 40;
 
 export class ApiError extends Error {
