@@ -150,6 +150,8 @@ class Slurm(Contender):
         return rate
 
     def kill(self, daemon: str) -> None:
+        # It saves its state every five seconds, and would else wait for a job that it saw end.
+        time.sleep(6)
         self.running[daemon].kill()
         self.running[daemon].wait()
 
