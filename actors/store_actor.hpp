@@ -16,6 +16,10 @@ struct Commit {
 /// Answers a Commit once it is on disk.
 struct Synced {};
 
+/// A store's owner sends it to itself, this long after it has deferred a step.
+struct Flush {};
+inline constexpr std::chrono::milliseconds kDeferTime(10);
+
 /// Comes every second, unless the store is open only for reading.
 struct DiskState {
   core::Disk disk = core::Disk::ok;
@@ -25,6 +29,7 @@ struct DiskState {
 
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Commit)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Synced)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Flush)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::DiskState)
 
 namespace berth::actors {

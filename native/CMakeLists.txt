@@ -1,6 +1,6 @@
 # What the shim shares with the node. It needs nothing that cannot be linked statically.
 berth_library(berth_native_base
-  SOURCES container_files.cpp fields.cpp files.cpp process.cpp)
+  SOURCES container_files.cpp descriptor_passing.cpp fields.cpp files.cpp process.cpp)
 target_compile_options(berth_native_base PRIVATE -ffunction-sections -fdata-sections)
 
 berth_library(berth_native

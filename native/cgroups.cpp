@@ -212,8 +212,8 @@ bool Cgroups::keeps_spares(const std::string& parent) const {
 
 Result<> Cgroups::make_or_reuse(const std::string& parent, const std::string& container) {
   const std::string cgroup = join(parent, container);
-  if (auto& spares = spare_counts_[parent]; spares > 0)
-    ::rename(spare_in(parent, --spares).c_str(), cgroup.c_str());
+  auto& spares = spare_counts_[parent];
+  if (spares > 0 && ::rename(spare_in(parent, --spares).c_str(), cgroup.c_str()) == 0) return {};
   return make_cgroup(cgroup);
 }
 
@@ -263,12 +263,12 @@ void Cgroups::remove(const std::string& container) {
   for (const auto& parent : layout_.folders()) {
     const std::string cgroup = join(parent, container);
     auto& spares = spare_counts_[parent];
+    const bool wanted =
+        keeps_spares(parent) && spares < kMaxSpares && read_file(cgroup + "/tasks") == "";
+    const bool kept = wanted && ::rename(cgroup.c_str(), spare_in(parent, spares).c_str()) == 0;
     // A spare from before a restart may have the name already, and then serves as well.
-    if (keeps_spares(parent) && spares < kMaxSpares && read_file(cgroup + "/tasks") == "" &&
-        (::rename(cgroup.c_str(), spare_in(parent, spares).c_str()) == 0 || errno == EEXIST)) {
-      ++spares;
-    }
-    remove_cgroup(cgroup);
+    if (kept || (wanted && errno == EEXIST)) ++spares;
+    if (!kept) remove_cgroup(cgroup);
   }
   if (layout_.backend == Backend::cgroup_v1) remove_cgroup(shelter_of(path_of(container)));
 }

@@ -2,30 +2,11 @@
 
 #include <sys/socket.h>
 
-#include <array>
-
 #include "native/container_folder.hpp"
+#include "native/descriptor_passing.hpp"
 #include "native/spawn.hpp"
 
 namespace berth::native {
-namespace {
-
-bool send_request(const Fd& socket, std::string cgroup, const std::vector<int>& descriptors) {
-  cgroup += '\0';  // An empty message would read as the end of the connection.
-  const std::size_t bytes = descriptors.size() * sizeof(int);
-  std::vector<char> control(CMSG_SPACE(bytes));
-  iovec text{cgroup.data(), cgroup.size()};
-  msghdr message{.msg_iov = &text,
-                 .msg_iovlen = 1,
-                 .msg_control = control.data(),
-                 .msg_controllen = control.size()};
-  cmsghdr* rights = CMSG_FIRSTHDR(&message);
-  *rights = {.cmsg_len = CMSG_LEN(bytes), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-  std::memcpy(CMSG_DATA(rights), descriptors.data(), bytes);
-  return ::sendmsg(socket.get(), &message, MSG_NOSIGNAL) > 0;
-}
-
-}  // namespace
 
 Result<ShimLauncher> ShimLauncher::start(std::string program) {
   ShimLauncher launcher;
@@ -34,13 +15,14 @@ Result<ShimLauncher> ShimLauncher::start(std::string program) {
 }
 
 Result<> ShimLauncher::start_process() {
-  std::array<int, 2> ends{};
-  if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0)
-    return cannot("make", "a socket");
-  requests_ = Fd(ends[0]);
-  const Fd theirs(ends[1]);
+  auto requests = make_message_sockets();
+  if (!requests) return tl::unexpected(requests.error());
+  auto offers = make_message_sockets();
+  if (!offers) return tl::unexpected(offers.error());
+  requests_ = std::move(requests->write);
+  offers_ = std::move(offers->read);
   return spawn({.command = {program_},
-                .descriptors = {theirs.get(), -1, -1},
+                .descriptors = {requests->read.get(), -1, offers->write.get()},
                 .empty_environment = true})
       .map([](pid_t) {});
 }
@@ -58,10 +40,13 @@ Result<Fd> ShimLauncher::launch(const Fd& folder, const LaunchPlan& plan,
   std::vector<int> descriptors{folder.get(), listener->get(), plan_file->get()};
   descriptors.insert(descriptors.end(), claims.begin(), claims.end());
   descriptors.resize(std::min(descriptors.size(), kMaxInheritedFds));
-  const auto send = [&] {
-    return send_request(requests_, plan.unified ? plan.shim_cgroup : "", descriptors);
+  const auto send = [&](const Fd& socket) {
+    return send_descriptors(socket.get(), plan.unified ? plan.shim_cgroup : "", descriptors);
   };
-  if (!send() && !(start_process() && send())) return cannot("start", program_);
+  while (const auto offer = receive_descriptors(offers_.get(), MSG_DONTWAIT)) {
+    if (!offer->descriptors.empty() && send(Fd(offer->descriptors.front()))) return connection;
+  }
+  if (!send(requests_) && !(start_process() && send(requests_))) return cannot("start", program_);
   return connection;
 }
 

@@ -9,7 +9,8 @@ namespace berth::native {
 
 /// Starts shims, as forks of one waiting `berth-shim`. That costs a fraction of an exec for each,
 /// and they stay of the node manager's own release while an upgrade replaces the program's file.
-/// The waiting process ends with the node manager, and is started again if it dies.
+/// The waiting process ends with the node manager, and is started again if it dies. A shim whose
+/// container has just ended offers to take the next one, which saves the fork too.
 class ShimLauncher {
  public:
   static Result<ShimLauncher> start(std::string program);
@@ -23,6 +24,7 @@ class ShimLauncher {
 
   std::string program_;
   Fd requests_;
+  Fd offers_;  // Each is a socket for one request, which closes when its shim tires of waiting.
 };
 
 }  // namespace berth::native

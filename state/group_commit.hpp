@@ -10,7 +10,7 @@
 namespace berth::state {
 
 /// Holds back a state machine's actions until the writes before them are synced. Whatever arrives
-/// during one sync goes into the next, so batches grow with the load and nothing waits for a timer.
+/// during one sync goes into the next, so batches grow with the load.
 template <class Action>
 class GroupCommit {
  public:
@@ -18,13 +18,28 @@ class GroupCommit {
   using Work = core::Step<Action>;
 
   Work add(core::Step<Action> step) {
+    const bool is_empty = step.writes.empty() && step.actions.empty();
+    defer(std::move(step));
+    return is_empty ? Work{} : flush();
+  }
+
+  /// For a step that is not worth a sync of its own. It goes with the next one that is added, or
+  /// at `flush`.
+  void defer(core::Step<Action> step) {
     append(waiting_.writes, std::move(step.writes));
     append(waiting_.actions, std::move(step.actions));
+  }
+
+  Work flush() {
+    due_ = true;
     return syncing_ ? Work{} : advance({});
   }
 
   /// The writes last handed out are synced.
-  Work on_synced() { return advance(std::exchange(syncing_, std::nullopt).value_or(Actions())); }
+  Work on_synced() {
+    Actions released = std::exchange(syncing_, std::nullopt).value_or(Actions());
+    return due_ ? advance(std::move(released)) : Work{{}, std::move(released)};
+  }
 
  private:
   using Actions = std::vector<Action>;
@@ -35,6 +50,7 @@ class GroupCommit {
   }
 
   Work advance(Actions released) {
+    due_ = false;
     auto next = std::exchange(waiting_, {});
     if (next.writes.empty()) {
       append(released, std::move(next.actions));
@@ -46,6 +62,7 @@ class GroupCommit {
 
   std::optional<Actions> syncing_;  // The actions behind the commit that is under way.
   core::Step<Action> waiting_;
+  bool due_ = false;  // Some of that was not deferred.
 };
 
 }  // namespace berth::state

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <rocksdb/db.h>
 #include <rocksdb/env.h>
+#include <rocksdb/slice_transform.h>
 #include <rocksdb/table.h>
 #include <rocksdb/utilities/checkpoint.h>
 #include <rocksdb/write_batch.h>
@@ -50,16 +51,20 @@ rocksdb::Options options() {
   options.write_buffer_size = 4 * core::kMiB;
   // Every flush overlaps all of the first level, so that is kept small. Below it keys mostly rise,
   // and small files move down without being rewritten.
-  options.max_bytes_for_level_base = 16 * core::kMiB;
+  options.level0_file_num_compaction_trigger = 8;
+  options.max_bytes_for_level_base = 32 * core::kMiB;
   options.target_file_size_base = 2 * core::kMiB;
   options.compression_per_level = {rocksdb::kNoCompression, rocksdb::kNoCompression,
-                                   rocksdb::kSnappyCompression};
+                                   rocksdb::kLZ4Compression};
   options.keep_log_file_num = 3;
   options.max_log_file_size = core::kMiB;
   options.info_log_level = rocksdb::WARN_LEVEL;
   options.stats_dump_period_sec = 0;
   options.stats_persist_period_sec = 0;
   options.max_file_opening_threads = 1;
+  // Keys mostly rise within their kind, so an insertion starts where the last of that kind went.
+  options.allow_concurrent_memtable_write = false;
+  options.memtable_insert_with_hint_prefix_extractor.reset(rocksdb::NewCappedPrefixTransform(7));
   return options;
 }
 

@@ -127,8 +127,8 @@ template <class... Messages>
 using ActorOf = caf::typed_actor<caf::reacts_to<Messages>...>;
 
 using NodeManager =
-    ActorOf<Connected, Received, Disconnected, Synced, DiskState, Tick, pb::Discovery, Started,
-            StartFailed, PortTaken, Surroundings::Progress, Stuck, core::Evidence,
+    ActorOf<Connected, Received, Disconnected, Synced, Flush, DiskState, Tick, pb::Discovery,
+            Started, StartFailed, PortTaken, Surroundings::Progress, Stuck, core::Evidence,
             Machine::RuleCheck, Answered, ImageRead, pb::DeviceWork>;
 using MachineActor = ActorOf<StartShim, FindShim, Conclude, core::ApplyRules, core::RetireContainer,
                              core::ReadImage, core::DropImage, pb::Discovery, PollProgress, Tick>;

@@ -35,7 +35,8 @@ class NodeManagerImpl final : public NodeManager::base {
             announce_ready();
           }
           if (message.envelope.has_launch()) native::crash_point("launch-received");
-          apply(node_.on_message(message.connection, message.envelope, current_time()));
+          auto step = node_.on_message(message.connection, message.envelope, current_time());
+          message.envelope.has_result_stored() ? defer(std::move(step)) : apply(std::move(step));
         },
         [this](const Disconnected& peer) {
           node_.on_disconnected(peer.connection);
@@ -43,6 +44,10 @@ class NodeManagerImpl final : public NodeManager::base {
           redial_pause_ = std::clamp(2 * redial_pause_, kFirstRedialPause, kLongestRedialPause);
         },
         [this](Synced) { carry_out(commits_.on_synced()); },
+        [this](Flush) {
+          flush_sent_ = false;
+          carry_out(commits_.flush());
+        },
         [this](DiskState state) {
           if (!unwritable_) apply(node_.on_disk(state.disk));
         },
@@ -57,7 +62,7 @@ class NodeManagerImpl final : public NodeManager::base {
           if (work.action() == pb::DeviceWork::PROGRAM) native::crash_point("card-programmed");
           apply(node_.on_work_done(work));
         },
-        [this](Started& event) { apply(node_.on_started(event.id, std::move(event.process))); },
+        [this](Started& event) { defer(node_.on_started(event.id, std::move(event.process))); },
         [this](const StartFailed& event) { apply(node_.on_start_failed(event.id, event.reason)); },
         [this](PortTaken event) { apply(node_.on_port_taken(event.id)); },
         [this](Surroundings::Progress& event) {
@@ -112,6 +117,13 @@ class NodeManagerImpl final : public NodeManager::base {
   void apply(core::NodeStep step) {
     if (unwritable_) step.writes.clear();
     carry_out(commits_.add(std::move(step)));
+  }
+
+  /// For what no task waits for.
+  void defer(core::NodeStep step) {
+    if (unwritable_) step.writes.clear();
+    commits_.defer(std::move(step));
+    if (!std::exchange(flush_sent_, true)) delayed_send(this, kDeferTime, Flush{});
   }
 
   void carry_out(core::NodeStep work) {
@@ -179,6 +191,7 @@ class NodeManagerImpl final : public NodeManager::base {
   core::Node node_;
   bool unwritable_;  // See Node::on_disk.
   state::GroupCommit<core::NodeAction> commits_;
+  bool flush_sent_ = false;
   std::optional<Start> start_;
   Gateway gateway_;
   StoreActor writer_;

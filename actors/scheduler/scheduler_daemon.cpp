@@ -55,7 +55,7 @@ using HistoryActor = caf::typed_actor<caf::reacts_to<core::Query>>;
 using SchedulerActor =
     GatewayOwner::extend<caf::reacts_to<Synced>, caf::reacts_to<DiskState>, caf::reacts_to<Tick>,
                          caf::reacts_to<core::OutputRoute>, caf::reacts_to<core::JobEnded>,
-                         caf::reacts_to<TakeInbox>, caf::reacts_to<Reload>,
+                         caf::reacts_to<TakeInbox>, caf::reacts_to<Flush>, caf::reacts_to<Reload>,
                          caf::reacts_to<Reloaded>, caf::reacts_to<Admission>,
                          caf::reacts_to<Revoked>>;
 using ConfigActor = caf::typed_actor<caf::reacts_to<Reload>>;
@@ -149,6 +149,10 @@ class SchedulerActorImpl final : public SchedulerActor::base {
           if (web_) web_->observe_sync(Clock::now() - batch_.sent_at, batch_.records);
           carry_out(commits_.on_synced());
         },
+        [this](Flush) {
+          flush_sent_ = false;
+          carry_out(commits_.flush());
+        },
         [this](DiskState state) { apply(scheduler_.on_disk(state.disk, current_time())); },
         [this](Tick) {
           show_life();
@@ -198,7 +202,15 @@ class SchedulerActorImpl final : public SchedulerActor::base {
     apply(std::move(step));
   }
 
-  void apply(core::SchedulerStep step) { carry_out(commits_.add(std::move(step))); }
+  /// Nobody waits for a step without actions, such as the news that a task has started.
+  void apply(core::SchedulerStep step) {
+    if (!step.actions.empty()) {
+      carry_out(commits_.add(std::move(step)));
+    } else if (!step.writes.empty()) {
+      commits_.defer(std::move(step));
+      if (!std::exchange(flush_sent_, true)) delayed_send(this, kDeferTime, Flush{});
+    }
+  }
 
   void carry_out(core::SchedulerStep work) {
     if (!work.writes.empty()) {
@@ -232,6 +244,7 @@ class SchedulerActorImpl final : public SchedulerActor::base {
   core::Scheduler scheduler_;
   std::vector<core::Scheduler::Message> inbox_;
   state::GroupCommit<core::SchedulerAction> commits_;
+  bool flush_sent_ = false;
   StoreOnDisk store_;
   state::HistoryTrimmer trimmer_;  // Used on the store's thread alone.
   config::SchedulerConfig running_;

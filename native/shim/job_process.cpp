@@ -130,8 +130,10 @@ Result<StartedJob> start_job(LaunchPlan& plan, const Stdio& stdio) {
     run(plan, stdio, go->read, errors->write);
   }
 
-  manifest.boot_id = boot_id();
-  manifest.shim = identify(::getpid());
+  static const std::string this_boot = boot_id();
+  static const ProcessIdentity this_shim = identify(::getpid());
+  manifest.boot_id = this_boot;
+  manifest.shim = this_shim;
   manifest.job = identify(*pid);
   manifest.started_wall_ms = wall_clock_ms();
   manifest.started_boot_ms = boot_clock_ms();

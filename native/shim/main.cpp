@@ -1,17 +1,19 @@
 // berth-shim is the parent of one job. It is what lets a job outlive the node manager: it holds
 // the container's lock, keeps its output and records its exit. berth-node starts one, which forks
-// a shim for each request on its standard input.
+// a shim for each request on its standard input. Standard error is the socket for offers.
 
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
-#include <climits>
 #include <csignal>
 
+#include "native/descriptor_passing.hpp"
 #include "native/shim/supervisor.hpp"
 
 namespace berth::native {
 namespace {
+
+constexpr int kOfferMs = 50;
 
 Result<StartedJob> start_on(LaunchPlan& plan, Input& input, OutputStream& out,
                             const OutputStream& err) {
@@ -61,30 +63,45 @@ void record_start_failure(const std::string& cause) {
   replace_file(kFolderFd, kExitFile, format(exit), Sync::yes);
 }
 
-/// The life of one shim, from its fork on.
-[[noreturn]] void run_shim() {
+/// With no other descriptors open, those of a request arrive as kFolderFd and up. Its text is the
+/// v2 cgroup for shims, which may be empty.
+std::optional<PassedDescriptors> receive_request() {
+  return receive_descriptors(STDIN_FILENO);
+}
+
+bool serve_container() {
   ::dup2(STDOUT_FILENO, STDIN_FILENO);  // /dev/null in place of the node's requests.
-  ::setsid();
   auto plan = parse_plan(read_all(Fd(kPlanFd).get()).value_or(""));
   const bool resume = plan && plan->resume;
   const auto done =
       plan ? supervise(std::move(*plan)) : fail("berth-shim is of another release than berth-node");
   if (!done && !resume) record_start_failure(done.error());
-  ::_exit(done ? 0 : 1);
+  return done.has_value();
 }
 
-/// Waits for a request, and returns the v2 cgroup that it names, which may be empty. With no others
-/// open, its descriptors arrive as kFolderFd and up.
-std::optional<std::string> receive_request() {
-  std::array<char, PATH_MAX + 1> cgroup{};
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(kMaxInheritedFds * sizeof(int))> control;
-  iovec text{cgroup.data(), PATH_MAX};
-  msghdr message{.msg_iov = &text,
-                 .msg_iovlen = 1,
-                 .msg_control = control.data(),
-                 .msg_controllen = control.size()};
-  if (::recvmsg(STDIN_FILENO, &message, MSG_CMSG_CLOEXEC) <= 0) return std::nullopt;
-  return cgroup.data();
+/// Returns whether the node has taken up the offer.
+bool offer_to_serve_again() {
+  ::close_range(kFolderFd, ~0U, 0);
+  {
+    const auto own = make_message_sockets();
+    if (!own || !send_descriptors(STDERR_FILENO, "", {own->write.get()}, MSG_DONTWAIT))
+      return false;
+    ::dup2(own->read.get(), STDIN_FILENO);
+  }
+  pollfd request{STDIN_FILENO, POLLIN, 0};
+  ::poll(&request, 1, kOfferMs);
+  // A request has either come by now, or fails to be sent.
+  ::shutdown(STDIN_FILENO, SHUT_RD);
+  return receive_request().has_value();
+}
+
+/// The life of one shim, from its fork on.
+[[noreturn]] void run_shim() {
+  ::setsid();
+  while (serve_container()) {
+    if (!offer_to_serve_again()) ::_exit(0);
+  }
+  ::_exit(1);
 }
 
 }  // namespace
@@ -97,8 +114,8 @@ int main() {
   sigfillset(&all);
   ::sigprocmask(SIG_SETMASK, &all, nullptr);
 
-  while (const auto cgroup = receive_request()) {
-    const auto pid = fork_into(*cgroup, true);
+  while (const auto request = receive_request()) {
+    const auto pid = fork_into(request->text, true);
     if (pid == 0) run_shim();
     // A folder with a manifest has a job, whose result is not this.
     if (!pid && ::faccessat(kFolderFd, kManifestFile, F_OK, 0) != 0)

@@ -308,5 +308,24 @@ TEST(GroupCommit, ActionsWaitInOrderForEveryEarlierWrite) {
   EXPECT_THAT(last.writes, IsEmpty());
 }
 
+TEST(GroupCommit, ADeferredStepGoesWithTheNextOneOrAtAFlush) {
+  state::GroupCommit<int> commits;
+  commits.add({node_named("a"), {1}});
+  commits.defer({node_named("b"), {2}});
+  const auto first = commits.on_synced();
+  EXPECT_THAT(first.actions, ElementsAre(1));
+  EXPECT_THAT(first.writes, IsEmpty());
+  EXPECT_THAT(commits.add({}).writes, IsEmpty());
+
+  const auto second = commits.add({{}, {3}});
+  EXPECT_THAT(second.writes, SizeIs(1));
+  EXPECT_THAT(second.actions, IsEmpty());
+  EXPECT_THAT(commits.on_synced().actions, ElementsAre(2, 3));
+
+  commits.defer({node_named("c"), {4}});
+  EXPECT_THAT(commits.flush().writes, SizeIs(1));
+  EXPECT_THAT(commits.on_synced().actions, ElementsAre(4));
+}
+
 }  // namespace
 }  // namespace berth::test

@@ -32,11 +32,11 @@ core::Result<> start_jobs_unit(const std::string& cluster_dir) {
   const auto active = native::run_command({"systemctl", "is-active", "--quiet", unit}, kTimeLimit);
   if (active && active->exit_code == 0) return {};
   // By default one job's out-of-memory kill would stop the whole unit, and all jobs would share
-  // one small allowance of processes.
+  // one small allowance of processes. Nor may the end of `sleep` stop it.
   const auto started = native::run_command(
       {"systemd-run", "--quiet", "--collect", "--unit=" + unit, "--description=Berth's jobs",
        "--property=Type=exec", "--property=Delegate=yes", "--property=OOMPolicy=continue",
-       "--property=TasksMax=infinity", "sleep", "infinity"},
+       "--property=TasksMax=infinity", "--property=ExitType=cgroup", "sleep", "infinity"},
       kTimeLimit);
   if (!started) return tl::unexpected(started.error());
   if (started->exit_code != 0)
