@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bench import compare, scale, soak
 from bench.contenders.ours import PROGRAMS
-from bench.harness import confined, require_confinement
+from bench.harness import confined, percentile, require_confinement
 
 ROOT = Path(__file__).parents[1]
 
@@ -39,28 +39,45 @@ def run_confined(
 
 
 def compare_all(names: list[str]) -> bool:
-    figures: dict[str, compare.Figures] = {}
-    for name in [
-        *(name for name in names or compare.CONTENDERS if name != "berth"),
-        "floor",
-        "berth",
-    ]:
-        if name != "floor" and not compare.CONTENDERS[name].is_installed():
+    peers = [name for name in names or compare.CONTENDERS if name in compare.CONTENDERS]
+    rounds: dict[str, list[compare.Figures]] = {}
+    for name in peers:
+        if not compare.CONTENDERS[name].is_installed():
             print(f"{name} is skipped: it is not installed, or cannot run on this kernel")
-            continue
+        elif name != "berth":
+            rounds[name] = []
+    rounds |= {"floor": [], "berth": []}
+    rivals = [name for name in rounds if name in compare.CLOSE_RIVALS]
+    for name in [*rounds, *rivals * (compare.ROUNDS - 1)]:
         print(f"measuring {name}", flush=True)
-        done = run_confined(["compare", name], capture=True)
+        done = run_confined(["compare", name, *["--again"] * bool(rounds[name])], capture=True)
         done.check_returncode()
-        figures[name] = json.loads(done.stdout)
+        rounds[name].append(json.loads(done.stdout))
+    figures = {
+        name: {key: percentile((one[key] for one in own if key in one), 0.5) for key in own[0]}
+        for name, own in rounds.items()
+    }
+    for name in rivals:
+        print(f"{name}, tasks a second:", *(round(one["rate"]) for one in rounds[name]))
     compare.print_table(figures)
     return compare.judge(figures)
+
+
+def measure_one(name: str, again: bool) -> compare.Figures:
+    Path("stamps").mkdir()
+    Path("stamps").chmod(0o777)
+    if name == "floor":
+        return compare.measure_floor()
+    return (compare.measure_again if again else compare.measure)(compare.CONTENDERS[name]())
 
 
 def main() -> bool:
     parser = argparse.ArgumentParser(prog="scripts/bench")
     parser.add_argument("--confined", action="store_true", help=argparse.SUPPRESS)
     kinds = parser.add_subparsers(dest="kind", required=True)
-    kinds.add_parser("compare", help=compare.__doc__).add_argument(
+    comparison = kinds.add_parser("compare", help=compare.__doc__)
+    comparison.add_argument("--again", action="store_true", help=argparse.SUPPRESS)
+    comparison.add_argument(
         "names", nargs="*", metavar="PEER", help=f"only these: {', '.join(compare.CONTENDERS)}"
     )
     kinds.add_parser("scale", help=scale.__doc__).add_argument(
@@ -79,14 +96,7 @@ def main() -> bool:
         )
     require_confinement()
     if wanted.kind == "compare":
-        (name,) = wanted.names
-        print(
-            json.dumps(
-                compare.measure_floor()
-                if name == "floor"
-                else compare.measure(compare.CONTENDERS[name]())
-            )
-        )
+        print(json.dumps(measure_one(wanted.names[0], wanted.again)))
         return True
     return scale.measure(wanted.names) if wanted.kind == "scale" else soak.measure(wanted.tasks)
 

@@ -38,7 +38,11 @@ MEASURES = {
     "memory": ("Idle memory of all daemons, PSS", "MiB"),
     "cpu": ("Idle CPU of all daemons", "%"),
 }
+CLOSE_RIVALS = ("ray", "floor", "berth")
+ROUNDS = 5
+"""The close rivals take turns at the warm measures, since a machine's speed drifts."""
 SAMPLES = 30
+CONNECTED_SAMPLES = 11
 RESTARTS = 3
 IDLE_S = 10
 
@@ -66,8 +70,6 @@ def restart_ms(contender: Contender, daemon: str) -> float:
 
 def measure(contender: Contender) -> Figures:
     """Runs in a confinement of its own, where every other process is the contender's."""
-    Path("stamps").mkdir()
-    Path("stamps").chmod(0o777)
     try:
         contender.configure()
         figures = {"cold": first_start_ms(contender, contender.start)}
@@ -78,14 +80,26 @@ def measure(contender: Contender) -> Figures:
         figures["cpu"] = 100 * (cpu_seconds(daemons) - before) / IDLE_S
         figures["memory"] = memory_mib(daemons)
         figures["start"] = percentile((idle_start_ms(contender) for _ in range(SAMPLES)), 0.5)
-        if connected := contender.connected_start_ms(SAMPLES):
-            figures["connected"] = percentile(connected, 0.5)
         for position, daemon in enumerate(contender.daemons):
             times = [restart_ms(contender, daemon) for _ in range(RESTARTS)]
             figures[f"restart {position}"] = percentile(times, 0.5)
         wait_until(contender.is_idle, 0.1)
-        figures["rate"] = contender.tasks_per_second()
-        return figures
+        return figures | measure_warm(contender)
+    finally:
+        contender.stop()
+
+
+def measure_warm(contender: Contender) -> Figures:
+    connected = contender.connected_start_ms(CONNECTED_SAMPLES)
+    figures = {"connected": percentile(connected, 0.5)} if connected else {}
+    return figures | {"rate": contender.tasks_per_second()}
+
+
+def measure_again(contender: Contender) -> Figures:
+    try:
+        contender.configure()
+        contender.start()
+        return measure_warm(contender)
     finally:
         contender.stop()
 

@@ -21,7 +21,7 @@ using Clock = std::chrono::steady_clock;
 
 constexpr int kWorkers = 8;
 constexpr int kRunsPerWorker = 250;
-constexpr int kIdleRuns = 30;
+constexpr int kIdleRuns = 11;
 
 template <class T>
 T must(native::Result<T> result) {

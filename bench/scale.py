@@ -132,12 +132,15 @@ def measure_growth() -> bool:
     for nodes, pending in ((500, 10_000), (5000, 10_000), (500, 100_000), (5000, 100_000)):
         cluster = LoadedScheduler(nodes, pending, COST_RATE)
         costs[nodes, pending] = cluster.watch()["event_us"]
+        if (nodes, pending) == (5000, 100_000):
+            show_ms = cluster.watch(with_shows=True)["show_ms"]
         cluster.stop()
         report(
             f"CPU for an event, {nodes:,} nodes and {pending:,} pending jobs",
             costs[nodes, pending],
             "us",
         )
+    report(f"  'berth show' in the last, at {COST_RATE:,} starts a second, p99", show_ms, "ms")
     growth = max(costs.values()) / costs[500, 10_000]
     return report("  The dearest against the first", growth, "x", "at most 2", growth <= 2)
 
@@ -149,7 +152,8 @@ def timed_ms(*arguments: str) -> float:
 
 
 def measure_history() -> bool:
-    """The same scheduler, with a short history and with a long one."""
+    """The same scheduler, with a short history and with a long one. The jobs have no request keys,
+    as if they were over 15 minutes old."""
     folder = Path("history").absolute()
     folder.mkdir()
     settings = {"state_dir": "state", "socket": "../cluster/berth.sock", "history_jobs": 1_000_000}
@@ -162,9 +166,10 @@ def measure_history() -> bool:
         wait_until(socket.exists, 0.001)
         return scheduler
 
+    medians = []
     for jobs in (1000, 100_000):
         scheduler = start_scheduler()
-        words = ["--nodes", "10", "--pending", "100", "--rate", "100000"]
+        words = ["--nodes", "10", "--pending", "100", "--rate", "100000", "--keys", "0"]
         with subprocess.Popen([PROGRAMS / "berth-load", *words], stdout=subprocess.PIPE) as load:
             next(line for line in load.stdout or () if json.loads(line)["ended"] >= jobs)
             load.kill()
@@ -176,11 +181,14 @@ def measure_history() -> bool:
             scheduler = start_scheduler()
             berth("queues")
             starts.append(1000 * (time.monotonic() - began))
-        report(f"The scheduler's start after {jobs:,} jobs", percentile(starts, 0.5), "ms")
-        report("  'berth jobs'", percentile((timed_ms("jobs") for _ in range(9)), 0.5), "ms")
+        listing = percentile((timed_ms("jobs") for _ in range(9)), 0.5)
+        medians.append((percentile(starts, 0.5), listing))
+        report(f"The scheduler's start after {jobs:,} jobs", medians[-1][0], "ms")
+        report("  'berth jobs'", listing, "ms")
         scheduler.kill()
         scheduler.wait()
-    return True
+    growth = max(long / short for short, long in zip(*medians, strict=True))
+    return report("  The larger growth of the two", growth, "x", "at most 1.5", growth <= 1.5)
 
 
 def measure_recovery() -> bool:

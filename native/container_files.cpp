@@ -105,6 +105,7 @@ std::string format(const ExitRecord& exit) {
   fields.add("cause", kCauses.at(static_cast<std::size_t>(exit.cause)));
   if (exit.code) fields.add("code", *exit.code);
   fields.add("signal", exit.signal).add("message", exit.message);
+  if (!exit.container.empty()) fields.add("container", exit.container);
   return fields.add("ended_wall_ms", exit.ended_wall_ms).format(kExitKind);
 }
 
@@ -113,7 +114,8 @@ std::optional<ExitRecord> parse_exit(std::string_view text) {
   if (!fields) return std::nullopt;
   ExitRecord exit{.signal = fields->number<int>("signal"),
                   .message = fields->text("message"),
-                  .ended_wall_ms = fields->number("ended_wall_ms")};
+                  .ended_wall_ms = fields->number("ended_wall_ms"),
+                  .container = fields->text("container")};
   const auto* cause = std::ranges::find(kCauses, fields->text("cause"));
   if (cause != kCauses.end()) exit.cause = static_cast<ExitRecord::Cause>(cause - kCauses.begin());
   if (!fields->text("code").empty()) exit.code = fields->number<int>("code");

@@ -97,6 +97,7 @@ struct ExitRecord {
   int signal = 0;
   std::string message;
   std::int64_t ended_wall_ms = 0;
+  std::string container;  ///< Empty if no job was started, and from an earlier release.
 };
 
 /// What a process reads.

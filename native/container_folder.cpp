@@ -80,6 +80,8 @@ FolderContents ContainerFolders::read(const std::string& container) const {
   contents.manifest_damaged = !absent && !contents.manifest;
   contents.exit = parse_exit(read_file(kExitFile, folder->get()).value_or(""));
   // A power cut can bring back the former content of a folder that was reused.
+  if (contents.exit && !contents.exit->container.empty() && contents.exit->container != container)
+    contents.exit.reset();
   if (contents.manifest && contents.manifest->container != container) {
     contents = {.locked = contents.locked, .manifest_damaged = true};
   }

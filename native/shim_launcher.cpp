@@ -19,6 +19,9 @@ Result<> ShimLauncher::start_process() {
   if (!requests) return tl::unexpected(requests.error());
   auto offers = make_message_sockets();
   if (!offers) return tl::unexpected(offers.error());
+  // Room for about a dozen offers. Further shims end.
+  const int buffer_bytes = 4608;
+  ::setsockopt(offers->write.get(), SOL_SOCKET, SO_SNDBUF, &buffer_bytes, sizeof buffer_bytes);
   requests_ = std::move(requests->write);
   offers_ = std::move(offers->read);
   return spawn({.command = {program_},

@@ -24,7 +24,7 @@ class ShimLauncher {
 
   std::string program_;
   Fd requests_;
-  Fd offers_;  // Each is a socket for one request, which closes when its shim tires of waiting.
+  Fd offers_;  // Each is a socket for one request. Its shim waits until that comes, or it closes.
 };
 
 }  // namespace berth::native

@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -32,6 +33,7 @@ class SpareFolders {
   std::string path_;
   ContainerFolders folders_;
   std::vector<Spare> spares_;
+  std::set<std::string> provided_;  // The unretired containers that this process has started.
   std::uint64_t last_name_ = 0;
 };
 

@@ -24,6 +24,7 @@ totals as a line of JSON ten times a second. The scheduler needs a max_pending_j
   --pending N    jobs to keep waiting (1000)
   --rate N       tasks to end each second, once the queue is full (0)
   --users N      as root, it submits as this many users who have no account (16)
+  --keys 0|1     whether submissions carry request keys (1)
   --queues A,B   the queues, which the users are divided among (the default queue)
 )";
 
@@ -36,8 +37,9 @@ constexpr std::uint64_t kMaxUnstored = 512;
 constexpr std::uint64_t kMaxJoining = 1024;
 
 struct Options {
-  std::map<std::string, std::uint32_t> numbers{
-      {"--nodes", 100}, {"--gpus", 8}, {"--pending", 1000}, {"--rate", 0}, {"--users", 16}};
+  std::map<std::string, std::uint32_t> numbers{{"--nodes", 100},    {"--gpus", 8},
+                                               {"--pending", 1000}, {"--rate", 0},
+                                               {"--users", 16},     {"--keys", 1}};
   std::vector<std::string> queues{""};
 };
 
@@ -68,7 +70,8 @@ class Load {
       nodes_.emplace_back(wires_, totals_, i + 1, options.numbers.at("--gpus"));
     for (std::uint32_t i = 0; i < options.numbers.at("--users") * kConnectionsPerUser; ++i)
       users_.emplace_back(wires_, totals_, i,
-                          options.queues[i / kConnectionsPerUser % options.queues.size()]);
+                          options.queues[i / kConnectionsPerUser % options.queues.size()],
+                          options.numbers.at("--keys") != 0);
   }
 
   std::string run() {

@@ -141,11 +141,12 @@ void SimulatedNode::say(pb::Envelope envelope) {
   if (link_) send(link_->send(std::move(envelope)).envelope);
 }
 
-Submitter::Submitter(Wires& wires, Totals& totals, std::uint32_t seed, const std::string& queue)
+Submitter::Submitter(Wires& wires, Totals& totals, std::uint32_t seed, const std::string& queue,
+                     bool with_keys)
     : Wire(wires), totals_(totals), random_(seed) {
   template_.set_protocol(pb::PROTOCOL_CURRENT);
   template_.mutable_submit()->set_queue_anyway(true);
-  template_.mutable_submit()->set_request_key(native::random_hex(4));
+  if (with_keys) template_.mutable_submit()->set_request_key(native::random_hex(4));
   pb::JobSpec& spec = *template_.mutable_submit()->mutable_spec();
   spec.set_queue(queue);
   spec.set_working_dir("/srv/experiments");
@@ -160,7 +161,8 @@ bool Submitter::submit() {
   if (!is_connected() || unanswered_.size() >= kMaxUnanswered) return false;
   pb::Envelope& request = unanswered_[++last_request_] = template_;
   request.set_request_id(last_request_);
-  request.mutable_submit()->mutable_request_key()->append(std::to_string(last_request_));
+  if (!request.submit().request_key().empty())
+    request.mutable_submit()->mutable_request_key()->append(std::to_string(last_request_));
   pb::GroupSpec& group = *request.mutable_submit()->mutable_spec()->mutable_groups(0);
   group.set_command(3, std::to_string(totals_.requested++));
   *group.mutable_resources() = draw_shape(random_);

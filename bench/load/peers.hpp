@@ -53,7 +53,8 @@ class SimulatedNode final : public Wire {
 /// One connection of one user, who submits jobs of mixed shapes to one queue.
 class Submitter final : public Wire {
  public:
-  Submitter(Wires& wires, Totals& totals, std::uint32_t seed, const std::string& queue);
+  Submitter(Wires& wires, Totals& totals, std::uint32_t seed, const std::string& queue,
+            bool with_keys);
 
   /// Returns whether it had room for another request.
   bool submit();

@@ -13,8 +13,6 @@
 namespace berth::native {
 namespace {
 
-constexpr int kOfferMs = 50;
-
 Result<StartedJob> start_on(LaunchPlan& plan, Input& input, OutputStream& out,
                             const OutputStream& err) {
   const int in = input.process_end();
@@ -79,7 +77,7 @@ bool serve_container() {
   return done.has_value();
 }
 
-/// Returns whether the node has taken up the offer.
+/// Returns whether the node has taken up the offer. It fails at once if enough shims are waiting.
 bool offer_to_serve_again() {
   ::close_range(kFolderFd, ~0U, 0);
   {
@@ -88,10 +86,6 @@ bool offer_to_serve_again() {
       return false;
     ::dup2(own->read.get(), STDIN_FILENO);
   }
-  pollfd request{STDIN_FILENO, POLLIN, 0};
-  ::poll(&request, 1, kOfferMs);
-  // A request has either come by now, or fails to be sent.
-  ::shutdown(STDIN_FILENO, SHUT_RD);
   return receive_request().has_value();
 }
 

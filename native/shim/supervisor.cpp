@@ -172,7 +172,7 @@ void Supervisor::record_exit(std::optional<int> status) {
   // The shim that died may have recorded the true result already.
   if (!status && ::faccessat(kFolderFd, kExitFile, F_OK, 0) == 0) return;
 
-  ExitRecord exit{.ended_wall_ms = wall_clock_ms()};
+  ExitRecord exit{.ended_wall_ms = wall_clock_ms(), .container = manifest_.container};
   if (status) {
     exit.cause = ExitRecord::Cause::exited;
     exit.signal = WIFSIGNALED(*status) ? WTERMSIG(*status) : 0;
