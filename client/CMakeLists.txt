@@ -1,5 +1,5 @@
 berth_library(berth_client
-  SOURCES certificates.cpp client.cpp digest.cpp frame.cpp network.cpp socket.cpp tls.cpp
+  SOURCES certificates.cpp client.cpp digest.cpp frame.cpp network.cpp requests.cpp socket.cpp tls.cpp
   USES berth_proto fmt::fmt OpenSSL::SSL)
 
 # The public library: include/berth/client.hpp. Its time goes into waiting for the scheduler.

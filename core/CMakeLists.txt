@@ -3,7 +3,8 @@ berth_library(berth_core
           promises.cpp room.cpp shell_context.cpp stages.cpp surroundings.cpp text.cpp training.cpp users.cpp
           inspection/node_inspection.cpp inspection/scheduler_inspection.cpp
           node/device_states.cpp node/environment.cpp node/image_library.cpp node/inventory.cpp
-          node/kept_outputs.cpp node/node.cpp node/node_devices.cpp node/node_preparation.cpp node/recovery.cpp
+          node/kept_outputs.cpp node/node.cpp node/node_devices.cpp node/node_link.cpp
+          node/node_preparation.cpp node/recovery.cpp
           repair/node_repair.cpp repair/restore.cpp
           scheduler/packing/node_choice.cpp scheduler/packing/node_states.cpp scheduler/packing/packer.cpp
           scheduler/packing/ranking.cpp scheduler/packing/task_mix.cpp scheduler/packing/valuation.cpp

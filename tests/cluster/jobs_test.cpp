@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "native/container_folder.hpp"
 #include "tests/cluster/cluster.hpp"
 
 namespace berth::test {
@@ -128,6 +129,45 @@ TEST_F(Jobs, AReusedFolderCarriesNothingOver) {
   EXPECT_EQ(run({program("recover-inspect"), cluster_.file("node-1")}).exit_code, 0);
   cluster_.release(job, 0);
   cluster_.await(job, "succeeded");
+}
+
+TEST_F(Jobs, AnExitThatAPowerCutBroughtBackFromAnotherContainerIsIgnored) {
+  const std::string job = cluster_.submit_held({});
+  cluster_.await(job, "running");
+  cluster_.kill("node-1");
+  write(cluster_.file("node-1/containers/" + job + ".0.0.1/exit"),
+        native::format(native::ExitRecord{
+            .cause = native::ExitRecord::Cause::exited, .code = 9, .container = "77.0.0.1"}));
+  const native::ContainerFolders folders(cluster_.file("node-1"));
+  EXPECT_FALSE(folders.read(job + ".0.0.1").exit);
+  cluster_.up();
+  cluster_.release(job, 0);
+  cluster_.await(job, "succeeded");
+}
+
+TEST_F(Jobs, AShimServesAgainWithNothingLeftOfItsLastJob) {
+  const auto run_one = [&](const Words& flags) {
+    return lines_of(cluster_.must(
+        Words{"run"} + flags +
+        Words{"--", "sh", "-c", "echo $PPID; echo $FIRST; exec ls -m /proc/self/fd"}));
+  };
+  const Words first = run_one({"-e", "FIRST=secret"});
+  Words later;
+  eventually("the first shim serves again", [&] {
+    later = run_one({});
+    return later.at(0) == first.at(0);
+  });
+  EXPECT_EQ(first.at(1), "secret");
+  EXPECT_THAT(later, ::testing::Not(::testing::Contains("secret")));
+  EXPECT_EQ(later.back(), first.back());
+
+  const pid_t waiting = std::stoi(first.at(0));
+  ::kill(waiting, SIGKILL);
+  eventually("it has died", [&] { return !is_alive(waiting); });
+  const pid_t next = std::stoi(run_one({}).at(0));
+  cluster_.kill("node-1");
+  eventually("a shim with no job ends with its node", [&] { return !is_alive(next); });
+  cluster_.up();
 }
 
 TEST_F(Jobs, AJobFileRunsAndFlagsOverrideIt) {
