@@ -1,5 +1,6 @@
-"""Holds docs/protocol.md and docs/migrating.md to what the programs do."""
+"""Holds the README and docs/ to what the programs do."""
 
+import functools
 import re
 import socket
 import struct
@@ -11,6 +12,9 @@ from harness import CHECKOUT, PATIENCE, Gate, OnCluster
 
 PROTOCOL = (CHECKOUT / "docs/protocol.md").read_text()
 MIGRATING = (CHECKOUT / "docs/migrating.md").read_text()
+PAGES = {
+    page: page.read_text() for page in [CHECKOUT / "README.md", *CHECKOUT.glob("docs/**/*.md")]
+}
 
 
 def cells(page, heading, column):
@@ -91,16 +95,37 @@ class Manual(OnCluster):
         sequences = [event.sequence for event in self.client.events(job, follow=False)]
         self.assertEqual(sequences, list(range(1, 2004)))
 
-    def test_the_migration_table_names_only_commands_and_flags_that_exist(self):
-        lines = quoted(cells(MIGRATING, "Commands", 1))
+    def test_every_command_and_flag_that_a_page_names_exists(self):
         flags = quoted(cells(MIGRATING, "Flags and notions", 0))
-        lines += [f"berth submit {flag}" for flag in flags if flag.startswith("--")]
-        self.assertGreater(len(lines), 40)
+        lines = {f"berth submit {flag}" for flag in flags if flag.startswith("--")}
+        for text in PAGES.values():
+            blocks = "".join(re.findall("```sh\n(.*?)```", text, re.S))
+            lines.update(re.findall(r"`(berth [a-z][^`]*)`", text))
+            lines.update(re.findall(r"\b(berth [a-z][^#|;&)\n]*)", blocks))
+            for script in re.findall(r"\bscripts/[a-z-]+", text):
+                self.assertTrue((CHECKOUT / script).is_file(), script)
+        self.assertGreater(len(lines), 100)
+        usage_of = functools.cache(lambda *command: self.cluster.berth(*command, "--help"))
         for line in lines:
-            _, command, *words = line.split()
-            usage = self.cluster.berth(command, "--help")
-            for flag in (word for word in words if re.match("--?[a-z]", word)):
-                self.assertRegex(usage, rf"(?m)^ +(\S+, ?)?{flag}[ ,]", line)
+            _, command, *words = line.partition(" -- ")[0].split()
+            usage = usage_of(command)
+            if words and f"\n  {words[0]} " in usage.partition("Subcommands:")[2]:
+                usage = usage_of(command, words[0])
+            for flag in re.findall(r"(?<![\w-])--?[a-z][\w-]*", " ".join(words)):
+                with self.subTest(line):
+                    self.assertRegex(usage, rf"(?<![\w-]){flag}\b")
+
+    def test_every_link_leads_to_a_file_and_a_heading(self):
+        for page, text in PAGES.items():
+            for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+                target = (page.parent / path).resolve() if path else page
+                headings = re.findall("(?m)^#+ (.*)", PAGES.get(target, ""))
+                anchors = [
+                    re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings
+                ]
+                with self.subTest(page=page.name, link=f"{path}#{anchor}"):
+                    self.assertTrue(target.exists())
+                    self.assertIn(anchor, ["", *anchors])
 
 
 if __name__ == "__main__":

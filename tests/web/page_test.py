@@ -440,6 +440,7 @@ class Frame(OnPage):
         job = cluster.submit("--", "sh", "-c", f"echo before; {after(gate)}; echo meanwhile")
         page.go(f"jobs/{job}")
         page.expect(OUTPUT, ["before"])
+        page.sees(".heading", "Running")
         self.addCleanup(cluster.up)
         cluster.kill()
         page.sees(".alarms", "The scheduler is not answering")
