@@ -15,7 +15,8 @@ berth_library(berth_core
           scheduler/job.cpp scheduler/job_adoption.cpp scheduler/job_claims.cpp scheduler/job_events.cpp scheduler/job_pool.cpp
           scheduler/job_executors.cpp scheduler/job_launch.cpp scheduler/job_stages.cpp
           scheduler/scheduler.cpp scheduler/scheduler_admin.cpp scheduler/scheduler_adoption.cpp
-          scheduler/scheduler_clients.cpp scheduler/scheduler_dependencies.cpp
+          scheduler/scheduler_clients.cpp scheduler/scheduler_submissions.cpp
+          scheduler/scheduler_dependencies.cpp
           scheduler/scheduler_dispatch.cpp scheduler/scheduler_executors.cpp
           scheduler/scheduler_endpoints.cpp scheduler/scheduler_listings.cpp scheduler/scheduler_nodes.cpp
           scheduler/scheduler_preemption.cpp scheduler/scheduler_reasons.cpp

@@ -241,18 +241,21 @@ class Scheduler {
   // ---- Users (scheduler_clients.cpp) ----
   void handle_request(Query query);
   std::optional<pb::Envelope> answer_at_once(Query& query);
-  pb::Envelope submit(const Caller& caller, pb::Submit request);
   void cancel(Query query);
   void hold(Query query);
   void release(Query query);
   void stop_strays(JobId id, const Caller& caller);
   [[nodiscard]] std::optional<pb::Envelope> refuse_request(const Query& query) const;
-  [[nodiscard]] std::optional<pb::Envelope> refuse_job(const Caller& caller, const Job& job,
-                                                       bool queue_anyway) const;
+  static pb::Envelope disk_full();
   void reply(const Query& query, pb::Envelope envelope);
   void park_or_ask(Query query, JobId id);
   void ask_store(Query query, JobId id);
   void wake_queries(JobId id);
+
+  // ---- New jobs (scheduler_submissions.cpp) ----
+  pb::Envelope submit(const Caller& caller, pb::Submit request);
+  [[nodiscard]] std::optional<pb::Envelope> refuse_job(const Caller& caller, const Job& job,
+                                                       bool queue_anyway) const;
   static Result<RequestKey> request_key_of(const Caller& caller, const std::string& key);
   void remember_request(const RequestKey& key, JobId job, std::uint32_t first_index = 0);
   void expire_request_keys();

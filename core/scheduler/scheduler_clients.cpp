@@ -1,14 +1,9 @@
-#include "core/scheduler/catalog.hpp"
+// Routes clients' requests, and cancels, holds and releases jobs.
+
 #include "core/scheduler/scheduler.hpp"
-#include "core/stages.hpp"
-#include "core/surroundings.hpp"
 
 namespace berth::core {
 namespace {
-
-/// Longer than any client goes on repeating a submission.
-constexpr Duration kRequestKeyLife = std::chrono::minutes(15);
-constexpr std::size_t kMaxRequestKeyBytes = 128;
 
 bool must_wait(const Job& job, const pb::Envelope& request) {
   if (request.has_show_job()) return request.show_job().wait();
@@ -18,20 +13,6 @@ bool must_wait(const Job& job, const pb::Envelope& request) {
          job.may_yet_begin(id_of(container_of(request)));
 }
 
-pb::Envelope submitted(JobId id, bool waiting) {
-  pb::Envelope reply;
-  reply.mutable_submitted()->set_job(number(id));
-  reply.mutable_submitted()->set_waiting(waiting);
-  return reply;
-}
-
-pb::Envelope disk_full() {
-  return failure(
-      pb::Failure::DISK_FULL,
-      "the scheduler's disk is full, so nothing was done; running jobs go on, and service "
-      "resumes when an admin makes room");
-}
-
 pb::Envelope for_admins_only() {
   return failure(pb::Failure::DENIED,
                  "only an admin may do this: root, the scheduler's own user, or the holder of an "
@@ -39,6 +20,13 @@ pb::Envelope for_admins_only() {
 }
 
 }  // namespace
+
+pb::Envelope Scheduler::disk_full() {
+  return failure(
+      pb::Failure::DISK_FULL,
+      "the scheduler's disk is full, so nothing was done; running jobs go on, and service "
+      "resumes when an admin makes room");
+}
 
 void Scheduler::reply(const Query& query, pb::Envelope envelope) {
   step_.actions.emplace_back(reply_to(query, std::move(envelope)));
@@ -142,134 +130,6 @@ std::optional<pb::Envelope> Scheduler::answer_at_once(Query& query) {
       return tokens_.revoke(caller, request.revoke_token().id(), step_.writes);
     default:
       return std::nullopt;
-  }
-}
-
-std::optional<pb::Envelope> Scheduler::refuse_job(const Caller& caller, const Job& job,
-                                                  bool queue_anyway) const {
-  if (disk_ != Disk::ok) return disk_full();
-  if (const auto own = pending_.find(label_of(user_of(caller))); own != pending_.end()) {
-    if (own->second.jobs >= max_pending_jobs_) {
-      return failure(
-          pb::Failure::LIMIT,
-          fmt::format("{} has {} unfinished jobs, which is the scheduler's max_pending_jobs; wait "
-                      "for some, or submit many tasks as one --array",
-                      own->first, own->second.jobs));
-    }
-    if (own->second.bytes + job.bytes() > kMaxPendingBytes) {
-      return failure(
-          pb::Failure::LIMIT,
-          fmt::format("the commands, environments and files of the unfinished jobs of {} have "
-                      "reached the limit of {}; wait "
-                      "for some, or submit many tasks as one --array",
-                      own->first, format_size(kMaxPendingBytes)));
-    }
-  }
-  for (const std::uint64_t awaited : job.status().waits_for()) {
-    if (awaited == 0 || awaited > cluster_.last_job_id()) {
-      return failure(pb::Failure::NOT_FOUND,
-                     fmt::format("it is to come after job {}, and there is no such job", awaited));
-    }
-  }
-  for (const std::uint32_t claimant :
-       queue_anyway ? std::vector<std::uint32_t>() : job.claimants()) {
-    const Claim claim = job.claim(claimant);
-    const auto possible = could_ever_start(claim);
-    if (possible) continue;
-    if (sizes_.shuts_out(caller.uid, caller.name))
-      return failure(pb::Failure::DENIED, possible.error());
-    return failure(shares_.exceeded(claim, true) ? pb::Failure::LIMIT : pb::Failure::NEVER_FITS,
-                   possible.error());
-  }
-  return std::nullopt;
-}
-
-pb::Envelope Scheduler::submit(const Caller& caller, pb::Submit request) {
-  const auto key = request_key_of(caller, request.request_key());
-  if (!key) return failure(pb::Failure::INVALID, key.error());
-  if (const auto known = request_keys_.find(*key); known != request_keys_.end())
-    return submitted(known->second.first, false);
-  // The first pass bounds what the profiles are merged into.
-  std::vector<std::string> notices;
-  auto spec = normalize(std::move(*request.mutable_spec())).and_then([&](pb::JobSpec checked) {
-    return resolve_resources(shares_.settings(), checked)
-        .and_then([&](std::vector<std::string> changes) {
-          notices = std::move(changes);
-          return normalize(std::move(checked));
-        });
-  });
-  if (!spec) return failure(pb::Failure::INVALID, spec.error());
-  resolve_images(shares_.settings(), *spec);
-  if (const auto checked = check_mounts_have_images(*spec).and_then(
-          [&] { return check_staged_files(request.files()); });
-      !checked) {
-    return failure(pb::Failure::INVALID, checked.error());
-  }
-  const auto queue = choose_queue(shares_.settings(), caller, *spec);
-  if (!queue) return failure(pb::Failure::DENIED, queue.error());
-  spec->set_queue(*queue);
-  std::ranges::move(executor_notices(*spec), std::back_inserter(notices));
-
-  const JobId id{cluster_.last_job_id() + 1};
-  pb::JobRecord record;
-  record.set_id(number(id));
-  *record.mutable_user() = user_of(caller);
-  record.set_submitted_at(now_.wall_ms);
-  *record.mutable_spec() = std::move(*spec);
-  Job made(record);
-  pb::JobFiles files;
-  if (!request.files().empty()) files.set_job(number(id));
-  files.mutable_files()->Swap(request.mutable_files());
-  made.set_files(std::move(files));
-  if (auto refusal = refuse_job(caller, made, request.queue_anyway())) return std::move(*refusal);
-
-  cluster_.set_last_job_id(number(id));
-  cluster_changed_ = true;
-  *put(step_.writes).mutable_job() = std::move(record);
-  if (!made.files().files().empty()) *put(step_.writes).mutable_job_files() = made.files();
-  remember_request(*key, id);
-  statistics_.note_submitted();
-
-  Job& job = add_job(std::move(made));
-  job.note(pb::JobEvent::SUBMITTED);
-  await_dependencies(job);
-  touch(job);
-  settle();
-  pb::Envelope answer = submitted(id, job.has_unplaced_task());
-  answer.mutable_submitted()->mutable_notices()->Add(notices.begin(), notices.end());
-  return answer;
-}
-
-Result<Scheduler::RequestKey> Scheduler::request_key_of(const Caller& caller,
-                                                        const std::string& key) {
-  if (key.size() > kMaxRequestKeyBytes)
-    return fail("a request key has at most {} bytes", kMaxRequestKeyBytes);
-  // Users with certificates share one uid.
-  return RequestKey{caller.uid, caller.remote && !key.empty() ? caller.name + '\0' + key : key};
-}
-
-void Scheduler::remember_request(const RequestKey& key, JobId job, std::uint32_t first_index) {
-  if (key.second.empty()) return;
-  auto& stored = *put(step_.writes).mutable_request_key();
-  stored.set_uid(key.first);
-  stored.set_key(key.second);
-  stored.set_job(number(job));
-  stored.set_first_index(first_index);
-  request_keys_[key] = {job, first_index};
-  request_key_ages_.emplace_back(now_.uptime, key);
-  expire_request_keys();
-}
-
-void Scheduler::expire_request_keys() {
-  while (!request_key_ages_.empty() &&
-         (request_key_ages_.size() > kMaxRequestKeys ||
-          now_.uptime - request_key_ages_.front().first > kRequestKeyLife)) {
-    const RequestKey& key = request_key_ages_.front().second;
-    auto& stored = *erase(step_.writes).mutable_request_key();
-    stored.set_uid(key.first);
-    stored.set_key(key.second);
-    request_keys_.erase(key);
-    request_key_ages_.pop_front();
   }
 }
 
