@@ -336,7 +336,7 @@ class Scheduler {
   WaitQueue queue_;
   std::map<std::uint64_t, Reservation> reservations_;  // By serial.
   std::uint64_t last_reservation_ = 0;
-  std::string search_from_;  // The node at which the next search for room to clear begins.
+  std::string search_from_;         // The node at which the next search for room to clear begins.
   std::size_t nodes_searched_ = 0;  // Since the last tick.
   // What lines remember holds for one of these: of the nodes and settings, and of the reservations
   // too.
