@@ -21,7 +21,7 @@ from bench.harness import (
 QUEUES = ("research", "production", "teaching", "spare")
 WINDOW_S = 15
 COST_RATE = 1000
-"""Tasks a second at which the cost of an event is compared, well within what any size takes."""
+"""Tasks a second at which the cost of a job is compared, well within what any size takes."""
 
 
 class LoadedScheduler:
@@ -71,9 +71,9 @@ class LoadedScheduler:
         after, cpu = self.totals, cpu_seconds([self.scheduler.pid]) - cpu
         seconds = (after["at"] - before["at"]) / 1000
         rates = {key: (after[key] - before[key]) / seconds for key in ("submitted", "started")}
-        # A job is three events, and a node's heartbeat one every two seconds.
-        events = 3 * (after["started"] - before["started"]) + after["online"] * seconds / 2
-        return rates | {"event_us": 1e6 * cpu / events, "show_ms": percentile(shows or [0], 0.99)}
+        # Heartbeats are paid for by the jobs. As events of their own they would flatter many nodes.
+        job_us = 1e6 * cpu / (after["started"] - before["started"])
+        return rates | {"job_us": job_us, "show_ms": percentile(shows or [0], 0.99)}
 
     def seconds_to_schedule_again(self) -> float:
         began = time.monotonic()
@@ -131,12 +131,12 @@ def measure_growth() -> bool:
     costs = {}
     for nodes, pending in ((500, 10_000), (5000, 10_000), (500, 100_000), (5000, 100_000)):
         cluster = LoadedScheduler(nodes, pending, COST_RATE)
-        costs[nodes, pending] = cluster.watch()["event_us"]
+        costs[nodes, pending] = cluster.watch()["job_us"]
         if (nodes, pending) == (5000, 100_000):
             show_ms = cluster.watch(with_shows=True)["show_ms"]
         cluster.stop()
         report(
-            f"CPU for an event, {nodes:,} nodes and {pending:,} pending jobs",
+            f"CPU for a job, {nodes:,} nodes and {pending:,} pending jobs",
             costs[nodes, pending],
             "us",
         )

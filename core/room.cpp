@@ -36,18 +36,49 @@ pb::Assignment assignment_for(const pb::Resources& request, std::vector<pb::Devi
   return assignment;
 }
 
+const std::shared_ptr<const Room::Offer>& Room::no_offer() {
+  static const auto none = std::make_shared<const Offer>();
+  return none;
+}
+
+void Room::set_status(pb::NodeStatus status) {
+  Tally used = std::exchange(used_unlisted_, {});
+  for (const auto& [id, position] : offer_->positions)
+    add(used, std::string(id), used_shares_[position]);
+
+  auto offer = std::make_shared<Offer>();
+  offer->status = std::move(status);
+  offer->entries.reserve(offer->status.devices_size());
+  for (const auto& device : offer->status.devices()) {
+    const auto known =
+        offer->positions.emplace(device.id(), static_cast<int>(offer->entries.size())).first;
+    offer->entries.push_back({known->second, is_usable(device)});
+  }
+  offer_ = std::move(offer);
+  used_shares_.assign(offer_->entries.size(), 0);
+  for (const auto& [id, share] : used) count_share(id, share);
+}
+
+void Room::count_share(const std::string& device, std::int64_t share) {
+  if (const auto listed = offer_->positions.find(device); listed != offer_->positions.end()) {
+    used_shares_[listed->second] += share;
+  } else {
+    add(used_unlisted_, device, share);
+  }
+}
+
 void Room::count(const pb::Assignment& assignment, std::int64_t sign) {
   used_cpu_ += sign * assignment.cpu();
   used_memory_ += sign * assignment.memory_bytes();
-  for (const auto& device : assignment.devices())
-    add(used_shares_, device.id(), sign * device.share());
+  for (const auto& device : assignment.devices()) count_share(device.id(), sign * device.share());
   for (const auto& counted : assignment.counted())
     add(used_counts_, counted.name(), sign * counted.amount());
 }
 
 Room Room::emptied(bool mended) const {
   Room room;
-  room.status_ = status_;
+  room.offer_ = offer_;
+  room.used_shares_.resize(used_shares_.size());
   room.mended_ = mended;
   return room;
 }
@@ -56,7 +87,7 @@ Room Room::inside(const pb::Assignment& executor) const {
   Room room = emptied();
   room.used_cpu_ = status().cpu();
   room.used_memory_ = status().memory_bytes();
-  for (const auto& device : status().devices()) room.used_shares_[device.id()] = kWhole;
+  std::ranges::fill(room.used_shares_, kWhole);
   for (const auto& counted : status().counted())
     room.used_counts_[counted.name()] = counted.amount();
   room.give(executor);
@@ -71,15 +102,23 @@ std::int64_t Room::free_count(const std::string& resource) const {
 
 std::int64_t Room::free_share(const pb::Device& device) const {
   if (!mended_ && !is_usable(device)) return 0;
-  return std::max<std::int64_t>(0, kWhole - find_or_zero(used_shares_, device.id()));
+  const auto listed = offer_->positions.find(device.id());
+  const std::int64_t used = listed != offer_->positions.end()
+                                ? used_shares_[listed->second]
+                                : find_or_zero(used_unlisted_, device.id());
+  return std::max<std::int64_t>(0, kWhole - used);
+}
+
+std::int64_t Room::free_share_at(int position) const {
+  const auto [first, usable] = offer_->entries[position];
+  return usable || mended_ ? std::max<std::int64_t>(0, kWhole - used_shares_[first]) : 0;
 }
 
 bool Room::has_devices(const pb::DeviceRequest& wanted) const {
   const std::int64_t share = std::min(wanted.amount(), kWhole);
   std::int64_t found = 0;
-  for (const auto& device : status().devices()) {
-    if (device.kind() == wanted.kind() && free_share(device) >= share && suits(device, wanted))
-      found += share;
+  for (int i = 0; i < status().devices_size(); ++i) {
+    if (free_share_at(i) >= share && suits(status().devices(i), wanted)) found += share;
     if (found >= wanted.amount()) return true;
   }
   return false;
@@ -105,9 +144,9 @@ std::uint32_t Room::count_fitting(const pb::Resources& request, std::uint32_t mo
   for (const auto& wanted : request.devices()) {
     const std::int64_t share = std::min(wanted.amount(), kWhole);
     std::int64_t shares = 0;
-    for (const auto& device : status().devices()) {
-      const std::int64_t free = device.kind() == wanted.kind() ? free_share(device) : 0;
-      if (free >= share && suits(device, wanted)) shares += free / share;
+    for (int i = 0; i < status().devices_size(); ++i) {
+      const std::int64_t free = free_share_at(i);
+      if (free >= share && suits(status().devices(i), wanted)) shares += free / share;
     }
     limit(shares, wanted.amount() / share);
   }
@@ -133,8 +172,9 @@ std::optional<std::vector<pb::DeviceShare>> Room::pick(const pb::Resources& requ
   for (const auto& wanted : request.devices()) {
     const std::int64_t share = std::min(wanted.amount(), kWhole);
     std::vector<Candidate> candidates;
-    for (const auto& device : status().devices()) {
-      const auto free = device.kind() == wanted.kind() ? free_share(device) : 0;
+    for (int i = 0; i < status().devices_size(); ++i) {
+      const pb::Device& device = status().devices(i);
+      const std::int64_t free = free_share_at(i);
       if (free >= share && suits(device, wanted)) candidates.push_back({&device, free});
     }
     choose_devices(status(), wanted, static_cast<std::size_t>(wanted.amount() / share), candidates);

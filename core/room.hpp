@@ -5,6 +5,8 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "proto/model.pb.h"
@@ -20,12 +22,8 @@ pb::Assignment assignment_for(const pb::Resources& request, std::vector<pb::Devi
 /// What is free of one node. It is cheap to copy, so that plans can be tried on it.
 class Room {
  public:
-  [[nodiscard]] const pb::NodeStatus& status() const {
-    return status_ ? *status_ : pb::NodeStatus::default_instance();
-  }
-  void set_status(pb::NodeStatus status) {
-    status_ = std::make_shared<const pb::NodeStatus>(std::move(status));
-  }
+  [[nodiscard]] const pb::NodeStatus& status() const { return offer_->status; }
+  void set_status(pb::NodeStatus status);
 
   /// Neither refuses, so what is free can be negative.
   void take(const pb::Assignment& assignment) { count(assignment, 1); }
@@ -44,6 +42,11 @@ class Room {
   /// What new work can have of the device: nothing unless it is usable.
   [[nodiscard]] std::int64_t free_share(const pb::Device& device) const;
 
+  /// The same for the device at this position of the status. It reads nothing of the device itself,
+  /// which is what a look at thousands of nodes would spend its time on.
+  [[nodiscard]] std::int64_t free_share_at(int position) const;
+  [[nodiscard]] bool is_usable_at(int position) const { return offer_->entries[position].usable; }
+
   [[nodiscard]] bool fits(const pb::Resources& request) const;
 
   /// How many times over it fits, up to `most`, which is at least 1.
@@ -61,6 +64,20 @@ class Room {
   [[nodiscard]] bool has_free(const pb::Assignment& assignment) const;
 
  private:
+  /// A status, with its devices indexed. Copies of a room share it.
+  struct Offer {
+    struct Entry {
+      int first = 0;  // The position that counts its use: its own, unless its id is repeated.
+      bool usable = false;
+    };
+
+    pb::NodeStatus status;
+    std::vector<Entry> entries;
+    std::unordered_map<std::string_view, int> positions;  // By id, pointing into `status`.
+  };
+
+  static const std::shared_ptr<const Offer>& no_offer();
+  void count_share(const std::string& device, std::int64_t share);
   void count(const pb::Assignment& assignment, std::int64_t sign);
   [[nodiscard]] bool has_memory(std::int64_t bytes) const {
     return bytes == 0 || bytes <= free_memory();
@@ -70,8 +87,9 @@ class Room {
   }
   [[nodiscard]] bool has_devices(const pb::DeviceRequest& wanted) const;
 
-  std::shared_ptr<const pb::NodeStatus> status_;
-  std::map<std::string, std::int64_t> used_shares_;
+  std::shared_ptr<const Offer> offer_ = no_offer();
+  std::vector<std::int64_t> used_shares_;              // By position.
+  std::map<std::string, std::int64_t> used_unlisted_;  // Of devices that the status lacks.
   std::map<std::string, std::int64_t> used_counts_;
   std::int64_t used_cpu_ = 0;
   std::int64_t used_memory_ = 0;

@@ -50,7 +50,8 @@ void Shortage::add_node(const std::string& name, const Room& room, const std::st
     return;
   }
   ++open_nodes_;
-  const std::string& neighbourhood = attribute_of(room.status(), claim_.together);
+  const std::string& neighbourhood =
+      claim_.together.empty() ? claim_.together : attribute_of(room.status(), claim_.together);
   for (std::size_t i = 0; i < claim_.members.size(); ++i) {
     const Claim::Member& member = claim_.members[i];
     if (!is_allowed(member)) continue;
@@ -78,14 +79,15 @@ void Shortage::add_devices(const std::string& name, const Room& room,
                            const pb::DeviceRequest& wanted) {
   std::int64_t whole = 0;
   std::int64_t largest_share = 0;
-  for (const auto& device : room.status().devices()) {
-    if (!suits(device, wanted)) continue;
+  for (int i = 0; i < room.status().devices_size(); ++i) {
+    const pb::Device& device = room.status().devices(i);
+    const std::int64_t free = room.free_share_at(i);
+    if ((free == 0 && room.is_usable_at(i)) || !suits(device, wanted)) continue;
     if (!is_usable(device)) {
       unusable_devices_.add(fmt::format("{} on {} is {}: {}", device.id(), name,
                                         device.healthy() ? "withheld" : "unhealthy",
                                         device.healthy() ? device.withheld() : device.reason()));
     }
-    const auto free = room.free_share(device);
     whole += free == kWhole ? kWhole : 0;
     largest_share = std::max(largest_share, free);
   }

@@ -46,10 +46,10 @@ TypeSet DeviceTypes::suited_to(const pb::DeviceRequest& request) {
 
 NodeState state_of(const Capacity& capacity, DeviceTypes& types) {
   NodeState state{capacity.free_cpu(), std::max<std::int64_t>(0, capacity.free_memory()), {}};
-  for (const auto& device : capacity.status().devices()) {
-    const auto free = static_cast<std::int32_t>(capacity.free_share(device));
+  for (int i = 0; i < capacity.status().devices_size(); ++i) {
+    const auto free = static_cast<std::int32_t>(capacity.free_share_at(i));
     if (free == 0) continue;
-    const Cards none{types.type_of(device), free, 0};
+    const Cards none{types.type_of(capacity.status().devices(i)), free, 0};
     auto cards = std::ranges::lower_bound(state.cards, none);
     if (cards == state.cards.end() || cards->type != none.type || cards->free != free)
       cards = state.cards.insert(cards, none);
