@@ -6,6 +6,10 @@ berth_library(berth_client
 berth_library(berth_api SOURCES api/client.cpp api/following.cpp api/messages.cpp USES berth_client)
 target_compile_options(berth_api PRIVATE -O1)
 
+# The tests build the example against an installation. This only gives clang-tidy its flags.
+add_library(berth_example OBJECT EXCLUDE_FROM_ALL examples/cpp/squares.cpp)
+target_include_directories(berth_example PRIVATE include)
+
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 set(BERTH_ARCHIVE_DIR ${CMAKE_INSTALL_LIBDIR}/berth)

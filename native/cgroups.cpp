@@ -213,7 +213,9 @@ bool Cgroups::keeps_spares(const std::string& parent) const {
 Result<> Cgroups::make_or_reuse(const std::string& parent, const std::string& container) {
   const std::string cgroup = join(parent, container);
   auto& spares = spare_counts_[parent];
-  if (spares > 0 && ::rename(spare_in(parent, --spares).c_str(), cgroup.c_str()) == 0) return {};
+  if (spares == 0) return make_cgroup(cgroup);
+  --spares;
+  if (::rename(spare_in(parent, spares).c_str(), cgroup.c_str()) == 0) return {};
   return make_cgroup(cgroup);
 }
 

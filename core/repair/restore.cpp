@@ -29,6 +29,28 @@ struct Contents {
   std::vector<pb::Usage> usage;
 };
 
+void add_if_of_a_job(std::map<std::uint64_t, Remains>& jobs, pb::Record record) {
+  if (record.has_history_entry()) jobs[record.history_entry().job()];
+  if (record.has_job_files()) jobs[record.job_files().job()].files = record.job_files();
+  if (record.has_queued_task())
+    jobs[record.queued_task().job()].queued.push_back(record.queued_task());
+  if (record.has_job_events())
+    jobs[record.job_events().job()].events.push_back(record.job_events());
+  if (record.has_job()) {
+    auto& job = jobs[record.job().id()];
+    job.record = std::move(*record.mutable_job());
+  }
+  // Where both the live and the finished version are left, the finished one is the later.
+  if (record.has_job_status()) {
+    auto& status = jobs[record.job_status().id()].status;
+    if (!status || !is_finished(status->state())) status = record.job_status();
+  }
+  if (record.has_task() && !record.task().attempts().empty()) {
+    auto& task = jobs[record.task().job()].tasks[{record.task().group(), record.task().index()}];
+    if (!is_finished(task.state()) || task.awaits_gang()) task = std::move(*record.mutable_task());
+  }
+}
+
 Contents sort_out(std::vector<pb::Record> records) {
   Contents contents;
   for (auto& record : records) {
@@ -37,27 +59,7 @@ Contents sort_out(std::vector<pb::Record> records) {
     if (record.has_node()) contents.nodes[record.node().name()] = record.node();
     if (record.has_request_key()) contents.request_keys.push_back(record.request_key());
     if (record.has_usage()) contents.usage.push_back(record.usage());
-    if (record.has_history_entry()) contents.jobs[record.history_entry().job()];
-    if (record.has_job_files()) contents.jobs[record.job_files().job()].files = record.job_files();
-    if (record.has_queued_task())
-      contents.jobs[record.queued_task().job()].queued.push_back(record.queued_task());
-    if (record.has_job_events())
-      contents.jobs[record.job_events().job()].events.push_back(record.job_events());
-    if (record.has_job()) {
-      auto& job = contents.jobs[record.job().id()];
-      job.record = std::move(*record.mutable_job());
-    }
-    // Where both the live and the finished version are left, the finished one is the later.
-    if (record.has_job_status()) {
-      auto& status = contents.jobs[record.job_status().id()].status;
-      if (!status || !is_finished(status->state())) status = record.job_status();
-    }
-    if (record.has_task() && !record.task().attempts().empty()) {
-      auto& task =
-          contents.jobs[record.task().job()].tasks[{record.task().group(), record.task().index()}];
-      if (!is_finished(task.state()) || task.awaits_gang())
-        task = std::move(*record.mutable_task());
-    }
+    add_if_of_a_job(contents.jobs, std::move(record));
   }
   return contents;
 }

@@ -15,9 +15,10 @@ struct TaskChoice {
   core::IndexRange indices;
 };
 
-/// `task` is an index, or a name such as worker-1; it and `stage` may be empty for all. With
+/// `wanted` is an index, or a name such as worker-1; it and `only_stage` may be empty for all. With
 /// `only_begun`, a whole group is cut to the tasks that may have run, and at least its first.
-core::Result<std::vector<TaskChoice>> choose_tasks(const pb::JobView& job, const std::string& task,
-                                                   const std::string& stage, bool only_begun);
+core::Result<std::vector<TaskChoice>> choose_tasks(const pb::JobView& job,
+                                                   const std::string& wanted,
+                                                   const std::string& only_stage, bool only_begun);
 
 }  // namespace berth::tools

@@ -106,6 +106,7 @@ void SchedulerProcess::receive(core::Scheduler::Message message) {
 }
 
 void SchedulerProcess::take_inbox() {
+  if (!scheduler_) return;
   std::set<ConnectionId> senders;
   for (const auto& message : inbox_) senders.insert(message.connection);
   auto step = scheduler_->on_messages(std::exchange(inbox_, {}), now());
@@ -139,7 +140,7 @@ void SchedulerProcess::on_closed(ConnectionId connection) {
   if (!scheduler_ || !nodes_.contains(connection)) return;
   take_inbox();
   nodes_.erase(connection);
-  apply(scheduler_->on_disconnected(connection, now()));
+  if (scheduler_) apply(scheduler_->on_disconnected(connection, now()));
 }
 
 /// The pauses between heartbeats are too many to note, and too short to matter.
