@@ -19,6 +19,7 @@ constexpr std::size_t kMaxFileBytes = core::kMiB;
 /// Merges can refer to one another, and so multiply without end.
 constexpr int kMaxMerges = 32;
 constexpr int kMaxNesting = 32;
+constexpr std::string_view kCrAlone = "lines end in CR alone; save the file with LF or CRLF";
 
 core::Result<std::string> read_limited(const std::filesystem::path& file) {
   std::ifstream stream(file, std::ios::binary);
@@ -42,7 +43,7 @@ std::string_view slip_in(std::string_view line) {
   if (line.starts_with('#') || core::trim(line).empty()) return {};
   if (line.starts_with('\t')) return "the line is indented with a tab; YAML needs spaces";
   if (line.starts_with("```")) return "this is a Markdown fence, not YAML; remove the line";
-  if (line.find('\r') != line.npos) return "lines end in CR alone; save the file with LF or CRLF";
+  if (line.find('\r') != line.npos) return kCrAlone;
   if (line.starts_with("\u00a0") || line.find(":\u00a0") != line.npos) {
     return "the line has a no-break space; YAML needs plain spaces";
   }
@@ -130,6 +131,9 @@ class Proofreader final : public YAML::EventHandler {
 core::Result<Value> Value::load(const std::filesystem::path& file) {
   const auto text = read_limited(file);
   if (!text) return tl::unexpected(text.error());
+  // To the parser this is one line, and after a leading comment an empty file.
+  if (text->find('\n') == std::string::npos && core::trim(*text).find('\r') != std::string::npos)
+    return core::fail("{}:1: {}", file.string(), kCrAlone);
   std::vector<YAML::Node> documents;
   try {
     Proofreader::check(*text);

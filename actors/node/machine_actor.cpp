@@ -1,6 +1,7 @@
 #include <spdlog/spdlog.h>
 
 #include "actors/node/messages.hpp"
+#include "actors/own_thread.hpp"
 #include "native/ports.hpp"
 
 namespace berth::actors {
@@ -86,13 +87,13 @@ class MachineActorImpl final : public MachineActor::base {
 
   /// On a thread of its own, since the file may be large or its server dead.
   void read_image(const core::ReadImage& request) {
-    system().spawn<caf::detached>([request, rights = machine_.rights_of(request.user),
-                                   images = machine_.images(),
-                                   manager = manager_](caf::event_based_actor* self) {
-      self->send(manager, ImageRead{request.id, rights.and_then([&](const native::Rights& own) {
-                                      return images.read(request, own);
-                                    })});
-    });
+    spawn_on_own_thread(
+        system(), [request, rights = machine_.rights_of(request.user), images = machine_.images(),
+                   manager = manager_](caf::event_based_actor* self) {
+          self->send(manager, ImageRead{request.id, rights.and_then([&](const native::Rights& own) {
+                                          return images.read(request, own);
+                                        })});
+        });
   }
 
   void report(Machine::RuleCheck check) {

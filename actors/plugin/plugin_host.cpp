@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "actors/daemons.hpp"
+#include "actors/own_thread.hpp"
 #include "actors/plugin/plugin_supervisor.hpp"
 #include "devices/plugin.hpp"
 
@@ -30,9 +31,10 @@ class PluginHost final : public GatewayOwner::base {
         [this](Received& message) {
           const bool then_watch =
               message.envelope.has_discover() && !std::exchange(watching_, true);
-          system().spawn<caf::detached>(
-              [this, then_watch,
-               request = core::Send{message.connection, std::move(message.envelope)}] {
+          spawn_on_own_thread(
+              system(), [this, then_watch,
+                         request = core::Send{message.connection, std::move(message.envelope)}](
+                            caf::event_based_actor*) {
                 // An actor that throws would end alone, and leave the request unanswered.
                 [&]() noexcept {
                   answer(request);

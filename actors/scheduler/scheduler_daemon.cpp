@@ -7,6 +7,7 @@
 #include "actors/gateway.hpp"
 #include "actors/gateway/porter.hpp"
 #include "actors/http/server.hpp"
+#include "actors/own_thread.hpp"
 #include "actors/scheduler/dns_responder.hpp"
 #include "actors/scheduler/settings.hpp"
 #include "actors/service.hpp"
@@ -119,14 +120,18 @@ class SchedulerActorImpl final : public SchedulerActor::base {
     writer_ = spawn_store_actor(system(), store_, self, [this](const core::Writes& writes) {
       return trimmer_.after_commit(*store_.store, writes);
     });
-    history_ = vital(system().spawn<caf::detached>([=, this](HistoryActor::pointer reader) {
-      return history_actor(reader, store_.store, gateway_, self);
-    }));
-    backups_ = vital(system().spawn<caf::detached>([this](HistoryActor::pointer writer) {
-      return backup_actor(writer, store_.store, gateway_);
-    }));
-    configs_ = vital(system().spawn<caf::detached>(
-        [=, this](ConfigActor::pointer reader) { return config_actor(reader, running_, self); }));
+    history_ = vital(spawn_on_own_thread<HistoryActor::pointer>(
+        system(), [store = store_.store, gateway = gateway_, self](HistoryActor::pointer reader) {
+          return history_actor(reader, store, gateway, self);
+        }));
+    backups_ = vital(spawn_on_own_thread<HistoryActor::pointer>(
+        system(), [store = store_.store, gateway = gateway_](HistoryActor::pointer writer) {
+          return backup_actor(writer, store, gateway);
+        }));
+    configs_ = vital(spawn_on_own_thread<ConfigActor::pointer>(
+        system(), [running = running_, self](ConfigActor::pointer reader) {
+          return config_actor(reader, running, self);
+        }));
     // This porter admits nobody. It watches the list for the sake of tokens.
     if (!running_.listen.empty()) revocations_ = spawn_porter(system(), self, running_.revoked);
     apply(scheduler_.on_disk(store_.disk, current_time()));
@@ -333,7 +338,8 @@ core::Result<> run_scheduler(const config::SchedulerConfig& config) {
   }
   caf::actor_system& system = start_actor_system();
   if (*dns >= 0)
-    system.spawn<caf::detached>([socket = *dns, &config] { serve_dns(socket, config); });
+    spawn_on_own_thread(
+        system, [socket = *dns, &config](caf::event_based_actor*) { serve_dns(socket, config); });
   const auto actor = vital(system.spawn<SchedulerActorImpl>(std::move(*scheduler), std::move(store),
                                                             config, std::move(listeners), *web));
   while (true) {

@@ -121,6 +121,7 @@ TEST_F(ConfigFiles, MistakesInAJobAreNamedWithTheirLine) {
       {"gpu: 1\ndevices:\n  GPU: 2\n", "3: devices.GPU: it is asked for twice"},
       {"env:\n\tA: b\n", "2: the line is indented with a tab"},
       {"cpu: 1\rgpu: 1\r", "1: lines end in CR alone"},
+      {"# a comment\rgpu: 1\r", "1: lines end in CR alone"},
       {"```yaml\ngpu: 1\n```\n", "1: this is a Markdown fence"},
       {"name:\u00a0a\ngpu: 1\n", "1: the line has a no-break space"},
       {"command: |\n  a\n  \tb\ncpu: 1\ngpu: 1\nname: a: b\n", "6: not valid YAML"},
