@@ -7,7 +7,8 @@
 namespace berth::core {
 
 NodeStep Node::on_connected(ConnectionId connection, Now now) {
-  self_.set_epoch(self_.epoch() + 1);
+  // The clock keeps it above the epochs that a lost store or a full disk has no record of.
+  self_.set_epoch(std::max(self_.epoch() + 1, static_cast<std::uint64_t>(now.wall_ms)));
   *put(step_.writes).mutable_node_self() = self_;
   link_.emplace(connection, self_.epoch());
   last_heard_ = now.uptime;
@@ -60,7 +61,8 @@ NodeStep Node::on_message(ConnectionId connection, const pb::Envelope& envelope,
     handle_relayed(connection, envelope);
   } else if (envelope.has_failure()) {
     self_.set_epoch(std::max(self_.epoch(), envelope.failure().last_epoch()));
-    // An epoch that is behind, as after the loss of the store, is mended by the next hello.
+    // An epoch that is behind, as with a lost store and a clock set back, is mended by the next
+    // hello.
     if (envelope.failure().last_epoch() == 0 && envelope.failure().message() != last_refusal_) {
       last_refusal_ = envelope.failure().message();
       log(fmt::format("{}: {}", kRefusedWords, last_refusal_), true);

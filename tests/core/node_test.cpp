@@ -111,9 +111,9 @@ class Nodes : public testing::Test {
     return apply(first);
   }
 
-  pb::NodeHello connect() {
+  pb::NodeHello connect(Now now = {}) {
     connection = ConnectionId{static_cast<std::uint64_t>(connection) + 1};
-    const auto hello = only(actions_of<Send>(apply(node->on_connected(connection, {})))).envelope;
+    const auto hello = only(actions_of<Send>(apply(node->on_connected(connection, now)))).envelope;
     link = Link(connection, hello.epoch());
     epoch = hello.epoch();
     return hello.node_hello();
@@ -392,6 +392,23 @@ TEST_F(Nodes, AnEpochThatIsTooOldIsRaised) {
   tell(refusal);
   connect();
   EXPECT_EQ(epoch, 41U);
+}
+
+/// Or a late hello from before the loss would be taken for news, and what began since for lost.
+TEST_F(Nodes, EpochsGoOnRisingAfterTheStoreIsLost) {
+  for (const std::int64_t wall_ms : {1000, 1100, 1200}) connect({.wall_ms = wall_ms});
+  const std::uint64_t before = epoch;
+  store = MemoryStore();
+  restart({});
+  connect({.wall_ms = 1300});
+  EXPECT_GT(epoch, before);
+}
+
+TEST_F(Nodes, EpochsGoOnRisingWhenTheClockIsSetBack) {
+  connect({.wall_ms = 1000});
+  const std::uint64_t before = epoch;
+  connect({.wall_ms = 500});
+  EXPECT_GT(epoch, before);
 }
 
 TEST_F(Nodes, SilenceOrALostMessageEndsTheConnection) {
