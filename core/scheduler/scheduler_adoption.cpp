@@ -59,10 +59,14 @@ Job* Scheduler::adopt_job(const pb::ContainerReport& report) {
 
 void Scheduler::adopt(Node& node, const pb::ContainerReport& report) {
   const ContainerId id = id_of(report.assignment());
-  const bool ran =
-      !report.awaiting_launch() && report.result().outcome() != pb::ContainerResult::REFUSED;
-  if (!ran || number(id.job) > restore_.last_job_id() || id.attempt == 0 ||
-      id.attempt > kMaxAttempt)
+  if (report.awaiting_launch()) {
+    if (Job* job = job_with_open_attempt(node, id); job != nullptr && job->status().held())
+      doubt_attempt(*job, id,
+                    "it never started, but another attempt may have run after the backup");
+    return;
+  }
+  if (report.result().outcome() == pb::ContainerResult::REFUSED ||
+      number(id.job) > restore_.last_job_id() || id.attempt == 0 || id.attempt > kMaxAttempt)
     return;
   Job* job = adopt_job(report);
   if (job != nullptr && job_with_open_attempt(node, id) != nullptr) return;

@@ -4,17 +4,22 @@
 namespace berth::test {
 namespace {
 
-using Adoption = SchedulerFixture;
+class Adoption : public SchedulerFixture {
+ protected:
+  /// As from a backup that was taken just now.
+  void restore() {
+    core::Writes writes;
+    for (auto& record : must(core::plan_restore(store.records(), {}, now.wall_ms)).records) {
+      core::put(writes) = std::move(record);
+    }
+    store.commit(writes);
+    restart();
+  }
+};
 
 /// A node reports such a task if it crashed between erasing the record and removing the folder.
 TEST_F(Adoption, AnEndedTaskWithNoOutlineDoesNotShutOutItsRunningSibling) {
-  core::Writes writes;
-  for (auto& record : must(core::plan_restore(store.records(), {}, now.wall_ms)).records) {
-    core::put(writes) = std::move(record);
-  }
-  store.commit(writes);
-  restart();
-
+  restore();
   const auto held = assignment("1.0.1.1", {"gpu0"});
   auto sibling = running(held);
   *sibling.mutable_outline()->mutable_groups() = gpu_job(kWhole, 2).groups();
@@ -23,6 +28,19 @@ TEST_F(Adoption, AnEndedTaskWithNoOutlineDoesNotShutOutItsRunningSibling) {
   EXPECT_EQ(show(1).status().running(), 1U);
   finish("a", held);
   EXPECT_EQ(show(1).status().succeeded(), 1U);
+}
+
+/// Since the backup it may have been refused or given up, and its task run elsewhere.
+TEST_F(Adoption, AnAttemptThatNeverStartedDoesNotLiftTheHold) {
+  join({"a"});
+  submit(gpu_job(kWhole, 1));
+  pb::ContainerReport unstarted;
+  *unstarted.mutable_assignment() = only(launches("a"));
+  unstarted.set_awaiting_launch(true);
+  restore();
+  join({.name = "a", .containers = {unstarted}});
+  EXPECT_THAT(launches("a"), IsEmpty());
+  EXPECT_TRUE(show(1).status().held());
 }
 
 TEST_F(Adoption, AnIdThatIsPlacedAgainHoldsItsNewDevice) {
