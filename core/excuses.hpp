@@ -17,6 +17,8 @@ class Excuses {
   explicit Excuses(const Observations& seen) : seen_(seen) {
     for (const auto& record : seen.scheduler_records) {
       if (record.has_job()) jobs_[JobId{record.job().id()}] = &record.job();
+      if (record.has_job_status())
+        statuses_[JobId{record.job_status().id()}] = &record.job_status();
       for (const auto& attempt : record.task().attempts()) {
         attempts_[id_of(attempt.assignment())] = &attempt;
       }
@@ -97,7 +99,28 @@ class Excuses {
         ((earlier != nullptr && !is_lost(*earlier) && earlier->node() != run.node) ||
          happened(Kind::node_store_lost, [](const Incident&) { return true; }));
     return !forgotten(run) && !given_up(run) && !cancelled(run) && !store_lost_since(run) &&
-           !no_place && !released_in_haste(run);
+           !no_place && !released_in_haste(run) && !gang_failed(run);
+  }
+
+  /// Whether its gang has failed for good, so that it is stopped as soon as its node reports it.
+  [[nodiscard]] bool gang_failed(const Run& run) const {
+    const auto* status = find_or_null(statuses_, run.id.job);
+    return run.in_gang && status != nullptr &&
+           std::cmp_less(run.id.task.group, status->groups_size()) &&
+           !status->groups(static_cast<int>(run.id.task.group)).abandoned().empty();
+  }
+
+  /// Whether it is a retry that a restore wiped out, while an attempt of its job that was to fail
+  /// ran on. The scheduler adopts that one, and cannot know that it makes the retry a second time.
+  [[nodiscard]] bool retried_unawares(const Run& run) const {
+    return run.id.attempt > 1 && happened(Kind::restore, [&](const Incident& gap) {
+             const auto fails_later = [&](const Run& other) {
+               return other.id.job == run.id.job && (other.id.task == run.id.task || run.in_gang) &&
+                      contains(other.alive, {gap.when.to, gap.when.to}) &&
+                      (other.exit_code != 0 || may_be_lost(other));
+             };
+             return contains(gap.when, run.alive) && std::ranges::any_of(seen_.runs, fails_later);
+           });
   }
 
   /// Whether an admin released its job while a node had yet to say which attempts it has.
@@ -136,11 +159,13 @@ class Excuses {
   }
 
   /// Whether the scheduler had a right to stop it, and stored that it did. A restore may have wiped
-  /// out the order, and the job's description too.
-  [[nodiscard]] bool evicted(const Run& run) const {
+  /// out the order, and the job's description too. The order can come until `heard_by`, the latest
+  /// time at which the scheduler heard of its end.
+  [[nodiscard]] bool evicted(const Run& run, std::int64_t heard_by = 0) const {
     const auto* attempt = find_or_null(attempts_, run.id);
     const bool may_be = seen_.preemption || run.in_gang;
-    return may_be && ((attempt != nullptr && attempt->has_eviction()) || rolled_back(run.alive));
+    return may_be && ((attempt != nullptr && attempt->has_eviction()) ||
+                      rolled_back({run.alive.from, std::max(run.alive.to, heard_by)}));
   }
 
   static bool is_lost(const pb::Attempt& attempt) {
@@ -149,6 +174,7 @@ class Excuses {
 
   const Observations& seen_;
   std::map<JobId, const pb::JobRecord*> jobs_;
+  std::map<JobId, const pb::JobStatus*> statuses_;
   std::map<ContainerId, const pb::Attempt*> attempts_;
 };
 

@@ -34,7 +34,7 @@ class Checker : Excuses {
       check_end(run);
       check_access(run);
       by_node[run.node].push_back(&run);
-      by_task[{run.id.job, run.id.task}].push_back(&run);
+      if (!retried_unawares(run)) by_task[{run.id.job, run.id.task}].push_back(&run);
     }
     for (auto& [node, runs] : by_node) check_capacity(std::move(runs));
     for (auto& [task, runs] : by_task) check_repeats(std::move(runs));
@@ -236,7 +236,7 @@ class Checker : Excuses {
         breach(kDisposable, "{} started while {} ran", to_string(next.id), name);
       } else if (first.exit_code == 0 && !may_be_lost(first) && !first.in_gang) {
         breach(kDisposable, "{} started after {} had succeeded", to_string(next.id), name);
-      } else if (job != nullptr && !job->outline_only() && !evicted(first) &&
+      } else if (job != nullptr && !job->outline_only() && !evicted(first, next.alive.from) &&
                  first.exit_code != 0 && ++repeats > job->spec().retries()) {
         breach(kDisposable, "{} started with no retry left", to_string(next.id));
       }

@@ -235,6 +235,44 @@ TEST_F(Promises, ATaskRunsAgainOnlyAfterAFailureAndWithARetryLeft) {
   EXPECT_EQ(verdict(), "promise 3: 1.0.0.2 started with no retry left");
 }
 
+TEST_F(Promises, ARestoreMayWipeOutAPreemptionThatCameBeforeTheResult) {
+  seen_.preemption = true;
+  seen_.scheduler_records.at(1).mutable_job()->mutable_spec()->set_retries(0);
+  fail_first_run();
+  add_attempt("1.0.0.2", "node-2", {300, 400});
+  happen(Kind::restore, {301, 350});
+  EXPECT_EQ(verdict(), "promise 3: 1.0.0.2 started with no retry left");
+  happen(Kind::restore, {250, 350});
+  EXPECT_EQ(verdict(), "");
+}
+
+TEST_F(Promises, TheRetryOfAnAdoptedAttemptMayRepeatAForgottenOne) {
+  fail_first_run();
+  first_run().alive.to = 500;
+  first_run().shares.clear();
+  first_run().access.clear();
+  task(1).mutable_attempts(0)->mutable_assignment()->clear_devices();
+  add_attempt("1.0.0.2", "node-2", {600, 700});
+  seen_.runs.push_back(seen_.runs.back());
+  seen_.runs.back().alive = {300, 350};
+  happen(Kind::restore, {320, 340});
+  EXPECT_THAT(verdict(), HasSubstr("1.0.0.2 started twice"));
+  happen(Kind::restore, {250, 400});
+  EXPECT_EQ(verdict(), "");
+}
+
+TEST_F(Promises, AMemberOfAGangThatHasFailedNeedNotBeAdopted) {
+  seen_.runs.at(1).in_gang = true;
+  task(2).clear_attempts();
+  happen(Kind::restore, {150, 250});
+  EXPECT_EQ(verdict(), "promise 5: 2.0.0.1 ran, and the scheduler has no record of it");
+  auto& status = *add_record().mutable_job_status();
+  status.set_id(2);
+  status.set_state(pb::FAILED);
+  status.add_groups()->set_abandoned("stopped because of task 1 of its gang");
+  EXPECT_THAT(verdict(), Not(HasSubstr("promise 5")));
+}
+
 TEST_F(Promises, RulesAreWrongOnlyUntilTheirRepairIsDue) {
   first_run().access.push_back({{150, 160}, {}});
   EXPECT_EQ(verdict(), "promise 4: 1.0.0.1 could not open its own gpu0 for 10 ms");
