@@ -219,6 +219,9 @@ class Scheduler {
   [[nodiscard]] std::optional<pb::Slot> slot_in(const Job& job, std::uint32_t group,
                                                 ContainerId executor, const Room& room) const;
   void release_executor(Job& job, ContainerId id);
+  /// Frees what a container holds, and has its executor tended, even if its job no longer counts
+  /// it.
+  void vacate(Node& node, ContainerId id);
 
   // ---- Jobs that wait for jobs (scheduler_dependencies.cpp) ----
   void await_dependencies(const Job& job);

@@ -75,6 +75,16 @@ void Scheduler::fill_executors(Job& job, std::uint32_t group,
   touch(job);
 }
 
+void Scheduler::vacate(Node& node, ContainerId id) {
+  const auto held = node.capacity.held().find(id);
+  if (held == node.capacity.held().end()) return;
+  if (const auto job = jobs_.find(id.job); job != jobs_.end() && held->second.has_executor()) {
+    job->second.note_change(id_of(held->second.executor()));
+    jobs_to_tend_.insert(id.job);
+  }
+  node.capacity.release(id);
+}
+
 void Scheduler::release_executor(Job& job, ContainerId id) {
   Node& node = nodes_.at(job.executors().at(id).slot().node());
   job.remove_executor(id, step_.writes);

@@ -183,7 +183,7 @@ void Scheduler::reconcile(Node& node, const pb::NodeHello& hello, bool same_inst
     if (reported.contains(id)) continue;
     Job* job = job_with_open_attempt(node, id);
     if (job == nullptr) {
-      node.capacity.release(id);
+      vacate(node, id);
     } else if (job->open_attempt(id)->has_process() || !same_instance || is_unconfirmed(node)) {
       lose_attempt(node, *job, id, hello.name() + " came back with no trace of it");
     } else if (!job->stop_orders(*job->open_attempt(id)).empty()) {
@@ -254,7 +254,7 @@ void Scheduler::handle_report(Node& node, const pb::ContainerReport& report) {
   if (job != nullptr && job->update_attempt(report, step_.writes)) changed_jobs_.insert(id.job);
   if (!report.has_result()) {
     if (report.released().empty() && node.capacity.held().contains(id)) return;
-    node.capacity.release(id);
+    vacate(node, id);
     node.capacity.hold(report.assignment());
     publish(node);
     return;
@@ -262,7 +262,7 @@ void Scheduler::handle_report(Node& node, const pb::ContainerReport& report) {
   if (job != nullptr) {
     end_attempt(node, *job, id, report.result());
   } else {
-    node.capacity.release(id);
+    vacate(node, id);
     publish(node);
   }
   pb::Envelope stored;
@@ -295,7 +295,7 @@ void Scheduler::lose_attempt(Node& node, Job& job, ContainerId id, const std::st
     return;
   }
   doubt_attempt(job, id, reason + "; it may have ended after the backup");
-  node.capacity.release(id);
+  vacate(node, id);
 }
 
 void Scheduler::doubt_attempt(Job& job, ContainerId id, std::string reason) {

@@ -43,6 +43,23 @@ TEST_F(Adoption, AnAttemptThatNeverStartedDoesNotLiftTheHold) {
   EXPECT_TRUE(show(1).status().held());
 }
 
+TEST_F(Adoption, AnExecutorIsFilledAgainWhenAnAttemptThatNoLongerCountsLeavesIt) {
+  join({"a"});
+  pb::JobSpec spec = gpu_job(kWhole, 2);
+  auto& executors = *spec.add_executors();
+  executors.set_count(1);
+  *executors.mutable_resources() = spec.groups(0).resources();
+  spec.mutable_groups(0)->set_executors(1);
+  submit(spec);
+  const pb::Assignment first = only(launches("a"));
+  pb::Assignment stray = first;
+  stray.mutable_container()->set_attempt(2);
+  join({.name = "a", .containers = {ended(first, exited(0)), running(stray)}});
+  EXPECT_THAT(launches("a"), IsEmpty());
+  finish("a", stray);
+  EXPECT_EQ(only(launches("a")).container().index(), 1U);
+}
+
 TEST_F(Adoption, AnIdThatIsPlacedAgainHoldsItsNewDevice) {
   pb::ContainerReport forgotten;
   *forgotten.mutable_assignment() = assignment("1.0.0.1", {"gpu1"});
