@@ -45,3 +45,21 @@ from_conda_forge() {
   fi
   export PATH=$prefix/bin:$PATH
 }
+
+# unpack FOLDER PACKAGE PROGRAM: without installing the package, which would start a server.
+unpack() {
+  if command -v "$3" >/dev/null || [[ -x $1/usr/bin/$3 ]]; then return; fi
+  mkdir -p "$1"
+  (cd "$1" && apt-get download -qq "$2" && dpkg-deb -x "$2"_*.deb .) ||
+    echo "No $3: the tests that need it will be skipped."
+}
+
+# install_test_tools BUILD_FOLDER: the programs that the tests run.
+install_test_tools() {
+  install_packages crun skopeo umoci busybox-static
+  # For the client libraries, `berth top`, HTTP and the web page.
+  install_packages git tmux python3-protobuf python3-pip python3-setuptools python3-venv python3-wheel \
+    curl openssl groff-base chromium chromium-driver python3-selenium
+  unpack "$1/tools" docker-registry docker-registry
+  unpack "$1/tools" prometheus promtool
+}
