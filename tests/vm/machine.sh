@@ -72,7 +72,9 @@ boot() {
   : >"$share/log"
   echo "$*" >"$share/command"
   # Without norandmaps, qemu translates every library anew for each process.
-  qemu-system-x86_64 -accel tcg -smp 2 -m 2G -nodefaults -nic none -display none -no-reboot \
+  # One thread runs both CPUs: with one each, a CPU can hang on code that the kernel has just patched.
+  qemu-system-x86_64 -accel tcg,thread=single -smp 2 -m 2G \
+    -nodefaults -nic none -display none -no-reboot \
     -serial "file:$work/console" -kernel "$kernel/vmlinuz" -initrd "$work/initrd.cpio" \
     -append "console=ttyS0 quiet panic=-1 mitigations=off norandmaps cgroup_no_v1=all cryptomgr.notests $kernel_flags" \
     -drive "file=$work/disk,format=raw,if=virtio,cache=unsafe" \
@@ -112,5 +114,5 @@ cut_power_when() {
 await_success() {
   power_off_after status
   [[ -s $share/status ]] || die_with_console "the guest gave no result"
-  [[ $(<"$share/status") == 0 ]] || die "the tests failed"
+  [[ $(<"$share/status") == 0 ]] || die_with_console "the tests failed"
 }
