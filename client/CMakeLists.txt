@@ -2,12 +2,15 @@ berth_library(berth_client
   SOURCES certificates.cpp client.cpp digest.cpp frame.cpp network.cpp requests.cpp socket.cpp tls.cpp
   USES berth_proto fmt::fmt OpenSSL::SSL)
 
-# The public library: include/berth/client.hpp. Its time goes into waiting for the scheduler.
-berth_library(berth_api SOURCES api/client.cpp api/following.cpp api/messages.cpp USES berth_client)
+# The public library: include/berth/. Its time goes into waiting for the scheduler.
+berth_library(berth_api
+  SOURCES api/client.cpp api/following.cpp api/logs.cpp api/messages.cpp api/processes.cpp
+  USES berth_client)
 target_compile_options(berth_api PRIVATE -O1)
 
 # The tests build the example against an installation. This only gives clang-tidy its flags.
-add_library(berth_example OBJECT EXCLUDE_FROM_ALL examples/cpp/squares.cpp)
+add_library(berth_example OBJECT EXCLUDE_FROM_ALL examples/cpp/queues.cpp examples/cpp/squares.cpp)
+target_link_libraries(berth_example PRIVATE berth_proto)
 target_include_directories(berth_example PRIVATE include)
 
 include(GNUInstallDirs)
@@ -24,6 +27,8 @@ write_basic_package_version_file(BerthConfigVersion.cmake COMPATIBILITY SameMino
 install(TARGETS berth_api berth_client berth_proto
   ARCHIVE DESTINATION ${BERTH_ARCHIVE_DIR} COMPONENT dev)
 install(DIRECTORY include/ TYPE INCLUDE COMPONENT dev)
+install(FILES ${PROJECT_BINARY_DIR}/proto/model.pb.h ${PROJECT_BINARY_DIR}/proto/wire.pb.h
+  DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/berth/messages/proto COMPONENT dev)
 install(FILES ${PROJECT_SOURCE_DIR}/proto/model.proto ${PROJECT_SOURCE_DIR}/proto/wire.proto
   DESTINATION ${BERTH_PROTO_DIR}/proto COMPONENT dev)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/BerthConfig.cmake

@@ -70,7 +70,9 @@ Result<void> Client::connect() {
 
 Result<Connection> Client::connect_remotely(Duration patience) {
   if (!credentials_) {
-    auto loaded = Credentials::load(find_certificate());
+    const bool named = !certificate_file_.empty();
+    auto loaded = Credentials::load(named ? certificate_file_ : find_certificate());
+    if (!loaded && named) return tl::unexpected(Error{pb::Failure::DENIED, loaded.error()});
     if (!loaded) {
       return tl::unexpected(Error{
           pb::Failure::DENIED,

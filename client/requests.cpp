@@ -5,13 +5,14 @@
 #include <algorithm>
 #include <cstdlib>
 #include <limits>
+#include <utility>
 
-#include "client/client.hpp"
+#include "client/include/berth/protocol.hpp"
 
 namespace berth::client {
 namespace {
 
-constexpr Client::Duration kAnswerTimeLimit = std::chrono::seconds(30);
+constexpr Protocol::Duration kAnswerTimeLimit = std::chrono::seconds(30);
 constexpr std::size_t kRequestKeyBytes = 16;
 /// Few enough that the scheduler's other work does not wait for a listing.
 constexpr std::uint32_t kNodesPerPage = 100;
@@ -34,9 +35,59 @@ pb::NodeView only_node(const pb::Envelope& reply) {
   return reply.node_list().nodes().empty() ? pb::NodeView() : reply.node_list().nodes(0);
 }
 
+tl::unexpected<Error> not_found(std::string message) {
+  return tl::unexpected(Error{pb::Failure::NOT_FOUND, std::move(message)});
+}
+
+tl::unexpected<Error> invalid(std::string message) {
+  return tl::unexpected(Error{pb::Failure::INVALID, std::move(message)});
+}
+
 }  // namespace
 
-Result<pb::Submitted> Client::submit(pb::Submit request) {
+Result<pb::ContainerRef> find_task(const pb::JobView& job, const std::string& group,
+                                   std::optional<std::uint32_t> index) {
+  const std::uint64_t id = job.status().id();
+  const auto& groups = job.spec().groups();
+  const auto found =
+      group.empty() ? groups.begin() : std::ranges::find(groups, group, &pb::GroupSpec::name);
+  if (found == groups.end()) return not_found(fmt::format("job {} has no group {}", id, group));
+  pb::ContainerRef task;
+  task.set_job(id);
+  task.set_group(static_cast<std::uint32_t>(found - groups.begin()));
+  task.set_index(index.value_or(found->first_index()));
+  task.set_attempt(1);
+  if (task.index() - found->first_index() < found->count()) return task;
+  return not_found(fmt::format("job {} has no task {} in {}", id, task.index(), found->name()));
+}
+
+Result<pb::ContainerRef> Protocol::running_attempt(std::uint64_t job, const std::string& group,
+                                                   std::optional<std::uint32_t> index) {
+  const auto view = show(job, 0);
+  if (!view) return tl::unexpected(view.error());
+  const auto task = find_task(*view, group, index);
+  if (!task) return tl::unexpected(task.error());
+  const auto& groups = view->spec().groups();
+  const pb::GroupSpec& chosen = groups[static_cast<int>(task->group())];
+  if ((group.empty() && groups.size() > 1) || (!index && chosen.count() > 1))
+    return invalid(fmt::format("job {} has several tasks; choose one", job));
+
+  pb::Envelope request;
+  pb::ShowJob& page = *request.mutable_show_job();
+  page.set_job(job);
+  page.set_max_tasks(1);
+  page.set_skip_tasks(task->index() - chosen.first_index());
+  for (int before = 0; std::cmp_less(before, task->group()); ++before)
+    page.set_skip_tasks(page.skip_tasks() + groups[before].count());
+  const auto reply = call(request, kAnswerTimeLimit);
+  if (!reply) return tl::unexpected(reply.error());
+  for (const auto& found : reply->job_view().tasks()) {
+    if (found.state() == pb::RUNNING) return found.attempts().rbegin()->assignment().container();
+  }
+  return invalid(fmt::format("task {} of job {} is not running", task->index(), job));
+}
+
+Result<pb::Submitted> Protocol::submit(pb::Submit request) {
   ensure_key(*request.mutable_request_key());
   pb::Envelope envelope;
   *envelope.mutable_submit() = std::move(request);
@@ -46,15 +97,15 @@ Result<pb::Submitted> Client::submit(pb::Submit request) {
   });
 }
 
-Result<pb::Fed> Client::feed(pb::Feed request) {
+Result<pb::Fed> Protocol::feed(pb::Feed request) {
   ensure_key(*request.mutable_request_key());
   pb::Envelope envelope;
   *envelope.mutable_feed() = std::move(request);
   return call(std::move(envelope), std::nullopt).map([](const auto& reply) { return reply.fed(); });
 }
 
-Result<pb::EventList> Client::read_events(const pb::ReadEvents& request,
-                                          std::optional<Duration> time_limit) {
+Result<pb::EventList> Protocol::read_events(const pb::ReadEvents& request,
+                                            std::optional<Duration> time_limit) {
   pb::Envelope envelope;
   *envelope.mutable_read_events() = request;
   return call(envelope, time_limit).map([](pb::Envelope reply) {
@@ -62,14 +113,14 @@ Result<pb::EventList> Client::read_events(const pb::ReadEvents& request,
   });
 }
 
-Result<pb::JobView> Client::cancel(std::uint64_t job, pb::Cancel::Manner manner) {
+Result<pb::JobView> Protocol::cancel(std::uint64_t job, pb::Cancel::Manner manner) {
   pb::Envelope request;
   request.mutable_cancel()->set_job(job);
   request.mutable_cancel()->set_manner(manner);
   return call(request, kAnswerTimeLimit).map([](const auto& reply) { return reply.job_view(); });
 }
 
-Result<pb::JobView> Client::show(std::uint64_t job, std::uint64_t max_tasks) {
+Result<pb::JobView> Protocol::show(std::uint64_t job, std::uint64_t max_tasks) {
   pb::JobView view;
   pb::Envelope request;
   auto& page = *request.mutable_show_job();
@@ -94,20 +145,20 @@ Result<pb::JobView> Client::show(std::uint64_t job, std::uint64_t max_tasks) {
   return view;
 }
 
-Result<pb::JobView> Client::wait(std::uint64_t job, std::optional<Duration> time_limit) {
+Result<pb::JobView> Protocol::wait(std::uint64_t job, std::optional<Duration> time_limit) {
   pb::Envelope request;
   request.mutable_show_job()->set_job(job);
   request.mutable_show_job()->set_wait(true);
   return call(request, time_limit).map([](const auto& reply) { return reply.job_view(); });
 }
 
-Result<pb::JobList> Client::list_jobs(bool finished, std::uint64_t limit) {
+Result<pb::JobList> Protocol::list_jobs(bool finished, std::uint64_t limit) {
   pb::ListJobs filter;
   filter.set_finished(finished);
   return list_jobs(filter, limit);
 }
 
-Result<pb::Submit> Client::submission_of(std::uint64_t job) {
+Result<pb::Submit> Protocol::submission_of(std::uint64_t job) {
   pb::Envelope request;
   request.mutable_show_job()->set_job(job);
   request.mutable_show_job()->set_with_files(true);
@@ -117,8 +168,7 @@ Result<pb::Submit> Client::submission_of(std::uint64_t job) {
       return tl::unexpected(
           Error{pb::Failure::DENIED, fmt::format("job {} belongs to another user", job)});
     if (view.outline_only())
-      return tl::unexpected(Error{pb::Failure::NOT_FOUND,
-                                  fmt::format("the command of job {} was lost in a restore", job)});
+      return not_found(fmt::format("the command of job {} was lost in a restore", job));
     pb::Submit submission;
     submission.mutable_spec()->Swap(view.mutable_spec());
     submission.mutable_files()->Swap(view.mutable_files());
@@ -126,7 +176,7 @@ Result<pb::Submit> Client::submission_of(std::uint64_t job) {
   });
 }
 
-Result<pb::EndpointList> Client::list_endpoints(pb::ListEndpoints request) {
+Result<pb::EndpointList> Protocol::list_endpoints(pb::ListEndpoints request) {
   pb::Envelope envelope;
   *envelope.mutable_list_endpoints() = std::move(request);
   return call(envelope, kAnswerTimeLimit).map([](const auto& reply) {
@@ -134,7 +184,7 @@ Result<pb::EndpointList> Client::list_endpoints(pb::ListEndpoints request) {
   });
 }
 
-Result<pb::JobList> Client::list_jobs(const pb::ListJobs& filter, std::uint64_t limit) {
+Result<pb::JobList> Protocol::list_jobs(const pb::ListJobs& filter, std::uint64_t limit) {
   pb::JobList list;
   pb::Envelope request;
   auto& page = *request.mutable_list_jobs() = filter;
@@ -151,7 +201,7 @@ Result<pb::JobList> Client::list_jobs(const pb::ListJobs& filter, std::uint64_t 
   return list;
 }
 
-Result<pb::NodeList> Client::list_nodes() {
+Result<pb::NodeList> Protocol::list_nodes() {
   pb::NodeList list;
   pb::Envelope request;
   request.mutable_list_nodes()->set_limit(kNodesPerPage);
@@ -165,7 +215,7 @@ Result<pb::NodeList> Client::list_nodes() {
   }
 }
 
-Result<pb::NodeView> Client::find_node(const std::string& name) {
+Result<pb::NodeView> Protocol::find_node(const std::string& name) {
   pb::Envelope request;
   request.mutable_list_nodes()->set_name(name);
   return call(request, kAnswerTimeLimit)
@@ -173,107 +223,105 @@ Result<pb::NodeView> Client::find_node(const std::string& name) {
         const pb::NodeList& list = reply.node_list();
         const auto found = std::ranges::find(list.nodes(), name, &pb::NodeView::name);
         if (found != list.nodes().end()) return *found;
-        return tl::unexpected(
-            Error{pb::Failure::NOT_FOUND,
-                  fmt::format("there is no node {}; 'berth nodes' lists them", name)});
+        return not_found(fmt::format("there is no node {}; 'berth nodes' lists them", name));
       });
 }
 
-Result<void> Client::remove_node(const std::string& name, bool force) {
+Result<void> Protocol::remove_node(const std::string& name, bool force) {
   pb::Envelope request;
   request.mutable_remove_node()->set_name(name);
   request.mutable_remove_node()->set_force(force);
   return call(request, kAnswerTimeLimit).map([](const auto&) {});
 }
 
-Result<pb::NodeView> Client::drain(pb::Drain request) {
+Result<pb::NodeView> Protocol::drain(pb::Drain request) {
   pb::Envelope envelope;
   *envelope.mutable_drain() = std::move(request);
   return call(envelope, kAnswerTimeLimit).map(only_node);
 }
 
-Result<pb::NodeView> Client::label(pb::Label request) {
+Result<pb::NodeView> Protocol::label(pb::Label request) {
   pb::Envelope envelope;
   *envelope.mutable_label() = std::move(request);
   return call(envelope, kAnswerTimeLimit).map(only_node);
 }
 
-Result<pb::Reload> Client::reload() {
+Result<pb::Reload> Protocol::reload() {
   pb::Envelope request;
   request.mutable_reload();
   return call(request, kAnswerTimeLimit).map([](const auto& reply) { return reply.reload(); });
 }
 
-Result<pb::QueueList> Client::list_queues() {
+Result<pb::QueueList> Protocol::list_queues() {
   pb::Envelope request;
   request.mutable_list_queues();
   return call(request, kAnswerTimeLimit).map([](const auto& reply) { return reply.queue_list(); });
 }
 
-Result<pb::UsageList> Client::list_usage() {
+Result<pb::UsageList> Protocol::list_usage() {
   pb::Envelope request;
   request.mutable_list_usage();
   return call(request, kAnswerTimeLimit).map([](const auto& reply) { return reply.usage_list(); });
 }
 
-Result<pb::JobView> Client::hold(std::uint64_t job) {
+Result<pb::JobView> Protocol::hold(std::uint64_t job) {
   pb::Envelope request;
   request.mutable_hold_job()->set_job(job);
   return call(request, kAnswerTimeLimit).map([](const auto& reply) { return reply.job_view(); });
 }
 
-Result<pb::JobView> Client::release(std::uint64_t job, bool force) {
+Result<pb::JobView> Protocol::release(std::uint64_t job, bool force) {
   pb::Envelope request;
   request.mutable_release()->set_job(job);
   request.mutable_release()->set_force(force);
   return call(request, kAnswerTimeLimit).map([](const auto& reply) { return reply.job_view(); });
 }
 
-Result<void> Client::back_up(const std::string& folder) {
+Result<void> Protocol::back_up(const std::string& folder) {
   pb::Envelope request;
   request.mutable_backup()->set_folder(folder);
   return call(request, std::nullopt).map([](const auto&) {});
 }
 
-Result<pb::Stats> Client::stats() {
+Result<pb::Stats> Protocol::stats() {
   pb::Envelope request;
   request.mutable_get_stats();
   return call(request, kAnswerTimeLimit).map([](const auto& reply) { return reply.stats(); });
 }
 
-Result<pb::Token> Client::add_token(pb::AddToken request) {
+Result<pb::Token> Protocol::add_token(pb::AddToken request) {
   pb::Envelope envelope;
   *envelope.mutable_add_token() = std::move(request);
   return call(envelope, kAnswerTimeLimit).map(only_token);
 }
 
-Result<pb::TokenList> Client::list_tokens() {
+Result<pb::TokenList> Protocol::list_tokens() {
   pb::Envelope request;
   request.mutable_list_tokens();
   return call(request, kAnswerTimeLimit).map([](const auto& reply) { return reply.token_list(); });
 }
 
-Result<pb::Token> Client::revoke_token(const std::string& id) {
+Result<pb::Token> Protocol::revoke_token(const std::string& id) {
   pb::Envelope request;
   request.mutable_revoke_token()->set_id(id);
   return call(request, kAnswerTimeLimit).map(only_token);
 }
 
-Result<pb::Output> Client::read_output(const pb::ReadOutput& request) {
+Result<pb::Output> Protocol::read_output(const pb::ReadOutput& request) {
   pb::Envelope envelope;
   *envelope.mutable_read_output() = request;
   return (request.follow() ? call_until_node_is_online(envelope) : call(envelope, kAnswerTimeLimit))
       .map([](pb::Envelope reply) { return std::move(*reply.mutable_output()); });
 }
 
-Result<pb::InputTaken> Client::exec(pb::Exec request) {
+Result<pb::InputTaken> Protocol::exec(pb::Exec request) {
   pb::Envelope envelope;
   *envelope.mutable_exec() = std::move(request);
   return call_until_node_is_online(envelope).map(
       [](const auto& reply) { return reply.input_taken(); });
 }
 
-Result<pb::InputTaken> Client::send_input(pb::SendInput request) {
+Result<pb::InputTaken> Protocol::send_input(pb::SendInput request) {
   pb::Envelope envelope;
   *envelope.mutable_send_input() = std::move(request);
   return call_until_node_is_online(envelope).map(

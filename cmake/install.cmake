@@ -59,7 +59,7 @@ endforeach()
 set(CPACK_DEBIAN_DEV_PACKAGE_NAME libberth-dev)
 set(CPACK_DEBIAN_DEV_PACKAGE_SECTION libdevel)
 set(CPACK_DEBIAN_DEV_DESCRIPTION
-  "The static C++ client library, its header, its CMake package and the
+  "The static C++ client library, its headers, its CMake package and the
 protocol's definition.")
-set(CPACK_DEBIAN_DEV_PACKAGE_DEPENDS "libfmt-dev, libprotobuf-dev, libssl-dev")
+set(CPACK_DEBIAN_DEV_PACKAGE_DEPENDS "libexpected-dev, libfmt-dev, libprotobuf-dev, libssl-dev")
 include(CPack)

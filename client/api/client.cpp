@@ -23,42 +23,6 @@ JobInfo job_info(const pb::JobView& view) {
   return to_info(view);
 }
 
-Result<pb::ContainerRef> task_of(const pb::JobView& job, const LogRequest& request) {
-  const auto& groups = job.spec().groups();
-  const auto group = request.group.empty()
-                         ? groups.begin()
-                         : std::ranges::find(groups, request.group, &pb::GroupSpec::name);
-  const std::string lacks = "job " + std::to_string(job.status().id()) + " has no ";
-  if (group == groups.end()) return Error{Error::Code::not_found, lacks + "group " + request.group};
-  const std::uint32_t index = request.task.value_or(group->first_index());
-  if (index - group->first_index() >= group->count())
-    return Error{Error::Code::not_found, lacks + "task " + std::to_string(index)};
-  pb::ContainerRef task;
-  task.set_job(job.status().id());
-  task.set_group(static_cast<std::uint32_t>(group - groups.begin()));
-  task.set_index(index);
-  task.set_attempt(std::max(1U, request.attempt));
-  return task;
-}
-
-enum class Read : std::uint8_t { to_its_end, as_far_as_wanted, no_such_attempt };
-
-Result<Read> read_attempt(client::Client& wire, pb::ReadOutput request,
-                          const std::function<bool(std::string_view, std::string_view)>& take) {
-  while (true) {
-    const auto output = wire.read_output(request);
-    if (!output) return to_error(output.error());
-    if (output->no_such_attempt()) return Read::no_such_attempt;
-    const std::string& out = output->stdout_bytes();
-    const std::string& err = output->stderr_bytes();
-    if ((!out.empty() || !err.empty()) && !take(out, err)) return Read::as_far_as_wanted;
-    if (output->ended()) return Read::to_its_end;
-    if (!request.follow() && !output->more()) return Read::as_far_as_wanted;
-    request.set_stdout_offset(request.stdout_offset() + out.size());
-    request.set_stderr_offset(request.stderr_offset() + err.size());
-  }
-}
-
 }  // namespace
 
 Error to_error(const client::Error& error) {
@@ -82,21 +46,21 @@ Timeout Deadline::left() const {
 
 // ---- Session ----
 
-Session::Session(const std::string& address, std::optional<client::Credentials> credentials,
-                 Milliseconds patience)
-    : address_(address),
-      credentials_(std::move(credentials)),
-      patience_(patience),
-      patient_(address, patience),
-      impatient_(address, Milliseconds(0)) {
-  if (!credentials_) return;
-  patient_.use_credentials(*credentials_);
-  impatient_.use_credentials(*credentials_);
+Session::Session(const ClientOptions& options)
+    : options_(options),
+      patient_(options.address, std::min(options.patience, kLongestPatience)),
+      impatient_(options.address, Milliseconds(0)) {
+  patient_.use_certificate(options.certificate);
+  impatient_.use_certificate(options.certificate);
 }
 
-Session Session::another() const {
-  Session session(address_, credentials_, patience_);
+Session Session::another(Timeout patience) const {
+  Session session({options_.address, options_.certificate, patience.value_or(options_.patience)});
   session.patient_.expect_restart();
+  if (const auto& credentials = patient_.credentials()) {
+    session.patient_.use_credentials(*credentials);
+    session.impatient_.use_credentials(*credentials);
+  }
   return session;
 }
 
@@ -111,6 +75,7 @@ Result<Submitted> Session::submit(Result<pb::Submit> request) {
 Result<pb::Envelope> Session::await(const pb::Envelope& request, Timeout timeout) {
   if (!timeout)
     return converted(patient_.call(request, std::nullopt), [](auto got) { return got; });
+  if (const auto& credentials = patient_.credentials()) impatient_.use_credentials(*credentials);
   for (const Deadline deadline(timeout);; std::this_thread::sleep_for(kRetryPause)) {
     auto reply = impatient_.call(
         request, std::clamp(deadline.left().value_or(kLongestWait), kShortestWait, kLongestWait));
@@ -122,7 +87,12 @@ Result<pb::Envelope> Session::await(const pb::Envelope& request, Timeout timeout
 
 // ---- Client ----
 
-Client::Client(std::unique_ptr<Session> session) : session_(std::move(session)) {}
+Client::Client(const ClientOptions& options)
+    : session_(std::make_unique<Session>(
+          ClientOptions{options.address.empty() ? client::find_scheduler() : options.address,
+                        options.certificate, options.patience})) {}
+Client::Client(const Client& other, Milliseconds patience)
+    : session_(std::make_unique<Session>(other.session_->another(patience))) {}
 Client::Client(const Client& other)
     : session_(std::make_unique<Session>(other.session_->another())) {}
 Client::Client(Client&&) noexcept = default;
@@ -134,25 +104,21 @@ Client& Client::operator=(Client other) noexcept {
 }
 
 Result<Client> Client::connect(const ClientOptions& options) {
-  const std::string address = options.address.empty() ? client::find_scheduler() : options.address;
-  std::optional<client::Credentials> credentials;
-  if (!options.certificate.empty() && client::is_network_address(address)) {
-    auto loaded = client::Credentials::load(options.certificate);
-    if (!loaded) return Error{Error::Code::denied, loaded.error()};
-    credentials = std::move(*loaded);
-  }
-  auto session = std::make_unique<Session>(address, std::move(credentials),
-                                           std::min(options.patience, kLongestPatience));
+  Client client(options);
   // A peer learns whether it is let in only from the answer to its first request.
   pb::Envelope empty_page;
   empty_page.mutable_list_jobs();
-  if (const auto reply = session->wire().call(empty_page, std::nullopt); !reply)
+  if (const auto reply = client.protocol().call(empty_page, std::nullopt); !reply)
     return to_error(reply.error());
-  return Client(std::move(session));
+  return client;
 }
 
 const std::string& Client::address() const {
   return session_->address();
+}
+
+client::Protocol& Client::protocol() {
+  return session_->wire();
 }
 
 Result<Submitted> Client::submit(const JobRequest& request, const std::string& key) {
@@ -177,35 +143,16 @@ Result<JobInfo> Client::cancel(JobId job, bool kill) {
                    job_info);
 }
 
-Result<Logs> Client::logs(JobId job, const LogRequest& request) {
-  Logs logs;
-  const auto read = stream_logs(job, request, [&](std::string_view out, std::string_view err) {
-    logs.out += out;
-    logs.err += err;
-    return true;
-  });
-  if (!read) return read.error();
-  return logs;
+Result<JobInfo> Client::interrupt(JobId job) {
+  return converted(session_->wire().cancel(job, pb::Cancel::INTERRUPT), job_info);
 }
 
-Result<> Client::stream_logs(JobId job, const LogRequest& request,
-                             const std::function<bool(std::string_view, std::string_view)>& take) {
-  const auto view = session_->wire().show(job, 0);
-  if (!view) return to_error(view.error());
-  const auto task = task_of(*view, request);
-  if (!task) return task.error();
-  pb::ReadOutput next;
-  next.set_follow(request.follow);
-  auto& container = *next.mutable_container() = *task;
-  // An attempt's output may be lost with its node. That is an error only for the last one.
-  for (Result<> so_far;; container.set_attempt(container.attempt() + 1)) {
-    const auto read = read_attempt(session_->wire(), next, take);
-    if (read && *read == Read::no_such_attempt) return so_far;
-    so_far = read ? Result<>() : Result<>(read.error());
-    const bool goes_on =
-        read ? *read == Read::to_its_end : read.error().code == Error::Code::output_gone;
-    if (!goes_on || request.attempt != 0) return so_far;
-  }
+Result<JobInfo> Client::hold(JobId job) {
+  return converted(session_->wire().hold(job), job_info);
+}
+
+Result<JobInfo> Client::release(JobId job, bool force) {
+  return converted(session_->wire().release(job, force), job_info);
 }
 
 Result<std::vector<JobInfo>> Client::jobs(std::uint64_t limit) {

@@ -93,7 +93,25 @@ class Writer {
       added.set_target(mount.target.empty() ? mount.source : mount.target);
       added.set_writable(mount.writable);
     }
+    for (const File& file : from.files) {
+      pb::Staging& staging = *group.add_files();
+      staging.set_source(file.name);
+      staging.set_target(file.name);
+      pb::StagedFile& staged = *into.add_files();
+      staged.set_path(file.name);
+      staged.set_content(file.content);
+      staged.set_executable(file.executable);
+      staged.add_groups(0);
+    }
     return group;
+  }
+
+  /// From a JobRequest or an ExecRequest.
+  template <class Request, class Message>
+  void write_console(const Request& from, Message& into) {
+    if (from.input) into.mutable_console();
+    if (const std::optional<Window>& window = from.terminal)
+      *into.mutable_console()->mutable_terminal() = to_message(*window);
   }
 
  private:
@@ -246,6 +264,7 @@ Result<pb::Submit> to_message(const JobRequest& request, const std::string& key)
   group.set_count(request.tasks);
   group.mutable_command()->Assign(request.command.begin(), request.command.end());
   message.mutable_spec()->set_gang(request.gang);
+  writer.write_console(request, *message.mutable_spec());
   return writer.finish(std::move(message));
 }
 
@@ -271,6 +290,22 @@ Result<pb::FedTask> to_message(const Command& command) {
   return writer.finish(std::move(task));
 }
 
+Result<pb::Exec> to_message(const ExecRequest& request) {
+  Writer writer;
+  pb::Exec exec;
+  exec.mutable_command()->Assign(request.command.words.begin(), request.command.words.end());
+  writer.write(request.command.environment, *exec.mutable_environment());
+  writer.write_console(request, exec);
+  return writer.finish(std::move(exec));
+}
+
+pb::Window to_message(Window window) {
+  pb::Window message;
+  message.set_rows(window.rows);
+  message.set_columns(window.columns);
+  return message;
+}
+
 JobInfo to_info(const pb::JobView& view) {
   const pb::JobStatus& status = view.status();
   const pb::JobSpec& spec = view.spec();
@@ -286,6 +321,7 @@ JobInfo to_info(const pb::JobView& view) {
   job.open = spec.has_pool() && !status.closed() && !status.has_stop() && !has_ended(job.state);
   if (!spec.groups().empty()) job.resources = to_info(spec.groups(0).resources());
   for (const auto& group : spec.groups()) job.task_count += group.count();
+  job.held = status.held() || status.has_hold();
   job.tasks_running = status.running();
   job.tasks_ended = status.succeeded() + status.failed() + status.cancelled() + status.lost();
   job.executors = static_cast<std::uint32_t>(view.executors_size());

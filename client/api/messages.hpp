@@ -11,6 +11,9 @@ namespace berth {
 Result<pb::Submit> to_message(const JobRequest& request, const std::string& key);
 Result<pb::Submit> to_message(const PoolRequest& request, const std::string& key);
 Result<pb::FedTask> to_message(const Command& command);
+/// Without its container and session.
+Result<pb::Exec> to_message(const ExecRequest& request);
+pb::Window to_message(Window window);
 
 JobInfo to_info(const pb::JobView& view);
 NodeInfo to_info(const pb::NodeView& view);

@@ -8,13 +8,13 @@ namespace berth {
 /// The protocol-level client behind each object of the public interface.
 class Session {
  public:
-  Session(const std::string& address, std::optional<client::Credentials> credentials,
-          Milliseconds patience);
+  /// The address is not empty.
+  explicit Session(const ClientOptions& options);
 
   /// With connections of its own, to a scheduler that is known to exist.
-  [[nodiscard]] Session another() const;
+  [[nodiscard]] Session another(Timeout patience = {}) const;
 
-  [[nodiscard]] const std::string& address() const { return address_; }
+  [[nodiscard]] const std::string& address() const { return options_.address; }
   client::Client& wire() { return patient_; }
 
   Result<Submitted> submit(Result<pb::Submit> request);
@@ -23,9 +23,7 @@ class Session {
   Result<pb::Envelope> await(const pb::Envelope& request, Timeout timeout);
 
  private:
-  std::string address_;
-  std::optional<client::Credentials> credentials_;
-  Milliseconds patience_;
+  ClientOptions options_;
   client::Client patient_;
   client::Client impatient_;
 };
@@ -49,10 +47,22 @@ Error to_error(const client::Error& error);
 /// The scheduler would only hang up on a request that is too large for a frame.
 Result<> check_size(const google::protobuf::Message& request);
 
+/// How far `read_output` came.
+struct OutputEnd {
+  enum class Kind : std::uint8_t { its_end, as_far_as_wanted, no_such_attempt };
+
+  Kind kind = Kind::its_end;
+  std::optional<int> exit_code;  ///< Only an Exec has one.
+};
+
+/// Reads the output of one attempt or Exec, from the request's offsets on.
+Result<OutputEnd> read_output(client::Protocol& wire, pb::ReadOutput request,
+                              const OutputTaker& take);
+
 /// Turns a protocol-level result into a public one.
 template <class T, class Convert>
 auto converted(const client::Result<T>& result, Convert convert)
-    -> Result<decltype(convert(*result))> {
+    -> Result<std::decay_t<decltype(convert(*result))>> {
   if (!result) return to_error(result.error());
   return convert(*result);
 }

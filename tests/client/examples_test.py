@@ -35,6 +35,9 @@ class Examples(OnCluster):
         must("cmake", "-G", "Ninja", "-S", project, "-B", project / "build", *options)
         must("cmake", "--build", project / "build")
         self.check_example(project / "build/squares")
+        self.assertEqual(
+            must(project / "build/queues", env=self.cluster.env), "default has 0 jobs\n"
+        )
 
     def test_python_from_a_git_url(self):
         clone, venv = self.cluster.dir / "clone", self.cluster.dir / "venv"

@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include <cmath>
+#include <csignal>
 #include <future>
 
 #include "client/client.hpp"
@@ -223,6 +224,78 @@ TEST_F(Library, EndsAPoolThatIsIdleOrCancelled) {
   const TaskInfo never_begun = must(busy.wait(1, kPatience));
   EXPECT_EQ(std::tie(never_begun.state, never_begun.attempt), std::tuple(State::cancelled, 0U));
   EXPECT_EQ(free_gpus(), 2);
+}
+
+TEST_F(Library, StagesFilesAndGivesInputThroughARestart) {
+  JobRequest request = job_of({"./bin/count"});
+  request.files = {{"bin/count", "#!/bin/sh\ncat label; wc -c\n", true}, {"label", "bytes: "}};
+  request.input = true;
+  const JobId job = must(client_.submit(request)).id;
+  Input input = client_.input(job);
+  EXPECT_TRUE(must(input.write(std::string(200'000, 'x'))));
+  restart_scheduler();
+  EXPECT_TRUE(must(input.write("more")));
+  must(input.close());
+  expect_error(input.write("late"), Code::invalid, "closed");
+  EXPECT_EQ(must(client_.logs(job, {.follow = true})).out, "bytes: 200004\n");
+}
+
+TEST_F(Library, ClosesTheInputOfEveryAttempt) {
+  JobRequest request = job_of({"sh", "-c", "cat; exit 1"});
+  request.input = true;
+  request.retries = 2;
+  const JobId job = must(client_.submit(request)).id;
+  Input input = client_.input(job);
+  must(input.write("once"));
+  must(input.close_for_good());
+  std::vector<std::uint32_t> attempts;
+  const auto note = [&](std::uint32_t attempt, const auto& /*loss*/) {
+    attempts.push_back(attempt);
+  };
+  EXPECT_EQ(must(client_.logs(job, {.follow = true, .after_attempt = note})).out, "once");
+  EXPECT_THAT(attempts, testing::ElementsAre(1, 2, 3));
+}
+
+TEST_F(Library, RunsProcessesInATaskAndHangsUpOnThem) {
+  const JobId job = must(client_.submit(job_of({"sleep", "600"}))).id;
+  await_event(job, Kind::task_started);
+  std::string output;
+  const auto collect = [&](std::string_view out, std::string_view /*err*/) {
+    output += out;
+    return true;
+  };
+  Process shell = must(client_.exec(
+      job, {.command = {{"sh", "-c", "read line; stty size; echo $A; exit 3"}, {{"A", "own"}}},
+            .terminal = Window{}}));
+  Input keys = shell.input();
+  must(keys.resize({40, 120}));
+  must(keys.write("\r"));
+  EXPECT_EQ(must(shell.stream_output(collect)), 3);
+  EXPECT_EQ(output, "\r\n40 120\r\nown\r\n");
+
+  Process sleeper = must(client_.exec(job, {{{"sleep", "600"}}}));
+  must(sleeper.signal(SIGTERM));
+  EXPECT_EQ(must(sleeper.stream_output(collect)), 128 + SIGTERM);
+
+  // More than a task runs at once, were they left.
+  for (int i = 0; i < 20; ++i) must(client_.exec(job, {{{"sleep", "600"}}}));
+  must(client_.interrupt(job));
+  EXPECT_EQ(must(client_.wait(job)).exit_code, 128 + SIGINT);
+  expect_error(client_.exec(job, {{{"true"}}}), Code::invalid, "not running");
+}
+
+TEST_F(Library, HoldsAndReleasesAndOffersTheWholeProtocol) {
+  pb::Drain drain;
+  drain.set_node("node-1");
+  ASSERT_TRUE(client_.protocol().drain(drain));
+  const JobId job = must(client_.submit(job_of({"true"}))).id;
+  EXPECT_TRUE(must(client_.hold(job)).held);
+  drain.set_resume(true);
+  ASSERT_TRUE(client_.protocol().drain(drain));
+  EXPECT_EQ(must(client_.show(job)).state, State::pending);
+  EXPECT_FALSE(must(client_.release(job)).held);
+  EXPECT_EQ(must(client_.wait(job)).state, State::succeeded);
+  expect_error(Client({cluster_.file("none.sock")}).show(job), Code::unavailable, "not running");
 }
 
 TEST_F(Library, NamesTheCauseOfBadInput) {

@@ -1,7 +1,8 @@
 #include <filesystem>
 #include <thread>
 
-#include "client/client.hpp"
+#include "client/include/berth/client.hpp"
+#include "client/include/berth/protocol.hpp"
 #include "core/constraint.hpp"
 #include "tools/berth/commands.hpp"
 #include "tools/berth/views.hpp"
@@ -21,14 +22,13 @@ std::string subject_of(const NodeOptions& options) {
                                 : fmt::format("{} on {}", options.device, options.node);
 }
 
-client::Result<pb::NodeView> send_drain(client::Client& client, const NodeOptions& options,
-                                        bool resume) {
+client::Result<pb::NodeView> send_drain(Client& client, const NodeOptions& options, bool resume) {
   pb::Drain request;
   request.set_node(options.node);
   request.set_device(options.device);
   request.set_reason(options.reason);
   request.set_resume(resume);
-  return client.drain(std::move(request));
+  return client.protocol().drain(std::move(request));
 }
 
 std::size_t containers_on(const pb::NodeView& node, const std::string& device_id) {
@@ -42,7 +42,7 @@ std::size_t containers_on(const pb::NodeView& node, const std::string& device_id
 }  // namespace
 
 int drain_node(const NodeOptions& options) {
-  client::Client client(client::find_scheduler());
+  Client client;
   auto node = send_drain(client, options, false);
   if (!node) return complain(node.error().message);
   if (const auto left = containers_on(*node, options.device); left > 0) {
@@ -54,7 +54,7 @@ int drain_node(const NodeOptions& options) {
   }
   while (containers_on(*node, options.device) > 0) {
     std::this_thread::sleep_for(kDrainPollInterval);
-    node = client.find_node(options.node);
+    node = client.protocol().find_node(options.node);
     if (!node) return complain(node.error().message);
     if (drain_of(*node, options.device) == nullptr)
       return complain(subject_of(options) + " has been resumed meanwhile");
@@ -64,7 +64,7 @@ int drain_node(const NodeOptions& options) {
 }
 
 int resume_node(const NodeOptions& options) {
-  client::Client client(client::find_scheduler());
+  Client client;
   const auto node = send_drain(client, options, true);
   if (!node) return complain(node.error().message);
   say(subject_of(options) + (node->online()
@@ -79,9 +79,9 @@ int resume_node(const NodeOptions& options) {
 }
 
 int remove_node(const NodeOptions& options) {
-  client::Client client(client::find_scheduler());
-  const auto removed = client.find_node(options.node).and_then([&](const pb::NodeView&) {
-    return client.remove_node(options.node, options.force);
+  Client client;
+  const auto removed = client.protocol().find_node(options.node).and_then([&](const pb::NodeView&) {
+    return client.protocol().remove_node(options.node, options.force);
   });
   if (!removed) return complain(removed.error().message);
   say(
@@ -112,8 +112,9 @@ int label_node(const std::string& node, const std::vector<std::string>& changes)
       request.mutable_set()->rbegin()->set_value(value);
     }
   }
-  client::Client client(client::find_scheduler());
-  const auto view = changes.empty() ? client.find_node(node) : client.label(std::move(request));
+  Client client;
+  const auto view = changes.empty() ? client.protocol().find_node(node)
+                                    : client.protocol().label(std::move(request));
   if (!view) return complain(view.error().message);
   for (const auto& attribute : view->status().attributes())
     say(attribute.key() + '=' + attribute.value());
@@ -121,7 +122,7 @@ int label_node(const std::string& node, const std::vector<std::string>& changes)
 }
 
 int reload_configuration() {
-  const auto done = client::Client(client::find_scheduler()).reload();
+  const auto done = Client().protocol().reload();
   if (!done) return complain(done.error().message);
   for (const auto& notice : done->notices()) tell(notice);
   say("The configuration is reloaded.");
@@ -130,9 +131,9 @@ int reload_configuration() {
 
 int release_jobs(std::vector<std::uint64_t> jobs, bool all, bool force) {
   if (all == !jobs.empty()) return complain("name the jobs, or give --all", kExitUsage);
-  client::Client client(client::find_scheduler());
+  Client client;
   if (all) {
-    const auto list = client.list_jobs(false, UINT64_MAX);
+    const auto list = client.protocol().list_jobs(false, UINT64_MAX);
     if (!list) return complain(list.error().message);
     for (const auto& job : list->jobs()) {
       if (job.status().held()) jobs.push_back(job.status().id());
@@ -144,7 +145,7 @@ int release_jobs(std::vector<std::uint64_t> jobs, bool all, bool force) {
   for (const auto job : jobs) {
     const auto before = client.show(job, 0);
     if (const auto after = client.release(job, force)) {
-      const bool was_free = before && !is_held(before->status());
+      const bool was_free = before && !before->held;
       say(fmt::format("job {} {}", job, was_free ? "was not held" : "is released"));
     } else {
       exit_code = complain(after.error().message);
@@ -158,7 +159,7 @@ int back_up(const std::string& folder) {
   std::error_code error;
   const std::string path = std::filesystem::absolute(folder, error).lexically_normal();
   if (error) return complain(fmt::format("'{}' is not a usable path", folder), kExitUsage);
-  const auto done = client::Client(client::find_scheduler()).back_up(path);
+  const auto done = Client().protocol().back_up(path);
   if (!done) return complain(done.error().message);
   say(fmt::format(
       "The backup is in {}. To restore it: recover-inspect repair STATE_DIR --restore {}", path,

@@ -10,7 +10,8 @@
 #include <filesystem>
 #include <sstream>
 
-#include "client/client.hpp"
+#include "client/certificates.hpp"
+#include "client/include/berth/protocol.hpp"
 #include "core/amounts.hpp"
 #include "native/process.hpp"
 #include "tools/berth/commands.hpp"

@@ -6,7 +6,7 @@
 
 #include <filesystem>
 
-#include "client/client.hpp"
+#include "client/include/berth/protocol.hpp"
 #include "core/amounts.hpp"
 #include "core/text.hpp"
 #include "native/process.hpp"

@@ -1,4 +1,5 @@
-#include "client/client.hpp"
+#include "client/include/berth/client.hpp"
+#include "client/include/berth/protocol.hpp"
 #include "tools/berth/flags.hpp"
 #include "tools/berth/self_description.hpp"
 #include "tools/common/terminal.hpp"
@@ -15,7 +16,8 @@ constexpr const char* kAnyFile = "<file>";
 constexpr const char* kAnyCommand = "<command>";
 
 pb::Envelope ask(const pb::Envelope& request) {
-  return client::Client(client::find_scheduler(), std::chrono::seconds(0))
+  return Client({.patience = Milliseconds(0)})
+      .protocol()
       .call(request, kAnswerTimeLimit)
       .value_or(pb::Envelope());
 }

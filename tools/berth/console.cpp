@@ -13,7 +13,6 @@
 #include <cstring>
 #include <thread>
 
-#include "client/client.hpp"
 #include "native/files.hpp"
 #include "tools/common/terminal.hpp"
 
@@ -25,17 +24,6 @@ constexpr std::chrono::milliseconds kBackgroundPause(200);
 
 termios cooked{};
 std::atomic<bool> is_raw = false;
-
-pb::Window window_size() {
-  winsize size{};
-  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-    if (size.ws_row == 0) ::ioctl(stream, TIOCGWINSZ, &size);
-  }
-  pb::Window window;
-  window.set_rows(size.ws_row == 0 ? 24 : size.ws_row);
-  window.set_columns(size.ws_col == 0 ? 80 : size.ws_col);
-  return window;
-}
 
 /// Not for /dev/null, nor for what nohup leaves.
 bool has_input() {
@@ -57,87 +45,73 @@ sigset_t set_of(std::initializer_list<int> signals) {
 
 class Forwarder {
  public:
-  Forwarder(const std::string& address, pb::SendInput target, bool terminal)
-      : client_(address), next_(std::move(target)) {
-    client_.expect_restart();
+  Forwarder(Input input, bool terminal) : input_(std::move(input)) {
     const sigset_t resized = set_of({SIGWINCH});
     if (terminal) resizes_ = native::Fd(::signalfd(-1, &resized, SFD_CLOEXEC));
   }
 
   void run() {
     // The window may have changed while the job waited.
-    if (resizes_ && !send()) return;
-    while (!next_.close() || resizes_) {
-      if (read() && !send()) return;
-    }
+    Result<bool> is_read = resizes_ ? input_.resize(window_size()) : true;
+    while (is_read && *is_read) is_read = forward_next();
+    if (!is_read) tell("the input is cut off: " + is_read.error().message);
   }
 
  private:
-  /// Returns whether there is something to send.
-  bool read() {
-    std::array<pollfd, 2> ready{
-        {{next_.close() ? -1 : STDIN_FILENO, POLLIN}, {resizes_.get(), POLLIN}}};
+  /// Returns whether anything may yet read more.
+  Result<bool> forward_next() {
+    std::array<pollfd, 2> ready{{{closed_ ? -1 : STDIN_FILENO, POLLIN}, {resizes_.get(), POLLIN}}};
     ::poll(ready.data(), ready.size(), -1);
-    if (signalfd_siginfo taken{}; ready[1].revents != 0)
-      return ::read(resizes_.get(), &taken, sizeof taken) > 0;
-    std::string& bytes = *next_.mutable_bytes();
-    bytes.resize(kPieceBytes);
-    const ssize_t got = ::read(STDIN_FILENO, bytes.data(), bytes.size());
+    if (signalfd_siginfo taken{};
+        ready[1].revents != 0 && ::read(resizes_.get(), &taken, sizeof taken) > 0)
+      return input_.resize(window_size());
+    if (ready[0].revents == 0) return true;
+    const ssize_t got = ::read(STDIN_FILENO, piece_.data(), piece_.size());
+    if (got > 0) return input_.write({piece_.data(), static_cast<std::size_t>(got)});
     const int error = got < 0 ? errno : 0;
-    bytes.resize(static_cast<std::size_t>(std::max<ssize_t>(got, 0)));
-    if (error == EINTR || error == EAGAIN) return false;
+    if (error == EINTR || error == EAGAIN) return true;
     // In the background the keys are for someone else.
     if (error == EIO && ::tcgetpgrp(STDIN_FILENO) > 0 && ::tcgetpgrp(STDIN_FILENO) != ::getpgrp()) {
       std::this_thread::sleep_for(kBackgroundPause);
-      return false;
+      return true;
     }
     if (error != 0) tell(fmt::format("cannot read standard input: {}", strerrordesc_np(error)));
-    next_.set_close(got <= 0);
-    return true;
+    closed_ = true;
+    if (resizes_) return input_.close();
+    const auto closed = input_.close_for_good();
+    return closed ? Result<bool>(false) : closed.error();
   }
 
-  /// Returns whether anything may yet read more.
-  bool send() {
-    if (resizes_) *next_.mutable_window() = window_size();
-    while (true) {
-      const auto taken = client_.send_input(next_);
-      if (!taken) tell("the input is cut off: " + taken.error().message);
-      if (!taken || taken->no_such_attempt() || (taken->ended() && next_.session() != 0))
-        return false;
-      if (!taken->ended()) break;
-      next_.mutable_container()->set_attempt(next_.container().attempt() + 1);
-      next_.set_offset(0);
-    }
-    next_.set_offset(next_.offset() + next_.bytes().size());
-    next_.clear_bytes();
-    if (!next_.close() || resizes_ || next_.session() != 0) return true;
-    // A later attempt would otherwise wait for ever for the end of its input.
-    next_.mutable_container()->set_attempt(next_.container().attempt() + 1);
-    next_.set_offset(0);
-    return send();
-  }
-
-  client::Client client_;
-  pb::SendInput next_;
+  Input input_;
   native::Fd resizes_;
+  bool closed_ = false;
+  std::array<char, kPieceBytes> piece_{};
 };
 
 }  // namespace
 
-std::optional<pb::Console> console_for(const ConsoleOptions& options) {
-  if (!options.terminal && (options.no_input || !has_input())) return std::nullopt;
-  // Before any thread starts. With SIGTTIN blocked, reading in the background fails and stops
-  // nothing.
+bool takes_input(const ConsoleOptions& options) {
+  if (!options.terminal && (options.no_input || !has_input())) return false;
+  // With SIGTTIN blocked, reading in the background fails and stops nothing.
   const sigset_t held = set_of({SIGWINCH, SIGTTIN});
   ::pthread_sigmask(SIG_BLOCK, &held, nullptr);
-  pb::Console console;
-  if (options.terminal) *console.mutable_terminal() = window_size();
-  return console;
+  return true;
 }
 
-void forward_input(const std::string& address, pb::SendInput target, bool terminal) {
-  std::thread([address, target = std::move(target), terminal] {
-    Forwarder(address, target, terminal).run();
+Window window_size() {
+  winsize size{};
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (size.ws_row == 0) ::ioctl(stream, TIOCGWINSZ, &size);
+  }
+  Window window;
+  if (size.ws_row != 0) window.rows = size.ws_row;
+  if (size.ws_col != 0) window.columns = size.ws_col;
+  return window;
+}
+
+void forward_input(Input input, bool terminal) {
+  std::thread([input = std::move(input), terminal]() mutable {
+    Forwarder(std::move(input), terminal).run();
   }).detach();
 }
 

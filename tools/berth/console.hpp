@@ -2,21 +2,18 @@
 
 // The caller's standard input and terminal, for `berth run` and `berth exec`.
 
-#include <optional>
-#include <string>
-
-#include "proto/wire.pb.h"
+#include "client/include/berth/client.hpp"
 #include "tools/berth/commands.hpp"
 
 namespace berth::tools {
 
-/// What the remote process is to read. Nothing if there is no input to forward.
-std::optional<pb::Console> console_for(const ConsoleOptions& options);
+/// Whether the remote process is to get this one's input. Call it before any thread starts.
+bool takes_input(const ConsoleOptions& options);
+
+Window window_size();
 
 /// Forwards standard input, and a terminal's size, from a thread that lasts as long as the process.
-/// It sends by offset, so a restart of a daemon loses and repeats nothing. What one attempt of a
-/// task has not taken goes to the next. `target` has the container and the session.
-void forward_input(const std::string& address, pb::SendInput target, bool terminal);
+void forward_input(Input input, bool terminal);
 
 /// While it exists, every key goes to the remote terminal, Ctrl-C too. Does nothing if standard
 /// input is no terminal.

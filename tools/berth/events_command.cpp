@@ -47,9 +47,7 @@ std::string text_line(const Event& event) {
 int print_events(std::uint64_t job, const EventOptions& options) {
   const auto after = core::parse_count(options.after, UINT64_MAX);
   if (!after) return complain("--after: " + after.error(), kExitUsage);
-  auto client = Client::connect();
-  if (!client) return complain(client.error().message);
-  auto events = client->events(job, *after, options.follow);
+  auto events = Client().events(job, *after, options.follow);
   if (!events) return complain(events.error().message);
   while (std::ferror(stdout) == 0) {
     const auto next = events->next();

@@ -1,6 +1,8 @@
 #include <csignal>
+#include <future>
 #include <thread>
 
+#include "client/include/berth/protocol.hpp"
 #include "core/job_spec.hpp"
 #include "tools/berth/console.hpp"
 #include "tools/berth/output_copier.hpp"
@@ -13,10 +15,30 @@ namespace {
 
 constexpr std::chrono::seconds kPatience(5);
 
-/// The attempt that runs the chosen task now.
-core::Result<pb::ContainerRef> find_container(client::Client& client, std::uint64_t job,
-                                              const std::string& task) {
-  const auto view = client.show(job, 0);
+using SharedProcess = std::shared_ptr<Process>;
+
+core::Result<ExecRequest> request_for(const ExecOptions& options) {
+  if (options.command.empty())
+    return core::fail("give the command after '--', as in: berth exec 12 -- nvidia-smi");
+  if (const auto checked =
+          core::check_command("it", {options.command.begin(), options.command.end()},
+                              {options.variables.begin(), options.variables.end()});
+      !checked)
+    return tl::unexpected(checked.error());
+  ExecRequest request{{options.command}};
+  Environment& variables = request.command.environment;
+  if (const char* term = std::getenv("TERM"); term != nullptr && options.console.terminal)
+    variables["TERM"] = term;
+  for (const std::string& pair : options.variables)
+    variables[pair.substr(0, pair.find('='))] = pair.substr(pair.find('=') + 1);
+  request.input = takes_input(options.console);
+  if (options.console.terminal) request.terminal = window_size();
+  return request;
+}
+
+core::Result<> choose_task(Client& client, JobId job, const std::string& task,
+                           ExecRequest& request) {
+  const auto view = client.protocol().show(job, 0);
   if (!view) return tl::unexpected(view.error().message);
   if (view->status().state() != pb::RUNNING)
     return tl::unexpected(outcome_sentence(view->status()));
@@ -26,45 +48,24 @@ core::Result<pb::ContainerRef> find_container(client::Client& client, std::uint6
   if (chosen->size() > 1 || indices.count != 1)
     return core::fail("job {} has {} tasks; choose one with --task", job,
                       core::task_count(view->spec()));
-
-  pb::Envelope request;
-  pb::ShowJob& show = *request.mutable_show_job();
-  show.set_job(job);
-  show.set_max_tasks(1);
-  show.set_skip_tasks(indices.first - view->spec().groups(static_cast<int>(group)).first_index());
-  for (int before = 0; std::cmp_less(before, group); ++before)
-    show.set_skip_tasks(show.skip_tasks() + view->spec().groups(before).count());
-  const auto reply = client.call(request, std::nullopt);
-  if (!reply) return tl::unexpected(reply.error().message);
-  for (const auto& found : reply->job_view().tasks()) {
-    if (found.state() == pb::RUNNING) return found.attempts().rbegin()->assignment().container();
-  }
-  return core::fail("task {} of job {} is not running", indices.first, job);
-}
-
-void hang_up(const std::string& address, pb::SendInput session) {
-  pb::Envelope request;
-  session.set_hang_up(true);
-  *request.mutable_send_input() = std::move(session);
-  client::Client(address, kPatience).call(request, kPatience);
+  request.group = view->spec().groups(static_cast<int>(group)).name();
+  request.task = indices.first;
+  return {};
 }
 
 /// The first Ctrl-C is passed on. Any other signal hangs up, and ends this process.
-void forward_signals(const std::string& address, const pb::SendInput& session) {
+void forward_signals(std::shared_future<SharedProcess> process) {
   sigset_t signals;
   sigemptyset(&signals);
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) sigaddset(&signals, signal);
   ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  std::thread([=] {
+  std::thread([signals, process = std::move(process)] {
     int signal = 0;
     ::sigwait(&signals, &signal);
-    if (signal == SIGINT) {
-      pb::SendInput interrupt = session;
-      interrupt.set_signal(SIGINT);
-      client::Client(address, kPatience).send_input(interrupt);
-      ::sigwait(&signals, &signal);
+    if (process.wait_for(kPatience) == std::future_status::ready) {
+      if (signal == SIGINT && process.get()->signal(SIGINT)) ::sigwait(&signals, &signal);
+      static_cast<void>(process.get()->hang_up());
     }
-    hang_up(address, session);
     RawTerminal::restore();
     std::_Exit(128 + signal);
   }).detach();
@@ -73,43 +74,27 @@ void forward_signals(const std::string& address, const pb::SendInput& session) {
 }  // namespace
 
 int exec_in_job(std::uint64_t job, const ExecOptions& options) {
-  pb::Exec request;
-  request.mutable_command()->Add(options.command.begin(), options.command.end());
-  if (const char* term = std::getenv("TERM"); term != nullptr && options.console.terminal)
-    request.add_environment(std::string("TERM=") + term);
-  request.mutable_environment()->Add(options.variables.begin(), options.variables.end());
-  if (options.command.empty())
-    return complain("give the command after '--', as in: berth exec 12 -- nvidia-smi", kExitUsage);
-  if (const auto checked = core::check_command("it", request.command(), request.environment());
-      !checked)
-    return complain(checked.error(), kExitUsage);
-
-  const std::string address = client::find_scheduler();
-  client::Client client(address);
-  const auto container = find_container(client, job, options.task);
-  if (!container) return complain(container.error(), kExitNoJobCode);
-  pb::SendInput session;
-  pb::ReadOutput output;
-  *request.mutable_container() = *session.mutable_container() = *output.mutable_container() =
-      *container;
-  request.set_session(1 + ::arc4random_uniform(UINT32_MAX));
-  session.set_session(request.session());
-  output.set_session(request.session());
-  const auto console = console_for(options.console);
-  if (console) *request.mutable_console() = *console;
+  auto request = request_for(options);
+  if (!request) return complain(request.error(), kExitUsage);
+  Client client;
+  if (const auto chosen = choose_task(client, job, options.task, *request); !chosen)
+    return complain(chosen.error(), kExitNoJobCode);
 
   std::signal(SIGPIPE, SIG_IGN);
-  forward_signals(address, session);
-  if (const auto started = client.exec(request); !started)
-    return complain(started.error().message, kExitNoJobCode);
+  static std::promise<SharedProcess> promised;  // The thread may look at it until the very end.
+  forward_signals(promised.get_future().share());
+  auto started = client.exec(job, *request);
+  if (!started) return complain(started.error().message, kExitNoJobCode);
+  const auto process = std::make_shared<Process>(std::move(*started));
+  promised.set_value(process);
+
   std::optional<RawTerminal> raw;
   if (options.console.terminal) raw.emplace();
-  if (console) forward_input(address, session, options.console.terminal);
-  const auto exit_code =
-      copy_session(client, output).map_error([](const auto& error) { return error.message; });
+  if (request->input) forward_input(process->input(), options.console.terminal);
+  const auto exit_code = copy_output(*process);
   raw.reset();
-  hang_up(address, session);
-  if (!exit_code) return complain(exit_code.error(), kExitNoJobCode);
+  static_cast<void>(process->hang_up());
+  if (!exit_code) return complain(exit_code.error().message, kExitNoJobCode);
   const std::optional<int>& code = *exit_code;
   return code ? *code : complain("the task ended before the command did", kExitNoJobCode);
 }

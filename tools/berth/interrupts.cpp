@@ -4,7 +4,6 @@
 #include <csignal>
 #include <thread>
 
-#include "client/client.hpp"
 #include "tools/berth/console.hpp"
 #include "tools/common/terminal.hpp"
 
@@ -23,10 +22,7 @@ std::atomic<int> last_signal = 0;
   std::_Exit(kSignalCodeBase + signal);
 }
 
-void forward(const std::string& address, const std::shared_future<std::uint64_t>& job,
-             sigset_t signals) {
-  client::Client client(address, kPatience);
-  client.expect_restart();
+void forward(Client client, const std::shared_future<JobId>& job, sigset_t signals) {
   int interrupts = 0;
   for (int signal = 0; ::sigwait(&signals, &signal) == 0;) {
     last_signal = signal;
@@ -36,12 +32,13 @@ void forward(const std::string& address, const std::shared_future<std::uint64_t>
     const auto advice =
         fmt::format("job {0} may still run; 'berth cancel {0}' stops it", job.get());
     if (signal == SIGINT && ++interrupts > 2) leave(signal, advice);
-    auto manner = interrupts == 1 ? pb::Cancel::INTERRUPT : pb::Cancel::KILL;
-    if (signal != SIGINT) manner = pb::Cancel::TERMINATE;
-    if (const auto sent = client.cancel(job.get(), manner); !sent) {
+    const bool gently = signal == SIGINT && interrupts == 1;
+    if (const auto sent =
+            gently ? client.interrupt(job.get()) : client.cancel(job.get(), signal == SIGINT);
+        !sent) {
       leave(signal, fmt::format("{}; {}", sent.error().message, advice));
     }
-    if (manner == pb::Cancel::INTERRUPT && ::isatty(STDERR_FILENO) != 0) {
+    if (gently && ::isatty(STDERR_FILENO) != 0) {
       tell("passed on; press Ctrl-C again to kill the job");
     }
   }
@@ -49,7 +46,7 @@ void forward(const std::string& address, const std::shared_future<std::uint64_t>
 
 }  // namespace
 
-void forward_interrupts(std::string address, std::shared_future<std::uint64_t> job) {
+void forward_interrupts(const Client& client, std::shared_future<JobId> job) {
   sigset_t signals;
   sigemptyset(&signals);
   sigaddset(&signals, SIGINT);
@@ -58,7 +55,7 @@ void forward_interrupts(std::string address, std::shared_future<std::uint64_t> j
   ::sigaction(SIGHUP, nullptr, &hangup);
   if (hangup.sa_handler != SIG_IGN) sigaddset(&signals, SIGHUP);  // It is ignored under nohup.
   ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  std::thread(forward, std::move(address), std::move(job), signals).detach();
+  std::thread(forward, Client(client, kPatience), std::move(job), signals).detach();
 }
 
 std::optional<int> interrupted_exit_code() {

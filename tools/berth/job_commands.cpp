@@ -1,10 +1,9 @@
 #include <csignal>
 
-#include "client/api/messages.hpp"
-#include "core/ids.hpp"
+#include "client/include/berth/protocol.hpp"
 #include "core/job_spec.hpp"
+#include "core/rerun.hpp"
 #include "core/stages.hpp"
-#include "core/surroundings.hpp"
 #include "tools/berth/commands.hpp"
 #include "tools/berth/console.hpp"
 #include "tools/berth/interrupts.hpp"
@@ -26,27 +25,22 @@ std::string with_remedy(const client::Error& error) {
 
 /// Says why the job ended, unless its exit code says it all.
 int exit_code_of(const JobInfo& job) {
-  if (job.state != State::succeeded && !job.reason.starts_with("exited with code")) {
-    pb::JobStatus outcome;
-    outcome.set_id(job.id);
-    outcome.set_state(static_cast<pb::State>(job.state));
-    outcome.set_reason(job.reason);
-    tell(outcome_sentence(outcome));
-  }
+  if (job.state != State::succeeded && !job.reason.starts_with("exited with code"))
+    tell(outcome_sentence(job));
   // A script must not take a job that left politely for one that finished.
   if (job.state == State::cancelled && job.exit_code == 0) return kExitTerminated;
   return job.exit_code.value_or(interrupted_exit_code().value_or(kExitNoJobCode));
 }
 
-int await_exit_code(client::Client& client, std::uint64_t job) {
-  const auto view = client.wait(job);
-  return view ? exit_code_of(to_info(*view)) : complain(view.error().message, kExitNoJobCode);
+int await_exit_code(Client& client, std::uint64_t job) {
+  const auto ended = client.wait(job);
+  return ended ? exit_code_of(*ended) : complain(ended.error().message, kExitNoJobCode);
 }
 
 /// Submits the job and prints its id.
 int queue(pb::Submit request, bool json, bool wait) {
-  client::Client client(client::find_scheduler());
-  const auto submitted = client.submit(std::move(request));
+  Client client;
+  const auto submitted = client.protocol().submit(std::move(request));
   if (!submitted) return complain(with_remedy(submitted.error()));
   for (const auto& notice : submitted->notices()) tell(notice);
   json ? print_json({{"id", submitted->job()}}) : print(fmt::format("{}\n", submitted->job()));
@@ -66,35 +60,42 @@ int run_job(const JobOptions& options) {
     return complain("'berth run' runs one task; queue an array with 'berth submit'", kExitUsage);
   }
   const std::uint32_t index = request->spec().groups(0).first_index();
-  const auto console = console_for(options.console);
-  if (console) *request->mutable_spec()->mutable_console() = *console;
+  const bool has_input = takes_input(options.console);
+  if (has_input) request->mutable_spec()->mutable_console();
+  if (options.console.terminal) {
+    const Window size = window_size();
+    pb::Window& window = *request->mutable_spec()->mutable_console()->mutable_terminal();
+    window.set_rows(size.rows);
+    window.set_columns(size.columns);
+  }
 
   std::signal(SIGPIPE, SIG_IGN);
-  const std::string address = client::find_scheduler();
-  static std::promise<std::uint64_t> job;  // The thread may look at it until the process ends.
-  forward_interrupts(address, job.get_future().share());
-  client::Client client(address);
-  const auto submitted = client.submit(std::move(*request));
+  Client client;
+  static std::promise<JobId> job;  // The thread may look at it until the process ends.
+  forward_interrupts(client, job.get_future().share());
+  const auto submitted = client.protocol().submit(std::move(*request));
   if (!submitted) return complain(with_remedy(submitted.error()), kExitNoJobCode);
   const std::uint64_t id = submitted->job();
   job.set_value(id);
   for (const auto& notice : submitted->notices()) tell(notice);
 
   if (submitted->waiting() && ::isatty(STDERR_FILENO) != 0) {
-    if (const auto view = client.show(id, 0); view && view->status().state() == pb::PENDING) {
+    if (const auto view = client.protocol().show(id, 0);
+        view && view->status().state() == pb::PENDING) {
       tell(outcome_sentence(view->status()));
     }
   }
-  pb::SendInput input;
-  *input.mutable_container() = core::to_ref({core::JobId{id}, {0, index}, 1});
   std::optional<RawTerminal> raw;
-  if (options.console.terminal) {
-    // Until it starts, Ctrl-C has to cancel the job.
-    client.send_input(input);
-    raw.emplace();
+  if (has_input) {
+    Input input = client.input(id);
+    if (options.console.terminal) {
+      // Until it starts, Ctrl-C has to cancel the job.
+      static_cast<void>(input.write({}));
+      raw.emplace();
+    }
+    forward_input(std::move(input), options.console.terminal);
   }
-  if (console) forward_input(address, input, options.console.terminal);
-  const auto copied = copy_output(client, input.container(), true);
+  const auto copied = copy_output(client, id, {.task = index, .follow = true});
   raw.reset();
   if (!copied) {
     return complain(fmt::format("{0}; job {1} goes on, and 'berth logs -f {1}' follows it",
@@ -102,7 +103,7 @@ int run_job(const JobOptions& options) {
                     kExitNoJobCode);
   }
   if (*copied == Copied::all) return await_exit_code(client, id);
-  const auto cancelled = client.cancel(id, pb::Cancel::TERMINATE);
+  const auto cancelled = client.cancel(id);
   return cancelled ? kExitBrokenPipe : complain(cancelled.error().message, kExitNoJobCode);
 }
 
@@ -121,24 +122,16 @@ int submit_job(const JobOptions& options) {
 }
 
 int rerun_job(std::uint64_t job, bool wait) {
-  auto request = client::Client(client::find_scheduler()).submission_of(job);
+  auto request = Client().protocol().submission_of(job);
   if (!request) return complain(request.error().message);
-  pb::JobSpec& spec = *request->mutable_spec();
-  spec.clear_after_ok();
-  spec.clear_after_any();
-  spec.clear_hold();
-  spec.clear_console();
-  if (spec.has_pool()) return complain("a pool gets its tasks from a program, and cannot be rerun");
-  // What ran on the node itself does so again, whatever the default image is by now.
-  for (auto& group : *spec.mutable_groups()) {
-    if (group.image().empty()) group.set_image(core::kNoImage);
-  }
+  if (const auto ready = core::prepare_rerun(*request->mutable_spec()); !ready)
+    return complain(ready.error());
   return queue(std::move(*request), false, wait);
 }
 
 std::optional<std::uint64_t> find_job(const std::string& id_or_name, bool own) {
   if (const auto id = core::parse_count(id_or_name, UINT64_MAX)) return *id;
-  client::Client client(client::find_scheduler());
+  Client client;
   pb::ListJobs filter;
   filter.set_name(id_or_name);
   for (const bool only_own : {true, own}) {
@@ -146,7 +139,7 @@ std::optional<std::uint64_t> find_job(const std::string& id_or_name, bool own) {
     filter.set_own(only_own);
     for (const bool finished : {false, true}) {
       filter.set_finished(finished);
-      const auto found = client.list_jobs(filter, 1);
+      const auto found = client.protocol().list_jobs(filter, 1);
       if (!found) {
         tell(found.error().message);
         return std::nullopt;
@@ -161,12 +154,9 @@ std::optional<std::uint64_t> find_job(const std::string& id_or_name, bool own) {
 }
 
 int wait_for_job(std::uint64_t job) {
-  auto client = Client::connect();
-  if (!client) return complain(client.error().message, kExitNoJobCode);
-  client::Client for_progress(client->address());
-  show_progress(for_progress, job);
-  const auto ended = client->wait(job);
-  return ended ? exit_code_of(*ended) : complain(ended.error().message, kExitNoJobCode);
+  Client client;
+  show_progress(client, job);
+  return await_exit_code(client, job);
 }
 
 int cancel_jobs(const std::vector<std::uint64_t>& jobs, bool kill) {
@@ -188,17 +178,17 @@ int cancel_jobs(const std::vector<std::uint64_t>& jobs, bool kill) {
 }
 
 int hold_jobs(const std::vector<std::uint64_t>& jobs) {
-  client::Client client(client::find_scheduler());
+  Client client;
   int exit_code = 0;
-  for (const auto job : jobs) {
-    const auto view = client.hold(job);
-    if (!view) {
-      exit_code = complain(view.error().message);
-    } else if (!view->status().has_hold()) {
-      exit_code = complain("it is too late: " + outcome_sentence(view->status()));
-    } else if (view->status().running() > 0) {
-      tell(fmt::format("job {} starts no more tasks; the {} running go on", job,
-                       view->status().running()));
+  for (const auto id : jobs) {
+    const auto job = client.hold(id);
+    if (!job) {
+      exit_code = complain(job.error().message);
+    } else if (!job->held) {
+      exit_code = complain("it is too late: " + outcome_sentence(*job));
+    } else if (job->tasks_running > 0) {
+      tell(
+          fmt::format("job {} starts no more tasks; the {} running go on", id, job->tasks_running));
     }
   }
   return exit_code;

@@ -1,4 +1,5 @@
-#include "client/client.hpp"
+#include "client/include/berth/client.hpp"
+#include "client/include/berth/protocol.hpp"
 #include "core/job_spec.hpp"
 #include "core/training.hpp"
 #include "tools/berth/commands.hpp"
@@ -15,7 +16,7 @@ constexpr std::uint64_t kShownTasks = 32;
 
 int print_nodes(bool json, Json (*as_json)(const pb::NodeList&),
                 std::string (*as_text)(const pb::NodeList&)) {
-  const auto nodes = client::Client(client::find_scheduler()).list_nodes();
+  const auto nodes = Client().protocol().list_nodes();
   if (!nodes) return complain(nodes.error().message);
   json ? print_json(as_json(*nodes)) : print(as_text(*nodes));
   return 0;
@@ -26,12 +27,12 @@ int print_nodes(bool json, Json (*as_json)(const pb::NodeList&),
 int list_jobs(bool all, const std::string& name, bool json) {
   pb::ListJobs filter;
   filter.set_name(name);
-  client::Client client(client::find_scheduler());
+  Client client;
   // Unfinished first: a job that ends in between is then in both lists, not in neither.
-  auto unfinished = client.list_jobs(filter, kEverything);
+  auto unfinished = client.protocol().list_jobs(filter, kEverything);
   if (!unfinished) return complain(unfinished.error().message);
   filter.set_finished(true);
-  auto finished = client.list_jobs(filter, all || json ? kEverything : kRecentJobs);
+  auto finished = client.protocol().list_jobs(filter, all || json ? kEverything : kRecentJobs);
   if (!finished) return complain(finished.error().message);
 
   std::map<std::uint64_t, pb::JobView*> by_id;
@@ -53,13 +54,13 @@ int list_jobs(bool all, const std::string& name, bool json) {
 }
 
 int list_endpoints(std::uint64_t job, const std::string& name, bool json) {
-  client::Client client(client::find_scheduler());
+  Client client;
   pb::ListEndpoints request;
   request.set_job(job);
   request.set_name(name);
-  const auto known =
-      job == 0 ? client::Result<void>() : client.show(job, 0).map([](const pb::JobView&) {});
-  const auto found = known.and_then([&] { return client.list_endpoints(request); });
+  const auto known = job == 0 ? client::Result<void>()
+                              : client.protocol().show(job, 0).map([](const pb::JobView&) {});
+  const auto found = known.and_then([&] { return client.protocol().list_endpoints(request); });
   if (!found) return complain(found.error().message);
   Table table({"NAME", "ADDRESS", "NODE", "JOB"});
   for (const auto& endpoint : found->endpoints()) {
@@ -80,15 +81,14 @@ int list_devices(bool json) {
 }
 
 int show_job(std::uint64_t job, bool json) {
-  const auto view =
-      client::Client(client::find_scheduler()).show(job, json ? kEverything : kShownTasks);
+  const auto view = Client().protocol().show(job, json ? kEverything : kShownTasks);
   if (!view) return complain(view.error().message);
   json ? print_json(job_json(*view)) : print(job_text(*view));
   return 0;
 }
 
 int explain_job(std::uint64_t job, bool json) {
-  const auto view = client::Client(client::find_scheduler()).show(job, kShownTasks);
+  const auto view = Client().protocol().show(job, kShownTasks);
   if (!view) return complain(view.error().message);
   pb::JobStatus status = view->status();
   status.set_reason(reason_of(*view));

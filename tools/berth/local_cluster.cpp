@@ -5,7 +5,8 @@
 
 #include <filesystem>
 
-#include "client/client.hpp"
+#include "client/include/berth/client.hpp"
+#include "client/include/berth/protocol.hpp"
 #include "core/amounts.hpp"
 #include "native/files.hpp"
 #include "tools/berth/local_daemons.hpp"
@@ -65,12 +66,12 @@ core::Result<> configure(const ClusterDir& dir, const UpOptions& options) {
 
 /// The nodes of an earlier, larger shape would otherwise count as nodes that may return.
 void remove_dropped_nodes(const ClusterDir& dir, const std::string& socket, pb::NodeList& nodes) {
-  client::Client client(socket, kKillWait);
+  Client client({.address = socket, .patience = kKillWait});
   const auto configured = dir.daemons();
   const auto is_removed = [&](const pb::NodeView& node) {
     return std::ranges::count(configured, node.name()) == 0 &&
            ::access(dir.file(node.name() + ".yaml.old").c_str(), F_OK) == 0 &&
-           client.remove_node(node.name());
+           client.protocol().remove_node(node.name());
   };
   auto& list = *nodes.mutable_nodes();
   list.erase(std::ranges::remove_if(list, is_removed).begin(), list.end());
@@ -93,7 +94,8 @@ void report(const ClusterDir& dir, const std::vector<Daemon>& daemons, const pb:
     print(fmt::format("\nTo use it: export BERTH_ADDRESS={}\n",
                       core::printable(shell_word(daemons.front().socket))));
   }
-  const auto stats = client::Client(daemons.front().socket, kKillWait).stats();
+  const auto stats =
+      Client({.address = daemons.front().socket, .patience = kKillWait}).protocol().stats();
   if (stats && !stats->web_address().empty()) {
     print(fmt::format("\nWeb page: {} ('berth token --url' prints a link that signs you in)\n",
                       core::printable(stats->web_address())));
@@ -102,20 +104,17 @@ void report(const ClusterDir& dir, const std::vector<Daemon>& daemons, const pb:
 
 /// Returns how many jobs it cancelled.
 core::Result<int> cancel_everything(const std::string& socket) {
-  client::Client client(socket, kKillWait);
+  Client client({.address = socket, .patience = kKillWait});
   int cancelled = 0;
-  for (const auto& [manner, time] :
-       {std::pair{pb::Cancel::TERMINATE, kPoliteWait}, {pb::Cancel::KILL, kKillWait}}) {
-    const auto list = client.list_jobs(false, UINT64_MAX);
-    if (!list) return tl::unexpected(list.error().message);
-    cancelled = std::max(cancelled, list->jobs_size());
+  for (const bool kill : {false, true}) {
+    const auto jobs = client.jobs(UINT64_MAX);
+    if (!jobs) return tl::unexpected(jobs.error().message);
+    cancelled = std::max(cancelled, static_cast<int>(jobs->size()));
     // The list has the newest first, so waiting jobs go before the room for them is freed.
-    for (const auto& job : list->jobs()) client.cancel(job.status().id(), manner);
-    const auto deadline = Clock::now() + time;
-    for (const auto& job : list->jobs()) {
-      if (!client.wait(job.status().id(),
-                       std::chrono::ceil<core::Duration>(deadline - Clock::now())))
-        break;
+    for (const JobInfo& job : *jobs) static_cast<void>(client.cancel(job.id, kill));
+    const auto deadline = Clock::now() + (kill ? kKillWait : kPoliteWait);
+    for (const JobInfo& job : *jobs) {
+      if (!client.wait(job.id, std::chrono::ceil<Milliseconds>(deadline - Clock::now()))) break;
     }
   }
   return cancelled;

@@ -7,7 +7,8 @@
 #include <filesystem>
 #include <thread>
 
-#include "client/client.hpp"
+#include "client/include/berth/client.hpp"
+#include "client/include/berth/protocol.hpp"
 #include "config/daemon_config.hpp"
 #include "core/node/node.hpp"
 #include "core/text.hpp"
@@ -110,7 +111,9 @@ core::Result<pb::NodeList> wait_until_ready(const ClusterDir& dir,
                                             const std::vector<Daemon>& daemons) {
   const auto began = Clock::now();
   for (auto pause = milliseconds(1);; pause = std::min(pause + milliseconds(1), milliseconds(50))) {
-    const auto nodes = client::Client(daemons.front().socket, milliseconds(0)).list_nodes();
+    const auto nodes = Client({.address = daemons.front().socket, .patience = milliseconds(0)})
+                           .protocol()
+                           .list_nodes();
     const Daemon* late = nodes ? nullptr : &daemons.front();
     for (const auto& daemon : daemons) {
       if (daemon.started_pid != 0 && ::waitpid(daemon.started_pid, nullptr, WNOHANG) != 0) {

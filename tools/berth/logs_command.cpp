@@ -1,5 +1,6 @@
 #include <future>
 
+#include "client/include/berth/protocol.hpp"
 #include "core/ids.hpp"
 #include "core/job_spec.hpp"
 #include "tools/berth/commands.hpp"
@@ -14,36 +15,36 @@ namespace {
 /// Each takes a thread and a connection.
 constexpr std::size_t kMaxFollowed = 512;
 
-client::Result<Copied> copy_task(client::Client& client, const pb::JobView& job, core::TaskId task,
-                                 bool follow, bool prefixed) {
+Result<Copied> copy_task(Client& client, const pb::JobView& job, core::TaskId task, bool follow,
+                         bool prefixed) {
   const std::string& name = job.spec().groups(static_cast<int>(task.group)).name();
   const std::string prefix =
       name == "main" ? fmt::format("[{}] ", task.index) : fmt::format("[{}-{}] ", name, task.index);
-  return copy_output(client, core::to_ref({core::JobId{job.status().id()}, task}), follow,
+  return copy_output(client, job.status().id(),
+                     {.task = task.index, .group = task.group == 0 ? "" : name, .follow = follow},
                      prefixed ? prefix : "");
 }
 
-int exit_code_after(const client::Result<Copied>& copied) {
+int exit_code_after(const Result<Copied>& copied) {
   if (!copied) return complain(copied.error().message);
   return *copied == Copied::reader_gone ? kExitBrokenPipe : 0;
 }
 
 /// Such a failure must not hide what the other ranks have to say about it.
-bool concerns_one_node(const client::Result<Copied>& copied) {
-  return !copied && (copied.error().code == pb::Failure::UNAVAILABLE ||
-                     copied.error().code == pb::Failure::OUTPUT_GONE);
+bool concerns_one_node(const Result<Copied>& copied) {
+  return !copied && copied.error().code == Error::Code::unavailable;
 }
 
 /// The first failure ends the process, since the other threads may wait for as long as the job
 /// runs.
-int follow_all(const pb::JobView& job, const std::vector<TaskChoice>& chosen) {
+int follow_all(const Client& origin, const pb::JobView& job,
+               const std::vector<TaskChoice>& chosen) {
   std::vector<std::future<void>> followers;
   for (const auto& [group, indices] : chosen) {
     for (std::uint32_t i = 0; i < indices.count; ++i) {
-      followers.push_back(std::async(std::launch::async, [&job, task = core::TaskId{
-                                                                    group, indices.first + i}] {
-        client::Client client(client::find_scheduler());
-        client.expect_restart();
+      followers.push_back(std::async(std::launch::async, [&, task = core::TaskId{
+                                                                 group, indices.first + i}] {
+        Client client(origin);
         if (const int code = exit_code_after(copy_task(client, job, task, true, true)); code != 0)
           std::_Exit(code);
       }));
@@ -55,8 +56,8 @@ int follow_all(const pb::JobView& job, const std::vector<TaskChoice>& chosen) {
 }  // namespace
 
 int print_logs(std::uint64_t job, const LogOptions& options) {
-  client::Client client(client::find_scheduler());
-  const auto view = client.show(job, 0);
+  Client client;
+  const auto view = client.protocol().show(job, 0);
   if (!view) return complain(view.error().message);
   const auto chosen = choose_tasks(*view, options.task, options.stage,
                                    !options.follow || core::is_finished(view->status().state()));
@@ -70,7 +71,7 @@ int print_logs(std::uint64_t job, const LogOptions& options) {
                                            core::task_count(view->spec()) > 1);
   if (prefixed && options.follow && !core::is_finished(view->status().state()) &&
       view->environment_shown()) {
-    if (count <= kMaxFollowed) return follow_all(*view, *chosen);
+    if (count <= kMaxFollowed) return follow_all(client, *view, *chosen);
     return complain(
         fmt::format("at most {} tasks are followed at once, not {}; choose with --task or --stage",
                     kMaxFollowed, count));

@@ -26,16 +26,6 @@ bool write_out(int fd, std::string_view bytes) {
   return true;
 }
 
-tl::unexpected<client::Error> cannot_write() {
-  return tl::unexpected(client::Error{
-      pb::Failure::INTERNAL, fmt::format("cannot write the output: {}", strerrordesc_np(errno))});
-}
-
-void advance(pb::ReadOutput& request, const pb::Output& output) {
-  request.set_stdout_offset(request.stdout_offset() + output.stdout_bytes().size());
-  request.set_stderr_offset(request.stderr_offset() + output.stderr_bytes().size());
-}
-
 /// One of the two streams.
 class Stream {
  public:
@@ -65,57 +55,53 @@ class Stream {
   std::string rest_;
 };
 
+/// Both streams. It remembers the first failure, and writes nothing after that.
+class Copier {
+ public:
+  explicit Copier(const std::string& prefix)
+      : out_(STDOUT_FILENO, prefix), err_(STDERR_FILENO, prefix) {}
+
+  bool write(std::string_view out, std::string_view err, bool last = false) {
+    if (error_ == 0 && !(out_.write(out, last) && err_.write(err, last))) error_ = errno;
+    return error_ == 0;
+  }
+
+  OutputTaker taker() {
+    return [this](std::string_view out, std::string_view err) { return write(out, err); };
+  }
+
+  [[nodiscard]] Result<Copied> outcome() const {
+    if (error_ == 0 || error_ == EPIPE) return error_ == 0 ? Copied::all : Copied::reader_gone;
+    return Error{Error::Code::internal,
+                 fmt::format("cannot write the output: {}", strerrordesc_np(error_))};
+  }
+
+ private:
+  Stream out_;
+  Stream err_;
+  int error_ = 0;
+};
+
 }  // namespace
 
-client::Result<std::optional<int>> copy_session(client::Client& client, pb::ReadOutput request) {
-  request.set_follow(true);
-  while (true) {
-    const auto output = client.read_output(request);
-    if (!output) return tl::unexpected(output.error());
-    if (!write_out(STDOUT_FILENO, output->stdout_bytes()) ||
-        !write_out(STDERR_FILENO, output->stderr_bytes()))
-      return errno == EPIPE ? client::Result<std::optional<int>>(kExitBrokenPipe) : cannot_write();
-    if (output->ended() || output->no_such_attempt())
-      return output->has_exit_code() ? std::optional(output->exit_code()) : std::nullopt;
-    advance(request, *output);
-  }
+Result<Copied> copy_output(Client& client, JobId job, LogRequest task, const std::string& prefix) {
+  Copier copier(prefix);
+  task.after_attempt = [&](std::uint32_t attempt, const std::optional<Error>& loss) {
+    copier.write({}, {}, true);
+    if (loss)
+      tell(fmt::format("task {}, attempt {}: {}", task.task.value_or(0), attempt, loss->message));
+  };
+  const auto read = client.stream_logs(job, task, copier.taker());
+  if (!read && read.error().code != Error::Code::output_gone) return read.error();
+  return copier.outcome();
 }
 
-client::Result<Copied> copy_output(client::Client& client, pb::ContainerRef task, bool follow,
-                                   const std::string& prefix) {
-  Stream out(STDOUT_FILENO, prefix);
-  Stream err(STDERR_FILENO, prefix);
-  pb::ReadOutput request;
-  request.set_follow(follow);
-  auto& container = *request.mutable_container() = std::move(task);
-  container.set_attempt(1);
-  while (true) {
-    const auto output = client.read_output(request);
-    // One attempt's output may be out of reach, on a node that was lost, and the next one's not.
-    const bool unreachable = !output && output.error().code == pb::Failure::OUTPUT_GONE;
-    if (unreachable) {
-      tell(fmt::format("task {}, attempt {}: {}", container.index(), container.attempt(),
-                       output.error().message));
-    } else if (!output) {
-      return tl::unexpected(output.error());
-    } else if (output->no_such_attempt()) {
-      return Copied::all;
-    } else if (const bool last = output->ended() || (!follow && !output->more());
-               !out.write(output->stdout_bytes(), last) ||
-               !err.write(output->stderr_bytes(), last)) {
-      if (errno == EPIPE) return Copied::reader_gone;
-      return cannot_write();
-    }
-    if (unreachable || output->ended()) {
-      container.set_attempt(container.attempt() + 1);
-      request.set_stdout_offset(0);
-      request.set_stderr_offset(0);
-    } else if (follow || output->more()) {
-      advance(request, *output);
-    } else {
-      return Copied::all;
-    }
-  }
+Result<std::optional<int>> copy_output(Process& process) {
+  Copier copier({});
+  auto exit_code = process.stream_output(copier.taker());
+  const auto copied = copier.outcome();
+  if (!copied) return copied.error();
+  return *copied == Copied::all ? exit_code : std::optional(kExitBrokenPipe);
 }
 
 }  // namespace berth::tools

@@ -3,7 +3,7 @@
 #include <csignal>
 #include <cstdint>
 
-#include "client/client.hpp"
+#include "client/include/berth/client.hpp"
 
 namespace berth::tools {
 
@@ -13,13 +13,12 @@ inline constexpr int kExitBrokenPipe = 128 + SIGPIPE;
 enum class Copied : std::uint8_t { all, reader_gone };
 
 /// Copies what each attempt at a task wrote to this process's two streams, in the order of the
-/// attempts. It asks by byte offset, so a restart of a daemon loses and repeats nothing. With a
-/// `prefix` it writes whole lines that begin with that, and several threads may do so at once.
-client::Result<Copied> copy_output(client::Client& client, pb::ContainerRef task, bool follow,
-                                   const std::string& prefix = {});
+/// attempts. With a `prefix` it writes whole lines that begin with that, and several threads may do
+/// so at once.
+Result<Copied> copy_output(Client& client, JobId job, LogRequest task,
+                           const std::string& prefix = {});
 
-/// The same for the session that `request` names. Returns its exit code, unless its container ended
-/// first.
-client::Result<std::optional<int>> copy_session(client::Client& client, pb::ReadOutput request);
+/// The same for a process. Returns its exit code, unless its task ended first.
+Result<std::optional<int>> copy_output(Process& process);
 
 }  // namespace berth::tools

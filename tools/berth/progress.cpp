@@ -5,6 +5,7 @@
 
 #include <thread>
 
+#include "client/include/berth/protocol.hpp"
 #include "core/job_spec.hpp"
 #include "core/text.hpp"
 #include "tools/berth/views.hpp"
@@ -32,10 +33,10 @@ std::string progress_line(const pb::JobView& job) {
 
 }  // namespace
 
-void show_progress(client::Client& client, std::uint64_t job) {
+void show_progress(Client& client, JobId job) {
   winsize window{};
   while (::ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0) {
-    const auto view = client.show(job, kTasksForReason);
+    const auto view = client.protocol().show(job, kTasksForReason);
     if (!view || core::is_finished(view->status().state()) || core::task_count(view->spec()) == 1) {
       std::fputs(kClearLine, stderr);
       return;

@@ -2,7 +2,8 @@
 
 #include <set>
 
-#include "client/client.hpp"
+#include "client/include/berth/client.hpp"
+#include "client/include/berth/protocol.hpp"
 #include "core/amounts.hpp"
 #include "core/views/sharing.hpp"
 #include "tools/berth/commands.hpp"
@@ -69,14 +70,14 @@ std::string usage_text(const views::Hours& hours) {
 }  // namespace
 
 int list_queues(bool json) {
-  const auto queues = client::Client(client::find_scheduler()).list_queues();
+  const auto queues = Client().protocol().list_queues();
   if (!queues) return complain(queues.error().message);
   json ? print_json(views::queues_json(*queues)) : print(queues_text(*queues));
   return 0;
 }
 
 int list_usage(const std::string& by, bool json) {
-  const auto usage = client::Client(client::find_scheduler()).list_usage();
+  const auto usage = Client().protocol().list_usage();
   if (!usage) return complain(usage.error().message);
   const auto hours = views::hours_of(*usage, by);
   json ? print_json(views::usage_json(hours)) : print(usage_text(hours));

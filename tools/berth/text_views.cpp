@@ -214,6 +214,14 @@ std::string outcome_sentence(const pb::JobStatus& status) {
                      reason_of(status));
 }
 
+std::string outcome_sentence(const JobInfo& job) {
+  pb::JobStatus status;
+  status.set_id(job.id);
+  status.set_state(static_cast<pb::State>(job.state));
+  status.set_reason(job.reason);
+  return outcome_sentence(status);
+}
+
 std::string jobs_text(const std::vector<pb::JobView>& jobs) {
   if (jobs.empty()) return "No jobs yet. Try: berth run --gpu 1 -- printenv BERTH_DEVICE_PATHS\n";
   Table table({"ID", "NAME", "USER", "QUEUE", "PRIORITY", "STATE", "EXIT", "RESOURCES", "TASKS",

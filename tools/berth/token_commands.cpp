@@ -1,7 +1,8 @@
 // `berth token`. The secret is made here, and the scheduler learns only its digest.
 
-#include "client/client.hpp"
 #include "client/digest.hpp"
+#include "client/include/berth/client.hpp"
+#include "client/include/berth/protocol.hpp"
 #include "core/amounts.hpp"
 #include "core/views/sharing.hpp"
 #include "native/process.hpp"
@@ -32,8 +33,8 @@ std::string tokens_text(const pb::TokenList& tokens) {
 int create_token(const TokenOptions& options) {
   const auto valid = core::parse_duration(options.valid);
   if (!valid) return complain("--valid: " + valid.error(), kExitUsage);
-  client::Client scheduler(client::find_scheduler());
-  const auto stats = scheduler.stats();
+  Client client;
+  const auto stats = client.protocol().stats();
   if (!stats) return complain(stats.error().message);
   if (stats->web_address().empty())
     return complain("this scheduler serves no HTTP, since its configuration has 'http: false'");
@@ -43,7 +44,7 @@ int create_token(const TokenOptions& options) {
   request.set_digest(client::sha256_of(secret));
   request.set_name(options.name);
   request.set_valid_ms(valid->count());
-  const auto token = scheduler.add_token(request);
+  const auto token = client.protocol().add_token(request);
   if (!token) return complain(token.error().message);
 
   // A browser keeps what follows the '#' to itself.
@@ -61,7 +62,7 @@ int create_token(const TokenOptions& options) {
 }
 
 int list_tokens(bool json) {
-  const auto tokens = client::Client(client::find_scheduler()).list_tokens();
+  const auto tokens = Client().protocol().list_tokens();
   if (!tokens) return complain(tokens.error().message);
   json ? print_json(views::tokens_json(*tokens, this_host())) : print(tokens_text(*tokens));
   return 0;
@@ -71,7 +72,7 @@ int revoke_token(const std::string& id) {
   if (!core::is_plain_name(id))
     return complain(fmt::format("'{}' is not a token's id; 'berth token list' lists them", id),
                     kExitUsage);
-  const auto token = client::Client(client::find_scheduler()).revoke_token(id);
+  const auto token = Client().protocol().revoke_token(id);
   if (!token) return complain(token.error().message);
   print(fmt::format("Token {} is revoked.\n", core::printable(token->digest())));
   return 0;

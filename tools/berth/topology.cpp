@@ -2,7 +2,8 @@
 
 #include <set>
 
-#include "client/client.hpp"
+#include "client/include/berth/client.hpp"
+#include "client/include/berth/protocol.hpp"
 #include "core/device_choice.hpp"
 #include "tools/berth/commands.hpp"
 #include "tools/berth/views.hpp"
@@ -51,7 +52,7 @@ std::string topology_text(const pb::NodeView& node) {
 }  // namespace
 
 int show_topology(const std::string& name, bool json) {
-  const auto node = client::Client(client::find_scheduler()).find_node(name);
+  const auto node = Client().protocol().find_node(name);
   if (!node) return complain(node.error().message);
   json ? print_json(views::topology_json(*node)) : print(topology_text(*node));
   return 0;

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "client/include/berth/client.hpp"
 #include "core/views/jobs.hpp"
 #include "core/views/nodes.hpp"
 #include "tools/common/json.hpp"
@@ -43,6 +44,7 @@ std::string shell_word(const std::string& word);
 
 /// "job 12 failed: exited with code 3"
 std::string outcome_sentence(const pb::JobStatus& status);
+std::string outcome_sentence(const JobInfo& job);
 
 std::string jobs_text(const std::vector<pb::JobView>& jobs);
 std::string job_text(const pb::JobView& job);

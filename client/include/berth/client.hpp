@@ -89,6 +89,19 @@ struct Mount {
 
 using Environment = std::map<std::string, std::string>;
 
+/// With any of these a task runs in a folder of its own, which has them. A job has at most 8 MiB.
+struct File {
+  std::string name;  ///< Relative, such as "data/input.csv".
+  std::string content;
+  bool executable = false;
+};
+
+/// A terminal's size.
+struct Window {
+  std::uint16_t rows = 24;
+  std::uint16_t columns = 80;
+};
+
 /// What jobs and pools have in common.
 struct Settings {
   std::string name;
@@ -109,12 +122,15 @@ struct Settings {
   std::string output;
   std::string error;
   bool queue_anyway = false;
+  std::vector<File> files;
 };
 
 struct JobRequest : Settings {
   std::vector<std::string> command;
   std::uint32_t tasks = 1;
   bool gang = false;
+  bool input = false;  ///< Its one task reads from `Client::input`, and not from /dev/null.
+  std::optional<Window> terminal;  ///< The same, with a terminal for all three streams.
 };
 
 struct PoolRequest : Settings {
@@ -128,6 +144,15 @@ struct Command {
   std::vector<std::string> words;
   // NOLINTNEXTLINE(readability-redundant-member-init): leaving it out draws no -Wextra warning.
   Environment environment = {};  ///< Over the pool's.
+};
+
+/// A further process in a running task. It has the task's user, environment, limits and devices.
+struct ExecRequest {
+  Command command;
+  std::optional<std::uint32_t> task;  ///< Needed if the group has several.
+  std::string group;                  ///< Needed if the job has several.
+  bool input = false;                 ///< As in a JobRequest, from `Process::input`.
+  std::optional<Window> terminal;
 };
 
 // ---- What the scheduler tells ----
@@ -175,6 +200,7 @@ struct JobInfo {
   std::optional<Time> started_at;
   std::optional<Time> ended_at;
   std::vector<TaskInfo> tasks;
+  bool held = false;  ///< It starts no task until it is released.
 };
 
 struct DeviceOwner {
@@ -255,6 +281,8 @@ struct LogRequest {
   std::string group;                  ///< Empty: the first.
   std::uint32_t attempt = 0;          ///< 0: all, in order.
   bool follow = false;                ///< Go on until the task has ended.
+  /// If set, it is called after each attempt's output, with the reason if that was lost.
+  std::function<void(std::uint32_t attempt, const std::optional<Error>& loss)> after_attempt;
 };
 
 struct Logs {
@@ -265,6 +293,12 @@ struct Logs {
 // ---- Asking ----
 
 class Session;
+namespace client {
+class Protocol;
+}
+
+/// Gets output piece by piece. It returns false for no more.
+using OutputTaker = std::function<bool(std::string_view out, std::string_view err)>;
 
 /// A job's events in order, with none left out and none twice.
 class EventStream {
@@ -317,6 +351,59 @@ class Pool {
   std::unique_ptr<Tracker> tracker_;
 };
 
+/// The standard input of a task or a Process. Each call waits until that has started and has room,
+/// and returns false if nothing will read any more. What one attempt at a task has not taken goes
+/// to the next. There should be only one for each.
+class Input {
+ public:
+  Result<bool> write(std::string_view bytes);
+  Result<bool> resize(Window window);
+  Result<bool> close();
+
+  /// Like `close`, and then for each later attempt too, which would otherwise wait for its input
+  /// for ever. It returns once there can be none.
+  Result<> close_for_good();
+
+  Input(Input&&) noexcept;
+  Input& operator=(Input&&) noexcept;
+  ~Input();
+
+ private:
+  friend class Client;
+  friend class Process;
+  class Sender;
+  explicit Input(std::unique_ptr<Sender> sender);
+
+  std::unique_ptr<Sender> sender_;
+};
+
+/// What `Client::exec` has started. Destroying it hangs up. Any thread may call its const members
+/// at any time.
+class Process {
+ public:
+  [[nodiscard]] Input input() const;
+
+  /// Follows the output to its end, and returns the exit code. Nothing if `take` or the end of the
+  /// task came first.
+  Result<std::optional<int>> stream_output(const OutputTaker& take);
+
+  /// These two give up after 5 seconds.
+  Result<> signal(int number) const;
+  /// Ends what is left of it with SIGHUP, and removes its output.
+  Result<> hang_up() const;
+
+  Process(Process&&) noexcept;
+  Process& operator=(Process&&) noexcept;
+  ~Process();
+
+ private:
+  friend class Client;
+  struct Handle;
+  explicit Process(std::unique_ptr<Handle> handle);
+
+  std::unique_ptr<Handle> handle_;
+};
+
 struct ClientOptions {
   std::string address;      ///< A socket's path or HOST:PORT. Empty: what the CLI would use.
   std::string certificate;  ///< For HOST:PORT. Empty: likewise.
@@ -329,7 +416,13 @@ class Client {
   /// Fails at once if the scheduler is not there.
   static Result<Client> connect(const ClientOptions& options = {});
 
+  /// The same, except that it connects, or fails, with its first request.
+  explicit Client(const ClientOptions& options = {});
+
   [[nodiscard]] const std::string& address() const;
+
+  /// For all that this header lacks, on the same connection. See <berth/protocol.hpp>.
+  client::Protocol& protocol();
 
   /// For 15 minutes, a submission with the same `key` of up to 128 bytes returns the same job. That
   /// makes it safe to repeat after a crash of the caller's own.
@@ -344,11 +437,21 @@ class Client {
   Result<JobInfo> wait(JobId job, Timeout timeout = {});
   /// It returns before the job has ended. `kill` skips the grace period.
   Result<JobInfo> cancel(JobId job, bool kill = false);
+  /// Cancels it as Ctrl-C would: with SIGINT, and no kill.
+  Result<JobInfo> interrupt(JobId job);
+  /// It starts no more tasks until it is released. Those that run go on.
+  Result<JobInfo> hold(JobId job);
+  /// With `force` even if, after a restore, some node has yet to say what it runs.
+  Result<JobInfo> release(JobId job, bool force = false);
+
+  /// For a job that was submitted with `input` or `terminal`.
+  [[nodiscard]] Input input(JobId job) const;
+  /// Only for the job's owner. A task has at most 16 at once.
+  Result<Process> exec(JobId job, const ExecRequest& request);
 
   Result<Logs> logs(JobId job, const LogRequest& request = {});
   /// The same piece by piece, until `take` returns false.
-  Result<> stream_logs(JobId job, const LogRequest& request,
-                       const std::function<bool(std::string_view out, std::string_view err)>& take);
+  Result<> stream_logs(JobId job, const LogRequest& request, const OutputTaker& take);
 
   /// Those after the sequence number `after`.
   Result<EventStream> events(JobId job, std::uint64_t after = 0, bool follow = true);
@@ -362,12 +465,12 @@ class Client {
 
   /// A copy has a connection of its own, as for another thread.
   Client(const Client& other);
+  Client(const Client& other, Milliseconds patience);
   Client(Client&&) noexcept;
   Client& operator=(Client other) noexcept;
   ~Client();
 
  private:
-  explicit Client(std::unique_ptr<Session> session);
   Result<Pool> track_pool(Submitted pool);
 
   std::unique_ptr<Session> session_;

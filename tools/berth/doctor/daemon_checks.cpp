@@ -2,7 +2,9 @@
 
 #include <filesystem>
 
-#include "client/client.hpp"
+#include "client/include/berth/client.hpp"
+#include "client/include/berth/protocol.hpp"
+#include "client/network.hpp"
 #include "native/daemon_lock.hpp"
 #include "native/process.hpp"
 #include "tools/berth/doctor/findings.hpp"
@@ -14,11 +16,11 @@ constexpr std::chrono::seconds kAnswerTimeLimit(5);
 
 /// With a time limit, since a scheduler that hangs still takes connections.
 client::Result<pb::NodeList> ask_for_nodes(const std::string& address) {
-  client::Client client(address, core::Duration(0));
+  Client client({.address = address, .patience = Milliseconds(0)});
   pb::Envelope ping;
   ping.mutable_list_nodes()->set_limit(1);
-  return client.call(ping, kAnswerTimeLimit).and_then([&](const pb::Envelope&) {
-    return client.list_nodes();
+  return client.protocol().call(ping, kAnswerTimeLimit).and_then([&](const pb::Envelope&) {
+    return client.protocol().list_nodes();
   });
 }
 

@@ -3,7 +3,6 @@
 #include <array>
 #include <filesystem>
 
-#include "client/client.hpp"
 #include "native/spawn.hpp"
 #include "tools/berth/cluster_files.hpp"
 #include "tools/berth/doctor/findings.hpp"

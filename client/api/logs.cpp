@@ -1,0 +1,84 @@
+// Reads output by byte offset, so a restart of a daemon loses and repeats none.
+
+#include <algorithm>
+#include <functional>
+
+#include "client/api/session.hpp"
+
+namespace berth {
+namespace {
+
+using Kind = OutputEnd::Kind;
+
+Result<pb::ContainerRef> find_task(client::Protocol& wire, JobId job, const LogRequest& request) {
+  return converted(wire.show(job, 0).and_then([&](const pb::JobView& view) {
+    return client::find_task(view, request.group, request.task);
+  }),
+                   std::identity());
+}
+
+/// A task that is given by its index in the first group needs no looking up.
+Result<pb::ContainerRef> guess_task(client::Protocol& wire, JobId job, const LogRequest& request) {
+  if (!request.task || !request.group.empty()) return find_task(wire, job, request);
+  pb::ContainerRef task;
+  task.set_job(job);
+  task.set_index(*request.task);
+  return task;
+}
+
+}  // namespace
+
+Result<OutputEnd> read_output(client::Protocol& wire, pb::ReadOutput request,
+                              const OutputTaker& take) {
+  while (true) {
+    const auto output = wire.read_output(request);
+    if (!output) return to_error(output.error());
+    if (output->no_such_attempt()) return OutputEnd{Kind::no_such_attempt};
+    const std::string& out = output->stdout_bytes();
+    const std::string& err = output->stderr_bytes();
+    if ((!out.empty() || !err.empty()) && !take(out, err)) return OutputEnd{Kind::as_far_as_wanted};
+    if (output->ended() && output->has_exit_code())
+      return OutputEnd{Kind::its_end, output->exit_code()};
+    if (output->ended()) return OutputEnd{Kind::its_end};
+    if (!request.follow() && !output->more()) return OutputEnd{Kind::as_far_as_wanted};
+    request.set_stdout_offset(request.stdout_offset() + out.size());
+    request.set_stderr_offset(request.stderr_offset() + err.size());
+  }
+}
+
+Result<Logs> Client::logs(JobId job, const LogRequest& request) {
+  Logs logs;
+  const auto read = stream_logs(job, request, [&](std::string_view out, std::string_view err) {
+    logs.out += out;
+    logs.err += err;
+    return true;
+  });
+  if (!read) return read.error();
+  return logs;
+}
+
+Result<> Client::stream_logs(JobId job, const LogRequest& request, const OutputTaker& take) {
+  const auto task = guess_task(protocol(), job, request);
+  if (!task) return task.error();
+  pb::ReadOutput next;
+  next.set_follow(request.follow);
+  auto& container = *next.mutable_container() = *task;
+  const std::uint32_t first = std::max(1U, request.attempt);
+  // An attempt's output may be lost with its node. That is an error only for the last one.
+  std::optional<Error> loss;
+  for (container.set_attempt(first);; container.set_attempt(container.attempt() + 1)) {
+    const auto end = read_output(protocol(), next, take);
+    if (!end && end.error().code != Error::Code::output_gone) return end.error();
+    if (end && end->kind == Kind::no_such_attempt) break;
+    loss = end ? std::nullopt : std::optional(end.error());
+    if (request.after_attempt) request.after_attempt(container.attempt(), loss);
+    if (request.attempt != 0 || (end && end->kind == Kind::as_far_as_wanted))
+      return loss ? Result<>(*loss) : Result<>();
+  }
+  if (container.attempt() == first) {
+    if (const auto known = find_task(protocol(), job, request); !known) return known.error();
+  }
+  return loss ? Result<>(*loss) : Result<>();
+}
+
+}  // namespace berth

@@ -1,0 +1,185 @@
+// Talks to running processes: their input, and those that `exec` adds to a task.
+
+#include <atomic>
+#include <cstdlib>
+
+#include "client/api/messages.hpp"
+#include "client/api/session.hpp"
+
+namespace berth {
+namespace {
+
+constexpr std::size_t kPieceBytes = 65536;
+/// Long enough to ride out a restart of the scheduler, and short enough for someone at a keyboard.
+constexpr Milliseconds kShortPatience = std::chrono::seconds(5);
+
+}  // namespace
+
+// ---- Input ----
+
+/// It sends by offset, so a restart of a daemon loses and repeats nothing.
+class Input::Sender {
+ public:
+  /// For a task, `target` has only the job, and attempt 0.
+  Sender(Session session, pb::SendInput target)
+      : session_(std::move(session)), next_(std::move(target)) {}
+
+  Result<bool> write(std::string_view bytes) {
+    if (next_.close()) return Error{Error::Code::invalid, "the input is closed"};
+    while (true) {
+      auto read = send(bytes.substr(0, kPieceBytes));
+      if (!read || !*read || bytes.size() <= kPieceBytes) return read;
+      bytes.remove_prefix(kPieceBytes);
+    }
+  }
+
+  Result<bool> resize(Window window) {
+    *next_.mutable_window() = to_message(window);
+    return send({});
+  }
+
+  Result<bool> close() {
+    next_.set_close(true);
+    return send({});
+  }
+
+  Result<> close_for_good() {
+    for (auto read = close();; read = close()) {
+      if (!read) return read.error();
+      if (!*read || next_.session() != 0) return {};
+      turn_to_next_attempt();
+    }
+  }
+
+ private:
+  void turn_to_next_attempt() {
+    next_.mutable_container()->set_attempt(next_.container().attempt() + 1);
+    next_.set_offset(0);
+  }
+
+  Result<bool> send(std::string_view piece) {
+    if (next_.container().attempt() == 0) {
+      const auto task =
+          session_.wire().show(next_.container().job(), 0).and_then([](const pb::JobView& job) {
+            return client::find_task(job, {}, {});
+          });
+      if (!task) return to_error(task.error());
+      *next_.mutable_container() = *task;
+    }
+    next_.set_bytes(piece.data(), piece.size());
+    for (;; turn_to_next_attempt()) {
+      const auto taken = session_.wire().send_input(next_);
+      if (!taken) return to_error(taken.error());
+      if (taken->no_such_attempt() || (taken->ended() && next_.session() != 0)) return false;
+      if (!taken->ended()) break;
+    }
+    next_.set_offset(next_.offset() + piece.size());
+    return true;
+  }
+
+  Session session_;
+  pb::SendInput next_;
+};
+
+Input::Input(std::unique_ptr<Sender> sender) : sender_(std::move(sender)) {}
+Input::Input(Input&&) noexcept = default;
+Input& Input::operator=(Input&&) noexcept = default;
+Input::~Input() = default;
+
+Result<bool> Input::write(std::string_view bytes) {
+  return sender_->write(bytes);
+}
+
+Result<bool> Input::resize(Window window) {
+  return sender_->resize(window);
+}
+
+Result<bool> Input::close() {
+  return sender_->close();
+}
+
+Result<> Input::close_for_good() {
+  return sender_->close_for_good();
+}
+
+Input Client::input(JobId job) const {
+  pb::SendInput target;
+  target.mutable_container()->set_job(job);
+  return Input(std::make_unique<Input::Sender>(session_->another(), std::move(target)));
+}
+
+// ---- Process ----
+
+struct Process::Handle {
+  Handle(Session unused, const pb::Exec& exec) : origin(std::move(unused)) {
+    *target.mutable_container() = exec.container();
+    target.set_session(exec.session());
+  }
+  Handle(const Handle&) = delete;
+  Handle& operator=(const Handle&) = delete;
+  ~Handle() {
+    if (!hung_up) static_cast<void>(hang_up());
+  }
+
+  [[nodiscard]] Result<> tell(pb::SendInput order) const {
+    pb::Envelope request;
+    order.MergeFrom(target);
+    *request.mutable_send_input() = std::move(order);
+    const auto reply = origin.another().await(request, kShortPatience);
+    return reply ? Result<>() : Result<>(reply.error());
+  }
+
+  Result<> hang_up() {
+    hung_up = true;
+    pb::SendInput order;
+    order.set_hang_up(true);
+    return tell(std::move(order));
+  }
+
+  Session origin;  ///< Only ever copied, which makes it safe to share.
+  pb::SendInput target;
+  std::atomic<bool> hung_up = false;
+};
+
+Process::Process(std::unique_ptr<Handle> handle) : handle_(std::move(handle)) {}
+Process::Process(Process&&) noexcept = default;
+Process& Process::operator=(Process&&) noexcept = default;
+Process::~Process() = default;
+
+Result<Process> Client::exec(JobId job, const ExecRequest& request) {
+  auto exec = to_message(request);
+  if (!exec) return exec.error();
+  if (auto fits = check_size(*exec); !fits) return fits.error();
+  const auto container = protocol().running_attempt(job, request.group, request.task);
+  if (!container) return to_error(container.error());
+  *exec->mutable_container() = *container;
+  exec->set_session(1 + ::arc4random_uniform(UINT32_MAX));
+  if (const auto started = protocol().exec(*exec); !started) return to_error(started.error());
+  return Process(std::make_unique<Process::Handle>(session_->another(), *exec));
+}
+
+Input Process::input() const {
+  return Input(std::make_unique<Input::Sender>(handle_->origin.another(), handle_->target));
+}
+
+Result<std::optional<int>> Process::stream_output(const OutputTaker& take) {
+  pb::ReadOutput request;
+  *request.mutable_container() = handle_->target.container();
+  request.set_session(handle_->target.session());
+  request.set_follow(true);
+  const auto end = read_output(handle_->origin.another().wire(), std::move(request), take);
+  if (!end) return end.error();
+  return end->exit_code;
+}
+
+Result<> Process::signal(int number) const {
+  pb::SendInput order;
+  order.set_signal(number);
+  return handle_->tell(std::move(order));
+}
+
+Result<> Process::hang_up() const {
+  return handle_->hang_up();
+}
+
+}  // namespace berth

@@ -1,0 +1,114 @@
+#pragma once
+
+// All that the scheduler can be asked, in the protocol's own messages: jobs with stages or roles,
+// listings in full, and what admins do. `berth::Client::protocol()` gives the object. A program
+// that includes this links Berth::protocol, which adds the headers of Protobuf and tl::expected.
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <tl/expected.hpp>
+
+#include "proto/wire.pb.h"
+
+namespace berth::client {
+
+struct Error {
+  pb::Failure::Code code = pb::Failure::INTERNAL;
+  std::string message;
+};
+
+template <class T>
+using Result = tl::expected<T, Error>;
+
+/// The folder of the cluster that `berth up` makes for this user when given no other.
+std::string default_cluster_dir();
+std::string socket_in(const std::string& cluster_dir);
+
+/// BERTH_ADDRESS; else this user's default cluster if it has a socket; else root's.
+std::string find_scheduler();
+
+/// BERTH_CERTIFICATE, or else ~/.config/berth/certificate.pem.
+std::string find_certificate();
+
+/// A task's first attempt. With no `group` it is the job's first, and with no `index` the group's.
+Result<pb::ContainerRef> find_task(const pb::JobView& job, const std::string& group,
+                                   std::optional<std::uint32_t> index);
+
+/// Blocking requests. If a connection breaks, the request is repeated on a new one, which is safe
+/// for all of them.
+class Protocol {
+ public:
+  using Duration = std::chrono::milliseconds;
+
+  /// Adds a request key, unless there is one, so that a repeat cannot make a second job.
+  Result<pb::Submitted> submit(pb::Submit request);
+  /// The same for a pool's tasks.
+  Result<pb::Fed> feed(pb::Feed request);
+  Result<pb::JobView> cancel(std::uint64_t job, pb::Cancel::Manner manner);
+
+  /// The job with up to `max_tasks` of its tasks, from as many pages as that takes.
+  Result<pb::JobView> show(std::uint64_t job, std::uint64_t max_tasks);
+
+  /// The job, without tasks, once it has ended. Past a `time_limit` it fails as UNAVAILABLE.
+  Result<pb::JobView> wait(std::uint64_t job, std::optional<Duration> time_limit = std::nullopt);
+
+  /// One page. Past a `time_limit` it fails as UNAVAILABLE.
+  Result<pb::EventList> read_events(const pb::ReadEvents& request,
+                                    std::optional<Duration> time_limit = std::nullopt);
+
+  /// Up to `limit` jobs, newest first.
+  Result<pb::JobList> list_jobs(bool finished, std::uint64_t limit);
+  /// The same with the request's filters.
+  Result<pb::JobList> list_jobs(const pb::ListJobs& filter, std::uint64_t limit);
+  /// The job as it was submitted, with its files. Only its owner and admins get it.
+  Result<pb::Submit> submission_of(std::uint64_t job);
+  Result<pb::EndpointList> list_endpoints(pb::ListEndpoints request);
+  Result<pb::NodeList> list_nodes();
+  Result<pb::NodeView> find_node(const std::string& name);
+  Result<pb::QueueList> list_queues();
+  Result<pb::UsageList> list_usage();
+  Result<pb::Stats> stats();
+
+  Result<pb::Token> add_token(pb::AddToken request);
+  Result<pb::TokenList> list_tokens();
+  Result<pb::Token> revoke_token(const std::string& id);
+
+  Result<pb::JobView> hold(std::uint64_t job);
+  Result<pb::JobView> release(std::uint64_t job, bool force = false);
+
+  // For admins.
+  Result<pb::NodeView> label(pb::Label request);
+  Result<pb::Reload> reload();
+  Result<void> remove_node(const std::string& name, bool force = false);
+  Result<pb::NodeView> drain(pb::Drain request);
+  Result<void> back_up(const std::string& folder);
+
+  /// The attempt that runs a task now. The task is chosen as by `find_task`, except that a job with
+  /// several has no default.
+  Result<pb::ContainerRef> running_attempt(std::uint64_t job, const std::string& group,
+                                           std::optional<std::uint32_t> index);
+
+  /// With `follow`, it also waits for a node that is offline.
+  Result<pb::Output> read_output(const pb::ReadOutput& request);
+
+  /// These wait for a node that is offline too.
+  Result<pb::InputTaken> exec(pb::Exec request);
+  Result<pb::InputTaken> send_input(pb::SendInput request);
+
+  /// Sends any request. A Failure comes back as the error.
+  virtual Result<pb::Envelope> call(pb::Envelope request, std::optional<Duration> time_limit) = 0;
+
+  virtual ~Protocol() = default;
+
+ protected:
+  Protocol() = default;
+  Protocol(Protocol&&) = default;
+  Protocol& operator=(Protocol&&) = default;
+
+ private:
+  virtual Result<pb::Envelope> call_until_node_is_online(const pb::Envelope& request) = 0;
+};
+
+}  // namespace berth::client
