@@ -145,6 +145,10 @@ core::Result<> JobDraft::set_queueing(std::string_view key, std::string_view tex
       [&](bool on) { key == "gang" ? spec_.set_gang(on) : spec_.set_hold(on); });
 }
 
+std::string JobDraft::add_given_file(pb::StagedFile file) {
+  return given_.emplace(fmt::format("given-{}", given_.size() + 1), std::move(file)).first->first;
+}
+
 void JobDraft::inherit_environment(char* const* entries) {
   for (; *entries != nullptr; ++entries) {
     const std::string_view entry = *entries;

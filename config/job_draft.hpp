@@ -57,6 +57,15 @@ class JobDraft {
 
   void set_umask(std::uint32_t mask) { spec_.set_umask(mask); }
 
+  pb::Console& console() { return *spec_.mutable_console(); }
+  /// Makes it a pool, which gets its tasks later.
+  pb::Pool& pool() { return *spec_.mutable_pool(); }
+
+  /// Keeps a file that the job brings along, and returns the `source` by which a group stages it.
+  std::string add_given_file(pb::StagedFile file);
+  /// By their `source`, which is never an absolute path.
+  [[nodiscard]] const std::map<std::string, pb::StagedFile>& given_files() const { return given_; }
+
   /// Takes over `environ`-style entries.
   void inherit_environment(char* const* entries);
 
@@ -85,6 +94,7 @@ class JobDraft {
   std::optional<GroupDraft> executors_;
   std::vector<StageDraft> stages_;
   std::map<std::string, std::string> inherited_;
+  std::map<std::string, pb::StagedFile> given_;
   SurroundingsDraft shared_;
   std::optional<TrainingDraft> training_;
   bool waits_ = false;

@@ -1,7 +1,10 @@
+#include <google/protobuf/stubs/strutil.h>
+
 #include <memory>
 #include <set>
 
 #include "config/job_readers.hpp"
+#include "core/surroundings.hpp"
 #include "core/text.hpp"
 
 namespace berth::config {
@@ -79,17 +82,46 @@ Readers task_readers(GroupDraft& draft) {
   return readers;
 }
 
-void add_surroundings(SurroundingsDraft& draft, Readers& readers) {
+core::Result<> read_given_file(const Value& value, JobDraft& job, SurroundingsDraft& draft) {
+  pb::StagedFile file;
+  bool executable = false;
+  Readers readers = bytes_into(*file.mutable_content());
+  readers["name"] = [&](const Value& name) {
+    return name.text().map([&](std::string text) { file.set_path(std::move(text)); });
+  };
+  readers["executable"] = parsed(executable, parse_bool);
+  if (auto read = value.read_keys(readers); !read) return read;
+  if (!core::is_inner_path(file.path()))
+    return value.error("a file needs a name inside the working folder, such as data/input.csv");
+  file.set_executable(executable);
+  pb::Staging& staging = draft.files.emplace_back();
+  staging.set_target(file.path());
+  staging.set_source(job.add_given_file(std::move(file)));
+  return {};
+}
+
+/// With no job file there is no folder to take files from, so the job brings them along.
+Value::Reader files_into(JobDraft& job, SurroundingsDraft& draft) {
+  return [&](const Value& list) {
+    if (list.has_file()) return items_into(draft, &SurroundingsDraft::add_file)(list);
+    return list.each_item([&](const Value& item) -> core::Result<> {
+      if (item.is_map()) return read_given_file(item, job, draft);
+      return item.error(R"(no path can be staged here; send {"name": ..., "text": ...})");
+    });
+  };
+}
+
+void add_surroundings(JobDraft& job, SurroundingsDraft& draft, Readers& readers) {
   readers["image"] = image_into(draft);
   readers["env"] = variables_into(draft);
   readers["mounts"] = items_into(draft, &SurroundingsDraft::add_mount);
-  readers["files"] = items_into(draft, &SurroundingsDraft::add_file);
+  readers["files"] = files_into(job, draft);
 }
 
-core::Result<> read_role(const Value& value, GroupDraft& draft,
+core::Result<> read_role(const Value& value, JobDraft& job, GroupDraft& draft,
                          std::optional<std::uint32_t>* replicas) {
   Readers readers = shape_readers(draft);
-  add_surroundings(draft.surroundings(), readers);
+  add_surroundings(job, draft.surroundings(), readers);
   readers["command"] = command_into(draft);
   if (replicas != nullptr) readers["replicas"] = parsed(*replicas, parse_replicas);
   return value.read_keys(readers);
@@ -108,14 +140,16 @@ void add_training(JobDraft& draft, Readers& readers) {
     TrainingDraft& training = draft.training();
     return roles.read_keys({
         {"worker",
-         [&](const Value& role) { return read_role(role, draft.tasks(), &training.workers); }},
+         [&](const Value& role) {
+           return read_role(role, draft, draft.tasks(), &training.workers);
+         }},
         {"ps",
          [&](const Value& role) {
-           return read_role(role, training.server.emplace(), &training.servers);
+           return read_role(role, draft, training.server.emplace(), &training.servers);
          }},
         {"tensorboard",
          [&](const Value& role) {
-           return read_role(role, training.tensorboard.emplace(), nullptr);
+           return read_role(role, draft, training.tensorboard.emplace(), nullptr);
          }},
     });
   };
@@ -128,9 +162,9 @@ core::Result<> read_executors(const Value& value, GroupDraft& draft) {
   return value.read_keys(readers);
 }
 
-core::Result<> read_stage(const Value& value, StageDraft& stage) {
+core::Result<> read_stage(const Value& value, JobDraft& job, StageDraft& stage) {
   Readers readers = task_readers(stage.tasks);
-  add_surroundings(stage.tasks.surroundings(), readers);
+  add_surroundings(job, stage.tasks.surroundings(), readers);
   for (const char* key : {"name", "barrier"}) readers[key] = setter(stage.tasks, key);
   readers["gang"] = [](const Value& gang) {
     return core::Result<>(gang.error("a single stage is made a gang by 'barrier'"));
@@ -151,7 +185,7 @@ core::Result<> read_stages(const Value& stages, JobDraft& draft) {
     if (++count > kMaxStagesRead) return stages.error("there are too many");
     StageDraft& stage = draft.add_stage();
     if (const auto named = stage.tasks.set("name", name); !named) return value.error(named.error());
-    return read_stage(value, stage);
+    return read_stage(value, draft, stage);
   };
   const auto read_unnamed = [&](const Value& value) {
     return read(fmt::format("stage-{}", count + 1), value);
@@ -168,8 +202,25 @@ core::Result<> read_shape(const Value& value, GroupDraft& draft) {
   return value.read_keys(readers);
 }
 
-core::Result<> read_job(const Value& root, JobDraft& draft) {
+Readers bytes_into(std::string& bytes) {
+  const auto read = [&bytes, given = std::make_shared<bool>()](
+                        bool encoded, const Value& value) -> core::Result<> {
+    if (std::exchange(*given, true)) return value.error("give either 'text' or 'base64'");
+    auto text = value.text();
+    if (!text) return tl::unexpected(text.error());
+    if (!encoded) {
+      bytes = std::move(*text);
+    } else if (!google::protobuf::Base64Unescape(*text, &bytes)) {
+      return value.error("it is not valid Base64");
+    }
+    return {};
+  };
+  return {{"text", std::bind_front(read, false)}, {"base64", std::bind_front(read, true)}};
+}
+
+core::Result<> read_job(const Value& root, JobDraft& draft, Readers more) {
   Readers readers = task_readers(draft.tasks());
+  readers.merge(more);
   for (const auto& setting : job_settings())
     readers.try_emplace(std::string(setting.key), setter(draft, setting.key));
   for (const char* key : {"after_ok", "after_any"}) readers[key] = list_setter(draft, key);
@@ -177,7 +228,7 @@ core::Result<> read_job(const Value& root, JobDraft& draft) {
     return value.path().and_then(
         [&](const std::string& path) { return draft.set("working_dir", path); });
   };
-  add_surroundings(draft.surroundings(), readers);
+  add_surroundings(draft, draft.surroundings(), readers);
   add_training(draft, readers);
   readers["wait"] = waits_into(draft);
   readers["executors"] = [&](const Value& value) {

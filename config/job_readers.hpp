@@ -9,20 +9,25 @@ namespace berth::config {
 
 using Readers = std::map<std::string, Value::Reader>;
 
-/// Applies a whole job file.
-core::Result<> read_job(const Value& root, JobDraft& draft);
+/// Applies a whole job file. One of Berth's own may also have the keys of `more`.
+core::Result<> read_job(const Value& root, JobDraft& draft, Readers more = {});
+
+/// The keys "text" and "base64", of which one may give the bytes.
+Readers bytes_into(std::string& bytes);
 
 /// A list is the program and its arguments; a single text is a script for the shell.
+inline core::Result<std::vector<std::string>> read_command(const Value& value) {
+  std::vector<std::string> command;
+  if (!value.is_list()) command = {"/bin/sh", "-c"};
+  const auto add = [&](const Value& word) {
+    return word.text().map([&](std::string text) { command.push_back(std::move(text)); });
+  };
+  return (value.is_list() ? value.each_item(add) : add(value)).map([&] { return command; });
+}
+
 inline Value::Reader command_into(GroupDraft& draft) {
   return [&draft](const Value& value) {
-    std::vector<std::string> command;
-    if (!value.is_list()) command = {"/bin/sh", "-c"};
-    const auto add = [&](const Value& word) {
-      return word.text().map([&](std::string text) { command.push_back(std::move(text)); });
-    };
-    return (value.is_list() ? value.each_item(add) : add(value)).map([&] {
-      draft.set_command(command);
-    });
+    return read_command(value).map([&](const auto& command) { draft.set_command(command); });
   };
 }
 

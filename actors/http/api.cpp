@@ -47,7 +47,8 @@ Outcome list_routes(Call& /*call*/) {
 const std::vector<Route>& all_routes() {
   static const std::vector<Route> routes = [] {
     std::vector<Route> all = cluster_routes();
-    std::ranges::move(job_routes(), std::back_inserter(all));
+    for (const auto& more : {job_routes(), submission_routes(), process_routes()})
+      all.insert(all.end(), more.begin(), more.end());
     all.push_back({"GET", "", list_routes});
     return all;
   }();
@@ -96,6 +97,13 @@ core::Result<> check_subject(const Route& route, Call& call) {
   return {};
 }
 
+Response busy(std::string_view what) {
+  Response response =
+      error_response(429, "limit", fmt::format("too many {}; ask again in a moment", what));
+  response.headers.emplace_back("Retry-After", "1");
+  return response;
+}
+
 }  // namespace
 
 std::string Call::text(const std::string& parameter) const {
@@ -105,6 +113,16 @@ std::string Call::text(const std::string& parameter) const {
 
 std::uint64_t Call::number(const std::string& parameter, std::uint64_t otherwise) const {
   return core::parse_count(text(parameter), UINT64_MAX).value_or(otherwise);
+}
+
+client::Result<std::optional<pb::Envelope>> Call::ask_in_time(const pb::Envelope& question,
+                                                              bool waits) {
+  using Clock = std::chrono::steady_clock;
+  auto reply = scheduler.call(question, std::chrono::ceil<core::Duration>(deadline - Clock::now()));
+  if (reply) return std::move(*reply);
+  if (waits && Clock::now() >= deadline && reply.error().code == pb::Failure::UNAVAILABLE)
+    return std::nullopt;
+  return tl::unexpected(reply.error());
 }
 
 Response json_response(const Json& json) {
@@ -175,20 +193,22 @@ Response Api::run(const Route& route, Call& call) {
           check_query(route, call.request).and_then([&] { return check_subject(route, call); });
       !checked)
     return response_of(invalid(checked.error()));
-  const bool follows = call.flag("follow");
-  auto ticket = (follows ? followers_ : others_).enter(core::label_of(call.stats.caller()));
-  if (!ticket) {
-    Response busy = error_response(429, "limit",
-                                   fmt::format("too many requests {}; ask again in a moment",
-                                               follows ? "follow jobs" : "are under way"));
-    busy.headers.emplace_back("Retry-After", "1");
-    return busy;
-  }
+  const std::string user = core::label_of(call.stats.caller());
+  const bool follows = call.flag("follow") || route.load == Route::Load::waits;
+  auto ticket = (follows ? followers_ : others_).enter(user);
+  if (!ticket) return busy(follows ? "requests follow jobs" : "requests are under way");
+  const bool is_upload =
+      route.load == Route::Load::uploads &&
+      core::parse_count(call.request.header("content-length"), UINT64_MAX).value_or(0) >
+          kMaxBodyBytes;
+  const auto upload_ticket = is_upload ? uploads_.enter(user) : nullptr;
+  if (is_upload && !upload_ticket) return busy("large jobs are being sent");
   if (route.method == "POST") {
-    auto body = call.request.read_body();
+    auto body = call.request.read_body(is_upload ? kMaxUploadBytes : kMaxBodyBytes);
     if (!body) return std::move(body.error());
     call.body = body->empty() ? "{}" : std::move(*body);
   }
+  call.deadline = std::chrono::steady_clock::now() + kFollowTime;
   Response response = response_of(route.run(call));
   response.ticket = std::move(ticket);
   return response;

@@ -30,11 +30,15 @@ struct Call {
   std::string subject;    ///< What stands in the path for the route's {placeholder}.
   std::uint64_t job = 0;  ///< The same, for {job}.
   std::string body;       ///< An empty one reads as {}.
+  std::chrono::steady_clock::time_point deadline;
 
   [[nodiscard]] std::string text(const std::string& parameter) const;
   [[nodiscard]] bool flag(const std::string& parameter) const { return text(parameter) == "true"; }
   [[nodiscard]] std::uint64_t number(const std::string& parameter,
                                      std::uint64_t otherwise = 0) const;
+
+  /// For a request that may wait, until `deadline`. Nothing if that came first.
+  client::Result<std::optional<pb::Envelope>> ask_in_time(const pb::Envelope& question, bool waits);
 };
 
 struct Parameter {
@@ -49,14 +53,20 @@ struct Parameter {
 using Outcome = client::Result<Response>;
 
 struct Route {
+  /// Which quota it counts against. A request with `follow` waits, whatever its route.
+  enum class Load : std::uint8_t { light, waits, uploads };
+
   std::string method;
   std::string path;  ///< After the prefix.
   Outcome (*run)(Call& call);
   std::vector<Parameter> parameters;
+  Load load = Load::light;
 };
 
 std::vector<Route> cluster_routes();
 std::vector<Route> job_routes();
+std::vector<Route> submission_routes();
+std::vector<Route> process_routes();
 
 class Api {
  public:
@@ -70,6 +80,7 @@ class Api {
   Commons commons_;
   Quota followers_;
   Quota others_;
+  Quota uploads_{kMaxUploads, kMaxUploadsPerUser};
 };
 
 Response json_response(const Json& json);

@@ -136,7 +136,7 @@ class Connection final : httplib::Server {
       return HandlerResponse::Handled;
     });
     Post("/", [this](const auto& /*parsed*/, auto& out, const httplib::ContentReader& reader) {
-      request_.read_body = [&] { return read_body(reader); };
+      request_.read_body = [&](std::size_t max_bytes) { return read_body(reader, max_bytes); };
       respond(out);
     });
     set_exception_handler([](const auto& /*parsed*/, auto& out, const std::exception_ptr&) {
@@ -184,7 +184,8 @@ class Connection final : httplib::Server {
       parsed.set_header("Accept-Encoding", "gzip");
   }
 
-  tl::expected<std::string, Response> read_body(const httplib::ContentReader& reader) {
+  tl::expected<std::string, Response> read_body(const httplib::ContentReader& reader,
+                                                std::size_t max_bytes) {
     std::string body;
     if (in_step_) return body;
     const std::string length = request_.header("content-length");
@@ -194,16 +195,18 @@ class Connection final : httplib::Server {
       return tl::unexpected(error_response(400, "invalid", "the body's length is unclear"));
     if (request_.headers.contains("content-encoding"))
       return tl::unexpected(error_response(415, "invalid", "send the body uncompressed"));
-    bool fits = size.value_or(0) <= kMaxBodyBytes;
-    stream_.allow(kReadTimeLimit, 2 * kMaxBodyBytes);  // With room for the chunks' own lines.
+    bool fits = size.value_or(0) <= max_bytes;
+    // With room for the chunks' own lines.
+    stream_.allow(max_bytes > kMaxBodyBytes ? kUploadTimeLimit : kReadTimeLimit, 2 * max_bytes);
     in_step_ = fits && reader([&](const char* bytes, std::size_t count) {
-                 return fits = body.append(bytes, count).size() <= kMaxBodyBytes;
+                 return fits = body.append(bytes, count).size() <= max_bytes;
                });
     if (in_step_) return body;
     return tl::unexpected(
         fits ? error_response(400, "invalid", "the body is cut short")
              : error_response(413, "limit",
-                              "a body has at most " + core::format_size(kMaxBodyBytes)));
+                              "this body may have at most " +
+                                  core::format_size(static_cast<std::int64_t>(max_bytes))));
   }
 
   void respond(httplib::Response& out) {

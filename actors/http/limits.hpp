@@ -15,6 +15,12 @@ inline constexpr std::chrono::seconds kFollowTime(20);
 inline constexpr std::size_t kMaxHeaderBytes = 32768;
 inline constexpr std::size_t kMaxBodyBytes = std::size_t{1} << 20;
 
+/// A job with its files in Base64. Few may be that large at once, and they have longer to arrive.
+inline constexpr std::size_t kMaxUploadBytes = std::size_t{12} << 20;
+inline constexpr std::chrono::seconds kUploadTimeLimit(60);
+inline constexpr std::size_t kMaxUploads = 4;
+inline constexpr std::size_t kMaxUploadsPerUser = 2;
+
 /// Requests that follow a job, and all other requests with a token, have these quotas each, so some
 /// connections are always left for those that need none.
 struct Limits {

@@ -29,7 +29,7 @@ struct Request {
   /// By their names in lower case. Repeats are joined with commas.
   std::map<std::string, std::string> headers;
   /// Not a byte of the body is read until this is called.
-  std::function<tl::expected<std::string, Response>()> read_body;
+  std::function<tl::expected<std::string, Response>(std::size_t max_bytes)> read_body;
 
   [[nodiscard]] std::string header(const std::string& name) const {
     const auto found = headers.find(name);

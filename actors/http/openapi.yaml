@@ -6,7 +6,8 @@ info:
   description: >-
     Jobs, nodes, devices and queues of one Berth cluster. An answer has every property that its
     schema lists, with null for what is unknown. Later releases may add more. Times are in UTC.
-    Bytes that are not UTF-8 come out as U+FFFD. An unknown parameter or key is an error.
+    Bytes that are not UTF-8 come out as U+FFFD, unless
+    `base64` is asked for. An unknown parameter or key is an error.
 security:
   - token: []
 
@@ -144,12 +145,115 @@ paths:
       parameters:
         - {name: group, in: query, description: "A stage or role (default: the first)", schema: {type: string}}
         - {name: index, in: query, description: "The task's (default: the first)", schema: {type: integer, minimum: 0}}
-        - {name: attempt, in: query, schema: {type: integer, minimum: 1, default: 1}}
-        - {name: stdout_offset, in: query, description: As in the last answer, schema: {type: integer, minimum: 0}}
-        - {name: stderr_offset, in: query, description: As in the last answer, schema: {type: integer, minimum: 0}}
+        - &attempt {name: attempt, in: query, schema: {type: integer, minimum: 1, default: 1}}
+        - &stdout_offset {name: stdout_offset, in: query, description: As in the last answer, schema: {type: integer, minimum: 0}}
+        - &stderr_offset {name: stderr_offset, in: query, description: As in the last answer, schema: {type: integer, minimum: 0}}
+        - &base64 {name: base64, in: query, description: "Both streams in Base64, for output that is not text", schema: {type: boolean}}
         - $ref: "#/components/parameters/Follow"
       responses:
         "200": {description: The part, content: {application/json: {schema: {$ref: "#/components/schemas/Output"}}}}
+        default: *failure
+  /api/v1/jobs/{job}/input:
+    parameters: *job
+    post:
+      operationId: sendInput
+      summary: Gives input to a job that has `input` or `terminal`, like `berth run`. For its owner
+      description: >-
+        It waits up to 20 seconds for the attempt to start and to have room. Each attempt has an input
+        of its own, which begins at offset 0 and is open until it is closed.
+      parameters: [*attempt]
+      requestBody: &input
+        content: {application/json: {schema: {$ref: "#/components/schemas/Input"}}}
+      responses: &input_taken
+        "200": {description: How far it came, content: {application/json: {schema: {$ref: "#/components/schemas/InputTaken"}}}}
+        default: *failure
+  /api/v1/jobs/{job}/exec:
+    parameters: *job
+    post:
+      operationId: startSession
+      summary: Runs a command inside a running task, like `berth exec`. For the job's owner
+      description: The session lasts until it is deleted or its task ends. A task runs at most 16 at once.
+      parameters:
+        - {name: group, in: query, description: Needed if the job has several stages or roles, schema: {type: string}}
+        - {name: index, in: query, description: Needed if there are several tasks, schema: {type: integer, minimum: 0}}
+        - {name: Idempotency-Key, in: header, description: A repeat gets the same session while that is kept, schema: {type: string}}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              allOf: [{$ref: "#/components/schemas/Command"}, {$ref: "#/components/schemas/Console"}]
+            example: {command: [nvidia-smi]}
+      responses:
+        "201":
+          description: It has started
+          content: {application/json: {schema: {type: object, properties: {id: {type: string}}}}}
+        default: *failure
+  /api/v1/sessions/{session}/output:
+    parameters: &session
+      - {name: session, in: path, required: true, description: Its id, schema: {type: string}}
+    get:
+      operationId: readSessionOutput
+      summary: The next part of a session's output, and in the end its exit code
+      parameters: [*stdout_offset, *stderr_offset, *base64, {$ref: "#/components/parameters/Follow"}]
+      responses:
+        "200":
+          description: The part
+          content:
+            application/json:
+              schema:
+                allOf:
+                  - $ref: "#/components/schemas/Output"
+                  - type: object
+                    properties:
+                      exit_code: {type: [integer, "null"], description: Null while it runs and if its task ended first}
+        default: *failure
+  /api/v1/sessions/{session}/input:
+    parameters: *session
+    post:
+      operationId: sendSessionInput
+      summary: Gives input to a session that has `input` or `terminal`. It waits up to 20 seconds for room
+      requestBody: *input
+      responses: *input_taken
+  /api/v1/sessions/{session}/signal:
+    parameters: *session
+    post:
+      operationId: signalSession
+      summary: Sends a signal to a session's process group
+      requestBody:
+        content:
+          application/json:
+            schema: {type: object, properties: {signal: {type: integer, minimum: 1, maximum: 64, default: 2}}}
+      responses: &order_given
+        "200":
+          description: Whether it had ended already
+          content: {application/json: {schema: {type: object, properties: {ended: {type: boolean}}}}}
+        default: *failure
+  /api/v1/sessions/{session}:
+    parameters: *session
+    delete:
+      operationId: endSession
+      summary: Hangs up on what is left of a session, with SIGHUP, and removes its output
+      responses: *order_given
+  /api/v1/jobs/{job}/tasks:
+    parameters: *job
+    post:
+      operationId: feedPool
+      summary: Adds tasks to a job that has `pool`, all or none. For its owner
+      parameters:
+        - $ref: "#/components/parameters/IdempotencyKey"
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                tasks: {type: array, items: {$ref: "#/components/schemas/Command"}}
+                close: {type: boolean, description: "It takes none after these, and ends when they have"}
+      responses:
+        "200":
+          description: The tasks are stored, with the indices from this one on
+          content: {application/json: {schema: {type: object, properties: {first_index: {type: integer}}}}}
         default: *failure
   /api/v1/jobs/{job}/cancel:
     parameters: *job
@@ -159,7 +263,11 @@ paths:
       requestBody:
         content:
           application/json:
-            schema: {type: object, properties: {kill: {type: boolean, description: With no grace period}}}
+            schema:
+              type: object
+              properties:
+                kill: {type: boolean, description: With no grace period}
+                interrupt: {type: boolean, description: "As by Ctrl-C: with SIGINT, and no kill"}
       responses: &job_summary
         "200": {description: The job, content: {application/json: {schema: {$ref: "#/components/schemas/JobSummary"}}}}
         default: *failure
@@ -361,7 +469,7 @@ components:
     IdempotencyKey:
       name: Idempotency-Key
       in: header
-      description: A repeat with the same key within 15 minutes makes no second job
+      description: A repeat with the same key within 15 minutes adds nothing, and gets the first answer
       schema: {type: string, maxLength: 128}
 
   responses:
@@ -414,25 +522,75 @@ components:
     JobFile:
       type: object
       description: >-
-        The keys of a job file, of which these are the commonest. Paths are absolute, and `files` is
-        refused. Unless it says otherwise, the job starts in / with only PATH, HOME, USER and LOGNAME.
+        The keys of a job file, of which these are the commonest. Paths are absolute. Unless it says
+        otherwise, the job starts in / with only PATH, HOME, USER and LOGNAME.
       additionalProperties: true
       properties:
         name: *text
-        command: {type: [array, string], items: *text, description: "A program and its arguments, or a script for /bin/sh"}
+        command: &command {type: [array, string], items: *text, description: "A program and its arguments, or a script for /bin/sh"}
         gpu: {type: number, description: "A share of one, or a whole number"}
         fpga: &number {type: number}
         cpu: *number
         memory: {type: string, examples: [4G]}
         array: {type: string, examples: [0-499]}
         working_dir: *text
-        env: {type: object, additionalProperties: *text}
+        env: &env {type: object, additionalProperties: *text}
         image: *text
         queue: *text
         priority: *count
         retries: *count
         time_limit: {type: string, examples: [2h]}
         hold: *flag
+        files:
+          type: array
+          description: "Put into each task's own working folder: up to 8 MiB, in 2,000 files. Stages and roles take it too"
+          items:
+            type: object
+            properties:
+              name: {type: string, examples: [data/input.csv]}
+              text: *text
+              base64: &encoded {type: string, contentEncoding: base64, description: In place of `text`}
+              executable: *flag
+        input: &wants_input {type: boolean, description: "It reads what is sent to its `/input`, and not /dev/null"}
+        terminal: &window {$ref: "#/components/schemas/Window"}
+        executors: {type: object, description: "Room that is held for its tasks", examples: [{count: 2, gpu: 1}]}
+        pool:
+          type: object
+          description: It has no command, and stays open for what is sent to its `/tasks`
+          properties: {idle_limit: {type: string, default: 10m, description: It closes after this long with nothing to run}}
+
+    Window:
+      type: object
+      description: The size of a terminal, which takes input and whose output is the stdout
+      properties:
+        rows: {type: integer, minimum: 1, maximum: 65535, default: 24}
+        columns: {type: integer, minimum: 1, maximum: 65535, default: 80}
+
+    Command:
+      type: object
+      required: [command]
+      properties: {command: *command, env: *env}
+
+    Console:
+      type: object
+      properties: {input: *wants_input, terminal: *window}
+
+    Input:
+      type: object
+      properties:
+        offset: {type: integer, default: 0, description: "Of these bytes in the whole input, so that a repeat adds nothing"}
+        text: *text
+        base64: *encoded
+        close: {type: boolean, description: The input ends after them}
+        terminal: *window
+
+    InputTaken:
+      type: object
+      properties:
+        taken: {type: boolean, description: "If neither this nor `ended`, the time ran out: repeat the request"}
+        offset: {type: integer, description: Of the first byte that has yet to be taken}
+        ended: {type: boolean, description: It reads no more}
+        no_such_attempt: {type: boolean, description: Nor will there be one}
 
     DryRun:
       type: object

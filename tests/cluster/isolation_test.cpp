@@ -115,6 +115,9 @@ TEST_P(Isolation, RulesChangedUnderARunningNodeAreRepaired) {
 
   EXPECT_THAT(cluster_.log_of("node-1"),
               HasSubstr("repaired the device rules of container 1.0.0.1"));
+  const std::string server = cluster_.json({"token"})["address"];
+  EXPECT_THAT(run({"curl", "-sS", "--noproxy", "*", server + "/metrics"}).out,
+              HasSubstr("berth_node_rule_repairs_total{node=\"node-1\"} 2\n"));
   if (GetParam() == "v2") {
     EXPECT_THAT(device_programs(cgroup), SizeIs(1));
   }

@@ -1,4 +1,4 @@
-foreach(suite api limits metrics promtool rights safety settings)
+foreach(suite api limits live metrics promtool rights safety settings)
   add_test(NAME Http.${suite}
     COMMAND ${BERTH_TEST_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/${suite}_test.py)
   set_property(TEST Http.${suite} PROPERTY ENVIRONMENT

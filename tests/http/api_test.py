@@ -24,11 +24,14 @@ class Routes(Served):
         )
 
     def test_every_described_operation_succeeds(self):
-        job = self.admin.submit(gpu=1)
+        job, pool = self.admin.submit(gpu=1, input=True), self.admin.submit([], pool={})
         node = self.admin.await_event(job, "task_started")["node"]
-        names = {"job": job, "node": node, "token": self.cluster.json("token")["id"]}
+        session = self.admin.post(f"/jobs/{job}/exec", {"command": FOREVER, "input": True})["id"]
+        token = self.cluster.json("token")["id"]
+        names = {"node": node, "token": token, "session": session}
         bodies = {
             "submitJob": {"command": FOREVER},
+            "startSession": {"command": FOREVER},
             "backUp": {"folder": str(self.cluster.dir / "backup")},
             "labelNode": {"remove": ["rack"]},
         }
@@ -38,7 +41,8 @@ class Routes(Served):
                 continue
             with self.subTest(name):
                 visitor = self.stranger if operation.get("security") == [] else self.admin
-                answer = visitor.ask(method, path.format(**names), bodies.get(name))
+                target = path.format(**names, job=pool if name == "feedPool" else job)
+                answer = visitor.ask(method, target, bodies.get(name))
                 self.assertLess(answer.status, 300, answer.text)
         self.assertTrue((self.cluster.dir / "backup").is_dir())
 
@@ -61,7 +65,7 @@ class Routes(Served):
         for method, path in described.operations:
             if not path.startswith(API):
                 continue
-            target = path.format(job=job, node="node-1", token="0")
+            target = path.format(job=job, node="node-1", token="0", session="1-0-0-1-1")
             self.assert_refused(self.admin.ask(method, target, colour="red"), 400, "colour")
             for name, schema in described.query_parameters((method, path)).items():
                 wrong = ["", "maybe"] if schema["type"] != "string" or "enum" in schema else []

@@ -65,17 +65,18 @@ class Limits(Served):
         ranges = "bytes=" + ",".join(["0-1"] * 2000)
         self.assertEqual(self.stranger.send("GET", "/", None, {"Range": ranges}).body, whole)
 
-    def test_a_body_may_have_a_mebibyte_in_either_framing(self):
+    def test_a_body_may_have_a_mebibyte_and_a_job_of_known_length_twelve(self):
         def body_of(size):
             return b'{"command": "true"}'.ljust(size)
 
         def chunked(body):
             return (body[at : at + 4096] for at in range(0, len(body), 4096))
 
-        for frame in bytes, chunked:
-            self.admin.post("/jobs", frame(body_of(MIB)), dry_run=True)
-            answer = self.admin.ask("POST", f"{API}/jobs", frame(body_of(MIB + 1)))
-            self.assert_refused(answer, 413, "1M")
+        for frame, most in (bytes, 12), (chunked, 1):
+            self.admin.post("/jobs", frame(body_of(most * MIB)), dry_run=True)
+            answer = self.admin.ask("POST", f"{API}/jobs", frame(body_of(most * MIB + 1)))
+            self.assert_refused(answer, 413, f" {most}M")
+        self.assert_refused(self.admin.ask("POST", f"{API}/reload", body_of(MIB + 1)), 413, " 1M")
 
     def test_an_unread_body_is_not_taken_for_a_request(self):
         hidden = self.admin.head("GET", "/healthz")

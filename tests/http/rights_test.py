@@ -76,17 +76,38 @@ class Rights(Served):
             "/jobs", {"command": "sleep 600", "env": {"JOB": "hunter2"}, "stages": [stage]}
         )["id"]
         self.admin.await_event(job, "task_started")
+        session = self.admin.post(f"/jobs/{job}/exec", {"command": "env"})["id"]
+        self.assertIn(
+            "hunter2", self.admin.get(f"/sessions/{session}/output", follow=True)["stdout"]
+        )
         for method, path in self.user.description.operations:
             if method == "GET":
-                self.assertNotIn(
-                    "hunter2", self.user.ask(method, path.format(job=job, node="node-1")).text
-                )
+                target = path.format(job=job, node="node-1", session=session)
+                self.assertNotIn("hunter2", self.user.ask(method, target).text)
         self.assertIn("JOB=hunter2", self.admin.get(f"/jobs/{job}")["environment"])
         self.assertEqual(
             self.user.get(f"/jobs/{job}"), json.loads(self.as_other("show", job, "--json").stdout)
         )
         self.assertEqual(self.user.get("/jobs", search="hunter2")["jobs"], [])
         self.assertEqual(self.user.get("/jobs", own=True)["jobs"], [])
+
+    def test_only_its_owner_gives_a_job_input_commands_or_tasks(self):
+        for owner, other in (self.user, self.admin), (self.admin, self.user):
+            job, pool = owner.submit(input=True), owner.submit([], pool={})
+            owner.await_event(job, "task_started")
+            run = {"command": ["cat"]}
+            session = "/sessions/" + owner.post(f"/jobs/{job}/exec", {**run, "input": True})["id"]
+            for method, path, body in [
+                ("POST", f"/jobs/{job}/input", {"text": "x"}),
+                ("POST", f"/jobs/{job}/exec", run),
+                ("POST", f"/jobs/{pool}/tasks", {"tasks": [run]}),
+                ("POST", f"{session}/input", {"text": "x"}),
+                ("POST", f"{session}/signal", None),
+                ("DELETE", session, None),
+            ]:
+                with self.subTest(path):
+                    self.assert_refused(other.ask(method, API + path, body), 403, "another user")
+                    owner.call(method, path, body)
 
     def test_an_admin_controls_any_job(self):
         job = self.user.submit("echo mine; exec sleep 600")

@@ -18,7 +18,7 @@ class Safety(Served):
         for method, path in self.admin.description.operations:
             if not path.startswith(API):
                 continue
-            target = path.format(job=1, node="node-1", token=digest[:12])
+            target = path.format(job=1, node="node-1", token=digest[:12], session="1-0-0-1-1")
             for headers in (
                 {},
                 {"Authorization": "Bearer "},

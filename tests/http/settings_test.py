@@ -24,7 +24,7 @@ def free_port():
 
 class Settings(unittest.TestCase):
     def setUp(self):
-        self.cluster = Cluster("--demo-gpus", "1")
+        self.cluster = Cluster("--demo-gpus", "1", "--cpus", "2")
         self.addCleanup(self.cluster.down)
         self.file = self.cluster.dir / "scheduler.yaml"
         self.plain = self.file.read_text()
@@ -73,14 +73,28 @@ class Settings(unittest.TestCase):
         self.assertNotEqual(moved.port, visitor.port)
         moved.get("/status")
 
-    def test_the_first_example_of_the_manual_runs(self):
-        script = (CHECKOUT / "docs/http.md").read_text().split("```sh\n")[1].split("```")[0]
+    def test_the_examples_of_the_manual_run(self):
+        blocks = (CHECKOUT / "docs/http.md").read_text().split("```sh\n")[1:]
+        script = "".join(block.split("```")[0] for block in blocks)
         env = {**self.cluster.env, "PATH": f"{BIN}:{os.environ['PATH']}", "no_proxy": "*"}
-        submitted, output, devices = map(
-            json.loads, must("bash", "-ec", script, env=env).splitlines()
-        )
+        answers = [json.loads(line) for line in must("bash", "-ec", script, env=env).splitlines()]
+        submitted, output, devices, _, _, listing, *_ = answers
         self.assertEqual(submitted, {"id": 1, "notices": []})
         self.assertEqual(output["stdout"].split(), devices[0]["paths"])
+        self.assertEqual(listing["stdout"], "job.sh\n")
+        self.assertEqual([self.cluster.berth("logs", "-f", job) for job in (2, 3)], ["5\n", "1\n"])
+
+    def test_it_listens_on_ipv6(self):
+        try:
+            with socket.create_server(("::1", 0), family=socket.AF_INET6) as probe:
+                address = f"[::1]:{probe.getsockname()[1]}"
+        except OSError:
+            self.skipTest("this host has no IPv6")
+        append(self.file, f"http: {{listen: '{address}'}}\n")
+        self.cluster.restart()
+        visitor = Visitor.of(self.cluster)
+        self.assertEqual(visitor.address, f"http://{address}")
+        self.assertTrue(visitor.get("/status")["admin"])
 
     def test_it_can_be_turned_off(self):
         append(self.file, "http: false\n")
