@@ -17,12 +17,17 @@ constexpr std::size_t kMaxFollowed = 512;
 
 Result<Copied> copy_task(Client& client, const pb::JobView& job, core::TaskId task, bool follow,
                          bool prefixed) {
-  const std::string& name = job.spec().groups(static_cast<int>(task.group)).name();
+  const pb::GroupSpec& group = job.spec().groups(static_cast<int>(task.group));
+  const std::string& name = group.name();
   const std::string prefix =
       name == "main" ? fmt::format("[{}] ", task.index) : fmt::format("[{}-{}] ", name, task.index);
-  return copy_output(client, job.status().id(),
-                     {.task = task.index, .group = task.group == 0 ? "" : name, .follow = follow},
-                     prefixed ? prefix : "");
+  auto copied =
+      copy_output(client, job.status().id(),
+                  {.task = task.index, .group = task.group == 0 ? "" : name, .follow = follow},
+                  prefixed ? prefix : "");
+  const bool is_unfed_pool =
+      group.count() == 0 && !copied && copied.error().code == Error::Code::not_found;
+  return is_unfed_pool ? Copied::all : copied;
 }
 
 int exit_code_after(const Result<Copied>& copied) {
