@@ -58,6 +58,8 @@ if(BERTH_STATIC_CLI AND NOT CMAKE_BUILD_TYPE STREQUAL Sanitize)
   target_link_options(berth PRIVATE -no-pie -static-libstdc++ -static-libgcc)
 endif()
 
+# No part of a daemon may be built with -O0, however seldom it runs. The linker keeps one copy of
+# each template, such as std::string's, for the whole process and its libraries.
 berth_executable(berth-scheduler
   SOURCES berth-scheduler/main.cpp
   USES berth_tools_common berth_actors berth_http CLI11::CLI11)
@@ -84,9 +86,6 @@ berth_executable(recover-inspect
   USES berth_tools_common berth_actors CLI11::CLI11)
 # It runs once, on one folder, and its libraries do the work.
 target_compile_options(recover-inspect PRIVATE -O0)
-
-# Parsing a command line once gains nothing from optimisation, and CLI11 is slow to optimise.
-set_source_files_properties(berth-scheduler/main.cpp berth-node/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 add_subdirectory(berth-sim)
 
