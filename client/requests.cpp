@@ -83,8 +83,12 @@ Result<pb::ContainerRef> Protocol::running_attempt(std::uint64_t job, const std:
   if (!reply) return tl::unexpected(reply.error());
   for (const auto& found : reply->job_view().tasks()) {
     if (found.state() == pb::RUNNING) return found.attempts().rbegin()->assignment().container();
+    if (found.state() != pb::PENDING) continue;
+    return tl::unexpected(Error{
+        pb::Failure::UNAVAILABLE,
+        fmt::format("task {} of job {} is not running: it has yet to start", task->index(), job)});
   }
-  return invalid(fmt::format("task {} of job {} is not running", task->index(), job));
+  return invalid(fmt::format("task {} of job {} is not running: it has ended", task->index(), job));
 }
 
 Result<pb::Submitted> Protocol::submit(pb::Submit request) {

@@ -146,7 +146,9 @@ core::Result<> JobDraft::set_queueing(std::string_view key, std::string_view tex
 }
 
 std::string JobDraft::add_given_file(pb::StagedFile file) {
-  return given_.emplace(fmt::format("given-{}", given_.size() + 1), std::move(file)).first->first;
+  std::string source = file.path();
+  if (given_.contains(source)) source = fmt::format("{}//{}", file.path(), given_.size());
+  return given_.emplace(std::move(source), std::move(file)).first->first;
 }
 
 void JobDraft::inherit_environment(char* const* entries) {

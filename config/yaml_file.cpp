@@ -201,7 +201,8 @@ core::Result<> Value::each_item(const Reader& read) const {
 
 core::Result<> Value::collect(Entries& entries, int& merges_left) const {
   if (node_.IsNull()) return {};
-  if (!node_.IsMap()) return error("expected lines of the form 'key: value'");
+  if (!node_.IsMap())
+    return error(has_file() ? "expected lines of the form 'key: value'" : "expected an object");
   std::set<std::string> own;
   std::vector<Value> merged;
   for (const auto& entry : node_) {

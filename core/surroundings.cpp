@@ -84,6 +84,11 @@ Result<> check_staged_files(const google::protobuf::RepeatedPtrField<pb::StagedF
         return fail("two files would be staged as {}", printable(file.path()));
     }
   }
+  for (const auto& [group, path] : paths) {
+    const auto inner = paths.lower_bound({group, path + '/'});
+    if (inner != paths.end() && inner->first == group && inner->second.starts_with(path + '/'))
+      return fail("{} would be staged both as a file and as a folder", printable(path));
+  }
   return {};
 }
 

@@ -47,6 +47,10 @@ inline std::string session_file(std::uint32_t session, const std::string& file) 
   return session == 0 ? file : join(kSessionFolder, std::to_string(session) + '.' + file);
 }
 
+/// In the sessions' folder, it says that each session has a stdout file from its start. An older
+/// shim makes that only with the first byte.
+inline constexpr const char* kEagerOutputFile = "eager";
+
 // The descriptors that a shim inherits. Any further ones are claims on devices, only to be held.
 inline constexpr int kFolderFd = 3;
 inline constexpr int kControlFd = 4;

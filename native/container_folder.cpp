@@ -130,6 +130,15 @@ Result<std::optional<std::string>> ContainerFolders::read_output(const std::stri
   });
 }
 
+bool ContainerFolders::lacks_session(const std::string& container, std::uint32_t session) const {
+  const auto folder = open_folder(live_, container);
+  const auto has = [&](const std::string& file) {
+    return ::faccessat(folder->get(), file.c_str(), F_OK, 0) == 0;
+  };
+  return folder && !has(session_file(session, kStdoutFile)) &&
+         (!has(kSessionFolder) || has(join(kSessionFolder, kEagerOutputFile)));
+}
+
 Result<> ContainerFolders::link_image_status(const std::string& container,
                                              const std::string& file) const {
   unlink_image_status(container);

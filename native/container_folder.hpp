@@ -54,6 +54,9 @@ class ContainerFolders {
                                                                std::uint64_t offset,
                                                                std::size_t limit) const;
 
+  /// Whether the session is sure to have been removed, or never to have existed.
+  [[nodiscard]] bool lacks_session(const std::string& container, std::uint32_t session) const;
+
   /// The folder of a job in an image has a link to its status file, so that whoever reads the
   /// state folder finds why it did not start.
   [[nodiscard]] Result<> link_image_status(const std::string& container,

@@ -172,11 +172,13 @@ paths:
     post:
       operationId: startSession
       summary: Runs a command inside a running task, like `berth exec`. For the job's owner
-      description: The session lasts until it is deleted or its task ends. A task runs at most 16 at once.
+      description: >-
+        The session lasts until it is deleted or its task ends. A task runs at most 16 at once, and keeps the
+        output of the last 16 that have ended. Until the task runs, the answer is 503.
       parameters:
         - {name: group, in: query, description: Needed if the job has several stages or roles, schema: {type: string}}
         - {name: index, in: query, description: Needed if there are several tasks, schema: {type: integer, minimum: 0}}
-        - {name: Idempotency-Key, in: header, description: A repeat gets the same session while that is kept, schema: {type: string}}
+        - {name: Idempotency-Key, in: header, description: "A repeat gets the same session, and starts nothing", schema: {type: string}}
       requestBody:
         required: true
         content:
@@ -578,7 +580,7 @@ components:
     Input:
       type: object
       properties:
-        offset: {type: integer, default: 0, description: "Of these bytes in the whole input, so that a repeat adds nothing"}
+        offset: {type: integer, description: "Of these bytes in the whole input, so that a repeat adds nothing. Without it they go at the end"}
         text: *text
         base64: *encoded
         close: {type: boolean, description: The input ends after them}
@@ -587,8 +589,8 @@ components:
     InputTaken:
       type: object
       properties:
-        taken: {type: boolean, description: "If neither this nor `ended`, the time ran out: repeat the request"}
-        offset: {type: integer, description: Of the first byte that has yet to be taken}
+        taken: {type: boolean, description: "If neither this nor `ended`, the time ran out: send the rest from `offset`"}
+        offset: {type: [integer, "null"], description: "Where the part of these bytes that was taken ends. Null if the request had none, and nothing was sent"}
         ended: {type: boolean, description: It reads no more}
         no_such_attempt: {type: boolean, description: Nor will there be one}
 

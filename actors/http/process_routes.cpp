@@ -130,7 +130,8 @@ Outcome send_input(Call& call, const Target& target) {
   pb::Envelope request;
   pb::SendInput& piece = target.address(*request.mutable_send_input());
   std::string bytes;
-  std::uint64_t offset = 0;
+  constexpr std::uint64_t kAtItsEnd = UINT64_MAX;
+  std::uint64_t offset = kAtItsEnd;
   bool close = false;
   config::Readers readers = config::bytes_into(bytes);
   readers["offset"] = config::parsed(
@@ -144,20 +145,22 @@ Outcome send_input(Call& call, const Target& target) {
   pb::InputTaken answer;
   bool taken = false;
   for (std::string_view rest = bytes; !taken;) {
-    piece.set_offset(offset);
-    piece.set_bytes(std::string(rest.substr(0, kInputPieceBytes)));
-    piece.set_close(close && rest.size() <= kInputPieceBytes);
+    // The answer to nothing tells where the input ends so far.
+    const bool is_probe = offset == kAtItsEnd;
+    piece.set_offset(is_probe ? 0 : offset);
+    piece.set_bytes(std::string(rest.substr(0, is_probe ? 0 : kInputPieceBytes)));
+    piece.set_close(close && rest.size() == piece.bytes().size());
     const auto reply = call.ask_in_time(request, true);
     if (!reply) return tl::unexpected(reply.error());
     if (!reply->has_value()) break;
     answer = reply->value().input_taken();
     if (answer.ended()) break;
-    offset += piece.bytes().size();
+    offset = is_probe ? answer.received() : offset + piece.bytes().size();
     rest.remove_prefix(piece.bytes().size());
     taken = rest.empty();
   }
   return json_response({{"taken", taken},
-                        {"offset", offset},
+                        {"offset", views::value_or_null(offset != kAtItsEnd, offset)},
                         {"ended", answer.ended()},
                         {"no_such_attempt", answer.no_such_attempt()}});
 }

@@ -25,6 +25,11 @@ pb::Envelope read_output(const native::ContainerFolders& folders, const core::Se
     return core::failure(pb::Failure::OUTPUT_GONE,
                          "the output has been removed from its node, which keeps only the newest");
   }
+  if (request.session() != 0 && serve.live && folders.lacks_session(name, request.session())) {
+    return core::failure(pb::Failure::OUTPUT_GONE,
+                         "there is no such session: it was hung up on, or 16 others have ended "
+                         "after it");
+  }
   pb::Envelope answer;
   auto& output = *answer.mutable_output();
   output.set_stdout_bytes(out->value_or(""));

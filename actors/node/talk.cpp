@@ -45,8 +45,14 @@ std::optional<std::pair<std::int64_t, pb::Envelope>> parse_talk_answer(std::stri
   const auto words = native::split(line, ' ');
   const auto id = words.size() < 2 ? std::nullopt : native::to_number(words[1]);
   if (!id) return std::nullopt;
-  if (words[0] == "taken" || words[0] == "unread")
-    return std::pair(*id, input_taken(words[0] == "unread"));
+  if (words[0] == "taken" || words[0] == "unread") {
+    pb::Envelope answer = input_taken(words[0] == "unread");
+    if (words.size() > 2) {
+      answer.mutable_input_taken()->set_received(
+          static_cast<std::uint64_t>(native::to_number(words[2]).value_or(0)));
+    }
+    return std::pair(*id, std::move(answer));
+  }
   if (words[0] != "refused" || words.size() < 3) return std::nullopt;
   return std::pair(*id, core::failure(pb::Failure::INVALID, {words[2].begin(), line.end()}));
 }

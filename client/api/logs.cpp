@@ -28,7 +28,7 @@ Result<pb::ContainerRef> guess_task(client::Protocol& wire, JobId job, const Log
 
 }  // namespace
 
-Result<OutputEnd> read_output(client::Protocol& wire, pb::ReadOutput request,
+Result<OutputEnd> read_output(client::Protocol& wire, pb::ReadOutput& request,
                               const OutputTaker& take) {
   while (true) {
     const auto output = wire.read_output(request);
@@ -36,13 +36,13 @@ Result<OutputEnd> read_output(client::Protocol& wire, pb::ReadOutput request,
     if (output->no_such_attempt()) return OutputEnd{Kind::no_such_attempt};
     const std::string& out = output->stdout_bytes();
     const std::string& err = output->stderr_bytes();
+    request.set_stdout_offset(request.stdout_offset() + out.size());
+    request.set_stderr_offset(request.stderr_offset() + err.size());
     if ((!out.empty() || !err.empty()) && !take(out, err)) return OutputEnd{Kind::as_far_as_wanted};
     if (output->ended() && output->has_exit_code())
       return OutputEnd{Kind::its_end, output->exit_code()};
     if (output->ended()) return OutputEnd{Kind::its_end};
     if (!request.follow() && !output->more()) return OutputEnd{Kind::as_far_as_wanted};
-    request.set_stdout_offset(request.stdout_offset() + out.size());
-    request.set_stderr_offset(request.stderr_offset() + err.size());
   }
 }
 
@@ -67,7 +67,8 @@ Result<> Client::stream_logs(JobId job, const LogRequest& request, const OutputT
   // An attempt's output may be lost with its node. That is an error only for the last one.
   std::optional<Error> loss;
   for (container.set_attempt(first);; container.set_attempt(container.attempt() + 1)) {
-    const auto end = read_output(protocol(), next, take);
+    pb::ReadOutput from_start = next;
+    const auto end = read_output(protocol(), from_start, take);
     if (!end && end.error().code != Error::Code::output_gone) return end.error();
     if (end && end->kind == Kind::no_such_attempt) break;
     loss = end ? std::nullopt : std::optional(end.error());

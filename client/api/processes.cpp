@@ -1,5 +1,6 @@
 // Talks to running processes: their input, and those that `exec` adds to a task.
 
+#include <algorithm>
 #include <atomic>
 #include <cstdlib>
 
@@ -26,6 +27,8 @@ class Input::Sender {
 
   Result<bool> write(std::string_view bytes) {
     if (next_.close()) return Error{Error::Code::invalid, "the input is closed"};
+    // The answer to nothing tells where the input ends so far.
+    if (auto read = placed_ || bytes.empty() ? true : send({}); !read || !*read) return read;
     while (true) {
       auto read = send(bytes.substr(0, kPieceBytes));
       if (!read || !*read || bytes.size() <= kPieceBytes) return read;
@@ -71,14 +74,16 @@ class Input::Sender {
       const auto taken = session_.wire().send_input(next_);
       if (!taken) return to_error(taken.error());
       if (taken->no_such_attempt() || (taken->ended() && next_.session() != 0)) return false;
-      if (!taken->ended()) break;
+      if (taken->ended()) continue;
+      next_.set_offset(std::max(next_.offset() + piece.size(), taken->received()));
+      placed_ = true;
+      return true;
     }
-    next_.set_offset(next_.offset() + piece.size());
-    return true;
   }
 
   Session session_;
   pb::SendInput next_;
+  bool placed_ = false;
 };
 
 Input::Input(std::unique_ptr<Sender> sender) : sender_(std::move(sender)) {}
@@ -114,6 +119,9 @@ struct Process::Handle {
   Handle(Session unused, const pb::Exec& exec) : origin(std::move(unused)) {
     *target.mutable_container() = exec.container();
     target.set_session(exec.session());
+    *unread.mutable_container() = exec.container();
+    unread.set_session(exec.session());
+    unread.set_follow(true);
   }
   Handle(const Handle&) = delete;
   Handle& operator=(const Handle&) = delete;
@@ -138,6 +146,7 @@ struct Process::Handle {
 
   Session origin;  ///< Only ever copied, which makes it safe to share.
   pb::SendInput target;
+  pb::ReadOutput unread;
   std::atomic<bool> hung_up = false;
 };
 
@@ -163,11 +172,8 @@ Input Process::input() const {
 }
 
 Result<std::optional<int>> Process::stream_output(const OutputTaker& take) {
-  pb::ReadOutput request;
-  *request.mutable_container() = handle_->target.container();
-  request.set_session(handle_->target.session());
-  request.set_follow(true);
-  const auto end = read_output(handle_->origin.another().wire(), std::move(request), take);
+  const auto end = read_output(handle_->origin.another().wire(), handle_->unread, take);
+  if (!end && handle_->hung_up) return std::optional<int>();
   if (!end) return end.error();
   return end->exit_code;
 }

@@ -55,8 +55,8 @@ struct OutputEnd {
   std::optional<int> exit_code;  ///< Only an Exec has one.
 };
 
-/// Reads the output of one attempt or Exec, from the request's offsets on.
-Result<OutputEnd> read_output(client::Protocol& wire, pb::ReadOutput request,
+/// Reads the output of one attempt or Exec, from the request's offsets on, and moves those.
+Result<OutputEnd> read_output(client::Protocol& wire, pb::ReadOutput& request,
                               const OutputTaker& take);
 
 /// Turns a protocol-level result into a public one.

@@ -167,7 +167,7 @@ Answer refuse_late(const History& history, const Query& query, const StoredJob& 
                                                "give it input or commands",
                                                job.record.id())));
   }
-  if (request.has_feed() && request.feed().tasks().empty()) {
+  if (request.has_feed() && request.feed().tasks().empty() && job.record.spec().has_pool()) {
     pb::Envelope reply;
     reply.mutable_fed()->set_first_index(task_count(job.record.spec()));
     return reply_to(query, std::move(reply));

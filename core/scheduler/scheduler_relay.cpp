@@ -7,6 +7,7 @@ namespace berth::core {
 namespace {
 
 constexpr std::size_t kMaxInputBytes = 65536;
+constexpr int kLastSignal = 64;
 
 std::optional<pb::Envelope> refuse(const pb::Envelope& request, const pb::JobSpec& spec) {
   if (request.has_exec()) {
@@ -19,6 +20,8 @@ std::optional<pb::Envelope> refuse(const pb::Envelope& request, const pb::JobSpe
     return failure(pb::Failure::LIMIT,
                    fmt::format("input comes in pieces of at most {} bytes", kMaxInputBytes));
   }
+  if (const int signal = request.send_input().signal(); signal < 0 || signal > kLastSignal)
+    return failure(pb::Failure::INVALID, fmt::format("there is no signal {}", signal));
   if (request.send_input().session() == 0 && !spec.has_console())
     return failure(pb::Failure::INVALID, "the job was submitted without input");
   return std::nullopt;

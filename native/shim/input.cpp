@@ -48,6 +48,7 @@ void Input::hand_over() {
 }
 
 Result<> Input::take(const Talk& talk) {
+  if (!ours_ && !closing_ && !talk.bytes.empty()) return fail("it was started without input");
   if (talk.offset < 0 || (talk.offset > received_ && !talk.bytes.empty()))
     return fail("a part of the input is missing");
   if (unwritten_.size() > kMaxUnwrittenBytes || unanswered_.size() > kMaxUnanswered)
@@ -74,7 +75,8 @@ void Input::pump(std::vector<std::string>& answers) {
   }
   if (closing_ && !terminal_) ours_ = Fd();
   for (const auto id : std::exchange(unanswered_, {}))
-    answers.push_back((unread_ ? "unread " : "taken ") + std::to_string(id));
+    answers.push_back((unread_ ? "unread " : "taken ") + std::to_string(id) + ' ' +
+                      std::to_string(received_));
 }
 
 void Input::abandon(std::vector<std::string>& answers) {

@@ -13,6 +13,11 @@ namespace {
 constexpr std::size_t kMaxRunning = 16;
 /// Their clients went away without hanging up.
 constexpr std::size_t kMaxEnded = 16;
+constexpr std::size_t kMaxRemoved = 16384;
+
+void touch(const std::string& file) {
+  open_file(file, O_WRONLY | O_CREAT, 0600, kFolderFd);
+}
 
 void set_variable(std::vector<std::string>& environment, const std::string& entry) {
   const std::string_view name(entry.data(), entry.find('=') + 1);
@@ -46,13 +51,14 @@ void Sessions::take(const Talk& talk) {
 }
 
 Result<> Sessions::start(const LaunchPlan& plan, const Talk& talk) {
-  if (!sessions_.contains(talk.session)) {
+  if (!sessions_.contains(talk.session) && std::ranges::count(removed_, talk.session) == 0) {
     if (sessions_.size() - ended_.size() > kMaxRunning)
       return fail("a container runs at most " + std::to_string(kMaxRunning) + " further commands");
     const Manifest& manifest = plan.manifest;
     auto input = Input::open(talk.input, manifest.uid);
     if (!input) return tl::unexpected(input.error());
-    ::mkdirat(kFolderFd, kSessionFolder, 0700);
+    if (::mkdirat(kFolderFd, kSessionFolder, 0700) == 0)
+      touch(join(kSessionFolder, kEagerOutputFile));
     Session session{.input = std::move(*input)};
     std::vector<Fd> ends;
     if (session.input.is_terminal()) {
@@ -74,6 +80,7 @@ Result<> Sessions::start(const LaunchPlan& plan, const Talk& talk) {
         start_session(plan_for(plan, talk), ends.empty() ? Stdio{in, in, in, true}
                                                          : Stdio{in, ends[0].get(), ends[1].get()});
     if (!pid) return tl::unexpected(pid.error());
+    touch(session_file(talk.session, kStdoutFile));
     session.pid = *pid;
     session.input.hand_over();
     sessions_.emplace(talk.session, std::move(session));
@@ -99,7 +106,8 @@ Result<> Sessions::give(const Talk& talk) {
 }
 
 void Sessions::remove(std::uint32_t number) {
-  sessions_.erase(number);
+  if (sessions_.erase(number) > 0) removed_.push_back(number);
+  if (removed_.size() > kMaxRemoved) removed_.pop_front();
   std::erase(ended_, number);
   for (const char* file : {kStdoutFile, kStderrFile, kExitFile})
     ::unlinkat(kFolderFd, session_file(number, file).c_str(), 0);

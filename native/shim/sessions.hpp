@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <map>
 
 #include "native/shim/input.hpp"
@@ -41,7 +42,8 @@ class Sessions {
 
   std::optional<LaunchPlan> plan_;
   std::map<std::uint32_t, Session> sessions_;
-  std::vector<std::uint32_t> ended_;  // Oldest first.
+  std::vector<std::uint32_t> ended_;   // Oldest first.
+  std::deque<std::uint32_t> removed_;  // Likewise. A late repeat must not start these again.
   std::vector<std::string> answers_;
 };
 

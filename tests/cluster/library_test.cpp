@@ -274,8 +274,20 @@ TEST_F(Library, RunsProcessesInATaskAndHangsUpOnThem) {
   EXPECT_EQ(output, "\r\n40 120\r\nown\r\n");
 
   Process sleeper = must(client_.exec(job, {{{"sleep", "600"}}}));
+  expect_error(sleeper.signal(999), Code::invalid, "no signal 999");
   must(sleeper.signal(SIGTERM));
   EXPECT_EQ(must(sleeper.stream_output(collect)), 128 + SIGTERM);
+
+  output.clear();
+  Process echo = must(client_.exec(job, {.command = {{"cat"}}, .input = true}));
+  for (const char* word : {"one", "another"}) {
+    must(echo.input().write(word));
+    must(echo.stream_output([&](auto out, auto err) { return !collect(out, err); }));
+  }
+  EXPECT_EQ(output, "oneanother");
+  auto reader = std::async(std::launch::async, [&] { return must(echo.stream_output(collect)); });
+  must(echo.hang_up());
+  EXPECT_EQ(reader.get(), std::nullopt);
 
   // More than a task runs at once, were they left.
   for (int i = 0; i < 20; ++i) must(client_.exec(job, {{{"sleep", "600"}}}));

@@ -78,7 +78,7 @@ class Live(Served):
     def test_input_arrives_once_through_repeats_and_restarts(self):
         data = random.Random(2).randbytes(600_000)
         job = self.admin.submit(["cat"], input=True)
-        first = {"base64": encoded(data[:200_000])}
+        first = {"offset": 0, "base64": encoded(data[:200_000])}
         for _ in range(2):
             answer = self.admin.post(f"/jobs/{job}/input", first)
             self.assertEqual((answer["taken"], answer["offset"]), (True, 200_000))
@@ -90,7 +90,7 @@ class Live(Served):
         self.assertEqual(self.admin.post(f"/jobs/{job}/input", rest)["offset"], len(data))
         self.assertEqual(self.finish(f"/jobs/{job}/logs")[0], data)
         self.admin.await_event(job, "ended")
-        late = self.admin.post(f"/jobs/{job}/input", {"text": "x"}, attempt=2)
+        late = self.admin.post(f"/jobs/{job}/input", {"offset": 0, "text": "x"}, attempt=2)
         self.assertEqual(
             late, {"taken": False, "offset": 0, "ended": True, "no_such_attempt": True}
         )
@@ -120,7 +120,15 @@ class Live(Served):
         self.assertEqual((variables, rest, last["exit_code"]), ("task own", "SHOUT", 7))
         self.assertEqual(json.loads(resources)["gpu"]["addresses"], [paths])
         self.admin.call("DELETE", session)
-        self.assertEqual(self.admin.get(f"{session}/output")["stdout"], "")
+        for gone in session, f"/sessions/{job}-0-0-1-77":
+            answer = self.admin.ask("GET", f"{API}{gone}/output", follow=True)
+            self.assert_refused(answer, 410, "no such session")
+
+    def test_input_without_an_offset_goes_at_the_end(self):
+        job = self.admin.submit(["cat"], input=True)
+        bodies = {"text": "hello"}, {"text": "abc"}, {}, {"text": "!", "close": True}
+        offsets = [self.admin.post(f"/jobs/{job}/input", body)["offset"] for body in bodies]
+        self.assertEqual((offsets, self.admin.output(job)[0]), ([5, 8, 8, 9], "helloabc!"))
 
     def test_a_session_takes_signals_and_ends_with_its_task(self):
         job = self.running()
@@ -142,6 +150,10 @@ class Live(Served):
         for _ in range(2):
             made = self.admin.ask("POST", f"{API}/jobs/{job}/exec", body, key, index=4).json
             self.finish(f"/sessions/{made['id']}/output")
+        for _ in range(16):
+            self.finish(self.exec(job, ["true"], {"index": 4}) + "/output")
+        again = self.admin.ask("POST", f"{API}/jobs/{job}/exec", body, key, index=4).json
+        self.assert_refused(self.admin.ask("GET", f"{API}/sessions/{again['id']}/output"), 410)
         self.assertEqual(marks.read_text(), "4\n")
 
     def test_a_pool_holds_its_executors_and_takes_each_feed_once(self):
@@ -183,7 +195,10 @@ class Live(Served):
             (f"/jobs/{job}/tasks", {"tasks": [{}]}, "no command"),
             (f"/jobs/{job}/exec", {}, "no command"),
             (f"/jobs/{job}/exec", {**run, "env": {"A=B": "c"}}, "variable"),
-            (f"/jobs/{waiting}/exec", run, "not running"),
+            (f"/jobs/{job}/tasks", {"close": True}, "no pool"),
+            (f"{session}/input", {"text": "x"}, "without input"),
+            ("/jobs", {**run, "terminal": True}, "an object"),
+            ("/jobs", {**run, "files": [{"name": n} for n in ("a", "a.b", "a/b")]}, "a folder"),
             (f"/jobs/{job}/cancel", {"kill": True, "interrupt": True}, "either"),
             (f"{session}/signal", {"signal": 65}, "signal"),
             (f"/sessions/{job}-0-0-1-0/signal", {}, "not a session"),
@@ -192,6 +207,8 @@ class Live(Served):
         ]:
             with self.subTest(path=path, body=body):
                 self.assert_refused(self.admin.ask("POST", API + path, body), 400, words)
+        early = self.admin.ask("POST", f"{API}/jobs/{waiting}/exec", run)
+        self.assert_refused(early, 503, "yet to start")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 #include <csignal>
 #include <future>
+#include <mutex>
 #include <thread>
 
 #include "client/include/berth/protocol.hpp"
@@ -16,6 +17,9 @@ namespace {
 constexpr std::chrono::seconds kPatience(5);
 
 using SharedProcess = std::shared_ptr<Process>;
+
+/// Taken for good by the thread that decides the exit code.
+std::mutex leaving;
 
 core::Result<ExecRequest> request_for(const ExecOptions& options) {
   if (options.command.empty())
@@ -64,6 +68,7 @@ void forward_signals(std::shared_future<SharedProcess> process) {
     ::sigwait(&signals, &signal);
     if (process.wait_for(kPatience) == std::future_status::ready) {
       if (signal == SIGINT && process.get()->signal(SIGINT)) ::sigwait(&signals, &signal);
+      leaving.lock();
       static_cast<void>(process.get()->hang_up());
     }
     RawTerminal::restore();
@@ -92,6 +97,7 @@ int exec_in_job(std::uint64_t job, const ExecOptions& options) {
   if (options.console.terminal) raw.emplace();
   if (request->input) forward_input(process->input(), options.console.terminal);
   const auto exit_code = copy_output(*process);
+  leaving.lock();
   raw.reset();
   static_cast<void>(process->hang_up());
   if (!exit_code) return complain(exit_code.error().message, kExitNoJobCode);

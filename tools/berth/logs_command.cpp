@@ -27,6 +27,7 @@ Result<Copied> copy_task(Client& client, const pb::JobView& job, core::TaskId ta
                   prefixed ? prefix : "");
   const bool is_unfed_pool =
       group.count() == 0 && !copied && copied.error().code == Error::Code::not_found;
+  if (is_unfed_pool) tell(fmt::format("job {} has been fed no task", job.status().id()));
   return is_unfed_pool ? Copied::all : copied;
 }
 

@@ -353,7 +353,7 @@ class Pool {
 
 /// The standard input of a task or a Process. Each call waits until that has started and has room,
 /// and returns false if nothing will read any more. What one attempt at a task has not taken goes
-/// to the next. There should be only one for each.
+/// to the next. A new one adds to what was written before; two must not take turns.
 class Input {
  public:
   Result<bool> write(std::string_view bytes);
@@ -383,8 +383,8 @@ class Process {
  public:
   [[nodiscard]] Input input() const;
 
-  /// Follows the output to its end, and returns the exit code. Nothing if `take` or the end of the
-  /// task came first.
+  /// Follows the output to its end, and returns the exit code. Nothing if `take`, a hang-up or the
+  /// end of the task came first. A further call goes on where this one stopped.
   Result<std::optional<int>> stream_output(const OutputTaker& take);
 
   /// These two give up after 5 seconds.
@@ -446,7 +446,8 @@ class Client {
 
   /// For a job that was submitted with `input` or `terminal`.
   [[nodiscard]] Input input(JobId job) const;
-  /// Only for the job's owner. A task has at most 16 at once.
+  /// Only for the job's owner. It is `unavailable` until the task runs, which has at most 16 at
+  /// once.
   Result<Process> exec(JobId job, const ExecRequest& request);
 
   Result<Logs> logs(JobId job, const LogRequest& request = {});
