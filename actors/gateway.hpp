@@ -22,6 +22,11 @@ struct Adopt {
   std::shared_ptr<client::TlsSession> tls;
 };
 
+/// Wakes the gateway once for all of them.
+struct SendAll {
+  std::vector<core::Send> messages;
+};
+
 // ---- From a gateway ----
 
 struct Connected {
@@ -32,6 +37,8 @@ struct Connected {
 struct Received {
   core::ConnectionId connection{};
   pb::Envelope envelope;
+  /// It is a client's only open request, so someone waits for it.
+  bool urgent = false;
 };
 
 /// Comes once after each Connected, also after a Close.
@@ -43,6 +50,7 @@ struct Disconnected {
 
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Listen)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Adopt)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::SendAll)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Connected)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Received)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Disconnected)
@@ -51,8 +59,9 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::Close)
 
 namespace berth::actors {
 
-using Gateway = caf::typed_actor<caf::reacts_to<Listen>, caf::reacts_to<Adopt>,
-                                 caf::reacts_to<core::Send>, caf::reacts_to<core::Close>>;
+using Gateway =
+    caf::typed_actor<caf::reacts_to<Listen>, caf::reacts_to<Adopt>, caf::reacts_to<core::Send>,
+                     caf::reacts_to<SendAll>, caf::reacts_to<core::Close>>;
 
 using GatewayOwner = caf::typed_actor<caf::reacts_to<Connected>, caf::reacts_to<Received>,
                                       caf::reacts_to<Disconnected>>;

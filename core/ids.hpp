@@ -2,6 +2,7 @@
 
 #include <compare>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -53,3 +54,12 @@ std::string to_string(ContainerId id);
 std::optional<ContainerId> parse_container_id(std::string_view text);
 
 }  // namespace berth::core
+
+template <>
+struct std::hash<berth::core::ContainerId> {
+  std::size_t operator()(const berth::core::ContainerId& id) const noexcept {
+    constexpr std::size_t kPrime = 1'000'003;
+    return ((number(id.job) * kPrime + id.task.group) * kPrime + id.attempt) * kPrime +
+           id.task.index;
+  }
+};

@@ -5,6 +5,9 @@
 namespace berth::state {
 namespace {
 
+/// Up to here, deleting each key that a job's events may have costs less than a search.
+constexpr std::uint64_t kMaxGuessedEvents = 12;
+
 std::string unreadable(const StoreError& error) {
   return "the scheduler's store cannot be read: " + error.message;
 }
@@ -34,10 +37,15 @@ StoreResult<OpenedStore> load(std::shared_ptr<Store> store, const std::string& n
 }  // namespace
 
 StoreResult<std::vector<pb::Record>> description_of(const Store::View& view, core::JobId id) {
+  return view.get(job_key(id)).and_then([&](std::optional<pb::Record> job) {
+    return with_files(view, std::move(job).value_or(pb::Record()));
+  });
+}
+
+StoreResult<std::vector<pb::Record>> with_files(const Store::View& view, pb::Record job) {
+  const core::JobId id{job.job().id()};
   std::vector<pb::Record> parts;
-  auto job = view.get(job_key(id));
-  if (!job) return tl::unexpected(job.error());
-  parts.push_back(std::move(*job).value_or(pb::Record()));
+  parts.push_back(std::move(job));
   const auto stages_files = [](const pb::GroupSpec& group) { return !group.files().empty(); };
   if (std::ranges::none_of(parts.back().job().spec().groups(), stages_files)) return parts;
   auto files = view.get(files_key(id));
@@ -71,25 +79,27 @@ StoreResult<> HistoryTrimmer::after_commit(Store& store, const core::Writes& wri
 }
 
 StoreResult<> HistoryTrimmer::forget_through(Store& store, std::uint64_t position) {
-  const Store::View view(store);
-  if (oldest_ == 0) {
-    auto found = view.scan(kHistoryPrefix, [&](const pb::Record& record) {
-      oldest_ = record.history_entry().position();
-      return false;
-    });
-    if (!found) return found;
-  }
   std::vector<std::string> keys;
   std::vector<std::string> prefixes;
-  for (; oldest_ <= position; ++oldest_) {
-    const auto entry = view.get(history_key(oldest_));
-    if (!entry) return tl::unexpected(entry.error());
-    const core::JobId id{entry->value_or(pb::Record()).history_entry().job()};
-    keys.insert(keys.end(),
-                {history_key(oldest_), job_key(id), files_key(id), status_key(id, true)});
-    prefixes.insert(prefixes.end(), {task_prefix(id, true), events_prefix(id)});
-  }
-  return store.remove(keys, prefixes);
+  const auto forget = [&](const pb::Record& record) {
+    const pb::HistoryEntry& entry = record.history_entry();
+    if (entry.position() > position) return false;
+    const core::JobId id{entry.job()};
+    keys.insert(keys.end(), {history_key(entry.position()), job_key(id), status_key(id, true)});
+    if (entry.has_extent() && entry.extent().events() <= kMaxGuessedEvents) {
+      keys.push_back(task_key(id, {0, entry.extent().task_index()}, true));
+      for (std::uint64_t last = 1; last <= entry.extent().events(); ++last)
+        keys.push_back(events_key(id, last));
+    } else {
+      keys.push_back(files_key(id));
+      prefixes.insert(prefixes.end(), {task_prefix(id, true), events_prefix(id)});
+    }
+    return true;
+  };
+  return Store::View(store)
+      .scan_from(kHistoryPrefix, history_key(oldest_), forget)
+      .and_then([&] { return store.remove(keys, prefixes); })
+      .map([&] { oldest_ = std::max(oldest_, position + 1); });
 }
 
 core::Result<std::optional<pb::Record>> StoredHistory::either(const std::string& key,

@@ -19,6 +19,8 @@ core::Result<OpenedStore> open_scheduler_store(const std::filesystem::path& fold
 
 /// A job's own record and that of its files, as far as they exist.
 StoreResult<std::vector<pb::Record>> description_of(const Store::View& view, core::JobId id);
+/// The same, where its own has been read.
+StoreResult<std::vector<pb::Record>> with_files(const Store::View& view, pb::Record job);
 
 /// Forgets the jobs that ended longest ago, until `keep` finished jobs are left.
 class HistoryTrimmer {
@@ -32,7 +34,7 @@ class HistoryTrimmer {
   StoreResult<> forget_through(Store& store, std::uint64_t position);
 
   std::uint64_t keep_;
-  std::uint64_t oldest_ = 0;  // The position of the oldest entry; 0 until it is known.
+  std::uint64_t oldest_ = 0;  // No entry has a lower position.
 };
 
 class StoredHistory final : public core::History {

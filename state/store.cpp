@@ -8,7 +8,9 @@
 #include <rocksdb/write_batch.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <fstream>
+#include <map>
 #include <set>
 #include <tuple>
 
@@ -21,6 +23,7 @@ namespace fs = std::filesystem;
 
 /// Range tombstones slow every later read, so they are kept for ranges longer than this.
 constexpr int kMaxPointDeletes = 1000;
+constexpr int kStepsForOneSeek = 8;
 
 /// To RocksDB a log that was cut short looks like a torn last write. This file tells them apart: it
 /// has the sequence number of the last synced commit, twice, so that damage to the file itself
@@ -43,7 +46,11 @@ StoreResult<> check(const rocksdb::Status& status) {
   return {};
 }
 
-rocksdb::Options options() {
+/// A writer opens its tables as it needs them, so that neither its start nor its descriptors grow
+/// with the history. A reader beside it holds them all, since the writer may remove any.
+enum class Tables : bool { on_demand, all_held };
+
+rocksdb::Options options(Tables tables = Tables::on_demand) {
   rocksdb::Options options;
   // The default mode opens a log that is corrupt in the middle, and silently drops the rest.
   options.wal_recovery_mode = rocksdb::WALRecoveryMode::kTolerateCorruptedTailRecords;
@@ -51,16 +58,24 @@ rocksdb::Options options() {
   // Every flush overlaps all of the first level, so that is kept small. Below it keys mostly rise,
   // and small files move down without being rewritten.
   options.level0_file_num_compaction_trigger = 8;
-  options.max_bytes_for_level_base = 32 * core::kMiB;
+  options.max_bytes_for_level_base = 16 * core::kMiB;
   options.target_file_size_base = 2 * core::kMiB;
   options.compression_per_level = {rocksdb::kNoCompression, rocksdb::kNoCompression,
                                    rocksdb::kLZ4Compression};
+  // Each insertion then tries the place of the last, which suits batches in the order of their
+  // keys. Insertion hints would do more, but in RocksDB 7.8 a DeleteRange corrupts them.
+  options.allow_concurrent_memtable_write = false;
+  rocksdb::BlockBasedTableOptions table;
+  table.block_size = 16384;
+  options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
   options.keep_log_file_num = 3;
   options.max_log_file_size = core::kMiB;
   options.info_log_level = rocksdb::WARN_LEVEL;
   options.stats_dump_period_sec = 0;
   options.stats_persist_period_sec = 0;
   options.max_file_opening_threads = 1;
+  options.max_open_files = tables == Tables::all_held ? -1 : 160;
+  options.skip_stats_update_on_db_open = true;
   return options;
 }
 
@@ -133,12 +148,10 @@ StoreResult<pb::Record> decode(const rocksdb::Slice& key, const rocksdb::Slice& 
   return record;
 }
 
-}  // namespace
-
-StoreResult<std::shared_ptr<Store>> Store::open_read_only(const fs::path& folder) {
+StoreResult<std::shared_ptr<Store>> open_checked(const fs::path& folder, Tables tables) {
   const auto acknowledged = last_acknowledged(folder);  // First, since a daemon may be writing.
   rocksdb::DB* opened = nullptr;
-  auto status = rocksdb::DB::OpenForReadOnly(options(), folder, &opened);
+  auto status = rocksdb::DB::OpenForReadOnly(options(tables), folder, &opened);
   if (!status.ok()) return error_of(status);
   auto store = std::make_shared<Store>(std::unique_ptr<rocksdb::DB>(opened));
   std::string text;
@@ -161,6 +174,12 @@ StoreResult<std::shared_ptr<Store>> Store::open_read_only(const fs::path& folder
   return store;
 }
 
+}  // namespace
+
+StoreResult<std::shared_ptr<Store>> Store::open_read_only(const fs::path& folder) {
+  return open_checked(folder, Tables::all_held);
+}
+
 StoreResult<std::shared_ptr<Store>> Store::open(const fs::path& folder) {
   std::error_code error;
   if (fs::exists(folder / kBackupMarker, error)) {
@@ -170,8 +189,9 @@ StoreResult<std::shared_ptr<Store>> Store::open(const fs::path& folder) {
                    "'recover-inspect repair STATE_DIR --restore BACKUP'"});
   }
   // Opening for writing rewrites files, so the checks are made on a read-only view first.
-  const auto usable =
-      fs::exists(folder, error) ? open_read_only(folder).map([](const auto&) {}) : create(folder);
+  const auto usable = fs::exists(folder, error)
+                          ? open_checked(folder, Tables::on_demand).map([](const auto&) {})
+                          : create(folder);
   if (!usable) return tl::unexpected(usable.error());
   rocksdb::DB* opened = nullptr;
   const auto status = rocksdb::DB::Open(options(), folder, &opened);
@@ -188,14 +208,18 @@ fs::path Store::folder() const {
 }
 
 StoreResult<> Store::commit(const core::Writes& writes) {
-  rocksdb::WriteBatch batch;
+  // The last write to each key, in the order of the keys. Null erases it.
+  std::map<std::string, const pb::Record*> outcome;
   for (const auto& write : writes) {
-    if (write.erase) {
-      batch.Delete(key_of(write.record));
-      continue;
-    }
-    if (const auto former = former_key_of(write.record)) batch.Delete(*former);
-    batch.Put(key_of(write.record), write.record.SerializeAsString());
+    if (auto former = write.erase ? std::nullopt : former_key_of(write.record))
+      outcome[std::move(*former)] = nullptr;
+    outcome[key_of(write.record)] = write.erase ? nullptr : &write.record;
+  }
+  rocksdb::WriteBatch batch;
+  std::string value;
+  for (const auto& [key, record] : outcome) {
+    if (record != nullptr) record->SerializeToString(&value);
+    record != nullptr ? batch.Put(key, value) : batch.Delete(key);
   }
   return check(db_->Write(synced(), &batch)).map([&] {
     note_acknowledged(db_->GetName(), db_->GetLatestSequenceNumber());
@@ -205,7 +229,7 @@ StoreResult<> Store::commit(const core::Writes& writes) {
 StoreResult<> Store::remove(const std::vector<std::string>& keys,
                             const std::vector<std::string>& prefixes) {
   rocksdb::WriteBatch batch;
-  for (const auto& key : keys) batch.Delete(key);
+  for (const auto key : std::set<std::string_view>(keys.begin(), keys.end())) batch.Delete(key);
   // One iterator, in key order: making one costs more than all the deletions of a small job.
   std::string end;
   rocksdb::Slice upper;
@@ -244,6 +268,26 @@ StoreResult<std::optional<pb::Record>> Store::View::get(std::string_view key) co
   if (status.IsNotFound()) return std::nullopt;
   if (!status.ok()) return error_of(status);
   return decode(key, value).map([](pb::Record record) { return std::optional(std::move(record)); });
+}
+
+StoreResult<std::vector<pb::Record>> Store::View::get_all(
+    const std::vector<std::string>& keys) const {
+  rocksdb::ReadOptions reading;
+  reading.snapshot = snapshot_.get();
+  reading.fill_cache = false;
+  const std::unique_ptr<rocksdb::Iterator> entry(db_->NewIterator(reading));
+  std::vector<pb::Record> records(keys.size());
+  for (std::size_t i = 0; i < keys.size(); ++i) {
+    const auto is_before = [&] { return entry->Valid() && entry->key().compare(keys[i]) < 0; };
+    for (int steps = 0; steps < kStepsForOneSeek && is_before(); ++steps) entry->Next();
+    if (i == 0 || is_before()) entry->Seek(keys[i]);
+    if (!entry->Valid()) break;
+    if (entry->key() != keys[i]) continue;
+    auto record = decode(entry->key(), entry->value());
+    if (!record) return tl::unexpected(record.error());
+    records[i] = std::move(*record);
+  }
+  return check(entry->status()).map([&] { return std::move(records); });
 }
 
 StoreResult<> Store::View::walk(std::string_view prefix, std::string_view from, bool back,

@@ -74,6 +74,10 @@ class Store {
 
     [[nodiscard]] StoreResult<std::optional<pb::Record>> get(std::string_view key) const;
 
+    /// For keys that are ascending. One that is not there gives an empty record.
+    [[nodiscard]] StoreResult<std::vector<pb::Record>> get_all(
+        const std::vector<std::string>& keys) const;
+
     /// Visits the records under `prefix` in key order while `visit` returns true.
     [[nodiscard]] StoreResult<> scan(std::string_view prefix, const Visitor& visit) const;
 

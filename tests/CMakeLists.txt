@@ -11,7 +11,7 @@ berth_library(berth_test_checkout SOURCES checkout.cpp)
 target_compile_definitions(berth_test_checkout PRIVATE BERTH_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 berth_executable(berth-unit-tests
-  SOURCES client/transport_test.cpp config/config_test.cpp
+  SOURCES client/transport_test.cpp actors/inbox_test.cpp config/config_test.cpp
           core/adoption_test.cpp core/following_test.cpp core/preemption_test.cpp core/resource_types_test.cpp
           core/executors_test.cpp core/sharing_properties_test.cpp core/sharing_test.cpp core/training_test.cpp
           core/device_choice_test.cpp core/node_preparation_test.cpp core/room_test.cpp
@@ -32,3 +32,11 @@ gtest_discover_tests(berth-unit-tests DISCOVERY_MODE PRE_TEST)
 foreach(folder chaos client cluster fuzz http web)
   add_subdirectory(${folder})
 endforeach()
+
+# Only an unoptimised file calls std::move. tools/CMakeLists.txt says what such a file costs.
+if(CMAKE_BUILD_TYPE STREQUAL Release)
+  add_test(NAME Build.NoUnoptimisedFileIsLinkedIn
+    COMMAND bash -o pipefail -c "${CMAKE_NM} -A \"$@\" | awk '/ _ZSt4moveI.*remove_reference/ { print $1; exit 1 }'"
+            - berth berth-scheduler berth-node berth-shim berth-sim recover-inspect
+    WORKING_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+endif()

@@ -58,7 +58,7 @@ if(BERTH_STATIC_CLI AND NOT CMAKE_BUILD_TYPE STREQUAL Sanitize)
   target_link_options(berth PRIVATE -no-pie -static-libstdc++ -static-libgcc)
 endif()
 
-# No part of a daemon may be built with -O0, however seldom it runs. The linker keeps one copy of
+# No part of these programs is built with -O0, however seldom it runs. The linker keeps one copy of
 # each template, such as std::string's, for the whole process and its libraries.
 berth_executable(berth-scheduler
   SOURCES berth-scheduler/main.cpp
@@ -85,7 +85,7 @@ berth_executable(recover-inspect
           recover-inspect/repair_plans.cpp recover-inspect/report.cpp
   USES berth_tools_common berth_actors CLI11::CLI11)
 # It runs once, on one folder, and its libraries do the work.
-target_compile_options(recover-inspect PRIVATE -O0)
+target_compile_options(recover-inspect PRIVATE $<$<CONFIG:Release>:-O1>)
 
 add_subdirectory(berth-sim)
 

@@ -78,6 +78,11 @@ class GatewayBroker final : public Broker::broker_base {
         [this](const core::Send& message) {
           if (Peer* peer = find(message.connection)) transmit(*peer, message.envelope);
         },
+        [this](const SendAll& all) {
+          for (const core::Send& message : all.messages) {
+            if (Peer* peer = find(message.connection)) transmit(*peer, message.envelope);
+          }
+        },
         [this](const core::Close& message) {
           if (Peer* peer = find(message.connection)) hang_up(*peer);
         },
@@ -255,11 +260,12 @@ class GatewayBroker final : public Broker::broker_base {
       if (!envelope) break;
       silent_.erase(peer.id);
       if (peer.trusted && envelope->has_node_hello()) peer.unlimited = true;
-      if (!peer.trusted && ++peer.unanswered > kMaxUnansweredRequests) {
+      if (!peer.unlimited && ++peer.unanswered > kMaxUnansweredRequests && !peer.trusted) {
         evict(peer, "too many unanswered requests");
         return;
       }
-      send(owner_, Received{peer.id, std::move(*envelope)});
+      send(owner_,
+           Received{peer.id, std::move(*envelope), !peer.unlimited && peer.unanswered == 1});
     }
     if (const auto since = silent_.find(peer.id); since != silent_.end())
       since->second = Clock::now();
@@ -283,7 +289,7 @@ class GatewayBroker final : public Broker::broker_base {
   }
 
   void transmit(Peer& peer, const pb::Envelope& envelope) {
-    if (!peer.trusted) --peer.unanswered;
+    if (!peer.unlimited) --peer.unanswered;
     write_frame(peer, envelope);
     check_buffers(peer);
   }

@@ -9,6 +9,7 @@
 #include "actors/http/server.hpp"
 #include "actors/own_thread.hpp"
 #include "actors/scheduler/dns_responder.hpp"
+#include "actors/scheduler/inbox.hpp"
 #include "actors/scheduler/settings.hpp"
 #include "actors/service.hpp"
 #include "actors/store_actor.hpp"
@@ -18,8 +19,10 @@
 #include "native/daemon_lock.hpp"
 #include "native/process.hpp"
 #include "state/backup.hpp"
+#include "state/description_reader.hpp"
 #include "state/group_commit.hpp"
 #include "state/scheduler_store.hpp"
+#include "state/unsynced_jobs.hpp"
 
 namespace berth::actors {
 
@@ -49,8 +52,7 @@ namespace berth::actors {
 namespace {
 
 constexpr std::chrono::seconds kTickInterval(1);
-/// For one event. More would save little, and hold back the first one's answer.
-constexpr std::size_t kMaxMessages = 256;
+constexpr std::size_t kMaxSends = 128;
 
 using HistoryActor = caf::typed_actor<caf::reacts_to<core::Query>>;
 using SchedulerActor =
@@ -142,16 +144,16 @@ class SchedulerActorImpl final : public SchedulerActor::base {
         [this](const Connected& peer) { scheduler_.on_connected(peer.connection, peer.caller); },
         [this](Received& message) {
           if (inbox_.empty()) send(this, TakeInbox{});
-          inbox_.push_back({message.connection, std::move(message.envelope)});
-          if (inbox_.size() == kMaxMessages) take_inbox();
+          inbox_.add({message.connection, std::move(message.envelope)}, message.urgent);
+        },
+        [this](const Disconnected& peer) {
+          if (inbox_.empty()) send(this, TakeInbox{});
+          inbox_.add_end_of(peer.connection);
         },
         [this](TakeInbox) { take_inbox(); },
-        [this](const Disconnected& peer) {
-          take_inbox();
-          apply(scheduler_.on_disconnected(peer.connection, current_time()));
-        },
         [this](Synced) {
           if (web_) web_->observe_sync(Clock::now() - batch_.sent_at, batch_.records);
+          unsynced_.on_synced();
           carry_out(commits_.on_synced());
         },
         [this](Flush) {
@@ -186,7 +188,29 @@ class SchedulerActorImpl final : public SchedulerActor::base {
   };
 
   void take_inbox() {
-    if (!inbox_.empty()) apply(scheduler_.on_messages(std::exchange(inbox_, {}), current_time()));
+    if (auto urgent = inbox_.take_urgent(); !urgent.empty()) take_urgent(std::move(urgent));
+    Inbox::Event next = inbox_.take_other();
+    if (const auto* closed = std::get_if<core::ConnectionId>(&next)) {
+      apply(scheduler_.on_disconnected(*closed, current_time()));
+    } else if (auto& messages = std::get<Inbox::Messages>(next); !messages.empty()) {
+      apply(scheduler_.on_messages(std::move(messages), current_time()));
+    }
+    if (!inbox_.empty()) send(this, TakeInbox{});
+  }
+
+  /// A job that the store has caught up with is shown without waiting for other jobs' writes.
+  void take_urgent(Inbox::Messages requests) {
+    auto step = scheduler_.on_messages(std::move(requests), current_time());
+    unsynced_.on_step(step.writes);
+    std::erase_if(step.actions, [this](const core::SchedulerAction& action) {
+      const auto* query = std::get_if<core::Query>(&action);
+      if (query == nullptr || !query->request.has_show_job() ||
+          unsynced_.contains(core::JobId{query->request.show_job().job()}))
+        return false;
+      send(history_, *query);
+      return true;
+    });
+    apply(std::move(step));
   }
 
   void take(const Reloaded& result) {
@@ -209,6 +233,7 @@ class SchedulerActorImpl final : public SchedulerActor::base {
 
   /// Nobody waits for a step without actions, such as the news that a task has started.
   void apply(core::SchedulerStep step) {
+    unsynced_.on_step(step.writes);
     if (!step.actions.empty()) {
       carry_out(commits_.add(std::move(step)));
     } else if (!step.writes.empty()) {
@@ -220,11 +245,17 @@ class SchedulerActorImpl final : public SchedulerActor::base {
   void carry_out(core::SchedulerStep work) {
     if (!work.writes.empty()) {
       batch_ = {Clock::now(), work.writes.size()};
+      unsynced_.on_commit();
       send(writer_, Commit{std::move(work.writes)});
     }
     for (auto& action : work.actions) {
       std::visit([this](auto& one) { this->perform(std::move(one)); }, action);
     }
+    send_outbox();
+  }
+
+  void send_outbox() {
+    if (!outbox_.messages.empty()) send(gateway_, std::exchange(outbox_, {}));
   }
 
   void perform(core::Send message) {
@@ -233,10 +264,15 @@ class SchedulerActorImpl final : public SchedulerActor::base {
     if (message.envelope.has_result_stored()) native::crash_point("result-stored");
     if (message.envelope.has_stats() && web_)
       message.envelope.mutable_stats()->set_web_address(web_->address());
-    send(gateway_, std::move(message));
+    outbox_.messages.push_back(std::move(message));
+    if (outbox_.messages.size() == kMaxSends) send_outbox();
   }
-  void perform(core::Close message) { send(gateway_, message); }
+  void perform(core::Close message) {
+    send_outbox();
+    send(gateway_, message);
+  }
   void perform(core::Query query) {
+    send_outbox();
     if (query.request.has_reload()) {
       send(configs_, Reload{std::move(query)});
       return;
@@ -247,7 +283,9 @@ class SchedulerActorImpl final : public SchedulerActor::base {
   static void perform(const core::Log& entry) { write_log(entry); }
 
   core::Scheduler scheduler_;
-  std::vector<core::Scheduler::Message> inbox_;
+  Inbox inbox_;
+  SendAll outbox_;
+  state::UnsyncedJobs unsynced_;
   state::GroupCommit<core::SchedulerAction> commits_;
   bool flush_sent_ = false;
   StoreOnDisk store_;
@@ -266,10 +304,10 @@ class SchedulerActorImpl final : public SchedulerActor::base {
 
 core::Result<core::Scheduler> restore_scheduler(const core::SchedulerSettings& settings,
                                                 state::OpenedStore opened) {
-  const state::Store::View view(*opened.store);
+  state::DescriptionReader descriptions(*opened.store, opened.records);
   return core::Scheduler::restore(
       settings, core::make_packer(), opened.records, [&](core::JobId id) {
-        return state::description_of(view, id).map_error(
+        return descriptions.take(id).map_error(
             [](const state::StoreError& error) { return error.message; });
       });
 }

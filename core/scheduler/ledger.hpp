@@ -2,6 +2,7 @@
 
 #include <map>
 #include <set>
+#include <unordered_map>
 
 #include "core/scheduler/shares.hpp"
 #include "core/step.hpp"
@@ -40,7 +41,7 @@ class Ledger {
                                     const SharingSettings& settings) const;
 
  private:
-  std::map<ContainerId, Charge> open_;
+  std::unordered_map<ContainerId, Charge> open_;
   std::map<Account, pb::Usage> past_;
   std::set<Account> changed_;
   std::map<std::string, Amounts> leaving_;

@@ -120,7 +120,7 @@ Job& Scheduler::add_job(Job job) {
   if (job.is_open()) pools_[id] = now_.uptime;
   statistics_.note_state(id, job.status().state());
   if (const std::string name = registry_name(job); !name.empty()) registry_[name].insert(id);
-  return jobs_.emplace(id, std::move(job)).first->second;
+  return jobs_.try_emplace(id, std::move(job)).first->second;
 }
 
 void Scheduler::touch(Job& job) {
@@ -246,6 +246,11 @@ void Scheduler::retire(JobId id) {
   auto& entry = *put(step_.writes).mutable_history_entry();
   entry.set_position(cluster_.finished_jobs());
   entry.set_job(number(id));
+  if (const auto& group = job.spec().groups(0);
+      job.group_count() == 1 && group.count() == 1 && group.files().empty()) {
+    entry.mutable_extent()->set_task_index(group.first_index());
+    entry.mutable_extent()->set_events(job.status().events());
+  }
   log(fmt::format("job {} {}", number(id), state_name(state)));
   const auto pending = pending_.find(job.account().user);
   pending->second.bytes -= job.bytes();

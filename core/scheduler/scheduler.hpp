@@ -7,9 +7,11 @@
 #include <set>
 #include <span>
 #include <string>
+#include <unordered_map>
 #include <variant>
 
 #include "core/disk.hpp"
+#include "core/indexed_map.hpp"
 #include "core/link.hpp"
 #include "core/scheduler/clearing.hpp"
 #include "core/scheduler/job.hpp"
@@ -132,6 +134,12 @@ class Scheduler {
   };
 
   using RequestKey = std::pair<std::uint32_t, std::string>;
+
+  struct RequestKeyHash {
+    std::size_t operator()(const RequestKey& key) const {
+      return std::hash<std::string>()(key.second) ^ key.first;
+    }
+  };
 
   Scheduler(const SchedulerSettings& settings, std::unique_ptr<PlacementPolicy> policy);
 
@@ -327,7 +335,7 @@ class Scheduler {
   pb::ClusterRecord cluster_;
   pb::RestoreRecord restore_;  // Empty for a store that was never restored.
   Disk disk_ = Disk::ok;
-  std::map<JobId, Job> jobs_;
+  IndexedMap<JobId, Job> jobs_;
   std::map<std::string, Pending> pending_;  // By user.
   std::map<std::string, std::map<std::int32_t, std::uint64_t>>
       priorities_by_queue_;  // Counts of jobs.
@@ -349,15 +357,15 @@ class Scheduler {
   mutable std::uint64_t precedences_version_ = 0;     // Of the shares and the queue together.
   mutable std::map<std::string, Lack> recent_lacks_;  // Only in a large cluster.
   bool has_personal_node_ = false;                    // One that runs a single user's jobs.
-  std::map<std::string, Node> nodes_;
+  IndexedMap<std::string, Node> nodes_;
   std::map<std::string, pb::NodeRecord> removed_nodes_;
   NodeSizes sizes_;
-  std::map<ConnectionId, Peer> peers_;
+  std::unordered_map<ConnectionId, Peer> peers_;
   std::map<JobId, std::vector<Query>> parked_;
   Tokens tokens_;
   Statistics statistics_;
   std::map<JobId, Duration> pools_;  // The open ones, and when each last changed.
-  std::map<RequestKey, std::pair<JobId, std::uint32_t>>
+  std::unordered_map<RequestKey, std::pair<JobId, std::uint32_t>, RequestKeyHash>
       request_keys_;  // With a Feed's first index.
   std::deque<std::pair<Duration, RequestKey>> request_key_ages_;
   std::uint64_t last_relay_id_ = 0;

@@ -122,7 +122,7 @@ pb::Envelope Scheduler::remove_node(const pb::RemoveNode& request) {
   shares_.count_node(node.capacity.status(), -1);
   ++cluster_version_;
   offline_.erase({node.last_heard, name});
-  nodes_.erase(found);
+  nodes_.erase(name);
   return done;
 }
 

@@ -64,9 +64,16 @@ bool Scheduler::may_fit(const Line& line, const std::vector<const Node*>& opened
 
 /// Whether the node has room for any part of the line's claim.
 bool Scheduler::may_fit_on(const Line& line, const Node& node) const {
+  // This spares nearly all the lines a look at the reservations of other nodes.
+  const auto may_be_open = [&](std::uint64_t serial) {
+    const Reservation& reservation = reservations_.at(serial);
+    return line.claim.longest != Duration(0) || reservation.owner() == line.rank().id ||
+           outranks(line, line.rank(), reservation);
+  };
   std::optional<Room> more;
-  for (const auto serial :
-       node.reservations.empty() ? std::vector<std::uint64_t>() : open_to(line)) {
+  for (const auto serial : std::ranges::any_of(node.reservations, may_be_open)
+                               ? open_to(line)
+                               : std::vector<std::uint64_t>()) {
     if (!node.reservations.contains(serial)) continue;
     if (!more) more = node.capacity.room();
     more->give(reservations_.at(serial).set_aside_on(node.record.name()));
@@ -185,8 +192,7 @@ void Scheduler::find_precedences() const {
 
 std::optional<Scheduler::Precedence> Scheduler::precedence_over(const Line& line,
                                                                 const Rank& rank) const {
-  if (shares_.settings().queues.empty() && shares_.settings().resources.empty())
-    return std::nullopt;
+  if (!shares_.has_limits()) return std::nullopt;
   if (const auto version = shares_.version() + queue_.version();
       std::exchange(precedences_version_, version) != version)
     find_precedences();

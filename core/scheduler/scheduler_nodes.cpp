@@ -315,7 +315,7 @@ void Scheduler::hear(Node& node) {
   online_.erase({node.last_heard, node.record.name()});
   offline_.erase({node.last_heard, node.record.name()});
   node.last_heard = now_.uptime;
-  online_.emplace(node.last_heard, node.record.name());
+  online_.emplace_hint(online_.end(), node.last_heard, node.record.name());
 }
 
 void Scheduler::cut_off(Node& node, std::string_view why) {

@@ -36,7 +36,7 @@ Result<Scheduler> Scheduler::restore(const SchedulerSettings& settings,
     } else if (record.node().removed()) {
       scheduler.removed_nodes_[record.node().name()] = record.node();
     } else if (record.has_node()) {
-      Node& node = scheduler.nodes_[record.node().name()];
+      Node& node = scheduler.nodes_.try_emplace(record.node().name()).first->second;
       node.record = record.node();
       scheduler.refresh(node);
       scheduler.sizes_.add(node.record.status());
@@ -61,8 +61,8 @@ void Scheduler::restore_request_keys(std::span<const pb::Record> records) {
   for (const auto& record : records) {
     if (!record.has_request_key()) continue;
     const auto& stored = record.request_key();
-    request_keys_.emplace_hint(request_keys_.end(), RequestKey{stored.uid(), stored.key()},
-                               std::pair(JobId{stored.job()}, stored.first_index()));
+    request_keys_.emplace(RequestKey{stored.uid(), stored.key()},
+                          std::pair(JobId{stored.job()}, stored.first_index()));
     by_job.emplace_back(stored.job(), &stored);
   }
   std::ranges::stable_sort(by_job, {}, [](const auto& entry) { return entry.first; });

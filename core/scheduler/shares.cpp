@@ -17,6 +17,10 @@ void Shares::configure(SharingSettings settings) {
   settings_ = std::move(settings);
   for (auto& [name, queue] : queues_) queue.settings = {};
   for (const auto& queue : settings_.queues) queues_[queue.name].settings = queue;
+  has_limits_ = !settings_.resources.empty() ||
+                std::ranges::any_of(settings_.queues, [](const QueueSettings& queue) {
+                  return !queue.ceiling.empty() || !queue.user_limit.empty();
+                });
   rate_all();
 }
 
@@ -139,6 +143,7 @@ const std::multiset<std::int32_t>& Shares::reserved_priorities_in(const std::str
 }
 
 std::optional<Limit> Shares::exceeded(const Claim& claim, bool alone) const {
+  if (!has_limits_) return std::nullopt;
   static const Rating<Amounts> nothing;
   const Queue& queue = queue_of(claim.account.queue);
   if (queue.settings.ceiling.empty() && queue.settings.user_limit.empty() &&

@@ -66,6 +66,9 @@ class Shares {
   /// Changes with every count.
   [[nodiscard]] std::uint64_t version() const { return version_; }
 
+  /// If not, no claim is ever `exceeded`.
+  [[nodiscard]] bool has_limits() const { return has_limits_; }
+
   /// The first limit that the claim would pass: now or, with `alone`, even with nothing else held.
   [[nodiscard]] std::optional<Limit> exceeded(const Claim& claim, bool alone = false) const;
   [[nodiscard]] std::string describe(const Limit& limit, const Claim& claim) const;
@@ -108,6 +111,7 @@ class Shares {
   void rate_all();
 
   SharingSettings settings_;
+  bool has_limits_ = false;
   Amounts on_nodes_;
   Rating<Amounts> used_;
   std::uint64_t version_ = 0;

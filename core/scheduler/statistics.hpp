@@ -2,7 +2,7 @@
 
 // Figures for people to watch. They are in memory alone, and decide nothing.
 
-#include <set>
+#include <unordered_set>
 #include <vector>
 
 #include "core/room.hpp"
@@ -24,7 +24,7 @@ class Statistics {
 
  private:
   pb::Stats totals_;
-  std::set<JobId> running_;
+  std::unordered_set<JobId> running_;
 };
 
 /// How much of one node was in use, every ten seconds of the last hour.

@@ -39,7 +39,9 @@ void WaitQueue::set(GroupId id, std::int32_t priority, Claim claim, Line::Entry 
     line.claim = std::move(claim);
   }
   const Line::Position position{-priority, id};
-  const bool added = line.entries.insert_or_assign(position, entry).second;
+  const std::size_t before = line.entries.size();
+  line.entries.insert_or_assign(line.entries.end(), position, entry);
+  const bool added = line.entries.size() > before;
   places_[id] = {found, position};
   ++version_;
   if (added && line.entries.begin()->first == position) {

@@ -4,6 +4,7 @@
 #include <optional>
 #include <queue>
 #include <string>
+#include <unordered_map>
 
 #include "core/scheduler/shares.hpp"
 
@@ -82,8 +83,14 @@ class WaitQueue {
   [[nodiscard]] bool has_fresh() const { return !fresh_.empty(); }
 
  private:
+  struct GroupHash {
+    std::size_t operator()(GroupId id) const noexcept {
+      return std::hash<ContainerId>()({id.job, {id.group}});
+    }
+  };
+
   Lines lines_;
-  std::map<GroupId, std::pair<Lines::iterator, Line::Position>> places_;
+  std::unordered_map<GroupId, std::pair<Lines::iterator, Line::Position>, GroupHash> places_;
   std::set<std::string> fresh_;
   std::set<std::string> emptied_;
   std::uint64_t version_ = 0;

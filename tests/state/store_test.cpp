@@ -1,8 +1,10 @@
 #include <rocksdb/db.h>
 
+#include "state/description_reader.hpp"
 #include "state/group_commit.hpp"
 #include "state/node_store.hpp"
 #include "state/scheduler_store.hpp"
+#include "state/unsynced_jobs.hpp"
 #include "tests/core/fixtures.hpp"
 
 namespace berth::test {
@@ -207,6 +209,79 @@ TEST_F(Stores, TheJobsThatEndedFirstAreForgottenWithAllTheirRecords) {
   EXPECT_EQ(records(*store).size(), 4U);
 }
 
+TEST_F(Stores, AJobIsForgottenWholeByItsExtentHoweverManyEventsItHas) {
+  const auto store = open();
+  state::HistoryTrimmer none(0);
+  for (std::uint64_t id = 1; id <= 20; ++id) {
+    auto writes = job_writes(id, pb::SUCCEEDED, id);
+    writes.at(2).record.mutable_task()->set_index(7);
+    auto& extent = *writes.back().record.mutable_history_entry()->mutable_extent();
+    extent.set_task_index(7);
+    extent.set_events(id);
+    for (const std::uint64_t last : {std::uint64_t{1}, (id + 1) / 2, id}) {
+      auto& events = *core::put(writes).mutable_job_events();
+      events.set_job(id);
+      events.add_events()->set_sequence(last);
+    }
+    must(store->commit(writes));
+    must(none.after_commit(*store, writes));
+    EXPECT_THAT(records(*store), IsEmpty()) << id;
+  }
+}
+
+TEST_F(Stores, TheLastWriteToAKeyInOneCommitCounts) {
+  auto writes = job_writes(1, pb::RUNNING);
+  std::ranges::move(job_writes(1, pb::FAILED), std::back_inserter(writes));
+  for (const bool erase : {false, true, false})
+    (erase ? core::erase(writes) : core::put(writes)).mutable_node()->set_name("kept");
+  core::put(writes).mutable_node()->set_name("gone");
+  core::erase(writes).mutable_node()->set_name("gone");
+  const auto store = open();
+  must(store->commit(writes));
+  EXPECT_EQ(only(records(*store, "live/")).node().name(), "kept");
+  EXPECT_THAT(history_page(*store), ElementsAre(1));
+}
+
+TEST_F(Stores, DescriptionsAreReadAheadAcrossGapsAndInAnyOrder) {
+  core::Writes writes;
+  for (std::uint64_t id = 1; id <= 900; ++id) {
+    const bool has_ended = id % 7 == 0 || id % 100 < 30;
+    std::ranges::move(job_writes(id, has_ended ? pb::FAILED : pb::PENDING),
+                      std::back_inserter(writes));
+  }
+  for (const std::uint64_t lost : {450, 899}) core::erase(writes).mutable_job()->set_id(lost);
+  const auto store = open();
+  must(store->commit(writes));
+  const auto live = records(*store, "live/");
+  state::DescriptionReader reader(*store, live);
+  EXPECT_EQ(only(must(reader.take(core::JobId{7}))).job().id(), 7U);
+  int found = 0;
+  for (const pb::Record& record : live) {
+    if (!record.has_job_status()) continue;
+    const std::uint64_t id = record.job_status().id();
+    EXPECT_EQ(only(must(reader.take(core::JobId{id}))).job().id(), id == 450 || id == 899 ? 0 : id);
+    ++found;
+  }
+  EXPECT_EQ(found, 540);
+}
+
+TEST(UnsyncedJobs, AJobCountsUntilItsLastWriteIsSynced) {
+  state::UnsyncedJobs unsynced;
+  const auto known = [&] {
+    return std::pair(unsynced.contains(core::JobId{1}), unsynced.contains(core::JobId{2}));
+  };
+  unsynced.on_step(job_writes(1, pb::PENDING));
+  EXPECT_EQ(known(), std::pair(true, false));
+  unsynced.on_commit();
+  unsynced.on_step(job_writes(2, pb::PENDING));
+  EXPECT_EQ(known(), std::pair(true, true));
+  unsynced.on_synced();
+  unsynced.on_commit();
+  EXPECT_EQ(known(), std::pair(false, true));
+  unsynced.on_synced();
+  EXPECT_EQ(known(), std::pair(false, false));
+}
+
 TEST_F(Stores, ANewerFormatIsRefusedWithNoByteChanged) {
   open();
   put_raw("format", "2");
@@ -246,6 +321,26 @@ TEST_F(DamagedStores, AFlippedBitAnywhereInTheLogIsDamage) {
     write_bytes(log(), flipped);
     expect_damaged_and_untouched();
   }
+}
+
+TEST_F(DamagedStores, AnyOfManyTablesThatIsMissingOrCutShortIsDamage) {
+  rocksdb::Options uncompacted;
+  uncompacted.disable_auto_compactions = true;
+  rocksdb::DB* opened = nullptr;
+  ASSERT_TRUE(rocksdb::DB::Open(uncompacted, folder, &opened).ok());
+  for (int table = 0; table < 40; ++table)
+    ASSERT_TRUE(opened->Put({}, fmt::format("done/{}", table), "").ok() && opened->Flush({}).ok());
+  std::unique_ptr<rocksdb::DB>(opened).reset();
+  for (const auto& [name, bytes] : files_in(folder)) {
+    if (!name.ends_with(".sst")) continue;
+    fs::rename(folder / name, temp.path("whole"));
+    expect_damaged_and_untouched();
+    fs::copy_file(temp.path("whole"), folder / name);
+    fs::resize_file(folder / name, bytes.size() - 1);
+    expect_damaged_and_untouched();
+    fs::rename(temp.path("whole"), folder / name);
+  }
+  open();
 }
 
 TEST_F(DamagedStores, AMissingLogIsDamage) {

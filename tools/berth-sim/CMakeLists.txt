@@ -13,4 +13,4 @@ berth_library(berth_pack_simulation
 berth_executable(berth-sim
   SOURCES main.cpp pack/command.cpp
   USES berth_fault_simulation berth_pack_simulation berth_tools_common CLI11::CLI11)
-target_compile_options(berth-sim PRIVATE -O0)
+target_compile_options(berth-sim PRIVATE $<$<CONFIG:Release>:-O1>)

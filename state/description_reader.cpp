@@ -1,0 +1,42 @@
+#include "state/description_reader.hpp"
+
+#include "state/keys.hpp"
+#include "state/scheduler_store.hpp"
+
+namespace berth::state {
+namespace {
+
+/// A description may have 1 MiB.
+constexpr std::size_t kJobsPerPage = 128;
+
+}  // namespace
+
+DescriptionReader::DescriptionReader(const Store& store, std::span<const pb::Record> live)
+    : view_(store) {
+  for (const pb::Record& record : live) {
+    if (record.has_job_status()) ids_.push_back(core::JobId{record.job_status().id()});
+  }
+  read_ahead(0);
+}
+
+void DescriptionReader::read_ahead(std::size_t from) {
+  std::vector<std::string> keys;
+  for (std::size_t i = from; i < std::min(from + kJobsPerPage, ids_.size()); ++i)
+    keys.push_back(job_key(ids_[i]));
+  // A thread is not worth its memory to a small cluster.
+  const auto how = ids_.size() > 2 * kJobsPerPage ? std::launch::async : std::launch::deferred;
+  next_page_ = std::async(how, [this, keys = std::move(keys)] { return view_.get_all(keys); });
+}
+
+StoreResult<std::vector<pb::Record>> DescriptionReader::take(core::JobId id) {
+  if (taken_ == ids_.size() || ids_[taken_] != id) return description_of(view_, id);
+  const std::size_t place = taken_++ % kJobsPerPage;
+  if (place == 0) {
+    page_ = next_page_.get();
+    read_ahead(taken_ - 1 + kJobsPerPage);
+  }
+  if (!page_) return page_;
+  return with_files(view_, std::move((*page_)[place]));
+}
+
+}  // namespace berth::state
