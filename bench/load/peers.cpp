@@ -144,10 +144,10 @@ void SimulatedNode::say(pb::Envelope envelope) {
 Submitter::Submitter(Wires& wires, Totals& totals, std::uint32_t seed, const std::string& queue,
                      bool with_keys)
     : Wire(wires), totals_(totals), random_(seed) {
-  template_.set_protocol(pb::PROTOCOL_CURRENT);
-  template_.mutable_submit()->set_queue_anyway(true);
-  if (with_keys) template_.mutable_submit()->set_request_key(native::random_hex(4));
-  pb::JobSpec& spec = *template_.mutable_submit()->mutable_spec();
+  request_.set_protocol(pb::PROTOCOL_CURRENT);
+  request_.mutable_submit()->set_queue_anyway(true);
+  if (with_keys) key_prefix_ = native::random_hex(4);
+  pb::JobSpec& spec = *request_.mutable_submit()->mutable_spec();
   spec.set_queue(queue);
   spec.set_working_dir("/srv/experiments");
   // About as much as a login shell has.
@@ -159,19 +159,18 @@ Submitter::Submitter(Wires& wires, Totals& totals, std::uint32_t seed, const std
 
 bool Submitter::submit() {
   if (!is_connected() || unanswered_.size() >= kMaxUnanswered) return false;
-  pb::Envelope& request = unanswered_[++last_request_] = template_;
-  request.set_request_id(last_request_);
-  if (!request.submit().request_key().empty())
-    request.mutable_submit()->mutable_request_key()->append(std::to_string(last_request_));
-  pb::GroupSpec& group = *request.mutable_submit()->mutable_spec()->mutable_groups(0);
+  request_.set_request_id(++last_request_);
+  if (!key_prefix_.empty())
+    request_.mutable_submit()->set_request_key(key_prefix_ + std::to_string(last_request_));
+  pb::GroupSpec& group = *request_.mutable_submit()->mutable_spec()->mutable_groups(0);
   group.set_command(3, std::to_string(totals_.requested++));
   *group.mutable_resources() = draw_shape(random_);
-  send(request);
+  send_frame(unanswered_[last_request_] = client::encode_frame(request_));
   return true;
 }
 
 void Submitter::on_connected() {
-  for (const auto& [id, request] : unanswered_) send(request);
+  for (const auto& [id, frame] : unanswered_) send_frame(frame);
 }
 
 void Submitter::on_message(const pb::Envelope& envelope) {

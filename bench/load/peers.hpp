@@ -65,8 +65,9 @@ class Submitter final : public Wire {
 
   Totals& totals_;
   std::mt19937_64 random_;
-  pb::Envelope template_;
-  std::map<std::uint64_t, pb::Envelope> unanswered_;
+  pb::Envelope request_;
+  std::string key_prefix_;
+  std::map<std::uint64_t, std::string> unanswered_;  // Their frames.
   std::uint64_t last_request_ = 0;
 };
 

@@ -19,10 +19,10 @@ bool Wire::connect() {
   return true;
 }
 
-void Wire::send(const pb::Envelope& envelope) {
+void Wire::send_frame(const std::string& frame) {
   if (!socket_) return;
   if (unsent_.empty()) wires_.with_output_.push_back(this);
-  unsent_ += client::encode_frame(envelope);
+  unsent_ += frame;
 }
 
 void Wire::read() {

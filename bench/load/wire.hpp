@@ -27,7 +27,8 @@ class Wire {
 
  protected:
   /// It goes out at the end of the turn. Without a connection it is dropped.
-  void send(const pb::Envelope& envelope);
+  void send(const pb::Envelope& envelope) { send_frame(client::encode_frame(envelope)); }
+  void send_frame(const std::string& frame);
 
   virtual void on_connected() = 0;
   virtual void on_message(const pb::Envelope& envelope) = 0;
