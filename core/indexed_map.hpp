@@ -10,8 +10,8 @@ namespace berth::core {
 template <class Key, class Value>
 class IndexedMap {
  public:
-  using iterator = typename std::map<Key, Value>::iterator;
-  using const_iterator = typename std::map<Key, Value>::const_iterator;
+  using iterator = std::map<Key, Value>::iterator;
+  using const_iterator = std::map<Key, Value>::const_iterator;
 
   IndexedMap() = default;
   IndexedMap(IndexedMap&&) noexcept = default;

@@ -106,6 +106,7 @@ SchedulerStep Scheduler::on_settings(const SchedulerSettings& settings, Now now)
   return finish_event();
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): it is moved into `jobs_`.
 Job& Scheduler::add_job(Job job) {
   Pending& pending = pending_[job.account().user];
   ++pending.jobs;

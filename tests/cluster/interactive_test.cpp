@@ -13,7 +13,6 @@ namespace berth::test {
 namespace {
 
 using ::testing::ElementsAre;
-using ::testing::IsEmpty;
 
 /// A command on a terminal of its own, at whose keyboard the test sits.
 class OnTerminal {

@@ -388,9 +388,9 @@ class Process {
   Result<std::optional<int>> stream_output(const OutputTaker& take);
 
   /// These two give up after 5 seconds.
-  Result<> signal(int number) const;
+  [[nodiscard]] Result<> signal(int number) const;
   /// Ends what is left of it with SIGHUP, and removes its output.
-  Result<> hang_up() const;
+  [[nodiscard]] Result<> hang_up() const;
 
   Process(Process&&) noexcept;
   Process& operator=(Process&&) noexcept;
