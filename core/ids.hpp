@@ -58,8 +58,9 @@ std::optional<ContainerId> parse_container_id(std::string_view text);
 template <>
 struct std::hash<berth::core::ContainerId> {
   std::size_t operator()(const berth::core::ContainerId& id) const noexcept {
-    constexpr std::size_t kPrime = 1'000'003;  // NOLINTNEXTLINE(*-math-missing-parentheses)
-    return ((number(id.job) * kPrime + id.task.group) * kPrime + id.attempt) * kPrime +
-           id.task.index;
+    constexpr std::size_t kPrime = 1'000'003;
+    const std::size_t group = (number(id.job) * kPrime) + id.task.group;
+    const std::size_t attempt = (group * kPrime) + id.attempt;
+    return (attempt * kPrime) + id.task.index;
   }
 };
