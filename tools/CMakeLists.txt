@@ -65,6 +65,7 @@ berth_executable(berth-scheduler
   USES berth_tools_common berth_actors berth_http CLI11::CLI11)
 # With 100,000 jobs it starts 40% more tasks a second than with the C library's allocator.
 if(NOT CMAKE_BUILD_TYPE STREQUAL Sanitize)
+  target_sources(berth-scheduler PRIVATE berth-scheduler/allocator.cpp)
   target_link_libraries(berth-scheduler PRIVATE ${JEMALLOC_LIBRARY})
 endif()
 

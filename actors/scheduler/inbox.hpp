@@ -18,8 +18,8 @@ class Inbox {
   /// Some messages, or the end of a connection.
   using Event = std::variant<Messages, core::ConnectionId>;
 
-  /// An urgent request may have to wait for one event. 256 would save a tenth of the CPU.
-  static constexpr std::size_t kMaxMessages = 48;
+  /// Larger events cost less CPU for each job, but an urgent request may have to wait for one.
+  static constexpr std::size_t kMaxMessages = 96;
 
   void add(Message message, bool urgent) {
     if (urgent) {

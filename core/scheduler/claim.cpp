@@ -23,10 +23,9 @@ void add_to(Amounts& sum, const Amounts& amounts, std::int64_t times) {
   // Only a gang that no cluster could hold comes near it.
   constexpr std::int64_t kMost = std::int64_t{1} << 61;
   for (const auto& [resource, amount] : amounts) {
-    const auto entry = sum.try_emplace(resource).first;
-    entry->second = std::min(
-        kMost, entry->second + (times > 1 && amount > kMost / times ? kMost : amount * times));
-    if (entry->second == 0) sum.erase(entry);
+    std::int64_t& total = sum[resource];
+    total = std::min(kMost, total + (times > 1 && amount > kMost / times ? kMost : amount * times));
+    if (total == 0) sum.erase(resource);
   }
 }
 

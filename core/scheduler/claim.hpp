@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <set>
 #include <string>
 #include <vector>
@@ -8,11 +7,12 @@
 #include "core/amounts.hpp"
 #include "core/constraint.hpp"
 #include "core/ids.hpp"
+#include "core/small_map.hpp"
 
 namespace berth::core {
 
 /// By resource, each in its own terms: ten-thousandths, bytes or counted units.
-using Amounts = std::map<std::string, std::int64_t>;
+using Amounts = SmallMap<std::int64_t>;
 
 /// Entries that come to 0 are removed.
 void add_to(Amounts& sum, const Amounts& amounts, std::int64_t times = 1);

@@ -171,13 +171,17 @@ class Scheduler {
   void log(std::string text, bool warning = false);
 
   // ---- Handing out room (scheduler_dispatch.cpp) ----
-  /// By Line::shape, those of the opened nodes that may still have room for it.
-  using Candidates = std::map<std::string, std::vector<const Node*>>;
+  /// Those of the opened nodes that may still have room for a shape.
+  struct Openings {
+    std::vector<const Node*> free;
+    std::vector<const Node*> reserved;  ///< Only if a reservation gives way.
+  };
+  using Candidates = std::unordered_map<std::string, Openings>;  // By Line::shape.
 
   void dispatch();
   [[nodiscard]] bool may_fit(const Line& line, const std::vector<const Node*>& opened,
                              Candidates& candidates) const;
-  [[nodiscard]] bool may_fit_on(const Line& line, const Node& node) const;
+  [[nodiscard]] bool may_fit_in_reserved(const Line& line, const Node& node) const;
   bool take_turn(Line& line);
   std::optional<Found> find_room(const Line& line);
   std::optional<Plan> place(const Claim& claim);

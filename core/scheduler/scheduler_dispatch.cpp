@@ -6,6 +6,15 @@
 #include "core/scheduler/scheduler.hpp"
 
 namespace berth::core {
+namespace {
+
+bool has_room_for_a_part(const Room& room, const Claim& claim) {
+  return std::ranges::any_of(claim.members, [&](const Claim::Member& member) {
+    return room.fits(member.resources) && claim.allows(member, room.status());
+  });
+}
+
+}  // namespace
 
 void Scheduler::dispatch() {
   const bool retry_all = std::exchange(retry_all_, false);
@@ -48,40 +57,38 @@ void Scheduler::dispatch() {
 /// Room only shrinks during one round, so a node that has none for a shape is not asked again.
 bool Scheduler::may_fit(const Line& line, const std::vector<const Node*>& opened,
                         Candidates& candidates) const {
-  auto& nodes = candidates.try_emplace(line.shape, opened).first->second;
-  for (std::size_t i = nodes.size(); i-- > 0;) {
-    const Node& node = *nodes[i];
-    if (may_fit_on(line, node)) return true;
+  const auto [entry, is_new] = candidates.try_emplace(line.shape);
+  auto& [free, reserved] = entry->second;
+  if (is_new) free = opened;
+  for (std::size_t i = free.size(); i-- > 0;) {
+    const Node* node = free[i];
+    if (has_room_for_a_part(node->capacity.room(), line.claim)) return true;
     const auto fits = [&](const Claim::Member& member) {
-      return node.capacity.fits(member.resources);
+      return node->capacity.fits(member.resources);
     };
-    if (!node.reservations.empty() || std::ranges::any_of(line.claim.members, fits)) continue;
-    nodes[i] = nodes.back();
-    nodes.pop_back();
+    if (std::ranges::any_of(line.claim.members, fits)) continue;  // For a line that may use it.
+    if (!node->reservations.empty()) reserved.push_back(node);
+    free[i] = free.back();
+    free.pop_back();
   }
-  return false;
+  const auto gives_way = [&](const Node* node) { return may_fit_in_reserved(line, *node); };
+  return std::ranges::any_of(reserved, gives_way) || std::ranges::any_of(free, gives_way);
 }
 
-/// Whether the node has room for any part of the line's claim.
-bool Scheduler::may_fit_on(const Line& line, const Node& node) const {
+bool Scheduler::may_fit_in_reserved(const Line& line, const Node& node) const {
   // This spares nearly all the lines a look at the reservations of other nodes.
   const auto may_be_open = [&](std::uint64_t serial) {
     const Reservation& reservation = reservations_.at(serial);
     return line.claim.longest != Duration(0) || reservation.owner() == line.rank().id ||
            outranks(line, line.rank(), reservation);
   };
-  std::optional<Room> more;
-  for (const auto serial : std::ranges::any_of(node.reservations, may_be_open)
-                               ? open_to(line)
-                               : std::vector<std::uint64_t>()) {
-    if (!node.reservations.contains(serial)) continue;
-    if (!more) more = node.capacity.room();
-    more->give(reservations_.at(serial).set_aside_on(node.record.name()));
+  if (std::ranges::none_of(node.reservations, may_be_open)) return false;
+  Room room = node.capacity.room();
+  for (const auto serial : open_to(line)) {
+    if (node.reservations.contains(serial))
+      room.give(reservations_.at(serial).set_aside_on(node.record.name()));
   }
-  const Room& room = more ? *more : node.capacity.room();
-  return std::ranges::any_of(line.claim.members, [&](const Claim::Member& member) {
-    return room.fits(member.resources) && line.claim.allows(member, room.status());
-  });
+  return has_room_for_a_part(room, line.claim);
 }
 
 /// Returns whether the line deserves another turn.

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/job_spec.hpp"
+#include "core/small_map.hpp"
 
 namespace berth::core {
 
@@ -21,7 +22,7 @@ struct Portion {
 };
 
 /// By resource. The empty name stands for all that are not named.
-using Portions = std::map<std::string, Portion>;
+using Portions = SmallMap<Portion>;
 
 struct QueueSettings {
   std::string name;

@@ -58,6 +58,12 @@ const Shares::Queue& Shares::queue_of(const std::string& name) const {
   return found == queues_.end() ? unused : found->second;
 }
 
+std::int64_t Shares::total_of(const std::string& resource) const {
+  const auto declared = settings_.resources.find(resource);
+  return (declared == settings_.resources.end() ? std::nullopt : declared->second.total)
+      .value_or(amount_in(on_nodes_, resource));
+}
+
 std::optional<std::int64_t> Shares::resolve(const Portions& portions,
                                             const std::string& resource) const {
   auto found = portions.find(resource);
@@ -65,16 +71,12 @@ std::optional<std::int64_t> Shares::resolve(const Portions& portions,
   if (found == portions.end()) return std::nullopt;
   const auto [amount, of_cluster] = found->second;
   if (!of_cluster) return amount;
-  const auto declared = settings_.resources.find(resource);
-  const std::int64_t all =
-      (declared == settings_.resources.end() ? std::nullopt : declared->second.total)
-          .value_or(amount_in(on_nodes_, resource));
+  const std::int64_t all = total_of(resource);
   return (all / kWhole * amount) + (all % kWhole * amount / kWhole);
 }
 
 double Shares::part_of_cluster(const std::string& resource, std::int64_t amount) const {
-  static const Portions everything{{"", {kWhole, true}}};
-  const std::int64_t all = resolve(everything, resource).value_or(0);
+  const std::int64_t all = total_of(resource);
   return all <= 0 ? 0 : static_cast<double>(amount) / static_cast<double>(all);
 }
 

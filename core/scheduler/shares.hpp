@@ -100,6 +100,7 @@ class Shares {
 
   void count_promised(const Account& account, const Amounts& amounts, std::int64_t sign);
   [[nodiscard]] const Queue& queue_of(const std::string& name) const;
+  [[nodiscard]] std::int64_t total_of(const std::string& resource) const;
   [[nodiscard]] std::optional<std::int64_t> resolve(const Portions& portions,
                                                     const std::string& resource) const;
   [[nodiscard]] bool guarantees(const Claim& claim, const std::string& resource) const;

@@ -31,11 +31,6 @@ int check_config(const DaemonFlags& flags, const config::SchedulerConfig& config
 }  // namespace
 }  // namespace berth::tools
 
-/// For jemalloc, whose default of four arenas a core takes memory that few threads do not need.
-extern "C" {
-const char* malloc_conf = "narenas:2";  // NOLINT(*-non-const-global-variables,*-internal-linkage)
-}
-
 int main(int argc, char** argv) {
   using namespace berth;
   CLI::App app("Berth's scheduler: it keeps the queue and assigns devices to jobs.",
