@@ -7,6 +7,7 @@
 #include "core/amounts.hpp"
 #include "core/constraint.hpp"
 #include "core/ids.hpp"
+#include "core/room.hpp"
 #include "core/small_map.hpp"
 
 namespace berth::core {
@@ -66,6 +67,9 @@ struct Claim {
 
   /// Whether the member may run on the node, were there room.
   [[nodiscard]] bool allows(const Member& member, const pb::NodeStatus& node) const;
+
+  /// Whether any one member fits in the room and may run on its node.
+  [[nodiscard]] bool has_member_for(const Room& room) const;
 
   /// Equal for claims whose members ask for the same.
   [[nodiscard]] std::string shape() const;

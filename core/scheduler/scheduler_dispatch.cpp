@@ -6,15 +6,6 @@
 #include "core/scheduler/scheduler.hpp"
 
 namespace berth::core {
-namespace {
-
-bool has_room_for_a_part(const Room& room, const Claim& claim) {
-  return std::ranges::any_of(claim.members, [&](const Claim::Member& member) {
-    return room.fits(member.resources) && claim.allows(member, room.status());
-  });
-}
-
-}  // namespace
 
 void Scheduler::dispatch() {
   const bool retry_all = std::exchange(retry_all_, false);
@@ -62,7 +53,7 @@ bool Scheduler::may_fit(const Line& line, const std::vector<const Node*>& opened
   if (is_new) free = opened;
   for (std::size_t i = free.size(); i-- > 0;) {
     const Node* node = free[i];
-    if (has_room_for_a_part(node->capacity.room(), line.claim)) return true;
+    if (line.claim.has_member_for(node->capacity.room())) return true;
     const auto fits = [&](const Claim::Member& member) {
       return node->capacity.fits(member.resources);
     };
@@ -88,7 +79,7 @@ bool Scheduler::may_fit_in_reserved(const Line& line, const Node& node) const {
     if (node.reservations.contains(serial))
       room.give(reservations_.at(serial).set_aside_on(node.record.name()));
   }
-  return has_room_for_a_part(room, line.claim);
+  return line.claim.has_member_for(room);
 }
 
 /// Returns whether the line deserves another turn.

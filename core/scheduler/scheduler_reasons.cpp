@@ -208,9 +208,7 @@ std::string Scheduler::reserved_room(const Claim& claim, JobId except) const {
       Room room = nodes_.at(name).capacity.room();
       for (const auto other : nodes_.at(name).reservations)
         room.give(reservations_.at(other).set_aside_on(name));
-      return std::ranges::any_of(claim.members, [&](const auto& member) {
-        return room.fits(member.resources) && claim.allows(member, room.status());
-      });
+      return claim.has_member_for(room);
     };
     if (reservation.owner().job == except || std::ranges::none_of(reservation.nodes(), could_use))
       continue;

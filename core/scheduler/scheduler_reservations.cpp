@@ -121,11 +121,7 @@ std::optional<Clearance> Scheduler::search(const Claim& claim, const MakeSite& m
   for (std::size_t visited = 0; visited < nodes_.size(); ++visited, ++next) {
     if (next == nodes_.end()) next = nodes_.begin();
     const Node& node = next->second;
-    const auto suits = [&](const Claim::Member& member) {
-      return node.capacity.emptied().fits(member.resources) &&
-             claim.allows(member, node.capacity.status());
-    };
-    if (!why_closed(node).empty() || std::ranges::none_of(claim.members, suits)) continue;
+    if (!why_closed(node).empty() || !claim.has_member_for(node.capacity.emptied())) continue;
     sites.push_back(make_site(node));
     if (sites.size() != enough) continue;
     search_from_ = next->first;
