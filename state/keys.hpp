@@ -25,7 +25,7 @@
 //   live/inventory                  InventoryRecord
 //   live/container/JOB GROUP INDEX ATTEMPT   ContainerRecord
 //
-// Start-up reads `live/` alone, so a long history does not slow it.
+// Start-up reads `live/` alone, and nothing of the jobs that have ended.
 
 #include <cstdint>
 #include <optional>

@@ -1,21 +1,8 @@
 #include "state/node_store.hpp"
 
-#include "state/keys.hpp"
-
 namespace berth::state {
-namespace {
 
 namespace fs = std::filesystem;
-
-StoreResult<OpenedStore> load(const fs::path& folder, Access access) {
-  return Store::open(folder, access).and_then([](const std::shared_ptr<Store>& store) {
-    return Store::View(*store).records(kLivePrefix).map([&](std::vector<pb::Record> records) {
-      return OpenedStore{store, std::move(records)};
-    });
-  });
-}
-
-}  // namespace
 
 core::Result<OpenedNodeStore> open_node_store(const fs::path& folder, Access access) {
   std::vector<std::string> warnings;
@@ -25,13 +12,13 @@ core::Result<OpenedNodeStore> open_node_store(const fs::path& folder, Access acc
   std::error_code error;
   while (fs::exists(aside(), error)) warnings.push_back("a damaged store is kept in " + aside());
 
-  auto opened = load(folder, access);
+  auto opened = Store::load(folder, access);
   if (!opened && opened.error().damaged && access == Access::read_write) {
     fs::rename(folder, aside(), error);
     if (error) return core::fail("cannot move the damaged store aside: {}", error.message());
     warnings.push_back(fmt::format("the store was damaged ({}) and is kept in {}",
                                    opened.error().message, aside()));
-    opened = load(folder, access);
+    opened = Store::load(folder, access);
   }
   if (!opened) return core::fail("cannot open {}: {}", folder.string(), opened.error().message);
   return OpenedNodeStore{std::move(*opened), std::move(warnings)};

@@ -12,26 +12,26 @@ std::string unreadable(const StoreError& error) {
   return "the scheduler's store cannot be read: " + error.message;
 }
 
-StoreResult<OpenedStore> load(std::shared_ptr<Store> store, const std::string& new_cluster_id,
-                              Descriptions descriptions) {
-  const Store::View view(*store);
-  auto records = view.records(kLivePrefix);
-  if (!records) return tl::unexpected(records.error());
-  if (records->empty()) {
+StoreResult<OpenedStore> complete(OpenedStore opened, const std::string& new_cluster_id,
+                                  Descriptions descriptions) {
+  std::vector<pb::Record>& records = opened.records;
+  if (records.empty()) {
     core::Writes writes;
     auto& cluster = *core::put(writes).mutable_cluster();
     cluster.set_cluster_id(new_cluster_id);
     cluster.set_incarnation(1);
-    return store->commit(writes).map([&] { return OpenedStore{store, {writes.front().record}}; });
+    records.push_back(writes.front().record);
+    return opened.store->commit(writes).map([&] { return std::move(opened); });
   }
-  if (descriptions == Descriptions::left_out) return OpenedStore{store, std::move(*records)};
-  for (std::size_t i = 0, live = records->size(); i < live; ++i) {
-    if (!(*records)[i].has_job_status()) continue;
-    auto parts = description_of(view, core::JobId{(*records)[i].job_status().id()});
+  if (descriptions == Descriptions::left_out) return opened;
+  const Store::View view(*opened.store);
+  for (std::size_t i = 0, live = records.size(); i < live; ++i) {
+    if (!records[i].has_job_status()) continue;
+    auto parts = description_of(view, core::JobId{records[i].job_status().id()});
     if (!parts) return tl::unexpected(parts.error());
-    std::ranges::move(*parts, std::back_inserter(*records));
+    std::ranges::move(*parts, std::back_inserter(records));
   }
-  return OpenedStore{store, std::move(*records)};
+  return opened;
 }
 
 }  // namespace
@@ -57,9 +57,9 @@ StoreResult<std::vector<pb::Record>> with_files(const Store::View& view, pb::Rec
 core::Result<OpenedStore> open_scheduler_store(const std::filesystem::path& folder,
                                                const std::string& new_cluster_id, Access access,
                                                Descriptions descriptions) {
-  return Store::open(folder, access)
-      .and_then([&](std::shared_ptr<Store> store) {
-        return load(std::move(store), new_cluster_id, descriptions);
+  return Store::load(folder, access)
+      .and_then([&](OpenedStore opened) {
+        return complete(std::move(opened), new_cluster_id, descriptions);
       })
       .map_error([&](const StoreError& error) {
         if (!error.damaged)

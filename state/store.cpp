@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <fstream>
+#include <future>
 #include <map>
 #include <set>
 #include <tuple>
@@ -24,6 +25,7 @@ namespace fs = std::filesystem;
 /// Range tombstones slow every later read, so they are kept for ranges longer than this.
 constexpr int kMaxPointDeletes = 1000;
 constexpr int kStepsForOneSeek = 8;
+constexpr std::uint64_t kMaxManifestBytes = 32768;
 
 /// To RocksDB a log that was cut short looks like a torn last write. This file tells them apart: it
 /// has the sequence number of the last synced commit, twice, so that damage to the file itself
@@ -68,6 +70,8 @@ rocksdb::Options options(Tables tables = Tables::on_demand) {
   rocksdb::BlockBasedTableOptions table;
   table.block_size = 16384;
   options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
+  // The list of tables is a log of changes, which a start replays. Past this size it is rewritten.
+  options.max_manifest_file_size = kMaxManifestBytes;
   options.keep_log_file_num = 3;
   options.max_log_file_size = core::kMiB;
   options.info_log_level = rocksdb::WARN_LEVEL;
@@ -174,13 +178,9 @@ StoreResult<std::shared_ptr<Store>> open_checked(const fs::path& folder, Tables 
   return store;
 }
 
-}  // namespace
-
-StoreResult<std::shared_ptr<Store>> Store::open_read_only(const fs::path& folder) {
-  return open_checked(folder, Tables::all_held);
-}
-
-StoreResult<std::shared_ptr<Store>> Store::open(const fs::path& folder) {
+/// Opening for writing rewrites files, so the checks are made on a read-only view first, which this
+/// returns. A store that is not there is created, and gives null.
+StoreResult<std::shared_ptr<Store>> check_or_create(const fs::path& folder) {
   std::error_code error;
   if (fs::exists(folder / kBackupMarker, error)) {
     return tl::unexpected(
@@ -188,15 +188,52 @@ StoreResult<std::shared_ptr<Store>> Store::open(const fs::path& folder) {
                    "it is a backup, and starting from it would reuse job ids; restore it with "
                    "'recover-inspect repair STATE_DIR --restore BACKUP'"});
   }
-  // Opening for writing rewrites files, so the checks are made on a read-only view first.
-  const auto usable = fs::exists(folder, error)
-                          ? open_checked(folder, Tables::on_demand).map([](const auto&) {})
-                          : create(folder);
-  if (!usable) return tl::unexpected(usable.error());
+  if (fs::exists(folder, error)) return open_checked(folder, Tables::on_demand);
+  return create(folder).map([] { return std::shared_ptr<Store>(); });
+}
+
+StoreResult<std::shared_ptr<Store>> open_for_writing(const fs::path& folder) {
+  auto checked_before = options();
+  checked_before.skip_checking_sst_file_sizes_on_db_open = true;
   rocksdb::DB* opened = nullptr;
-  const auto status = rocksdb::DB::Open(options(), folder, &opened);
+  const auto status = rocksdb::DB::Open(checked_before, folder, &opened);
   if (!status.ok()) return error_of(status);
   return std::make_shared<Store>(std::unique_ptr<rocksdb::DB>(opened));
+}
+
+StoreResult<OpenedStore> with_live_records(const std::shared_ptr<Store>& store) {
+  return Store::View(*store).records(kLivePrefix).map([&](std::vector<pb::Record> records) {
+    return OpenedStore{store, std::move(records)};
+  });
+}
+
+}  // namespace
+
+StoreResult<std::shared_ptr<Store>> Store::open_read_only(const fs::path& folder) {
+  return open_checked(folder, Tables::all_held);
+}
+
+StoreResult<std::shared_ptr<Store>> Store::open(const fs::path& folder) {
+  if (const auto usable = check_or_create(folder); !usable) return usable;
+  return open_for_writing(folder);
+}
+
+StoreResult<OpenedStore> Store::load(const fs::path& folder, Access access) {
+  if (access == Access::read_only) return open_read_only(folder).and_then(with_live_records);
+  auto checked = check_or_create(folder);
+  if (!checked) return tl::unexpected(checked.error());
+  if (*checked == nullptr) return open_for_writing(folder).and_then(with_live_records);
+  // Among the live records lie the deleted ones of all jobs since the last compaction. Stepping
+  // over them takes no time from the start if it is done while the writer waits for its syncs.
+  auto reading = std::async(std::launch::async, [&] {
+    const auto reader = std::move(*checked);
+    return View(*reader).records(kLivePrefix);
+  });
+  return open_for_writing(folder).and_then([&](const std::shared_ptr<Store>& store) {
+    // The writer may have compacted a table away under the reader. Damage shows again.
+    auto records = reading.get();
+    return records ? OpenedStore{store, std::move(*records)} : with_live_records(store);
+  });
 }
 
 Store::Store(std::unique_ptr<rocksdb::DB> db) : db_(std::move(db)) {}

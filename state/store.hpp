@@ -34,6 +34,14 @@ enum class Access : bool { read_write, read_only };
 template <class T = void>
 using StoreResult = tl::expected<T, StoreError>;
 
+class Store;
+
+/// A store, and the records that its state machine starts from.
+struct OpenedStore {
+  std::shared_ptr<Store> store;
+  std::vector<pb::Record> records;
+};
+
 /// A RocksDB of `pb::Record`s. One thread may write while others read.
 class Store {
  public:
@@ -45,10 +53,8 @@ class Store {
   /// A frozen view that changes no file, whether or not a daemon has the store open.
   static StoreResult<std::shared_ptr<Store>> open_read_only(const std::filesystem::path& folder);
 
-  static StoreResult<std::shared_ptr<Store>> open(const std::filesystem::path& folder,
-                                                  Access access) {
-    return access == Access::read_only ? open_read_only(folder) : open(folder);
-  }
+  /// Opens it, and reads its live records.
+  static StoreResult<OpenedStore> load(const std::filesystem::path& folder, Access access);
 
   explicit Store(std::unique_ptr<rocksdb::DB> db);
   ~Store();
@@ -101,12 +107,6 @@ class Store {
 
  private:
   std::unique_ptr<rocksdb::DB> db_;
-};
-
-/// A store, and the records that its state machine starts from.
-struct OpenedStore {
-  std::shared_ptr<Store> store;
-  std::vector<pb::Record> records;
 };
 
 }  // namespace berth::state

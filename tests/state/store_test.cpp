@@ -1,5 +1,7 @@
 #include <rocksdb/db.h>
 
+#include <fstream>
+
 #include "state/description_reader.hpp"
 #include "state/group_commit.hpp"
 #include "state/node_store.hpp"
@@ -159,6 +161,37 @@ TEST_F(Stores, ASchedulerStartsFromUnfinishedJobsAlone) {
   EXPECT_EQ(opened.records[1].job_status().id(), 2U);
   EXPECT_EQ(opened.records[2].task().job(), 2U);
   EXPECT_EQ(opened.records[3].job().id(), 2U);
+}
+
+TEST_F(Stores, LoadingGivesTheLiveRecordsOfTablesAndLogWhileTheWriterCompacts) {
+  std::set<std::string> names;
+  for (int start = 0; start < 30; ++start) {
+    const auto opened = must(Store::load(folder, state::Access::read_write));
+    std::set<std::string> loaded;
+    for (const auto& record : opened.records) loaded.insert(record.node().name());
+    ASSERT_EQ(loaded, names) << start;
+    auto writes = job_writes(start + 1, pb::FAILED);
+    core::put(writes).mutable_node()->set_name(std::to_string(start));
+    core::erase(writes).mutable_node()->set_name(std::to_string(start - 10));
+    must(opened.store->commit(writes));
+    names.insert(std::to_string(start));
+    names.erase(std::to_string(start - 10));
+  }
+}
+
+TEST_F(Stores, TheListOfTablesDoesNotGrowWithTheWorkThatWasDone) {
+  auto store = open();
+  // Each checkpoint makes a table, which is listed with its first and last key.
+  for (int table = 0; table < 60; ++table) {
+    must(store->commit(node_named(std::string(1000, 'n'))));
+    must(store->checkpoint(temp.path("copy")));
+    fs::remove_all(temp.path("copy"));
+  }
+  store.reset();
+  std::string manifest;
+  std::ifstream(folder / "CURRENT") >> manifest;
+  EXPECT_LT(fs::file_size(folder / manifest), 48000U);
+  EXPECT_THAT(records(*open()), SizeIs(1));
 }
 
 TEST_F(Stores, TheHistoryIsListedNewestFirstInPages) {
