@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from bench import history
 from bench.contenders.ours import PROGRAMS, Berth, berth, pid_of
 from bench.harness import (
     cpu_seconds,
@@ -145,52 +146,6 @@ def measure_growth() -> bool:
     return report("  The dearest against the first", growth, "x", "at most 2", growth <= 2)
 
 
-def timed_ms(*arguments: str) -> float:
-    began = time.monotonic()
-    berth(*arguments)
-    return 1000 * (time.monotonic() - began)
-
-
-def measure_history() -> bool:
-    """The same scheduler, with a short history and with a long one. The jobs have no request keys,
-    as if they were over 15 minutes old."""
-    folder = Path("history").absolute()
-    folder.mkdir()
-    settings = {"state_dir": "state", "socket": "../cluster/berth.sock", "history_jobs": 1_000_000}
-    (folder / "scheduler.yaml").write_text(json.dumps(settings))
-    socket = Path("cluster/berth.sock")
-
-    def start_scheduler() -> "subprocess.Popen[bytes]":
-        socket.unlink(missing_ok=True)
-        scheduler = start(PROGRAMS / "berth-scheduler", "--config", folder / "scheduler.yaml")
-        wait_until(socket.exists, 0.001)
-        return scheduler
-
-    medians = []
-    for jobs in (1000, 100_000):
-        scheduler = start_scheduler()
-        words = ["--nodes", "10", "--pending", "100", "--rate", "100000", "--keys", "0"]
-        with subprocess.Popen([PROGRAMS / "berth-load", *words], stdout=subprocess.PIPE) as load:
-            next(line for line in load.stdout or () if json.loads(line)["ended"] >= jobs)
-            load.kill()
-        starts = []
-        for _ in range(5):
-            scheduler.kill()
-            scheduler.wait()
-            began = time.monotonic()
-            scheduler = start_scheduler()
-            berth("queues")
-            starts.append(1000 * (time.monotonic() - began))
-        listing = percentile((timed_ms("jobs") for _ in range(9)), 0.5)
-        medians.append((percentile(starts, 0.5), listing))
-        report(f"The scheduler's start after {jobs:,} jobs", medians[-1][0], "ms")
-        report("  'berth jobs'", listing, "ms")
-        scheduler.kill()
-        scheduler.wait()
-    growth = max(long / short for short, long in zip(*medians, strict=True))
-    return report("  The larger growth of the two", growth, "x", "at most 1.5", growth <= 1.5)
-
-
 def measure_recovery() -> bool:
     containers = 1000
     cluster = Berth()
@@ -221,7 +176,7 @@ def measure_recovery() -> bool:
 PARTS = {
     "size": measure_full_size,
     "growth": measure_growth,
-    "history": measure_history,
+    "history": history.measure,
     "recovery": measure_recovery,
 }
 

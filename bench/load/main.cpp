@@ -23,6 +23,7 @@ totals as a line of JSON ten times a second. The scheduler needs a max_pending_j
   --gpus N       on each (8)
   --pending N    jobs to keep waiting (1000)
   --rate N       tasks to end each second, once the queue is full (0)
+  --jobs N       to submit in all; it exits once they have ended (no limit)
   --users N      as root, it submits as this many users who have no account (16)
   --keys 0|1     whether submissions carry request keys (1)
   --queues A,B   the queues, which the users are divided among (the default queue)
@@ -37,9 +38,9 @@ constexpr std::uint64_t kMaxUnstored = 512;
 constexpr std::uint64_t kMaxJoining = 1024;
 
 struct Options {
-  std::map<std::string, std::uint32_t> numbers{{"--nodes", 100},    {"--gpus", 8},
-                                               {"--pending", 1000}, {"--rate", 0},
-                                               {"--users", 16},     {"--keys", 1}};
+  std::map<std::string, std::uint32_t> numbers{
+      {"--nodes", 100}, {"--gpus", 8}, {"--pending", 1000},   {"--rate", 0},
+      {"--users", 16},  {"--keys", 1}, {"--jobs", UINT32_MAX}};
   std::vector<std::string> queues{""};
 };
 
@@ -65,7 +66,8 @@ class Load {
   explicit Load(const Options& options)
       : wires_(client::find_scheduler()),
         pending_(options.numbers.at("--pending")),
-        rate_(options.numbers.at("--rate")) {
+        rate_(options.numbers.at("--rate")),
+        jobs_(options.numbers.at("--jobs")) {
     for (std::uint32_t i = 0; i < options.numbers.at("--nodes"); ++i)
       nodes_.emplace_back(wires_, totals_, i + 1, options.numbers.at("--gpus"));
     for (std::uint32_t i = 0; i < options.numbers.at("--users") * kConnectionsPerUser; ++i)
@@ -74,8 +76,10 @@ class Load {
                           options.numbers.at("--keys") != 0);
   }
 
+  /// Returns the scheduler's refusal, if it ends for one.
   std::string run() {
-    for (std::int64_t reported = 0; totals_.refusal.empty(); wires_.turn(1)) {
+    for (std::int64_t reported = 0; totals_.refusal.empty() && totals_.stored < jobs_;
+         wires_.turn(1)) {
       const std::int64_t now = native::boot_clock_ms();
       beat(now);
       submit();
@@ -89,6 +93,9 @@ class Load {
   }
 
  private:
+  /// How many jobs must have been submitted for the queue to be full.
+  [[nodiscard]] std::uint64_t wanted() const { return std::min(jobs_, totals_.started + pending_); }
+
   void connect() {
     std::uint64_t connected = 0;
     for (auto& node : nodes_) node.is_connected() ? void(++connected) : node.note_disconnection();
@@ -115,11 +122,9 @@ class Load {
   }
 
   void submit() {
-    for (std::size_t full = 0;
-         full < users_.size() && totals_.requested < totals_.started + pending_;)
+    for (std::size_t full = 0; full < users_.size() && totals_.requested < wanted();)
       full = users_[++turn_ % users_.size()].submit() ? 0 : full + 1;
-    if (full_since_ == 0 && totals_.online == nodes_.size() &&
-        totals_.submitted >= totals_.started + pending_)
+    if (full_since_ == 0 && totals_.online == nodes_.size() && totals_.submitted >= wanted())
       full_since_ = native::boot_clock_ms();
   }
 
@@ -131,7 +136,7 @@ class Load {
         static_cast<std::uint64_t>(std::max<std::int64_t>(0, now - full_since_)) * rate_ / 1000;
     for (ends_ = std::max(ends_, due - std::min(due, rate_ / 10));
          ends_ < due && !totals_.running.empty() && totals_.ended < totals_.stored + kMaxUnstored &&
-         totals_.submitted + kMaxUnstored >= totals_.started + pending_;
+         totals_.submitted + kMaxUnstored >= wanted();
          ++ends_) {
       const auto [node, id] = totals_.running.front();
       totals_.running.pop_front();
@@ -154,6 +159,7 @@ class Load {
   std::deque<Submitter> users_;
   std::uint64_t pending_;
   std::uint64_t rate_;
+  std::uint64_t jobs_;
   std::uint64_t beats_ = 0;
   std::uint64_t ends_ = 0;
   std::size_t turn_ = 0;
@@ -174,5 +180,6 @@ int main(int argc, char** argv) {
   ::getrlimit(RLIMIT_NOFILE, &files);
   files.rlim_cur = files.rlim_max;
   ::setrlimit(RLIMIT_NOFILE, &files);
-  return tools::complain("the scheduler refused: " + load::Load(*options).run());
+  const std::string refusal = load::Load(*options).run();
+  return refusal.empty() ? 0 : tools::complain("the scheduler refused: " + refusal);
 }

@@ -1,0 +1,98 @@
+"""A scheduler's start and listing with a long history, against those with a short one."""
+
+import json
+import shutil
+import time
+from collections.abc import Callable
+from pathlib import Path
+from statistics import median
+
+from bench.contenders.ours import PROGRAMS, berth
+from bench.harness import cpu_seconds, report, run, start, wait_until
+
+SHORT = 1000
+LONG = 100_000
+ROUNDS = 64
+"""Each adds a table to the long store, so these go eight times through its cycle of compaction."""
+RESOLUTION = 1.05
+"""Two equal histories have differed by this much."""
+SOCKET = Path("cluster/berth.sock")
+
+Figures = dict[str, float]
+
+
+def timed_ms(action: Callable[[], object]) -> float:
+    began = time.monotonic()
+    action()
+    return 1000 * (time.monotonic() - began)
+
+
+class Scheduler:
+    """It forgets no job. Only one runs at a time."""
+
+    def __init__(self, name: str) -> None:
+        self.folder = Path(name).absolute()
+        self.folder.mkdir()
+        settings = {"state_dir": "state", "socket": f"../{SOCKET}", "history_jobs": 10_000_000}
+        (self.folder / "scheduler.yaml").write_text(json.dumps(settings))
+
+    def start(self) -> None:
+        self.process = start(
+            PROGRAMS / "berth-scheduler", "--config", self.folder / "scheduler.yaml"
+        )
+        wait_until(SOCKET.exists, 0.0005)
+        berth("queues")
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.wait()
+        SOCKET.unlink()
+
+    def work(self, jobs: int) -> None:
+        """The jobs have no request keys, as if they were over 15 minutes old."""
+        self.start()
+        load = ["--nodes", "10", "--pending", "100", "--rate", "100000", "--keys", "0"]
+        run(PROGRAMS / "berth-load", *load, "--jobs", jobs, timeout=3600)
+
+    def is_at_rest(self) -> bool:
+        before = cpu_seconds([self.process.pid])
+        time.sleep(0.05)
+        return cpu_seconds([self.process.pid]) - before < 0.001
+
+    def restart_ms(self) -> float:
+        self.kill()
+        return timed_ms(self.start)
+
+    def measure(self) -> Figures:
+        self.work(SHORT)
+        figures = {"Start after kill -9 at work": self.restart_ms()}
+        listings = (timed_ms(lambda: berth("jobs")) for _ in range(9))
+        figures["'berth jobs' just after"] = median(listings)
+        wait_until(self.is_at_rest)
+        figures["Start after kill -9 at rest"] = median(self.restart_ms() for _ in range(3))
+        self.kill()
+        return figures
+
+
+def measure_short() -> Figures:
+    scheduler = Scheduler("short")
+    figures = scheduler.measure()
+    shutil.rmtree(scheduler.folder)
+    return figures
+
+
+def measure() -> bool:
+    """The two take turns, since the machine's speed drifts by more than they differ."""
+    veteran = Scheduler("long")
+    veteran.work(LONG)
+    veteran.kill()
+    rounds = [(measure_short(), veteran.measure()) for _ in range(ROUNDS)]
+    results = []
+    for what in rounds[0][0]:
+        pairs = [(short[what], long[what]) for short, long in rounds]
+        for jobs, times in zip((SHORT, LONG), zip(*pairs, strict=True), strict=True):
+            report(f"{what}, history of {jobs:,} jobs", median(times), "ms")
+        growth = median(long / short for short, long in pairs)
+        target = f"1, to within {RESOLUTION}"
+        results.append(report("  Long against short", growth, "x", target, growth <= RESOLUTION))
+    return all(results)
