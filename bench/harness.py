@@ -42,6 +42,12 @@ def wait_until(condition: Callable[[], object], pause: float = 0.01, limit: floa
         time.sleep(pause)
 
 
+def timed_ms(action: Callable[[], object]) -> float:
+    began = time.monotonic()
+    action()
+    return 1000 * (time.monotonic() - began)
+
+
 def percentile(samples: Iterable[float], share: float) -> float:
     ordered = sorted(samples)
     return ordered[min(len(ordered) - 1, int(share * len(ordered)))]

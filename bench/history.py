@@ -3,12 +3,11 @@
 import json
 import shutil
 import time
-from collections.abc import Callable
 from pathlib import Path
-from statistics import median
 
+from bench.compare import Figures
 from bench.contenders.ours import PROGRAMS, berth
-from bench.harness import cpu_seconds, report, run, start, wait_until
+from bench.harness import cpu_seconds, percentile, report, run, start, timed_ms, wait_until
 
 SHORT = 1000
 LONG = 100_000
@@ -17,14 +16,6 @@ ROUNDS = 64
 RESOLUTION = 1.05
 """Two equal histories have differed by this much."""
 SOCKET = Path("cluster/berth.sock")
-
-Figures = dict[str, float]
-
-
-def timed_ms(action: Callable[[], object]) -> float:
-    began = time.monotonic()
-    action()
-    return 1000 * (time.monotonic() - began)
 
 
 class Scheduler:
@@ -67,9 +58,10 @@ class Scheduler:
         self.work(SHORT)
         figures = {"Start after kill -9 at work": self.restart_ms()}
         listings = (timed_ms(lambda: berth("jobs")) for _ in range(9))
-        figures["'berth jobs' just after"] = median(listings)
+        figures["'berth jobs' just after"] = percentile(listings, 0.5)
         wait_until(self.is_at_rest)
-        figures["Start after kill -9 at rest"] = median(self.restart_ms() for _ in range(3))
+        restarts = (self.restart_ms() for _ in range(3))
+        figures["Start after kill -9 at rest"] = percentile(restarts, 0.5)
         self.kill()
         return figures
 
@@ -91,8 +83,8 @@ def measure() -> bool:
     for what in rounds[0][0]:
         pairs = [(short[what], long[what]) for short, long in rounds]
         for jobs, times in zip((SHORT, LONG), zip(*pairs, strict=True), strict=True):
-            report(f"{what}, history of {jobs:,} jobs", median(times), "ms")
-        growth = median(long / short for short, long in pairs)
+            report(f"{what}, history of {jobs:,} jobs", percentile(times, 0.5), "ms")
+        growth = percentile((long / short for short, long in pairs), 0.5)
         target = f"1, to within {RESOLUTION}"
         results.append(report("  Long against short", growth, "x", target, growth <= RESOLUTION))
     return all(results)

@@ -16,6 +16,7 @@ from bench.harness import (
     percentile,
     report,
     start,
+    timed_ms,
     wait_until,
 )
 
@@ -96,9 +97,8 @@ def measure_full_size() -> bool:
     cluster = LoadedScheduler(5000, 100_000, 5500)
     seen = cluster.watch(with_shows=True)
     peak = memory_mib([cluster.scheduler.pid], "VmHWM")
-    began = time.monotonic()
-    berth("submit", "--queue", "spare", "--gpu", 1, "--array", "1-1000000", "--", "true")
-    array_ms = 1000 * (time.monotonic() - began)
+    array = ["--queue", "spare", "--gpu", "1", "--array", "1-1000000", "--", "true"]
+    array_ms = timed_ms(lambda: berth("submit", *array))
     again = cluster.seconds_to_schedule_again()
     cluster.stop()
     print("5,000 simulated nodes and 100,000 pending jobs:")
