@@ -28,6 +28,7 @@ class Scheduler:
         (self.folder / "scheduler.yaml").write_text(json.dumps(settings))
 
     def start(self) -> None:
+        SOCKET.unlink(missing_ok=True)
         self.process = start(
             PROGRAMS / "berth-scheduler", "--config", self.folder / "scheduler.yaml"
         )
@@ -37,7 +38,6 @@ class Scheduler:
     def kill(self) -> None:
         self.process.kill()
         self.process.wait()
-        SOCKET.unlink()
 
     def work(self, jobs: int) -> None:
         """The jobs have no request keys, as if they were over 15 minutes old."""
