@@ -58,10 +58,11 @@ rocksdb::Options options(Tables tables = Tables::on_demand) {
   options.wal_recovery_mode = rocksdb::WALRecoveryMode::kTolerateCorruptedTailRecords;
   options.write_buffer_size = 4 * core::kMiB;
   // Every flush overlaps all of the first level, so that is kept small. Below it keys mostly rise,
-  // and small files move down without being rewritten.
+  // and tables move down without being rewritten. Each costs a start 14 us, but twice this size
+  // would cost a busy scheduler a quarter more compaction.
   options.level0_file_num_compaction_trigger = 8;
   options.max_bytes_for_level_base = 16 * core::kMiB;
-  options.target_file_size_base = 2 * core::kMiB;
+  options.target_file_size_base = 8 * core::kMiB;
   options.compression_per_level = {rocksdb::kNoCompression, rocksdb::kNoCompression,
                                    rocksdb::kLZ4Compression};
   // Each insertion then tries the place of the last, which suits batches in the order of their
@@ -69,6 +70,8 @@ rocksdb::Options options(Tables tables = Tables::on_demand) {
   options.allow_concurrent_memtable_write = false;
   rocksdb::BlockBasedTableOptions table;
   table.block_size = 16384;
+  // Opening a table then reads only the top of its index.
+  table.index_type = rocksdb::BlockBasedTableOptions::kTwoLevelIndexSearch;
   options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
   // The list of tables is a log of changes, which a start replays. Past this size it is rewritten.
   options.max_manifest_file_size = kMaxManifestBytes;
