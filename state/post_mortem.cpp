@@ -2,6 +2,7 @@
 
 #include <rocksdb/db.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "state/keys.hpp"
@@ -19,34 +20,60 @@ std::unique_ptr<rocksdb::DB> open_with(const fs::path& folder, rocksdb::WALRecov
   return std::unique_ptr<rocksdb::DB>(opened);
 }
 
-/// Returns whether it got to the end.
-bool read_leniently(const fs::path& folder, std::vector<pb::Record>& records) {
+/// What can be read from either end of a store up to the first bad block, in the order of the keys.
+struct Readable {
+  std::vector<pb::Record> head;
+  std::vector<pb::Record> tail;
+  bool whole = false;  ///< The head has it all.
+};
+
+Readable read_leniently(const fs::path& folder) {
+  Readable found;
   const auto db = open_with(folder, rocksdb::WALRecoveryMode::kSkipAnyCorruptedRecords);
-  if (!db) return false;
-  records.clear();
-  const std::unique_ptr<rocksdb::Iterator> entry(db->NewIterator({}));
-  for (entry->SeekToFirst(); entry->Valid(); entry->Next()) {
+  if (!db) return found;
+  std::unique_ptr<rocksdb::Iterator> entry(db->NewIterator({}));
+  const auto keep_in = [&](std::vector<pb::Record>& records) {
     pb::Record record;
     if (record.ParseFromString(entry->value().ToString()) &&
         key_of(record) == entry->key().ToStringView()) {
       records.push_back(std::move(record));
     }
-  }
-  return entry->status().ok();
+  };
+  for (entry->SeekToFirst(); entry->Valid(); entry->Next()) keep_in(found.head);
+  found.whole = entry->status().ok();
+  if (found.whole) return found;
+  const std::string reached = found.head.empty() ? "" : key_of(found.head.back());
+  entry.reset(db->NewIterator({}));
+  for (entry->SeekToLast(); entry->Valid() && entry->key().compare(reached) > 0; entry->Prev())
+    keep_in(found.tail);
+  std::ranges::reverse(found.tail);
+  return found;
 }
 
-std::vector<pb::Record> salvage(const fs::path& folder) {
-  std::vector<pb::Record> records;
-  if (read_leniently(folder, records)) return records;
-  // RocksDB's repair rebuilds the list of files and drops bad blocks, in place.
+/// RocksDB's repair rebuilds the list of files in place, and leaves out each table that is damaged.
+std::vector<pb::Record> read_repaired_copy(const fs::path& folder) {
   std::error_code error;
   std::string copy = fs::temp_directory_path(error) / "berth-salvage-XXXXXX";
-  if (::mkdtemp(copy.data()) == nullptr) return records;
+  if (::mkdtemp(copy.data()) == nullptr) return {};
   fs::copy(folder, copy, error);
-  std::vector<pb::Record> repaired;
-  if (rocksdb::RepairDB(copy, rocksdb::Options()).ok()) read_leniently(copy, repaired);
+  std::vector<pb::Record> records;
+  if (rocksdb::RepairDB(copy, rocksdb::Options()).ok()) records = read_leniently(copy).head;
   fs::remove_all(copy, error);
-  return repaired.size() > records.size() ? repaired : records;
+  return records;
+}
+
+/// The repaired copy fills only the gap, so that one bad block does not cost its whole table.
+std::vector<pb::Record> salvage(const fs::path& folder) {
+  auto [records, tail, whole] = read_leniently(folder);
+  if (whole) return std::move(records);
+  const std::string after = records.empty() ? "" : key_of(records.back());
+  const std::string before = tail.empty() ? "\xff" : key_of(tail.front());
+  for (auto& record : read_repaired_copy(folder)) {
+    const std::string key = key_of(record);
+    if (after < key && key < before) records.push_back(std::move(record));
+  }
+  std::ranges::move(tail, std::back_inserter(records));
+  return std::move(records);
 }
 
 }  // namespace

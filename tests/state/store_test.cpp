@@ -5,6 +5,7 @@
 #include "state/description_reader.hpp"
 #include "state/group_commit.hpp"
 #include "state/node_store.hpp"
+#include "state/post_mortem.hpp"
 #include "state/scheduler_store.hpp"
 #include "state/unsynced_jobs.hpp"
 #include "tests/core/fixtures.hpp"
@@ -374,6 +375,33 @@ TEST_F(DamagedStores, AnyOfManyTablesThatIsMissingOrCutShortIsDamage) {
     fs::rename(temp.path("whole"), folder / name);
   }
   open();
+}
+
+TEST_F(DamagedStores, ABadBlockCostsASalvageOnlyTheRecordsInIt) {
+  constexpr std::size_t kNodes = 2000;
+  const auto name_of = [](std::size_t node) { return fmt::format("n{:0100}", node); };
+  core::Writes writes;
+  for (std::size_t node = 0; node < kNodes; ++node)
+    core::put(writes).mutable_node()->set_name(name_of(node));
+  must(open()->commit(writes));
+  // Opening makes a table of the log. This second one has a record from the middle of the first.
+  must(open()->commit(node_named(name_of(kNodes / 2) + "-beside")));
+  open();
+  const auto files = files_in(folder);
+  const auto& [name, bytes] =
+      *std::ranges::max_element(files, {}, [](const auto& file) { return file.second.size(); });
+  const auto middle = bytes.find(name_of(kNodes / 2));
+  ASSERT_NE(middle, std::string::npos);
+  write_bytes(folder / name, std::string(bytes).replace(middle, 1, "N"));
+
+  const auto found = must(state::examine_store(folder));
+  EXPECT_THAT(found.damage, HasSubstr("checksum"));
+  std::vector<std::string> names;
+  for (const auto& record : found.records) names.push_back(record.node().name());
+  EXPECT_GT(names.size(), kNodes - 200);  // A block has fewer than 200 of them.
+  EXPECT_EQ(std::ranges::adjacent_find(names, std::greater_equal()), names.end());
+  EXPECT_THAT(names, testing::Contains(name_of(kNodes / 2) + "-beside"));
+  EXPECT_THAT(names, testing::Not(testing::Contains(name_of(kNodes / 2))));
 }
 
 TEST_F(DamagedStores, AMissingLogIsDamage) {
