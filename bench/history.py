@@ -13,6 +13,8 @@ SHORT = 1000
 LONG = 100_000
 ROUNDS = 64
 """Each adds a table to the long store, so these go eight times through its cycle of compaction."""
+SERIES = 3
+"""One alone is too noisy. Each begins anew, since the rounds add to the long history."""
 RESOLUTION = 1.05
 """Two equal histories have differed by this much."""
 SOCKET = Path("cluster/berth.sock")
@@ -73,12 +75,18 @@ def measure_short() -> Figures:
     return figures
 
 
-def measure() -> bool:
+def measure_series() -> list[tuple[Figures, Figures]]:
     """The two take turns, since the machine's speed drifts by more than they differ."""
     veteran = Scheduler("long")
     veteran.work(LONG)
     veteran.kill()
     rounds = [(measure_short(), veteran.measure()) for _ in range(ROUNDS)]
+    shutil.rmtree(veteran.folder)
+    return rounds
+
+
+def measure() -> bool:
+    rounds = [pair for _ in range(SERIES) for pair in measure_series()]
     results = []
     for what in rounds[0][0]:
         pairs = [(short[what], long[what]) for short, long in rounds]
