@@ -39,7 +39,7 @@ class StoreActorImpl final : public StoreActor::base {
   }
 
  private:
-  void write(const core::Writes& writes) {
+  void write(const state::Batch& writes) {
     if (const auto written = opened_.store->commit(writes); !written) {
       const std::string why = "cannot write to the store: " + written.error().message;
       if (written.error().no_space || !native::can_allocate(opened_.state_dir, kRoomForStore))

@@ -10,7 +10,7 @@
 namespace berth::actors {
 
 struct Commit {
-  core::Writes writes;
+  state::Batch writes;
 };
 
 /// Answers a Commit once it is on disk.
@@ -38,7 +38,7 @@ using StoreActor = caf::typed_actor<caf::reacts_to<Commit>, caf::reacts_to<Tick>
 using StoreOwner = caf::typed_actor<caf::reacts_to<Synced>, caf::reacts_to<DiskState>>;
 
 /// Housekeeping that runs on the store's thread after a batch has been answered.
-using AfterCommit = std::function<state::StoreResult<>(const core::Writes&)>;
+using AfterCommit = std::function<state::StoreResult<>(const state::Batch&)>;
 
 /// Whether there is so little room that new work is refused.
 bool is_nearly_full(const std::string& state_dir);

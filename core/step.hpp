@@ -37,9 +37,9 @@ inline pb::Record& erase(Writes& writes) {
 
 /// The outcome of events. Actions may be carried out only once these writes and all earlier ones
 /// are synced, and only in order.
-template <class Action>
+template <class Action, class Changes = Writes>
 struct Step {
-  Writes writes;
+  Changes writes;
   std::vector<Action> actions;
 };
 

@@ -6,16 +6,18 @@
 #include <vector>
 
 #include "core/step.hpp"
+#include "state/batch.hpp"
 
 namespace berth::state {
 
 /// Holds back a state machine's actions until the writes before them are synced. Whatever arrives
-/// during one sync goes into the next, so batches grow with the load.
-template <class Action>
+/// during one sync goes into the next, so batches grow with the load. A daemon holds the writes as
+/// a `Batch`.
+template <class Action, class Held = core::Writes>
 class GroupCommit {
  public:
   /// What the owner does next: carry out `actions`, and commit `writes` unless there are none.
-  using Work = core::Step<Action>;
+  using Work = core::Step<Action, Held>;
 
   Work add(core::Step<Action> step) {
     const bool is_empty = step.writes.empty() && step.actions.empty();
@@ -49,6 +51,8 @@ class GroupCommit {
     to.insert(to.end(), std::make_move_iterator(from.begin()), std::make_move_iterator(from.end()));
   }
 
+  static void append(Batch& to, const core::Writes& from) { to.add(from); }
+
   Work advance(Actions released) {
     due_ = false;
     auto next = std::exchange(waiting_, {});
@@ -61,7 +65,7 @@ class GroupCommit {
   }
 
   std::optional<Actions> syncing_;  // The actions behind the commit that is under way.
-  core::Step<Action> waiting_;
+  Work waiting_;
   bool due_ = false;  // Some of that was not deferred.
 };
 

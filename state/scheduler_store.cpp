@@ -71,10 +71,8 @@ core::Result<OpenedStore> open_scheduler_store(const std::filesystem::path& fold
       });
 }
 
-StoreResult<> HistoryTrimmer::after_commit(Store& store, const core::Writes& writes) {
-  std::uint64_t newest = 0;
-  for (const auto& write : writes)
-    newest = std::max(newest, write.record.history_entry().position());
+StoreResult<> HistoryTrimmer::after_commit(Store& store, const Batch& batch) {
+  const std::uint64_t newest = batch.history_position();
   return newest > keep_ ? forget_through(store, newest - keep_) : StoreResult<>();
 }
 

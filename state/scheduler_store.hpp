@@ -28,7 +28,7 @@ class HistoryTrimmer {
   explicit HistoryTrimmer(std::uint64_t keep) : keep_(keep) {}
 
   /// To be called with each batch once it is committed.
-  StoreResult<> after_commit(Store& store, const core::Writes& writes);
+  StoreResult<> after_commit(Store& store, const Batch& batch);
 
  private:
   StoreResult<> forget_through(Store& store, std::uint64_t position);

@@ -11,7 +11,6 @@
 #include <algorithm>
 #include <fstream>
 #include <future>
-#include <map>
 #include <set>
 #include <tuple>
 
@@ -247,21 +246,12 @@ fs::path Store::folder() const {
   return db_->GetName();
 }
 
-StoreResult<> Store::commit(const core::Writes& writes) {
-  // The last write to each key, in the order of the keys. Null erases it.
-  std::map<std::string, const pb::Record*> outcome;
-  for (const auto& write : writes) {
-    if (auto former = write.erase ? std::nullopt : former_key_of(write.record))
-      outcome[std::move(*former)] = nullptr;
-    outcome[key_of(write.record)] = write.erase ? nullptr : &write.record;
-  }
-  rocksdb::WriteBatch batch;
-  std::string value;
-  for (const auto& [key, record] : outcome) {
-    if (record != nullptr) record->SerializeToString(&value);
-    record != nullptr ? batch.Put(key, value) : batch.Delete(key);
-  }
-  return check(db_->Write(synced(), &batch)).map([&] {
+StoreResult<> Store::commit(const Batch& batch) {
+  rocksdb::WriteBatch changes;
+  batch.visit([&](std::string_view key, std::optional<std::string_view> value) {
+    value ? changes.Put(key, *value) : changes.Delete(key);
+  });
+  return check(db_->Write(synced(), &changes)).map([&] {
     note_acknowledged(db_->GetName(), db_->GetLatestSequenceNumber());
   });
 }

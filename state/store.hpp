@@ -10,6 +10,7 @@
 
 #include "core/result.hpp"
 #include "core/step.hpp"
+#include "state/batch.hpp"
 
 namespace rocksdb {
 class DB;
@@ -62,7 +63,7 @@ class Store {
   [[nodiscard]] std::filesystem::path folder() const;
 
   /// Applies all the writes or none, and returns once they are synced.
-  StoreResult<> commit(const core::Writes& writes);
+  StoreResult<> commit(const Batch& batch);
 
   /// Removes keys, and all keys under prefixes, at once. Not synced.
   StoreResult<> remove(const std::vector<std::string>& keys,

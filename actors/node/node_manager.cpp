@@ -80,6 +80,8 @@ class NodeManagerImpl final : public NodeManager::base {
   }
 
  private:
+  using Commits = state::GroupCommit<core::NodeAction, state::Batch>;
+
   /// What is handed on to the other actors, which can be spawned only once this one runs.
   struct Start {
     config::NodeConfig config;
@@ -126,7 +128,7 @@ class NodeManagerImpl final : public NodeManager::base {
     if (!std::exchange(flush_sent_, true)) delayed_send(this, kDeferTime, Flush{});
   }
 
-  void carry_out(core::NodeStep work) {
+  void carry_out(Commits::Work work) {
     if (!work.writes.empty()) send(writer_, Commit{std::move(work.writes)});
     for (auto& action : work.actions) {
       std::visit([this](auto& one) { this->perform(std::move(one)); }, action);
@@ -190,7 +192,7 @@ class NodeManagerImpl final : public NodeManager::base {
 
   core::Node node_;
   bool unwritable_;  // See Node::on_disk.
-  state::GroupCommit<core::NodeAction> commits_;
+  Commits commits_;
   bool flush_sent_ = false;
   std::optional<Start> start_;
   Gateway gateway_;

@@ -119,7 +119,7 @@ class SchedulerActorImpl final : public SchedulerActor::base {
   behavior_type make_behavior() override {
     const auto self = caf::actor_cast<SchedulerActor>(this);
     gateway_ = spawn_gateway(system(), self);
-    writer_ = spawn_store_actor(system(), store_, self, [this](const core::Writes& writes) {
+    writer_ = spawn_store_actor(system(), store_, self, [this](const state::Batch& writes) {
       return trimmer_.after_commit(*store_.store, writes);
     });
     history_ = vital(spawn_on_own_thread<HistoryActor::pointer>(
@@ -152,7 +152,7 @@ class SchedulerActorImpl final : public SchedulerActor::base {
         },
         [this](TakeInbox) { take_inbox(); },
         [this](Synced) {
-          if (web_) web_->observe_sync(Clock::now() - batch_.sent_at, batch_.records);
+          if (web_) web_->observe_sync(Clock::now() - syncing_.sent_at, syncing_.records);
           unsynced_.on_synced();
           carry_out(commits_.on_synced());
         },
@@ -181,8 +181,9 @@ class SchedulerActorImpl final : public SchedulerActor::base {
 
  private:
   using Clock = std::chrono::steady_clock;
+  using Commits = state::GroupCommit<core::SchedulerAction, state::Batch>;
 
-  struct Batch {
+  struct Syncing {
     Clock::time_point sent_at;
     std::size_t records = 0;
   };
@@ -242,9 +243,9 @@ class SchedulerActorImpl final : public SchedulerActor::base {
     }
   }
 
-  void carry_out(core::SchedulerStep work) {
+  void carry_out(Commits::Work work) {
     if (!work.writes.empty()) {
-      batch_ = {Clock::now(), work.writes.size()};
+      syncing_ = {Clock::now(), work.writes.size()};
       unsynced_.on_commit();
       send(writer_, Commit{std::move(work.writes)});
     }
@@ -286,14 +287,14 @@ class SchedulerActorImpl final : public SchedulerActor::base {
   Inbox inbox_;
   SendAll outbox_;
   state::UnsyncedJobs unsynced_;
-  state::GroupCommit<core::SchedulerAction> commits_;
+  Commits commits_;
   bool flush_sent_ = false;
   StoreOnDisk store_;
   state::HistoryTrimmer trimmer_;  // Used on the store's thread alone.
   config::SchedulerConfig running_;
   std::vector<Listen> listeners_;
   std::optional<http::Server> web_;
-  Batch batch_;  // The one that the store is writing.
+  Syncing syncing_;  // The batch that the store is writing.
   Gateway gateway_;
   StoreActor writer_;
   HistoryActor history_;

@@ -464,6 +464,25 @@ TEST(GroupCommit, ActionsWaitInOrderForEveryEarlierWrite) {
   EXPECT_THAT(last.writes, IsEmpty());
 }
 
+TEST_F(Stores, StepsThatWaitForOneSyncAreCommittedAsTheyFollowedEachOther) {
+  state::GroupCommit<int, state::Batch> commits;
+  const auto store = open();
+  must(store->commit(commits.add({job_writes(1, pb::RUNNING), {1}}).writes));
+  core::Writes removal;
+  core::erase(removal).mutable_node()->set_name("gone");
+  for (const auto& writes :
+       {job_writes(2, pb::RUNNING), node_named("gone"), job_writes(2, pb::FAILED, 1),
+        job_writes(1, pb::FAILED, 2), removal, node_named("kept")})
+    EXPECT_TRUE(commits.add({writes, {}}).writes.empty());
+
+  const state::Batch batch = commits.on_synced().writes;
+  EXPECT_EQ(batch.size(), 14U);
+  EXPECT_EQ(batch.history_position(), 2U);
+  must(store->commit(batch));
+  EXPECT_EQ(only(records(*store, "live/")).node().name(), "kept");
+  EXPECT_THAT(history_page(*store), ElementsAre(2, 1));
+}
+
 TEST(GroupCommit, ADeferredStepGoesWithTheNextOneOrAtAFlush) {
   state::GroupCommit<int> commits;
   commits.add({node_named("a"), {1}});
