@@ -397,6 +397,7 @@ TEST_F(DamagedStores, ABadBlockCostsASalvageOnlyTheRecordsInIt) {
   const auto found = must(state::examine_store(folder));
   EXPECT_THAT(found.damage, HasSubstr("checksum"));
   std::vector<std::string> names;
+  names.reserve(found.records.size());
   for (const auto& record : found.records) names.push_back(record.node().name());
   EXPECT_GT(names.size(), kNodes - 200);  // A block has fewer than 200 of them.
   EXPECT_EQ(std::ranges::adjacent_find(names, std::greater_equal()), names.end());
