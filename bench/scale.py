@@ -4,6 +4,7 @@ import json
 import subprocess
 import threading
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -67,9 +68,8 @@ class LoadedScheduler:
         while self.totals["at"] - before["at"] < 1000 * WINDOW_S and self.load.poll() is None:
             time.sleep(0.05)
             if with_shows:
-                began = time.monotonic()
-                berth("show", self.totals["newest_job"] - len(shows) % 100 * 97)
-                shows.append(1000 * (time.monotonic() - began))
+                job = self.totals["newest_job"] - len(shows) % 100 * 97
+                shows.append(timed_ms(partial(berth, "show", job)))
         after, cpu = self.totals, cpu_seconds([self.scheduler.pid]) - cpu
         seconds = (after["at"] - before["at"]) / 1000
         rates = {key: (after[key] - before[key]) / seconds for key in ("submitted", "started")}
