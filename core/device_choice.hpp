@@ -29,6 +29,9 @@ bool matches_model(std::string_view wanted, std::string_view model);
 /// Whether the device could be one of those that the request gets, were it free.
 bool suits(const pb::Device& device, const pb::DeviceRequest& request);
 
+/// Whether they suit the same requests.
+bool suit_alike(const pb::Device& one, const pb::Device& other);
+
 bool holds_image(const pb::Device& device, const pb::DeviceRequest& request);
 
 /// The label of the link between two of a node's devices; see pb::Topology. Where no plugin gives

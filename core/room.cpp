@@ -41,6 +41,13 @@ const std::shared_ptr<const Room::Offer>& Room::no_offer() {
   return none;
 }
 
+std::optional<int> Room::Offer::position_of(std::string_view id) const {
+  const auto found =
+      std::ranges::lower_bound(positions, id, {}, &decltype(positions)::value_type::first);
+  if (found == positions.end() || found->first != id) return std::nullopt;
+  return found->second;
+}
+
 void Room::set_status(pb::NodeStatus status) {
   Tally used = std::exchange(used_unlisted_, {});
   for (const auto& [id, position] : offer_->positions)
@@ -48,20 +55,30 @@ void Room::set_status(pb::NodeStatus status) {
 
   auto offer = std::make_shared<Offer>();
   offer->status = std::move(status);
-  offer->entries.reserve(offer->status.devices_size());
-  for (const auto& device : offer->status.devices()) {
-    const auto known =
-        offer->positions.emplace(device.id(), static_cast<int>(offer->entries.size())).first;
-    offer->entries.push_back({known->second, is_usable(device)});
+  const auto& devices = offer->status.devices();
+  for (const auto& device : devices) offer->ids += device.id();
+  std::string_view ids = offer->ids;
+  for (int i = 0; i < devices.size(); ++i) {
+    offer->positions.emplace_back(ids.substr(0, devices[i].id().size()), i);
+    ids.remove_prefix(devices[i].id().size());
   }
+  std::ranges::sort(offer->positions);
+  for (int i = 0; i < devices.size(); ++i) {
+    const bool as_before = i > 0 && suit_alike(devices[i - 1], devices[i]);
+    offer->entries.push_back({offer->position_of(devices[i].id()).value_or(i),
+                              as_before ? offer->entries.back().first_alike : i,
+                              is_usable(devices[i])});
+  }
+  cpu_ = offer->status.cpu();
+  memory_ = offer->status.memory_bytes();
   offer_ = std::move(offer);
   used_shares_.assign(offer_->entries.size(), 0);
   for (const auto& [id, share] : used) count_share(id, share);
 }
 
 void Room::count_share(const std::string& device, std::int64_t share) {
-  if (const auto listed = offer_->positions.find(device); listed != offer_->positions.end()) {
-    used_shares_[listed->second] += share;
+  if (const auto listed = offer_->position_of(device)) {
+    used_shares_[*listed] += share;
   } else {
     add(used_unlisted_, device, share);
   }
@@ -78,6 +95,8 @@ void Room::count(const pb::Assignment& assignment, std::int64_t sign) {
 Room Room::emptied(bool mended) const {
   Room room;
   room.offer_ = offer_;
+  room.cpu_ = cpu_;
+  room.memory_ = memory_;
   room.used_shares_.resize(used_shares_.size());
   room.mended_ = mended;
   return room;
@@ -85,8 +104,8 @@ Room Room::emptied(bool mended) const {
 
 Room Room::inside(const pb::Assignment& executor) const {
   Room room = emptied();
-  room.used_cpu_ = status().cpu();
-  room.used_memory_ = status().memory_bytes();
+  room.used_cpu_ = cpu_;
+  room.used_memory_ = memory_;
   std::ranges::fill(room.used_shares_, kWhole);
   for (const auto& counted : status().counted())
     room.used_counts_[counted.name()] = counted.amount();
@@ -102,26 +121,36 @@ std::int64_t Room::free_count(const std::string& resource) const {
 
 std::int64_t Room::free_share(const pb::Device& device) const {
   if (!mended_ && !is_usable(device)) return 0;
-  const auto listed = offer_->positions.find(device.id());
-  const std::int64_t used = listed != offer_->positions.end()
-                                ? used_shares_[listed->second]
-                                : find_or_zero(used_unlisted_, device.id());
+  const auto listed = offer_->position_of(device.id());
+  const std::int64_t used =
+      listed ? used_shares_[*listed] : find_or_zero(used_unlisted_, device.id());
   return std::max<std::int64_t>(0, kWhole - used);
 }
 
 std::int64_t Room::free_share_at(int position) const {
-  const auto [first, usable] = offer_->entries[position];
+  const auto [first, first_alike, usable] = offer_->entries[position];
   return usable || mended_ ? std::max<std::int64_t>(0, kWhole - used_shares_[first]) : 0;
 }
 
-bool Room::has_devices(const pb::DeviceRequest& wanted) const {
+template <class Visitor>
+void Room::visit_suited(const pb::DeviceRequest& wanted, Visitor visit) const {
   const std::int64_t share = std::min(wanted.amount(), kWhole);
-  std::int64_t found = 0;
-  for (int i = 0; i < status().devices_size(); ++i) {
-    if (free_share_at(i) >= share && suits(status().devices(i), wanted)) found += share;
-    if (found >= wanted.amount()) return true;
+  int judged = -1;
+  bool suited = false;
+  for (int i = 0; std::cmp_less(i, used_shares_.size()); ++i) {
+    if (used_shares_[i] > kWhole - share) continue;
+    const std::int64_t free = free_share_at(i);
+    if (free < share) continue;
+    if (const int alike = offer_->entries[i].first_alike; std::exchange(judged, alike) != alike)
+      suited = suits(status().devices(alike), wanted);
+    if (suited && !visit(i, free)) return;
   }
-  return false;
+}
+
+bool Room::has_devices(const pb::DeviceRequest& wanted) const {
+  std::int64_t missing = wanted.amount();
+  visit_suited(wanted, [&](int, std::int64_t) { return (missing -= kWhole) > 0; });
+  return missing <= 0;
 }
 
 bool Room::fits(const pb::Resources& request) const {
@@ -144,10 +173,10 @@ std::uint32_t Room::count_fitting(const pb::Resources& request, std::uint32_t mo
   for (const auto& wanted : request.devices()) {
     const std::int64_t share = std::min(wanted.amount(), kWhole);
     std::int64_t shares = 0;
-    for (int i = 0; i < status().devices_size(); ++i) {
-      const std::int64_t free = free_share_at(i);
-      if (free >= share && suits(status().devices(i), wanted)) shares += free / share;
-    }
+    visit_suited(wanted, [&](int, std::int64_t free) {
+      shares += free / share;
+      return true;
+    });
     limit(shares, wanted.amount() / share);
   }
   return static_cast<std::uint32_t>(count);
@@ -172,11 +201,10 @@ std::optional<std::vector<pb::DeviceShare>> Room::pick(const pb::Resources& requ
   for (const auto& wanted : request.devices()) {
     const std::int64_t share = std::min(wanted.amount(), kWhole);
     std::vector<Candidate> candidates;
-    for (int i = 0; i < status().devices_size(); ++i) {
-      const pb::Device& device = status().devices(i);
-      const std::int64_t free = free_share_at(i);
-      if (free >= share && suits(device, wanted)) candidates.push_back({&device, free});
-    }
+    visit_suited(wanted, [&](int position, std::int64_t free) {
+      candidates.push_back({&status().devices(position), free});
+      return true;
+    });
     choose_devices(status(), wanted, static_cast<std::size_t>(wanted.amount() / share), candidates);
     for (const auto& chosen : candidates) {
       auto& device = picked.emplace_back();

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "proto/model.pb.h"
@@ -35,8 +35,8 @@ class Room {
   /// The room inside an empty executor.
   [[nodiscard]] Room inside(const pb::Assignment& executor) const;
 
-  [[nodiscard]] std::int64_t free_cpu() const { return status().cpu() - used_cpu_; }
-  [[nodiscard]] std::int64_t free_memory() const { return status().memory_bytes() - used_memory_; }
+  [[nodiscard]] std::int64_t free_cpu() const { return cpu_ - used_cpu_; }
+  [[nodiscard]] std::int64_t free_memory() const { return memory_ - used_memory_; }
   [[nodiscard]] std::int64_t free_count(const std::string& resource) const;
 
   /// What new work can have of the device: nothing unless it is usable.
@@ -67,13 +67,17 @@ class Room {
   /// A status, with its devices indexed. Copies of a room share it.
   struct Offer {
     struct Entry {
-      int first = 0;  // The position that counts its use: its own, unless its id is repeated.
+      int first = 0;        // The position that counts its use: its own, unless its id is repeated.
+      int first_alike = 0;  // The start of the run of devices that suit the same requests.
       bool usable = false;
     };
 
     pb::NodeStatus status;
     std::vector<Entry> entries;
-    std::unordered_map<std::string_view, int> positions;  // By id, pointing into `status`.
+    std::string ids;  // In one block, so that a search for one misses the cache once.
+    std::vector<std::pair<std::string_view, int>> positions;  // In the order of those.
+
+    [[nodiscard]] std::optional<int> position_of(std::string_view id) const;
   };
 
   static const std::shared_ptr<const Offer>& no_offer();
@@ -86,14 +90,21 @@ class Room {
     return wanted.cluster_wide() || wanted.amount() <= free_count(wanted.name());
   }
   [[nodiscard]] bool has_devices(const pb::DeviceRequest& wanted) const;
+  /// Gives `visit` the position and the free share of each device that `wanted` could get, while it
+  /// returns true.
+  template <class Visitor>
+  void visit_suited(const pb::DeviceRequest& wanted, Visitor visit) const;
 
   std::shared_ptr<const Offer> offer_ = no_offer();
-  std::vector<std::int64_t> used_shares_;              // By position.
-  std::map<std::string, std::int64_t> used_unlisted_;  // Of devices that the status lacks.
-  std::map<std::string, std::int64_t> used_counts_;
+  // These two are the status's. Here a look at a full node need not go on to that.
+  std::int64_t cpu_ = 0;
+  std::int64_t memory_ = 0;
   std::int64_t used_cpu_ = 0;
   std::int64_t used_memory_ = 0;
+  std::vector<std::int64_t> used_shares_;  // By position.
   bool mended_ = false;
+  std::map<std::string, std::int64_t> used_unlisted_;  // Of devices that the status lacks.
+  std::map<std::string, std::int64_t> used_counts_;
 };
 
 }  // namespace berth::core

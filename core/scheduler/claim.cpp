@@ -1,5 +1,7 @@
 #include "core/scheduler/claim.hpp"
 
+#include <fmt/compile.h>
+
 #include <algorithm>
 
 #include "core/capacity.hpp"
@@ -87,15 +89,15 @@ std::string Claim::shape() const {
   std::string text;
   for (const Member& member : members) {
     const std::string resources = member.resources.SerializeAsString();
-    text += fmt::format("{} {} {} {}:{}", member.group, member.count, member.in_image,
+    text += fmt::format(FMT_COMPILE("{} {} {} {}:{}"), member.group, member.count, member.in_image,
                         resources.size(), resources);
   }
   return text;
 }
 
 std::string Claim::key() const {
-  return fmt::format("{} {} {} {} {} {}:{}{}", account.queue, longest.count(), together, apart,
-                     user.uid(), account.user.size(), account.user, shape());
+  return fmt::format(FMT_COMPILE("{} {} {} {} {} {}:{}{}"), account.queue, longest.count(),
+                     together, apart, user.uid(), account.user.size(), account.user, shape());
 }
 
 std::string describe(const Claim& claim) {

@@ -1,5 +1,7 @@
 #include "core/scheduler/packing/node_states.hpp"
 
+#include <fmt/compile.h>
+
 #include <algorithm>
 
 #include "core/amounts.hpp"
@@ -22,7 +24,7 @@ std::uint64_t hash_of(const std::string& node, const NodeState& state) {
 }  // namespace
 
 std::string wish_of(const pb::DeviceRequest& request) {
-  return fmt::format("{} {} {:d}{:d} {} {}", request.kind(), request.memory_bytes(),
+  return fmt::format(FMT_COMPILE("{} {} {:d}{:d} {} {}"), request.kind(), request.memory_bytes(),
                      request.amount() > kWhole, request.bitstream().empty(), request.model().size(),
                      request.model());
 }

@@ -9,6 +9,7 @@
 #include <map>
 #include <string>
 #include <tuple>
+#include <unordered_map>
 #include <vector>
 
 #include "core/capacity.hpp"
@@ -102,7 +103,7 @@ class NodeGroups {
   std::vector<Group> slots_;
   std::vector<Slot> unused_;
   std::map<NodeState, Slot> slot_of_state_;
-  std::map<std::string, Slot> slot_of_node_;
+  std::unordered_map<std::string, Slot> slot_of_node_;
   std::list<Slot> by_change_;
   std::vector<std::list<Slot>::iterator> place_by_change_;
   Time now_ = 0;

@@ -1,3 +1,5 @@
+#include <fmt/compile.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -129,9 +131,9 @@ class Trial {
 
 /// Equal for shapes that score alike.
 std::string key_of(const pb::Resources& shape) {
-  std::string key = fmt::format("{} {}", shape.cpu(), shape.memory_bytes());
+  std::string key = fmt::format(FMT_COMPILE("{} {}"), shape.cpu(), shape.memory_bytes());
   for (const auto& request : shape.devices())
-    key += fmt::format(" {} {}", request.amount(), wish_of(request));
+    key += fmt::format(FMT_COMPILE(" {} {}"), request.amount(), wish_of(request));
   return key;
 }
 

@@ -1,5 +1,7 @@
 #include "core/scheduler/packing/task_mix.hpp"
 
+#include <fmt/compile.h>
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -31,8 +33,9 @@ void TaskMix::add(const pb::Resources& shape, std::uint32_t tasks) {
   news_ += weight;
   for (const auto& request : shape.devices()) {
     if (request.amount() <= 0) continue;
-    Entry& entry = entries_[fmt::format("{} {} {} {}", request.amount(), coarse(shape.cpu()),
-                                        coarse(shape.memory_bytes()), wish_of(request))];
+    Entry& entry =
+        entries_[fmt::format(FMT_COMPILE("{} {} {} {}"), request.amount(), coarse(shape.cpu()),
+                             coarse(shape.memory_bytes()), wish_of(request))];
     if (entry.weight == 0) entry.request = request;
     entry.weight += weight;
     const double part = weight / entry.weight;
