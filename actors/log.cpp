@@ -32,6 +32,21 @@ LogFile& log_file() {
   return file;
 }
 
+struct Unwritten {
+  std::string lines;
+  bool in_burst = false;
+
+  void write() {
+    const std::scoped_lock lock(log_file().writing);
+    native::write_all(STDERR_FILENO, std::exchange(lines, {}));
+  }
+};
+
+Unwritten& unwritten() {
+  thread_local Unwritten own;
+  return own;
+}
+
 bool is_json() {
   return std::getenv(kJsonVariable) != nullptr;
 }
@@ -50,9 +65,8 @@ class LineSink final : public spdlog::sinks::base_sink<spdlog::details::null_mut
  private:
   void sink_it_(const spdlog::details::log_msg& entry) override {
     const std::string priority = journal_ ? fmt::format("<{}>", syslog_priority(entry.level)) : "";
-    const std::string line = priority + describe(entry) + '\n';
-    const std::scoped_lock lock(log_file().writing);
-    native::write_all(STDERR_FILENO, line);
+    unwritten().lines += priority + describe(entry) + '\n';
+    if (!unwritten().in_burst || entry.level >= spdlog::level::warn) unwritten().write();
   }
 
   void flush_() override {}
@@ -95,6 +109,15 @@ core::Result<> direct_log(config::LogFormat format, const std::string& file) {
 void start_log(const std::string& name, const std::string& level) {
   spdlog::set_default_logger(std::make_shared<spdlog::logger>(name, std::make_shared<LineSink>()));
   spdlog::set_level(spdlog::level::from_str(level));
+}
+
+LogBurst::LogBurst() {
+  unwritten().in_burst = true;
+}
+
+LogBurst::~LogBurst() {
+  unwritten().in_burst = false;
+  if (!unwritten().lines.empty()) unwritten().write();
 }
 
 // A copy and not a rename, because the plugins' processes write to the same open file.

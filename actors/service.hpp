@@ -17,6 +17,16 @@ core::Result<> direct_log(config::LogFormat format, const std::string& file);
 /// Logs to standard error: as JSON, for the journal if it leads there, or else as dated lines.
 void start_log(const std::string& name, const std::string& level);
 
+/// While it lives, this thread's lines are gathered, to be written at once. A warning ends the
+/// wait.
+class LogBurst {
+ public:
+  LogBurst();
+  LogBurst(const LogBurst&) = delete;
+  LogBurst& operator=(const LogBurst&) = delete;
+  ~LogBurst();
+};
+
 /// Once the file of `direct_log` is too large, moves its content to FILE.1.
 void trim_log();
 

@@ -30,6 +30,7 @@ class StoreActorImpl final : public StoreActor::base {
           if (opened_.disk != core::Disk::unwritable) {
             send(owner_,
                  DiskState{is_nearly_full(opened_.state_dir) ? core::Disk::low : core::Disk::ok});
+            note_failure(opened_.store->keep_pace());
           } else if (native::can_allocate(opened_.state_dir, kRoomForStore)) {
             restart("the disk has room again");
           }
@@ -47,10 +48,11 @@ class StoreActorImpl final : public StoreActor::base {
       die(why);
     }
     send(owner_, Synced{});
-    if (const auto tidied = after_commit_ ? after_commit_(writes) : state::StoreResult<>();
-        !tidied) {
-      spdlog::error("cannot tidy the store: {}", tidied.error().message);
-    }
+    if (after_commit_) note_failure(after_commit_(writes));
+  }
+
+  static void note_failure(const state::StoreResult<>& tidied) {
+    if (!tidied) spdlog::error("cannot tidy the store: {}", tidied.error().message);
   }
 
   StoreOnDisk opened_;

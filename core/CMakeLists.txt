@@ -1,6 +1,6 @@
 berth_library(berth_core
-  SOURCES amounts.cpp capacity.cpp constraint.cpp device_choice.cpp ids.cpp invariants.cpp job_spec.cpp
-          promises.cpp room.cpp shell_context.cpp stages.cpp surroundings.cpp text.cpp training.cpp users.cpp
+  SOURCES amounts.cpp capacity.cpp constraint.cpp device_choice.cpp encoding.cpp ids.cpp invariants.cpp
+          job_spec.cpp promises.cpp room.cpp shell_context.cpp stages.cpp surroundings.cpp text.cpp training.cpp users.cpp
           inspection/node_inspection.cpp inspection/scheduler_inspection.cpp
           node/device_states.cpp node/environment.cpp node/image_library.cpp node/inventory.cpp
           node/kept_outputs.cpp node/node.cpp node/node_devices.cpp node/node_link.cpp
@@ -8,12 +8,12 @@ berth_library(berth_core
           repair/node_repair.cpp repair/restore.cpp
           scheduler/packing/node_choice.cpp scheduler/packing/node_states.cpp scheduler/packing/packer.cpp
           scheduler/packing/ranking.cpp scheduler/packing/task_mix.cpp scheduler/packing/valuation.cpp
-          scheduler/best_fit.cpp scheduler/catalog.cpp scheduler/claim.cpp scheduler/clearing.cpp
+          scheduler/best_fit.cpp scheduler/bundle.cpp scheduler/catalog.cpp scheduler/claim.cpp scheduler/clearing.cpp
           scheduler/explain.cpp scheduler/ledger.cpp scheduler/node_sizes.cpp scheduler/queries.cpp
           scheduler/reservation.cpp scheduler/shares.cpp scheduler/wait_queue.cpp
           scheduler/statistics.cpp scheduler/tokens.cpp
           scheduler/job.cpp scheduler/job_adoption.cpp scheduler/job_claims.cpp scheduler/job_events.cpp scheduler/job_pool.cpp
-          scheduler/job_executors.cpp scheduler/job_launch.cpp scheduler/job_stages.cpp
+          scheduler/job_executors.cpp scheduler/job_launch.cpp scheduler/job_records.cpp scheduler/job_stages.cpp
           scheduler/scheduler.cpp scheduler/scheduler_admin.cpp scheduler/scheduler_adoption.cpp
           scheduler/scheduler_clients.cpp scheduler/scheduler_submissions.cpp
           scheduler/scheduler_dependencies.cpp

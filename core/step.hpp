@@ -21,8 +21,14 @@ struct Now {
 
 struct Write {
   pb::Record record;
-  bool erase = false;  ///< Remove the record with this one's key.
+  bool erase = false;   ///< Remove the record with this one's key.
+  std::string encoded;  ///< More of the record, which does not change its key; see encoding.hpp.
 };
+
+inline pb::Record whole_record(Write write) {
+  write.record.MergeFromString(write.encoded);
+  return std::move(write.record);
+}
 
 using Writes = std::vector<Write>;
 
@@ -46,7 +52,13 @@ struct Step {
 struct Send {
   ConnectionId connection{};
   pb::Envelope envelope;
+  std::string encoded;  ///< More of the envelope; see encoding.hpp.
 };
+
+inline pb::Envelope whole_envelope(Send message) {
+  message.envelope.MergeFromString(message.encoded);
+  return std::move(message.envelope);
+}
 
 struct Close {
   ConnectionId connection{};

@@ -8,18 +8,20 @@ namespace berth::state {
 
 void Batch::add(const core::Writes& writes) {
   writes_ += writes.size();
-  for (const auto& [record, erase] : writes) {
-    if (const auto former = erase ? std::nullopt : former_key_of(record)) append(*former, nullptr);
-    append(key_of(record), erase ? nullptr : &record);
+  for (const auto& [record, erase, encoded] : writes) {
+    if (const auto former = erase ? std::nullopt : former_key_of(record))
+      append(*former, nullptr, {});
+    append(key_of(record), erase ? nullptr : &record, encoded);
     history_position_ = std::max(history_position_, record.history_entry().position());
   }
 }
 
-void Batch::append(std::string_view key, const pb::Record* record) {
+void Batch::append(std::string_view key, const pb::Record* record, std::string_view encoded) {
   Entry& entry = entries_.emplace_back(Entry{bytes_.size(), key.size()});
   bytes_ += key;
   if (record == nullptr) return;
   record->AppendToString(&bytes_);
+  bytes_ += encoded;
   entry.value_size = bytes_.size() - entry.offset - key.size();
 }
 

@@ -41,7 +41,7 @@ class Batch {
     std::optional<std::size_t> value_size;
   };
 
-  void append(std::string_view key, const pb::Record* record);
+  void append(std::string_view key, const pb::Record* record, std::string_view encoded);
 
   std::string bytes_;
   std::vector<Entry> entries_;

@@ -119,4 +119,11 @@ std::optional<std::string> former_key_of(const pb::Record& record) {
   return std::nullopt;
 }
 
+void list_record(std::vector<pb::Record>& records, pb::Record stored) {
+  pb::Record task;
+  if (stored.bundle().has_task()) task.set_allocated_task(stored.mutable_bundle()->release_task());
+  records.push_back(std::move(stored));
+  if (task.has_task()) records.push_back(std::move(task));
+}
+
 }  // namespace berth::state

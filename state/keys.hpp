@@ -25,12 +25,14 @@
 //   live/inventory                  InventoryRecord
 //   live/container/JOB GROUP INDEX ATTEMPT   ContainerRecord
 //
+// A job of one task keeps that and its latest events in a Bundle, in the record of its status.
 // Start-up reads `live/` alone, and nothing of the jobs that have ended.
 
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/ids.hpp"
 #include "proto/records.pb.h"
@@ -56,5 +58,8 @@ std::string key_of(const pb::Record& record);
 
 /// The key that a finished job's status or a finished task had while it was live.
 std::optional<std::string> former_key_of(const pb::Record& record);
+
+/// Appends a stored record to a list, where a bundled task follows as a record of its own.
+void list_record(std::vector<pb::Record>& records, pb::Record stored);
 
 }  // namespace berth::state

@@ -87,7 +87,9 @@ core::Result<PostMortem> examine_store(const fs::path& folder) {
   }
   if (!records.error().damaged)
     return core::fail("cannot read {}: {}", folder.string(), records.error().message);
-  return PostMortem{salvage(folder), records.error().message};
+  PostMortem found{{}, records.error().message};
+  for (pb::Record& record : salvage(folder)) list_record(found.records, std::move(record));
+  return found;
 }
 
 }  // namespace berth::state

@@ -5,8 +5,7 @@
 namespace berth::state {
 namespace {
 
-/// Up to here, deleting each key that a job's events may have costs less than a search.
-constexpr std::uint64_t kMaxGuessedEvents = 12;
+constexpr std::uint64_t kEntriesReadAhead = 1000;
 
 std::string unreadable(const StoreError& error) {
   return "the scheduler's store cannot be read: " + error.message;
@@ -76,28 +75,28 @@ StoreResult<> HistoryTrimmer::after_commit(Store& store, const Batch& batch) {
   return newest > keep_ ? forget_through(store, newest - keep_) : StoreResult<>();
 }
 
+StoreResult<> HistoryTrimmer::read_through(const Store& store, std::uint64_t position) {
+  if (position < unread_) return {};
+  return Store::View(store).scan_from(
+      kHistoryPrefix, history_key(unread_), [&](const pb::Record& record) {
+        unread_ = oldest_.emplace_back(record.history_entry()).position() + 1;
+        return unread_ <= position + kEntriesReadAhead;
+      });
+}
+
 StoreResult<> HistoryTrimmer::forget_through(Store& store, std::uint64_t position) {
+  if (auto read = read_through(store, position); !read) return read;
   std::vector<std::string> keys;
   std::vector<std::string> prefixes;
-  const auto forget = [&](const pb::Record& record) {
-    const pb::HistoryEntry& entry = record.history_entry();
-    if (entry.position() > position) return false;
-    const core::JobId id{entry.job()};
-    keys.insert(keys.end(), {history_key(entry.position()), job_key(id), status_key(id, true)});
-    if (entry.has_extent() && entry.extent().events() <= kMaxGuessedEvents) {
-      keys.push_back(task_key(id, {0, entry.extent().task_index()}, true));
-      for (std::uint64_t last = 1; last <= entry.extent().events(); ++last)
-        keys.push_back(events_key(id, last));
-    } else {
-      keys.push_back(files_key(id));
-      prefixes.insert(prefixes.end(), {task_prefix(id, true), events_prefix(id)});
-    }
-    return true;
-  };
-  return Store::View(store)
-      .scan_from(kHistoryPrefix, history_key(oldest_), forget)
-      .and_then([&] { return store.remove(keys, prefixes); })
-      .map([&] { oldest_ = std::max(oldest_, position + 1); });
+  auto entry = oldest_.begin();
+  for (; entry != oldest_.end() && entry->position() <= position; ++entry) {
+    const core::JobId id{entry->job()};
+    keys.insert(keys.end(), {history_key(entry->position()), job_key(id), status_key(id, true)});
+    if (entry->two_records()) continue;
+    keys.push_back(files_key(id));
+    prefixes.insert(prefixes.end(), {task_prefix(id, true), events_prefix(id)});
+  }
+  return store.remove(keys, prefixes).map([&] { oldest_.erase(oldest_.begin(), entry); });
 }
 
 core::Result<std::optional<pb::Record>> StoredHistory::either(const std::string& key,
@@ -107,20 +106,22 @@ core::Result<std::optional<pb::Record>> StoredHistory::either(const std::string&
   return std::move(record).map_error(unreadable);
 }
 
-core::Result<core::StoredJob> StoredHistory::with_record(const pb::JobStatus& status) const {
-  const auto found = view_.get(job_key(core::JobId{status.id()}));
+core::Result<core::StoredJob> StoredHistory::with_record(pb::Record status) const {
+  const std::uint64_t id = status.job_status().id();
+  auto found = view_.get(job_key(core::JobId{id}));
   if (!found) return tl::unexpected(unreadable(found.error()));
-  const std::optional<pb::Record>& record = *found;
-  if (!record) return core::fail("the store has lost the description of job {}", status.id());
-  return core::StoredJob{record->job(), status};
+  std::optional<pb::Record>& record = *found;
+  if (!record) return core::fail("the store has lost the description of job {}", id);
+  return core::StoredJob{std::move(*record->mutable_job()), std::move(*status.mutable_job_status()),
+                         std::move(*status.mutable_bundle())};
 }
 
 core::Result<std::optional<core::StoredJob>> StoredHistory::job(core::JobId id) const {
   using Found = core::Result<std::optional<core::StoredJob>>;
   return either(status_key(id, false), status_key(id, true))
-      .and_then([&](const std::optional<pb::Record>& status) -> Found {
+      .and_then([&](std::optional<pb::Record> status) -> Found {
         if (!status) return std::nullopt;
-        return with_record(status->job_status()).map([](core::StoredJob job) {
+        return with_record(std::move(*status)).map([](core::StoredJob job) {
           return std::optional(std::move(job));
         });
       });
@@ -154,8 +155,8 @@ core::Result<> StoredHistory::finished_jobs(
   core::Result<core::StoredJob> job;
   const auto scanned =
       view_.scan_back(kFinishedStatusPrefix, status_key(core::JobId{number(before) - 1}, true),
-                      [&](const pb::Record& record) {
-                        job = with_record(record.job_status());
+                      [&](pb::Record record) {
+                        job = with_record(std::move(record));
                         return job && visit(*job);
                       });
   if (!job) return tl::unexpected(job.error());

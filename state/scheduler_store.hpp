@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <filesystem>
 #include <string>
 
@@ -32,9 +33,11 @@ class HistoryTrimmer {
 
  private:
   StoreResult<> forget_through(Store& store, std::uint64_t position);
+  StoreResult<> read_through(const Store& store, std::uint64_t position);
 
   std::uint64_t keep_;
-  std::uint64_t oldest_ = 0;  // No entry has a lower position.
+  std::deque<pb::HistoryEntry> oldest_;  // Read ahead, since a search costs as much as many steps.
+  std::uint64_t unread_ = 0;             // The position after those.
 };
 
 class StoredHistory final : public core::History {
@@ -55,7 +58,7 @@ class StoredHistory final : public core::History {
   /// The record under the first of two keys that has one.
   [[nodiscard]] core::Result<std::optional<pb::Record>> either(const std::string& key,
                                                                const std::string& other) const;
-  [[nodiscard]] core::Result<core::StoredJob> with_record(const pb::JobStatus& status) const;
+  [[nodiscard]] core::Result<core::StoredJob> with_record(pb::Record status) const;
 
   Store::View view_;
 };

@@ -26,6 +26,20 @@ constexpr int kMaxPointDeletes = 1000;
 constexpr int kStepsForOneSeek = 8;
 constexpr std::uint64_t kMaxManifestBytes = 32768;
 
+/// How much gathers in the first two levels before it is compacted.
+struct Pace {
+  int tables;
+  std::uint64_t bytes;
+};
+
+/// Every flush overlaps all of the first level, so reads and starts are quickest if that is small.
+constexpr Pace kCalm{8, 16 * core::kMiB};
+/// Every compaction rewrites the live records. With 100,000 jobs this halves their cost.
+constexpr Pace kBusy{20, 64 * core::kMiB};
+/// Entries in a second, of which a job makes 11.
+constexpr std::uint64_t kBusyFrom = 20'000;
+constexpr std::uint64_t kCalmBelow = 5'000;
+
 /// To RocksDB a log that was cut short looks like a torn last write. This file tells them apart: it
 /// has the sequence number of the last synced commit, twice, so that damage to the file itself
 /// shows. It is not synced, so after a power cut it may be behind or empty, but is never ahead.
@@ -56,11 +70,12 @@ rocksdb::Options options(Tables tables = Tables::on_demand) {
   // The default mode opens a log that is corrupt in the middle, and silently drops the rest.
   options.wal_recovery_mode = rocksdb::WALRecoveryMode::kTolerateCorruptedTailRecords;
   options.write_buffer_size = 4 * core::kMiB;
-  // Every flush overlaps all of the first level, so that is kept small. Below it keys mostly rise,
-  // and tables move down without being rewritten. Each costs a start 14 us, but twice this size
-  // would cost a busy scheduler a quarter more compaction.
-  options.level0_file_num_compaction_trigger = 8;
-  options.max_bytes_for_level_base = 16 * core::kMiB;
+  options.level0_file_num_compaction_trigger = kCalm.tables;
+  options.max_bytes_for_level_base = kCalm.bytes;
+  options.level0_slowdown_writes_trigger = 2 * kBusy.tables;
+  options.level0_stop_writes_trigger = 3 * kBusy.tables;
+  // Each table costs a start 14 us, but twice this size would cost a busy scheduler a quarter more
+  // compaction.
   options.target_file_size_base = 8 * core::kMiB;
   options.compression_per_level = {rocksdb::kNoCompression, rocksdb::kNoCompression,
                                    rocksdb::kLZ4Compression};
@@ -238,7 +253,8 @@ StoreResult<OpenedStore> Store::load(const fs::path& folder, Access access) {
   });
 }
 
-Store::Store(std::unique_ptr<rocksdb::DB> db) : db_(std::move(db)) {}
+Store::Store(std::unique_ptr<rocksdb::DB> db)
+    : db_(std::move(db)), paced_sequence_(db_->GetLatestSequenceNumber()) {}
 
 Store::~Store() = default;
 
@@ -248,10 +264,12 @@ fs::path Store::folder() const {
 
 StoreResult<> Store::commit(const Batch& batch) {
   rocksdb::WriteBatch changes;
+  if (!has_committed_) changes.Put(kFormatKey, std::to_string(kFormatVersion));
   batch.visit([&](std::string_view key, std::optional<std::string_view> value) {
     value ? changes.Put(key, *value) : changes.Delete(key);
   });
   return check(db_->Write(synced(), &changes)).map([&] {
+    has_committed_ = true;
     note_acknowledged(db_->GetName(), db_->GetLatestSequenceNumber());
   });
 }
@@ -276,6 +294,16 @@ StoreResult<> Store::remove(const std::vector<std::string>& keys,
     if (is_within()) batch.DeleteRange(entry->key(), end);
   }
   return check(db_->Write({}, &batch));
+}
+
+StoreResult<> Store::keep_pace() {
+  const std::uint64_t sequence = db_->GetLatestSequenceNumber();
+  const std::uint64_t entries = sequence - std::exchange(paced_sequence_, sequence);
+  const bool busy = entries >= (is_busy_ ? kCalmBelow : kBusyFrom);
+  if (std::exchange(is_busy_, busy) == busy) return {};
+  const Pace pace = busy ? kBusy : kCalm;
+  return check(db_->SetOptions({{"level0_file_num_compaction_trigger", std::to_string(pace.tables)},
+                                {"max_bytes_for_level_base", std::to_string(pace.bytes)}}));
 }
 
 StoreResult<> Store::checkpoint(const fs::path& folder) {
@@ -357,7 +385,7 @@ StoreResult<> Store::View::scan_back(std::string_view prefix, std::string_view f
 StoreResult<std::vector<pb::Record>> Store::View::records(std::string_view prefix) const {
   std::vector<pb::Record> found;
   const auto keep = [&](pb::Record record) {
-    found.push_back(std::move(record));
+    list_record(found, std::move(record));
     return true;
   };
   return scan(prefix, keep).map([&] { return std::move(found); });

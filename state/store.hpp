@@ -19,7 +19,8 @@ class Snapshot;
 
 namespace berth::state {
 
-inline constexpr int kFormatVersion = 1;
+/// Format 1 had no Bundle. Its records are valid as they are, so a commit only raises the number.
+inline constexpr int kFormatVersion = 2;
 
 struct StoreError {
   bool damaged = false;  ///< The files are wrong, as opposed to out of reach or from the future.
@@ -69,6 +70,9 @@ class Store {
   StoreResult<> remove(const std::vector<std::string>& keys,
                        const std::vector<std::string>& prefixes);
 
+  /// Due about once a second. While it is busy, the store saves work by compacting less often.
+  StoreResult<> keep_pace();
+
   /// Makes `folder` a copy of the store as it is now, while writing goes on.
   StoreResult<> checkpoint(const std::filesystem::path& folder);
 
@@ -96,6 +100,7 @@ class Store {
     [[nodiscard]] StoreResult<> scan_back(std::string_view prefix, std::string_view from,
                                           const Visitor& visit) const;
 
+    /// Unlike the others, it gives a bundled task as a record of its own.
     [[nodiscard]] StoreResult<std::vector<pb::Record>> records(std::string_view prefix) const;
 
    private:
@@ -108,6 +113,9 @@ class Store {
 
  private:
   std::unique_ptr<rocksdb::DB> db_;
+  std::uint64_t paced_sequence_;  // At the last `keep_pace`.
+  bool is_busy_ = false;
+  bool has_committed_ = false;
 };
 
 }  // namespace berth::state

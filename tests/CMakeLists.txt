@@ -12,7 +12,7 @@ target_compile_definitions(berth_test_checkout PRIVATE BERTH_SOURCE_DIR="${PROJE
 
 berth_executable(berth-unit-tests
   SOURCES client/transport_test.cpp actors/inbox_test.cpp config/config_test.cpp
-          core/adoption_test.cpp core/following_test.cpp core/preemption_test.cpp core/resource_types_test.cpp
+          core/adoption_test.cpp core/bundle_test.cpp core/following_test.cpp core/preemption_test.cpp core/resource_types_test.cpp
           core/executors_test.cpp core/sharing_properties_test.cpp core/sharing_test.cpp core/training_test.cpp
           core/device_choice_test.cpp core/node_preparation_test.cpp core/room_test.cpp core/small_map_test.cpp
           devices/amd_script_test.cpp devices/intel_fpga_test.cpp devices/xrt_test.cpp devices/nvidia_test.cpp

@@ -17,7 +17,10 @@ namespace {
 namespace io = caf::io;
 using Clock = std::chrono::steady_clock;
 
-constexpr std::size_t kReadBytes = 16384;
+/// CAF zeroes a connection's whole buffer before each read, which with thousands of them empties
+/// the processor's cache. So a buffer is large only after a read that has filled a small one.
+constexpr std::size_t kSmallRead = 1024;
+constexpr std::size_t kLargeRead = 16384;
 constexpr std::chrono::seconds kSweepInterval(1);
 /// For each sweep, so that a wrong client cannot fill the log.
 constexpr int kMaxComplaints = 10;
@@ -76,11 +79,11 @@ class GatewayBroker final : public Broker::broker_base {
         [this](const Listen& request) { listen(request); },
         [this](const Adopt& request) { adopt(request); },
         [this](const core::Send& message) {
-          if (Peer* peer = find(message.connection)) transmit(*peer, message.envelope);
+          if (Peer* peer = find(message.connection)) transmit(*peer, message);
         },
         [this](const SendAll& all) {
           for (const core::Send& message : all.messages) {
-            if (Peer* peer = find(message.connection)) transmit(*peer, message.envelope);
+            if (Peer* peer = find(message.connection)) transmit(*peer, message);
           }
         },
         [this](const core::Close& message) {
@@ -145,7 +148,7 @@ class GatewayBroker final : public Broker::broker_base {
   Peer& open(io::connection_handle handle, std::shared_ptr<client::TlsSession> tls) {
     const core::ConnectionId id{++last_id_};
     handles_[id] = handle;
-    configure_read(handle, io::receive_policy::at_most(kReadBytes));
+    configure_read(handle, io::receive_policy::at_most(kSmallRead));
     return peers_[handle] = Peer{id, handle, std::move(tls)};
   }
 
@@ -227,6 +230,8 @@ class GatewayBroker final : public Broker::broker_base {
     if (found == peers_.end()) return;
     Peer& peer = found->second;
     peer.reader.feed({message.buf.data(), message.buf.size()});
+    configure_read(peer.handle, io::receive_policy::at_most(
+                                    message.buf.size() < kSmallRead ? kSmallRead : kLargeRead));
     if (peer.stage == Stage::handshake) {
       const auto identity = peer.tls->peer();
       if (!identity || identity->role == client::Role::scheduler) {
@@ -264,8 +269,10 @@ class GatewayBroker final : public Broker::broker_base {
         evict(peer, "too many unanswered requests");
         return;
       }
-      send(owner_,
-           Received{peer.id, std::move(*envelope), !peer.unlimited && peer.unanswered == 1});
+      Received message{.connection = peer.id, .urgent = !peer.unlimited && peer.unanswered == 1};
+      if (peer.porter) message.encoded = peer.reader.last_encoded();
+      if (message.encoded.empty()) message.envelope = std::move(*envelope);
+      send(owner_, std::move(message));
     }
     if (const auto since = silent_.find(peer.id); since != silent_.end())
       since->second = Clock::now();
@@ -278,19 +285,18 @@ class GatewayBroker final : public Broker::broker_base {
     peer.refusal.set_request_id(request.request_id());
     peer.refusal.set_epoch(request.epoch());
     peer.refusal.set_sequence(request.sequence());
-    write_frame(peer, peer.refusal);
+    write_frame(peer, client::encode_frame(peer.refusal));
     hang_up(peer);
   }
 
-  void write_frame(const Peer& peer, const pb::Envelope& envelope) {
-    const std::string frame = client::encode_frame(envelope);
+  void write_frame(const Peer& peer, const std::string& frame) {
     write(peer.handle, frame.size(), frame.data());
     flush(peer.handle);
   }
 
-  void transmit(Peer& peer, const pb::Envelope& envelope) {
+  void transmit(Peer& peer, const core::Send& message) {
     if (!peer.unlimited) --peer.unanswered;
-    write_frame(peer, envelope);
+    write_frame(peer, client::encode_frame(message.envelope, message.encoded));
     check_buffers(peer);
   }
 

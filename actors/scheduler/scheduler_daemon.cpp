@@ -144,7 +144,8 @@ class SchedulerActorImpl final : public SchedulerActor::base {
         [this](const Connected& peer) { scheduler_.on_connected(peer.connection, peer.caller); },
         [this](Received& message) {
           if (inbox_.empty()) send(this, TakeInbox{});
-          inbox_.add({message.connection, std::move(message.envelope)}, message.urgent);
+          inbox_.add({message.connection, std::move(message.envelope), std::move(message.encoded)},
+                     message.urgent);
         },
         [this](const Disconnected& peer) {
           if (inbox_.empty()) send(this, TakeInbox{});
@@ -249,10 +250,15 @@ class SchedulerActorImpl final : public SchedulerActor::base {
       unsynced_.on_commit();
       send(writer_, Commit{std::move(work.writes)});
     }
-    for (auto& action : work.actions) {
+    perform_all(std::move(work.actions));
+    send_outbox();
+  }
+
+  void perform_all(std::vector<core::SchedulerAction> actions) {
+    const LogBurst burst;
+    for (auto& action : actions) {
       std::visit([this](auto& one) { this->perform(std::move(one)); }, action);
     }
-    send_outbox();
   }
 
   void send_outbox() {

@@ -65,7 +65,9 @@ void mark_opened(pb::GroupProgress& progress, std::uint32_t position) {
   progress.set_opened(position);
 }
 
-Job::Job(const pb::JobRecord& record) : Job(record, first_status(record)) {}
+Job::Job(pb::JobRecord record) : Job(std::move(record), {}) {
+  status_ = first_status(record_);
+}
 
 Job::Job(pb::JobRecord record, pb::JobStatus status)
     : record_(std::move(record)),
@@ -74,6 +76,7 @@ Job::Job(pb::JobRecord record, pb::JobStatus status)
   pb::JobSpec packed;
   packed.mutable_environment()->Swap(record_.mutable_spec()->mutable_environment());
   environment_ = packed.SerializeAsString();
+  record_bytes_ = record_.ByteSizeLong() + environment_.size();
   for (const auto& group : spec().groups())
     groups_.push_back({predecessors_of(spec(), group), constraint_of(group.resources())});
   for (const auto& executors : spec().executors())
@@ -167,7 +170,7 @@ const pb::Attempt& Job::begin_attempt(pb::Slot slot, Now now, Writes& writes) {
   *assignment.mutable_container() =
       to_ref({id(), task_id, static_cast<std::uint32_t>(task.attempts_size())});
   *assignment.mutable_user() = record_.user();
-  *put(writes).mutable_task() = task;
+  write_task(task, writes);
   note(pb::JobEvent::TASK_ASSIGNED, task);
   return attempt;
 }
@@ -193,7 +196,7 @@ bool Job::update_attempt(const pb::ContainerReport& report, Writes& writes) {
     return false;
   }
   task.set_reason(reason);
-  *put(writes).mutable_task() = task;
+  write_task(task, writes);
   return true;
 }
 
@@ -250,7 +253,7 @@ void Job::await_retry(pb::Task& task, std::string reason, Writes& writes) {
                               std::move(reason)));
   groups_[task.group()].retries.insert(task.index());
   note(pb::JobEvent::TASK_RETRYING, task);
-  *put(writes).mutable_task() = task;
+  write_task(task, writes);
 }
 
 std::string Job::title_of(TaskId id) const {
@@ -282,7 +285,7 @@ void Job::end_task(TaskId id, pb::State state, Writes& writes) {
   if (task.awaits_gang()) {
     task.set_awaits_gang(false);
     note(pb::JobEvent::TASK_ENDED, task);
-    *put(writes).mutable_task() = std::move(task);
+    write_finished_task(std::move(task), writes);
     return;
   }
   task.set_state(state);
@@ -306,7 +309,7 @@ void Job::end_task(TaskId id, pb::State state, Writes& writes) {
     }
   }
   note(pb::JobEvent::TASK_ENDED, task);
-  *put(writes).mutable_task() = std::move(task);
+  write_finished_task(std::move(task), writes);
   if (state != pb::SUCCEEDED) abandon_successors(id.group, writes);
 }
 

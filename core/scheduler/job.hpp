@@ -1,11 +1,13 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "core/result.hpp"
+#include "core/scheduler/bundle.hpp"
 #include "core/scheduler/claim.hpp"
 #include "core/step.hpp"
 
@@ -21,7 +23,7 @@ inline constexpr std::uint64_t kEventsSkipped = std::uint64_t{1} << 32U;
 /// for each event.
 class Job {
  public:
-  explicit Job(const pb::JobRecord& record);
+  explicit Job(pb::JobRecord record);
   Job(pb::JobRecord record, pb::JobStatus status);
   void restore_task(const pb::Task& task);
 
@@ -32,9 +34,7 @@ class Job {
   [[nodiscard]] const pb::JobStatus& status() const { return status_; }
   [[nodiscard]] const pb::JobFiles& files() const { return files_; }
   void set_files(pb::JobFiles files) { files_ = std::move(files); }
-  [[nodiscard]] std::size_t bytes() const {
-    return record_.ByteSizeLong() + environment_.size() + files_.ByteSizeLong();
-  }
+  [[nodiscard]] std::size_t bytes() const { return record_bytes_ + files_.ByteSizeLong(); }
   [[nodiscard]] const Account& account() const { return account_; }
   [[nodiscard]] std::uint32_t group_count() const {
     return static_cast<std::uint32_t>(groups_.size());
@@ -55,8 +55,8 @@ class Job {
   /// Whether the attempt does not exist but still might.
   [[nodiscard]] bool may_yet_begin(ContainerId id) const;
 
-  /// Without the staged files. All of a gang must have begun.
-  [[nodiscard]] pb::Launch launch_for(const pb::Attempt& attempt) const;
+  /// An encoded Launch, without the staged files. All of a gang must have begun.
+  [[nodiscard]] std::string launch_for(const pb::Attempt& attempt) const;
 
   /// What an open attempt's node has to be told, in order.
   [[nodiscard]] std::vector<pb::StopOrder> stop_orders(const pb::Attempt& attempt) const;
@@ -154,8 +154,16 @@ class Job {
   // ---- Events (job_events.cpp) ----
 
   pb::JobEvent& note(pb::JobEvent::Kind kind);
+
+  // ---- In the store (job_records.cpp) ----
+
+  /// Writes what a new job has besides its status.
+  void write_description(Writes& writes);
+  void restore_bundle(const pb::Bundle& stored) { bundle_.emplace(stored); }
   /// Writes the status, and the events since the last call.
   void write_status(Now now, Writes& writes);
+  /// Whether the store has nothing of it but its record and its status.
+  [[nodiscard]] bool has_two_records() const;
 
   // ---- After a restore (job_adoption.cpp) ----
 
@@ -208,6 +216,9 @@ class Job {
   void note(pb::JobEvent::Kind kind, const pb::Task& task);
   void note(pb::JobEvent::Kind kind, const pb::Slot& executor);
   pb::FedTask take_queued(std::uint32_t index, Writes& writes);
+  void write_record(Writes& writes) const;
+  void write_task(const pb::Task& task, Writes& writes) const;
+  void write_finished_task(pb::Task task, Writes& writes);
 
   [[nodiscard]] std::vector<std::uint32_t> members_of(std::uint32_t group) const;
   [[nodiscard]] std::vector<TaskId> tasks_with(std::uint32_t group) const;
@@ -228,7 +239,8 @@ class Job {
   [[nodiscard]] std::uint32_t executors_wanted(std::uint32_t executor_group) const;
 
   pb::JobRecord record_;
-  std::string environment_;  // A serialised JobSpec, in a third of the memory of a parsed one.
+  std::string environment_;       // An encoded JobSpec, in a third of the memory of a parsed one.
+  std::size_t record_bytes_ = 0;  // Of those two, when the job was made.
   pb::JobStatus status_;
   pb::JobFiles files_;
   Account account_;
@@ -240,7 +252,8 @@ class Job {
   std::set<ContainerId> changed_executors_;
   std::map<std::uint32_t, pb::FedTask> queued_;  // By index.
   std::size_t queued_bytes_ = 0;
-  std::vector<pb::JobEvent> events_;
+  pb::JobEvents events_;  // Not yet written.
+  std::optional<Bundle> bundle_;
   std::string last_situation_;  // Of the stages and executor groups; a change concerns them all.
 };
 

@@ -51,7 +51,7 @@ Result<Job> Job::from_outline(const pb::ContainerReport& report) {
     *record.mutable_spec() = std::move(checked);
     record.set_submitted_at(report.outline().submitted_at());
     record.set_outline_only(true);
-    Job job(record);
+    Job job(std::move(record));
     job.status_.set_held(true);
     job.status_.set_events(kEventsSkipped);
     return job;
@@ -70,7 +70,7 @@ void Job::doubt_attempt(ContainerId id, std::string reason, Now now, Writes& wri
   task.set_state(pb::PENDING);
   groups_[id.task.group].retries.insert(id.task.index);
   note(pb::JobEvent::TASK_RETRYING, task);
-  *put(writes).mutable_task() = task;
+  write_task(task, writes);
   update_state(now);
 }
 
@@ -94,7 +94,7 @@ void Job::adopt_attempt(const std::string& node, const pb::ContainerReport& repo
   *attempt.mutable_assignment()->mutable_user() = record_.user();
   task.set_reason("starting on " + node);
   note(pb::JobEvent::TASK_ASSIGNED, task);
-  *put(writes).mutable_task() = task;
+  write_task(task, writes);
 }
 
 void Job::release(Now now, Writes& writes) {

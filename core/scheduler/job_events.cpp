@@ -7,7 +7,7 @@ namespace berth::core {
 
 pb::JobEvent& Job::note(pb::JobEvent::Kind kind) {
   status_.set_events(status_.events() + 1);
-  pb::JobEvent& event = events_.emplace_back();
+  pb::JobEvent& event = *events_.add_events();
   event.set_sequence(status_.events());
   event.set_kind(kind);
   event.set_state(status_.state());
@@ -33,17 +33,6 @@ void Job::note(pb::JobEvent::Kind kind, const pb::Slot& executor) {
   *event.mutable_container() = executor.assignment().container();
   event.set_node(executor.node());
   event.clear_state();
-}
-
-void Job::write_status(Now now, Writes& writes) {
-  *put(writes).mutable_job_status() = status_;
-  if (events_.empty()) return;
-  pb::JobEvents& batch = *put(writes).mutable_job_events();
-  batch.set_job(record_.id());
-  for (pb::JobEvent& event : std::exchange(events_, {})) {
-    event.set_at(now.wall_ms);
-    *batch.add_events() = std::move(event);
-  }
 }
 
 }  // namespace berth::core

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/encoding.hpp"
 #include "core/job_spec.hpp"
 #include "core/scheduler/job.hpp"
 #include "core/training.hpp"
@@ -14,20 +15,22 @@ std::string_view name_in(std::string_view entry) {
 }
 
 /// `own` are set over the job's, and later ones win.
-void set_environment(const pb::JobSpec& spec, const std::string& packed, const pb::GroupSpec& group,
-                     const std::vector<std::string>& own, pb::Launch& launch) {
+void append_environment(const pb::JobSpec& spec, std::string_view packed,
+                        const pb::GroupSpec& group, const std::vector<std::string>& own,
+                        std::string& launch) {
   std::map<std::string_view, std::string_view> over;
   for (const auto& entry : group.environment()) over[name_in(entry)] = entry;
   for (const auto& entry : own) over[name_in(entry)] = entry;
   std::set<std::string_view> withheld;
   if (!group.image().empty()) withheld.insert(spec.inherited().begin(), spec.inherited().end());
-  pb::JobSpec unpacked;
-  unpacked.ParseFromString(packed);
-  for (auto& entry : *unpacked.mutable_environment()) {
-    if (!over.contains(name_in(entry)) && !withheld.contains(name_in(entry)))
-      launch.add_environment(std::move(entry));
+  constexpr int kField = pb::Launch::kEnvironmentFieldNumber;
+  launch.reserve(launch.size() + packed.size());
+  while (!packed.empty()) {
+    const std::string_view entry = take_field(packed);
+    if (const auto name = name_in(entry); !over.contains(name) && !withheld.contains(name))
+      append_field(launch, kField, entry);
   }
-  for (const auto& [name, entry] : over) launch.add_environment(std::string(entry));
+  for (const auto& [name, entry] : over) append_field(launch, kField, entry);
 }
 
 void set_training_command(const pb::JobSpec& spec, std::uint64_t job, pb::Launch& launch) {
@@ -94,7 +97,7 @@ pb::JobOutline outline_of(const pb::JobRecord& record) {
 
 }  // namespace
 
-pb::Launch Job::launch_for(const pb::Attempt& attempt) const {
+std::string Job::launch_for(const pb::Attempt& attempt) const {
   const pb::Assignment& held = attempt.assignment();
   const pb::GroupSpec& own = group_spec(held.container().group());
   pb::Launch launch;
@@ -139,8 +142,9 @@ pb::Launch Job::launch_for(const pb::Attempt& attempt) const {
   if (held.port() != 0)
     variables.insert(variables.end(),
                      {"BERTH_HOST=" + held.host(), fmt::format("BERTH_PORT={}", held.port())});
-  set_environment(spec(), environment_, own, variables, launch);
-  return launch;
+  std::string encoded = launch.SerializeAsString();
+  append_environment(spec(), environment_, own, variables, encoded);
+  return encoded;
 }
 
 }  // namespace berth::core

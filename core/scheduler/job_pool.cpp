@@ -29,7 +29,7 @@ Result<std::uint32_t> Job::feed(const pb::Feed& request, Writes& writes) {
     restore_queued(queued);
   }
   record_.mutable_spec()->mutable_groups(0)->set_count(first + added);
-  (*put(writes).mutable_job() = record_).mutable_spec()->MergeFromString(environment_);
+  write_record(writes);
   return first;
 }
 

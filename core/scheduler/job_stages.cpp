@@ -77,7 +77,7 @@ void Job::await_gang(pb::Task& task, pb::State state, Writes& writes) {
   task.set_excused(state != pb::SUCCEEDED);
   task.set_awaits_gang(true);
   count_task(task, 1);
-  *put(writes).mutable_task() = task;
+  write_task(task, writes);
   if (group_spec(task.group()).duty() != pb::GroupSpec::MAIN || !only_helpers_remain()) return;
   for (auto& [id, helper] : tasks_)
     order_stop(helper, "stopped, since the training has ended", Duration(spec().grace_ms()),
@@ -143,7 +143,7 @@ void Job::order_stop(pb::Task& task, const std::string& reason, Duration grace, 
   order.set_grace_ms(grace.count());
   task.set_reason(reason);
   evicted_.push_back(id_of(attempt.assignment()));
-  *put(writes).mutable_task() = task;
+  write_task(task, writes);
 }
 
 /// Takes back the end of a task that awaits its gang.

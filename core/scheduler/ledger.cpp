@@ -27,6 +27,7 @@ void Ledger::open(const Account& account, const pb::Assignment& assignment, std:
 void Ledger::close(ContainerId id, std::int64_t until, Shares& shares) {
   const auto entry = open_.extract(id);
   if (!entry) return;
+  deadlines_.erase(id);
   const Charge& charge = entry.mapped();
   shares.count_held(charge.account, charge.amounts, -1);
   accrue(charge, until, shares.settings(), past_[charge.account]);
@@ -43,6 +44,11 @@ void Ledger::note_leaving(ContainerId id) {
 const Ledger::Charge* Ledger::find(ContainerId id) const {
   const auto found = open_.find(id);
   return found == open_.end() ? nullptr : &found->second;
+}
+
+std::optional<std::int64_t> Ledger::deadline_of(ContainerId id) const {
+  const auto found = deadlines_.find(id);
+  return found == deadlines_.end() ? std::nullopt : std::optional(found->second);
 }
 
 void Ledger::flush(Writes& writes) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <set>
 #include <unordered_map>
 
@@ -29,6 +30,10 @@ class Ledger {
 
   [[nodiscard]] const Charge* find(ContainerId id) const;
 
+  /// When one with a time limit has surely ended.
+  void note_deadline(ContainerId id, std::int64_t wall_ms) { deadlines_[id] = wall_ms; }
+  [[nodiscard]] std::optional<std::int64_t> deadline_of(ContainerId id) const;
+
   /// For one that has been told to stop, and will be killed if it does not.
   void note_leaving(ContainerId id);
   /// What those hold, by queue.
@@ -42,6 +47,7 @@ class Ledger {
 
  private:
   std::unordered_map<ContainerId, Charge> open_;
+  std::unordered_map<ContainerId, std::int64_t> deadlines_;
   std::map<Account, pb::Usage> past_;
   std::set<Account> changed_;
   std::map<std::string, Amounts> leaving_;

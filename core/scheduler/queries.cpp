@@ -55,7 +55,14 @@ pb::Task unopened_task(const pb::JobStatus& status, TaskId id) {
   return task;
 }
 
-Result<> add_tasks(const History& history, const pb::ShowJob& request, pb::JobView& view) {
+Result<std::optional<pb::Task>> find_task(const History& history, const StoredJob& job, TaskId id) {
+  const pb::Task& bundled = job.bundle.task();
+  if (job.bundle.has_task() && id == TaskId{bundled.group(), bundled.index()}) return bundled;
+  return history.task(JobId{job.record.id()}, id);
+}
+
+Result<> add_tasks(const History& history, const StoredJob& job, const pb::ShowJob& request,
+                   pb::JobView& view) {
   std::uint64_t skip = request.skip_tasks();
   std::uint32_t room = std::min(request.max_tasks(), kMaxTasksPerPage);
   std::size_t bytes = 0;
@@ -64,7 +71,7 @@ Result<> add_tasks(const History& history, const pb::ShowJob& request, pb::JobVi
     for (auto i = skip; i < group.count() && room > 0 && bytes < kMaxPageBytes; ++i, --room) {
       const TaskId id{static_cast<std::uint32_t>(position),
                       static_cast<std::uint32_t>(group.first_index() + i)};
-      auto task = history.task(JobId{request.job()}, id);
+      auto task = find_task(history, job, id);
       if (!task) return tl::unexpected(task.error());
       auto& shown = *view.add_tasks() = task->value_or(unopened_task(view.status(), id));
       if (shown.has_fed() && !view.environment_shown()) shown.mutable_fed()->clear_environment();
@@ -90,7 +97,7 @@ Result<Answer> show(const History& history, const Query& query, const StoredJob&
     if (!files) return tl::unexpected(files.error());
     view.mutable_files()->Swap(files->mutable_files());
   }
-  return add_tasks(history, query.request.show_job(), view).map([&] {
+  return add_tasks(history, job, query.request.show_job(), view).map([&] {
     return Answer(reply_to(query, std::move(reply)));
   });
 }
@@ -103,7 +110,7 @@ Result<Answer> route_output(const History& history, Query query, const StoredJob
       !same_user(user_of(query.caller), job.record.user()))
     return reply_to(query, not_yours(job.record.id()));
   const ContainerId id = id_of(query.request.read_output().container());
-  const auto found = history.task(id.job, id.task);
+  const auto found = find_task(history, job, id.task);
   if (!found) return tl::unexpected(found.error());
   const pb::Task task = found->value_or(pb::Task());
 
@@ -137,7 +144,7 @@ Result<Answer> list_finished(const History& history, const Query& query) {
 }
 
 Result<Answer> read_events(const History& history, const Query& query, const StoredJob& job) {
-  const std::uint64_t after = query.request.read_events().after();
+  std::uint64_t after = query.request.read_events().after();
   pb::Envelope reply;
   auto& list = *reply.mutable_event_list();
   std::size_t bytes = 0;
@@ -147,12 +154,13 @@ Result<Answer> read_events(const History& history, const Query& query, const Sto
       list.set_more(list.events_size() == kEventsPerPage || bytes >= kMaxPageBytes);
       if (list.more()) break;
       bytes += (*list.add_events() = event).ByteSizeLong();
+      after = event.sequence();  // After a salvage, batches may overlap.
     }
     return !list.more();
   };
   return history.events(JobId{job.record.id()}, after, add).map([&] {
-    list.set_next(list.more() ? list.events().rbegin()->sequence()
-                              : std::max(after, job.status.events()));
+    if (!list.more()) add(job.bundle.events());
+    list.set_next(list.more() ? after : std::max(after, job.status.events()));
     list.set_ended(!list.more() && is_finished(job.status.state()));
     return Answer(reply_to(query, std::move(reply)));
   });
@@ -179,7 +187,7 @@ Answer refuse_late(const History& history, const Query& query, const StoredJob& 
                                         job.record.spec().has_pool() ? "closed" : "no pool")));
   }
   const ContainerId id = id_of(container_of(request));
-  const auto task = history.task(id.job, id.task).value_or(std::nullopt).value_or(pb::Task());
+  const auto task = find_task(history, job, id.task).value_or(std::nullopt).value_or(pb::Task());
   pb::Envelope reply;
   reply.mutable_input_taken()->set_ended(true);
   reply.mutable_input_taken()->set_no_such_attempt(

@@ -41,6 +41,7 @@ struct OutputRoute {
 struct StoredJob {
   pb::JobRecord record;
   pb::JobStatus status;
+  pb::Bundle bundle;  ///< What is here is not among the History's tasks and events.
 };
 
 /// A consistent view of the scheduler's store.

@@ -27,6 +27,7 @@ SchedulerStep Scheduler::on_messages(std::vector<Message> messages, Now now) {
   for (Message& message : messages) {
     const auto peer = peers_.find(message.connection);
     if (peer == peers_.end()) continue;
+    message.envelope.MergeFromString(message.encoded);
     if (!peer->second.node.empty()) {
       handle_node_message(nodes_.at(peer->second.node), std::move(message.envelope));
     } else if (message.envelope.has_node_hello()) {
@@ -171,6 +172,9 @@ void Scheduler::requeue(const Job& job) {
 void Scheduler::charge(const Job& job, const pb::Attempt& attempt) {
   if (job.executors().contains(id_of(attempt.assignment().executor()))) return;
   ledger_.open(job.account(), attempt.assignment(), attempt.assigned_at(), shares_);
+  if (const pb::JobSpec& spec = job.spec(); spec.time_limit_ms() != 0)
+    ledger_.note_deadline(id_of(attempt.assignment()),
+                          attempt.assigned_at() + spec.time_limit_ms() + spec.grace_ms());
 }
 
 void Scheduler::end_attempt(Node& node, Job& job, ContainerId id, pb::ContainerResult result) {
@@ -247,11 +251,7 @@ void Scheduler::retire(JobId id) {
   auto& entry = *put(step_.writes).mutable_history_entry();
   entry.set_position(cluster_.finished_jobs());
   entry.set_job(number(id));
-  if (const auto& group = job.spec().groups(0);
-      job.group_count() == 1 && group.count() == 1 && group.files().empty()) {
-    entry.mutable_extent()->set_task_index(group.first_index());
-    entry.mutable_extent()->set_events(job.status().events());
-  }
+  entry.set_two_records(job.has_two_records());
   log(fmt::format("job {} {}", number(id), state_name(state)));
   const auto pending = pending_.find(job.account().user);
   pending->second.bytes -= job.bytes();

@@ -42,6 +42,7 @@ class Scheduler {
   struct Message {
     ConnectionId connection{};
     pb::Envelope envelope;
+    std::string encoded;  ///< More of the envelope; see encoding.hpp.
   };
 
   /// Gives a job's own record and that of its files, as far as they exist.
@@ -86,6 +87,7 @@ class Scheduler {
     Capacity capacity;  // Holds our open attempts, and whatever else the node says is running.
     std::optional<Link> link;
     Duration last_heard{0};
+    Duration filed_at{0};                    // Its place in `online_` or `offline_`.
     std::map<std::uint64_t, Query> relayed;  // Clients' requests that it has yet to answer.
     UsageHistory usage;
     std::set<std::uint64_t> reservations;
@@ -176,13 +178,22 @@ class Scheduler {
     std::vector<const Node*> free;
     std::vector<const Node*> reserved;  ///< Only if a reservation gives way.
   };
-  using Candidates = std::unordered_map<std::string, Openings>;  // By Line::shape.
+
+  /// One pass over the lines, in the order of their ranks.
+  struct Round {
+    Turns turns;
+    bool has_all_lines = false;
+    std::vector<Line*> passed;        ///< Those whose turn has gone by without a start.
+    std::vector<const Node*> opened;  ///< The nodes that have gained room.
+    std::unordered_map<const std::string*, Openings> openings;  ///< By Line::shape.
+  };
 
   void dispatch();
-  [[nodiscard]] bool may_fit(const Line& line, const std::vector<const Node*>& opened,
-                             Candidates& candidates) const;
+  bool play(Round& round);
+  void take_opened(Round& round);
+  [[nodiscard]] bool may_fit(const Line& line, Round& round) const;
   [[nodiscard]] bool may_fit_in_reserved(const Line& line, const Node& node) const;
-  bool take_turn(Line& line);
+  bool take_turn(Line& line, const Round& round);
   std::optional<Found> find_room(const Line& line);
   std::optional<Plan> place(const Claim& claim);
   std::optional<Plan> place_by_policy(const Claim& claim);
@@ -202,7 +213,7 @@ class Scheduler {
   std::optional<Clearance> search(const Claim& claim, const MakeSite& make_site, Goal goal,
                                   const Amounts& allowance = {});
   [[nodiscard]] bool has_all_reservations() const;
-  bool reserve_for_passed(const Line& line, const Plan& plan);
+  bool reserve_for_passed(const Line& line, const Plan& plan, const std::vector<Line*>& others);
   void reserve_for_first();
   bool reserve(Line& line, const Rank& rank, const Node* only);
   void add_reservation(GroupId id, const Clearance& clearance,
@@ -324,11 +335,11 @@ class Scheduler {
   void lose_attempt(Node& node, Job& job, ContainerId id, const std::string& reason);
   void doubt_attempt(Job& job, ContainerId id, std::string reason);
   void fence(Node& node, ContainerId id);
-  void hear(Node& node);
+  void file_in(std::set<std::pair<Duration, std::string>>& nodes, Node& node);
   void cut_off(Node& node, std::string_view why);
   void give_up(Node& node, const std::string& reason);
   void check_silence();
-  void send(Node& node, pb::Envelope envelope);
+  void send(Node& node, pb::Envelope envelope, std::string encoded = {});
   void send_launch(Node& node, const Job& job, const pb::Attempt& attempt);
   void send_stop(Node& node, ContainerId id, const pb::StopOrder& order);
   void send_stops(const Job& job, const pb::Attempt& attempt);
@@ -373,7 +384,8 @@ class Scheduler {
       request_keys_;  // With a Feed's first index.
   std::deque<std::pair<Duration, RequestKey>> request_key_ages_;
   std::uint64_t last_relay_id_ = 0;
-  // Nodes by when they were last heard: those connected, and those not yet given up.
+  // Nodes by when they were last heard: those connected, and those not yet given up. One that is
+  // connected is filed again only when it comes up as silent.
   std::set<std::pair<Duration, std::string>> online_;
   std::set<std::pair<Duration, std::string>> offline_;
 

@@ -121,7 +121,7 @@ pb::Envelope Scheduler::remove_node(const pb::RemoveNode& request) {
   sizes_.remove(node.record.status());
   shares_.count_node(node.capacity.status(), -1);
   ++cluster_version_;
-  offline_.erase({node.last_heard, name});
+  offline_.erase({node.filed_at, name});
   nodes_.erase(name);
   return done;
 }

@@ -11,53 +11,71 @@ void Scheduler::dispatch() {
   const bool retry_all = std::exchange(retry_all_, false);
   if (retry_all) start_reserved();
   retry_all_ = false;  // What that has freed is in `opened_`.
-  const std::set<std::string> opened = std::exchange(opened_, {});
   const std::vector<Line*> fresh = queue_.take_fresh();
-  std::vector<Line*> all;
-  if (retry_all || preempt_all_) {
-    for (auto& [key, line] : queue_.lines()) all.push_back(&line);
-  }
-
-  std::vector<const Node*> opened_nodes;
-  for (const auto& name : opened) {
-    if (const auto node = nodes_.find(name); node != nodes_.end())
-      opened_nodes.push_back(&node->second);
-  }
-  Candidates candidates;
-  const auto is_worth_a_turn = [&](const Line& line) {
-    return !line.blocked || may_fit(line, opened_nodes, candidates);
-  };
-  Turns turns;
-  for (Line* line : retry_all || preempt_all_ ? all : fresh) {
-    if (!line->entries.empty() && is_worth_a_turn(*line)) turns.add(*line);
-  }
-  while (Line* line = turns.next()) {
-    if (is_worth_a_turn(*line) && take_turn(*line)) turns.add(*line);
-    // A reservation that was dropped has freed room, which the best rank gets first.
-    if (retry_all_) {
-      opened_.insert(opened.begin(), opened.end());
-      return;
-    }
+  Round round{.has_all_lines = retry_all || preempt_all_};
+  const std::vector<Line*> lines = round.has_all_lines ? queue_.all_lines() : fresh;
+  for (Line* line : lines) round.turns.add(*line);
+  take_opened(round);
+  if (!play(round)) {
+    for (const Node* node : round.opened) opened_.insert(node->record.name());
+    return;
   }
   if (shares_.settings().preemption.enabled)
-    preempt(std::exchange(preempt_all_, false) ? all : fresh);
+    preempt(std::exchange(preempt_all_, false) ? lines : fresh);
   preempt_all_ = false;
   reserve_for_first();
 }
 
-/// Room only shrinks during one round, so a node that has none for a shape is not asked again.
-bool Scheduler::may_fit(const Line& line, const std::vector<const Node*>& opened,
-                        Candidates& candidates) const {
-  const auto [entry, is_new] = candidates.try_emplace(line.shape);
+/// Returns false if it has to begin again: a reservation that was dropped has freed room, which the
+/// best rank gets first, and has changed the ranks.
+bool Scheduler::play(Round& round) {
+  while (Line* line = round.turns.next()) {
+    const bool was_reserved = line->is_reserved();
+    const std::uint64_t version = reservations_version_;
+    if ((!line->blocked || may_fit(*line, round)) && take_turn(*line, round)) {
+      round.turns.add(*line);
+    } else {
+      round.passed.push_back(line);
+    }
+    if (!retry_all_) continue;
+    // A job that has started in place of its own reservation has bettered no rank. In a busy
+    // cluster every fourth does, so the round goes on unless another reservation may be free now.
+    const auto is_reserved = [&](const std::string& name) {
+      return !nodes_.at(name).reservations.empty();
+    };
+    if (!round.has_all_lines || !was_reserved || reservations_version_ != version + 1 ||
+        std::ranges::any_of(opened_, is_reserved))
+      return false;
+    retry_all_ = false;
+    take_opened(round);
+    for (Line* passed : std::exchange(round.passed, {})) round.turns.add(*passed);
+  }
+  return true;
+}
+
+void Scheduler::take_opened(Round& round) {
+  for (const auto& name : std::exchange(opened_, {})) {
+    const auto node = nodes_.find(name);
+    if (node == nodes_.end()) continue;
+    round.opened.push_back(&node->second);
+    for (auto& [shape, openings] : round.openings) openings.free.push_back(&node->second);
+  }
+}
+
+/// A node that has no room for a shape is not asked again, unless it is opened again.
+bool Scheduler::may_fit(const Line& line, Round& round) const {
+  const auto [entry, is_new] = round.openings.try_emplace(line.shape);
   auto& [free, reserved] = entry->second;
-  if (is_new) free = opened;
+  if (is_new) free = round.opened;
   for (std::size_t i = free.size(); i-- > 0;) {
     const Node* node = free[i];
-    if (line.claim.has_member_for(node->capacity.room())) return true;
-    const auto fits = [&](const Claim::Member& member) {
-      return node->capacity.fits(member.resources);
-    };
-    if (std::ranges::any_of(line.claim.members, fits)) continue;  // For a line that may use it.
+    bool has_room = false;
+    for (const Claim::Member& member : line.claim.members) {
+      if (!node->capacity.fits(member.resources)) continue;
+      if (line.claim.allows(member, node->capacity.status())) return true;
+      has_room = true;
+    }
+    if (has_room) continue;  // For a line that may use it.
     if (!node->reservations.empty()) reserved.push_back(node);
     free[i] = free.back();
     free.pop_back();
@@ -83,16 +101,20 @@ bool Scheduler::may_fit_in_reserved(const Line& line, const Node& node) const {
 }
 
 /// Returns whether the line deserves another turn.
-bool Scheduler::take_turn(Line& line) {
+bool Scheduler::take_turn(Line& line, const Round& round) {
   const Rank rank = line.rank();
   // A reservation has been through these checks, and counts against the limits already.
   const bool reserved = line.is_reserved();
-  line.blocked = false;
+  const bool was_blocked = std::exchange(line.blocked, false);
   if (!reserved && shares_.exceeded(line.claim)) return false;
   const auto found = find_room(line);
   line.blocked = !found;
   if (!found || (!reserved && precedence_over(line, rank))) return false;
-  if (reserved || !found->ignored.empty() || !reserve_for_passed(line, found->plan))
+  // The next of the line, too, can fit only where room has opened.
+  line.blocked = was_blocked;
+  if (reserved || !found->ignored.empty() ||
+      !(round.has_all_lines ? reserve_for_passed(line, found->plan, round.passed)
+                            : reserve_for_passed(line, found->plan, queue_.all_lines())))
     start(rank.id, *found);
   return true;
 }

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "core/device_choice.hpp"
+#include "core/encoding.hpp"
 #include "core/scheduler/scheduler.hpp"
 #include "core/text.hpp"
 
@@ -147,7 +148,8 @@ void Scheduler::handle_hello(ConnectionId connection, Peer& peer, const pb::Enve
   node.record.set_epoch(envelope.epoch());
   node.link = link;
   peer.node = hello.name();
-  hear(node);
+  node.last_heard = now_.uptime;
+  file_in(online_, node);
   log(fmt::format("{} is online with {} containers", hello.name(), hello.containers_size()));
 
   pb::Envelope welcome;
@@ -224,7 +226,7 @@ void Scheduler::handle_node_message(Node& node, pb::Envelope envelope) {
   const auto verdict = node.link ? node.link->receive(envelope) : Link::Verdict::drop;
   if (verdict == Link::Verdict::broken) cut_off(node, "a message from it was lost");
   if (verdict != Link::Verdict::deliver) return;
-  hear(node);
+  node.last_heard = now_.uptime;
   if (envelope.has_container_report()) {
     handle_report(node, envelope.container_report());
   } else if (envelope.has_node_status() &&
@@ -311,11 +313,11 @@ void Scheduler::fence(Node& node, ContainerId id) {
   send_stop(node, id, fencing_order());
 }
 
-void Scheduler::hear(Node& node) {
-  online_.erase({node.last_heard, node.record.name()});
-  offline_.erase({node.last_heard, node.record.name()});
-  node.last_heard = now_.uptime;
-  online_.emplace_hint(online_.end(), node.last_heard, node.record.name());
+void Scheduler::file_in(std::set<std::pair<Duration, std::string>>& nodes, Node& node) {
+  online_.erase({node.filed_at, node.record.name()});
+  offline_.erase({node.filed_at, node.record.name()});
+  node.filed_at = node.last_heard;
+  nodes.emplace(node.filed_at, node.record.name());
 }
 
 void Scheduler::cut_off(Node& node, std::string_view why) {
@@ -327,7 +329,7 @@ void Scheduler::cut_off(Node& node, std::string_view why) {
   node.link.reset();
   node.has_files.clear();
   policy_->withdraw(name);
-  offline_.insert(online_.extract({node.last_heard, name}));
+  file_in(offline_, node);
   for (const auto& [id, query] : std::exchange(node.relayed, {})) {
     reply(query, failure(pb::Failure::UNAVAILABLE,
                          fmt::format("the output is on {}, which is offline", name)));
@@ -349,7 +351,12 @@ void Scheduler::give_up(Node& node, const std::string& reason) {
 
 void Scheduler::check_silence() {
   while (!online_.empty() && now_.uptime - online_.begin()->first > kSilenceLimit) {
-    cut_off(nodes_.at(online_.begin()->second), "it is silent");
+    Node& node = nodes_.at(online_.begin()->second);
+    if (now_.uptime - node.last_heard > kSilenceLimit) {
+      cut_off(node, "it is silent");
+    } else {
+      file_in(online_, node);
+    }
   }
   while (!offline_.empty() && now_.uptime - offline_.begin()->first > lost_after_) {
     const std::string name = offline_.extract(offline_.begin()).value().second;
@@ -359,20 +366,22 @@ void Scheduler::check_silence() {
 }
 
 /// Nothing is kept for a node that is offline: `reconcile` works out what it has missed.
-void Scheduler::send(Node& node, pb::Envelope envelope) {
-  if (node.link) step_.actions.emplace_back(node.link->send(std::move(envelope)));
+void Scheduler::send(Node& node, pb::Envelope envelope, std::string encoded) {
+  if (node.link)
+    step_.actions.emplace_back(node.link->send(std::move(envelope), std::move(encoded)));
 }
 
 void Scheduler::send_launch(Node& node, const Job& job, const pb::Attempt& attempt) {
   pb::Envelope envelope;
-  auto& launch = *envelope.mutable_launch() = job.launch_for(attempt);
-  if (launch.staged()) {
+  pb::Launch& launch = *envelope.mutable_launch();
+  if (!job.group_spec(attempt.assignment().container().group()).files().empty()) {
     const auto sibling = node.has_files.lower_bound({job.id()});
     if (sibling == node.has_files.end() || sibling->job != job.id())
       *launch.mutable_files() = job.files().files();
     node.has_files.insert(id_of(attempt.assignment()));
   }
-  send(node, std::move(envelope));
+  send(node, std::move(envelope),
+       as_field(pb::Envelope::kLaunchFieldNumber, job.launch_for(attempt)));
 }
 
 void Scheduler::send_stops(const Job& job, const pb::Attempt& attempt) {

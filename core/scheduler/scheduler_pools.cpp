@@ -50,13 +50,11 @@ void Scheduler::feed(Query query) {
     return;
   }
   Job& job = found->second;
-  const std::size_t bytes_before = job.bytes();
   const auto first = job.feed(request, step_.writes);
   if (!first) {
     reply(query, failure(pb::Failure::LIMIT, first.error()));
     return;
   }
-  pending_.at(job.account().user).bytes += job.bytes() - bytes_before;
   remember_request(*key, id, *first);
   if (request.close()) job.close("closed by its owner", now_);
   touch(job);

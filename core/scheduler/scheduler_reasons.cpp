@@ -145,7 +145,7 @@ Scheduler::Lack Scheduler::lack_of(const Line& line, Shortages& shortages) const
   const bool special = has_personal_node_ || claim.user.uid() == 0 || claim.user.name() == "root";
   const std::string key =
       fmt::format("{} {} {} {} {} {}", special ? claim.account.user : "", claim.user.name().empty(),
-                  claim.together, claim.apart, claim.joins, line.shape);
+                  claim.together, claim.apart, claim.joins, *line.shape);
   const bool reusable = nodes_.size() >= kLargeCluster && claim.avoids.empty();
   if (const auto found = recent_lacks_.find(key); reusable && found != recent_lacks_.end())
     return found->second;

@@ -82,12 +82,7 @@ std::vector<std::uint64_t> Scheduler::open_to(const Line& line) const {
 }
 
 std::int64_t Scheduler::ends_by(ContainerId id) const {
-  const auto job = jobs_.find(id.job);
-  if (job == jobs_.end() || job->second.spec().time_limit_ms() == 0) return kNoKnownEnd;
-  const pb::Attempt* attempt = job->second.open_attempt(id);
-  if (attempt == nullptr) return kNoKnownEnd;
-  return attempt->assigned_at() + job->second.spec().time_limit_ms() +
-         job->second.spec().grace_ms();
+  return ledger_.deadline_of(id).value_or(kNoKnownEnd);
 }
 
 /// Tenants that another reservation waits for are spoken for.
@@ -136,8 +131,10 @@ bool Scheduler::has_all_reservations() const {
   return std::cmp_greater_equal(ordinary, shares_.settings().max_reservations);
 }
 
-/// Returns whether it made a reservation, after which the plan may no longer fit.
-bool Scheduler::reserve_for_passed(const Line& line, const Plan& plan) {
+/// `others` include all the lines that rank before this one. Returns whether it made a reservation,
+/// after which the plan may no longer fit.
+bool Scheduler::reserve_for_passed(const Line& line, const Plan& plan,
+                                   const std::vector<Line*>& others) {
   const Rank rank = line.rank();
   // With no reservation left to make, only a line that could take one over need be looked at.
   const bool full = has_all_reservations();
@@ -149,14 +146,14 @@ bool Scheduler::reserve_for_passed(const Line& line, const Plan& plan) {
         any_borrows || !shares_.is_guaranteed(reservation.account().queue, reservation.total());
   }
   std::vector<std::pair<Rank, Line*>> passed;
-  for (auto& [key, other] : queue_.lines()) {
-    const auto ahead = other.blocked && other.unreservable_in != reservations_version_
-                           ? other.first_unreserved()
+  for (Line* other : others) {
+    const auto ahead = other->blocked && other->unreservable_in != reservations_version_
+                           ? other->first_unreserved()
                            : std::nullopt;
     if (!ahead || !(*ahead < rank)) continue;
     if (!full || -ahead->minus_priority > lowest_priority ||
-        (any_borrows && shares_.is_guaranteed(other.claim.account.queue, other.claim.total)))
-      passed.emplace_back(*ahead, &other);
+        (any_borrows && shares_.is_guaranteed(other->claim.account.queue, other->claim.total)))
+      passed.emplace_back(*ahead, other);
   }
   std::ranges::sort(passed);
   for (const auto& [ahead, other] : passed) {

@@ -40,7 +40,7 @@ Result<Scheduler> Scheduler::restore(const SchedulerSettings& settings,
       node.record = record.node();
       scheduler.refresh(node);
       scheduler.sizes_.add(node.record.status());
-      scheduler.offline_.emplace(node.last_heard, node.record.name());
+      scheduler.offline_.emplace(node.filed_at, node.record.name());
     } else if (record.has_usage()) {
       scheduler.ledger_.restore(record.usage());
     } else if (record.has_token()) {
@@ -80,6 +80,7 @@ Result<> Scheduler::restore_jobs(std::span<const pb::Record> records, const Desc
     if (own == parts->end() || own->job().spec().groups_size() != status.groups_size())
       return fail("job {} has a status but no matching description", status.id());
     Job job(std::move(*own->mutable_job()), status);
+    if (record.has_bundle()) job.restore_bundle(record.bundle());
     for (auto& part : *parts) {
       if (part.has_job_files()) job.set_files(std::move(*part.mutable_job_files()));
     }

@@ -92,7 +92,7 @@ pb::Envelope Scheduler::submit(const Caller& caller, pb::Submit request) {
   *record.mutable_user() = user_of(caller);
   record.set_submitted_at(now_.wall_ms);
   *record.mutable_spec() = std::move(*spec);
-  Job made(record);
+  Job made(std::move(record));
   pb::JobFiles files;
   if (!request.files().empty()) files.set_job(number(id));
   files.mutable_files()->Swap(request.mutable_files());
@@ -101,8 +101,7 @@ pb::Envelope Scheduler::submit(const Caller& caller, pb::Submit request) {
 
   cluster_.set_last_job_id(number(id));
   cluster_changed_ = true;
-  *put(step_.writes).mutable_job() = std::move(record);
-  if (!made.files().files().empty()) *put(step_.writes).mutable_job_files() = made.files();
+  made.write_description(step_.writes);
   remember_request(*key, id);
   statistics_.note_submitted();
 

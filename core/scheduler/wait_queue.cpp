@@ -30,21 +30,25 @@ void WaitQueue::set(GroupId id, std::int32_t priority, Claim claim, Line::Entry 
 
   const auto [found, is_new] = lines_.try_emplace(key);
   Line& line = found->second;
+  if (is_new) {
+    auto& [shape, lines] = *lines_by_shape_.try_emplace(claim.shape()).first;
+    ++lines;
+    line.shape = &shape;
+  }
   if (is_new || line.claim.joins != claim.joins || line.claim.avoids != claim.avoids) {
-    line = {.shape = claim.shape(),
+    line = {.shape = line.shape,
             .entries = std::move(line.entries),
             .standing = &shares.standing_of(claim),
             .user_share = &shares.user_share_of(claim.account),
             .reserved_priorities = &shares.reserved_priorities_in(claim.account.queue)};
     line.claim = std::move(claim);
   }
-  const Line::Position position{-priority, id};
-  const std::size_t before = line.entries.size();
-  line.entries.insert_or_assign(line.entries.end(), position, entry);
-  const bool added = line.entries.size() > before;
-  places_[id] = {found, position};
+  const auto [place, added] = places_.try_emplace(id);
+  if (added) place->second = {found, line.entries.try_emplace(line.entries.end(), {-priority, id})};
+  const auto position = place->second.second;
+  position->second = entry;
   ++version_;
-  if (added && line.entries.begin()->first == position) {
+  if (added && line.entries.begin() == position) {
     line.blocked = false;
     line.preempts_from = {};
   }
@@ -65,9 +69,20 @@ const Line* WaitQueue::line_of(GroupId id) const {
   return place == places_.end() ? nullptr : &place->second.first->second;
 }
 
+std::vector<Line*> WaitQueue::all_lines() {
+  std::vector<Line*> all;
+  all.reserve(lines_.size());
+  for (auto& [key, line] : lines_) all.push_back(&line);
+  return all;
+}
+
 void WaitQueue::sweep() {
   for (const auto& key : std::exchange(emptied_, {})) {
-    if (lines_.at(key).entries.empty()) lines_.erase(key);
+    const Line& line = lines_.at(key);
+    if (!line.entries.empty()) continue;
+    if (const auto shape = lines_by_shape_.find(*line.shape); --shape->second == 0)
+      lines_by_shape_.erase(shape);
+    lines_.erase(key);
   }
 }
 

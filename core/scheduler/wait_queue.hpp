@@ -30,9 +30,11 @@ struct Line {
     std::uint32_t reserved = 0;  ///< How many of those have a reservation.
   };
 
+  using Entries = std::map<Position, Entry>;
+
   Claim claim;
-  std::string shape;  ///< The claim's.
-  std::map<Position, Entry> entries;
+  const std::string* shape = nullptr;  ///< The claim's. Lines of one shape share it.
+  Entries entries;
   const Rating<Standing>* standing = nullptr;
   const Rating<double>* user_share = nullptr;
   const std::multiset<std::int32_t>* reserved_priorities = nullptr;  ///< In its queue.
@@ -74,6 +76,7 @@ class WaitQueue {
   /// A line that has become empty stays until `sweep`, so that pointers to it stay valid.
   Lines& lines() { return lines_; }
   [[nodiscard]] const Lines& lines() const { return lines_; }
+  std::vector<Line*> all_lines();
   void sweep();
 
   /// The lines that have a new first group, or whose claim has changed, since the last call.
@@ -90,7 +93,9 @@ class WaitQueue {
   };
 
   Lines lines_;
-  std::unordered_map<GroupId, std::pair<Lines::iterator, Line::Position>, GroupHash> places_;
+  std::unordered_map<GroupId, std::pair<Lines::iterator, Line::Entries::iterator>, GroupHash>
+      places_;
+  std::map<std::string, std::size_t> lines_by_shape_;
   std::set<std::string> fresh_;
   std::set<std::string> emptied_;
   std::uint64_t version_ = 0;

@@ -28,6 +28,22 @@ TEST_F(Loaded, RoomThatIsFreedTogetherGoesToTheBestRankedJob) {
   EXPECT_EQ(only(launches("a")).container().job(), large);
 }
 
+TEST_F(Loaded, RoomReservedForAJobThatStartsElsewhereGoesToTheBestRankedAtOnce) {
+  join({"a", machine(2)});
+  submit(gpu_job(kWhole));
+  join({"b", machine(2)});
+  submit(gpu_job(2 * kWhole));
+  const auto on_b = only(launches("b"));
+  const auto reserved = submit(gpu_job(2 * kWhole));
+  const auto next = submit(gpu_job(kWhole));
+  submit(gpu_job(kWhole / 2));
+  ASSERT_EQ(only(store.records("live/reservation/")).reservation().slots(0).node(), "a");
+  launches("a");
+  finish("b", on_b);
+  EXPECT_EQ(only(launches("b")).container().job(), reserved);
+  EXPECT_EQ(only(launches("a")).container().job(), next);
+}
+
 TEST_F(Loaded, ARequestSeesWhatTheNodesSaidInTheSameBatch) {
   join({"a"});
   const auto first = submit(gpu_job(kWhole));

@@ -42,9 +42,9 @@ class DamagedStores : public Stores {
 
 TEST_F(Stores, ANewerFormatIsRefusedWithNoByteChanged) {
   open();
-  put_raw("format", "2");
+  put_raw("format", "3");
   const auto before = files_in(folder);
-  EXPECT_THAT(error_of(state::open_scheduler_store(folder, "id")), HasSubstr("it has format 2"));
+  EXPECT_THAT(error_of(state::open_scheduler_store(folder, "id")), HasSubstr("it has format 3"));
   EXPECT_THAT(error_of(state::open_node_store(folder)), HasSubstr("upgrade Berth"));
   EXPECT_TRUE(files_in(folder) == before);
 }

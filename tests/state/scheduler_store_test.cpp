@@ -69,15 +69,12 @@ TEST_F(Stores, TheJobsThatEndedFirstAreForgottenWithAllTheirRecords) {
   EXPECT_EQ(records(*store).size(), 4U);
 }
 
-TEST_F(Stores, AJobIsForgottenWholeByItsExtentHoweverManyEventsItHas) {
+TEST_F(Stores, AJobIsForgottenWholeHoweverManyEventsItHas) {
   const auto store = open();
   state::HistoryTrimmer none(0);
   for (std::uint64_t id = 1; id <= 20; ++id) {
     auto writes = job_writes(id, pb::SUCCEEDED, id);
     writes.at(2).record.mutable_task()->set_index(7);
-    auto& extent = *writes.back().record.mutable_history_entry()->mutable_extent();
-    extent.set_task_index(7);
-    extent.set_events(id);
     for (const std::uint64_t last : {std::uint64_t{1}, (id + 1) / 2, id}) {
       auto& events = *core::put(writes).mutable_job_events();
       events.set_job(id);
@@ -86,6 +83,23 @@ TEST_F(Stores, AJobIsForgottenWholeByItsExtentHoweverManyEventsItHas) {
     must(store->commit(writes));
     must(none.after_commit(*store, writes));
     EXPECT_THAT(records(*store), IsEmpty()) << id;
+  }
+}
+
+TEST_F(Stores, JobsOfTwoRecordsAreForgottenInOrderPastWhatIsReadAhead) {
+  const auto store = open();
+  state::HistoryTrimmer trimmer(1500);
+  for (std::uint64_t id = 1; id <= 4900;) {
+    core::Writes writes;
+    for (const auto last = id + 700; id < last; ++id) {
+      std::ranges::move(job_writes(id, pb::SUCCEEDED, id, 0), std::back_inserter(writes));
+      writes.back().record.mutable_history_entry()->set_two_records(true);
+    }
+    must(store->commit(writes));
+    must(trimmer.after_commit(*store, writes));
+    const std::uint64_t kept = std::min<std::uint64_t>(id - 1, 1500);
+    EXPECT_EQ(records(*store).size(), 3 * kept);
+    EXPECT_EQ(records(*store, "job/").at(0).job().id(), id - kept);
   }
 }
 
