@@ -39,8 +39,8 @@ struct Received {
   pb::Envelope envelope;
   /// It is a client's only open request, so someone waits for it.
   bool urgent = false;
-  /// In place of `envelope`, for a peer that has dialled in, and known to parse. Parsing it again
-  /// costs less than fetching a parsed one from another thread's cache.
+  /// In place of `envelope`, for most messages of a peer that has dialled in. It is known to parse,
+  /// and parsing it again costs less than fetching a parsed one from another thread's cache.
   std::string encoded;
 };
 

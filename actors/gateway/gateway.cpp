@@ -270,7 +270,7 @@ class GatewayBroker final : public Broker::broker_base {
         return;
       }
       Received message{.connection = peer.id, .urgent = !peer.unlimited && peer.unanswered == 1};
-      if (peer.porter) message.encoded = peer.reader.last_encoded();
+      if (peer.porter && !envelope->has_node_hello()) message.encoded = peer.reader.last_encoded();
       if (message.encoded.empty()) message.envelope = std::move(*envelope);
       send(owner_, std::move(message));
     }

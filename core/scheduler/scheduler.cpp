@@ -27,9 +27,8 @@ SchedulerStep Scheduler::on_messages(std::vector<Message> messages, Now now) {
   for (Message& message : messages) {
     const auto peer = peers_.find(message.connection);
     if (peer == peers_.end()) continue;
-    message.envelope.MergeFromString(message.encoded);
     if (!peer->second.node.empty()) {
-      handle_node_message(nodes_.at(peer->second.node), std::move(message.envelope));
+      handle_node_message(nodes_.at(peer->second.node), whole_envelope(std::move(message)));
     } else if (message.envelope.has_node_hello()) {
       handle_hello(message.connection, peer->second, message.envelope);
     } else {
@@ -42,7 +41,8 @@ SchedulerStep Scheduler::on_messages(std::vector<Message> messages, Now now) {
     // It may have become a node's since.
     const auto peer = peers_.find(request->connection);
     if (peer != peers_.end() && peer->second.node.empty())
-      handle_request({request->connection, peer->second.caller, std::move(request->envelope), {}});
+      handle_request(
+          {request->connection, peer->second.caller, whole_envelope(std::move(*request)), {}});
   }
   return finish_event();
 }

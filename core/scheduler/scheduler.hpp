@@ -39,11 +39,8 @@ using SchedulerStep = Step<SchedulerAction>;
 /// Each section of the private part names the file that has it.
 class Scheduler {
  public:
-  struct Message {
-    ConnectionId connection{};
-    pb::Envelope envelope;
-    std::string encoded;  ///< More of the envelope; see encoding.hpp.
-  };
+  /// As its peer sent it. All but a hello may still be encoded, to be parsed when its turn comes.
+  using Message = Send;
 
   /// Gives a job's own record and that of its files, as far as they exist.
   using Describe = std::function<Result<std::vector<pb::Record>>(JobId)>;

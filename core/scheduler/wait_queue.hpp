@@ -6,6 +6,7 @@
 #include <string>
 #include <unordered_map>
 
+#include "core/indexed_map.hpp"
 #include "core/scheduler/shares.hpp"
 
 namespace berth::core {
@@ -65,7 +66,7 @@ struct Line {
 
 class WaitQueue {
  public:
-  using Lines = std::map<std::string, Line>;
+  using Lines = IndexedMap<std::string, Line>;
 
   /// Puts the group in the claim's line, or updates it there.
   void set(GroupId id, std::int32_t priority, Claim claim, Line::Entry entry, Shares& shares);
