@@ -23,6 +23,8 @@ from bench.harness import (
 
 QUEUES = ("research", "production", "teaching", "spare")
 WINDOW_S = 15
+FULL_RATE = 100_000
+"""Tasks a second. It is more than the scheduler takes, so the rate that is measured is its own."""
 COST_RATE = 1000
 """Tasks a second at which the cost of a job is compared, well within what any size takes."""
 
@@ -94,7 +96,7 @@ class LoadedScheduler:
 
 
 def measure_full_size() -> bool:
-    cluster = LoadedScheduler(5000, 100_000, 5500)
+    cluster = LoadedScheduler(5000, 100_000, FULL_RATE)
     seen = cluster.watch(with_shows=True)
     peak = memory_mib([cluster.scheduler.pid], "VmHWM")
     array = ["--queue", "spare", "--gpu", "1", "--array", "1-1000000", "--", "true"]
