@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <future>
 #include <span>
 #include <vector>
@@ -9,7 +10,7 @@
 namespace berth::state {
 
 /// Gives the descriptions of the unfinished jobs, as `description_of` does. It reads a few hundred
-/// ahead on a thread of its own, which takes half of a start off the caller's.
+/// ahead on threads of its own, which takes half of a start off the caller's.
 class DescriptionReader {
  public:
   /// `live` are the store's live records. The store must outlive the reader.
@@ -27,7 +28,7 @@ class DescriptionReader {
   std::vector<core::JobId> ids_;
   std::size_t taken_ = 0;
   Page page_;
-  std::future<Page> next_page_;  // Last, so that its thread ends first.
+  std::deque<std::future<Page>> next_pages_;  // Last, so that their threads end first.
 };
 
 }  // namespace berth::state

@@ -209,8 +209,10 @@ StoreResult<std::shared_ptr<Store>> check_or_create(const fs::path& folder) {
   return create(folder).map([] { return std::shared_ptr<Store>(); });
 }
 
-StoreResult<std::shared_ptr<Store>> open_for_writing(const fs::path& folder) {
+StoreResult<std::shared_ptr<Store>> open_for_writing(const fs::path& folder, Pace pace = kCalm) {
   auto checked_before = options();
+  checked_before.level0_file_num_compaction_trigger = pace.tables;
+  checked_before.max_bytes_for_level_base = pace.bytes;
   checked_before.skip_checking_sst_file_sizes_on_db_open = true;
   rocksdb::DB* opened = nullptr;
   const auto status = rocksdb::DB::Open(checked_before, folder, &opened);
@@ -240,13 +242,18 @@ StoreResult<OpenedStore> Store::load(const fs::path& folder, Access access) {
   auto checked = check_or_create(folder);
   if (!checked) return tl::unexpected(checked.error());
   if (*checked == nullptr) return open_for_writing(folder).and_then(with_live_records);
+  // The compaction that a busy store had put off must not slow its start.
+  std::uint64_t backlog = 0;
+  (*checked)->db_->GetIntProperty(rocksdb::DB::Properties::kEstimatePendingCompactionBytes,
+                                  &backlog);
+  const Pace pace = backlog > kBusy.bytes ? kBusy : kCalm;
   // Among the live records lie the deleted ones of all jobs since the last compaction. Stepping
   // over them takes no time from the start if it is done while the writer waits for its syncs.
   auto reading = std::async(std::launch::async, [&] {
     const auto reader = std::move(*checked);
     return View(*reader).records(kLivePrefix);
   });
-  return open_for_writing(folder).and_then([&](const std::shared_ptr<Store>& store) {
+  return open_for_writing(folder, pace).and_then([&](const std::shared_ptr<Store>& store) {
     // The writer may have compacted a table away under the reader. Damage shows again.
     auto records = reading.get();
     return records ? OpenedStore{store, std::move(*records)} : with_live_records(store);
@@ -254,7 +261,9 @@ StoreResult<OpenedStore> Store::load(const fs::path& folder, Access access) {
 }
 
 Store::Store(std::unique_ptr<rocksdb::DB> db)
-    : db_(std::move(db)), paced_sequence_(db_->GetLatestSequenceNumber()) {}
+    : db_(std::move(db)),
+      paced_sequence_(db_->GetLatestSequenceNumber()),
+      is_busy_(db_->GetOptions().max_bytes_for_level_base == kBusy.bytes) {}
 
 Store::~Store() = default;
 

@@ -114,7 +114,7 @@ class Store {
  private:
   std::unique_ptr<rocksdb::DB> db_;
   std::uint64_t paced_sequence_;  // At the last `keep_pace`.
-  bool is_busy_ = false;
+  bool is_busy_;
   bool has_committed_ = false;
 };
 

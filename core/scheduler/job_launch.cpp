@@ -24,7 +24,9 @@ void append_environment(const pb::JobSpec& spec, std::string_view packed,
   std::set<std::string_view> withheld;
   if (!group.image().empty()) withheld.insert(spec.inherited().begin(), spec.inherited().end());
   constexpr int kField = pb::Launch::kEnvironmentFieldNumber;
+  static_assert(kField == pb::JobSpec::kEnvironmentFieldNumber);
   launch.reserve(launch.size() + packed.size());
+  if (over.empty() && withheld.empty()) launch += std::exchange(packed, {});
   while (!packed.empty()) {
     const std::string_view entry = take_field(packed);
     if (const auto name = name_in(entry); !over.contains(name) && !withheld.contains(name))
