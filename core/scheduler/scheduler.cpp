@@ -137,6 +137,19 @@ void Scheduler::touch(Job& job) {
   if (is_finished(job.status().state())) finished_jobs_.insert(job.id());
 }
 
+void Scheduler::write(Job& job) {
+  job.write_status(now_, step_.writes);
+  statistics_.note_state(job.id(), job.status().state());
+}
+
+/// A job of one task seldom changes twice in an event, and by the end of a long one it has left the
+/// processor's cache.
+void Scheduler::write_early(Job& job) {
+  if (job.has_two_records() && !is_finished(job.status().state()) && !parked_.contains(job.id()) &&
+      changed_jobs_.erase(job.id()) > 0)
+    write(job);
+}
+
 void Scheduler::requeue(const Job& job) {
   for (const std::uint32_t claimant : job.claimants()) {
     const GroupId id{job.id(), claimant};
@@ -244,8 +257,7 @@ void Scheduler::retire(JobId id) {
   Job& job = jobs_.at(id);
   const pb::State state = job.status().state();
   job.note(pb::JobEvent::ENDED);
-  job.write_status(now_, step_.writes);
-  statistics_.note_state(id, state);
+  write(job);
   cluster_.set_finished_jobs(cluster_.finished_jobs() + 1);
   cluster_changed_ = true;
   auto& entry = *put(step_.writes).mutable_history_entry();
@@ -298,10 +310,7 @@ SchedulerStep Scheduler::finish_event() {
   }
   ledger_.flush(step_.writes);
   for (const JobId id : std::exchange(changed_jobs_, {})) {
-    if (const auto job = jobs_.find(id); job != jobs_.end()) {
-      job->second.write_status(now_, step_.writes);
-      statistics_.note_state(id, job->second.status().state());
-    }
+    if (const auto job = jobs_.find(id); job != jobs_.end()) write(job->second);
     wake_queries(id);
   }
   return std::exchange(step_, {});

@@ -152,6 +152,8 @@ class Scheduler {
   Job& add_job(Job job);
   /// Follows every change to a job: it is written, its evictions are sent and its claims updated.
   void touch(Job& job);
+  void write(Job& job);
+  void write_early(Job& job);
   void requeue(const Job& job);
   /// Why the node takes no work, as in "is offline"; empty if it does.
   static std::string why_closed(const Node& node);
@@ -189,6 +191,7 @@ class Scheduler {
   bool play(Round& round);
   void take_opened(Round& round);
   [[nodiscard]] bool may_fit(const Line& line, Round& round) const;
+  [[nodiscard]] bool may_use_reservations(const Line& line) const;
   [[nodiscard]] bool may_fit_in_reserved(const Line& line, const Node& node) const;
   bool take_turn(Line& line, const Round& round);
   std::optional<Found> find_room(const Line& line);

@@ -81,11 +81,20 @@ bool Scheduler::may_fit(const Line& line, Round& round) const {
     free.pop_back();
   }
   const auto gives_way = [&](const Node* node) { return may_fit_in_reserved(line, *node); };
-  return std::ranges::any_of(reserved, gives_way) || std::ranges::any_of(free, gives_way);
+  return (!reserved.empty() || !free.empty()) && may_use_reservations(line) &&
+         (std::ranges::any_of(reserved, gives_way) || std::ranges::any_of(free, gives_way));
+}
+
+/// If not, `open_to` has none for it. This is so for nearly all the lines.
+bool Scheduler::may_use_reservations(const Line& line) const {
+  const auto& priorities = *line.reserved_priorities;
+  return line.claim.longest != Duration(0) || line.is_reserved() ||
+         (!priorities.empty() && -line.rank().minus_priority > *priorities.begin()) ||
+         shares_.is_guaranteed(line.claim.account.queue, line.claim.total);
 }
 
 bool Scheduler::may_fit_in_reserved(const Line& line, const Node& node) const {
-  // This spares nearly all the lines a look at the reservations of other nodes.
+  // This spares most lines a look at the reservations of other nodes.
   const auto may_be_open = [&](std::uint64_t serial) {
     const Reservation& reservation = reservations_.at(serial);
     return line.claim.longest != Duration(0) || reservation.owner() == line.rank().id ||
@@ -255,6 +264,7 @@ void Scheduler::start(GroupId id, const Found& found) {
     *put(step_.writes).mutable_reservation() = reservations_.at(serial).record();
   for (const auto serial : displaced) revoke(serial);
   touch(job);
+  write_early(job);
 }
 
 /// Or executors. The caller offers the nodes and touches the job.

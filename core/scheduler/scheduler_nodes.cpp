@@ -255,6 +255,7 @@ void Scheduler::handle_report(Node& node, const pb::ContainerReport& report) {
   }
   if (job != nullptr && job->update_attempt(report, step_.writes)) changed_jobs_.insert(id.job);
   if (!report.has_result()) {
+    if (job != nullptr) write_early(*job);
     if (report.released().empty() && node.capacity.held().contains(id)) return;
     vacate(node, id);
     node.capacity.hold(report.assignment());

@@ -68,10 +68,14 @@ pb::Envelope Scheduler::submit(const Caller& caller, pb::Submit request) {
   // The first pass bounds what the profiles are merged into.
   std::vector<std::string> notices;
   auto spec = normalize(std::move(*request.mutable_spec())).and_then([&](pb::JobSpec checked) {
+    const bool changes = std::ranges::any_of(shapes_of(checked), [](const pb::Resources* shape) {
+      return !shape->profile().empty() || !shape->counted().empty();
+    });
     return resolve_resources(shares_.settings(), checked)
-        .and_then([&](std::vector<std::string> changes) {
-          notices = std::move(changes);
-          return normalize(std::move(checked));
+        .and_then([&](std::vector<std::string> found) -> Result<pb::JobSpec> {
+          notices = std::move(found);
+          if (changes) return normalize(std::move(checked));
+          return std::move(checked);
         });
   });
   if (!spec) return failure(pb::Failure::INVALID, spec.error());
@@ -110,6 +114,7 @@ pb::Envelope Scheduler::submit(const Caller& caller, pb::Submit request) {
   await_dependencies(job);
   touch(job);
   settle();
+  write_early(job);
   pb::Envelope answer = submitted(id, job.has_unplaced_task());
   answer.mutable_submitted()->mutable_notices()->Add(notices.begin(), notices.end());
   return answer;
