@@ -81,12 +81,10 @@ void edit_records(const std::string& folder, const std::function<void(pb::Record
   const auto store = state::Store::open(folder + "/store");
   ASSERT_TRUE(store);
   core::Writes writes;
-  for (auto& record : state::Store::View(**store)
-                          .records(state::kLivePrefix)
-                          .value_or(std::vector<pb::Record>())) {
-    edit(record);
-    core::put(writes) = std::move(record);
-  }
+  ASSERT_TRUE(state::Store::View(**store).scan(state::kLivePrefix, [&](pb::Record record) {
+    edit(core::put(writes) = std::move(record));
+    return true;
+  }));
   ASSERT_TRUE((*store)->commit(writes));
 }
 

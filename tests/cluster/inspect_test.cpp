@@ -6,6 +6,7 @@
 
 #include <filesystem>
 
+#include "state/store.hpp"
 #include "tests/checkout.hpp"
 #include "tests/cluster/inspecting.hpp"
 
@@ -252,7 +253,11 @@ TEST(Inspect, ATornTailIsNotCorruption) {
 
 // ---- Released formats ----
 
-TEST(Formats, TheStoresOfFormatOneOpenWhole) {
+using Formats = testing::TestWithParam<int>;
+
+INSTANTIATE_TEST_SUITE_P(All, Formats, testing::Range(1, state::kFormatVersion + 1));
+
+TEST_P(Formats, TheStoresOpenWhole) {
   BERTH_NEEDS_ROOT();  // The stored jobs are root's.
   const Cluster cluster;
   cluster.up({"--demo-gpus", "2"});
@@ -263,7 +268,7 @@ TEST(Formats, TheStoresOfFormatOneOpenWhole) {
   });
   for (const std::string daemon : {"scheduler", "node-1"}) {
     fs::remove_all(cluster.file(daemon + "/store"));
-    fs::copy(fmt::format("{}/format-1/{}", in_checkout("tests/fixtures"), daemon),
+    fs::copy(fmt::format("{}/format-{}/{}", in_checkout("tests/fixtures"), GetParam(), daemon),
              cluster.file(daemon + "/store"));
   }
   // The stores come without the node's identity file, which belongs to one machine.
