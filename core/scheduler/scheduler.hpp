@@ -181,7 +181,9 @@ class Scheduler {
   /// One pass over the lines, in the order of their ranks.
   struct Round {
     Turns turns;
-    bool has_all_lines = false;
+    /// It has all the lines, and no reservation changes the order of those whose turn is to come.
+    /// One can where a queue has several priorities; see Line::standing_of.
+    bool is_in_order = false;
     std::vector<Line*> passed;        ///< Those whose turn has gone by without a start.
     std::vector<const Node*> opened;  ///< The nodes that have gained room.
     std::unordered_map<const std::string*, Openings> openings;  ///< By Line::shape.

@@ -12,8 +12,11 @@ void Scheduler::dispatch() {
   if (retry_all) start_reserved();
   retry_all_ = false;  // What that has freed is in `opened_`.
   const std::vector<Line*> fresh = queue_.take_fresh();
-  Round round{.has_all_lines = retry_all || preempt_all_};
-  const std::vector<Line*> lines = round.has_all_lines ? queue_.all_lines() : fresh;
+  const bool takes_all = retry_all || preempt_all_;
+  const auto has_one_priority = [](const auto& queue) { return queue.second.size() == 1; };
+  Round round{.is_in_order =
+                  takes_all && std::ranges::all_of(priorities_by_queue_, has_one_priority)};
+  const std::vector<Line*> lines = takes_all ? queue_.all_lines() : fresh;
   for (Line* line : lines) round.turns.add(*line);
   take_opened(round);
   if (!play(round)) {
@@ -39,12 +42,13 @@ bool Scheduler::play(Round& round) {
     }
     if (!retry_all_) continue;
     // A job that has started in place of its own reservation has bettered no rank. In a busy
-    // cluster every fourth does, so the round goes on unless another reservation may be free now.
+    // cluster every fourth does, so the round goes on, unless an executor or another reservation
+    // has to be seen to first.
     const auto is_reserved = [&](const std::string& name) {
       return !nodes_.at(name).reservations.empty();
     };
-    if (!round.has_all_lines || !was_reserved || reservations_version_ != version + 1 ||
-        std::ranges::any_of(opened_, is_reserved))
+    if (!round.is_in_order || !was_reserved || reservations_version_ != version + 1 ||
+        !jobs_to_tend_.empty() || std::ranges::any_of(opened_, is_reserved))
       return false;
     retry_all_ = false;
     take_opened(round);
@@ -122,8 +126,8 @@ bool Scheduler::take_turn(Line& line, const Round& round) {
   // The next of the line, too, can fit only where room has opened.
   line.blocked = was_blocked;
   if (reserved || !found->ignored.empty() ||
-      !(round.has_all_lines ? reserve_for_passed(line, found->plan, round.passed)
-                            : reserve_for_passed(line, found->plan, queue_.all_lines())))
+      !(round.is_in_order ? reserve_for_passed(line, found->plan, round.passed)
+                          : reserve_for_passed(line, found->plan, queue_.all_lines())))
     start(rank.id, *found);
   return true;
 }
