@@ -243,10 +243,10 @@ StoreResult<OpenedStore> Store::load(const fs::path& folder, Access access) {
   if (!checked) return tl::unexpected(checked.error());
   if (*checked == nullptr) return open_for_writing(folder).and_then(with_live_records);
   // The compaction that a busy store had put off must not slow its start.
-  std::uint64_t backlog = 0;
-  (*checked)->db_->GetIntProperty(rocksdb::DB::Properties::kEstimatePendingCompactionBytes,
-                                  &backlog);
-  const Pace pace = backlog > kBusy.bytes ? kBusy : kCalm;
+  std::string tables;
+  (*checked)->db_->GetProperty(rocksdb::DB::Properties::kNumFilesAtLevelPrefix + "0", &tables);
+  const auto gathered = core::parse_count(tables, std::numeric_limits<int>::max()).value_or(0);
+  const Pace pace = std::cmp_greater(gathered, kCalm.tables + 1) ? kBusy : kCalm;
   // Among the live records lie the deleted ones of all jobs since the last compaction. Stepping
   // over them takes no time from the start if it is done while the writer waits for its syncs.
   auto reading = std::async(std::launch::async, [&] {
