@@ -1,6 +1,7 @@
 """A scheduler's start and listing with a long history, against those with a short one."""
 
 import json
+import os
 import shutil
 import time
 from pathlib import Path
@@ -10,9 +11,9 @@ from bench.contenders.ours import PROGRAMS, berth
 from bench.harness import cpu_seconds, percentile, report, run, start, timed_ms, wait_until
 
 SHORT = 1000
-LONG = 100_000
+LONG = (100_000, 1_000_000)
 ROUNDS = 64
-"""Each adds a table to the long store, so these go eight times through its cycle of compaction."""
+"""Each adds a table to the long store, so these go many times through its cycle of compaction."""
 SERIES = 3
 """One alone is too noisy. Each begins anew, since the rounds add to the long history."""
 RESOLUTION = 1.05
@@ -52,6 +53,12 @@ class Scheduler:
         time.sleep(0.05)
         return cpu_seconds([self.process.pid]) - before < 0.001
 
+    def has_settled(self) -> bool:
+        """A store merges its tables once it is calm, one run of them in a second."""
+        before = set(self.folder.glob("state/store/*.sst"))
+        time.sleep(5)
+        return set(self.folder.glob("state/store/*.sst")) == before
+
     def restart_ms(self) -> float:
         self.kill()
         return timed_ms(self.start)
@@ -75,24 +82,38 @@ def measure_short() -> Figures:
     return figures
 
 
-def measure_series() -> list[tuple[Figures, Figures]]:
+def make_history(jobs: int) -> Path:
+    scheduler = Scheduler(f"history-{jobs}")
+    scheduler.work(jobs)
+    wait_until(scheduler.has_settled)
+    scheduler.kill()
+    return scheduler.folder / "state"
+
+
+def measure_series(history: Path) -> list[tuple[Figures, Figures]]:
     """The two take turns, since the machine's speed drifts by more than they differ."""
     veteran = Scheduler("long")
-    veteran.work(LONG)
-    veteran.kill()
+    shutil.copytree(history, veteran.folder / "state")
+    os.sync()
     rounds = [(measure_short(), veteran.measure()) for _ in range(ROUNDS)]
     shutil.rmtree(veteran.folder)
     return rounds
 
 
-def measure() -> bool:
-    rounds = [pair for _ in range(SERIES) for pair in measure_series()]
+def measure_with(jobs: int) -> list[bool]:
+    history = make_history(jobs)
+    rounds = [pair for _ in range(SERIES) for pair in measure_series(history)]
     results = []
     for what in rounds[0][0]:
         pairs = [(short[what], long[what]) for short, long in rounds]
-        for jobs, times in zip((SHORT, LONG), zip(*pairs, strict=True), strict=True):
-            report(f"{what}, history of {jobs:,} jobs", percentile(times, 0.5), "ms")
+        for size, times in zip((SHORT, jobs), zip(*pairs, strict=True), strict=True):
+            report(f"{what}, history of {size:,} jobs", percentile(times, 0.5), "ms")
         growth = percentile((long / short for short, long in pairs), 0.5)
         target = f"1, to within {RESOLUTION}"
         results.append(report("  Long against short", growth, "x", target, growth <= RESOLUTION))
+    return results
+
+
+def measure() -> bool:
+    results = [met for jobs in LONG for met in measure_with(jobs)]
     return all(results)

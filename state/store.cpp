@@ -14,7 +14,9 @@
 #include <set>
 #include <tuple>
 
+#include "state/dead_keys.hpp"
 #include "state/keys.hpp"
+#include "state/upkeep.hpp"
 
 namespace berth::state {
 namespace {
@@ -25,20 +27,6 @@ namespace fs = std::filesystem;
 constexpr int kMaxPointDeletes = 1000;
 constexpr int kStepsForOneSeek = 8;
 constexpr std::uint64_t kMaxManifestBytes = 32768;
-
-/// How much gathers in the first two levels before it is compacted.
-struct Pace {
-  int tables;
-  std::uint64_t bytes;
-};
-
-/// Every flush overlaps all of the first level, so reads and starts are quickest if that is small.
-constexpr Pace kCalm{8, 16 * core::kMiB};
-/// Every compaction rewrites the live records. With 100,000 jobs this halves their cost.
-constexpr Pace kBusy{20, 64 * core::kMiB};
-/// Entries in a second, of which a job makes 11.
-constexpr std::uint64_t kBusyFrom = 20'000;
-constexpr std::uint64_t kCalmBelow = 5'000;
 
 /// To RocksDB a log that was cut short looks like a torn last write. This file tells them apart: it
 /// has the sequence number of the last synced commit, twice, so that damage to the file itself
@@ -63,9 +51,9 @@ StoreResult<> check(const rocksdb::Status& status) {
 
 /// A writer opens its tables as it needs them, so that neither its start nor its descriptors grow
 /// with the history. A reader beside it holds them all, since the writer may remove any.
-enum class Tables : bool { on_demand, all_held };
+enum class Opening : bool { on_demand, all_held };
 
-rocksdb::Options options(Tables tables = Tables::on_demand) {
+rocksdb::Options options(Opening tables = Opening::on_demand) {
   rocksdb::Options options;
   // The default mode opens a log that is corrupt in the middle, and silently drops the rest.
   options.wal_recovery_mode = rocksdb::WALRecoveryMode::kTolerateCorruptedTailRecords;
@@ -74,9 +62,10 @@ rocksdb::Options options(Tables tables = Tables::on_demand) {
   options.max_bytes_for_level_base = kCalm.bytes;
   options.level0_slowdown_writes_trigger = 2 * kBusy.tables;
   options.level0_stop_writes_trigger = 3 * kBusy.tables;
-  // Each table costs a start 14 us, but twice this size would cost a busy scheduler a quarter more
-  // compaction.
+  // Twice this size would cost a busy scheduler a quarter more compaction.
   options.target_file_size_base = 8 * core::kMiB;
+  // Else the sync at the end of a large merge holds up those of the log.
+  options.bytes_per_sync = core::kMiB;
   options.compression_per_level = {rocksdb::kNoCompression, rocksdb::kNoCompression,
                                    rocksdb::kLZ4Compression};
   // Each insertion then tries the place of the last, which suits batches in the order of their
@@ -87,6 +76,7 @@ rocksdb::Options options(Tables tables = Tables::on_demand) {
   // Opening a table then reads only the top of its index.
   table.index_type = rocksdb::BlockBasedTableOptions::kTwoLevelIndexSearch;
   options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
+  options.table_properties_collector_factories = {make_dead_key_watch()};
   // The list of tables is a log of changes, which a start replays. Past this size it is rewritten.
   options.max_manifest_file_size = kMaxManifestBytes;
   options.keep_log_file_num = 3;
@@ -95,7 +85,7 @@ rocksdb::Options options(Tables tables = Tables::on_demand) {
   options.stats_dump_period_sec = 0;
   options.stats_persist_period_sec = 0;
   options.max_file_opening_threads = 1;
-  options.max_open_files = tables == Tables::all_held ? -1 : 160;
+  options.max_open_files = tables == Opening::all_held ? -1 : 160;
   options.skip_stats_update_on_db_open = true;
   return options;
 }
@@ -169,7 +159,7 @@ StoreResult<pb::Record> decode(const rocksdb::Slice& key, const rocksdb::Slice& 
   return record;
 }
 
-StoreResult<std::shared_ptr<Store>> open_checked(const fs::path& folder, Tables tables) {
+StoreResult<std::shared_ptr<Store>> open_checked(const fs::path& folder, Opening tables) {
   const auto acknowledged = last_acknowledged(folder);  // First, since a daemon may be writing.
   rocksdb::DB* opened = nullptr;
   auto status = rocksdb::DB::OpenForReadOnly(options(tables), folder, &opened);
@@ -205,7 +195,7 @@ StoreResult<std::shared_ptr<Store>> check_or_create(const fs::path& folder) {
                    "it is a backup, and starting from it would reuse job ids; restore it with "
                    "'recover-inspect repair STATE_DIR --restore BACKUP'"});
   }
-  if (fs::exists(folder, error)) return open_checked(folder, Tables::on_demand);
+  if (fs::exists(folder, error)) return open_checked(folder, Opening::on_demand);
   return create(folder).map([] { return std::shared_ptr<Store>(); });
 }
 
@@ -229,7 +219,7 @@ StoreResult<OpenedStore> with_live_records(const std::shared_ptr<Store>& store) 
 }  // namespace
 
 StoreResult<std::shared_ptr<Store>> Store::open_read_only(const fs::path& folder) {
-  return open_checked(folder, Tables::all_held);
+  return open_checked(folder, Opening::all_held);
 }
 
 StoreResult<std::shared_ptr<Store>> Store::open(const fs::path& folder) {
@@ -242,11 +232,7 @@ StoreResult<OpenedStore> Store::load(const fs::path& folder, Access access) {
   auto checked = check_or_create(folder);
   if (!checked) return tl::unexpected(checked.error());
   if (*checked == nullptr) return open_for_writing(folder).and_then(with_live_records);
-  // The compaction that a busy store had put off must not slow its start.
-  std::string tables;
-  (*checked)->db_->GetProperty(rocksdb::DB::Properties::kNumFilesAtLevelPrefix + "0", &tables);
-  const auto gathered = core::parse_count(tables, std::numeric_limits<int>::max()).value_or(0);
-  const Pace pace = std::cmp_greater(gathered, kCalm.tables + 1) ? kBusy : kCalm;
+  const Pace pace = pace_left_in(*(*checked)->db_);
   // Among the live records lie the deleted ones of all jobs since the last compaction. Stepping
   // over them takes no time from the start if it is done while the writer waits for its syncs.
   auto reading = std::async(std::launch::async, [&] {
@@ -261,9 +247,7 @@ StoreResult<OpenedStore> Store::load(const fs::path& folder, Access access) {
 }
 
 Store::Store(std::unique_ptr<rocksdb::DB> db)
-    : db_(std::move(db)),
-      paced_sequence_(db_->GetLatestSequenceNumber()),
-      is_busy_(db_->GetOptions().max_bytes_for_level_base == kBusy.bytes) {}
+    : db_(std::move(db)), upkeep_(std::make_unique<Upkeep>(*db_)) {}
 
 Store::~Store() = default;
 
@@ -306,13 +290,7 @@ StoreResult<> Store::remove(const std::vector<std::string>& keys,
 }
 
 StoreResult<> Store::keep_pace() {
-  const std::uint64_t sequence = db_->GetLatestSequenceNumber();
-  const std::uint64_t entries = sequence - std::exchange(paced_sequence_, sequence);
-  const bool busy = entries >= (is_busy_ ? kCalmBelow : kBusyFrom);
-  if (std::exchange(is_busy_, busy) == busy) return {};
-  const Pace pace = busy ? kBusy : kCalm;
-  return check(db_->SetOptions({{"level0_file_num_compaction_trigger", std::to_string(pace.tables)},
-                                {"max_bytes_for_level_base", std::to_string(pace.bytes)}}));
+  return check(upkeep_->on_tick());
 }
 
 StoreResult<> Store::checkpoint(const fs::path& folder) {

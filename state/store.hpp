@@ -37,6 +37,7 @@ template <class T = void>
 using StoreResult = tl::expected<T, StoreError>;
 
 class Store;
+class Upkeep;
 
 /// A store, and the records that its state machine starts from.
 struct OpenedStore {
@@ -70,7 +71,7 @@ class Store {
   StoreResult<> remove(const std::vector<std::string>& keys,
                        const std::vector<std::string>& prefixes);
 
-  /// Due about once a second. While it is busy, the store saves work by compacting less often.
+  /// Due about once a second. It adapts compaction to how busy the store is; see state/upkeep.hpp.
   StoreResult<> keep_pace();
 
   /// Makes `folder` a copy of the store as it is now, while writing goes on.
@@ -113,8 +114,7 @@ class Store {
 
  private:
   std::unique_ptr<rocksdb::DB> db_;
-  std::uint64_t paced_sequence_;  // At the last `keep_pace`.
-  bool is_busy_;
+  std::unique_ptr<Upkeep> upkeep_;
   bool has_committed_ = false;
 };
 

@@ -1,5 +1,3 @@
-#include <rocksdb/utilities/options_util.h>
-
 #include <fstream>
 
 #include "tests/state/fixtures.hpp"
@@ -49,25 +47,6 @@ TEST_F(Stores, AnOlderFormatIsRaisedByTheFirstCommitAndNotBefore) {
   EXPECT_EQ(stored_format(), "1");
   must(open()->commit(node_named("b")));
   EXPECT_EQ(stored_format(), "2");
-}
-
-TEST_F(Stores, ItCompactsLessOftenOnlyWhileItIsBusy) {
-  const auto store = open();
-  const auto tables_gathered_after = [&](int entries) {
-    core::Writes writes;
-    for (int i = 0; i < entries; ++i) core::put(writes).mutable_node()->set_name(std::to_string(i));
-    must(store->commit(writes));
-    must(store->keep_pace());
-    rocksdb::DBOptions options;
-    std::vector<rocksdb::ColumnFamilyDescriptor> families;
-    EXPECT_TRUE(
-        rocksdb::LoadLatestOptions(rocksdb::ConfigOptions(), folder, &options, &families).ok());
-    return families.at(0).options.level0_file_num_compaction_trigger;
-  };
-  EXPECT_EQ(tables_gathered_after(10'000), 8);
-  EXPECT_EQ(tables_gathered_after(25'000), 20);
-  EXPECT_EQ(tables_gathered_after(10'000), 20);
-  EXPECT_EQ(tables_gathered_after(1), 8);
 }
 
 TEST_F(Stores, KeysAreTheDocumentedBytes) {
