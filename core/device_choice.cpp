@@ -245,12 +245,6 @@ bool suits(const pb::Device& device, const pb::DeviceRequest& request) {
          (request.model().empty() || matches_model(request.model(), device.model()));
 }
 
-bool suit_alike(const pb::Device& one, const pb::Device& other) {
-  return one.kind() == other.kind() && one.single_only() == other.single_only() &&
-         one.memory_mib() == other.memory_mib() && one.programmable() == other.programmable() &&
-         one.model() == other.model();
-}
-
 bool holds_image(const pb::Device& device, const pb::DeviceRequest& request) {
   if (!request.bitstream_sha256().empty())
     return attribute_of(device, kImageAttribute) == request.bitstream_sha256();

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
 #include "proto/model.pb.h"
@@ -29,8 +30,16 @@ bool matches_model(std::string_view wanted, std::string_view model);
 /// Whether the device could be one of those that the request gets, were it free.
 bool suits(const pb::Device& device, const pb::DeviceRequest& request);
 
+/// All that `suits` looks at. It refers to the device's strings.
+inline auto traits_of(const pb::Device& device) {
+  return std::tuple(std::string_view(device.kind()), std::string_view(device.model()),
+                    device.memory_mib(), device.single_only(), device.programmable());
+}
+
 /// Whether they suit the same requests.
-bool suit_alike(const pb::Device& one, const pb::Device& other);
+inline bool suit_alike(const pb::Device& one, const pb::Device& other) {
+  return traits_of(one) == traits_of(other);
+}
 
 bool holds_image(const pb::Device& device, const pb::DeviceRequest& request);
 

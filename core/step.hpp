@@ -25,11 +25,6 @@ struct Write {
   std::string encoded;  ///< More of the record, which does not change its key; see encoding.hpp.
 };
 
-inline pb::Record whole_record(Write write) {
-  write.record.MergeFromString(write.encoded);
-  return std::move(write.record);
-}
-
 using Writes = std::vector<Write>;
 
 /// Appends a write and returns its record to fill in.
@@ -55,7 +50,8 @@ struct Send {
   std::string encoded;  ///< More of the envelope; see encoding.hpp.
 };
 
-inline pb::Envelope whole_envelope(Send message) {
+/// Of a Send, or of a message that has come in the same two parts.
+pb::Envelope whole_envelope(auto message) {
   message.envelope.MergeFromString(message.encoded);
   return std::move(message.envelope);
 }

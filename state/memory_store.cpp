@@ -1,5 +1,6 @@
 #include "state/memory_store.hpp"
 
+#include "state/batch.hpp"
 #include "state/keys.hpp"
 
 namespace berth::state {
@@ -8,20 +9,18 @@ MemoryStore MemoryStore::for_scheduler() {
   core::Writes writes;
   core::put(writes).mutable_cluster()->set_cluster_id("cluster-a");
   MemoryStore store;
-  store.commit(std::move(writes));
+  store.commit(writes);
   return store;
 }
 
-void MemoryStore::commit(core::Writes writes) {
-  for (auto& write : writes) {
-    if (const auto former = former_key_of(write.record)) records_.erase(*former);
-    std::string key = key_of(write.record);
-    if (write.erase) {
-      records_.erase(key);
+void MemoryStore::commit(const core::Writes& writes) {
+  Batch(writes).visit([&](std::string_view key, std::optional<std::string_view> value) {
+    if (value) {
+      records_[std::string(key)].ParseFromArray(value->data(), static_cast<int>(value->size()));
     } else {
-      records_[std::move(key)] = core::whole_record(std::move(write));
+      records_.erase(std::string(key));
     }
-  }
+  });
 }
 
 bool MemoryStore::has(const pb::Record& record) const {

@@ -15,7 +15,7 @@ class MemoryStore final : public core::History {
   /// As a scheduler's store is when it is new.
   static MemoryStore for_scheduler();
 
-  void commit(core::Writes writes);
+  void commit(const core::Writes& writes);
 
   /// Whether it has a record with the key of this one.
   [[nodiscard]] bool has(const pb::Record& record) const;

@@ -79,6 +79,11 @@ bool Claim::allows(const Member& member, const pb::NodeStatus& node) const {
          admits_user(node, user.uid(), user.name());
 }
 
+bool Claim::has_member_sized_for(const Room& room) const {
+  return std::ranges::any_of(members,
+                             [&](const Member& member) { return room.fits(member.resources); });
+}
+
 bool Claim::has_member_for(const Room& room) const {
   return std::ranges::any_of(members, [&](const Member& member) {
     return room.fits(member.resources) && allows(member, room.status());

@@ -68,6 +68,9 @@ struct Claim {
   /// Whether the member may run on the node, were there room.
   [[nodiscard]] bool allows(const Member& member, const pb::NodeStatus& node) const;
 
+  /// Whether any one member fits in the room.
+  [[nodiscard]] bool has_member_sized_for(const Room& room) const;
+
   /// Whether any one member fits in the room and may run on its node.
   [[nodiscard]] bool has_member_for(const Room& room) const;
 

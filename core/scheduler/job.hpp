@@ -162,6 +162,7 @@ class Job {
   void restore_bundle(const pb::Bundle& stored) { bundle_.emplace(stored); }
   /// Writes the status, and the events since the last call.
   void write_status(Now now, Writes& writes);
+  [[nodiscard]] bool is_bundled() const { return bundle_.has_value(); }
   /// Whether the store has nothing of it but its record and its status.
   [[nodiscard]] bool has_two_records() const;
 

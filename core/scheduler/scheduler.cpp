@@ -145,7 +145,7 @@ void Scheduler::write(Job& job) {
 /// A job of one task seldom changes twice in an event, and by the end of a long one it has left the
 /// processor's cache.
 void Scheduler::write_early(Job& job) {
-  if (job.has_two_records() && !is_finished(job.status().state()) && !parked_.contains(job.id()) &&
+  if (job.is_bundled() && !is_finished(job.status().state()) && !parked_.contains(job.id()) &&
       changed_jobs_.erase(job.id()) > 0)
     write(job);
 }

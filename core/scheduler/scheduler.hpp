@@ -40,7 +40,11 @@ using SchedulerStep = Step<SchedulerAction>;
 class Scheduler {
  public:
   /// As its peer sent it. All but a hello may still be encoded, to be parsed when its turn comes.
-  using Message = Send;
+  struct Message {
+    ConnectionId connection{};
+    pb::Envelope envelope;
+    std::string encoded;  ///< More of the envelope; see encoding.hpp.
+  };
 
   /// Gives a job's own record and that of its files, as far as they exist.
   using Describe = std::function<Result<std::vector<pb::Record>>(JobId)>;
@@ -193,8 +197,6 @@ class Scheduler {
   bool play(Round& round);
   void take_opened(Round& round);
   [[nodiscard]] bool may_fit(const Line& line, Round& round) const;
-  [[nodiscard]] bool may_use_reservations(const Line& line) const;
-  [[nodiscard]] bool may_fit_in_reserved(const Line& line, const Node& node) const;
   bool take_turn(Line& line, const Round& round);
   std::optional<Found> find_room(const Line& line);
   std::optional<Plan> place(const Claim& claim);
@@ -210,6 +212,8 @@ class Scheduler {
                               const Reservation& reservation) const;
   [[nodiscard]] std::vector<std::uint64_t> outranked_by(const Line& line, const Rank& rank) const;
   [[nodiscard]] std::vector<std::uint64_t> open_to(const Line& line) const;
+  [[nodiscard]] bool may_use_reservations(const Line& line) const;
+  [[nodiscard]] bool may_fit_in_reserved(const Line& line, const Node& node) const;
   [[nodiscard]] std::int64_t ends_by(ContainerId id) const;
   [[nodiscard]] Site site_on(const Node& node, std::span<const std::uint64_t> ignored) const;
   std::optional<Clearance> search(const Claim& claim, const MakeSite& make_site, Goal goal,

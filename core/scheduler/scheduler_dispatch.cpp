@@ -73,13 +73,10 @@ bool Scheduler::may_fit(const Line& line, Round& round) const {
   if (is_new) free = round.opened;
   for (std::size_t i = free.size(); i-- > 0;) {
     const Node* node = free[i];
-    bool has_room = false;
-    for (const Claim::Member& member : line.claim.members) {
-      if (!node->capacity.fits(member.resources)) continue;
-      if (line.claim.allows(member, node->capacity.status())) return true;
-      has_room = true;
+    if (line.claim.has_member_sized_for(node->capacity)) {
+      if (line.claim.has_member_for(node->capacity)) return true;
+      continue;  // It stays, for a line that may use it.
     }
-    if (has_room) continue;  // For a line that may use it.
     if (!node->reservations.empty()) reserved.push_back(node);
     free[i] = free.back();
     free.pop_back();
@@ -87,30 +84,6 @@ bool Scheduler::may_fit(const Line& line, Round& round) const {
   const auto gives_way = [&](const Node* node) { return may_fit_in_reserved(line, *node); };
   return (!reserved.empty() || !free.empty()) && may_use_reservations(line) &&
          (std::ranges::any_of(reserved, gives_way) || std::ranges::any_of(free, gives_way));
-}
-
-/// If not, `open_to` has none for it. This is so for nearly all the lines.
-bool Scheduler::may_use_reservations(const Line& line) const {
-  const auto& priorities = *line.reserved_priorities;
-  return line.claim.longest != Duration(0) || line.is_reserved() ||
-         (!priorities.empty() && -line.rank().minus_priority > *priorities.begin()) ||
-         shares_.is_guaranteed(line.claim.account.queue, line.claim.total);
-}
-
-bool Scheduler::may_fit_in_reserved(const Line& line, const Node& node) const {
-  // This spares most lines a look at the reservations of other nodes.
-  const auto may_be_open = [&](std::uint64_t serial) {
-    const Reservation& reservation = reservations_.at(serial);
-    return line.claim.longest != Duration(0) || reservation.owner() == line.rank().id ||
-           outranks(line, line.rank(), reservation);
-  };
-  if (std::ranges::none_of(node.reservations, may_be_open)) return false;
-  Room room = node.capacity.room();
-  for (const auto serial : open_to(line)) {
-    if (node.reservations.contains(serial))
-      room.give(reservations_.at(serial).set_aside_on(node.record.name()));
-  }
-  return line.claim.has_member_for(room);
 }
 
 /// Returns whether the line deserves another turn.
@@ -162,10 +135,7 @@ std::optional<Plan> Scheduler::place(const Claim& claim) {
 
   std::vector<Site> sites;
   for (const auto& [name, node] : nodes_) {
-    const auto fits = [&](const Claim::Member& member) {
-      return node.capacity.fits(member.resources);
-    };
-    if (std::ranges::any_of(claim.members, fits) && why_closed(node).empty())
+    if (claim.has_member_sized_for(node.capacity) && why_closed(node).empty())
       sites.push_back({name, node.capacity.room()});
   }
   std::ranges::stable_sort(sites, {}, [](const Site& site) { return site.room.free_cpu(); });

@@ -81,6 +81,31 @@ std::vector<std::uint64_t> Scheduler::open_to(const Line& line) const {
   return serials;
 }
 
+/// A quick bound on `open_to` and `outranks`: if it is false, as for nearly all lines, none is
+/// open.
+bool Scheduler::may_use_reservations(const Line& line) const {
+  const auto& priorities = *line.reserved_priorities;
+  return line.claim.longest != Duration(0) || line.is_reserved() ||
+         (!priorities.empty() && -line.rank().minus_priority > *priorities.begin()) ||
+         shares_.is_guaranteed(line.claim.account.queue, line.claim.total);
+}
+
+bool Scheduler::may_fit_in_reserved(const Line& line, const Node& node) const {
+  // This spares most lines a look at the reservations of other nodes.
+  const auto may_be_open = [&](std::uint64_t serial) {
+    const Reservation& reservation = reservations_.at(serial);
+    return line.claim.longest != Duration(0) || reservation.owner() == line.rank().id ||
+           outranks(line, line.rank(), reservation);
+  };
+  if (std::ranges::none_of(node.reservations, may_be_open)) return false;
+  Room room = node.capacity.room();
+  for (const auto serial : open_to(line)) {
+    if (node.reservations.contains(serial))
+      room.give(reservations_.at(serial).set_aside_on(node.record.name()));
+  }
+  return line.claim.has_member_for(room);
+}
+
 std::int64_t Scheduler::ends_by(ContainerId id) const {
   return ledger_.deadline_of(id).value_or(kNoKnownEnd);
 }

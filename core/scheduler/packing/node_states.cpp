@@ -29,14 +29,14 @@ std::string wish_of(const pb::DeviceRequest& request) {
                      request.model());
 }
 
+bool DeviceTypes::ByTraits::operator()(const pb::Device& one, const pb::Device& other) const {
+  return traits_of(one) < traits_of(other);
+}
+
 TypeId DeviceTypes::type_of(const pb::Device& device) {
-  const std::tuple key(std::string_view(device.kind()), std::string_view(device.model()),
-                       device.memory_mib(), device.single_only(), device.programmable());
-  if (const auto found = ids_.find(key); found != ids_.end()) return found->second;
-  const auto type = static_cast<TypeId>(samples_.size());
-  ids_.emplace(Key(key), type);
-  samples_.push_back(device);
-  return type;
+  const auto [entry, is_new] = ids_.try_emplace(device, static_cast<TypeId>(samples_.size()));
+  if (is_new) samples_.push_back(device);
+  return entry->second;
 }
 
 TypeSet DeviceTypes::suited_to(const pb::DeviceRequest& request) {

@@ -8,7 +8,6 @@
 #include <list>
 #include <map>
 #include <string>
-#include <tuple>
 #include <unordered_map>
 #include <vector>
 
@@ -35,10 +34,11 @@ class DeviceTypes {
   TypeSet suited_to(const pb::DeviceRequest& request);
 
  private:
-  /// Kind, model, memory, single only, programmable.
-  using Key = std::tuple<std::string, std::string, std::int64_t, bool, bool>;
+  struct ByTraits {
+    bool operator()(const pb::Device& one, const pb::Device& other) const;
+  };
 
-  std::map<Key, TypeId, std::less<>> ids_;
+  std::map<pb::Device, TypeId, ByTraits> ids_;
   std::vector<pb::Device> samples_;
   std::map<std::string, TypeSet> by_wish_;  // Matching a model is slow.
 };

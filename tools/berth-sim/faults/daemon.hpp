@@ -29,7 +29,7 @@ class Daemon {
   void crash(Duration downtime) {
     world_.trace(name_, "is down");
     if (!life_.syncing.empty() && disk_ != core::Disk::unwritable && world_.one_in(2)) {
-      store_.commit(std::move(life_.syncing));
+      store_.commit(life_.syncing);
     } else if (!life_.syncing.empty()) {
       ++world_.outcome.tally.faults[kDroppedWrite];
     }

@@ -77,7 +77,7 @@ bool SchedulerProcess::restore() {
   core::Writes writes;
   for (auto& record : plan->records) core::put(writes) = std::move(record);
   state::MemoryStore restored;
-  restored.commit(std::move(writes));
+  restored.commit(writes);
   replace_store(std::move(restored));
   world().note({.kind = Kind::restore, .when = {backup_asked_at_, done_at}});
   return true;
