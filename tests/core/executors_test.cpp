@@ -119,6 +119,18 @@ TEST_F(Executors, TasksTakeTheirSlots) {
   EXPECT_THAT(places(thirds), AllOf(SizeIs(3), Each("a gpu0")));
 }
 
+TEST_F(Executors, OneThatWasReservedIsFilledBeforeItsJobIsGivenAnother) {
+  add_node("a", 2);
+  add_node("b", 4);
+  run("gpu: 2");
+  const auto before = run("executors: {count: 2, gpu: 2}");
+  const auto job = run("{executors: {count: 2, gpu: 2}, tasks: 2}");
+  end_all(before);
+  EXPECT_THAT(of(job), SizeIs(2));
+  EXPECT_EQ(held_by(job), 1);
+  EXPECT_THAT(of(run("gpu: 1")), SizeIs(1));
+}
+
 TEST_F(Executors, TwoOfFourGpusGiveFourSlotsOfTwo) {
   add_node("a", 4);
   add_node("b", 4);

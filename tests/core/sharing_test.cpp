@@ -188,6 +188,27 @@ TEST_F(Reserving, AReservationDoesNotSetItsJobBack) {
   EXPECT_THAT(of(older), SizeIs(1));
 }
 
+/// A start in place of a reservation moves the higher priorities of its queue to another standing.
+TEST_F(Reserving, RoomIsSharedBetweenQueuesAlsoWhenTheirPrioritiesTradeReservations) {
+  configure("queues: {x: {guarantee: {gpu: 50%}}, y: {guarantee: {gpu: 50%}}}");
+  add_node("a", 3);
+  add_node("b", 1);
+  add_node("c", 1);
+  const auto pair = run("{queue: y, gpu: 2, tasks: 2}");
+  const auto slivers = run("{queue: y, gpu: 0.3, tasks: 2}");
+  const auto shares = run("{queue: x, gpu: 0.7, tasks: 2}");
+  run("{queue: x, gpu: 0.7, priority: 1}");
+  end(of(shares).front());
+  const auto of_y = run("{queue: y, gpu: 1, priority: 1, tasks: 3}");
+  const auto of_x = run("{queue: x, gpu: 1, priority: 1}");
+  run("{queue: x, gpu: 0.7}");
+  end(of(slivers).back());
+  run("{queue: y, gpu: 0.3, priority: 1, tasks: 2}");
+  end(only(of(pair)));
+  EXPECT_THAT(of(of_y), SizeIs(1));
+  EXPECT_THAT(of(of_x), SizeIs(1));
+}
+
 class Ordering : public SharingFixture {
  protected:
   pb::Envelope set_held(std::uint64_t job, bool held, const core::Caller& caller = kAlice) {
