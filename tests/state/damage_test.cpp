@@ -1,3 +1,4 @@
+#include "state/keys.hpp"
 #include "state/node_store.hpp"
 #include "state/post_mortem.hpp"
 #include "tests/state/fixtures.hpp"
@@ -31,6 +32,17 @@ class DamagedStores : public Stores {
     }
     if (logs.empty()) throw std::runtime_error("the store has no log");
     return *logs.rbegin();
+  }
+
+  /// The tables that this flushes stay as they are. A Store might compact them before it closes.
+  [[nodiscard]] std::unique_ptr<rocksdb::DB> open_uncompacted() const {
+    rocksdb::Options options;
+    options.disable_auto_compactions = true;
+    options.compression = rocksdb::kNoCompression;
+    rocksdb::DB* opened = nullptr;
+    if (const auto status = rocksdb::DB::Open(options, folder, &opened); !status.ok())
+      throw std::runtime_error(status.ToString());
+    return std::unique_ptr<rocksdb::DB>(opened);
   }
 
   void expect_damaged_and_untouched() {
@@ -82,13 +94,10 @@ TEST_F(DamagedStores, AFlippedBitAnywhereInTheLogIsDamage) {
 }
 
 TEST_F(DamagedStores, AnyOfManyTablesThatIsMissingOrCutShortIsDamage) {
-  rocksdb::Options uncompacted;
-  uncompacted.disable_auto_compactions = true;
-  rocksdb::DB* opened = nullptr;
-  ASSERT_TRUE(rocksdb::DB::Open(uncompacted, folder, &opened).ok());
+  auto db = open_uncompacted();
   for (int table = 0; table < 40; ++table)
-    ASSERT_TRUE(opened->Put({}, fmt::format("done/{}", table), "").ok() && opened->Flush({}).ok());
-  std::unique_ptr<rocksdb::DB>(opened).reset();
+    ASSERT_TRUE(db->Put({}, fmt::format("done/{}", table), "").ok() && db->Flush({}).ok());
+  db.reset();
   for (const auto& [name, bytes] : files_in(folder)) {
     if (!name.ends_with(".sst")) continue;
     fs::rename(folder / name, temp.path("whole"));
@@ -104,13 +113,16 @@ TEST_F(DamagedStores, AnyOfManyTablesThatIsMissingOrCutShortIsDamage) {
 TEST_F(DamagedStores, ABadBlockCostsASalvageOnlyTheRecordsInIt) {
   constexpr std::size_t kNodes = 2000;
   const auto name_of = [](std::size_t node) { return fmt::format("n{:0100}", node); };
-  core::Writes writes;
-  for (std::size_t node = 0; node < kNodes; ++node)
-    core::put(writes).mutable_node()->set_name(name_of(node));
-  must(open()->commit(writes));
-  // Opening makes a table of the log. This second one has a record from the middle of the first.
-  must(open()->commit(node_named(name_of(kNodes / 2) + "-beside")));
-  open();
+  auto db = open_uncompacted();
+  const auto put_node = [&](const std::string& name) {
+    const pb::Record record = node_named(name).front().record;
+    return db->Put({}, state::key_of(record), record.SerializeAsString()).ok();
+  };
+  for (std::size_t node = 0; node < kNodes; ++node) ASSERT_TRUE(put_node(name_of(node)));
+  ASSERT_TRUE(db->Flush({}).ok());
+  // This second table has a record from the middle of the first.
+  ASSERT_TRUE(put_node(name_of(kNodes / 2) + "-beside") && db->Flush({}).ok());
+  db.reset();
   const auto files = files_in(folder);
   const auto& [name, bytes] =
       *std::ranges::max_element(files, {}, [](const auto& file) { return file.second.size(); });
