@@ -4,6 +4,7 @@ import json
 import subprocess
 import threading
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -32,26 +33,22 @@ COST_RATE = 1000
 class LoadedScheduler:
     """A scheduler with a full cluster and a full queue, where `rate` tasks a second end."""
 
-    def __init__(self, nodes: int, pending: int, rate: int) -> None:
-        self.folder = Path(f"{nodes}-{pending}-{rate}").absolute()
+    def __init__(self, nodes: int, pending: int, rate: int, priorities: int = 1) -> None:
+        self.folder = Path(f"{nodes}-{pending}-{rate}-{priorities}").absolute()
         self.folder.mkdir()
         queues = {name: {"guarantee": {"gpu": "20%"}} for name in QUEUES}
         settings = {"state_dir": "state", "socket": "../cluster/berth.sock", "queues": queues}
         (self.folder / "scheduler.yaml").write_text(json.dumps(settings))
         self.scheduler = self.start()
-        words = [
-            "--nodes",
-            nodes,
-            "--pending",
-            pending,
-            "--rate",
-            rate,
-            "--queues",
-            ",".join(QUEUES),
-        ]
-        self.load = subprocess.Popen(
-            [PROGRAMS / "berth-load", *map(str, words)], stdout=subprocess.PIPE
-        )
+        flags = {
+            "--nodes": nodes,
+            "--pending": pending,
+            "--rate": rate,
+            "--priorities": priorities,
+            "--queues": ",".join(QUEUES),
+        }
+        words = [str(word) for flag in flags.items() for word in flag]
+        self.load = subprocess.Popen([PROGRAMS / "berth-load", *words], stdout=subprocess.PIPE)
         self.totals: dict[str, Any] = {}
         threading.Thread(target=self.listen, daemon=True).start()
         wait_until(lambda: self.load.poll() is not None or self.totals.get("full"), 0.1, 900)
@@ -95,15 +92,15 @@ class LoadedScheduler:
             process.wait()
 
 
-def measure_full_size() -> bool:
-    cluster = LoadedScheduler(5000, 100_000, FULL_RATE)
+def measure_full_size(priorities: int = 1) -> bool:
+    cluster = LoadedScheduler(5000, 100_000, FULL_RATE, priorities)
     seen = cluster.watch(with_shows=True)
     peak = memory_mib([cluster.scheduler.pid], "VmHWM")
     array = ["--queue", "spare", "--gpu", "1", "--array", "1-1000000", "--", "true"]
     array_ms = timed_ms(lambda: berth("submit", *array))
     again = cluster.seconds_to_schedule_again()
     cluster.stop()
-    print("5,000 simulated nodes and 100,000 pending jobs:")
+    print(f"5,000 simulated nodes and 100,000 pending jobs (priorities: {priorities}):")
     return all(
         [
             report(
@@ -175,8 +172,9 @@ def measure_recovery() -> bool:
     return report(what, median, "s", "under 1", median < 1 and running == containers)
 
 
-PARTS = {
+PARTS: dict[str, Callable[[], bool]] = {
     "size": measure_full_size,
+    "priorities": partial(measure_full_size, priorities=3),
     "growth": measure_growth,
     "history": history.measure,
     "recovery": measure_recovery,

@@ -26,6 +26,7 @@ totals as a line of JSON ten times a second. The scheduler needs a max_pending_j
   --jobs N       to submit in all; it exits once they have ended (no limit)
   --users N      as root, it submits as this many users who have no account (16)
   --keys 0|1     whether submissions carry request keys (1)
+  --priorities N how many there are; each job draws one (1)
   --queues A,B   the queues, which the users are divided among (the default queue)
 )";
 
@@ -39,8 +40,8 @@ constexpr std::uint64_t kMaxJoining = 1024;
 
 struct Options {
   std::map<std::string, std::uint32_t> numbers{
-      {"--nodes", 100}, {"--gpus", 8}, {"--pending", 1000},   {"--rate", 0},
-      {"--users", 16},  {"--keys", 1}, {"--jobs", UINT32_MAX}};
+      {"--nodes", 100}, {"--gpus", 8}, {"--pending", 1000},    {"--rate", 0},
+      {"--users", 16},  {"--keys", 1}, {"--jobs", UINT32_MAX}, {"--priorities", 1}};
   std::vector<std::string> queues{""};
 };
 
@@ -73,7 +74,7 @@ class Load {
     for (std::uint32_t i = 0; i < options.numbers.at("--users") * kConnectionsPerUser; ++i)
       users_.emplace_back(wires_, totals_, i,
                           options.queues[i / kConnectionsPerUser % options.queues.size()],
-                          options.numbers.at("--keys") != 0);
+                          options.numbers.at("--keys") != 0, options.numbers.at("--priorities"));
   }
 
   /// Returns the scheduler's refusal, if it ends for one.

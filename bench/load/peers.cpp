@@ -142,8 +142,8 @@ void SimulatedNode::say(pb::Envelope envelope) {
 }
 
 Submitter::Submitter(Wires& wires, Totals& totals, std::uint32_t seed, const std::string& queue,
-                     bool with_keys)
-    : Wire(wires), totals_(totals), random_(seed) {
+                     bool with_keys, std::uint32_t priorities)
+    : Wire(wires), totals_(totals), random_(seed), priorities_(priorities) {
   request_.set_protocol(pb::PROTOCOL_CURRENT);
   request_.mutable_submit()->set_queue_anyway(true);
   if (with_keys) key_prefix_ = native::random_hex(4);
@@ -162,7 +162,9 @@ bool Submitter::submit() {
   request_.set_request_id(++last_request_);
   if (!key_prefix_.empty())
     request_.mutable_submit()->set_request_key(key_prefix_ + std::to_string(last_request_));
-  pb::GroupSpec& group = *request_.mutable_submit()->mutable_spec()->mutable_groups(0);
+  pb::JobSpec& spec = *request_.mutable_submit()->mutable_spec();
+  if (priorities_ > 1) spec.set_priority(static_cast<std::int32_t>(random_() % priorities_));
+  pb::GroupSpec& group = *spec.mutable_groups(0);
   group.set_command(3, std::to_string(totals_.requested++));
   *group.mutable_resources() = draw_shape(random_);
   send_frame(unanswered_[last_request_] = client::encode_frame(request_));

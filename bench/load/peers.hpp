@@ -54,7 +54,7 @@ class SimulatedNode final : public Wire {
 class Submitter final : public Wire {
  public:
   Submitter(Wires& wires, Totals& totals, std::uint32_t seed, const std::string& queue,
-            bool with_keys);
+            bool with_keys, std::uint32_t priorities);
 
   /// Returns whether it had room for another request.
   bool submit();
@@ -65,6 +65,7 @@ class Submitter final : public Wire {
 
   Totals& totals_;
   std::mt19937_64 random_;
+  std::uint32_t priorities_;
   pb::Envelope request_;
   std::string key_prefix_;
   std::map<std::uint64_t, std::string> unanswered_;  // Their frames.
