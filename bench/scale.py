@@ -26,6 +26,8 @@ QUEUES = ("research", "production", "teaching", "spare")
 WINDOW_S = 15
 FULL_RATE = 100_000
 """Tasks a second. It is more than the scheduler takes, so the rate that is measured is its own."""
+WARM_UP_JOBS = 400_000
+"""By then request keys expire as fast as they come, and both rate and memory have levelled off."""
 COST_RATE = 1000
 """Tasks a second at which the cost of a job is compared, well within what any size takes."""
 
@@ -51,7 +53,7 @@ class LoadedScheduler:
         self.load = subprocess.Popen([PROGRAMS / "berth-load", *words], stdout=subprocess.PIPE)
         self.totals: dict[str, Any] = {}
         threading.Thread(target=self.listen, daemon=True).start()
-        wait_until(lambda: self.load.poll() is not None or self.totals.get("full"), 0.1, 900)
+        self.await_totals(lambda totals: totals.get("full"))
 
     def start(self) -> "subprocess.Popen[bytes]":
         return start(PROGRAMS / "berth-scheduler", "--config", self.folder / "scheduler.yaml")
@@ -59,6 +61,9 @@ class LoadedScheduler:
     def listen(self) -> None:
         for line in self.load.stdout or ():
             self.totals = json.loads(line)
+
+    def await_totals(self, condition: Callable[[dict[str, Any]], object]) -> None:
+        wait_until(lambda: self.load.poll() is not None or condition(self.totals), 0.1, 900)
 
     def watch(self, with_shows: bool = False) -> dict[str, float]:
         time.sleep(3)
@@ -94,6 +99,7 @@ class LoadedScheduler:
 
 def measure_full_size(priorities: int = 1) -> bool:
     cluster = LoadedScheduler(5000, 100_000, FULL_RATE, priorities)
+    cluster.await_totals(lambda totals: totals["started"] >= WARM_UP_JOBS)
     seen = cluster.watch(with_shows=True)
     peak = memory_mib([cluster.scheduler.pid], "VmHWM")
     array = ["--queue", "spare", "--gpu", "1", "--array", "1-1000000", "--", "true"]

@@ -95,7 +95,7 @@ class GatewayBroker final : public Broker::broker_base {
         [this](const Revoked& list) { drop_revoked(list.serials); },
         [this](Tick) { sweep(); },
         [this](const io::new_connection_msg& message) { accept(message); },
-        [this](const io::new_data_msg& message) { receive(message); },
+        [this](io::new_data_msg& message) { receive(message); },
         [this](const io::connection_closed_msg& message) {
           const auto found = peers_.find(message.handle);
           if (found == peers_.end()) return;
@@ -225,13 +225,12 @@ class GatewayBroker final : public Broker::broker_base {
 
   // ---- Frames ----
 
-  void receive(const io::new_data_msg& message) {
+  void receive(io::new_data_msg& message) {
     const auto found = peers_.find(message.handle);
     if (found == peers_.end()) return;
     Peer& peer = found->second;
     peer.reader.feed({message.buf.data(), message.buf.size()});
-    configure_read(peer.handle, io::receive_policy::at_most(
-                                    message.buf.size() < kSmallRead ? kSmallRead : kLargeRead));
+    size_next_read(message);
     if (peer.stage == Stage::handshake) {
       const auto identity = peer.tls->peer();
       if (!identity || identity->role == client::Role::scheduler) {
@@ -247,6 +246,13 @@ class GatewayBroker final : public Broker::broker_base {
     } else if (peer.reader.buffered() > kMaxUnreadBytes) {
       evict(peer, "it sent too much before it was let in");
     }
+  }
+
+  /// The message's buffer is the connection's own, and would stay as large as it ever was.
+  void size_next_read(io::new_data_msg& last) {
+    const bool is_small = last.buf.size() < kSmallRead;
+    configure_read(last.handle, io::receive_policy::at_most(is_small ? kSmallRead : kLargeRead));
+    if (is_small && last.buf.capacity() >= kLargeRead) last.buf = std::vector<char>();
   }
 
   void take_frames(Peer& peer) {
@@ -292,6 +298,8 @@ class GatewayBroker final : public Broker::broker_base {
   void write_frame(const Peer& peer, const std::string& frame) {
     write(peer.handle, frame.size(), frame.data());
     flush(peer.handle);
+    // CAF writes from two buffers in turn, and each would stay as large as it ever was.
+    if (auto& spare = wr_buf(peer.handle); spare.empty()) spare.shrink_to_fit();
   }
 
   void transmit(Peer& peer, const core::Send& message) {
