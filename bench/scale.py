@@ -105,6 +105,9 @@ def measure_full_size(priorities: int = 1) -> bool:
     array = ["--queue", "spare", "--gpu", "1", "--array", "1-1000000", "--", "true"]
     array_ms = timed_ms(lambda: berth("submit", *array))
     again = cluster.seconds_to_schedule_again()
+    cluster.await_totals(lambda totals: totals["online"] == 5000)
+    time.sleep(3)
+    peak_again = memory_mib([cluster.scheduler.pid], "VmHWM")
     cluster.stop()
     print(f"5,000 simulated nodes and 100,000 pending jobs (priorities: {priorities}):")
     return all(
@@ -129,6 +132,7 @@ def measure_full_size(priorities: int = 1) -> bool:
             ),
             report("  The scheduler's peak memory", peak, "MiB", "under 1,024", peak < 1024),
             report("  From kill -9 to the next start", again, "s", "under 5", again < 5),
+            report("  Its peak memory after that", peak_again, "MiB", "under 1,024", peak_again < 1024),
         ]
     )
 
