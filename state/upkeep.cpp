@@ -59,7 +59,8 @@ Pace pace_left_in(rocksdb::DB& db) {
   std::string tables;
   db.GetProperty(rocksdb::DB::Properties::kNumFilesAtLevelPrefix + "0", &tables);
   const auto gathered = core::parse_count(tables, std::numeric_limits<int>::max()).value_or(0);
-  return std::cmp_greater(gathered, kCalm.tables + 1) ? kBusy : kCalm;
+  if (std::cmp_less(gathered + 1, kCalm.tables)) return kCalm;
+  return std::cmp_greater(gathered, kStarting.tables) ? kBusy : kStarting;
 }
 
 Tables tables_to_merge(Tables level) {
@@ -72,14 +73,14 @@ Tables tables_to_merge(Tables level) {
 Upkeep::Upkeep(rocksdb::DB& db)
     : db_(&db),
       sequence_(db.GetLatestSequenceNumber()),
-      is_busy_(db.GetOptions().max_bytes_for_level_base == kBusy.bytes) {}
+      pace_{db.GetOptions().level0_file_num_compaction_trigger,
+            db.GetOptions().max_bytes_for_level_base} {}
 
 rocksdb::Status Upkeep::on_tick() {
   const std::uint64_t sequence = db_->GetLatestSequenceNumber();
   const std::uint64_t entries = sequence - std::exchange(sequence_, sequence);
-  const bool busy = entries >= (is_busy_ ? kCalmBelow : kBusyFrom);
-  if (std::exchange(is_busy_, busy) != busy) {
-    const Pace pace = busy ? kBusy : kCalm;
+  const Pace pace = entries >= (pace_ == kBusy ? kCalmBelow : kBusyFrom) ? kBusy : kCalm;
+  if (std::exchange(pace_, pace) != pace) {
     return db_->SetOptions({{"level0_file_num_compaction_trigger", std::to_string(pace.tables)},
                             {"max_bytes_for_level_base", std::to_string(pace.bytes)}});
   }

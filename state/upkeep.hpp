@@ -17,14 +17,18 @@ namespace berth::state {
 struct Pace {
   int tables;
   std::uint64_t bytes;
+
+  bool operator==(const Pace&) const = default;
 };
 
 /// Every flush overlaps all of the first level, so reads and starts are quickest if that is small.
 inline constexpr Pace kCalm{4, 16 * core::kMiB};
+/// A start makes a table of the log. Until the first tick, that one is no reason to compact.
+inline constexpr Pace kStarting{kCalm.tables + 2, kCalm.bytes};
 /// Every compaction rewrites the live records. With 100,000 jobs this halves their cost.
 inline constexpr Pace kBusy{20, 64 * core::kMiB};
 
-/// The pace to open a store at. The compaction that a busy one had put off must not slow its start.
+/// The pace to open a store at, so that no compaction competes with its start.
 Pace pace_left_in(rocksdb::DB& db);
 
 using Tables = std::span<const rocksdb::SstFileMetaData>;
@@ -45,12 +49,11 @@ class Upkeep {
   rocksdb::Status on_tick();
 
  private:
-  rocksdb::Status set_pace(bool busy);
   rocksdb::Status go_on_merging();
 
   rocksdb::DB* db_;
   std::uint64_t sequence_;  // At the last tick.
-  bool is_busy_;
+  Pace pace_;
   std::future<rocksdb::Status> merging_;
 };
 

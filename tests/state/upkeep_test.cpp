@@ -14,6 +14,35 @@ namespace fs = std::filesystem;
 using ::testing::ElementsAre;
 using Level = std::vector<rocksdb::SstFileMetaData>;
 
+int tables_gathered_in(const fs::path& folder) {
+  rocksdb::DBOptions options;
+  std::vector<rocksdb::ColumnFamilyDescriptor> families;
+  EXPECT_TRUE(
+      rocksdb::LoadLatestOptions(rocksdb::ConfigOptions(), folder, &options, &families).ok());
+  return families.at(0).options.level0_file_num_compaction_trigger;
+}
+
+auto tables_in(const fs::path& folder) {
+  return std::ranges::count(fs::directory_iterator(folder), ".sst",
+                            [](const auto& file) { return file.path().extension(); });
+}
+
+TEST_F(Stores, TheTableThatAStartMakesIsCompactedOnlyFromTheFirstTickOn) {
+  const auto start = [&] {
+    return must(state::Store::load(folder, state::Access::read_write)).store;
+  };
+  auto store = start();
+  for (int starts = 1; starts < state::kCalm.tables; ++starts) {
+    must(store->commit(node_named("a")));
+    store.reset();
+    store = start();
+    ASSERT_LT(tables_in(folder), tables_gathered_in(folder));
+  }
+  ASSERT_EQ(tables_in(folder), state::kCalm.tables);
+  must(store->keep_pace());
+  EXPECT_EQ(tables_gathered_in(folder), state::kCalm.tables);
+}
+
 TEST_F(Stores, ItCompactsLessOftenOnlyWhileItIsBusy) {
   const auto store = open();
   const auto tables_gathered_after = [&](int entries) {
@@ -21,11 +50,7 @@ TEST_F(Stores, ItCompactsLessOftenOnlyWhileItIsBusy) {
     for (int i = 0; i < entries; ++i) core::put(writes).mutable_node()->set_name(std::to_string(i));
     must(store->commit(writes));
     must(store->keep_pace());
-    rocksdb::DBOptions options;
-    std::vector<rocksdb::ColumnFamilyDescriptor> families;
-    EXPECT_TRUE(
-        rocksdb::LoadLatestOptions(rocksdb::ConfigOptions(), folder, &options, &families).ok());
-    return families.at(0).options.level0_file_num_compaction_trigger;
+    return tables_gathered_in(folder);
   };
   EXPECT_EQ(tables_gathered_after(10'000), state::kCalm.tables);
   EXPECT_EQ(tables_gathered_after(25'000), state::kBusy.tables);
@@ -148,23 +173,18 @@ class SmallTables : public DeepTables {
       tables[job / 10].push_back(job_writes(job + 1, pb::FAILED).front());
     add_tables(tables);
   }
-
-  [[nodiscard]] auto tables() const {
-    return std::ranges::count(fs::directory_iterator(folder), ".sst",
-                              [](const auto& file) { return file.path().extension(); });
-  }
 };
 
 TEST_F(SmallTables, ACalmStoreMergesThemWhileItIsWrittenAndReadAndLosesNothing) {
   auto store = open();
-  ASSERT_GE(tables(), 20);
+  ASSERT_GE(tables_in(folder), 20);
   const auto frozen = must(state::Store::open_read_only(folder));
   std::uint64_t jobs = kJobs;
   EXPECT_TRUE(comes_true([&] {
     must(store->commit(job_writes(++jobs, pb::FAILED)));
     must(store->keep_pace());
     EXPECT_THAT(records(*store, "job/"), SizeIs(jobs));
-    return tables() < 5;
+    return tables_in(folder) < 5;
   }));
   store.reset();
   EXPECT_THAT(records(*frozen, "job/"), SizeIs(kJobs));
@@ -178,7 +198,7 @@ TEST_F(SmallTables, ABusyStoreLeavesThem) {
   must(store->commit(writes));
   must(store->keep_pace());
   store.reset();  // It waits for a merge.
-  EXPECT_GE(tables(), 20);
+  EXPECT_GE(tables_in(folder), 20);
 }
 
 }  // namespace
