@@ -132,7 +132,9 @@ def measure_full_size(priorities: int = 1) -> bool:
             ),
             report("  The scheduler's peak memory", peak, "MiB", "under 1,024", peak < 1024),
             report("  From kill -9 to the next start", again, "s", "under 5", again < 5),
-            report("  Its peak memory after that", peak_again, "MiB", "under 1,024", peak_again < 1024),
+            report(
+                "  Its peak memory after that", peak_again, "MiB", "under 1,024", peak_again < 1024
+            ),
         ]
     )
 
