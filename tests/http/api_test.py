@@ -1,6 +1,8 @@
 """What the routes do. Every answer on the way is held against the description."""
 
 import copy
+import os
+import pwd
 import re
 import unittest
 
@@ -98,7 +100,7 @@ class Routes(Served):
         job = self.admin.submit(script, gpu=1, env={"WORD": "hello"})
         out, err = self.admin.output(job)
         self.assertRegex(out, r"\A/\nhello none /\S+gpu\d\n\Z")
-        self.assertEqual(err.strip(), str(self.cluster.dir.home()))
+        self.assertEqual(err.strip(), pwd.getpwuid(os.geteuid()).pw_dir)
         events = list(self.admin.events(job))
         self.assertEqual(
             [event["kind"] for event in events],
