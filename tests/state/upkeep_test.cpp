@@ -66,7 +66,7 @@ Level level_of(std::initializer_list<std::uint64_t> mebibytes) {
     table.file_number = level.size() - 1;
     table.size = size * core::kMiB;
     table.smallestkey = state::job_key(core::JobId{2 * level.size()});
-    table.largestkey = state::job_key(core::JobId{2 * level.size() + 1});
+    table.largestkey = state::job_key(core::JobId{(2 * level.size()) + 1});
   }
   return level;
 }
@@ -108,7 +108,7 @@ TEST(Merging, AHistoryThatGrowsByATableAtATimeStaysInFewAndIsSeldomRewritten) {
       rewritten += first->size;
       level.erase(first + 1, first + std::ssize(run));
     }
-    ASSERT_LE(level.size(), 8 + i / 16);
+    ASSERT_LE(level.size(), 8 + (i / 16));
   }
   EXPECT_LE(rewritten, 4 * kTables * added.size);
 }
