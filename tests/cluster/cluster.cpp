@@ -150,6 +150,14 @@ int Background::wait() {
 // ---- Cluster ----
 
 // Not /tmp, which is often mounted nodev.
+Paused::Paused(pid_t pid) : pid_(pid) {
+  ::kill(pid, SIGSTOP);
+  eventually("it has stopped",
+             [&] { return contains(read(fmt::format("/proc/{}/status", pid)), "State:\tT"); });
+}
+
+Paused::~Paused() { ::kill(pid_, SIGCONT); }
+
 Cluster::Cluster(std::optional<uid_t> user) : dir_("/var/tmp/berth-test-XXXXXX"), user_(user) {
   if (::mkdtemp(dir_.data()) == nullptr) throw std::runtime_error("cannot make " + dir_);
   ::umask(022);

@@ -74,6 +74,18 @@ class Background {
   pid_t pid_ = 0;
 };
 
+/// Keeps a process stopped for as long as this lives.
+class Paused {
+ public:
+  explicit Paused(pid_t pid);
+  Paused(const Paused&) = delete;
+  Paused& operator=(const Paused&) = delete;
+  ~Paused();
+
+ private:
+  pid_t pid_;
+};
+
 class Cluster {
  public:
   /// Only makes the folder. With a `user`, all its programs run as that one.

@@ -12,22 +12,6 @@ using ::testing::ElementsAre;
 using ::testing::IsEmpty;
 using ::testing::SizeIs;
 
-class Paused {
- public:
-  explicit Paused(pid_t pid) : pid_(pid) {
-    ::kill(pid, SIGSTOP);
-    eventually("it has stopped", [&] {
-      return read(fmt::format("/proc/{}/status", pid)).find("State:\tT") != std::string::npos;
-    });
-  }
-  Paused(const Paused&) = delete;
-  Paused& operator=(const Paused&) = delete;
-  ~Paused() { ::kill(pid_, SIGCONT); }
-
- private:
-  pid_t pid_;
-};
-
 class Isolation : public OnEachBackend {
  protected:
   Words opened_by(const Words& flags, const Words& prefix = {}) {

@@ -10,6 +10,8 @@
 namespace berth::test {
 namespace {
 
+using ::testing::ElementsAre;
+
 /// Leaves a detached grandchild that ignores SIGTERM, holds a file open, and writes its pid.
 const char* const kLeaveGrandchild =
     R"sh((setsid sh -c 'trap "" TERM; exec 3</dev/null; echo $$ > orphan.new; mv orphan.new orphan; exec sleep 600' &); )sh"
@@ -104,7 +106,12 @@ TEST_P(Leftovers, ThatCannotBeKilledGiveUpADeviceToARepair) {
     EXPECT_THAT(inspect({cluster_.file("node-1")}).out, HasSubstr("node-1 --release gpu3"));
     EXPECT_EQ(inspect({"repair", cluster_.file("node-1"), "--release", "gpu3", "--yes"}).exit_code,
               0);
-    EXPECT_THAT(cluster_.openable_in(task["cgroup"]), ::testing::Not(::testing::Contains("gpu3")));
+    {
+      // The shim goes on killing whatever is in the cgroup, which the probe has to join.
+      const Paused shim(parent_of(await_orphan(cluster_)));
+      EXPECT_THAT(cluster_.openable_in(task["cgroup"]),
+                  ElementsAre("gpu0", "gpu1", "gpu2", "gpu4", "gpu5", "gpu6", "gpu7"));
+    }
     cluster_.up();
     EXPECT_EQ(cluster_.must(Words{"run", "--gpu", "1", "--", cluster_.probe(), "open"} +
                             cluster_.device_files()),
