@@ -156,7 +156,9 @@ Paused::Paused(pid_t pid) : pid_(pid) {
              [&] { return contains(read(fmt::format("/proc/{}/status", pid)), "State:\tT"); });
 }
 
-Paused::~Paused() { ::kill(pid_, SIGCONT); }
+Paused::~Paused() {
+  ::kill(pid_, SIGCONT);
+}
 
 Cluster::Cluster(std::optional<uid_t> user) : dir_("/var/tmp/berth-test-XXXXXX"), user_(user) {
   if (::mkdtemp(dir_.data()) == nullptr) throw std::runtime_error("cannot make " + dir_);

@@ -442,6 +442,12 @@ printf '\t%s\n' 'libcuda.so.1 (libc6) => {0}/outside' \
                         shell(fmt::format("cat $LD_LIBRARY_PATH/*; nvidia-smi; set -- {}/*; {}",
                                           cluster_.file("dev"), kTryDevices))),
               ElementsAre("64 bits", "smi", "nvidia0", "nvidiactl"));
+
+  // A driver in a folder of its own has its tool there, and what the host's path has may only be
+  // a script that calls it.
+  machine.put("bin/nvidia-smi", "#!/bin/sh\necho own\n");
+  must_run({"chmod", "-R", "a+rx", cluster_.file("bin")});
+  EXPECT_THAT(output_of(image() + Words{"--gpu", "1", "--", "nvidia-smi"}), ElementsAre("own"));
 }
 
 }  // namespace

@@ -1,8 +1,6 @@
 #include <bpf/bpf.h>
 #include <fmt/format.h>
 
-#include <csignal>
-
 #include "tests/cluster/cluster.hpp"
 
 namespace berth::test {

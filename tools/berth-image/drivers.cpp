@@ -115,6 +115,20 @@ void apply_cdi_file(const std::string& path, std::vector<native::ImageDevice>& d
 
 // ---- NVIDIA without CDI ----
 
+/// Prefers the one that came with the libraries: where a driver has a folder of its own, the host's
+/// path has none, or a script that calls it there.
+std::string find_nvidia_smi(const native::ImageSpec& spec, const DriverFiles& files) {
+  std::string folders = spec.tool_path;
+  const auto cuda =
+      std::ranges::find(files.mounts, native::join(kNvidiaLibraryFolder, "libcuda.so.1"),
+                        &native::ImageMount::target);
+  if (cuda != files.mounts.end()) {
+    const auto beside = std::filesystem::path(cuda->source).replace_filename("../bin");
+    folders = fmt::format("{}:{}", beside.string(), folders);
+  }
+  return native::find_program("nvidia-smi", folders);
+}
+
 void add_nvidia_driver(const native::ImageSpec& spec, const native::ImageDevice& card,
                        DriverFiles& files) {
   // A MIG instance has its card's node as a shared one.
@@ -141,7 +155,7 @@ void add_nvidia_driver(const native::ImageSpec& spec, const native::ImageDevice&
       files.search_folders["LD_LIBRARY_PATH"] = kNvidiaLibraryFolder;
     }
   }
-  if (auto smi = native::find_program("nvidia-smi", spec.tool_path); !smi.empty()) {
+  if (auto smi = find_nvidia_smi(spec, files); !smi.empty()) {
     files.mounts.push_back(
         {std::move(smi), native::join(kNvidiaProgramFolder, "nvidia-smi"), false, true});
     files.search_folders["PATH"] = kNvidiaProgramFolder;
