@@ -147,9 +147,8 @@ int Background::wait() {
   return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
-// ---- Cluster ----
+// ---- Paused ----
 
-// Not /tmp, which is often mounted nodev.
 Paused::Paused(pid_t pid) : pid_(pid) {
   ::kill(pid, SIGSTOP);
   eventually("it has stopped",
@@ -160,6 +159,9 @@ Paused::~Paused() {
   ::kill(pid_, SIGCONT);
 }
 
+// ---- Cluster ----
+
+// Not /tmp, which is often mounted nodev.
 Cluster::Cluster(std::optional<uid_t> user) : dir_("/var/tmp/berth-test-XXXXXX"), user_(user) {
   if (::mkdtemp(dir_.data()) == nullptr) throw std::runtime_error("cannot make " + dir_);
   ::umask(022);

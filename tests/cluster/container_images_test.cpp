@@ -287,7 +287,7 @@ TEST_F(InImage, APullShowsAndOutlivesTheNodeManagerAndACancelledOne) {
   cluster_.up({"--cpus", "4"});
   expect_failure({"--image", address + "/team/absent", "--", "true"}, 125, "manifest unknown");
 
-  ::kill(registry.pid(), SIGSTOP);
+  std::optional<Paused> stalled(registry.pid());
   const Words job{"--image", name, "--", "cat", "/version"};
   const auto await_pull = [&](const std::string& id) {
     eventually("it pulls", [&] { return contains(cluster_.must({"why", id}), "pulling " + name); });
@@ -300,7 +300,7 @@ TEST_F(InImage, APullShowsAndOutlivesTheNodeManagerAndACancelledOne) {
   cluster_.kill("node-1");
   cluster_.up();
   await_pull(second);
-  ::kill(registry.pid(), SIGCONT);
+  stalled.reset();
   EXPECT_EQ(cluster_.await(second, "succeeded")["attempts"].size(), 1U);
   EXPECT_EQ(cluster_.must({"logs", second}), "first\n");
   EXPECT_THAT(cached(), SizeIs(1));

@@ -1,4 +1,3 @@
-#include <csignal>
 #include <filesystem>
 
 #include "tests/cluster/cluster.hpp"
@@ -60,9 +59,10 @@ TEST_F(UpAndDown, UpSaysWhyANodeIsRefused) {
 TEST_F(UpAndDown, AFollowerDoesNotWaitForAClusterThatWasTakenDown) {
   Background running(cluster_.cli() + Words{"run", "--", "sh", "-c", "echo ready; exec sleep 600"});
   eventually("it is ready", [&] { return running.out() == "ready\n"; });
-  ::kill(running.pid(), SIGSTOP);
-  down();
-  ::kill(running.pid(), SIGCONT);
+  {
+    const Paused follower(running.pid());
+    down();
+  }
   EXPECT_EQ(running.wait(), 125);
   EXPECT_THAT(running.err(), HasSubstr("the scheduler is not running"));
 }
