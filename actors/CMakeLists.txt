@@ -6,6 +6,7 @@ berth_library(berth_actors
           node/sweeper.cpp node/talk.cpp node/witnesses.cpp
           plugin/plugin_host.cpp plugin/plugin_supervisor.cpp
           scheduler/dns_responder.cpp scheduler/scheduler_daemon.cpp scheduler/settings.cpp
+          scheduler/socket_keeper.cpp scheduler/store_watch.cpp
   USES ${LDNS_LIBRARY} berth_state berth_native berth_devices berth_config berth_client spdlog::spdlog
   PRECOMPILE ${BERTH_COMMON_HEADERS} <filesystem> <caf/all.hpp> <caf/io/all.hpp> <spdlog/spdlog.h>)
 target_link_libraries(berth_actors PRIVATE CAF::core CAF::io Threads::Threads)

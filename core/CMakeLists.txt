@@ -1,5 +1,5 @@
 berth_library(berth_core
-  SOURCES amounts.cpp capacity.cpp constraint.cpp device_choice.cpp encoding.cpp ids.cpp invariants.cpp
+  SOURCES amounts.cpp capacity.cpp constraint.cpp device_choice.cpp encoding.cpp ids.cpp inheritance.cpp invariants.cpp
           job_spec.cpp promises.cpp room.cpp shell_context.cpp stages.cpp surroundings.cpp text.cpp training.cpp users.cpp
           inspection/node_inspection.cpp inspection/scheduler_inspection.cpp
           node/device_states.cpp node/environment.cpp node/image_library.cpp node/inventory.cpp

@@ -105,6 +105,8 @@ std::string key_of(const pb::Record& record) {
       return queued_task_key(core::JobId{record.queued_task().job()}, record.queued_task().index());
     case pb::Record::kToken:
       return "live/token/" + record.token().digest();
+    case pb::Record::kJobOutcome:
+      return fmt::format("outcome/{:020}", record.job_outcome().job());
     case pb::Record::KIND_NOT_SET:
       break;
   }

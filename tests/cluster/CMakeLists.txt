@@ -8,6 +8,7 @@ berth_executable(berth-cluster-tests
           health_test.cpp interactive_test.cpp images_test.cpp sharing_test.cpp stopping_test.cpp training_test.cpp up_down_test.cpp
           amd_script_test.cpp fpga_vendors_test.cpp nvidia_test.cpp container_images_test.cpp staging_test.cpp
           connection_memory_test.cpp daemons_test.cpp doctor_test.cpp install_test.cpp library_test.cpp
+          late_result_test.cpp names_test.cpp store_health_test.cpp submitter_test.cpp
   USES berth_api berth_test_checkout berth_state berth_native berth_client nlohmann_json::nlohmann_json GTest::gtest_main GTest::gmock
   PRECOMPILE <filesystem> <fmt/format.h> <gmock/gmock.h> <gtest/gtest.h> <nlohmann/json.hpp>
              <proto/records.pb.h>)
