@@ -10,6 +10,15 @@
 
 namespace berth::config {
 
+/// Holds the shell's place until JobDraft::finish knows the task's variables, and so can choose it.
+/// No real program has this name.
+inline constexpr std::string_view kShellToChoose("\0sh", 3);
+
+/// A draft's command that runs the script.
+inline std::vector<std::string> script_command(std::string script) {
+  return {std::string(kShellToChoose), "-c", std::move(script)};
+}
+
 /// Tasks of one shape as they are being described: a plain job's, a stage's, or likewise a set of
 /// executors or a profile. Later wins.
 class GroupDraft {

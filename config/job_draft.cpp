@@ -4,6 +4,7 @@
 #include <array>
 
 #include "config/yaml_file.hpp"
+#include "core/inheritance.hpp"
 #include "core/job_spec.hpp"
 #include "core/surroundings.hpp"
 #include "core/text.hpp"
@@ -232,18 +233,18 @@ core::Result<pb::JobSpec> JobDraft::finish() const {
     if (!file->empty() && !file->starts_with('/')) *file = as_pattern(spec.working_dir()) / *file;
   }
   auto variables = shared_.variables;
-  const auto in_image = [](const pb::GroupSpec& group) {
-    return !group.image().empty() && group.image() != core::kNoImage;
-  };
-  const bool may_get_image = spec.has_training() || std::ranges::any_of(spec.groups(), in_image);
-  const bool needs_inherited = !std::ranges::all_of(spec.groups(), in_image);
+  const bool needs_inherited = !std::ranges::all_of(spec.groups(), core::names_image);
   for (const auto& [name, value] : needs_inherited ? inherited_ : decltype(inherited_)()) {
     // An inherited PWD would mislead a job that runs elsewhere.
-    if (variables.emplace(name, name == "PWD" ? spec.working_dir() : value).second && may_get_image)
+    if (variables.emplace(name, name == "PWD" ? spec.working_dir() : value).second)
       spec.add_inherited(name);
   }
   for (const auto& [name, value] : variables)
     spec.add_environment(fmt::format("{}={}", name, value));
+  for (auto& group : *spec.mutable_groups()) {
+    if (!group.command().empty() && group.command(0) == kShellToChoose)
+      group.set_command(0, core::shell_for(spec, group));
+  }
   return core::normalize(std::move(spec));
 }
 

@@ -27,7 +27,9 @@ inline core::Result<std::vector<std::string>> read_command(const Value& value) {
 
 inline Value::Reader command_into(GroupDraft& draft) {
   return [&draft](const Value& value) {
-    return read_command(value).map([&](const auto& command) { draft.set_command(command); });
+    return read_command(value).map([&](const auto& command) {
+      draft.set_command(value.is_list() ? command : script_command(command.back()));
+    });
   };
 }
 

@@ -74,13 +74,10 @@ core::Result<> TrainingDraft::add_to(pb::JobSpec& spec, const pb::GroupSpec& wor
     const char* runs = worker_count == 0 && settings.checkpoint_path().empty()
                            ? "checkpoints"
                            : "%checkpoint_path%";
-    for (const std::string& word :
-         {std::string("/bin/sh"), std::string("-c"),
-          fmt::format(
-              R"(LC_ALL=C exec tensorboard --logdir {} --host "$BERTH_HOST" --port "$BERTH_PORT")",
-              runs)}) {
-      helper.add_command(word);
-    }
+    const auto command = script_command(fmt::format(
+        R"(LC_ALL=C exec tensorboard --logdir {} --host "$BERTH_HOST" --port "$BERTH_PORT")",
+        runs));
+    helper.mutable_command()->Assign(command.begin(), command.end());
   }
   add(helper, core::kTensorBoard, 1,
       worker_count == 0 ? pb::GroupSpec::MAIN : pb::GroupSpec::OBSERVER);

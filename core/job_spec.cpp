@@ -5,6 +5,7 @@
 #include <set>
 
 #include "core/constraint.hpp"
+#include "core/inheritance.hpp"
 #include "core/stages.hpp"
 #include "core/surroundings.hpp"
 #include "core/text.hpp"
@@ -19,11 +20,48 @@ constexpr int kMaxDependencies = 1000;
 constexpr std::size_t kMaxNameBytes = 256;
 constexpr std::size_t kMaxPathBytes = 4096;
 constexpr std::size_t kSha256Digits = 64;
+constexpr std::size_t kMaxIdDigits = 20;
+/// What a message spends on a short word, beside its text.
+constexpr std::size_t kBytesAroundWord = 2;
 constexpr std::uint32_t kDefaultUmask = 022;
 constexpr Duration kDefaultIdleLimit = std::chrono::minutes(10);
 
 bool has_nul(std::string_view text) {
   return text.find('\0') != std::string_view::npos;
+}
+
+bool looks_like_id(std::string_view name) {
+  const std::string_view text = trim(name);
+  return !text.empty() && text.find_first_not_of("0123456789") == text.npos;
+}
+
+Result<> check_name(const std::string& name) {
+  if (name.size() > kMaxNameBytes) return fail("a name has at most {} bytes", kMaxNameBytes);
+  if (!looks_like_id(name)) return {};
+  return fail("the name '{}' would be taken for a job's id; add a letter, as in '{}'",
+              printable(name), usable_name(name));
+}
+
+std::string default_name(const pb::JobSpec& spec) {
+  if (spec.has_training()) return spec.training().framework();
+  const auto& program = spec.groups(0).command(0);
+  return usable_name(program.substr(program.rfind('/') + 1, kMaxNameBytes));
+}
+
+/// With this much for the job, as much again for its resources in the assignment and for a pool's
+/// task, and the staged files, a launch stays within a frame.
+Result<> check_filled_size(const pb::JobSpec& spec) {
+  std::size_t longest_value = kMaxIdDigits;
+  for (const auto& group : spec.groups())
+    longest_value = std::max(longest_value, group.name().size());
+  std::size_t added = most_added_bytes(spec);
+  for (const auto* file : {&spec.output_file(), &spec.error_file()})
+    added += longest_value * static_cast<std::size_t>(std::ranges::count(*file, '%'));
+  if (added == 0 || spec.ByteSizeLong() + added <= kMaxSpecBytes) return {};
+  return fail(
+      "the job's command and environment are above the limit of {} once its placeholders and the "
+      "variables of its tasks are filled in",
+      format_size(kMaxSpecBytes));
 }
 
 Result<> check_wishes(const pb::DeviceRequest& request) {
@@ -201,7 +239,7 @@ Result<> check_process_settings(const pb::JobSpec& spec) {
                   format_duration(kMaxDuration));
     }
   }
-  return {};
+  return check_limits(spec);
 }
 
 Result<> normalize_pool(pb::JobSpec& spec) {
@@ -224,10 +262,10 @@ Result<> check_command(std::string_view subject, const Words& command, const Wor
   if (command.empty() || command[0].empty()) return fail("{} has no command", subject);
   if (std::ranges::any_of(command, has_nul)) return fail("the command holds a NUL byte");
   std::size_t bytes = 0;
-  for (const auto& word : command) bytes += word.size() + 1;
+  for (const auto& word : command) bytes += word.size() + kBytesAroundWord;
   for (const auto& entry : environment) {
     if (auto checked = check_variable(entry); !checked) return checked;
-    bytes += entry.size() + 1;
+    bytes += entry.size() + kBytesAroundWord;
   }
   if (bytes <= kMaxSpecBytes) return {};
   return fail("the command and environment are above the limit of {}", format_size(kMaxSpecBytes));
@@ -241,8 +279,9 @@ Result<pb::JobSpec> normalize(pb::JobSpec spec) {
   if (spec.groups().empty()) return fail("the job has no command");
   if (std::max(spec.groups_size(), spec.executors_size()) > kMaxGroups)
     return fail("a job has at most {} groups", kMaxGroups);
-  if (spec.name().size() > kMaxNameBytes) return fail("a name has at most {} bytes", kMaxNameBytes);
+  if (auto checked = check_name(spec.name()); !checked) return tl::unexpected(checked.error());
   if (spec.retries() > kMaxRetries) return fail("a job has at most {} retries", kMaxRetries);
+  drop_submitting_tasks_variables(spec);
   if (spec.working_dir().empty()) spec.set_working_dir("/");
   if (!spec.has_grace_ms()) spec.set_grace_ms(kDefaultGrace.count());
   spec.set_umask(spec.has_umask() ? spec.umask() & 0777U : kDefaultUmask);
@@ -265,12 +304,12 @@ Result<pb::JobSpec> normalize(pb::JobSpec spec) {
   if (spec.has_console() && tasks > 1) return fail("only a job of one task takes input");
   if (auto checked = normalize_shapes(spec); !checked) return tl::unexpected(checked.error());
   if (auto checked = check_training(spec); !checked) return tl::unexpected(checked.error());
-  if (spec.name().empty() && spec.has_training()) spec.set_name(spec.training().framework());
-  if (spec.name().empty()) {
-    const auto& program = spec.groups(0).command(0);
-    spec.set_name(program.substr(program.rfind('/') + 1, kMaxNameBytes));
-  }
-  return spec;
+  if (spec.name().empty()) spec.set_name(default_name(spec));
+  return check_filled_size(spec).map([&] { return std::move(spec); });
+}
+
+std::string usable_name(const std::string& name) {
+  return looks_like_id(name) ? fmt::format("job-{}", trim(name)).substr(0, kMaxNameBytes) : name;
 }
 
 std::vector<pb::Resources*> shapes_of(pb::JobSpec& spec) {

@@ -22,6 +22,10 @@ inline constexpr Duration kDefaultGrace = std::chrono::seconds(10);
 /// that names a profile stay as they are. Normalizing twice changes nothing more.
 Result<pb::JobSpec> normalize(pb::JobSpec spec);
 
+/// The name as it is, unless it would be taken for a job's id: "123" gives "job-123". This is for a
+/// name that nobody has just chosen, such as a program's or a stored job's.
+std::string usable_name(const std::string& name);
+
 using Words = google::protobuf::RepeatedPtrField<std::string>;
 
 /// `subject` is whose command it is, such as "the job".

@@ -10,10 +10,19 @@ namespace berth::core {
 namespace {
 
 constexpr std::size_t kMaxPathBytes = 4096;
+constexpr std::size_t kMaxFileNameBytes = 255;
 constexpr int kMaxMounts = 128;
 
 bool is_text(std::string_view text) {
   return text.size() < kMaxPathBytes && text.find('\0') == text.npos;
+}
+
+bool has_long_name(std::string_view path) {
+  std::size_t length = 0;
+  return std::ranges::any_of(path, [&](char c) {
+    length = c == '/' ? 0 : length + 1;
+    return length > kMaxFileNameBytes;
+  });
 }
 
 }  // namespace
@@ -76,6 +85,10 @@ Result<> check_staged_files(const google::protobuf::RepeatedPtrField<pb::StagedF
     if (!is_inner_path(file.path()))
       return fail("'{}' is not a path inside the working folder",
                   printable(file.path().substr(0, kMaxPathBytes)));
+    if (has_long_name(file.path())) {
+      return fail("'{}' cannot be staged: the name of a file or folder has at most {} bytes",
+                  printable(file.path()), kMaxFileNameBytes);
+    }
     bytes += file.ByteSizeLong();
     if (std::cmp_greater(bytes, kMaxStagedBytes + kMiB))
       return fail("a job stages at most {}", format_size(kMaxStagedBytes));

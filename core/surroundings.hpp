@@ -10,6 +10,11 @@ namespace berth::core {
 /// As an image: run on the node itself, whatever the default is.
 inline constexpr const char* kNoImage = "none";
 
+/// Whether the group asks for an image. One that does not may still get the default.
+inline bool names_image(const pb::GroupSpec& group) {
+  return !group.image().empty() && group.image() != kNoImage;
+}
+
 /// For all the files of one job.
 inline constexpr std::int64_t kMaxStagedBytes = 8 * kMiB;
 inline constexpr int kMaxStagedFiles = 2000;

@@ -13,6 +13,14 @@ namespace {
 
 constexpr std::size_t kMaxLabelBytes = 63;
 constexpr std::size_t kMaxPathBytes = 4096;
+/// A host's name of 253 bytes and a port, as an item of TF_CONFIG.
+constexpr std::size_t kMaxAddressBytes = 264;
+/// All the variables whose size does not depend on the job.
+constexpr std::size_t kFixedVariablesBytes = 2048;
+/// Around a variable's name in a script.
+constexpr std::size_t kMaxQuotingBytes = 5;
+/// A launch has a path as a variable, at both ends of a mount, and as a folder to create.
+constexpr std::size_t kCopiesOfPath = 4;
 
 struct Placeholder {
   std::string_view text;
@@ -72,6 +80,23 @@ std::string fill(std::string_view word, const pb::Training& paths, bool script) 
     word.remove_prefix(found->text.size());
   }
   return filled;
+}
+
+std::size_t occurrences(std::string_view word, std::string_view text) {
+  std::size_t count = 0;
+  for (auto at = word.find(text); at != word.npos; at = word.find(text, at + text.size())) ++count;
+  return count;
+}
+
+std::size_t most_filled_in(const pb::GroupSpec& group, const pb::Training& paths) {
+  std::size_t bytes = 0;
+  for (const Placeholder& placeholder : kPlaceholders) {
+    const std::size_t value = (paths.*placeholder.value)().size();
+    const std::size_t growth =
+        std::max(value, placeholder.variable.size() + kMaxQuotingBytes) - placeholder.text.size();
+    for (const auto& word : group.command()) bytes += growth * occurrences(word, placeholder.text);
+  }
+  return bytes;
 }
 
 const pb::GroupSpec& group_of(const pb::JobSpec& spec, const pb::Assignment& task) {
@@ -215,6 +240,20 @@ std::vector<std::string> training_variables(const pb::JobSpec& spec, const pb::A
   (spec.training().framework() == kPyTorch ? add_for_pytorch : add_for_tensorflow)(
       spec, own, members, variables);
   return variables;
+}
+
+std::size_t most_added_bytes(const pb::JobSpec& spec) {
+  if (!spec.has_training()) return 0;
+  const pb::Training paths = paths_of(spec, UINT64_MAX);
+  std::size_t bytes = kFixedVariablesBytes;
+  for (const Placeholder& placeholder : kPlaceholders)
+    bytes += kCopiesOfPath * (paths.*placeholder.value)().size();
+  std::size_t filled = 0;
+  for (const auto& group : spec.groups()) {
+    filled = std::max(filled, most_filled_in(group, paths));
+    if (paths.framework() == kTensorFlow) bytes += group.count() * kMaxAddressBytes;
+  }
+  return bytes + filled;
 }
 
 std::string task_name(std::string_view name) {

@@ -37,6 +37,10 @@ std::vector<std::string> fill_placeholders(std::vector<std::string> command,
 std::vector<std::string> training_variables(const pb::JobSpec& spec, const pb::Assignment& own,
                                             std::span<const pb::Assignment* const> all);
 
+/// The most that filled placeholders, paths and `training_variables` add to the launch of any one
+/// task. Nothing is filled in to find it.
+std::size_t most_added_bytes(const pb::JobSpec& spec);
+
 /// "ROLE-INDEX" with Submarine's "master" read as "chief".
 std::string task_name(std::string_view name);
 

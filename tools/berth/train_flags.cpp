@@ -49,7 +49,7 @@ core::Result<> apply(const std::string& key, const std::string& text, config::Jo
   if (key.ends_with("_resources")) return role_of(key, draft).set_resources(text);
   if (key == "docker_image") return draft.set("image", config::resolve_image(text, "."));
   if (key.ends_with("_launch_cmd")) {
-    role_of(key, draft).set_command({"/bin/sh", "-c", text});
+    role_of(key, draft).set_command(config::script_command(text));
   } else if (key.ends_with("_docker_image")) {
     role_of(key, draft).surroundings().image = config::resolve_image(text, ".");
   } else if (key == "tensorboard") {
