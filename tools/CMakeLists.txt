@@ -26,6 +26,7 @@ berth_executable(berth
     berth/flags.cpp
     berth/interrupts.cpp
     berth/job_commands.cpp
+    berth/job_names.cpp
     berth/listings.cpp
     berth/local_cluster.cpp
     berth/local_daemons.cpp

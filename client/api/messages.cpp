@@ -7,6 +7,8 @@
 #include <filesystem>
 #include <fstream>
 
+#include "client/process_limits.hpp"
+
 namespace berth {
 namespace {
 
@@ -19,7 +21,7 @@ constexpr double kLargestAmount = 1e6;
 
 // The public enumerations are numbered as the protocol's.
 static_assert(static_cast<int>(State::lost) == pb::State_MAX);
-static_assert(static_cast<int>(Event::Kind::ended) == pb::JobEvent::Kind_MAX);
+static_assert(static_cast<int>(Event::Kind::ended) == pb::JobEvent::ENDED);
 
 std::string lower(std::string text) {
   for (char& c : text) c = static_cast<char>(c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c);
@@ -146,10 +148,12 @@ class Writer {
       const std::string entry = *next;
       const auto equals = entry.find('=');
       if (equals == 0 || equals == std::string::npos) continue;
-      variables.emplace(entry.substr(0, equals),
-                        entry.starts_with("PWD=") ? folder : entry.substr(equals + 1));
+      const auto [variable, added] = variables.emplace(
+          entry.substr(0, equals), entry.starts_with("PWD=") ? folder : entry.substr(equals + 1));
+      if (added) spec.add_inherited(variable->first);
     }
     write(variables, *spec.mutable_environment());
+    client::pass_on_limits(spec);
 
     // umask() tells the mask only by changing it, which other threads would notice.
     std::ifstream status("/proc/self/status");

@@ -15,14 +15,11 @@ std::vector<Command> listing_commands();
 std::vector<Command> live_commands();
 std::vector<Command> admin_commands();
 
-/// Whose job a name may mean.
-enum class Whose : bool { anyones, own };
-
 /// Declares the argument JOB, parses, and runs on the job that it names.
 int on_job(Flags& flags, Whose whose, const std::function<int(std::uint64_t)>& run,
            int exit_code_if_unknown = 1);
 
-/// The ids of the caller's jobs with these ids or names. Says why if one is unknown.
+/// The ids of the jobs to cancel, hold or release. Says why if one is unknown.
 std::optional<std::vector<std::uint64_t>> find_jobs(const std::vector<std::string>& jobs);
 
 }  // namespace berth::tools

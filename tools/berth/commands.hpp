@@ -56,9 +56,16 @@ struct ExecOptions {
 
 int exec_in_job(std::uint64_t job, const ExecOptions& options);
 
-/// The job that an id or a name means: the caller's newest of that name or, unless `own`, anyone's.
-/// Says why if there is none.
-std::optional<std::uint64_t> find_job(const std::string& id_or_name, bool own);
+/// Which job a name means. The last two also tell the choice, and what else has the name.
+enum class Whose : std::uint8_t {
+  anyones,  ///< The caller's newest, or else anyone's.
+  own,      ///< The caller's newest.
+  awaited,  ///< The caller's newest, so that the result does not depend on how soon that ends.
+  steered,  ///< The caller's newest that is unfinished, or else the newest.
+};
+
+/// The job that an id or a name means. Says why if there is none.
+std::optional<std::uint64_t> find_job(const std::string& id_or_name, Whose whose);
 
 int wait_for_job(std::uint64_t job);
 int cancel_jobs(const std::vector<std::uint64_t>& jobs, bool kill);

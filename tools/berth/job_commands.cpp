@@ -118,6 +118,8 @@ int submit_job(const JobOptions& options) {
     options.json ? print_json(job) : print(draft_text(job));
     return 0;
   }
+  if (const auto checked = check_no_input(options); !checked)
+    return complain(checked.error(), kExitUsage);
   return queue(std::move(*request), options.json, options.wait || draft.waits());
 }
 
@@ -127,30 +129,6 @@ int rerun_job(std::uint64_t job, bool wait) {
   if (const auto ready = core::prepare_rerun(*request->mutable_spec()); !ready)
     return complain(ready.error());
   return queue(std::move(*request), false, wait);
-}
-
-std::optional<std::uint64_t> find_job(const std::string& id_or_name, bool own) {
-  if (const auto id = core::parse_count(id_or_name, UINT64_MAX)) return *id;
-  Client client;
-  pb::ListJobs filter;
-  filter.set_name(id_or_name);
-  for (const bool only_own : {true, own}) {
-    std::uint64_t newest = 0;
-    filter.set_own(only_own);
-    for (const bool finished : {false, true}) {
-      filter.set_finished(finished);
-      const auto found = client.protocol().list_jobs(filter, 1);
-      if (!found) {
-        tell(found.error().message);
-        return std::nullopt;
-      }
-      for (const auto& job : found->jobs()) newest = std::max(newest, job.status().id());
-    }
-    if (newest != 0) return newest;
-  }
-  tell(fmt::format("there is no job {}named '{}'; 'berth jobs --all' lists the known ones",
-                   own ? "of yours " : "", id_or_name));
-  return std::nullopt;
 }
 
 int wait_for_job(std::uint64_t job) {

@@ -1,10 +1,13 @@
 #include "tools/berth/submission.hpp"
 
+#include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <filesystem>
 
 #include "client/digest.hpp"
+#include "client/process_limits.hpp"
 #include "core/job_spec.hpp"
 #include "core/surroundings.hpp"
 #include "native/files.hpp"
@@ -183,7 +186,26 @@ core::Result<> check_support(const config::JobDraft& draft, bool dry_run) {
   return needed.empty() ? core::Result<>() : tl::unexpected(needed);
 }
 
+/// Whether the value of -f or --copy has Berth itself read standard input.
+bool names_input(std::string_view value) {
+  const std::string_view path = value.substr(0, value.rfind(':'));
+  return path == "/dev/stdin" || path == "/dev/fd/0" || path == "/proc/self/fd/0";
+}
+
 }  // namespace
+
+core::Result<> check_no_input(const JobOptions& options) {
+  struct stat input {};
+  // A file that has been read from is somebody else's, such as a loop's that submits each line.
+  const bool unread = ::fstat(STDIN_FILENO, &input) == 0 && S_ISREG(input.st_mode) &&
+                      input.st_size > 0 && ::lseek(STDIN_FILENO, 0, SEEK_CUR) == 0 &&
+                      (::fcntl(STDIN_FILENO, F_GETFL) & O_ACCMODE) != O_WRONLY;
+  if (!unread || names_input(options.file) || std::ranges::any_of(options.copies, names_input))
+    return {};
+  return core::fail(
+      "standard input comes from a file, but a queued job gets no input; use 'berth run', redirect "
+      "inside the job, as in: -- sh -c 'COMMAND <FILE', or add </dev/null if it needs none");
+}
 
 core::Result<pb::Submit> prepare(const JobOptions& options, config::JobDraft& draft) {
   if (options.command.empty() && options.file.empty() && !options.training) {
@@ -206,6 +228,7 @@ core::Result<pb::Submit> prepare(const JobOptions& options, config::JobDraft& dr
       .and_then([&](pb::JobSpec spec) {
         for (const auto& notice : draft.notices()) tell(notice);
         hash_bitstreams(spec);
+        client::pass_on_limits(spec);
         pb::Submit request;
         *request.mutable_spec() = std::move(spec);
         request.set_queue_anyway(options.queue_anyway);

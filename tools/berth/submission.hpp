@@ -10,4 +10,7 @@ namespace berth::tools {
 /// It tells the notices and warnings.
 core::Result<pb::Submit> prepare(const JobOptions& options, config::JobDraft& draft);
 
+/// Refuses a job that is to be queued if a file was redirected to it, which it would never get.
+core::Result<> check_no_input(const JobOptions& options);
+
 }  // namespace berth::tools

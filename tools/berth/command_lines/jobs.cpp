@@ -5,7 +5,7 @@ namespace {
 
 int on_jobs(Flags& flags, const std::function<int(const std::vector<std::uint64_t>&)>& run) {
   std::vector<std::string> jobs;
-  flags.option("JOB", jobs, "", "Their ids, or names").required().names_job();
+  flags.option("JOB", jobs, "", "Their ids, or the names of your own").required().names_job();
   return flags.then([&] {
     const auto ids = find_jobs(jobs);
     return ids ? run(*ids) : 1;
@@ -13,7 +13,7 @@ int on_jobs(Flags& flags, const std::function<int(const std::vector<std::uint64_
 }
 
 int wait(Flags& flags) {
-  return on_job(flags, Whose::anyones, wait_for_job, kExitNoJobCode);
+  return on_job(flags, Whose::awaited, wait_for_job, kExitNoJobCode);
 }
 
 int cancel(Flags& flags) {
@@ -53,7 +53,7 @@ int on_job(Flags& flags, Whose whose, const std::function<int(std::uint64_t)>& r
   std::string job;
   flags.option("JOB", job, "", "The job's id, or its name").required().names_job();
   return flags.then([&] {
-    const auto id = find_job(job, whose == Whose::own);
+    const auto id = find_job(job, whose);
     return id ? run(*id) : exit_code_if_unknown;
   });
 }
@@ -61,7 +61,7 @@ int on_job(Flags& flags, Whose whose, const std::function<int(std::uint64_t)>& r
 std::optional<std::vector<std::uint64_t>> find_jobs(const std::vector<std::string>& jobs) {
   std::vector<std::uint64_t> ids;
   for (const auto& job : jobs) {
-    const auto id = find_job(job, true);
+    const auto id = find_job(job, Whose::steered);
     if (!id) return std::nullopt;
     ids.push_back(*id);
   }

@@ -30,7 +30,7 @@ int endpoints(Flags& flags) {
       .excludes(only_job);
   flags.json(json);
   return flags.then([&] {
-    const auto id = job.empty() ? std::optional<std::uint64_t>(0) : find_job(job, false);
+    const auto id = job.empty() ? std::optional<std::uint64_t>(0) : find_job(job, Whose::anyones);
     return id ? list_endpoints(*id, name, json) : 1;
   });
 }

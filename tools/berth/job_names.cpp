@@ -1,0 +1,110 @@
+// Which job a name on the command line means.
+
+#include <algorithm>
+
+#include "client/include/berth/client.hpp"
+#include "client/include/berth/protocol.hpp"
+#include "core/job_spec.hpp"
+#include "core/users.hpp"
+#include "tools/berth/commands.hpp"
+#include "tools/common/terminal.hpp"
+
+namespace berth::tools {
+namespace {
+
+constexpr std::size_t kMostTold = 5;
+
+struct Namesake {
+  pb::State state = pb::PENDING;
+  std::string owner;  ///< Empty for the caller.
+
+  [[nodiscard]] bool is_own() const { return owner.empty(); }
+  [[nodiscard]] bool is_unfinished() const { return !core::is_finished(state); }
+};
+
+/// The newest few jobs of one name, by id.
+using Namesakes = std::map<std::uint64_t, Namesake, std::greater<>>;
+
+/// The caller's jobs, and other users' unfinished ones. Other users' finished jobs are looked for
+/// only if the caller has none.
+client::Result<Namesakes> jobs_named(const std::string& name) {
+  Client client;
+  Namesakes jobs;
+  pb::ListJobs filter;
+  filter.set_name(name);
+  bool has_own = false;
+  // In this order a job that ends meanwhile is not missed.
+  for (const auto& [own, finished] :
+       {std::pair{true, false}, {true, true}, {false, false}, {false, true}}) {
+    if (has_own && !own && finished) break;
+    filter.set_own(own);
+    filter.set_finished(finished);
+    // One is the job that is meant, and one shows that there are more than are told.
+    const auto found = client.protocol().list_jobs(filter, kMostTold + 2);
+    if (!found) return tl::unexpected(found.error());
+    for (const auto& job : found->jobs()) {
+      const Namesake namesake{job.status().state(), own ? "" : core::label_of(job.user())};
+      jobs.try_emplace(job.status().id(), namesake).first->second.state = namesake.state;
+      has_own = has_own || own;
+    }
+  }
+  return jobs;
+}
+
+std::optional<std::uint64_t> choose(const Namesakes& jobs, Whose whose) {
+  std::optional<std::uint64_t> newest_own;
+  for (const auto& [id, job] : jobs) {
+    if (!job.is_own()) continue;
+    if (whose != Whose::steered || job.is_unfinished()) return id;
+    newest_own = newest_own.value_or(id);
+  }
+  return whose == Whose::anyones && !jobs.empty() ? jobs.begin()->first : newest_own;
+}
+
+std::string describe(std::uint64_t id, const Namesake& job) {
+  return fmt::format("job {}{} ({})", id, job.is_own() ? "" : " of " + job.owner,
+                     core::state_name(job.state));
+}
+
+/// The caller's unfinished jobs come first, since those are the ones that can be overlooked.
+std::string list_of(const Namesakes& jobs) {
+  std::vector<std::pair<std::uint64_t, Namesake>> ordered(jobs.begin(), jobs.end());
+  std::ranges::stable_sort(ordered, std::greater(), [](const auto& entry) {
+    return std::pair(entry.second.is_unfinished(), entry.second.is_own());
+  });
+  std::vector<std::string> told;
+  told.reserve(ordered.size());
+  for (const auto& [id, job] : ordered) told.push_back(describe(id, job));
+  if (told.size() > kMostTold) {
+    told.resize(kMostTold);
+    told.emplace_back("and more, which 'berth jobs --all --name NAME' lists");
+  }
+  return fmt::to_string(fmt::join(told, ", "));
+}
+
+}  // namespace
+
+std::optional<std::uint64_t> find_job(const std::string& id_or_name, Whose whose) {
+  if (const auto id = core::parse_count(id_or_name, UINT64_MAX)) return *id;
+  // As a filter, an empty name would match every job.
+  auto jobs = id_or_name.empty() ? Namesakes() : jobs_named(id_or_name);
+  if (!jobs) {
+    tell(jobs.error().message);
+    return std::nullopt;
+  }
+  const auto chosen = choose(*jobs, whose);
+  if (!chosen) {
+    tell(fmt::format("there is no job {}named '{}'; {}", whose == Whose::anyones ? "" : "of yours ",
+                     id_or_name,
+                     jobs->empty() ? "'berth jobs --all' lists the known ones"
+                                   : "give an id for another user's: " + list_of(*jobs)));
+  } else if (whose == Whose::awaited || whose == Whose::steered) {
+    const std::string meant = describe(*chosen, jobs->at(*chosen));
+    jobs->erase(*chosen);
+    tell(fmt::format("'{}' means {}{}", id_or_name, meant,
+                     jobs->empty() ? "" : ", and not these of the same name: " + list_of(*jobs)));
+  }
+  return chosen;
+}
+
+}  // namespace berth::tools
