@@ -10,6 +10,7 @@ namespace berth::actors {
 
 // ---- To a gateway, besides core::Send and core::Close. It takes over the descriptors. ----
 
+/// A Unix socket takes the place of an earlier one, whose connections stay open.
 struct Listen {
   int fd = -1;
   std::optional<client::Credentials> credentials;  ///< For TLS. Without them it is a Unix socket.

@@ -45,19 +45,25 @@ class StoreActorImpl final : public StoreActor::base {
       const std::string why = "cannot write to the store: " + written.error().message;
       if (written.error().no_space || !native::can_allocate(opened_.state_dir, kRoomForStore))
         restart(why);
-      die(why);
+      if (!written.error().damaged) die(why);
+      die(fmt::format("{}; it is damaged, and 'recover-inspect {}' says what to do", why,
+                      opened_.state_dir));
     }
     send(owner_, Synced{});
     if (after_commit_) note_failure(after_commit_(writes));
   }
 
-  static void note_failure(const state::StoreResult<>& tidied) {
-    if (!tidied) spdlog::error("cannot tidy the store: {}", tidied.error().message);
+  /// Damage would fail the same way after every commit, so a repeat is not logged.
+  void note_failure(const state::StoreResult<>& tidied) {
+    if (tidied || tidied.error().message == last_failure_) return;
+    last_failure_ = tidied.error().message;
+    spdlog::error("cannot tidy the store: {}", last_failure_);
   }
 
   StoreOnDisk opened_;
   StoreOwner owner_;
   AfterCommit after_commit_;
+  std::string last_failure_;
 };
 
 }  // namespace

@@ -3,9 +3,11 @@
 #include <fcntl.h>
 #include <rocksdb/env.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <cstdio>
 #include <cstring>
+#include <tuple>
 
 namespace berth::state {
 namespace {
@@ -13,6 +15,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::size_t kRecordsPerCommit = 10'000;
+/// A backup on the store's own disk must not take the room that new jobs need.
+constexpr std::uintmax_t kRoomLeft = 48 * core::kMiB;
 
 core::Result<> check(const rocksdb::Status& status) {
   if (!status.ok()) return tl::unexpected(status.ToString());
@@ -49,6 +53,51 @@ std::string message_of(const StoreError& error) {
   return error.message;
 }
 
+core::Result<> sync_file(const fs::path& path) {
+  const int file = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  const int error = file >= 0 && ::fsync(file) == 0 ? 0 : errno;
+  if (file >= 0) ::close(file);
+  if (error != 0) return core::fail("cannot sync {}: {}", path.string(), strerrordesc_np(error));
+  return {};
+}
+
+/// On the store's own file system a checkpoint only links the tables, so that later damage to one
+/// would be in every backup too.
+core::Result<> copy_linked_tables(const fs::path& draft) {
+  std::error_code error;
+  std::vector<fs::path> linked;
+  for (fs::directory_iterator file(draft, error), end; file != end; file.increment(error)) {
+    if (file->hard_link_count(error) > 1) linked.push_back(file->path());
+  }
+  if (error) return tl::unexpected(error.message());
+  const fs::path copy = draft / "copy";
+  for (const auto& table : linked) {
+    if (fs::space(draft, error).available < fs::file_size(table, error) + kRoomLeft)
+      return core::fail("it would fill the scheduler's disk; name a folder on another one");
+    fs::copy_file(table, copy, error);
+    if (!error) fs::rename(copy, table, error);
+    if (error) return core::fail("cannot copy {}: {}", table.filename().string(), error.message());
+    if (auto synced = sync_file(table); !synced) return synced;
+  }
+  return {};
+}
+
+/// Reads every block and every record, as a restore will.
+core::Result<> read_back(const fs::path& draft, Store& original) {
+  const auto read = Store::open_read_only(draft).and_then([](const std::shared_ptr<Store>& copy) {
+    return copy->check_tables().and_then(
+        [&] { return Store::View(*copy).scan("", [](const pb::Record&) { return true; }); });
+  });
+  if (read) return {};
+  std::ignore = original.verify();
+  if (original.damage().empty())
+    return core::fail("the copy cannot be read back ({})", read.error().message);
+  return core::fail(
+      "the scheduler's store is damaged ({}); keep the earlier backups, and 'recover-inspect {}' "
+      "says what to do",
+      original.damage(), original.folder().parent_path().string());
+}
+
 }  // namespace
 
 core::Result<> write_backup(Store& store, const fs::path& folder) {
@@ -63,12 +112,14 @@ core::Result<> write_backup(Store& store, const fs::path& folder) {
   const fs::path draft = folder / "store.new";
   return store.checkpoint(draft)
       .map_error(message_of)
+      .and_then([&] { return copy_linked_tables(draft); })
       .and_then([&] {
         return check(rocksdb::WriteStringToFile(rocksdb::Env::Default(),
                                                 "Restore this with 'recover-inspect repair'.\n",
                                                 draft / kBackupMarker, true));
       })
       .and_then([&] { return sync_folder(draft); })
+      .and_then([&] { return read_back(draft, store); })
       .and_then([&] { return put_in_place(draft, folder / "store"); })
       .and_then([&] { return sync_folder(folder / ".."); })
       .map_error([&](const std::string& cause) {

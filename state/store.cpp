@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstring>
 #include <fstream>
 #include <future>
 #include <set>
@@ -35,12 +36,12 @@ constexpr const char* kAcknowledgedFile = "ACKNOWLEDGED";
 
 tl::unexpected<StoreError> error_of(const rocksdb::Status& status) {
   // RocksDB reports a missing CURRENT file as a bad argument, and other lost files as I/O errors.
-  const bool damaged = status.IsCorruption() || status.IsPathNotFound() || status.IsNotFound() ||
-                       status.IsInvalidArgument();
-  return tl::unexpected(StoreError{damaged, status.ToString(), status.IsNoSpace()});
+  const bool is_damage = status.IsCorruption() || status.IsPathNotFound() || status.IsNotFound() ||
+                         status.IsInvalidArgument();
+  return tl::unexpected(StoreError{is_damage, status.ToString(), status.IsNoSpace()});
 }
 
-tl::unexpected<StoreError> damage(std::string message) {
+tl::unexpected<StoreError> damaged(std::string message) {
   return tl::unexpected(StoreError{true, std::move(message)});
 }
 
@@ -154,7 +155,7 @@ StoreResult<pb::Record> decode(const rocksdb::Slice& key, const rocksdb::Slice& 
   pb::Record record;
   if (!record.ParseFromArray(value.data(), static_cast<int>(value.size())) ||
       key_of(record) != key.ToStringView()) {
-    return damage("the record with key " + key.ToString(true) + " cannot be read");
+    return damaged("the record with key " + key.ToString(true) + " cannot be read");
   }
   return record;
 }
@@ -169,7 +170,7 @@ StoreResult<std::shared_ptr<Store>> open_checked(const fs::path& folder, Opening
   status = opened->Get({}, kFormatKey, &text);
   if (!status.ok() && !status.IsNotFound()) return error_of(status);
   const auto version = core::parse_count(text, std::numeric_limits<int>::max());
-  if (!version) return damage("it has no format version");
+  if (!version) return damaged("it has no format version");
   if (*version > kFormatVersion) {
     return tl::unexpected(StoreError{
         false, fmt::format("it has format {}, and this release reads up to {}; upgrade Berth",
@@ -178,9 +179,9 @@ StoreResult<std::shared_ptr<Store>> open_checked(const fs::path& folder, Opening
   // A checkpoint has everything in its tables.
   std::error_code error;
   if (!has_log(folder) && !fs::exists(folder / kBackupMarker, error))
-    return damage("its write-ahead log is missing");
+    return damaged("its write-ahead log is missing");
   if (opened->GetLatestSequenceNumber() < acknowledged) {
-    return damage("its write-ahead log ends before the last acknowledged write");
+    return damaged("its write-ahead log ends before the last acknowledged write");
   }
   return store;
 }
@@ -208,6 +209,19 @@ StoreResult<std::shared_ptr<Store>> open_for_writing(const fs::path& folder, Pac
   const auto status = rocksdb::DB::Open(checked_before, folder, &opened);
   if (!status.ok()) return error_of(status);
   return std::make_shared<Store>(std::unique_ptr<rocksdb::DB>(opened));
+}
+
+/// Otherwise each check would read what the last one left in memory, and never the disk.
+void drop_from_page_cache(const fs::path& folder) {
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
+    // Closing RocksDB's lock file would release its lock.
+    if (entry->path().extension() != ".sst") continue;
+    const int file = ::open(entry->path().c_str(), O_RDONLY | O_CLOEXEC);
+    if (file < 0) continue;
+    ::posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED);
+    ::close(file);
+  }
 }
 
 StoreResult<OpenedStore> with_live_records(const std::shared_ptr<Store>& store) {
@@ -285,12 +299,14 @@ StoreResult<> Store::remove(const std::vector<std::string>& keys,
     for (int i = 0; is_within() && i < kMaxPointDeletes; ++i, entry->Next())
       batch.Delete(entry->key());
     if (is_within()) batch.DeleteRange(entry->key(), end);
+    // Keys that damage hides have to go as well.
+    if (!check_read(entry->status())) batch.DeleteRange(prefix, end);
   }
   return check(db_->Write({}, &batch));
 }
 
 StoreResult<> Store::keep_pace() {
-  return check(upkeep_->on_tick());
+  return check_read(upkeep_->on_tick());
 }
 
 StoreResult<> Store::checkpoint(const fs::path& folder) {
@@ -300,8 +316,58 @@ StoreResult<> Store::checkpoint(const fs::path& folder) {
   return check(status.ok() ? maker->CreateCheckpoint(folder) : status);
 }
 
+StoreResult<> Store::verify() {
+  const auto read_afresh = [&] {
+    return open_checked(folder(), Opening::on_demand)
+        .and_then([](const std::shared_ptr<Store>& reader) { return reader->check_tables(); });
+  };
+  drop_from_page_cache(folder());
+  // A store that is open only for reading refuses this, and removes no file anyway.
+  const bool keeps_files = db_->DisableFileDeletions().ok();
+  auto sound = read_afresh();
+  // The reader may have caught the writer in the middle of a change. Damage shows again.
+  if (!sound) sound = read_afresh();
+  if (keeps_files) std::ignore = db_->EnableFileDeletions(false);
+  if (!sound) return noted(sound.error());
+  return {};
+}
+
+StoreResult<> Store::check_tables() const {
+  rocksdb::ReadOptions reading;
+  reading.fill_cache = false;
+  const auto status = db_->VerifyChecksum(reading);
+  return status.IsPathNotFound() ? StoreResult<>() : check_read(status);
+}
+
+std::string Store::damage() const {
+  const std::scoped_lock lock(damage_mutex_);
+  return damage_;
+}
+
+void Store::on_damage(std::function<void(const std::string&)> listener) {
+  damage_listener_ = std::move(listener);
+}
+
+tl::unexpected<StoreError> Store::noted(StoreError error) const {
+  // RocksDB gives the cause of a failed read only as text.
+  const bool is_bad_sector = error.message.find(strerrordesc_np(EIO)) != std::string::npos;
+  std::unique_lock lock(damage_mutex_);
+  if ((error.damaged || is_bad_sector) && damage_.empty()) {
+    damage_ = error.message;
+    lock.unlock();
+    if (damage_listener_) damage_listener_(error.message);
+  }
+  return tl::unexpected(std::move(error));
+}
+
+StoreResult<> Store::check_read(const rocksdb::Status& status) const {
+  if (!status.ok()) return noted(error_of(status).value());
+  return {};
+}
+
 Store::View::View(const Store& store)
-    : db_(store.db_.get()),
+    : store_(&store),
+      db_(store.db_.get()),
       snapshot_(db_->GetSnapshot(),
                 [db = db_](const rocksdb::Snapshot* taken) { db->ReleaseSnapshot(taken); }) {}
 
@@ -311,8 +377,10 @@ StoreResult<std::optional<pb::Record>> Store::View::get(std::string_view key) co
   std::string value;
   const auto status = db_->Get(reading, key, &value);
   if (status.IsNotFound()) return std::nullopt;
-  if (!status.ok()) return error_of(status);
-  return decode(key, value).map([](pb::Record record) { return std::optional(std::move(record)); });
+  if (!status.ok()) return store_->noted(error_of(status).value());
+  auto record = decode(key, value);
+  if (!record) return store_->noted(record.error());
+  return std::optional(std::move(*record));
 }
 
 StoreResult<std::vector<pb::Record>> Store::View::get_all(
@@ -329,10 +397,10 @@ StoreResult<std::vector<pb::Record>> Store::View::get_all(
     if (!entry->Valid()) break;
     if (entry->key() != keys[i]) continue;
     auto record = decode(entry->key(), entry->value());
-    if (!record) return tl::unexpected(record.error());
+    if (!record) return store_->noted(record.error());
     records[i] = std::move(*record);
   }
-  return check(entry->status()).map([&] { return std::move(records); });
+  return store_->check_read(entry->status()).map([&] { return std::move(records); });
 }
 
 StoreResult<> Store::View::walk(std::string_view prefix, std::string_view from, bool back,
@@ -349,10 +417,10 @@ StoreResult<> Store::View::walk(std::string_view prefix, std::string_view from, 
   for (; entry->Valid(); back ? entry->Prev() : entry->Next()) {
     if (entry->key() == kFormatKey) continue;
     auto record = decode(entry->key(), entry->value());
-    if (!record) return tl::unexpected(record.error());
+    if (!record) return store_->noted(record.error());
     if (!visit(std::move(*record))) break;
   }
-  return check(entry->status());
+  return store_->check_read(entry->status());
 }
 
 StoreResult<> Store::View::scan(std::string_view prefix, const Visitor& visit) const {

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -15,6 +16,7 @@
 namespace rocksdb {
 class DB;
 class Snapshot;
+class Status;
 }  // namespace rocksdb
 
 namespace berth::state {
@@ -77,6 +79,20 @@ class Store {
   /// Makes `folder` a copy of the store as it is now, while writing goes on.
   StoreResult<> checkpoint(const std::filesystem::path& folder);
 
+  /// Reads from the disk all that a start would, and checks every block of every table, while
+  /// writing goes on.
+  StoreResult<> verify();
+
+  /// Only the check of the blocks. It ends early, and well, at a table that a writer has removed.
+  [[nodiscard]] StoreResult<> check_tables() const;
+
+  /// The first damage that a read or `verify` has met, or nothing. Any thread may ask.
+  [[nodiscard]] std::string damage() const;
+
+  /// `listener` is called with that damage, by the thread that meets it. It must be set before
+  /// other threads use the store.
+  void on_damage(std::function<void(const std::string&)> listener);
+
   /// The store as it was at one instant. It must not outlive the store.
   class View {
    public:
@@ -108,14 +124,22 @@ class Store {
     [[nodiscard]] StoreResult<> walk(std::string_view prefix, std::string_view from, bool back,
                                      const Visitor& visit) const;
 
+    const Store* store_;
     rocksdb::DB* db_;
     std::shared_ptr<const rocksdb::Snapshot> snapshot_;
   };
 
  private:
+  /// Remembers the error if it tells of damage, and passes it on.
+  tl::unexpected<StoreError> noted(StoreError error) const;
+  [[nodiscard]] StoreResult<> check_read(const rocksdb::Status& status) const;
+
   std::unique_ptr<rocksdb::DB> db_;
   std::unique_ptr<Upkeep> upkeep_;
   bool has_committed_ = false;
+  mutable std::mutex damage_mutex_;
+  mutable std::string damage_;
+  std::function<void(const std::string&)> damage_listener_;
 };
 
 }  // namespace berth::state

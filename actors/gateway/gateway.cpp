@@ -135,9 +135,15 @@ class GatewayBroker final : public Broker::broker_base {
 
   void listen(const Listen& request) {
     if (porters_.empty()) delayed_send(this, kSweepInterval, Tick{});
-    porters_[io::accept_handle::from_int(request.fd)] =
-        spawn_porter(system(), caf::actor_cast<Broker>(this), request.revoked_file);
+    const auto door = io::accept_handle::from_int(request.fd);
+    if (!request.credentials && local_door_) {
+      porters_[door] = porters_.extract(*local_door_).mapped();
+      close(*local_door_);
+    } else {
+      porters_[door] = spawn_porter(system(), caf::actor_cast<Broker>(this), request.revoked_file);
+    }
     if (!request.credentials) {
+      local_door_ = door;
       add_doorman(request.fd);
       return;
     }
@@ -392,6 +398,7 @@ class GatewayBroker final : public Broker::broker_base {
   GatewayOwner owner_;
   ConnectionLimits limits_{descriptor_limit()};
   std::unordered_map<io::accept_handle, Porter> porters_;
+  std::optional<io::accept_handle> local_door_;       // The Unix socket.
   std::shared_ptr<client::TlsSession> accepted_tls_;  // From the doorman to `accept`.
   // CAF's handles are descriptors, and are reused at once. A late reply must not follow them.
   std::unordered_map<io::connection_handle, Peer> peers_;

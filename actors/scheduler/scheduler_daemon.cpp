@@ -11,14 +11,18 @@
 #include "actors/scheduler/dns_responder.hpp"
 #include "actors/scheduler/inbox.hpp"
 #include "actors/scheduler/settings.hpp"
+#include "actors/scheduler/socket_keeper.hpp"
+#include "actors/scheduler/store_watch.hpp"
 #include "actors/service.hpp"
 #include "actors/store_actor.hpp"
 #include "client/network.hpp"
+#include "core/scheduler/listening_clock.hpp"
 #include "core/scheduler/scheduler.hpp"
 #include "native/crash_point.hpp"
 #include "native/daemon_lock.hpp"
 #include "native/process.hpp"
 #include "state/backup.hpp"
+#include "state/cluster_mark.hpp"
 #include "state/description_reader.hpp"
 #include "state/group_commit.hpp"
 #include "state/scheduler_store.hpp"
@@ -136,8 +140,9 @@ class SchedulerActorImpl final : public SchedulerActor::base {
         }));
     // This porter admits nobody. It watches the list for the sake of tokens.
     if (!running_.listen.empty()) revocations_ = spawn_porter(system(), self, running_.revoked);
-    apply(scheduler_.on_disk(store_.disk, current_time()));
+    apply(scheduler_.on_disk(store_.disk, now()));
     for (auto& listener : listeners_) send(gateway_, std::move(listener));
+    keep_socket(system(), running_, gateway_);
     announce_ready();
     delayed_send(this, kTickInterval, Tick{});
     return {
@@ -161,22 +166,20 @@ class SchedulerActorImpl final : public SchedulerActor::base {
           flush_sent_ = false;
           carry_out(commits_.flush());
         },
-        [this](DiskState state) { apply(scheduler_.on_disk(state.disk, current_time())); },
+        [this](DiskState state) { apply(scheduler_.on_disk(state.disk, now())); },
         [this](Tick) {
           show_life();
-          apply(scheduler_.on_tick(current_time()));
+          apply(scheduler_.on_tick(now()));
           delayed_send(this, kTickInterval, Tick{});
         },
         [this](core::OutputRoute& route) {
-          apply(scheduler_.on_output_route(std::move(route), current_time()));
+          apply(scheduler_.on_output_route(std::move(route), now()));
         },
-        [this](const core::JobEnded& ended) {
-          apply(scheduler_.on_job_ended(ended, current_time()));
-        },
+        [this](const core::JobEnded& ended) { apply(scheduler_.on_job_ended(ended, now())); },
         [this](Reload& request) { send(configs_, std::move(request)); },
         [this](const Reloaded& result) { take(result); },
         [](const Admission&) {},
-        [this](const Revoked& list) { apply(scheduler_.on_revoked(list.serials, current_time())); },
+        [this](const Revoked& list) { apply(scheduler_.on_revoked(list.serials, now())); },
     };
   }
 
@@ -189,20 +192,25 @@ class SchedulerActorImpl final : public SchedulerActor::base {
     std::size_t records = 0;
   };
 
+  core::Now now() {
+    const core::Now time = current_time();
+    return {time.wall_ms, listening_.uptime_at(time.uptime)};
+  }
+
   void take_inbox() {
     if (auto urgent = inbox_.take_urgent(); !urgent.empty()) take_urgent(std::move(urgent));
     Inbox::Event next = inbox_.take_other();
     if (const auto* closed = std::get_if<core::ConnectionId>(&next)) {
-      apply(scheduler_.on_disconnected(*closed, current_time()));
+      apply(scheduler_.on_disconnected(*closed, now()));
     } else if (auto& messages = std::get<Inbox::Messages>(next); !messages.empty()) {
-      apply(scheduler_.on_messages(std::move(messages), current_time()));
+      apply(scheduler_.on_messages(std::move(messages), now()));
     }
     if (!inbox_.empty()) send(this, TakeInbox{});
   }
 
   /// A job that the store has caught up with is shown without waiting for other jobs' writes.
   void take_urgent(Inbox::Messages requests) {
-    auto step = scheduler_.on_messages(std::move(requests), current_time());
+    auto step = scheduler_.on_messages(std::move(requests), now());
     unsynced_.on_step(step.writes);
     std::erase_if(step.actions, [this](const core::SchedulerAction& action) {
       const auto* query = std::get_if<core::Query>(&action);
@@ -219,7 +227,7 @@ class SchedulerActorImpl final : public SchedulerActor::base {
     core::SchedulerStep step;
     pb::Envelope answer;
     if (result.settings) {
-      step = scheduler_.on_settings(result.settings->scheduler, current_time());
+      step = scheduler_.on_settings(result.settings->scheduler, now());
       write_log({false, "reloaded " + running_.file});
       for (const auto& notice : result.settings->notices) write_log({true, notice});
       answer.mutable_reload()->mutable_notices()->Add(result.settings->notices.begin(),
@@ -269,8 +277,11 @@ class SchedulerActorImpl final : public SchedulerActor::base {
     if (message.envelope.has_submitted()) native::crash_point("job-stored");
     if (message.envelope.has_launch()) native::crash_point("assignment-stored");
     if (message.envelope.has_result_stored()) native::crash_point("result-stored");
-    if (message.envelope.has_stats() && web_)
-      message.envelope.mutable_stats()->set_web_address(web_->address());
+    if (message.envelope.has_stats()) {
+      pb::Stats& stats = *message.envelope.mutable_stats();
+      stats.set_store_damage(store_.store->damage());
+      if (web_) stats.set_web_address(web_->address());
+    }
     outbox_.messages.push_back(std::move(message));
     if (outbox_.messages.size() == kMaxSends) send_outbox();
   }
@@ -290,6 +301,7 @@ class SchedulerActorImpl final : public SchedulerActor::base {
   static void perform(const core::Log& entry) { write_log(entry); }
 
   core::Scheduler scheduler_;
+  core::ListeningClock listening_;
   Inbox inbox_;
   SendAll outbox_;
   state::UnsyncedJobs unsynced_;
@@ -349,11 +361,14 @@ core::Result<> run_scheduler(const config::SchedulerConfig& config) {
   for (const auto& notice : settings.notices) write_log({true, notice});
   const auto lock = native::lock_state_folder(config.state_dir);
   if (!lock) return tl::unexpected(lock.error());
+  if (auto there = state::check_store_is_there(config.state_dir); !there) return there;
   StoreOnDisk store(config.state_dir);
   auto opened = state::open_scheduler_store(config.state_dir + "/store", native::random_hex(6),
                                             store.access(), state::Descriptions::left_out);
   if (!opened) return tl::unexpected(opened.error());
   store.store = opened->store;
+  if (const auto marked = state::mark_cluster(config.state_dir, opened->records); !marked)
+    spdlog::warn("{}", marked.error());
   auto scheduler = restore_scheduler(settings.scheduler, std::move(*opened));
   if (!scheduler) {
     return core::fail(
@@ -382,6 +397,7 @@ core::Result<> run_scheduler(const config::SchedulerConfig& config) {
     server->start();
   }
   caf::actor_system& system = start_actor_system();
+  watch_store(system, store.store);
   if (*dns >= 0)
     spawn_on_own_thread(
         system, [socket = *dns, &config](caf::event_based_actor*) { serve_dns(socket, config); });

@@ -1,0 +1,52 @@
+#include "actors/scheduler/store_watch.hpp"
+
+#include <spdlog/spdlog.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "actors/own_thread.hpp"
+
+namespace berth::actors {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using Watch = caf::typed_actor<caf::reacts_to<Tick>>;
+
+/// By then the nodes and the waiting clients have been served.
+constexpr std::chrono::seconds kFirstPause(2);
+constexpr std::chrono::minutes kShortestPause(1);
+constexpr std::chrono::hours kLongestPause(6);
+/// Between those bounds, verifying takes a thousandth of the time whatever the store's size.
+constexpr int kPauseForWork = 1000;
+constexpr int kNiceness = 10;
+
+Watch::behavior_type watch(Watch::pointer self, const std::shared_ptr<state::Store>& store) {
+  ::setpriority(PRIO_PROCESS, static_cast<id_t>(::gettid()), kNiceness);
+  self->delayed_send(self, kFirstPause, Tick{});
+  return {[=](Tick) {
+    const auto began = Clock::now();
+    if (store->damage().empty()) {
+      if (const auto sound = store->verify(); !sound && store->damage().empty())
+        spdlog::warn("cannot verify the store: {}", sound.error().message);
+    }
+    const auto pause = std::clamp<Clock::duration>(kPauseForWork * (Clock::now() - began),
+                                                   kShortestPause, kLongestPause);
+    self->delayed_send(self, std::chrono::ceil<std::chrono::seconds>(pause), Tick{});
+  }};
+}
+
+}  // namespace
+
+void watch_store(caf::actor_system& system, const std::shared_ptr<state::Store>& store) {
+  store->on_damage([state_dir = store->folder().parent_path().string()](const std::string& what) {
+    spdlog::error(
+        "the store is damaged ({}); running jobs go on, and 'recover-inspect {}' says what to do",
+        what, state_dir);
+  });
+  vital(spawn_on_own_thread<Watch::pointer>(
+      system, [store](Watch::pointer self) { return watch(self, store); }));
+}
+
+}  // namespace berth::actors

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "actors/gateway.hpp"
+#include "config/daemon_config.hpp"
+
+namespace berth::actors {
+
+/// Looks every second whether the scheduler's socket is still at its path, and gives the gateway a
+/// new one if it is not. Call it once the first one listens.
+void keep_socket(caf::actor_system& system, const config::SchedulerConfig& config,
+                 const Gateway& gateway);
+
+}  // namespace berth::actors
