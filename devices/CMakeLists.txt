@@ -5,7 +5,7 @@ berth_library(berth_devices
           amd/amd_plugin.cpp amd/kfd_topology.cpp amd/model_names.cpp
           script/device_list.cpp script/json_place.cpp script/script_plugin.cpp
           intel_fpga/aocl_report.cpp intel_fpga/card_files.cpp intel_fpga/intel_fpga_plugin.cpp
-          xrt/xrt_plugin.cpp xrt/xrt_report.cpp
+          xrt/xclbin.cpp xrt/xrt_plugin.cpp xrt/xrt_report.cpp
           static/static_plugin.cpp
   USES berth_core berth_native nlohmann_json::nlohmann_json pugixml::pugixml
   PRECOMPILE ${BERTH_COMMON_HEADERS} <filesystem>)

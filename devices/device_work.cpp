@@ -10,15 +10,38 @@
 #include "core/amounts.hpp"
 #include "core/ids.hpp"
 #include "devices/vendor_tool.hpp"
+#include "native/container_folder.hpp"
 
 namespace berth::devices {
 namespace {
 
 using Clock = std::chrono::steady_clock;
+template <class T>
+using Worked = tl::expected<T, WorkFailure>;
 
 constexpr std::chrono::milliseconds kLockPollInterval(50);
 /// For a command whose plugin has died, timeout(1) keeps the limit.
 constexpr std::chrono::seconds kOrphanSlack(2);
+constexpr int kExitCannotRun = 126;
+constexpr int kExitNotFound = 127;
+
+/// For what an image can cause, be it only by keeping the tool busy.
+tl::unexpected<WorkFailure> failure(std::string reason) {
+  return tl::unexpected(WorkFailure{std::move(reason)});
+}
+
+/// For what happens before any program has seen the image.
+tl::unexpected<WorkFailure> own_failure(std::string reason, const pb::DeviceWork& work) {
+  return tl::unexpected(WorkFailure{std::move(reason), work.action() == pb::DeviceWork::PROGRAM});
+}
+
+/// A script can give these exit codes as well, over an image that it did not expect, so the words
+/// have to be those of the wrappers or of the dynamic loader.
+bool never_ran(const native::CommandOutput& ran) {
+  return (ran.exit_code == kExitCannotRun || ran.exit_code == kExitNotFound) &&
+         (ran.err.starts_with("env: ") || ran.err.starts_with("timeout: ") ||
+          ran.err.find("error while loading shared libraries") != std::string::npos);
+}
 
 /// The devices that this process is working on, one command at a time each.
 class Turn {
@@ -54,15 +77,16 @@ std::string lock_file(const pb::Discover& settings, const std::string& device) {
   return fmt::format("{}/{}.lock", settings.work_dir(), device);
 }
 
-core::Result<native::Fd> wait_for_lock(const std::string& file, core::Duration patience) {
+Worked<native::Fd> wait_for_lock(const std::string& file, const pb::DeviceWork& work) {
   auto lock = native::open_file(file, O_RDONLY | O_CREAT, 0600);
-  const auto deadline = Clock::now() + patience;
-  while (lock && ::flock(lock->get(), LOCK_EX | LOCK_NB) != 0) {
+  if (!lock) return own_failure(lock.error(), work);
+  const auto deadline = Clock::now() + core::Duration(work.time_limit_ms()) + (2 * kOrphanSlack);
+  while (::flock(lock->get(), LOCK_EX | LOCK_NB) != 0) {
     if (Clock::now() > deadline)
-      return core::fail("an earlier command is still at work on the device");
+      return failure("an earlier command is still at work on the device");
     std::this_thread::sleep_for(kLockPollInterval);
   }
-  return lock;
+  return std::move(*lock);
 }
 
 std::vector<std::string> variables_for(const pb::DeviceWork& work) {
@@ -79,11 +103,12 @@ std::vector<std::string> variables_for(const pb::DeviceWork& work) {
           "BERTH_USER=" + (user.name().empty() ? std::to_string(user.uid()) : user.name())};
 }
 
-core::Result<> run_locked(const Command& command, const pb::DeviceWork& work) {
+/// Gives the output of a command that has exited with 0.
+Worked<native::CommandOutput> run_locked(const Command& command, const pb::DeviceWork& work) {
   const core::Duration limit(work.time_limit_ms());
   const std::string file = lock_file(work.settings(), work.device().id());
   const Turn turn(work.device().id());
-  const auto lock = wait_for_lock(file, limit + (2 * kOrphanSlack));
+  const auto lock = wait_for_lock(file, work);
   if (!lock) return tl::unexpected(lock.error());
 
   Command wrapped{"env"};
@@ -94,16 +119,17 @@ core::Result<> run_locked(const Command& command, const pb::DeviceWork& work) {
        std::to_string(std::chrono::ceil<std::chrono::seconds>(limit + kOrphanSlack).count())});
   wrapped.insert(wrapped.end(), command.begin(), command.end());
   const auto began = Clock::now();
-  const auto ran = native::run_command(std::move(wrapped), limit, lock->get());
+  auto ran = native::run_command(std::move(wrapped), limit, lock->get());
   // Whatever the command has left running keeps the old file's lock, and holds up nothing.
   ::unlink(file.c_str());
 
-  const std::string program = command[0].substr(command[0].rfind('/') + 1);
+  const std::string program = name_of(command);
   if (!ran && Clock::now() - began >= limit)
-    return core::fail("{} did not finish in {}", program, core::format_duration(limit));
-  if (!ran) return tl::unexpected(ran.error());
-  if (ran->exit_code != 0) return tl::unexpected(describe_exit(program, *ran));
-  return {};
+    return failure(fmt::format("{} did not finish in {}", program, core::format_duration(limit)));
+  if (!ran) return own_failure(ran.error(), work);
+  if (never_ran(*ran)) return own_failure(describe_exit(program, *ran), work);
+  if (ran->exit_code != 0) return failure(describe_exit(program, *ran));
+  return std::move(*ran);
 }
 
 core::Result<Command> configured(const std::string& program, const pb::DeviceWork& work) {
@@ -127,9 +153,17 @@ core::Result<Command> Plugin::release(const pb::DeviceWork& work) const {
   return configured(work.settings().release_command(), work);
 }
 
-core::Result<> run_work(const Plugin& plugin, const pb::DeviceWork& work) {
-  return (work.action() == pb::DeviceWork::RELEASE ? plugin.release(work) : plugin.prepare(work))
-      .and_then([&](const Command& command) { return run_locked(command, work); });
+tl::expected<void, WorkFailure> run_work(const Plugin& plugin, const pb::DeviceWork& work) {
+  const bool programs = work.action() == pb::DeviceWork::PROGRAM;
+  const auto lock = programs ? plugin.lock_for_programming() : std::unique_lock<std::mutex>();
+  const auto command =
+      work.action() == pb::DeviceWork::RELEASE ? plugin.release(work) : plugin.prepare(work);
+  if (!command) return own_failure(command.error(), work);
+  const auto ran = run_locked(*command, work);
+  if (!ran) return tl::unexpected(ran.error());
+  const auto confirmed = programs ? plugin.confirm_image(work, *command, *ran) : core::Result<>();
+  if (!confirmed) return failure(confirmed.error());
+  return {};
 }
 
 void withhold_busy_devices(const pb::Discover& request, pb::Discovery& found) {
@@ -139,6 +173,22 @@ void withhold_busy_devices(const pb::Discover& request, pb::Discovery& found) {
     device.set_withheld("a command from before a restart is still at work on it");
     found.set_unsettled(true);
   }
+}
+
+std::set<std::string> assigned_devices(const pb::Discover& request) {
+  std::set<std::string> ids;
+  if (request.work_dir().empty()) return ids;
+  // The work folder lies in the node's state folder.
+  const native::ContainerFolders folders(native::join(request.work_dir(), ".."));
+  for (const auto& container : folders.unfinished()) {
+    // Reading the whole folder would test its lock, just when the node may want to take it.
+    const auto text =
+        native::read_file(native::join(folders.path_of(container), native::kManifestFile));
+    const auto manifest = native::parse_manifest(text.value_or(""));
+    if (!manifest) continue;
+    for (const auto& device : manifest->devices) ids.insert(device.id);
+  }
+  return ids;
 }
 
 }  // namespace berth::devices

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
 #include "core/result.hpp"
+#include "native/spawn.hpp"
 #include "proto/wire.pb.h"
 
 namespace berth::devices {
@@ -29,10 +31,22 @@ class Plugin {
   /// What loads `work.image_file` into a device that is `programmable`, or readies one that
   /// `needs_prepare`. The caller runs it, within a time limit and one at a time for each device.
   /// This and `release` are called from any thread. By default they give the configured commands.
+  /// An error counts against the device, so it must not depend on what the image holds.
   [[nodiscard]] virtual core::Result<Command> prepare(const pb::DeviceWork& work) const;
 
   /// The same for cleaning up a device that `needs_release`.
   [[nodiscard]] virtual core::Result<Command> release(const pb::DeviceWork& work) const;
+
+  /// Checks that the image is in the device, once the command that loads it has exited with 0.
+  [[nodiscard]] virtual core::Result<> confirm_image(
+      const pb::DeviceWork& /*work*/, const Command& /*command*/,
+      const native::CommandOutput& /*output*/) const {
+    return {};
+  }
+
+  /// Held from before `prepare` until after `confirm_image`. By default it locks nothing, and
+  /// devices are programmed side by side.
+  [[nodiscard]] virtual std::unique_lock<std::mutex> lock_for_programming() const { return {}; }
 };
 
 std::vector<std::string> plugin_names();
@@ -47,7 +61,13 @@ std::vector<std::string> detect_plugins();
 /// configured commands, and processes outside Berth.
 pb::Discovery run_discovery(Plugin& plugin, const pb::Discover& request);
 
-/// Runs the plugin's command for the work. The error has the command's own words.
-core::Result<> run_work(const Plugin& plugin, const pb::DeviceWork& work);
+struct WorkFailure {
+  std::string reason;
+  /// Only in programming: no image could have been loaded, so the job's own is not to blame.
+  bool device_at_fault = false;
+};
+
+/// Runs the plugin's command for the work. The reason has the command's own words.
+tl::expected<void, WorkFailure> run_work(const Plugin& plugin, const pb::DeviceWork& work);
 
 }  // namespace berth::devices

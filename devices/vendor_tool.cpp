@@ -51,6 +51,10 @@ std::string last_words(const native::CommandOutput& output) {
   return err.empty() || out.empty() ? err + out : fmt::format("{} / {}", out, err);
 }
 
+bool says(const native::CommandOutput& output, std::string_view phrase) {
+  return core::to_lower(output.out + '\n' + output.err).find(phrase) != std::string::npos;
+}
+
 std::string describe_exit(const std::string& program, const native::CommandOutput& output) {
   return fmt::format("{} exited with {}: {}", program, output.exit_code, last_words(output));
 }

@@ -17,6 +17,14 @@ core::Result<native::CommandOutput> run_tool(Command command, const pb::Discover
 /// The end of what a program said, on one line and short enough for a reason.
 std::string last_words(const native::CommandOutput& output);
 
+/// Whether either stream has the phrase, which is given in lower case, in any case.
+bool says(const native::CommandOutput& output, std::string_view phrase);
+
+/// The name of its program, without the folder.
+inline std::string name_of(const Command& command) {
+  return command[0].substr(command[0].rfind('/') + 1);
+}
+
 /// "PROGRAM exited with N: " and its last words.
 std::string describe_exit(const std::string& program, const native::CommandOutput& output);
 

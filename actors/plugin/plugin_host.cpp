@@ -55,7 +55,8 @@ class PluginHost final : public GatewayOwner::base {
       pb::Discovery found = devices::run_discovery(*plugin_, envelope.discover());
       *envelope.mutable_discovery() = std::move(found);
     } else if (const auto done = devices::run_work(*plugin_, envelope.device_work()); !done) {
-      envelope.mutable_device_work()->set_error(done.error());
+      envelope.mutable_device_work()->set_error(done.error().reason);
+      envelope.mutable_device_work()->set_device_at_fault(done.error().device_at_fault);
     }
     caf::anon_send(gateway_, std::move(message));
   }

@@ -59,8 +59,9 @@ class SupervisorImpl final : public Supervisor::base {
             take_answer(std::move(*envelope.mutable_discovery()));
           if (envelope.has_recheck()) ask_again();
           if (envelope.has_device_work()) {
-            finish_work(envelope.request_id(), envelope.device_work().error());
-            if (envelope.device_work().action() == pb::DeviceWork::PROGRAM) ask_again();
+            const pb::DeviceWork& done = envelope.device_work();
+            finish_work(envelope.request_id(), done.error(), done.device_at_fault());
+            if (done.action() == pb::DeviceWork::PROGRAM) ask_again();
           }
         },
         [this](pb::DeviceWork& work) {
@@ -127,11 +128,13 @@ class SupervisorImpl final : public Supervisor::base {
     send(gateway_, std::move(request));
   }
 
-  void finish_work(std::uint64_t id, const std::string& error) {
+  void finish_work(std::uint64_t id, const std::string& error, bool device_at_fault) {
     auto pending = work_.extract(id);
     if (!pending) return;
-    pending.mapped().work.set_error(error);
-    send(work_sink_, std::move(pending.mapped().work));
+    pb::DeviceWork& work = pending.mapped().work;
+    work.set_error(error);
+    work.set_device_at_fault(device_at_fault && work.action() == pb::DeviceWork::PROGRAM);
+    send(work_sink_, std::move(work));
   }
 
   void wait(Phase phase, core::Duration time) {
@@ -190,8 +193,10 @@ class SupervisorImpl final : public Supervisor::base {
     for (auto& [id, pending] : work_) {
       if (++pending.restarts > kMaxRestartsInWork) hopeless.push_back(id);
     }
-    for (const auto id : hopeless)
-      finish_work(id, fmt::format("the {} plugin keeps failing: {}", plugin_name(), why));
+    for (const auto id : hopeless) {
+      finish_work(id, fmt::format("the {} plugin keeps failing: {}", plugin_name(), why),
+                  /*device_at_fault=*/true);
+    }
     wait(Phase::down, pause_);
     pause_ = std::clamp(2 * pause_, kFirstPause, kLongestPause);
   }

@@ -1,5 +1,6 @@
 #include "devices/intel_fpga/intel_fpga_plugin.hpp"
 
+#include "devices/device_work.hpp"
 #include "devices/intel_fpga/aocl_report.hpp"
 #include "devices/intel_fpga/card_files.hpp"
 #include "devices/vendor_tool.hpp"
@@ -12,6 +13,7 @@ namespace {
 using Cards = std::vector<pb::Device>;
 using Addresses = std::map<std::string, std::string>;
 
+constexpr std::chrono::seconds kTimeToStart(10);
 constexpr const char* kPhysicalName = "physical_name";
 constexpr const char* kAddressesFile = "intel-fpga-addresses";
 constexpr const char* kNoAocl =
@@ -117,15 +119,33 @@ bool is_any_open(const Cards& cards) {
   return !numbers.empty() && !native::find_holders(numbers).empty();
 }
 
+/// `aocl diagnose` opens every idle card, and a job's own open can fail meanwhile. It runs beside
+/// jobs only for the sake of a free card that may have recovered, and only while they hold theirs
+/// open.
+bool would_disturb_jobs(const Cards& cards, const pb::Discover& request) {
+  const auto assigned = assigned_devices(request);
+  const bool wanted = std::ranges::any_of(cards, [&](const pb::Device& card) {
+    return !card.healthy() && !assigned.contains(card.id());
+  });
+  return std::ranges::any_of(cards, [&](const pb::Device& card) {
+    return assigned.contains(card.id()) && (!wanted || !is_any_open({card}));
+  });
+}
+
+/// Empty for a card of the operator's list.
+std::string physical_name_of(const pb::Device& card) {
+  const auto name = std::ranges::find(card.attributes(), kPhysicalName, &pb::Attribute::key);
+  return name == card.attributes().end() ? "" : name->value();
+}
+
 /// `aocl` counts only the cards that answer it, so a busy card renumbers those behind it.
 core::Result<std::string> present_alias(const std::string& aocl, const pb::DeviceWork& work) {
-  const auto& attributes = work.device().attributes();
-  const auto name = std::ranges::find(attributes, kPhysicalName, &pb::Attribute::key);
-  if (name == attributes.end()) return work.device().address();
+  const std::string name = physical_name_of(work.device());
+  if (name.empty()) return work.device().address();
   const auto cards = diagnose(aocl, work.settings());
   if (!cards) return core::fail("cannot tell the card's alias: {}", cards.error());
-  const auto card = std::ranges::find(*cards, name->value(), &pb::Device::id);
-  if (card == cards->end()) return core::fail("aocl no longer lists {}", name->value());
+  const auto card = std::ranges::find(*cards, name, &pb::Device::id);
+  if (card == cards->end()) return core::fail("aocl no longer lists {}", name);
   return card->address();
 }
 
@@ -158,9 +178,22 @@ void IntelFpgaPlugin::recall_addresses(const pb::Discover& request, Cards& cards
   if (addresses_ != before) store_addresses(addresses_, request.work_dir());
 }
 
+/// Without the figures, which would be out of date.
+Cards IntelFpgaPlugin::last_report() {
+  for (auto& card : last_cards_) {
+    card.clear_temperature_celsius();
+    card.clear_power_watts();
+  }
+  return last_cards_;
+}
+
 core::Result<Cards> IntelFpgaPlugin::attached_cards(const std::string& aocl,
                                                     const pb::Discover& request,
                                                     pb::Discovery& found) {
+  const std::unique_lock lock(aocl_mutex_, std::try_to_lock);
+  if (!last_cards_.empty() && (!lock || std::chrono::steady_clock::now() < starting_until_ ||
+                               would_disturb_jobs(last_cards_, request)))
+    return last_report();
   auto cards = diagnose(aocl, request);
   if (!cards) {
     // One card that a job or a programmer has open can stall the report on all of them.
@@ -170,11 +203,7 @@ core::Result<Cards> IntelFpgaPlugin::attached_cards(const std::string& aocl,
     }
     found.add_warnings("a card is in use, so the last report stands in for this failure: " +
                        cards.error());
-    for (auto& card : last_cards_) {
-      card.clear_temperature_celsius();
-      card.clear_power_watts();
-    }
-    return last_cards_;
+    return last_report();
   }
   for (const auto& card : *cards) {
     if (!has_row(card)) found.add_warnings(fmt::format("{}: {}", card.address(), card.reason()));
@@ -223,6 +252,28 @@ core::Result<Command> IntelFpgaPlugin::prepare(const pb::DeviceWork& work) const
       return Command{aocl, "program", alias, image};
     });
   });
+}
+
+/// Each board package words success in its own way, so only the known words for failure count.
+core::Result<> IntelFpgaPlugin::confirm_image(const pb::DeviceWork& work, const Command& command,
+                                              const native::CommandOutput& output) const {
+  if (says(output, "program failed") || says(output, "error programming"))
+    return core::fail("aocl did not load the image: {}", last_words(output));
+  const std::string& used = command.at(2);
+  const auto alias = present_alias(command[0], work);
+  if (!alias) return core::fail("cannot confirm which card was programmed: {}", alias.error());
+  if (*alias != used) {
+    return core::fail(
+        "the card's alias changed from {} to {} during programming, so the image may have gone to "
+        "another card",
+        used, *alias);
+  }
+  starting_until_ = std::chrono::steady_clock::now() + kTimeToStart;
+  return {};
+}
+
+std::unique_lock<std::mutex> IntelFpgaPlugin::lock_for_programming() const {
+  return std::unique_lock(aocl_mutex_);
 }
 
 }  // namespace berth::devices

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <map>
 
 #include "devices/plugin.hpp"
@@ -14,6 +15,9 @@ class IntelFpgaPlugin final : public Plugin {
 
   pb::Discovery discover(const pb::Discover& request) override;
   [[nodiscard]] core::Result<Command> prepare(const pb::DeviceWork& work) const override;
+  [[nodiscard]] core::Result<> confirm_image(const pb::DeviceWork& work, const Command& command,
+                                             const native::CommandOutput& output) const override;
+  [[nodiscard]] std::unique_lock<std::mutex> lock_for_programming() const override;
 
  private:
   using Cards = std::vector<pb::Device>;
@@ -21,7 +25,13 @@ class IntelFpgaPlugin final : public Plugin {
   core::Result<Cards> attached_cards(const std::string& aocl, const pb::Discover& request,
                                      pb::Discovery& found);
   void recall_addresses(const pb::Discover& request, Cards& cards);
+  Cards last_report();
 
+  /// One `aocl` at a time, since each makes cards busy and so renumbers them for another.
+  mutable std::mutex aocl_mutex_;
+  /// Under that mutex. Until then a card that was programmed counts as assigned, since its job is
+  /// about to start.
+  mutable std::chrono::steady_clock::time_point starting_until_;
   Cards last_cards_;
   std::map<std::string, std::string> addresses_;  // By physical name.
 };

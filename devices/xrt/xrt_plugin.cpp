@@ -6,6 +6,7 @@
 #include "core/text.hpp"
 #include "devices/device_file.hpp"
 #include "devices/vendor_tool.hpp"
+#include "devices/xrt/xclbin.hpp"
 #include "devices/xrt/xrt_report.hpp"
 
 namespace berth::devices {
@@ -31,6 +32,10 @@ std::string setting_in(const std::string& folder, std::string_view name) {
 
 std::string pci_folder(const pb::Discover& request) {
   return or_default(request.sys_dir(), "/sys") + "/bus/pci/devices";
+}
+
+std::string function_of(const pb::DeviceWork& work) {
+  return join(pci_folder(work.settings()), work.device().id());
 }
 
 /// `configured` is the program, its folder or XRT's.
@@ -214,9 +219,27 @@ pb::Discovery XrtPlugin::discover(const pb::Discover& request) {
 
 core::Result<Command> XrtPlugin::prepare(const pb::DeviceWork& work) const {
   if (work.action() != pb::DeviceWork::PROGRAM) return Plugin::prepare(work);
+  if (const auto function = function_of(work); !native::exists(function))
+    return core::fail("the card is not in {}", function);
   return find_xrt_tool(work.settings().tool()).map([&](const std::string& tool) {
     return Command{tool, "program", "--device", work.device().id(), "--user", work.image_file()};
   });
+}
+
+/// The script that XRT installs around its tool may exit with 0 whatever the tool did.
+core::Result<> XrtPlugin::confirm_image(const pb::DeviceWork& work, const Command& command,
+                                        const native::CommandOutput& output) const {
+  const auto wanted = xclbin_uuid(work.image_file());
+  const std::string held = setting_in(function_of(work), "xclbinuuid");
+  const bool holds_it = wanted && held.find(*wanted) != std::string::npos;
+  // The UUID alone proves little, since an earlier image may have had the same.
+  if (!says(output, "program succeeded") && (!holds_it || says(output, "error")))
+    return core::fail("{} did not load the image: {}", name_of(command), last_words(output));
+  // A card with several slots does not show the UUIDs of all of them.
+  if (wanted && !holds_it && held.size() == wanted->size()) {
+    return core::fail("after programming, the card holds the image {}, and not {}", held, *wanted);
+  }
+  return {};
 }
 
 }  // namespace berth::devices

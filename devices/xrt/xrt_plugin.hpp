@@ -12,6 +12,8 @@ class XrtPlugin final : public Plugin {
 
   pb::Discovery discover(const pb::Discover& request) override;
   [[nodiscard]] core::Result<Command> prepare(const pb::DeviceWork& work) const override;
+  [[nodiscard]] core::Result<> confirm_image(const pb::DeviceWork& work, const Command& command,
+                                             const native::CommandOutput& output) const override;
 };
 
 }  // namespace berth::devices

@@ -1,4 +1,7 @@
+#include <future>
+
 #include "devices/intel_fpga/aocl_report.hpp"
+#include "native/container_files.hpp"
 #include "tests/devices/fpga_fixture.hpp"
 
 namespace berth::test {
@@ -116,6 +119,12 @@ class IntelFpga : public FpgaPlugin {
                                         temp.path()));
   }
 
+  /// A stand-in that runs `script` in the test's folder when it is asked to program.
+  void on_program(const std::string& script) {
+    put_script("aocl",
+               fmt::format("cd {}; [ $1 = diagnose ] && exec cat report\n{}", temp.path(), script));
+  }
+
   Variable path{"PATH", "/usr/bin:/bin"};
   Variable new_root{"INTELFPGAOCLSDKROOT", ""};
   Variable old_root{"ALTERAOCLSDKROOT", ""};
@@ -202,6 +211,68 @@ TEST_F(IntelFpga, ProgrammingUsesTheAliasOfTheMomentAndANameThatAoclTakes) {
   EXPECT_EQ(read_bytes(image), "gates");
   EXPECT_EQ(error_of(plugin->prepare(programming(cards.at(0), "/a.aocx"))),
             "aocl no longer lists aclb0");
+}
+
+TEST_F(IntelFpga, ProgrammingIsJudgedByTheWordsAndByTheAliasAfterwards) {
+  const auto cards = discover().devices();
+  const auto failure_of = [&](int card) {
+    return error_of(devices::run_work(*plugin, programming(cards.at(card), "/a.aocx")));
+  };
+  on_program("echo 'aocl program: Program failed.'");
+  EXPECT_EQ(failure_of(1).reason, "aocl did not load the image: aocl program: Program failed.");
+  EXPECT_FALSE(failure_of(1).device_at_fault);
+
+  put("shifted", section(0, passed("aclb1", "3c")));
+  on_program("cp shifted report; echo 'Program succeed.'");
+  const auto shifted = failure_of(1);
+  EXPECT_THAT(shifted.reason, HasSubstr("changed from acl1 to acl0"));
+  EXPECT_FALSE(shifted.device_at_fault);
+  EXPECT_TRUE(failure_of(0).device_at_fault);
+
+  on_program("echo > report");
+  const auto vanished = failure_of(1);
+  EXPECT_THAT(vanished.reason, StartsWith("cannot confirm"));
+  EXPECT_FALSE(vanished.device_at_fault);
+}
+
+TEST_F(IntelFpga, CardsAreProgrammedInTurnAndNotProbedBeforeTheirJobStarts) {
+  const auto cards = discover().devices();
+  on_program("mkdir busy || exit 1; sleep 0.1; rmdir busy");
+  const auto program = [&](int card) {
+    must(devices::run_work(*plugin, programming(cards.at(card), "/a.aocx")));
+  };
+  auto first = std::async(std::launch::async, program, 0);
+  program(1);
+  first.get();
+  put("report", "rubbish");
+  EXPECT_EQ(outline(discover().devices()), outline(cards));
+}
+
+TEST_F(IntelFpga, NoCardIsProbedWhileOneIsAssignedAndIdle) {
+  request.set_work_dir(fs::path(put("state/device-work/x")).parent_path());
+  const std::string good = read_bytes(temp.path("report"));
+  const std::string bad =
+      section(0, passed("aclb0", "1a")) + section(1, "aclb1 Failed Too hot.", "FAILED");
+  const auto second_is_healthy = [&] { return discover().devices().at(1).healthy(); };
+  native::Manifest manifest;
+  manifest.container = "1.0.0.1";
+  manifest.devices.push_back({"fpga", "0000:1a:00.0", 10'000});
+  const auto assign = [&] {
+    return put("state/containers/1.0.0.1/manifest", native::format(manifest));
+  };
+  ASSERT_TRUE(second_is_healthy());
+
+  const std::string file = assign();
+  put("report", bad);
+  EXPECT_TRUE(second_is_healthy());
+  fs::remove(file);
+  EXPECT_FALSE(second_is_healthy());
+
+  assign();
+  put("report", good);
+  EXPECT_FALSE(second_is_healthy());
+  const auto held = must(native::open_file(temp.path("dev/aclb0"), O_RDONLY));
+  EXPECT_TRUE(second_is_healthy());
 }
 
 TEST_F(IntelFpga, ACardThatFailsKeepsItsIdAlsoAcrossARestart) {

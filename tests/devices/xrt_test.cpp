@@ -59,6 +59,15 @@ class Xrt : public FpgaPlugin {
                                   temp.path()));
   }
 
+  /// A stand-in for XRT's wrapper, which exits with 0 whatever the tool has said.
+  tl::expected<void, devices::WorkFailure> program(const std::string& said,
+                                                   const std::string& image) {
+    put_script("xrt-smi", fmt::format("echo '{}'", said));
+    pb::Device card;
+    card.set_id("0000:b3:00.1");
+    return devices::run_work(*plugin, programming(card, put("image", image)));
+  }
+
   const std::string pci = "sys/bus/pci/devices/";
   const Words forbidden{"dri/card1", "xclmgmt45824", "xfpga/flash.m45824.0"};
 };
@@ -124,6 +133,58 @@ TEST_F(Xrt, EitherToolIsFoundUnderTheVariableOrInAConfiguredFolder) {
   EXPECT_THAT(discover().devices(), SizeIs(3));
   put_tool("xrt/bin/xrt-smi");
   EXPECT_EQ(used(), temp.path("xrt/bin/xrt-smi"));
+}
+
+constexpr const char* kSucceeded = "INFO: xrt-smi program succeeded on 0000:b3:00.1";
+constexpr const char* kFailed = "ERROR: Could not program device 0000:b3:00.1";
+
+TEST_F(Xrt, AnExitCodeOfZeroIsNotEnough) {
+  must(program(kSucceeded, "gates"));
+  for (const char* said : {kFailed, ""}) {
+    const auto failure = error_of(program(said, "gates"));
+    EXPECT_THAT(failure.reason, AllOf(StartsWith("xrt-smi did not load"), HasSubstr(said)));
+    EXPECT_FALSE(failure.device_at_fault);
+  }
+}
+
+TEST_F(Xrt, TheLoadedUuidIsReadBack) {
+  std::string image = "xclbin2";
+  image.resize(416);
+  image +=
+      "\x01\x23\x45\x67\x89\xab\xcd\xef"
+      "01234567";
+  const std::string own = "01234567-89ab-cdef-3031-323334353637";
+  const std::string other = "ffffffff-89ab-cdef-3031-323334353637";
+  const std::string held = pci + "0000:b3:00.1/xclbinuuid";
+  put(held, other + '\n');
+  const auto failure = error_of(program(kSucceeded, image));
+  EXPECT_THAT(failure.reason, EndsWith("holds the image " + other + ", and not " + own));
+  EXPECT_FALSE(failure.device_at_fault);
+
+  put(held, own + '\n');
+  must(program(kSucceeded, image));
+  must(program("", image));
+  EXPECT_THAT(error_of(program(kFailed, image)).reason, HasSubstr(kFailed));
+
+  // The driver writes each slot's UUID over the one before.
+  put(held, other + '\n' + std::string(37, '\0'));
+  must(program(kSucceeded, image));
+}
+
+TEST_F(Xrt, TheDeviceIsAtFaultOnlyIfNoImageCouldHaveBeenLoaded) {
+  const pb::DeviceWork work = programming(discover().devices(0), put("image", "gates"));
+  const auto at_fault = [&] { return error_of(devices::run_work(*plugin, work)).device_at_fault; };
+  for (const char* body : {"exit 1", "kill -SEGV $$", "no-such-program"}) {
+    put_script("xrt-smi", body);
+    EXPECT_FALSE(at_fault()) << body;
+  }
+  put("xrt-smi", "#!/no/such/interpreter\n");
+  EXPECT_TRUE(at_fault());
+  fs::remove(request.tool());
+  EXPECT_TRUE(at_fault());
+  put_script("xrt-smi", fmt::format("echo {}", kSucceeded));
+  fs::remove_all(temp.path(pci + "0000:b3:00.1"));
+  EXPECT_TRUE(at_fault());
 }
 
 TEST_F(Xrt, EveryCapturedReportGivesItsRightAnswer) {
