@@ -172,6 +172,23 @@ TEST_F(ConfigFiles, AJobsOwnVariablesWinOverInheritedOnes) {
   draft.inherit_environment(entries.data());
   EXPECT_THAT(must(draft.finish()).environment(),
               ElementsAre("A=own", "B=x=y", "EMPTY=", "PWD=/runs"));
+  EXPECT_THAT(must(draft.finish()).inherited(), ElementsAre("B", "PWD"));
+}
+
+TEST_F(ConfigFiles, AScriptRunsInBashOnlyIfItGetsWhatAnotherShellWouldDrop) {
+  must(
+      job("command: x\nstages:\n- {name: plain}\n- {image: i}\n- {image: i, env: {a.b: 1}}\n"
+          "- {command: [/bin/sh, -c, x]}\n"));
+  const auto shells = [&] {
+    std::vector<std::string> programs;
+    const pb::JobSpec spec = must(draft.finish());
+    for (const auto& group : spec.groups()) programs.push_back(group.command(0));
+    return programs;
+  };
+  EXPECT_THAT(shells(), ElementsAre("/bin/sh", "/bin/sh", "/bin/bash", "/bin/sh"));
+  std::string function = "BASH_FUNC_f%%=() { :; }";
+  draft.inherit_environment(std::vector<char*>{function.data(), nullptr}.data());
+  EXPECT_THAT(shells(), ElementsAre("/bin/bash", "/bin/sh", "/bin/bash", "/bin/sh"));
 }
 
 TEST_F(ConfigFiles, AnEmptyFileGivesTheDefaults) {

@@ -1,6 +1,7 @@
 #include "core/job_spec.hpp"
 
 #include "core/invariants.hpp"
+#include "core/surroundings.hpp"
 #include "tests/core/fixtures.hpp"
 
 namespace berth::test {
@@ -28,6 +29,44 @@ TEST(JobSpec, DefaultsAreFilledIn) {
   EXPECT_EQ(spec.groups(0).name(), "main");
   EXPECT_EQ(spec.groups(0).count(), 1U);
   EXPECT_EQ(core::describe(spec.groups(0).resources()), "1 cpu");
+}
+
+TEST(JobSpec, ANameCannotBeTakenForAnId) {
+  for (const char* name : {"7", "007", " 12 ", "99999999999999999999999"}) {
+    EXPECT_THAT(refusal_after([&](auto& spec) { spec.set_name(name); }),
+                HasSubstr("would be taken for a job's id"));
+  }
+  auto spec = gpu_job(kWhole);
+  spec.mutable_groups(0)->set_command(0, "./123");
+  EXPECT_EQ(must(normalize(must(normalize(spec)))).name(), "job-123");
+  for (const char* name : {"7b", "1.5", "2024-01", "1 2"}) {
+    spec.set_name(name);
+    EXPECT_EQ(must(normalize(spec)).name(), name);
+  }
+  spec.set_name(core::usable_name(std::string(256, '1')));
+  EXPECT_THAT(must(normalize(spec)).name(), StartsWith("job-1"));
+}
+
+TEST(JobSpec, OutputFilesCountAsTheyAreOnceFilledIn) {
+  auto spec = gpu_job(kWhole);
+  spec.add_environment("A=" + std::string(core::kMaxSpecBytes - 100'000, 'a'));
+  std::string pattern = "/";
+  for (int i = 0; i < 2000; ++i) pattern += "%s";
+  spec.set_output_file(pattern);
+  must(normalize(spec));
+  spec.mutable_groups(0)->set_name(std::string(128, 's'));
+  EXPECT_THAT(error_of(normalize(spec)), HasSubstr("once its placeholders"));
+}
+
+TEST(JobSpec, AStagedNameHasToFitAFileSystem) {
+  pb::JobFiles staged;
+  const std::string longest(255, 'n');
+  staged.add_files()->set_path(longest + '/' + longest);
+  must(core::check_staged_files(staged.files()));
+  for (const auto& path : {longest + "n/a", "a/n" + longest}) {
+    staged.mutable_files(0)->set_path(path);
+    EXPECT_THAT(error_of(core::check_staged_files(staged.files())), HasSubstr("at most 255 bytes"));
+  }
 }
 
 TEST(JobSpec, AnExplicitZeroIsNotADefault) {

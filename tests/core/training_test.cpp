@@ -173,6 +173,34 @@ TEST_F(TrainingJobs, AFrameworksImageIsTheDefaultAndShutsOutTheSubmittersEnviron
   EXPECT_THAT(refusal("mounts: [/a:/b]"), HasSubstr("needs an image"));
 }
 
+TEST_F(TrainingJobs, TheSizeCountsOnceThePlaceholdersAreFilled) {
+  const auto job_with = [](int placeholders) {
+    pb::JobSpec spec = must(parse_job("{framework: tensorflow, roles: {worker: {replicas: 3}}}"));
+    spec.mutable_training()->set_input_path('/' + std::string(4000, 'a'));
+    for (int i = 0; i < placeholders; ++i) spec.mutable_groups(1)->add_command("%input_path%");
+    return spec;
+  };
+  EXPECT_THAT(ask(submission(job_with(5000))).failure().message(),
+              HasSubstr("above the limit of 2M once its placeholders"));
+  const pb::JobSpec spec = job_with(500);
+  submit(spec);
+  obey();
+  EXPECT_GT(launch("1.1.0.1").ByteSizeLong(), 2'000'000U);
+  EXPECT_LE(launch("1.1.0.1").ByteSizeLong(), spec.ByteSizeLong() + core::most_added_bytes(spec));
+}
+
+TEST(TrainingSize, CountsTheAddressesOfAGangAndTheDefaultPaths) {
+  pb::JobSpec gang = must(parse_job("roles: {worker: {replicas: 4096}}"));
+  gang.add_environment("A=" + std::string(core::kMiB, 'a'));
+  EXPECT_THAT(error_of(core::normalize(gang)), HasSubstr("variables of its tasks"));
+  gang.mutable_training()->set_framework(core::kPyTorch);
+  must(core::normalize(gang));
+
+  pb::JobSpec deep = must(parse_job("framework: pytorch"));
+  deep.set_working_dir('/' + std::string(core::kMiB, 'd'));
+  EXPECT_THAT(error_of(core::normalize(deep)), HasSubstr("above the limit"));
+}
+
 TEST_F(TrainingJobs, StagedFilesGoToANodeOnlyWhenItLacksThem) {
   pb::Envelope request = submission(must(parse_job("{files: [x], tasks: 4, max_running: 2}")));
   pb::StagedFile& file = *request.mutable_submit()->add_files();
