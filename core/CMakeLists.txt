@@ -2,7 +2,8 @@ berth_library(berth_core
   SOURCES amounts.cpp capacity.cpp constraint.cpp device_choice.cpp encoding.cpp ids.cpp inheritance.cpp invariants.cpp
           job_spec.cpp promises.cpp room.cpp shell_context.cpp stages.cpp surroundings.cpp text.cpp training.cpp users.cpp
           inspection/node_inspection.cpp inspection/scheduler_inspection.cpp
-          node/device_states.cpp node/environment.cpp node/image_library.cpp node/inventory.cpp
+          node/device_states.cpp node/environment.cpp node/host_variables.cpp node/service_faults.cpp
+          node/image_library.cpp node/inventory.cpp
           node/kept_outputs.cpp node/node.cpp node/node_devices.cpp node/node_link.cpp
           node/node_preparation.cpp node/recovery.cpp
           repair/node_repair.cpp repair/restore.cpp

@@ -82,6 +82,7 @@ Result<> Capacity::check(const pb::Assignment& assignment) const {
   const auto& user = assignment.user();
   if (auto admitted = admits_user(status(), user.uid(), user.name()); !admitted) return admitted;
   if (status().disk_full()) return fail("its disk is full");
+  if (!status().fault().empty()) return fail("it is out of service: {}", status().fault());
   if (assignment.cpu() > free_cpu()) return fail("not enough cpu is free");
   if (assignment.memory_bytes() > std::max<std::int64_t>(0, free_memory())) {
     return fail("not enough memory is free");

@@ -65,9 +65,10 @@ struct Log {
   std::string text;
 };
 
-/// The attempt that a request for output, input or an Exec is about.
+/// The attempt that a request for output, files, input or an Exec is about.
 inline const pb::ContainerRef& container_of(const pb::Envelope& request) {
   if (request.has_exec()) return request.exec().container();
+  if (request.has_read_files()) return request.read_files().container();
   return request.has_send_input() ? request.send_input().container()
                                   : request.read_output().container();
 }

@@ -4,6 +4,7 @@
 
 #include "core/device_choice.hpp"
 #include "core/node/inventory.hpp"
+#include "core/users.hpp"
 
 namespace berth::core {
 
@@ -25,6 +26,14 @@ void Inventory::set_image(const std::string& id, const std::string& sha256,
   pb::DeviceState& state = edit_state(id);
   state.set_image_sha256(sha256);
   state.set_image_name(name);
+}
+
+bool Inventory::pass_to(const std::string& id, const pb::User& user) {
+  pb::DeviceState& state = edit_state(id);
+  if (state.has_image_user() && same_user(state.image_user(), user)) return false;
+  *state.mutable_image_user() = user;
+  set_image(id, "", "");
+  return true;
 }
 
 void Inventory::set_lasting_fault(const std::string& id, const std::string& fault) {

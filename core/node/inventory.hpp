@@ -61,6 +61,9 @@ class Inventory {
   }
   void set_image(const std::string& id, const std::string& sha256, const std::string& name);
 
+  /// Notes whose job has the card now. A job can load any image by itself, so what the card holds
+  /// is forgotten when it passes to another user. Returns whether it has.
+  bool pass_to(const std::string& id, const pb::User& user);
   /// A fault that no check clears.
   void set_lasting_fault(const std::string& id, const std::string& fault);
 

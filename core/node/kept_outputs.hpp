@@ -10,7 +10,7 @@
 
 namespace berth::core {
 
-/// How much output of finished containers a node keeps.
+/// How much a node keeps of the output and the files of finished containers.
 struct OutputPolicy {
   std::size_t count = 0;
   Duration age{0};

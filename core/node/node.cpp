@@ -9,6 +9,8 @@ namespace {
 
 /// The exit code of a job that Berth itself could not start.
 constexpr int kStartFailedCode = 125;
+/// Five minutes of ticks. A start that has to wait longer is left to the scheduler to place again.
+constexpr int kMaxPostponements = 150;
 
 pb::InventoryRecord stored_inventory(std::span<const pb::Record> records,
                                      const std::vector<Evidence>& evidence,
@@ -93,6 +95,7 @@ void Node::recover(Recovery recovery) {
   Container& container = containers_[id];
   container.record = std::move(recovery.record);
   container.process = std::move(recovery.process);
+  container.image_digest = std::move(recovery.image_digest);
   if (finding != Finding::alive) *put(step_.writes).mutable_container() = container.record;
   if (container.record.has_result()) {
     container.phase = container.record.unreleased().empty() ? Phase::ended : Phase::releasing;
@@ -123,7 +126,7 @@ void Node::start(Container& container) {
   if (const auto fits = capacity_.check(assignment); !fits) {
     const auto reason = fmt::format("{} refused it: {}", settings_.name, fits.error());
     log(fmt::format("container {}: {}", to_string(id_of(assignment)), reason), true);
-    end_unstarted(container, pb::ContainerResult::REFUSED, reason);
+    end_unstarted(container, pb::ContainerResult::REFUSED, reason, !faults_.of_node().empty());
     return;
   }
   capacity_.hold(assignment);
@@ -149,6 +152,7 @@ void Node::run(Container& container) {
     const auto* device = container.launch.image().empty() ? nullptr : inventory_.find(share.id());
     if (device != nullptr) effect.devices.push_back(*device);
   }
+  container.probe = {container.launch.staged(), !container.launch.image().empty()};
   effect.launch = std::exchange(container.launch, {});
   effect.launch.clear_environment();
   container.rules = effect.rules;
@@ -173,6 +177,9 @@ void Node::end(Container& container, pb::ContainerResult result) {
     note_releases(container.record);  // Its first record may be lost.
   container.phase = Phase::releasing;
   container.note.clear();
+  container.postponed.reset();
+  if (const std::string before = faults_.of_node(); faults_.note_rules(id, ""))
+    announce_fault(before);
   *container.record.mutable_result() = std::move(result);
   *put(step_.writes).mutable_container() = container.record;
   if (container.record.unreleased().empty()) {
@@ -192,8 +199,9 @@ void Node::finish(Container& container) {
 }
 
 void Node::end_unstarted(Container& container, pb::ContainerResult::Outcome outcome,
-                         std::string reason) {
+                         std::string reason, bool node_at_fault) {
   pb::ContainerResult result;
+  result.set_node_at_fault(node_at_fault);
   result.set_outcome(outcome);
   result.set_reason(std::move(reason));
   result.set_output_bytes(0);
@@ -205,6 +213,7 @@ NodeStep Node::on_started(ContainerId id, pb::ContainerProcess process) {
   Container* container = live_container(id);
   if (container == nullptr) return {};
   container->process = std::move(process);
+  if (std::exchange(container->postponements, 0) > 0) container->note.clear();
   report(*container);
   container->record.set_started(true);
   *put(step_.writes).mutable_container() = container->record;
@@ -215,12 +224,70 @@ NodeStep Node::on_start_failed(ContainerId id, std::string reason) {
   Container* container = live_container(id);
   if (container == nullptr) return {};
   log(fmt::format("container {} could not start: {}", to_string(id), reason), true);
-  // A full disk is not the job's fault.
-  end_unstarted(
-      *container,
-      disk_ == Disk::ok ? pb::ContainerResult::START_FAILED : pb::ContainerResult::REFUSED,
-      std::move(reason));
+  end_unstarted(*container, pb::ContainerResult::START_FAILED, std::move(reason));
   return take_step();
+}
+
+NodeStep Node::on_start_broke(ContainerId id, std::string reason) {
+  if (Container* container = live_container(id)) suspect_node(*container, std::move(reason));
+  return take_step();
+}
+
+/// The node closes only if its own probe fails too, so that nothing in a job can close it. The
+/// container's result waits for that, or the scheduler would send its task straight back.
+void Node::suspect_node(Container& container, std::string reason) {
+  const ContainerId id = id_of(container.record.assignment());
+  log(fmt::format("container {} could not start: {}", to_string(id), reason), true);
+  reason = fmt::format("{} could not start it: {}", settings_.name, reason);
+  if (disk_ != Disk::ok || !faults_.of_node().empty()) {
+    end_unstarted(container, pb::ContainerResult::REFUSED, std::move(reason), true);
+    return;
+  }
+  container.broke = std::move(reason);
+  if (faults_.begin_probe(container.probe)) step_.actions.emplace_back(container.probe);
+}
+
+NodeStep Node::on_probed(const Result<>& outcome) {
+  const std::string before = faults_.of_node();
+  faults_.end_probe(outcome);
+  announce_fault(before);
+  for (auto& [id, container] : containers_) {
+    if (container.phase == Phase::live && !container.broke.empty())
+      end_unstarted(container, pb::ContainerResult::REFUSED, container.broke, !outcome);
+  }
+  return take_step();
+}
+
+NodeStep Node::on_start_postponed(StartContainer effect, const std::string& reason) {
+  Container* container = live_container(id_of(effect.launch.assignment()));
+  if (container == nullptr) return {};
+  if (++container->postponements > kMaxPostponements) {
+    end_unstarted(*container, pb::ContainerResult::REFUSED,
+                  fmt::format("{} could not start it: {}", settings_.name, reason));
+  } else if (container->preparation.stopped) {
+    end_unstarted(*container, pb::ContainerResult::STOPPED, "stopped before it started");
+  } else {
+    container->postponed = std::make_unique<StartContainer>(std::move(effect));
+    if (auto note = "its start waits: " + reason; note != container->note)
+      set_note(*container, std::move(note));
+  }
+  return take_step();
+}
+
+/// Sends the starts that were postponed, and the probes that are due.
+void Node::try_again() {
+  for (auto& [id, container] : containers_) {
+    if (!container.postponed) continue;
+    container.postponed->rules = inventory_.rules_for(container.record.assignment());
+    step_.actions.emplace_back(std::move(*std::exchange(container.postponed, nullptr)));
+  }
+  auto due = faults_.take_due();
+  if (due.node) step_.actions.emplace_back(*due.node);
+  for (auto& work : due.devices) {
+    // The device may have another address by now.
+    if (const auto* device = inventory_.find(work.device().id())) *work.mutable_device() = *device;
+    step_.actions.emplace_back(WorkOnDevice{std::move(work)});
+  }
 }
 
 NodeStep Node::on_port_taken(ContainerId id) {
@@ -233,9 +300,10 @@ NodeStep Node::on_port_taken(ContainerId id) {
   return take_step();
 }
 
-NodeStep Node::on_progress(ContainerId id, std::string note) {
+NodeStep Node::on_progress(ContainerId id, std::string note, const std::string& image_digest) {
   Container* container = live_container(id);
   if (container == nullptr || container->stuck) return {};
+  if (!image_digest.empty()) container->image_digest = image_digest;
   set_note(*container, std::move(note));
   return take_step();
 }
@@ -253,13 +321,16 @@ NodeStep Node::on_stuck(ContainerId id) {
 
 NodeStep Node::on_shim_gone(const Evidence& evidence) {
   Container* container = live_container(evidence.id);
-  if (container == nullptr) return {};
+  if (container == nullptr || !container->broke.empty()) return {};
   Recovery recovery = judge(&container->record, evidence, settings_.boot_id);
   if (recovery.process) container->process = recovery.process;
-  if (recovery.record.has_result()) {
+  if (!recovery.image_digest.empty()) container->image_digest = recovery.image_digest;
+  if (recovery.record.result().outcome() == pb::ContainerResult::REFUSED) {
+    suspect_node(*container, recovery.record.result().reason());
+  } else if (recovery.record.has_result()) {
     end(*container, recovery.record.result());
   } else if (recovery.finding == Finding::never_started) {
-    end_unstarted(*container, pb::ContainerResult::REFUSED, "its shim ended before starting it");
+    suspect_node(*container, "its shim ended before starting it");
   } else {
     watch(*container, recovery.finding);
   }
@@ -295,6 +366,8 @@ pb::ContainerReport Node::report_of(const Container& container) {
   if (container.process) *report.mutable_process() = *container.process;
   if (container.phase == Phase::ended) *report.mutable_result() = container.record.result();
   report.set_note(container.note);
+  report.set_image_digest(container.image_digest);
+  report.set_bitstream_sha256(container.record.bitstream_sha256());
   *report.mutable_released() = container.record.released();
   report.set_awaiting_launch(container.phase == Phase::awaiting_launch ||
                              container.phase == Phase::awaiting_devices);

@@ -14,6 +14,7 @@
 #include "core/link.hpp"
 #include "core/node/inventory.hpp"
 #include "core/node/recovery.hpp"
+#include "core/node/service_faults.hpp"
 
 namespace berth::core {
 
@@ -98,6 +99,19 @@ struct ReleaseContainer {
 /// The scheduler has the result: keep only the output.
 struct RetireContainer {
   ContainerId id;
+  bool keeps_files = false;  ///< It has left files, which are kept too.
+};
+
+/// The container's attached reader has gone, so its output no longer waits for that.
+struct DetachReader {
+  ContainerId id;
+};
+
+/// Answer a request for an ended container's files through `Node::on_answer`.
+struct ServeFiles {
+  ConnectionId connection{};
+  std::uint64_t request_id = 0;
+  pb::ReadFiles request;
 };
 
 /// Answer a request for output through `Node::on_output`.
@@ -114,9 +128,10 @@ struct TalkToContainer {
   pb::Envelope request;
 };
 
-using NodeAction = std::variant<Send, Close, Log, StartContainer, WatchContainer, ApplyRules,
-                                StopContainer, ReleaseContainer, RetireContainer, ServeOutput,
-                                ReadImage, DropImage, WorkOnDevice, Rediscover, TalkToContainer>;
+using NodeAction =
+    std::variant<Send, Close, Log, StartContainer, WatchContainer, ApplyRules, StopContainer,
+                 ReleaseContainer, RetireContainer, ServeOutput, ReadImage, DropImage, WorkOnDevice,
+                 Rediscover, TalkToContainer, DetachReader, ServeFiles, ProbeNode>;
 using NodeStep = Step<NodeAction>;
 
 /// The node manager's state machine. Every method is one event; see `Step` for what it returns.
@@ -145,15 +160,23 @@ class Node {
   NodeStep on_image_read(ContainerId id, Result<Image> image);
   NodeStep on_work_done(const pb::DeviceWork& work);
   NodeStep on_started(ContainerId id, pb::ContainerProcess process);
+  /// For a cause that lies with the job.
   NodeStep on_start_failed(ContainerId id, std::string reason);
+  /// For a cause that may lie with the node. A probe decides whether it does.
+  NodeStep on_start_broke(ContainerId id, std::string reason);
+  NodeStep on_probed(const Result<>& outcome);
+  /// Something that the start needs, such as the directory service, does not answer for now.
+  NodeStep on_start_postponed(StartContainer effect, const std::string& reason);
   /// Something else on the host has the container's port, so it was not started.
   NodeStep on_port_taken(ContainerId id);
-  /// What a live container does before its command starts, or an empty text once it has.
-  NodeStep on_progress(ContainerId id, std::string note);
+  /// What keeps a live container from its work, or an empty text once nothing does.
+  NodeStep on_progress(ContainerId id, std::string note, const std::string& image_digest = {});
   /// The container has processes that a kill does not end.
   NodeStep on_stuck(ContainerId id);
   /// Nothing answers for the container any more, and this is what it left.
   NodeStep on_shim_gone(const Evidence& evidence);
+  /// Why a container's rules cannot be applied, or an empty text once they are in force again.
+  NodeStep on_rules_failed(ContainerId id, const std::string& error);
   NodeStep on_rules_repaired(ContainerId id, const std::string& fault, Now now = {});
   NodeStep on_output(const ServeOutput& request, pb::Envelope answer) {
     return on_answer(request.connection, request.request_id, std::move(answer));
@@ -175,6 +198,7 @@ class Node {
     std::map<std::string, std::deque<pb::DeviceWork::Action>>
         left;  // By device; each first is under way.
     std::string error;
+    bool device_at_fault = false;
     bool stopped = false;
   };
 
@@ -186,6 +210,11 @@ class Node {
     std::optional<pb::ContainerProcess> process;
     std::optional<DeviceRules> rules;  // Those last handed out.
     std::string note;
+    std::string image_digest;
+    ProbeNode probe;                            // For the case that it cannot start.
+    std::string broke;                          // Why it could not, until the probe has answered.
+    std::unique_ptr<StartContainer> postponed;  // Tried again at the next tick.
+    int postponements = 0;
     bool stuck = false;
     bool withholds = false;  // The status names it as a reason, and changes when it ends.
   };
@@ -216,8 +245,12 @@ class Node {
   void store_inventory();
   void watch(Container& container, Finding finding);
   void end(Container& container, pb::ContainerResult result);
-  void end_unstarted(Container& container, pb::ContainerResult::Outcome outcome,
-                     std::string reason);
+  void end_unstarted(Container& container, pb::ContainerResult::Outcome outcome, std::string reason,
+                     bool node_at_fault = false);
+  void suspect_node(Container& container, std::string reason);
+  void try_again();
+  void take_probed(const pb::DeviceWork& work);
+  void announce_fault(const std::string& before);
   void refresh_rules(ContainerId id, Container& container, bool unchanged);
   void refresh_status();
   void cut_off(std::string_view why);
@@ -234,6 +267,7 @@ class Node {
   pb::NodeSelfRecord self_;
   Disk disk_ = Disk::ok;
   Inventory inventory_;
+  ServiceFaults faults_;
   Capacity capacity_;
   std::map<ContainerId, Container> containers_;
   std::map<JobId, std::shared_ptr<const StagedFiles>> files_;  // While the job has a container.

@@ -38,6 +38,8 @@ NodeStep Node::on_discovery(pb::Discovery found) {
 
 void Node::handle_recheck(const pb::Recheck& recheck) {
   inventory_.clear_faults(recheck.device());
+  for (auto& file : faults_.clear(recheck.device()))
+    step_.actions.emplace_back(DropImage{std::move(file)});
   store_inventory();
   step_.actions.emplace_back(Rediscover{});
 }
@@ -54,6 +56,20 @@ void Node::note_incident(pb::Incident::Kind kind, std::int64_t at, std::string t
   incident.set_kind(kind);
   incident.set_at(at);
   incident.set_text(std::move(text));
+}
+
+NodeStep Node::on_rules_failed(ContainerId id, const std::string& error) {
+  const std::string before = faults_.of_node();
+  if (faults_.note_rules(id, live_container(id) != nullptr ? error : "")) announce_fault(before);
+  return take_step();
+}
+
+void Node::announce_fault(const std::string& before) {
+  const std::string fault = faults_.of_node();
+  if (fault == before) return;
+  log(fault.empty() ? "the node is in service again" : "the node is out of service: " + fault,
+      !fault.empty());
+  refresh_status();
 }
 
 NodeStep Node::on_rules_repaired(ContainerId id, const std::string& fault, Now now) {
@@ -93,10 +109,18 @@ void Node::refresh_status() {
   *status.mutable_incidents() = self_.incidents();
   status.set_disk_full(disk_ != Disk::ok);
   if (status.disk_full()) status.add_warnings(std::string(kDiskFullWarning));
+  status.set_fault(faults_.of_node());
+  const std::string closed = status.fault().empty() ? "" : "out of service: " + status.fault();
+  if (!closed.empty()) status.add_warnings(closed);
   for (const auto* device : inventory_.devices()) {
     if (device->excluded() || device->divided()) continue;
     auto& shown = *status.add_devices() = inventory_.view_of(*device);
     if (withheld.contains(device->id())) shown.set_withheld(withheld[device->id()]);
+    if (!closed.empty()) shown.set_withheld("its node is " + closed);
+    if (auto fault = faults_.of_device(device->id()); !fault.empty() && shown.healthy()) {
+      shown.set_healthy(false);
+      shown.set_reason(std::move(fault));
+    }
   }
   for (const auto& plugin : inventory_.record().plugins()) {
     status.mutable_warnings()->MergeFrom(plugin.warnings());

@@ -54,9 +54,16 @@ NodeStep Node::on_message(ConnectionId connection, const pb::Envelope& envelope,
     if (found != containers_.end() && found->second.phase == Phase::ended &&
         disk_ != Disk::unwritable) {
       *erase(step_.writes).mutable_container() = found->second.record;
-      step_.actions.emplace_back(RetireContainer{found->first});
+      step_.actions.emplace_back(
+          RetireContainer{found->first, found->second.record.result().files_kept() > 0});
       forget(found->first);
     }
+  } else if (envelope.has_detach()) {
+    if (const ContainerId id = id_of(envelope.detach()); live_container(id) != nullptr)
+      step_.actions.emplace_back(DetachReader{id});
+  } else if (envelope.has_read_files()) {
+    step_.actions.emplace_back(
+        ServeFiles{connection, envelope.request_id(), envelope.read_files()});
   } else if (envelope.has_read_output() || envelope.has_send_input() || envelope.has_exec()) {
     handle_relayed(connection, envelope);
   } else if (envelope.has_failure()) {
@@ -73,6 +80,7 @@ NodeStep Node::on_message(ConnectionId connection, const pb::Envelope& envelope,
 
 NodeStep Node::on_tick(Now now) {
   if (now.uptime - last_heard_ > kSilenceLimit) cut_off("it is silent");
+  try_again();
   pb::Envelope envelope;
   envelope.mutable_heartbeat();
   send(std::move(envelope));
@@ -122,7 +130,8 @@ void Node::handle_launch(const pb::Launch& launch, Now now) {
 void Node::handle_stop(const pb::Stop& stop) {
   const auto found = containers_.find(id_of(stop.container()));
   if (found == containers_.end() || found->second.record.has_result()) return;
-  if (found->second.phase == Phase::live) {
+  if (found->second.phase == Phase::live && !found->second.postponed) {
+    found->second.preparation.stopped = true;  // Its start may yet come back postponed.
     step_.actions.emplace_back(StopContainer{found->first, stop.order()});
   } else if (found->second.phase == Phase::preparing) {
     // It waits for work on a card, which an interruption could leave half programmed.

@@ -49,11 +49,13 @@ NodeStep Node::on_image_read(ContainerId id, Result<Image> image) {
 void Node::prepare_devices(Container& container) {
   Preparation& preparation = container.preparation;
   const std::string& sha256 = preparation.image.sha256;
+  const pb::User& user = container.record.assignment().user();
   bool images_changed = false;
   for (const auto& share : container.record.assignment().devices()) {
     const pb::Device* device = inventory_.find(share.id());
     if (device == nullptr) continue;
     std::deque<pb::DeviceWork::Action> actions;
+    if (device->kind() == "fpga" && inventory_.pass_to(share.id(), user)) images_changed = true;
     if (device->kind() == "fpga" && inventory_.image_of(share.id()) != sha256) {
       // "Unknown" is stored first. So it is for a job that names no image, and may load its own.
       inventory_.set_image(share.id(), "", "");
@@ -84,20 +86,40 @@ void Node::continue_preparing(Container& container) {
     return;
   }
   Preparation done = std::exchange(container.preparation, {});
-  if (!done.image.file.empty()) step_.actions.emplace_back(DropImage{done.image.file});
+  if (!done.image.file.empty() && !faults_.needs_image(done.image.file))
+    step_.actions.emplace_back(DropImage{done.image.file});
   if (done.stopped) {
     end_unstarted(container, pb::ContainerResult::STOPPED, "stopped before it started");
   } else if (!done.error.empty()) {
     log(fmt::format("container {}: {}", to_string(id_of(container.record.assignment())),
                     done.error),
         true);
-    end_unstarted(container, pb::ContainerResult::START_FAILED, std::move(done.error));
+    end_unstarted(
+        container,
+        done.device_at_fault ? pb::ContainerResult::REFUSED : pb::ContainerResult::START_FAILED,
+        std::move(done.error), done.device_at_fault);
   } else {
+    container.record.set_bitstream_sha256(done.image.sha256);
+    if (!done.image.sha256.empty()) *put(step_.writes).mutable_container() = container.record;
     run(container);
   }
 }
 
+void Node::take_probed(const pb::DeviceWork& work) {
+  const std::string& device = work.device().id();
+  const std::string before = faults_.of_device(device);
+  auto sequel = faults_.take_probed(work);
+  if (sequel.work) step_.actions.emplace_back(WorkOnDevice{std::move(*sequel.work)});
+  if (!sequel.spare_image.empty()) step_.actions.emplace_back(DropImage{sequel.spare_image});
+  if (sequel.recovered) log(device + " is in service again");
+  if (faults_.of_device(device) != before) refresh_status();
+}
+
 NodeStep Node::on_work_done(const pb::DeviceWork& work) {
+  if (id_of(work.assignment()).job == kProbeJob) {
+    take_probed(work);
+    return take_step();
+  }
   const auto found = containers_.find(id_of(work.assignment()));
   if (found == containers_.end()) return {};
   if (found->second.phase == Phase::preparing) take_prepared(found->second, work);
@@ -113,6 +135,13 @@ void Node::take_prepared(Container& container, const pb::DeviceWork& work) {
   if (left == preparation.left.end() || left->second.front() != work.action()) return;
   left->second.pop_front();
   if (!work.error().empty()) {
+    pb::User owner;
+    owner.set_uid(settings_.machine.only_uid());
+    owner.set_name(settings_.machine.has_only_uid() ? settings_.machine.only_user() : "root");
+    if (faults_.blame_device(work, preparation.image.sha256, owner)) {
+      preparation.device_at_fault = true;
+      refresh_status();
+    }
     if (preparation.error.empty())
       preparation.error =
           fmt::format("{} {} failed: {}", verb_of(work.action()), device, work.error());
@@ -120,6 +149,7 @@ void Node::take_prepared(Container& container, const pb::DeviceWork& work) {
     log(fmt::format("{} holds {} ({})", device, container.launch.bitstream(),
                     preparation.image.sha256));
     inventory_.set_image(device, preparation.image.sha256, container.launch.bitstream());
+    faults_.note_loaded(device, preparation.image.sha256);
     store_inventory();
   }
   if (left->second.empty() || preparation.stopped || !preparation.error.empty()) {

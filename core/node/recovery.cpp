@@ -48,6 +48,7 @@ Recovery judge(const pb::ContainerRecord* stored, const Evidence& evidence,
   const bool same_boot = record.boot_id() == boot_id;
   recovery.finding = classify(record, trust_store, evidence, same_boot);
   if (evidence.manifest) recovery.process = evidence.manifest->process;
+  recovery.image_digest = evidence.image_digest;
   if (record.has_result()) return recovery;
 
   if (recovery.finding == Finding::ended && evidence.exit) {
@@ -57,7 +58,10 @@ Recovery judge(const pb::ContainerRecord* stored, const Evidence& evidence,
     record.mutable_result()->set_reason(same_boot ? "exit code unknown: its shim was killed"
                                                   : "exit code unknown: the node rebooted");
   }
-  if (record.has_result()) record.mutable_result()->set_output_bytes(evidence.output_bytes);
+  if (!record.has_result()) return recovery;
+  record.mutable_result()->set_output_bytes(evidence.output_bytes);
+  record.mutable_result()->set_output_cut(evidence.output_cut);
+  record.mutable_result()->set_files_kept(evidence.files_kept);
   return recovery;
 }
 

@@ -27,6 +27,9 @@ struct Evidence {
   bool manifest_damaged = false;
   std::optional<pb::ContainerResult> exit;
   std::uint64_t output_bytes = 0;
+  std::uint64_t output_cut = 0;
+  std::uint64_t files_kept = 0;  ///< Counted only once nothing of it is alive.
+  std::string image_digest;
 };
 
 enum class Finding : std::uint8_t {
@@ -44,6 +47,7 @@ struct Recovery {
   Finding finding = Finding::debris;
   pb::ContainerRecord record;  ///< As it should be stored from now on.
   std::optional<pb::ContainerProcess> process;
+  std::string image_digest;
 };
 
 /// Decides about one container from all three witnesses. `stored` is null if it has no record.

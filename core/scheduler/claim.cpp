@@ -67,6 +67,7 @@ bool Claim::is_large() const {
 }
 
 bool Claim::allows(const Member& member, const pb::NodeStatus& node) const {
+  if (!shuns.empty() && shuns.contains(attribute_of(node, kNodeAttribute))) return false;
   if (!together.empty()) {
     const std::string& value = attribute_of(node, together);
     if (value.empty() || (!joins.empty() && value != joins)) return false;

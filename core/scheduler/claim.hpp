@@ -59,6 +59,7 @@ struct Claim {
   /// Where the group's running tasks are: their value of `together`, and those of `apart`.
   std::string joins;
   std::set<std::string> avoids;
+  std::set<std::string> shuns;  ///< The names of nodes that it is not to be placed on.
 
   [[nodiscard]] std::uint32_t size() const;
 

@@ -13,6 +13,13 @@ namespace {
 /// Nodes refuse a launch when their view is newer than the scheduler's, which passes. This bound
 /// only keeps a fault from placing one task for ever.
 constexpr int kMaxRefusals = 20;
+/// As for a process that SIGTERM has ended.
+constexpr int kTerminatedCode = 128 + SIGTERM;
+
+/// Joins two clauses of a reason, either of which may be empty.
+std::string joined(const std::string& first, const std::string& second) {
+  return first.empty() || second.empty() ? first + second : first + "; " + second;
+}
 
 pb::State state_after(const pb::ContainerResult& result, bool cancelled) {
   switch (result.outcome()) {
@@ -200,6 +207,50 @@ bool Job::update_attempt(const pb::ContainerReport& report, Writes& writes) {
   return true;
 }
 
+bool Job::has_wrong_image(const pb::Attempt& attempt) const {
+  return !attempt.image_digest().empty() &&
+         attempt.image_digest() !=
+             progress(attempt.assignment().container().group()).image_digest();
+}
+
+bool Job::note_images(const pb::ContainerReport& report, Writes& writes) {
+  const ContainerId id = id_of(report.assignment());
+  pb::Task& task = tasks_.at(id.task);
+  pb::Attempt& attempt = *task.mutable_attempts()->rbegin();
+  const auto is_news = [](const std::string& said, const std::string& known) {
+    return !said.empty() && known.empty();
+  };
+  const bool new_digest = is_news(report.image_digest(), attempt.image_digest());
+  const bool new_bitstream = is_news(report.bitstream_sha256(), attempt.bitstream_sha256());
+  if (!new_digest && !new_bitstream) return false;
+  if (new_digest) attempt.set_image_digest(report.image_digest());
+  if (new_bitstream) attempt.set_bitstream_sha256(report.bitstream_sha256());
+  write_task(task, writes);
+  for (std::uint32_t group = 0; group < group_count(); ++group) {
+    if (group_spec(group).image() == group_spec(id.task.group).image() &&
+        progress(group).image_digest().empty())
+      edit_progress(group).set_image_digest(attempt.image_digest());
+  }
+  if (has_wrong_image(attempt))
+    evict(id, "stopped, because the image's tag moved while the job started", Duration(0), writes);
+  return true;
+}
+
+bool Job::note_input(const pb::SendInput& input) {
+  if (input.session() != 0 || input.bytes().empty()) return false;
+  const bool spends = !input.repeatable() && !status_.input_spent();
+  if (status_.had_input() && !spends) return false;
+  status_.set_had_input(true);
+  if (spends) status_.set_input_spent(true);
+  return true;
+}
+
+/// An attempt that never started has read nothing, and its sender turns to the next.
+bool Job::has_spent_input(const pb::Attempt& attempt) const {
+  return status_.input_spent() &&
+         (attempt.has_process() || attempt.result().outcome() != pb::ContainerResult::REFUSED);
+}
+
 /// For a task whose last attempt did not succeed. A gang counts its retries as one.
 bool Job::deserves_retry(const pb::Task& task) const {
   if (status_.has_stop() || record_.outline_only() || !progress(task.group()).abandoned().empty())
@@ -211,9 +262,14 @@ bool Job::deserves_retry(const pb::Task& task) const {
     return !is_refusal(attempt) && !attempt.has_eviction();
   };
   const pb::Attempt& last = *task.attempts().rbegin();
+  if (has_spent_input(last)) return false;
+  // A node that is at fault takes no work until it is well, which bounds such refusals.
+  const auto is_unexplained = [&](const pb::Attempt& attempt) {
+    return is_refusal(attempt) && !attempt.result().node_at_fault();
+  };
   if (!counts(last))
     return last.has_eviction() ||
-           std::ranges::count_if(task.attempts(), is_refusal) <= kMaxRefusals;
+           std::ranges::count_if(task.attempts(), is_unexplained) <= kMaxRefusals;
   if (const auto leader = gang_of(task.group()))
     return progress(*leader).restarts() < spec().retries();
   return std::cmp_less_equal(std::ranges::count_if(task.attempts(), counts), spec().retries());
@@ -228,14 +284,29 @@ pb::Task& Job::close_attempt(ContainerId id, pb::ContainerResult result, Now now
   if (result.ended_at() == 0) result.set_ended_at(now.wall_ms);
   if (attempt.has_eviction() && result.outcome() == pb::ContainerResult::STOPPED)
     result.set_reason(attempt.eviction().reason());
+  result.set_reason(joined(result.reason(), result.killed()));
+  if (result.files_kept() > 0) status_.set_attempts_with_files(status_.attempts_with_files() + 1);
+  if (result.output_cut() > 0) status_.set_attempts_cut(status_.attempts_cut() + 1);
   task.set_reason(result.reason());
   *attempt.mutable_result() = std::move(result);
   return task;
 }
 
 void Job::end_attempt(ContainerId id, pb::ContainerResult result, Now now, Writes& writes) {
-  const pb::State state = state_after(result, status_.has_stop());
+  // Whatever it has made came from another image than the rest of the job.
+  if (has_wrong_image(*open_attempt(id))) result.set_outcome(pb::ContainerResult::STOPPED);
+  pb::State state = state_after(result, status_.has_stop());
   pb::Task& task = close_attempt(id, std::move(result), now);
+  if (pb::Attempt& last = *task.mutable_attempts()->rbegin();
+      state != pb::SUCCEEDED && !status_.has_stop() && has_spent_input(last) &&
+      (last.has_eviction() || spec().retries() > 0)) {
+    task.set_reason(joined(task.reason(),
+                           "it is not run again, because its standard input cannot "
+                           "be read a second time"));
+    if (state == pb::CANCELLED) state = pb::FAILED;
+    if (last.result().has_exit_code() && last.result().exit_code() == 0)
+      last.mutable_result()->set_exit_code(kTerminatedCode);
+  }
   if (gang_of(id.task.group)) {
     end_in_gang(task, state, writes);
   } else if (state != pb::SUCCEEDED && deserves_retry(task)) {
@@ -282,6 +353,9 @@ void Job::end_task(TaskId id, pb::State state, Writes& writes) {
   pb::Task task = std::move(tasks_.extract(id).mapped());
   pb::GroupProgress& group = edit_progress(id.group);
   group.set_ended(group.ended() + 1);
+  const std::string& killed = task.attempts().rbegin()->result().killed();
+  if (!killed.empty() && !task.excused() && status_.killed().empty())
+    status_.set_killed(task_count(spec()) == 1 ? killed : title_of(id) + ": " + killed);
   if (task.awaits_gang()) {
     task.set_awaits_gang(false);
     note(pb::JobEvent::TASK_ENDED, task);
@@ -292,7 +366,8 @@ void Job::end_task(TaskId id, pb::State state, Writes& writes) {
   count_task(task, 1);
   if (state != pb::SUCCEEDED) group.set_unsuccessful(group.unsuccessful() + 1);
   const bool abandoned = !group.abandoned().empty();
-  if (state == pb::CANCELLED) task.set_reason(abandoned ? group.abandoned() : status_.reason());
+  if (state == pb::CANCELLED)
+    task.set_reason(joined(abandoned ? group.abandoned() : status_.reason(), killed));
 
   // A task that ends because of another's failure must not hide that one.
   const bool first =
@@ -380,6 +455,8 @@ void Job::update_state(Now now) {
     status_.set_exit_code(0);
     status_.clear_reason();
   }
+  if (status_.reason().find(status_.killed()) == std::string::npos)
+    status_.set_reason(joined(status_.reason(), status_.killed()));
 }
 
 }  // namespace berth::core

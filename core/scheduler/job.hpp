@@ -68,6 +68,11 @@ class Job {
   /// anything changed.
   bool update_attempt(const pb::ContainerReport& report, Writes& writes);
 
+  /// Takes in which images an open attempt runs. The first digest of a tag holds for the whole job,
+  /// and an attempt that got another is evicted. Returns whether anything changed.
+  bool note_images(const pb::ContainerReport& report, Writes& writes);
+  /// Takes in that standard input is on its way to an attempt. Returns whether the status changed.
+  bool note_input(const pb::SendInput& input);
   /// Closes an open attempt. Its task then ends or waits for another.
   void end_attempt(ContainerId id, pb::ContainerResult result, Now now, Writes& writes);
 
@@ -114,6 +119,8 @@ class Job {
   [[nodiscard]] Claim claim(std::uint32_t claimant) const;
   [[nodiscard]] std::vector<std::string> nodes_of(std::uint32_t claimant, std::size_t most) const;
 
+  /// Where earlier attempts at the tasks of its next claim have failed.
+  [[nodiscard]] std::set<std::string> nodes_failed_on(std::uint32_t claimant) const;
   /// The tasks of a group that could start now. Those of a gang must do so at once.
   [[nodiscard]] std::uint32_t startable(std::uint32_t group) const;
 
@@ -209,6 +216,8 @@ class Job {
   pb::Task& open_task(TaskId id, Writes& writes);
   pb::Task& close_attempt(ContainerId id, pb::ContainerResult result, Now now);
   [[nodiscard]] bool deserves_retry(const pb::Task& task) const;
+  [[nodiscard]] bool has_wrong_image(const pb::Attempt& attempt) const;
+  [[nodiscard]] bool has_spent_input(const pb::Attempt& attempt) const;
   void await_retry(pb::Task& task, std::string reason, Writes& writes);
   void count_task(const pb::Task& task, int sign);
   void end_task(TaskId id, pb::State state, Writes& writes);

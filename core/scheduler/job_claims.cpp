@@ -105,6 +105,24 @@ Claim Job::claim(std::uint32_t claimant) const {
   return claim;
 }
 
+std::set<std::string> Job::nodes_failed_on(std::uint32_t claimant) const {
+  std::set<std::string> nodes;
+  const auto add = [&](TaskId id) {
+    for (const auto& attempt : tasks_.at(id).attempts()) {
+      const bool succeeded = attempt.result().outcome() == pb::ContainerResult::EXITED &&
+                             attempt.result().exit_code() == 0;
+      if (!succeeded && !attempt.has_eviction()) nodes.insert(attempt.node());
+    }
+  };
+  if (is_executor_group(claimant)) return nodes;
+  if (gang_of(claimant)) {
+    std::ranges::for_each(tasks_with(claimant), add);
+  } else if (const auto& retries = groups_[claimant].retries; !retries.empty()) {
+    add({claimant, *retries.begin()});
+  }
+  return nodes;
+}
+
 std::vector<std::string> Job::nodes_of(std::uint32_t claimant, std::size_t most) const {
   std::vector<std::string> nodes;
   for (const auto& [id, executor] : executors_) {

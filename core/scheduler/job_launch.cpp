@@ -4,6 +4,7 @@
 
 #include "core/encoding.hpp"
 #include "core/job_spec.hpp"
+#include "core/node/host_variables.hpp"
 #include "core/scheduler/job.hpp"
 #include "core/training.hpp"
 
@@ -33,6 +34,10 @@ void append_environment(const pb::JobSpec& spec, std::string_view packed,
       append_field(launch, kField, entry);
   }
   for (const auto& [name, entry] : over) append_field(launch, kField, entry);
+  for (const auto& name : spec.inherited()) {
+    if (describes_host(name) && !over.contains(name) && !withheld.contains(name))
+      append_field(launch, pb::Launch::kInheritedFieldNumber, name);
+  }
 }
 
 void set_training_command(const pb::JobSpec& spec, std::uint64_t job, pb::Launch& launch) {
@@ -40,13 +45,9 @@ void set_training_command(const pb::JobSpec& spec, std::uint64_t job, pb::Launch
   auto command = fill_placeholders({launch.command().begin(), launch.command().end()}, paths);
   // A path that the user gave may be meant for a file, so only Berth's own folder is created.
   const bool create = spec.training().checkpoint_path().empty();
-  if (launch.image().empty() && create) {
-    command.insert(command.begin(), {"/bin/sh", "-c", R"(mkdir -p -- "$0" 2>/dev/null; exec "$@")",
-                                     paths.checkpoint_path()});
-  }
+  if (create) launch.set_checkpoint_dir(paths.checkpoint_path());
   launch.mutable_command()->Assign(command.begin(), command.end());
   if (launch.image().empty()) return;
-  if (create) launch.set_checkpoint_dir(paths.checkpoint_path());
   for (const std::string* path :
        {&paths.input_path(), &paths.checkpoint_path(), &paths.saved_model_path()}) {
     if (!path->starts_with('/')) continue;
@@ -109,7 +110,10 @@ std::string Job::launch_for(const pb::Attempt& attempt) const {
   launch.set_time_limit_ms(spec().time_limit_ms());
   launch.set_grace_ms(spec().grace_ms());
   launch.set_umask(spec().umask());
+  *launch.mutable_limits() = spec().limits();
+  launch.set_attached(spec().attached());
   launch.set_image(own.image());
+  launch.set_image_digest(progress(held.container().group()).image_digest());
   *launch.mutable_mounts() = own.mounts();
   launch.set_staged(!own.files().empty());
   for (const auto& request : own.resources().devices()) {

@@ -95,7 +95,8 @@ void Job::end_in_gang(pb::Task& task, pb::State state, Writes& writes) {
                        !status_.has_stop() &&
                        last.result().outcome() != pb::ContainerResult::REFUSED;
   if (!dismissed && last.has_eviction() && deserves_retry(task)) {
-    await_retry(task, last.eviction().reason(), writes);
+    const bool was_stopped = last.result().outcome() == pb::ContainerResult::STOPPED;
+    await_retry(task, was_stopped ? task.reason() : last.eviction().reason(), writes);
   } else if (state == pb::SUCCEEDED || dismissed || ignored) {
     await_gang(task, state, writes);
   } else if (deserves_retry(task)) {

@@ -102,6 +102,24 @@ Result<Answer> show(const History& history, const Query& query, const StoredJob&
   });
 }
 
+Answer route_files(Query query, const pb::Task& task) {
+  const ContainerId id = id_of(container_of(query.request));
+  const bool exists = id.attempt != 0 && std::cmp_less_equal(id.attempt, task.attempts_size());
+  if (!exists || !task.attempts(static_cast<int>(id.attempt) - 1).has_result()) {
+    return reply_to(query, failure(pb::Failure::NOT_FOUND,
+                                   fmt::format("task {} of job {} has no attempt {} that has ended",
+                                               id.task.index, number(id.job), id.attempt)));
+  }
+  const pb::Attempt& attempt = task.attempts(static_cast<int>(id.attempt) - 1);
+  // Only its node knows what an attempt left that was given up.
+  if (attempt.result().files_kept() > 0 || attempt.result().given_up())
+    return OutputRoute{std::move(query), attempt.node()};
+  pb::Envelope none;
+  none.mutable_files();
+  return reply_to(query, std::move(none));
+}
+
+/// For an attempt's output or its files.
 Result<Answer> route_output(const History& history, Query query, const StoredJob& job) {
   if (!may_control(query.caller, job.record.user())) {
     return reply_to(query, not_yours(job.record.id()));
@@ -109,11 +127,12 @@ Result<Answer> route_output(const History& history, Query query, const StoredJob
   if (query.request.read_output().session() != 0 &&
       !same_user(user_of(query.caller), job.record.user()))
     return reply_to(query, not_yours(job.record.id()));
-  const ContainerId id = id_of(query.request.read_output().container());
+  const ContainerId id = id_of(container_of(query.request));
   const auto found = find_task(history, job, id.task);
   if (!found) return tl::unexpected(found.error());
   const pb::Task task = found->value_or(pb::Task());
 
+  if (query.request.has_read_files()) return route_files(std::move(query), task);
   pb::Envelope reply;
   if (id.attempt == 0 || std::cmp_greater(id.attempt, task.attempts_size())) {
     reply.mutable_output()->set_no_such_attempt(true);
@@ -125,6 +144,7 @@ Result<Answer> route_output(const History& history, Query query, const StoredJob
     return reply_to(query, std::move(reply));
   }
   query.request.mutable_read_output()->set_expect_bytes(attempt.result().output_bytes() > 0);
+  query.request.mutable_read_output()->set_expected_bytes(attempt.result().output_bytes());
   const bool lost =
       attempt.has_result() && attempt.result().outcome() == pb::ContainerResult::UNKNOWN;
   return OutputRoute{std::move(query), attempt.node(), lost};
@@ -212,8 +232,9 @@ Result<Answer> try_answer(const History& history, const Query& query) {
   if (request.has_read_events()) return read_events(history, query, *job);
   if (request.has_feed() || request.has_exec() || request.has_send_input())
     return refuse_late(history, query, *job);
-  return request.has_read_output() ? route_output(history, query, *job)
-                                   : show(history, query, *job);
+  if (request.has_read_output() || request.has_read_files())
+    return route_output(history, query, *job);
+  return show(history, query, *job);
 }
 
 }  // namespace

@@ -68,6 +68,7 @@ SchedulerStep Scheduler::on_tick(Now now) {
   expire_request_keys();
   tokens_.expire(now_, step_.writes);
   close_idle_pools();
+  detach_absent_readers();
   check_reservations();
   preempt_all_ = shares_.settings().preemption.enabled;
   return finish_event();
@@ -120,6 +121,7 @@ Job& Scheduler::add_job(Job job) {
     policy_->observe(executors.resources(), executors.count());
   const JobId id = job.id();
   if (job.is_open()) pools_[id] = now_.uptime;
+  if (job.spec().attached()) attached_[id] = now_.uptime;
   statistics_.note_state(id, job.status().state());
   if (const std::string name = registry_name(job); !name.empty()) registry_[name].insert(id);
   return jobs_.try_emplace(id, std::move(job)).first->second;
@@ -207,6 +209,8 @@ std::string Scheduler::why_closed(const Node& node) {
     if (drain.device().empty()) return "is " + describe(drain);
   }
   if (node.record.status().disk_full()) return "has a full disk";
+  if (!node.record.status().fault().empty())
+    return "is out of service: " + node.record.status().fault();
   return node.record.status().discovering() ? "is still looking for its devices" : "";
 }
 
@@ -281,7 +285,9 @@ void Scheduler::retire(JobId id) {
 
 void Scheduler::tend_jobs() {
   while (disk_ != Disk::unwritable) {
-    if (!jobs_to_tend_.empty()) {
+    if (!oversized_.empty()) {
+      fail_oversized(oversized_.extract(oversized_.begin()).value());
+    } else if (!jobs_to_tend_.empty()) {
       tend_executors(jobs_.at(jobs_to_tend_.extract(jobs_to_tend_.begin()).value()));
     } else if (!finished_jobs_.empty()) {
       retire(finished_jobs_.extract(finished_jobs_.begin()).value());

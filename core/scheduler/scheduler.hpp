@@ -199,6 +199,7 @@ class Scheduler {
   [[nodiscard]] bool may_fit(const Line& line, Round& round) const;
   bool take_turn(Line& line, const Round& round);
   std::optional<Found> find_room(const Line& line);
+  std::optional<Plan> place_next_of(const Line& line);
   std::optional<Plan> place(const Claim& claim);
   std::optional<Plan> place_by_policy(const Claim& claim);
   void find_precedences() const;
@@ -297,7 +298,8 @@ class Scheduler {
   void close_idle_pools();
 
   // ---- Output, input and further processes (scheduler_relay.cpp) ----
-  bool relay_to_container(Query& query, const Job& job);
+  bool relay_to_container(Query& query, Job& job);
+  void detach_absent_readers();
   void relay(Node& node, Query query);
 
   // ---- Where tasks are reached (scheduler_endpoints.cpp) ----
@@ -347,6 +349,7 @@ class Scheduler {
   void check_silence();
   void send(Node& node, pb::Envelope envelope, std::string encoded = {});
   void send_launch(Node& node, const Job& job, const pb::Attempt& attempt);
+  void fail_oversized(ContainerId id);
   void send_stop(Node& node, ContainerId id, const pb::StopOrder& order);
   void send_stops(const Job& job, const pb::Attempt& attempt);
 
@@ -385,7 +388,8 @@ class Scheduler {
   std::map<JobId, std::vector<Query>> parked_;
   Tokens tokens_;
   Statistics statistics_;
-  std::map<JobId, Duration> pools_;  // The open ones, and when each last changed.
+  std::map<JobId, Duration> pools_;     // The open ones, and when each last changed.
+  std::map<JobId, Duration> attached_;  // Jobs with a reader, and when each one's was last seen.
   std::unordered_map<RequestKey, std::pair<JobId, std::uint32_t>, RequestKeyHash>
       request_keys_;  // With a Feed's first index.
   std::deque<std::pair<Duration, RequestKey>> request_key_ages_;
@@ -401,9 +405,10 @@ class Scheduler {
   bool cluster_changed_ = false;
   std::set<JobId> changed_jobs_;
   std::set<JobId> finished_jobs_;
-  std::set<JobId> jobs_to_tend_;  // Those whose executors need a look.
-  std::set<std::string> opened_;  // The nodes that may have gained room.
-  bool retry_all_ = false;        // Any line may be able to start, not only the fresh ones.
+  std::set<ContainerId> oversized_;  // Attempts whose launch no frame can carry.
+  std::set<JobId> jobs_to_tend_;     // Those whose executors need a look.
+  std::set<std::string> opened_;     // The nodes that may have gained room.
+  bool retry_all_ = false;           // Any line may be able to start, not only the fresh ones.
   bool preempt_all_ = false;
 };
 

@@ -74,7 +74,7 @@ void Scheduler::handle_request(Query query) {
   } else if (request.has_cancel()) {
     cancel(std::move(query));
   } else if (request.has_show_job() || request.has_read_output() || request.has_read_events() ||
-             request.has_send_input() || request.has_exec()) {
+             request.has_send_input() || request.has_exec() || request.has_read_files()) {
     const JobId id = subject_of(request);
     park_or_ask(std::move(query), id);
   } else if (request.has_list_jobs() || request.has_reload()) {

@@ -106,7 +106,7 @@ bool Scheduler::take_turn(Line& line, const Round& round) {
 }
 
 std::optional<Scheduler::Found> Scheduler::find_room(const Line& line) {
-  if (auto plan = place(line.claim)) return Found{std::move(*plan)};
+  if (auto plan = place_next_of(line)) return Found{std::move(*plan)};
   const std::vector<std::uint64_t> ignored = open_to(line);
   if (ignored.empty()) return std::nullopt;
   const auto shift = [&](void (Room::*change)(const pb::Assignment&)) {
@@ -120,10 +120,21 @@ std::optional<Scheduler::Found> Scheduler::find_room(const Line& line) {
     }
   };
   shift(&Room::give);
-  auto plan = place(line.claim);
+  auto plan = place_next_of(line);
   shift(&Room::take);
   if (!plan) return std::nullopt;
   return Found{std::move(*plan), ignored};
+}
+
+/// A retry goes where its task has not failed yet, if there is room.
+std::optional<Plan> Scheduler::place_next_of(const Line& line) {
+  const GroupId id = line.rank().id;
+  if (auto failed_on = jobs_.at(id.job).nodes_failed_on(id.group); !failed_on.empty()) {
+    Claim elsewhere = line.claim;
+    elsewhere.shuns = std::move(failed_on);
+    if (auto plan = place(elsewhere)) return plan;
+  }
+  return place(line.claim);
 }
 
 /// The policy places one task after the other. That finds all the room there is for tasks of one

@@ -12,6 +12,8 @@ namespace {
 
 /// The largest that JSON readers keep exact. It bounds what a node can do to the counter.
 constexpr std::uint64_t kMaxJobId = std::uint64_t{1} << 52U;
+/// A frame, less room for the envelope.
+constexpr std::size_t kMaxLaunchBytes = (16 * kMiB) - 4096;
 
 std::set<ContainerId> given_up_by(const pb::NodeRecord& record) {
   std::set<ContainerId> ids;
@@ -254,6 +256,7 @@ void Scheduler::handle_report(Node& node, const pb::ContainerReport& report) {
       statistics_.note_first_start(now_.wall_ms - job->record().submitted_at());
   }
   if (job != nullptr && job->update_attempt(report, step_.writes)) changed_jobs_.insert(id.job);
+  if (job != nullptr && job->note_images(report, step_.writes)) touch(*job);
   if (!report.has_result()) {
     if (job != nullptr) write_early(*job);
     if (report.released().empty() && node.capacity.held().contains(id)) return;
@@ -375,14 +378,30 @@ void Scheduler::send(Node& node, pb::Envelope envelope, std::string encoded) {
 void Scheduler::send_launch(Node& node, const Job& job, const pb::Attempt& attempt) {
   pb::Envelope envelope;
   pb::Launch& launch = *envelope.mutable_launch();
+  const std::string encoded = job.launch_for(attempt);
+  if (encoded.size() + job.files().ByteSizeLong() > kMaxLaunchBytes) {
+    oversized_.insert(id_of(attempt.assignment()));
+    return;
+  }
   if (!job.group_spec(attempt.assignment().container().group()).files().empty()) {
     const auto sibling = node.has_files.lower_bound({job.id()});
     if (sibling == node.has_files.end() || sibling->job != job.id())
       *launch.mutable_files() = job.files().files();
     node.has_files.insert(id_of(attempt.assignment()));
   }
-  send(node, std::move(envelope),
-       as_field(pb::Envelope::kLaunchFieldNumber, job.launch_for(attempt)));
+  send(node, std::move(envelope), as_field(pb::Envelope::kLaunchFieldNumber, encoded));
+}
+
+/// Such a launch would cost its node the connection, each time that it was sent.
+void Scheduler::fail_oversized(ContainerId id) {
+  const auto job = jobs_.find(id.job);
+  const pb::Attempt* attempt = job == jobs_.end() ? nullptr : job->second.open_attempt(id);
+  if (attempt == nullptr) return;
+  pb::ContainerResult result;
+  result.set_outcome(pb::ContainerResult::START_FAILED);
+  result.set_reason("its command, variables and files together are too large to send to a node");
+  result.set_output_bytes(0);
+  end_attempt(nodes_.at(attempt->node()), job->second, id, std::move(result));
 }
 
 void Scheduler::send_stops(const Job& job, const pb::Attempt& attempt) {

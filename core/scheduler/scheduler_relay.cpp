@@ -1,5 +1,6 @@
 // Requests that a container's node answers.
 
+#include <algorithm>
 #include "core/job_spec.hpp"
 #include "core/scheduler/scheduler.hpp"
 
@@ -8,6 +9,8 @@ namespace {
 
 constexpr std::size_t kMaxInputBytes = 65536;
 constexpr int kLastSignal = 64;
+/// Long enough for a reader to connect again after a restart of the scheduler.
+constexpr Duration kReaderPatience = std::chrono::seconds(30);
 
 std::optional<pb::Envelope> refuse(const pb::Envelope& request, const pb::JobSpec& spec) {
   if (request.has_exec()) {
@@ -37,7 +40,7 @@ void Scheduler::relay(Node& node, Query query) {
 }
 
 /// Returns whether it was the owner's input or Exec for an open attempt, and is dealt with.
-bool Scheduler::relay_to_container(Query& query, const Job& job) {
+bool Scheduler::relay_to_container(Query& query, Job& job) {
   const pb::Envelope& request = query.request;
   if (!request.has_exec() && !request.has_send_input()) return false;
   const pb::Attempt* attempt = job.open_attempt(id_of(container_of(request)));
@@ -53,9 +56,33 @@ bool Scheduler::relay_to_container(Query& query, const Job& job) {
           failure(pb::Failure::INVALID,
                   fmt::format("{} takes no input and no commands; upgrade it", attempt->node())));
   } else {
+    if (job.note_input(request.send_input())) write(job);
     relay(node, std::move(query));
   }
   return true;
+}
+
+/// The order is repeated for as long as the reader stays away, so that nothing need be stored for a
+/// node that is offline or for a later attempt.
+void Scheduler::detach_absent_readers() {
+  std::erase_if(attached_, [&](const auto& entry) { return !jobs_.contains(entry.first); });
+  for (auto& [id, last_seen] : attached_) {
+    const Job& job = jobs_.at(id);
+    const auto is_reader = [&](const Query& query) {
+      return query.request.show_job().attached() &&
+             same_user(user_of(query.caller), job.record().user());
+    };
+    const auto parked = parked_.find(id);
+    if (parked != parked_.end() && std::ranges::any_of(parked->second, is_reader))
+      last_seen = now_.uptime;
+    if (now_.uptime - last_seen < kReaderPatience) continue;
+    last_seen = now_.uptime;
+    for (const auto* attempt : job.open_attempts()) {
+      pb::Envelope order;
+      *order.mutable_detach() = attempt->assignment().container();
+      send(nodes_.at(attempt->node()), std::move(order));
+    }
+  }
 }
 
 SchedulerStep Scheduler::on_output_route(OutputRoute route, Now now) {
@@ -67,8 +94,8 @@ SchedulerStep Scheduler::on_output_route(OutputRoute route, Now now) {
     // Nobody should wait for the output of an attempt that was given up.
     const auto code = route.attempt_lost || node == nodes_.end() ? pb::Failure::OUTPUT_GONE
                                                                  : pb::Failure::UNAVAILABLE;
-    reply(route.query,
-          failure(code, fmt::format("the output is on {}, which is offline", route.node)));
+    const char* what = route.query.request.has_read_files() ? "the files are" : "the output is";
+    reply(route.query, failure(code, fmt::format("{} on {}, which is offline", what, route.node)));
   }
   return finish_event();
 }

@@ -259,6 +259,7 @@ struct Event {
     cancelling,
     closed,
     ended,
+    task_returned,  ///< Its node is back with an attempt that was given up, which counts again.
   };
 
   std::uint64_t sequence = 0;

@@ -174,6 +174,8 @@ void NodeProcess::perform(core::NodeAction& action) {
     rules_.erase(release->id);
   } else if (const auto* retire = std::get_if<core::RetireContainer>(&action)) {
     machine_.retire(retire->id);
+  } else if (std::holds_alternative<core::ProbeNode>(action)) {
+    later(world().latency(), [this] { apply(node_->on_probed({})); });
   }
 }
 

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "core/ids.hpp"
+#include "core/result.hpp"
+#include "proto/wire.pb.h"
+
+namespace berth::core {
+
+/// Start a trial container of the node's own, and answer through `Node::on_probed`. It needs what
+/// the container needed that could not start.
+struct ProbeNode {
+  bool staged = false;
+  bool in_image = false;
+};
+
+/// The job id in the work that probes a device. No job has it.
+inline constexpr JobId kProbeJob{0};
+
+/// The failures of its own that a node has met while starting containers. Each keeps the node or a
+/// device out of service until a probe passes, and probes come at lengthening intervals. Nothing
+/// here is stored: after a restart, the next container finds the fault again at no cost to its job.
+class ServiceFaults {
+ public:
+  struct Probes {
+    std::optional<ProbeNode> node;
+    std::vector<pb::DeviceWork> devices;
+  };
+
+  /// Due at every tick of the node.
+  Probes take_due();
+
+  /// As an admin asks: for one device or, with an empty id, for everything. Returns the image files
+  /// that no probe needs any more.
+  std::vector<std::string> clear(const std::string& device);
+
+  // ---- The whole node ----
+
+  /// Why the node takes no work. Empty if it does.
+  [[nodiscard]] std::string of_node() const;
+
+  /// Returns whether the caller has to send the probe, which is not so while one is under way.
+  bool begin_probe(const ProbeNode& probe);
+  void end_probe(const Result<>& outcome);
+
+  /// An empty error says that the container's rules are in force, or that it has gone. Returns
+  /// whether that is news.
+  bool note_rules(ContainerId id, const std::string& error);
+
+  // ---- Devices ----
+
+  /// Why the device takes no work. Empty if it does.
+  [[nodiscard]] std::string of_device(const std::string& id) const;
+
+  void note_loaded(const std::string& device, const std::string& sha256);
+
+  /// Judges failed work for a container, and returns whether the device is at fault. It is not if
+  /// the image has never been loaded into it, or if the same job has failed on it before and a
+  /// probe has passed since. `owner` is who the node itself is.
+  bool blame_device(const pb::DeviceWork& failed, const std::string& sha256, const pb::User& owner);
+
+  /// What follows from an answer to a probe.
+  struct Sequel {
+    std::optional<pb::DeviceWork> work;
+    bool recovered = false;
+    std::string spare_image;  ///< A file that no probe needs any more.
+  };
+  Sequel take_probed(const pb::DeviceWork& done);
+
+  [[nodiscard]] bool needs_image(const std::string& file) const;
+
+ private:
+  /// Counts ticks. It stands still while a probe is under way.
+  class Backoff {
+   public:
+    void rest();
+    bool is_due() { return left_ > 0 && --left_ == 0; }
+
+   private:
+    int pause_ = 0;
+    int left_ = 0;
+  };
+
+  struct DeviceFault {
+    std::string reason;
+    pb::DeviceWork probe;
+    bool image_is_good = false;
+    bool probe_failed = false;
+    Backoff backoff;
+  };
+
+  std::string start_fault_;
+  ProbeNode node_probe_;
+  bool probing_node_ = false;
+  Backoff node_backoff_;
+  std::map<ContainerId, std::string> rule_faults_;
+  std::map<std::string, DeviceFault> devices_;
+  std::map<std::string, JobId> last_failed_;              // By device.
+  std::set<std::pair<std::string, std::string>> loaded_;  // Devices and images' hashes.
+};
+
+}  // namespace berth::core
