@@ -1,17 +1,12 @@
 // The routes that make jobs, and that add tasks to pools.
 
-#include <pwd.h>
-
 #include "actors/http/body.hpp"
 #include "core/rerun.hpp"
 #include "core/text.hpp"
 #include "core/views/jobs.hpp"
-#include "native/process.hpp"
 
 namespace berth::http {
 namespace {
-
-constexpr const char* kSearchPath = "PATH=/usr/local/bin:/usr/bin:/bin";
 
 Outcome send_job(Call& call, pb::Submit request, std::vector<std::string> notices) {
   request.set_request_key(call.request.header("idempotency-key"));
@@ -24,19 +19,6 @@ Outcome send_job(Call& call, pb::Submit request, std::vector<std::string> notice
                                   fmt::format("{}/jobs/{}", kApiPrefix, submitted.job()));
     return response;
   });
-}
-
-/// What a login would set, as far as this host knows the account.
-std::vector<std::string> login_environment(const std::string& user) {
-  std::vector<std::string> entries{kSearchPath};
-  if (user.empty()) return entries;
-  entries.insert(entries.end(), {"USER=" + user, "LOGNAME=" + user});
-  passwd account{};
-  passwd* found = nullptr;
-  std::array<char, 16384> storage{};
-  ::getpwnam_r(user.c_str(), &account, storage.data(), storage.size(), &found);
-  if (found != nullptr) entries.push_back(fmt::format("HOME={}", found->pw_dir));
-  return entries;
 }
 
 /// What only a program that stays in touch with its job can ask for.
@@ -87,8 +69,6 @@ core::Result<pb::Submit> with_files(pb::JobSpec spec, const config::JobDraft& dr
 
 /// The job inherits nothing of the scheduler's, and no file that it names is opened here.
 core::Result<pb::Submit> read_job(const Call& call, config::JobDraft& draft) {
-  auto environment = login_environment(call.stats.caller().name());
-  draft.inherit_environment(native::to_argv(environment).data());
   return draft.set("working_dir", "/")
       .and_then([&] { return config::Value::from_json(call.body); })
       .and_then([&](const config::Value& root) {

@@ -1,6 +1,7 @@
 """The Python client against real daemons."""
 
 import os
+import resource
 import socket
 import threading
 import unittest
@@ -28,6 +29,21 @@ class Jobs(OnCluster):
         self.assertRegex(out.decode(), rf'"share":0\.29}}}}\n{self.cluster.dir}\n0027\n')
         self.assertEqual(err, b"set too \xff\n")
         self.assertEqual(self.cluster.json("show", job)["resources"]["memory_bytes"], 3 << 29)
+
+    def test_a_job_inherits_any_name_but_nothing_of_a_task_that_submits_it(self):
+        task = {"BERTH_JOB_ID": "9", "BERTH_ROLE": "worker", "RANK": "1", "WORLD_SIZE": "2"}
+        with mock.patch.dict(os.environ, {**task, "a.b-c": "odd"}):
+            job = self.client.submit(["env"], SMALL, Settings(env={"RANK": "3"}))
+        lines = self.client.logs(job, follow=True).stdout.decode().splitlines()
+        seen = {line for line in lines if line.split("=")[0] in {*task, "a.b-c"}}
+        self.assertEqual(seen, {f"BERTH_JOB_ID={job}", "RANK=3", "a.b-c=odd"})
+
+    def test_a_job_gets_the_soft_limits_also_without_the_environment(self):
+        before = resource.getrlimit(resource.RLIMIT_NOFILE)
+        self.addCleanup(resource.setrlimit, resource.RLIMIT_NOFILE, before)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (321, before[1]))
+        job = self.client.submit(["sh", "-c", "ulimit -S -n"], SMALL, Settings(inherit_env=False))
+        self.assertEqual(self.client.logs(job, follow=True).stdout, b"321\n")
 
     def test_output_of_several_pages_and_attempts_comes_in_order(self):
         command = ["sh", "-c", "echo $BERTH_ATTEMPT >&2; seq 300000; [ $BERTH_ATTEMPT = 2 ]"]

@@ -54,6 +54,13 @@ class Settings(unittest.TestCase):
             rows = [line.split() for line in [*four, *six]]
         return [row[1] for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in own]
 
+    def test_a_job_stores_nothing_of_the_schedulers_host_and_gets_its_nodes_account(self):
+        visitor = Visitor.of(self.cluster)
+        job = visitor.submit("printenv a.b HOME USER", env={"a.b": "own"})
+        self.assertEqual(self.cluster.json("show", job)["environment"], ["a.b=own"])
+        account = pwd.getpwuid(os.geteuid())
+        self.assertEqual(visitor.output(job)[0], f"own\n{account.pw_dir}\n{account.pw_name}\n")
+
     def test_each_cluster_has_a_loopback_port_and_keeps_it_if_it_can(self):
         second = Cluster("--demo-gpus", "1")
         self.addCleanup(second.down)

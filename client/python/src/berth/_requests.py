@@ -6,6 +6,7 @@ Only what a message cannot express is refused here. The scheduler checks the res
 import math
 import os
 import re
+import resource
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -22,6 +23,7 @@ Word = Union[str, bytes, "os.PathLike[str]", int, float]
 
 WHOLE = 10_000
 _KEY_BYTES = 16
+_LIMITS = ("as", "core", "cpu", "data", "fsize", "nofile", "nproc", "stack")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -182,6 +184,13 @@ def _umask() -> int | None:
     return None
 
 
+def _limits() -> Iterator[model.ProcessLimit]:
+    for name in _LIMITS:
+        soft, _ = resource.getrlimit(getattr(resource, f"RLIMIT_{name.upper()}"))
+        # Python may give the kernel's unsigned number as a signed one, and "unlimited" as -1.
+        yield model.ProcessLimit(name=name, soft=soft % 2**64)
+
+
 def _pattern_in(folder: str, file: "str | os.PathLike[str]") -> bytes:
     """A percent sign in the folder's name stands for itself."""
     return os.fsencode(os.path.join(folder.replace("%", "%%"), file)) if file else b""
@@ -213,6 +222,8 @@ def submission(resources: Resources, settings: Settings, key: str | bytes | None
         groups=[group],
         working_dir=os.fsencode(folder),
         environment=_variables(settings.env, env),
+        inherited=sorted(env.keys() - {os.fsencode(name) for name in settings.env}),
+        limits=_limits(),
         retries=settings.retries,
         time_limit_ms=milliseconds(settings.time_limit),
         grace_ms=None if settings.grace is None else milliseconds(settings.grace),
