@@ -53,12 +53,14 @@ class FpgaVendors : public OnEachBackend {
         cluster_.file(fmt::format("sys/bus/pci/devices/0000:0{}:00.1/drm/{}", card, render)));
   }
 
-  /// Two cards, and a display adapter with their major. The tool lists what sysfs has.
+  /// Two cards, and a display adapter with their major. The stand-in tool lists what sysfs has.
+  /// Asked to program, it prints the image and exits with 0, as XRT's wrapper always may.
   void start_xrt() {
     make_node("dri/renderD128", kCommonMajor, 128);
     plug_xrt_card(1);
     plug_xrt_card(2);
-    start("xrt", R"sh(cards=$(ls sys/bus/pci/devices | sed 's/.*/{"bdf":"&"}/' | paste -s -d ,)
+    start("xrt", R"sh([ "$1" = program ] && cat "$5" && exit 0
+cards=$(ls sys/bus/pci/devices | sed 's/.*/{"bdf":"&"}/' | paste -s -d ,)
 echo '{"system":{"host":{"devices":['"$cards"']}}}' > "$5")sh");
   }
 
@@ -106,6 +108,17 @@ TEST_P(FpgaVendors, AnXrtJobOpensItsRenderNodeAndNeverAManagementNode) {
   make_node("xfpga/flash.m768.0", kCommonMajor, 200);
   eventually("a management file that came while the tool fails is denied too",
              [&] { return cluster_.openable_in(task["cgroup"]) == own; });
+}
+
+TEST_P(FpgaVendors, AJobDoesNotRunOnAnImageThatXrtFailedToLoad) {
+  start_xrt();
+  const auto run_on = [&](const std::string& image) {
+    write(cluster_.file("design"), image);
+    return cluster_.berth({"run", "--fpga", "2", "--bitstream", "design", "--", "echo", "ran"});
+  };
+  expect_refusal(run_on("ERROR: Could not program device"), 125, "Could not program device");
+  EXPECT_EQ(cluster_.device("0000:01:00.1")["image"], nullptr);
+  EXPECT_EQ(run_on("INFO: xrt-smi program succeeded").out, "ran\n");
 }
 
 TEST_P(FpgaVendors, ACardThatItsJobResetsStaysThatJobsAndTheOthersStayInService) {

@@ -86,8 +86,7 @@ std::string list_of(const Namesakes& jobs) {
 
 std::optional<std::uint64_t> find_job(const std::string& id_or_name, Whose whose) {
   if (const auto id = core::parse_count(id_or_name, UINT64_MAX)) return *id;
-  // As a filter, an empty name would match every job.
-  auto jobs = id_or_name.empty() ? Namesakes() : jobs_named(id_or_name);
+  auto jobs = jobs_named(id_or_name);
   if (!jobs) {
     tell(jobs.error().message);
     return std::nullopt;
