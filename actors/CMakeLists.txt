@@ -3,7 +3,7 @@ berth_library(berth_actors
           gateway/gateway.cpp gateway/porter.cpp gateway/tls_transport.cpp
           node/container_actor.cpp node/dialer.cpp node/images.cpp node/machine.cpp node/machine_actor.cpp
           node/node_daemon.cpp node/node_manager.cpp node/output_actor.cpp node/surroundings.cpp
-          node/sweeper.cpp node/talk.cpp node/witnesses.cpp
+          node/disk_guard.cpp node/files_actor.cpp node/shim_watch.cpp node/sweeper.cpp node/talk.cpp node/witnesses.cpp
           plugin/plugin_host.cpp plugin/plugin_supervisor.cpp
           scheduler/dns_responder.cpp scheduler/scheduler_daemon.cpp scheduler/settings.cpp
           scheduler/socket_keeper.cpp scheduler/store_watch.cpp

@@ -133,6 +133,17 @@ Result<CgroupLayout> create_layout(Backend backend, const std::string& name,
   return make_cgroup(layout.shim_cgroup()).map([&] { return layout; });
 }
 
+Result<> mend_layout(const CgroupLayout& layout) {
+  for (const auto& folder : layout.folders()) {
+    if (auto made = make_cgroup(folder); !made) return made;
+  }
+  for (const auto& [controller, parent] : layout.limit_parents) {
+    if (layout.backend == Backend::cgroup_v2 && parent == layout.parent)
+      write_setting(parent + "/cgroup.subtree_control", "+" + controller);
+  }
+  return make_cgroup(layout.shim_cgroup());
+}
+
 bool remove_layout(const CgroupLayout& layout) {
   bool gone = true;
   for (const auto& folder : layout.folders()) gone = remove_cgroup(folder) && gone;

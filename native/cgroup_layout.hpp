@@ -39,6 +39,9 @@ struct CgroupLayout {
 Result<CgroupLayout> create_layout(Backend backend, const std::string& name,
                                    const std::string& delegated);
 
+/// Creates those of its folders that are missing.
+Result<> mend_layout(const CgroupLayout& layout);
+
 /// Removes the folders, as far as they are empty. Returns whether all are gone.
 bool remove_layout(const CgroupLayout& layout);
 

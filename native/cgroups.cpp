@@ -13,7 +13,6 @@ namespace {
 constexpr const char* kIdentityFile = "identity";
 constexpr std::string_view kIdentityKind = "berth-node-identity";
 constexpr std::int64_t kCpuPeriodMicros = 100'000;
-constexpr std::size_t kMaxSpares = 64;
 constexpr std::int64_t kCpuUnit = 10'000;
 
 struct Identity {
@@ -58,10 +57,6 @@ Result<> write_identity(const std::string& state_dir, const Identity& identity) 
 Result<std::unique_ptr<DeviceFilter>> make_filter(Backend backend) {
   if (backend == Backend::cgroup_v2) return make_bpf_filter();
   return make_devices_controller();
-}
-
-std::string spare_in(const std::string& parent, std::size_t number) {
-  return fmt::format("{}/spare-{}", parent, number);
 }
 
 Result<> limit_cpu(const std::string& cgroup, bool unified, std::int64_t cpu) {
@@ -202,21 +197,8 @@ void Cgroups::enter_shim_cgroup(LaunchPlan& plan) const {
   if (!layout_.parent.empty()) plan.shim_cgroup = layout_.shim_cgroup();
 }
 
-/// The v1 cgroups for CPU and process limits are dear to make and carry nothing over, so an emptied
-/// one is renamed and used again.
-bool Cgroups::keeps_spares(const std::string& parent) const {
-  const auto memory = layout_.limit_parents.find("memory");
-  return parent != layout_.parent &&
-         (memory == layout_.limit_parents.end() || memory->second != parent);
-}
-
-Result<> Cgroups::make_or_reuse(const std::string& parent, const std::string& container) {
-  const std::string cgroup = join(parent, container);
-  auto& spares = spare_counts_[parent];
-  if (spares == 0) return make_cgroup(cgroup);
-  --spares;
-  if (::rename(spare_in(parent, spares).c_str(), cgroup.c_str()) == 0) return {};
-  return make_cgroup(cgroup);
+Result<> Cgroups::mend() const {
+  return layout_.parent.empty() ? Result<>() : mend_layout(layout_);
 }
 
 Result<> Cgroups::create(LaunchPlan& plan, const Limits& limits) {
@@ -226,11 +208,10 @@ Result<> Cgroups::create(LaunchPlan& plan, const Limits& limits) {
   if (auto made = make_cgroup(plan.manifest.cgroup); !made) return made;
 
   for (const auto& [controller, parent] : layout_.limit_parents) {
-    if (controller == "memory" && limits.memory_bytes == 0) continue;
     const std::string cgroup = join(parent, plan.manifest.container);
     const bool unified = plan.unified && parent == layout_.parent;
     if (parent != layout_.parent) {
-      if (auto made = make_or_reuse(parent, plan.manifest.container); !made) return made;
+      if (auto made = make_cgroup(cgroup); !made) return made;
       plan.limit_cgroups.push_back(cgroup);
     }
     Result<> limited;
@@ -239,7 +220,8 @@ Result<> Cgroups::create(LaunchPlan& plan, const Limits& limits) {
     } else if (controller == "pids") {
       limited = write_setting(cgroup + "/pids.max", std::to_string(limits.processes));
     } else {
-      limited = limit_memory(cgroup, unified, limits.memory_bytes);
+      // Also with no limit, since the counter tells of kills when the whole host runs out.
+      if (limits.memory_bytes != 0) limited = limit_memory(cgroup, unified, limits.memory_bytes);
       plan.manifest.oom_counter = cgroup + (unified ? "/memory.events" : "/memory.oom_control");
     }
     if (!limited) return limited;
@@ -262,16 +244,7 @@ void Cgroups::kill(const std::string& container) const {
 }
 
 void Cgroups::remove(const std::string& container) {
-  for (const auto& parent : layout_.folders()) {
-    const std::string cgroup = join(parent, container);
-    auto& spares = spare_counts_[parent];
-    const bool wanted =
-        keeps_spares(parent) && spares < kMaxSpares && read_file(cgroup + "/tasks") == "";
-    const bool kept = wanted && ::rename(cgroup.c_str(), spare_in(parent, spares).c_str()) == 0;
-    // A spare from before a restart may have the name already, and then serves as well.
-    if (kept || (wanted && errno == EEXIST)) ++spares;
-    if (!kept) remove_cgroup(cgroup);
-  }
+  for (const auto& parent : layout_.folders()) remove_cgroup(join(parent, container));
   if (layout_.backend == Backend::cgroup_v1) remove_cgroup(shelter_of(path_of(container)));
 }
 

@@ -55,6 +55,9 @@ class Cgroups {
   [[nodiscard]] bool exists(const std::string& container) const;
   [[nodiscard]] bool is_populated(const std::string& container) const;
 
+  /// Makes the node's own cgroups again, if someone has removed them.
+  [[nodiscard]] Result<> mend() const;
+
   /// Creates the cgroups of `plan.manifest.container` with their limits, and enters them in `plan`.
   Result<> create(LaunchPlan& plan, const Limits& limits);
   void enter_shim_cgroup(LaunchPlan& plan) const;
@@ -72,14 +75,11 @@ class Cgroups {
  private:
   Result<> use(Backend backend, const std::string& delegated);
   Result<> choose_layout(const IsolationWish& wish);
-  [[nodiscard]] bool keeps_spares(const std::string& parent) const;
-  Result<> make_or_reuse(const std::string& parent, const std::string& container);
 
   std::string instance_;
   CgroupLayout layout_;
   std::unique_ptr<DeviceFilter> filter_;
   std::vector<std::string> warnings_;
-  std::map<std::string, std::size_t> spare_counts_;  // By parent.
 };
 
 }  // namespace berth::native

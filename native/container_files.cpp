@@ -10,12 +10,13 @@ namespace {
 
 constexpr std::string_view kManifestKind = "berth-manifest";
 constexpr std::string_view kExitKind = "berth-exit";
+constexpr std::string_view kCutKind = "berth-cut";
 constexpr std::string_view kPlanKind = "berth-plan";
 constexpr std::string_view kTalkKind = "berth-talk";
 
 /// In the order of ExitRecord::Cause.
-constexpr std::array<std::string_view, 6> kCauses{"unknown",   "exited",        "stopped",
-                                                  "timed_out", "out_of_memory", "start_failed"};
+constexpr std::array<std::string_view, 7> kCauses{
+    "unknown", "exited", "stopped", "timed_out", "out_of_memory", "start_failed", "refused"};
 
 void add_input(Fields& fields, const InputWish& input) {
   fields.add("input", static_cast<int>(input.kind));
@@ -64,6 +65,7 @@ std::string format(const Manifest& manifest) {
   fields.add("cgroup", manifest.cgroup).add("oom_counter", manifest.oom_counter);
   fields.add("time_limit_ms", manifest.time_limit_ms).add("grace_ms", manifest.grace_ms);
   if (manifest.max_output_bytes != 0) fields.add("max_output_bytes", manifest.max_output_bytes);
+  if (manifest.attached) fields.add("attached", 1);
   fields.add("boot_id", manifest.boot_id);
   fields.add("shim_pid", manifest.shim.pid).add("shim_start_time", manifest.shim.start_time);
   fields.add("pid", manifest.job.pid).add("start_time", manifest.job.start_time);
@@ -86,6 +88,7 @@ std::optional<Manifest> parse_manifest(std::string_view text) {
                     .time_limit_ms = fields->number("time_limit_ms"),
                     .grace_ms = fields->number("grace_ms"),
                     .max_output_bytes = fields->number("max_output_bytes"),
+                    .attached = fields->number<bool>("attached"),
                     .boot_id = fields->text("boot_id"),
                     .shim = {fields->number<pid_t>("shim_pid"), fields->number("shim_start_time")},
                     .job = {fields->number<pid_t>("pid"), fields->number("start_time")},
@@ -106,6 +109,10 @@ std::string format(const ExitRecord& exit) {
   if (exit.code) fields.add("code", *exit.code);
   fields.add("signal", exit.signal).add("message", exit.message);
   if (!exit.container.empty()) fields.add("container", exit.container);
+  if (!exit.killed.empty())
+    fields.add("killed", exit.killed).add("left_behind", exit.left_behind ? 1 : 0);
+  if (exit.ran_out_of_memory) fields.add("ran_out_of_memory", 1);
+  if (exit.output_bytes != 0) fields.add("output_bytes", exit.output_bytes);
   return fields.add("ended_wall_ms", exit.ended_wall_ms).format(kExitKind);
 }
 
@@ -115,11 +122,24 @@ std::optional<ExitRecord> parse_exit(std::string_view text) {
   ExitRecord exit{.signal = fields->number<int>("signal"),
                   .message = fields->text("message"),
                   .ended_wall_ms = fields->number("ended_wall_ms"),
-                  .container = fields->text("container")};
+                  .container = fields->text("container"),
+                  .killed = fields->text("killed"),
+                  .left_behind = fields->number<bool>("left_behind"),
+                  .ran_out_of_memory = fields->number<bool>("ran_out_of_memory"),
+                  .output_bytes = fields->number("output_bytes")};
   const auto* cause = std::ranges::find(kCauses, fields->text("cause"));
   if (cause != kCauses.end()) exit.cause = static_cast<ExitRecord::Cause>(cause - kCauses.begin());
   if (!fields->text("code").empty()) exit.code = fields->number<int>("code");
   return exit;
+}
+
+std::string format(const OutputCut& cut) {
+  return Fields().add("from", cut.from).add("to", cut.to).format(kCutKind);
+}
+
+OutputCut read_cut(int folder, const std::string& stream) {
+  const auto fields = Fields::parse(kCutKind, read_file(stream + kCutSuffix, folder).value_or(""));
+  return fields ? OutputCut{fields->number("from"), fields->number("to")} : OutputCut();
 }
 
 std::string format(const LaunchPlan& plan) {
@@ -129,6 +149,11 @@ std::string format(const LaunchPlan& plan) {
   for (const gid_t group : plan.groups) fields.add("group", group);
   fields.add_all("limit_cgroup", plan.limit_cgroups);
   fields.add("umask", plan.umask).add("working_dir", plan.working_dir);
+  for (const auto& [name, otherwise] : plan.path_variables)
+    fields.add("path_variable", name).add("otherwise", otherwise);
+  for (const auto& [name, soft] : plan.soft_limits)
+    fields.add("limit", name).add("limit_" + name, static_cast<std::int64_t>(soft));
+  fields.add("folder_to_create", plan.folder_to_create);
   add_input(fields, plan.input);
   fields.add("output_file", plan.output_file.path).add("error_file", plan.error_file.path);
   fields.add("truncate_output", plan.output_file.truncate ? 1 : 0);
@@ -153,10 +178,17 @@ std::optional<LaunchPlan> parse_plan(std::string_view text) {
       .working_dir = fields->text("working_dir"),
       .command = fields->all("argument"),
       .environment = fields->all("env"),
+      .folder_to_create = fields->text("folder_to_create"),
       .input = input_in(*fields),
       .output_file = {fields->text("output_file"), fields->number<bool>("truncate_output")},
       .error_file = {fields->text("error_file"), fields->number<bool>("truncate_error")},
       .join_command = fields->all("join")};
+  const auto names = fields->all("path_variable");
+  const auto others = fields->all("otherwise");
+  for (std::size_t i = 0; i < std::min(names.size(), others.size()); ++i)
+    plan.path_variables.push_back({names[i], others[i]});
+  for (const auto& name : fields->all("limit"))
+    plan.soft_limits[name] = fields->number<std::uint64_t>("limit_" + name);
   for (const auto& text_of_group : fields->all("group")) {
     const auto group = to_number(text_of_group);
     if (!group) return std::nullopt;

@@ -7,6 +7,7 @@
 //   manifest                  who runs here, on which devices; there before the job's first step
 //   exit                      how the main process ended; synced unless the node's store has it
 //   stdout, stderr            the output, from its first byte on
+//   stdout.cut, stderr.cut    the part of that which is not kept, and is a hole in the file
 //   stdout.pipe, stderr.pipe  FIFOs that the job writes to
 //   control                   the shim's socket
 //   exec/N.stdout, .stderr, .exit  of a further process, a session, until its client hangs up
@@ -15,15 +16,19 @@
 //   shim:  "berth-control 1 PID TIME"  greets each connection with the job's pid and start time
 //          ... "talks"                 and says with a further word that it takes "talk"
 //   shim:  "stuck"                     some processes have survived a kill
+//   shim:  "disk-full", "disk-free"    output waits for room on the disk; it no longer does
 //   shim:  "ended"                     the exit is written, nothing is left and the lock is free
 //   node:  "stored"                    the result is synced in the node's store
 //   node:  "stop SERIAL SIGNAL GRACE"  signal, then kill after GRACE ms; -1 is never
 //   node:  "await BYTES"               asks for one "output" once there is more than BYTES
 //   node:  "await-session N BYTES"     the same for a session, or for its end
+//   node:  "delivered N OUT ERR"       the attached reader of session N has so much of each stream
+//   node:  "detach"                    the job's attached reader has gone
 //   node:  "talk TEXT"                 an escaped Talk, answered by one of the next three
 //   shim:  "taken ID", "unread ID" (nothing reads the input any more), "refused ID WHY"
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -38,6 +43,7 @@ inline constexpr const char* kControlSocket = "control";
 inline constexpr const char* kStdoutFile = "stdout";
 inline constexpr const char* kStderrFile = "stderr";
 inline constexpr const char* kPipeSuffix = ".pipe";
+inline constexpr const char* kCutSuffix = ".cut";
 inline constexpr const char* kSessionFolder = "exec";
 inline constexpr std::string_view kControlGreeting = "berth-control 1";
 inline constexpr std::string_view kTalksWord = "talks";
@@ -77,6 +83,7 @@ struct Manifest {
   std::int64_t time_limit_ms = 0;
   std::int64_t grace_ms = 0;
   std::int64_t max_output_bytes = 0;  ///< For each stream. 0: no limit.
+  bool attached = false;              ///< No output is cut before its reader has it.
 
   // Filled in by the shim.
   std::string boot_id;
@@ -93,7 +100,8 @@ struct ExitRecord {
     stopped,
     timed_out,
     out_of_memory,
-    start_failed
+    start_failed,
+    refused  ///< It did not start, for a cause that lies with the node.
   };
 
   Cause cause = Cause::unknown;
@@ -101,7 +109,17 @@ struct ExitRecord {
   int signal = 0;
   std::string message;
   std::int64_t ended_wall_ms = 0;
-  std::string container;  ///< Empty if no job was started, and from an earlier release.
+  std::string container;           ///< Empty if no job was started, and from an earlier release.
+  std::string killed;              ///< The names of the processes that the shim had to end.
+  bool left_behind = false;        ///< Those outlasted a main process that ended by itself.
+  bool ran_out_of_memory = false;  ///< Also if it was being stopped for another cause by then.
+  std::int64_t output_bytes = 0;   ///< The length of both streams.
+};
+
+/// The bytes of a stream, from `from` up to `to`, that are not kept.
+struct OutputCut {
+  std::int64_t from = 0;
+  std::int64_t to = 0;
 };
 
 /// What a process reads.
@@ -132,6 +150,12 @@ struct Redirect {
   bool truncate = false;
 };
 
+/// A variable that keeps its value only if that is a path which the job's user can reach.
+struct PathVariable {
+  std::string name;
+  std::string otherwise;  ///< Empty: it is unset.
+};
+
 /// What a new shim is to do. It is handed over in memory, so no environment is left on disk.
 struct LaunchPlan {
   bool resume = false;  ///< Take over the running job of `manifest` from a shim that died.
@@ -144,6 +168,9 @@ struct LaunchPlan {
   std::string working_dir;
   std::vector<std::string> command;
   std::vector<std::string> environment;
+  std::vector<PathVariable> path_variables;
+  std::map<std::string, std::uint64_t> soft_limits;  ///< By the names that prlimit(1) uses.
+  std::string folder_to_create;                      ///< As the user, if the user may. Empty: none.
   InputWish input;
   Redirect output_file;
   Redirect error_file;
@@ -153,11 +180,14 @@ struct LaunchPlan {
 
 std::string format(const Manifest& manifest);
 std::string format(const ExitRecord& exit);
+std::string format(const OutputCut& cut);
 std::string format(const LaunchPlan& plan);
 std::string format(const Talk& talk);
 std::optional<Talk> parse_talk(std::string_view text);
 std::optional<Manifest> parse_manifest(std::string_view text);
 std::optional<ExitRecord> parse_exit(std::string_view text);
+/// Of the stream in the file `stream` of `folder`. It is empty if nothing is cut.
+OutputCut read_cut(int folder, const std::string& stream);
 std::optional<LaunchPlan> parse_plan(std::string_view text);
 
 }  // namespace berth::native

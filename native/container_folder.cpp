@@ -1,31 +1,18 @@
 #include "native/container_folder.hpp"
+#include "native/control_socket.hpp"
 
-#include <fmt/format.h>
 #include <sys/file.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 
 #include <filesystem>
 #include <thread>
+#include <utility>
 
 namespace berth::native {
 namespace {
 
-constexpr int kControlBacklog = 16;
 constexpr int kLockTries = 1000;
 constexpr const char* kImageStatusLink = "image-status";
-
-/// Goes through the descriptor, since a socket's address holds only 107 bytes of path.
-sockaddr_un control_address(const Fd& folder) {
-  sockaddr_un address{AF_UNIX, {}};
-  fmt::format_to(&address.sun_path[0], "/proc/self/fd/{}/{}", folder.get(), kControlSocket);
-  return address;
-}
-
-Fd make_socket() {
-  return Fd(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-}
 
 std::uint64_t output_size(const Fd& folder) {
   std::uint64_t bytes = 0;
@@ -35,6 +22,28 @@ std::uint64_t output_size(const Fd& folder) {
       bytes += static_cast<std::uint64_t>(info.st_size);
   }
   return bytes;
+}
+
+std::uint64_t cut_size(const Fd& folder) {
+  std::uint64_t bytes = 0;
+  for (const char* name : {kStdoutFile, kStderrFile}) {
+    const OutputCut cut = read_cut(folder.get(), name);
+    bytes += static_cast<std::uint64_t>(cut.to - cut.from);
+  }
+  return bytes;
+}
+
+/// A file that is not there is empty.
+Result<std::string> read_range(const Fd& folder, const std::string& name, std::uint64_t offset,
+                               std::size_t limit) {
+  const auto file = open_file(name, O_RDONLY, 0, folder.get());
+  if (!file && errno == ENOENT) return std::string();
+  if (!file) return tl::unexpected(file.error());
+  if (::lseek(file->get(), static_cast<off_t>(offset), SEEK_SET) < 0) {
+    if (errno == EINVAL) return std::string();  // Past the file system's largest file.
+    return cannot("seek in", name);
+  }
+  return read_all(file->get(), limit);
 }
 
 Result<Fd> open_folder(const std::string& parent, const std::string& name) {
@@ -85,7 +94,10 @@ FolderContents ContainerFolders::read(const std::string& container) const {
   if (contents.manifest && contents.manifest->container != container) {
     contents = {.locked = contents.locked, .manifest_damaged = true};
   }
-  contents.output_bytes = output_size(*folder);
+  // Output is not synced, so after a power cut the shim's count may be the larger.
+  contents.output_bytes = std::max<std::uint64_t>(output_size(*folder),
+                                                  contents.exit ? contents.exit->output_bytes : 0);
+  if (contents.output_bytes > 0) contents.output_cut = cut_size(*folder);
   // A child that another thread is starting may share the descriptor for a moment.
   ::flock(folder->get(), LOCK_UN);
   return contents;
@@ -93,6 +105,9 @@ FolderContents ContainerFolders::read(const std::string& container) const {
 
 Result<Fd> ContainerFolders::lock(const std::string& container) const {
   return make_folder(path_of(container))
+      .or_else([&](const std::string&) {
+        return make_folder(live_).and_then([&] { return make_folder(path_of(container)); });
+      })
       .and_then([&] { return open_folder(live_, container); })
       .and_then([&](Fd folder) -> Result<Fd> {
         // Whoever inspects the folder shares the lock for an instant.
@@ -106,10 +121,10 @@ Result<Fd> ContainerFolders::lock(const std::string& container) const {
 
 Fd ContainerFolders::connect(const std::string& container) const {
   const auto folder = open_folder(live_, container);
-  return folder ? connect_in(*folder) : Fd();
+  return folder ? connect_in(folder->get()) : Fd();
 }
 
-Result<std::optional<std::string>> ContainerFolders::read_output(const std::string& container,
+Result<std::optional<OutputPiece>> ContainerFolders::read_output(const std::string& container,
                                                                  const std::string& stream,
                                                                  std::uint64_t offset,
                                                                  std::size_t limit) const {
@@ -118,16 +133,23 @@ Result<std::optional<std::string>> ContainerFolders::read_output(const std::stri
   if (!folder) folder = open_folder(finished_, container);
   if (!folder && errno == ENOENT) return std::nullopt;
   if (!folder) return tl::unexpected(folder.error());
-  const auto file = open_file(stream, O_RDONLY, 0, folder->get());
-  if (!file && errno == ENOENT) return std::string();
-  if (!file) return tl::unexpected(file.error());
-  if (::lseek(file->get(), static_cast<off_t>(offset), SEEK_SET) < 0) {
-    if (errno == EINVAL) return std::string();  // Past the file system's largest file.
-    return cannot("seek in", stream);
+  // A shim records a cut before it makes the hole, so bytes are good if no cut covers them after
+  // they were read.
+  for (std::uint64_t start = offset;;) {
+    auto bytes = read_range(*folder, stream, start, limit);
+    if (!bytes) return tl::unexpected(bytes.error());
+    const auto [from, to] = read_cut(folder->get(), stream);
+    if (std::cmp_greater_equal(start, from) && std::cmp_less(start, to)) {
+      start = static_cast<std::uint64_t>(to);
+      continue;
+    }
+    const bool before_cut = std::cmp_less(start, from);
+    if (before_cut)
+      bytes->resize(
+          std::min<std::uint64_t>(bytes->size(), static_cast<std::uint64_t>(from) - start));
+    const bool more = !bytes->empty() && (before_cut || bytes->size() == limit);
+    return OutputPiece{start - offset, std::move(*bytes), more};
   }
-  return read_all(file->get(), limit).map([](std::string bytes) {
-    return std::optional(std::move(bytes));
-  });
 }
 
 bool ContainerFolders::lacks_session(const std::string& container, std::uint32_t session) const {
@@ -167,6 +189,7 @@ bool ContainerFolders::retire(const std::string& container) const {
   for (const std::string stream : {kStdoutFile, kStderrFile}) {
     ::unlinkat(folder->get(), (stream + kPipeSuffix).c_str(), 0);
   }
+  make_folder(finished_);
   remove_folder(join(finished_, container));
   return ::rename(path_of(container).c_str(), join(finished_, container).c_str()) == 0;
 }
@@ -182,31 +205,11 @@ std::optional<FinishedFolder> ContainerFolders::measure_finished(
   if (!folder || ::fstat(folder->get(), &info) != 0) return std::nullopt;
   // Retiring a folder removes its socket, which is its last change.
   return FinishedFolder{(info.st_mtim.tv_sec * 1000) + (info.st_mtim.tv_nsec / 1'000'000),
-                        output_size(*folder)};
+                        output_size(*folder) - std::min(output_size(*folder), cut_size(*folder))};
 }
 
 void ContainerFolders::remove_finished(const std::string& container) const {
   remove_folder(join(finished_, container));
-}
-
-Result<Fd> listen_in(const Fd& folder) {
-  ::unlinkat(folder.get(), kControlSocket, 0);
-  const auto address = control_address(folder);
-  Fd listener = make_socket();
-  if (::bind(listener.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
-      ::listen(listener.get(), kControlBacklog) != 0) {
-    return cannot("make", "the control socket");
-  }
-  return listener;
-}
-
-Fd connect_in(const Fd& folder) {
-  const auto address = control_address(folder);
-  Fd socket = make_socket();
-  if (::connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
-    return {};
-  }
-  return socket;
 }
 
 }  // namespace berth::native

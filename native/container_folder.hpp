@@ -16,6 +16,13 @@ struct FolderContents {
   bool manifest_damaged = false;
   std::optional<ExitRecord> exit;
   std::uint64_t output_bytes = 0;
+  std::uint64_t output_cut = 0;  ///< How many of those are not kept.
+};
+
+struct OutputPiece {
+  std::uint64_t skipped = 0;  ///< So many bytes before these are not kept.
+  std::string bytes;
+  bool more = false;
 };
 
 struct FinishedFolder {
@@ -49,7 +56,7 @@ class ContainerFolders {
   [[nodiscard]] Fd connect(const std::string& container) const;
 
   /// Up to `limit` bytes of the file `stream` from `offset`, or nothing if the folder is gone.
-  [[nodiscard]] Result<std::optional<std::string>> read_output(const std::string& container,
+  [[nodiscard]] Result<std::optional<OutputPiece>> read_output(const std::string& container,
                                                                const std::string& stream,
                                                                std::uint64_t offset,
                                                                std::size_t limit) const;
@@ -75,9 +82,5 @@ class ContainerFolders {
   std::string live_;
   std::string finished_;
 };
-
-/// The control socket in a container's folder. Listening replaces an old one.
-Result<Fd> listen_in(const Fd& folder);
-Fd connect_in(const Fd& folder);
 
 }  // namespace berth::native

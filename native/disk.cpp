@@ -19,6 +19,12 @@ bool has_room(const std::string& folder, std::uint64_t bytes) {
           (disk.f_files == 0 || disk.f_favail >= kSpareInodes));
 }
 
+std::int64_t free_bytes(const std::string& folder) {
+  struct statvfs disk {};
+  if (::statvfs(folder.c_str(), &disk) != 0 || disk.f_blocks == 0) return INT64_MAX;
+  return static_cast<std::int64_t>(disk.f_bavail * disk.f_frsize);
+}
+
 bool can_allocate(const std::string& folder, std::uint64_t bytes) {
   const std::string path = join(folder, ".room");
   const auto file = open_file(path, O_WRONLY | O_CREAT | O_NOFOLLOW, 0600);

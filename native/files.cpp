@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <climits>
 #include <cstdio>
 #include <memory>
 
@@ -72,9 +73,17 @@ Result<> replace_file(int folder, const std::string& name, std::string_view cont
   return {};
 }
 
-std::vector<std::string> list_folder(const std::string& path, bool only_folders) {
+std::string read_link(const std::string& path, int folder) {
+  std::array<char, PATH_MAX> target;
+  const ssize_t length = ::readlinkat(folder, path.c_str(), target.data(), target.size());
+  return {target.data(), static_cast<std::size_t>(std::max<ssize_t>(0, length))};
+}
+
+std::vector<std::string> list_folder(const std::string& path, bool only_folders, int parent) {
   std::vector<std::string> names;
-  const std::unique_ptr<DIR, int (*)(DIR*)> folder(::opendir(path.c_str()), ::closedir);
+  Fd opened(::openat(parent, path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  const std::unique_ptr<DIR, int (*)(DIR*)> folder(::fdopendir(opened.get()), ::closedir);
+  if (folder) opened.release();
   while (const dirent* entry = folder ? ::readdir(folder.get()) : nullptr) {
     const std::string_view name = entry->d_name;
     if (name != "." && name != ".." && (!only_folders || entry->d_type == DT_DIR)) {

@@ -67,8 +67,12 @@ enum class Sync : bool { no, yes };
 Result<> replace_file(int folder, const std::string& name, std::string_view content, Sync sync,
                       mode_t mode = 0600);
 
+/// Where a symbolic link leads. Empty if it cannot be read.
+std::string read_link(const std::string& path, int folder = AT_FDCWD);
+
 /// The names in a folder; none if it cannot be read.
-std::vector<std::string> list_folder(const std::string& path, bool only_folders = false);
+std::vector<std::string> list_folder(const std::string& path, bool only_folders = false,
+                                     int parent = AT_FDCWD);
 
 inline std::string join(std::string folder, std::string_view name) {
   return folder.append("/").append(name);

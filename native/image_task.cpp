@@ -28,9 +28,17 @@ constexpr std::array<std::pair<std::string_view, char>, 3> kObstacles{
 
 }  // namespace
 
+bool is_digest(std::string_view text) {
+  constexpr std::string_view kPrefix = "sha256:";
+  constexpr std::size_t kDigits = 64;
+  return text.starts_with(kPrefix) && text.size() == kPrefix.size() + kDigits &&
+         text.find_first_not_of("0123456789abcdef", kPrefix.size()) == std::string_view::npos;
+}
+
 std::string format(const ImageSpec& spec) {
   Fields fields;
-  fields.add("image", spec.image).add("cache", spec.cache).add("tool_path", spec.tool_path);
+  fields.add("image", spec.image).add("digest", spec.digest);
+  fields.add("cache", spec.cache).add("tool_path", spec.tool_path);
   fields.add("working_dir", spec.working_dir).add("checkpoint_dir", spec.checkpoint_dir);
   for (const auto& mount : spec.mounts) {
     Fields one;
@@ -51,6 +59,7 @@ std::optional<ImageSpec> parse_image_spec(std::string_view text) {
   const auto fields = Fields::parse(kSpecKind, text);
   if (!fields) return std::nullopt;
   ImageSpec spec{.image = fields->text("image"),
+                 .digest = fields->text("digest"),
                  .cache = fields->text("cache"),
                  .tool_path = fields->text("tool_path"),
                  .working_dir = fields->text("working_dir"),
@@ -74,7 +83,8 @@ std::optional<ImageSpec> parse_image_spec(std::string_view text) {
 std::string format(const ImageStatus& status) {
   std::string text = status.text.substr(0, kMaxStatusText);
   std::ranges::replace(text, '\n', ' ');
-  return fmt::format("{}{}{}\n", kStages.at(static_cast<std::size_t>(status.stage)),
+  return (status.digest.empty() ? "" : fmt::format("digest {}\n", status.digest)) +
+         fmt::format("{}{}{}\n", kStages.at(static_cast<std::size_t>(status.stage)),
                      text.empty() ? "" : " ", text);
 }
 
@@ -87,6 +97,8 @@ std::optional<ImageStatus> read_image_status(const std::string& path) {
   ImageStatus status;
   for (const auto line : split(std::string_view(text).substr(0, text.rfind('\n') + 1), '\n')) {
     const auto word = line.substr(0, line.find(' '));
+    if (word == "digest" && is_digest(line.substr(std::min(word.size() + 1, line.size()))))
+      status.digest = line.substr(word.size() + 1);
     const auto* stage = std::ranges::find(kStages, word);
     if (stage == kStages.end()) continue;
     status.stage = static_cast<ImageStatus::Stage>(stage - kStages.begin());

@@ -5,6 +5,7 @@
 // before its name, so that it neither acts outside the image nor is left on disk.
 //
 // berth-image appends lines to the status file, and the last one counts:
+//   "digest TEXT"  what the image's tag stands for; this line counts wherever it is
 //   "note TEXT"    what it is doing
 //   "running"      the command has started
 //   "failed TEXT"  why it has not; the exit code is then 125, 126 or 127
@@ -23,12 +24,16 @@ inline constexpr std::string_view kJobVariablePrefix = "JOB_";
 inline constexpr const char* kImageSpecFile = "spec";
 inline constexpr const char* kImageStatusFile = "status";
 inline constexpr const char* kImageMountPoint = "mount";
+inline constexpr const char* kImageLayer = "image";
+inline constexpr const char* kImageChanges = "changes";
+/// The time of the files that berth-image itself adds to the image, which are no results.
+inline constexpr std::int64_t kFurnishedTime = 86'399;
 
 struct ImageMount {
   std::string source;
   std::string target;
   bool writable = false;
-  bool optional = false;  ///< It is left out if there is no source.
+  bool optional = false;  ///< With no source it is created if writable, and else left out.
 };
 
 struct ImageDevice {
@@ -40,6 +45,7 @@ struct ImageDevice {
 
 struct ImageSpec {
   std::string image;
+  std::string digest;     ///< What its tag stands for in this job. Empty: the registry says.
   std::string cache;      ///< The user's own.
   std::string tool_path;  ///< As PATH.
   std::string working_dir;
@@ -49,6 +55,9 @@ struct ImageSpec {
   std::vector<std::string> cdi_dirs;
 };
 
+/// Whether it is "sha256:" and 64 digits.
+bool is_digest(std::string_view text);
+
 std::string format(const ImageSpec& spec);
 std::optional<ImageSpec> parse_image_spec(std::string_view text);
 
@@ -57,6 +66,7 @@ struct ImageStatus {
 
   Stage stage = Stage::note;
   std::string text;
+  std::string digest;
 };
 
 std::string format(const ImageStatus& status);

@@ -70,12 +70,20 @@ std::optional<ProcessInfo> process_info(pid_t pid) {
   const std::string stat = read_file("/proc/" + std::to_string(pid) + "/stat").value_or("");
   // Field 2, the name, may hold anything. What follows it starts with field 3.
   const auto fields = split(std::string_view(stat).substr(stat.rfind(')') + 1), ' ');
-  if (fields.size() < 20) return std::nullopt;
+  if (fields.size() < 32) return std::nullopt;
   // A process whose first thread has exited shows as a zombie while its others run.
   const bool ended =
       (fields[0] == "Z" || fields[0] == "X") && to_number(fields[17]).value_or(0) <= 1;
-  return ProcessInfo{static_cast<pid_t>(to_number(fields[1]).value_or(0)),
-                     to_number(fields[19]).value_or(0), ended};
+  const auto field = [&](std::size_t number) { return to_number(fields[number - 3]).value_or(0); };
+  const auto name = stat.find('(') + 1;
+  return ProcessInfo{.parent = static_cast<pid_t>(field(4)),
+                     .start_time = field(22),
+                     .ended = ended,
+                     .stopped = fields[0] == "T" || fields[0] == "t",
+                     .name = stat.substr(name, stat.rfind(')') - name),
+                     .blocked = field(32),
+                     .ignored = field(33),
+                     .caught = field(34)};
 }
 
 ProcessIdentity identify(pid_t pid) {

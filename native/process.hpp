@@ -39,7 +39,13 @@ struct ProcessIdentity {
 struct ProcessInfo {
   pid_t parent = 0;
   std::int64_t start_time = 0;
-  bool ended = false;  ///< A zombie.
+  bool ended = false;    ///< A zombie.
+  bool stopped = false;  ///< By a signal or a debugger.
+  std::string name;
+  // Bit N - 1 stands for signal N, up to 31.
+  std::int64_t blocked = 0;
+  std::int64_t ignored = 0;
+  std::int64_t caught = 0;
 };
 
 std::optional<ProcessInfo> process_info(pid_t pid);

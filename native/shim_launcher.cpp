@@ -1,8 +1,9 @@
 #include "native/shim_launcher.hpp"
 
 #include <sys/socket.h>
+#include <csignal>
 
-#include "native/container_folder.hpp"
+#include "native/control_socket.hpp"
 #include "native/descriptor_passing.hpp"
 #include "native/spawn.hpp"
 
@@ -27,15 +28,15 @@ Result<> ShimLauncher::start_process() {
   return spawn({.command = {program_},
                 .descriptors = {requests->read.get(), -1, offers->write.get()},
                 .empty_environment = true})
-      .map([](pid_t) {});
+      .map([&](pid_t pid) { waiting_ = pid; });
 }
 
 Result<Fd> ShimLauncher::launch(const Fd& folder, const LaunchPlan& plan,
                                 const std::vector<int>& claims) {
   // The node makes the socket, so it answers from the moment the lock is held by anyone else.
-  const auto listener = listen_in(folder);
+  const auto listener = listen_in(folder.get());
   if (!listener) return tl::unexpected(listener.error());
-  Fd connection = connect_in(folder);
+  Fd connection = connect_in(folder.get());
   if (!connection) return cannot("connect to", "the control socket");
   const auto plan_file = memory_file(format(plan));
   if (!plan_file) return tl::unexpected(plan_file.error());
@@ -46,10 +47,19 @@ Result<Fd> ShimLauncher::launch(const Fd& folder, const LaunchPlan& plan,
   const auto send = [&](const Fd& socket) {
     return send_descriptors(socket.get(), plan.unified ? plan.shim_cgroup : "", descriptors);
   };
+  // Whoever has taken the request is alive, and is woken in case something has stopped it.
   while (const auto offer = receive_descriptors(offers_.get(), MSG_DONTWAIT)) {
-    if (!offer->descriptors.empty() && send(Fd(offer->descriptors.front()))) return connection;
+    if (offer->descriptors.empty()) continue;
+    const Fd socket(offer->descriptors.front());
+    if (!send(socket)) continue;
+    ucred maker{};
+    socklen_t size = sizeof maker;
+    if (::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &maker, &size) == 0 && maker.pid > 0)
+      ::kill(maker.pid, SIGCONT);
+    return connection;
   }
   if (!send(requests_) && !(start_process() && send(requests_))) return cannot("start", program_);
+  ::kill(waiting_, SIGCONT);
   return connection;
 }
 

@@ -23,6 +23,7 @@ class ShimLauncher {
   Result<> start_process();
 
   std::string program_;
+  pid_t waiting_ = 0;
   Fd requests_;
   Fd offers_;  // Each is a socket for one request. Its shim waits until that comes, or it closes.
 };

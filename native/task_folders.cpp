@@ -8,6 +8,7 @@
 
 #include "native/image_cache.hpp"
 #include "native/process.hpp"
+#include "native/task_files.hpp"
 #include "native/trees.hpp"
 
 namespace berth::native {
@@ -16,7 +17,7 @@ namespace {
 constexpr const char* kTasks = "tasks";
 constexpr const char* kImages = "images";
 constexpr const char* kTrash = "trash";
-constexpr const char* kWork = "work";
+constexpr const char* kKept = "kept";
 /// Others may pass through, but not list.
 constexpr mode_t kPassable = 0711;
 
@@ -78,7 +79,7 @@ TaskFolders::TaskFolders(std::string path) : path_(std::move(path)) {
 }
 
 std::string TaskFolders::path_of(const std::string& container) const {
-  return join(join(path_, kTasks), container);
+  return task_folder_in(path_, container);
 }
 
 Result<> TaskFolders::create(const std::string& container) {
@@ -91,20 +92,27 @@ Result<> TaskFolders::create(const std::string& container) {
       })
       .and_then([&] { return make_folder(join(path_, kTrash), 0700); })
       .and_then([&] { return make_folder(join(path_, kTasks), kPassable); })
+      .and_then([&] { return make_folder(join(path_, kKept), kPassable); })
       .and_then([&] { return make_folder(path_of(container), kPassable); })
       .map([&] { containers_.insert(container); });
 }
 
 Result<std::string> TaskFolders::stage(const std::string& container, const Rights& user,
                                        std::span<const FileToStage> files, mode_t umask) const {
-  std::string path = join(path_of(container), kWork);
+  std::string path = join(path_of(container), kWorkFolder);
   const auto work =
       make_folder(path, 0700).and_then([&] { return open_subfolder(AT_FDCWD, path); });
   if (!work) return tl::unexpected(work.error());
+  std::vector<std::string> paths;
   for (const auto& file : files) {
+    paths.emplace_back(file.path);
     if (const auto staged = stage_file(*work, user, file, umask); !staged)
       return fail("cannot stage the job's files: " + staged.error());
   }
+  // Dated back, so that even a change in the first instant shows in a file's time.
+  if (auto noted = note_staged_files(path_of(container), (wall_clock_ms() / 1000) - 2, paths);
+      !noted)
+    return tl::unexpected(noted.error());
   // Last, so that the user can put no link in the way of the files.
   if (!hand_over(*work, user, 0700)) return cannot("hand over", path);
   return path;
@@ -117,6 +125,7 @@ Result<> TaskFolders::describe_image(const std::string& container, const Rights&
   return make_folder(join(path_, kImages), kPassable)
       .and_then([&] { return folder_for(user, AT_FDCWD, spec.cache, 0700); })
       .and_then([&] { return make_folder(join(folder, kImageMountPoint), kPassable); })
+      .and_then([&] { return folder_for(user, AT_FDCWD, join(folder, kImageLayer), 0700); })
       .and_then([&] { return write_for(user, AT_FDCWD, join(folder, kImageStatusFile), "", 0600); })
       .and_then([&] {
         return write_for(user, AT_FDCWD, join(folder, kImageSpecFile), format(spec), 0400);
@@ -127,6 +136,33 @@ bool TaskFolders::discard(const std::string& container) {
   if (containers_.erase(container) == 0) return false;
   ::rename(path_of(container).c_str(), join(join(path_, kTrash), random_hex(8)).c_str());
   return true;
+}
+
+bool TaskFolders::keep(const std::string& container) {
+  if (containers_.erase(container) == 0) return false;
+  make_folder(join(path_, kKept), kPassable);
+  discard_kept(path_, container);
+  // Its time is what its age is counted from. If it cannot be moved, it stays where it is.
+  ::utimensat(AT_FDCWD, path_of(container).c_str(), nullptr, 0);
+  ::rename(path_of(container).c_str(), kept_folder_in(path_, container).c_str());
+  return true;
+}
+
+std::string task_folder_in(const std::string& path, const std::string& container) {
+  return join(join(path, kTasks), container);
+}
+
+std::string kept_folder_in(const std::string& path, const std::string& container) {
+  return join(join(path, kKept), container);
+}
+
+std::vector<std::string> kept_containers(const std::string& path) {
+  return is_ours(path) ? list_folder(join(path, kKept)) : std::vector<std::string>();
+}
+
+void discard_kept(const std::string& path, const std::string& container) {
+  ::rename(kept_folder_in(path, container).c_str(),
+           join(join(path, kTrash), random_hex(8)).c_str());
 }
 
 void empty_trash(const std::string& path) {

@@ -39,7 +39,7 @@ Result<Fd> open_subfolder(int parent, const std::string& name) {
 }
 
 std::vector<std::string> names_in(const Fd& folder) {
-  return list_folder("/proc/self/fd/" + std::to_string(folder.get()));
+  return list_folder(".", false, folder.get());
 }
 
 void remove_tree(int parent, const std::string& name, uid_t owner) {

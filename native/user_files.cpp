@@ -1,11 +1,13 @@
 #include "native/user_files.hpp"
 
 #include <poll.h>
+#include <sys/fsuid.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <array>
 #include <climits>
 #include <csignal>
@@ -50,6 +52,26 @@ int copy_in_child(const Rights& rights, const char* path, std::int64_t max_bytes
 }
 
 }  // namespace
+
+AsUser::AsUser(uid_t uid, gid_t gid) {
+  if (::geteuid() != 0) return;
+  own_groups_.resize(static_cast<std::size_t>(::getgroups(0, nullptr)));
+  own_groups_.resize(static_cast<std::size_t>(
+      std::max(0, ::getgroups(static_cast<int>(own_groups_.size()), own_groups_.data()))));
+  // The C library's setgroups would change every thread.
+  ::syscall(SYS_setgroups, 0, nullptr);
+  ::setfsgid(gid);
+  ::setfsuid(uid);
+}
+
+AsUser::~AsUser() {
+  if (::geteuid() != 0) return;
+  const int error = errno;  // A caller may be about to report it.
+  ::setfsuid(0);
+  ::setfsgid(::getegid());
+  ::syscall(SYS_setgroups, own_groups_.size(), own_groups_.data());
+  errno = error;
+}
 
 tl::expected<void, int> copy_as_user(const Rights& rights, const std::string& path, const Fd& copy,
                                      std::int64_t max_bytes, std::chrono::milliseconds time_limit) {

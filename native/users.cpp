@@ -9,24 +9,55 @@ namespace berth::native {
 
 namespace {
 
+constexpr std::size_t kEntryBytes = 16384;
+
+/// The error is an errno value.
 template <class Key, class LookUp>
-std::optional<Account> find_with(LookUp look_up, Key key) {
-  std::vector<char> buffer(16384);
+tl::expected<std::optional<Account>, int> find_with(LookUp look_up, Key key) {
+  std::vector<char> buffer(kEntryBytes);
   passwd entry{};
   passwd* found = nullptr;
-  look_up(key, &entry, buffer.data(), buffer.size(), &found);
+  if (const int error = look_up(key, &entry, buffer.data(), buffer.size(), &found))
+    return tl::unexpected(error);
   if (found == nullptr) return std::nullopt;
-  return Account{entry.pw_name, entry.pw_gid, entry.pw_uid};
+  return Account{entry.pw_name, entry.pw_gid, entry.pw_uid, entry.pw_dir, entry.pw_shell};
+}
+
+auto look_up_account(uid_t uid) {
+  return find_with(::getpwuid_r, uid);
+}
+
+auto look_up_account(const std::string& name) {
+  return find_with(::getpwnam_r, name.c_str());
+}
+
+/// getgrouplist() passes over a service that is down without a word. Asking for a group that none
+/// has goes through them all, and gives the error.
+int ask_group_services() {
+  std::vector<char> buffer(kEntryBytes);
+  group entry{};
+  group* found = nullptr;
+  return ::getgrnam_r("berth-no-such-group", &entry, buffer.data(), buffer.size(), &found);
+}
+
+std::vector<gid_t> groups_of(const Account& account) {
+  std::vector<gid_t> groups;
+  int count = 64;
+  do {
+    groups.resize(static_cast<std::size_t>(count));
+  } while (::getgrouplist(account.name.c_str(), account.gid, groups.data(), &count) < 0);
+  groups.resize(static_cast<std::size_t>(count));
+  return groups;
 }
 
 }  // namespace
 
 std::optional<Account> find_account(uid_t uid) {
-  return find_with(::getpwuid_r, uid);
+  return look_up_account(uid).value_or(std::nullopt);
 }
 
 std::optional<Account> find_account(const std::string& name) {
-  return find_with(::getpwnam_r, name.c_str());
+  return look_up_account(name).value_or(std::nullopt);
 }
 
 std::optional<std::vector<std::string>> members_of_group(const std::string& name) {
@@ -43,22 +74,23 @@ std::optional<std::vector<std::string>> members_of_group(const std::string& name
   return members;
 }
 
-const std::optional<GroupCache::Groups>& GroupCache::of(
-    const std::variant<uid_t, std::string>& user) {
+/// ENOENT also comes from a service that is installed but was never set up, as sssd often is.
+bool Logins::is_outage(int error) const {
+  return error != 0 && (error != ENOENT || all_have_answered_);
+}
+
+Result<std::optional<Logins::Login>> Logins::of(const std::variant<uid_t, std::string>& user) {
   constexpr std::int64_t kLifeMs = 1000;
-  if (user == user_ && boot_clock_ms() < expires_ms_) return groups_;
-  groups_.reset();
-  if (const auto account = std::visit([](const auto& key) { return find_account(key); }, user)) {
-    auto& all = groups_.emplace(Groups{account->gid, {}, account->uid}).all;
-    int count = 64;
-    do {
-      all.resize(static_cast<std::size_t>(count));
-    } while (::getgrouplist(account->name.c_str(), account->gid, all.data(), &count) < 0);
-    all.resize(static_cast<std::size_t>(count));
-  }
+  if (user == user_ && boot_clock_ms() < expires_ms_) return login_;
+  const auto account = std::visit([](const auto& key) { return look_up_account(key); }, user);
+  std::optional<Login> login;
+  if (const auto found = account.value_or(std::nullopt)) login = Login{*found, groups_of(*found)};
+  const int error = account ? ask_group_services() : account.error();
+  if (is_outage(error)) return cannot("ask", "the directory service for the account", error);
+  all_have_answered_ = all_have_answered_ || error == 0;
   user_ = user;
   expires_ms_ = boot_clock_ms() + kLifeMs;
-  return groups_;
+  return login_ = std::move(login);
 }
 
 }  // namespace berth::native

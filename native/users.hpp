@@ -8,15 +8,19 @@
 #include <variant>
 #include <vector>
 
+#include "native/result.hpp"
+
 namespace berth::native {
 
 struct Account {
   std::string name;
   gid_t gid = 0;
   uid_t uid = 0;
+  std::string home;
+  std::string shell;
 };
 
-/// Both may ask a directory service, and block.
+/// Both may ask a directory service, and block. Where that fails, there is no account.
 std::optional<Account> find_account(uid_t uid);
 std::optional<Account> find_account(const std::string& name);
 
@@ -24,22 +28,26 @@ std::optional<Account> find_account(const std::string& name);
 /// group. It may block too, and two threads must not call it at once.
 std::optional<std::vector<std::string>> members_of_group(const std::string& name);
 
-/// Remembers the last user's groups for a second, so that an array's tasks share one look-up.
-class GroupCache {
+/// Looks up who a job runs as. It remembers the last user for a second, so that an array's tasks
+/// share one look-up.
+class Logins {
  public:
-  struct Groups {
-    gid_t primary = 0;
-    std::vector<gid_t> all;
-    uid_t uid = 0;
+  struct Login {
+    Account account;
+    std::vector<gid_t> groups;
   };
 
-  /// By uid or by name. Nothing if the user has no account.
-  const std::optional<Groups>& of(const std::variant<uid_t, std::string>& user);
+  /// By uid or by name. Nothing if the user has no account, and an error if the directory service
+  /// does not answer, so that the account or some of its groups may be missing.
+  Result<std::optional<Login>> of(const std::variant<uid_t, std::string>& user);
 
  private:
+  [[nodiscard]] bool is_outage(int error) const;
+
   std::variant<uid_t, std::string> user_;
   std::int64_t expires_ms_ = 0;
-  std::optional<Groups> groups_;
+  std::optional<Login> login_;
+  bool all_have_answered_ = false;
 };
 
 }  // namespace berth::native

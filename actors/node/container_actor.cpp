@@ -46,6 +46,7 @@ class ContainerBroker final : public Broker::broker_base {
           talks_[++last_talk_] = std::move(talk);
           pass_on_talk(last_talk_);
         },
+        [this](core::DetachReader) { say("detach\n"); },
         [this](const core::ReleaseContainer& release) {
           release_requests(false);
           while (!talks_.empty()) answer(talks_.begin()->first, input_taken(true));
@@ -120,6 +121,10 @@ class ContainerBroker final : public Broker::broker_base {
       look_again();
     } else if (line == "stuck") {
       send(manager_, Stuck{id_});
+    } else if (line == "disk-full" || line == "disk-free") {
+      send(manager_,
+           Surroundings::Progress{
+               id_, line == "disk-full" ? "its output waits for room on the node's disk" : ""});
     }
   }
 
@@ -155,6 +160,10 @@ class ContainerBroker final : public Broker::broker_base {
 
   void await_output(const core::ServeOutput& serve) {
     const pb::ReadOutput& request = serve.request;
+    if (request.attached() || request.session() != 0) {
+      say(fmt::format("delivered {} {} {}\n", request.session(), request.stdout_offset(),
+                      request.stderr_offset()));
+    }
     const std::uint64_t bytes = request.stdout_offset() + request.stderr_offset();
     say(request.session() == 0 ? fmt::format("await {}\n", bytes)
                                : fmt::format("await-session {} {}\n", request.session(), bytes));

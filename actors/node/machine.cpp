@@ -1,12 +1,21 @@
 #include "actors/node/machine.hpp"
 
+#include <poll.h>
+#include <sys/socket.h>
+
 #include "actors/node/talk.hpp"
+#include "core/node/host_variables.hpp"
 #include "core/users.hpp"
 #include "native/crash_point.hpp"
 #include "native/spawn.hpp"
+#include "native/task_files.hpp"
 
 namespace berth::actors {
 namespace {
+
+/// The name of the probe's folder and cgroups, which no container can have.
+constexpr const char* kProbe = "probe";
+constexpr int kProbePatienceMs = 10'000;
 
 native::IsolationWish wish_of(const config::NodeConfig& config) {
   native::IsolationWish wish{.required = config.isolation == config::Isolation::required,
@@ -17,25 +26,29 @@ native::IsolationWish wish_of(const config::NodeConfig& config) {
   return wish;
 }
 
-native::LaunchPlan plan_for(const core::StartContainer& effect, native::Rights rights) {
+native::LaunchPlan plan_for(const core::StartContainer& effect,
+                            const native::Logins::Login& login) {
   const auto& launch = effect.launch;
   const auto& assignment = launch.assignment();
   native::LaunchPlan plan{
       .manifest = {.container = to_string(core::id_of(assignment)),
                    .user = assignment.user().name(),
-                   .uid = rights.uid,
-                   .gid = rights.gid,
+                   .uid = login.account.uid,
+                   .gid = login.account.gid,
                    .cpu = assignment.cpu(),
                    .memory_bytes = assignment.memory_bytes(),
                    .time_limit_ms = launch.time_limit_ms(),
-                   .grace_ms = launch.grace_ms()},
-      .groups = std::move(rights.groups),
+                   .grace_ms = launch.grace_ms(),
+                   .attached = launch.attached()},
+      .groups = login.groups,
       .umask = launch.umask(),
       .working_dir = launch.working_dir(),
       .command = {launch.command().begin(), launch.command().end()},
       .environment = effect.environment,
       .output_file = {launch.output_file().path(), launch.output_file().truncate()},
       .error_file = {launch.error_file().path(), launch.error_file().truncate()}};
+  for (const auto& limit : launch.limits()) plan.soft_limits[limit.name()] = limit.soft();
+  if (launch.image().empty()) plan.folder_to_create = launch.checkpoint_dir();
   if (launch.has_console()) plan.input = to_native(launch.console());
   for (const auto& device : assignment.devices()) {
     plan.manifest.devices.push_back({device.kind(), device.id(), device.share()});
@@ -70,39 +83,78 @@ Machine::Machine(native::Cgroups cgroups, native::ContainerFolders folders,
       allow_root_jobs_(config.allow_root_jobs),
       max_processes_(config.max_processes),
       max_output_bytes_(config.max_output_bytes) {
-  discard_leftovers();
+  remove_probe();
+  retire_leftovers();
 }
 
-void Machine::discard_leftovers() {
+void Machine::retire_leftovers() {
   for (const auto& name : std::set(surroundings_.task_folders().containers())) {
     const auto id = core::parse_container_id(name);
     if (id && !native::exists(folders_.path_of(name)) && !cgroups_.exists(name))
-      surroundings_.discard(*id);
+      surroundings_.retire(*id,
+                           native::count_results(surroundings_.task_folders().path_of(name)) > 0);
   }
 }
 
 /// The scheduler's numbers count only on its own host, and only for a user who came through its
 /// socket.
-core::Result<native::Rights> Machine::rights_of(const pb::User& user) {
+tl::expected<native::Logins::Login, Machine::StartFailure> Machine::login_of(const pb::User& user) {
+  const auto refuse = [](std::string reason) {
+    return tl::unexpected(StartFailure{std::move(reason), StartFailure::Kind::of_job});
+  };
   const bool by_name = remote_ || user.uid() == core::kNoUid;
-  const auto& groups = by_name ? accounts_.of(user.name()) : accounts_.of(user.uid());
-  if (!groups) {
-    if (!by_name) return native::Rights{user.uid(), user.gid()};
-    return core::fail("the node has no account named {}; ask an admin to make one there",
-                      user.name());
+  const auto found = by_name ? logins_.of(user.name()) : logins_.of(user.uid());
+  if (!found) return tl::unexpected(StartFailure{found.error(), StartFailure::Kind::not_now});
+  const auto& login = *found;
+  if (!login && !by_name && user.name().empty())
+    return native::Logins::Login{{.gid = user.gid(), .uid = user.uid()}};
+  if (!login) {
+    return refuse(fmt::format("the node has no account named {}; ask an admin to make one there",
+                              user.name()));
   }
-  if (groups->uid == 0 && !allow_root_jobs_) {
-    return core::fail("{} is root on the node, which refuses jobs as root", user.name());
-  }
-  return native::Rights{groups->uid, groups->primary, groups->all};
+  if (login->account.uid == 0 && !allow_root_jobs_)
+    return refuse(fmt::format("{} is root on the node, which refuses jobs as root", user.name()));
+  return *login;
 }
 
-core::Result<native::Fd> Machine::start(const core::StartContainer& effect) {
+/// An image has a home and a search path of its own.
+void Machine::settle_variables(const core::StartContainer& effect, const native::Account& account,
+                               native::LaunchPlan& plan) const {
+  const pb::Launch& launch = effect.launch;
+  if (!launch.image().empty()) return;
+  const core::Host host{native::host_name(),
+                        !remote_ && launch.assignment().user().uid() != core::kNoUid, account.name,
+                        account.home, account.shell};
+  const std::vector<std::string> inherited(launch.inherited().begin(), launch.inherited().end());
+  for (auto& [name, otherwise] : core::settle_on(host, inherited, plan.environment))
+    plan.path_variables.push_back({std::move(name), std::move(otherwise)});
+}
+
+core::Result<native::Fd> Machine::launch(const native::Fd& folder, native::LaunchPlan& plan,
+                                         const native::DeviceRules& rules,
+                                         const std::vector<int>& claims) {
+  return cgroups_.create(plan, {plan.manifest.cpu, plan.manifest.memory_bytes, max_processes_})
+      .and_then([&] {
+        native::crash_point("cgroup-made");
+        return cgroups_.enforce(plan.manifest.container, rules);
+      })
+      .and_then([&](const std::string&) {
+        native::crash_point("rules-applied");
+        return shims_.launch(folder, plan, claims);
+      });
+}
+
+tl::expected<native::Fd, Machine::StartFailure> Machine::start(const core::StartContainer& effect) {
   const core::ContainerId id = core::id_of(effect.launch.assignment());
-  auto rights = rights_of(effect.launch.assignment().user());
-  if (!rights) return tl::unexpected(rights.error());
-  native::LaunchPlan plan = plan_for(effect, std::move(*rights));
+  if (effect.launch.command().empty()) {
+    return tl::unexpected(StartFailure{"its command was lost with the scheduler's store",
+                                       StartFailure::Kind::of_job});
+  }
+  const auto login = login_of(effect.launch.assignment().user());
+  if (!login) return tl::unexpected(login.error());
+  native::LaunchPlan plan = plan_for(effect, *login);
   plan.manifest.max_output_bytes = max_output_bytes_;
+  settle_variables(effect, login->account, plan);
   const std::string& name = plan.manifest.container;
   const native::DeviceRules& rules = rules_[id] = to_native(effect.rules);
 
@@ -110,23 +162,50 @@ core::Result<native::Fd> Machine::start(const core::StartContainer& effect) {
   spare_folders_.provide(name, plan.manifest.uid);
   auto connection = folders_.lock(name).and_then([&](const native::Fd& folder) {
     native::crash_point("folder-made");
-    return surroundings_.provide(effect, plan)
-        .and_then([&] {
-          return cgroups_.create(plan,
-                                 {plan.manifest.cpu, plan.manifest.memory_bytes, max_processes_});
-        })
-        .and_then([&] {
-          native::crash_point("cgroup-made");
-          return cgroups_.enforce(name, rules);
-        })
-        .and_then([&](const std::string&) {
-          native::crash_point("rules-applied");
-          return shims_.launch(folder, plan, claims_.descriptors(to_native(effect.own_devices)));
-        });
+    return surroundings_.provide(effect, plan).and_then([&] {
+      return launch(folder, plan, rules, claims_.descriptors(to_native(effect.own_devices)));
+    });
   });
   native::crash_point("shim-started");
-  if (!connection) remove_cgroups(id);
-  return connection;
+  if (connection) return std::move(*connection);
+  remove_cgroups(id);
+  return tl::unexpected(StartFailure{connection.error()});
+}
+
+core::Result<> Machine::probe(const core::ProbeNode& probe) {
+  native::LaunchPlan plan{.manifest = {.container = kProbe,
+                                       .uid = ::geteuid(),
+                                       .gid = ::getegid(),
+                                       .cpu = core::kWhole,
+                                       .memory_bytes = 64 * core::kMiB},
+                          .working_dir = "/",
+                          .command = {"/bin/sh", "-c", ":"}};
+  const auto see_through = [&](const native::Fd& shim) -> core::Result<> {
+    // The shim ends the connection once it has been told that its result is stored.
+    constexpr std::string_view kStored = "stored\n";
+    ::send(shim.get(), kStored.data(), kStored.size(), MSG_NOSIGNAL);
+    pollfd closed{shim.get(), POLLRDHUP, 0};
+    ::poll(&closed, 1, kProbePatienceMs);
+    const auto exit = folders_.read(kProbe).exit;
+    if (!exit) return core::fail("its shims do not run");
+    if (exit->code == 0) return {};
+    return tl::unexpected(exit->message.empty() ? "a trial container was killed" : exit->message);
+  };
+  auto outcome = cgroups_.mend()
+                     .and_then([&] { return surroundings_.probe(probe, kProbe); })
+                     .and_then([&] { return folders_.lock(kProbe); })
+                     .and_then([&](native::Fd folder) {
+                       return launch(std::exchange(folder, {}), plan, {}, {});
+                     })
+                     .and_then(see_through);
+  remove_probe();
+  return outcome;
+}
+
+void Machine::remove_probe() {
+  cgroups_.kill(kProbe);
+  cgroups_.remove(kProbe);
+  if (folders_.retire(kProbe)) folders_.remove_finished(kProbe);
 }
 
 native::Fd Machine::watch(const core::WatchContainer& effect) {

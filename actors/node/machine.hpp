@@ -28,22 +28,33 @@ class Machine {
     std::string error;  ///< Why the rules could not be enforced.
   };
 
+  struct StartFailure {
+    enum class Kind : std::uint8_t { of_node, of_job, not_now };
+    std::string reason;
+    Kind kind = Kind::of_node;
+  };
+
   static core::Result<Machine> open(const config::NodeConfig& config);
 
   [[nodiscard]] const std::string& state_dir() const { return state_dir_; }
   [[nodiscard]] const native::Cgroups& cgroups() const { return cgroups_; }
   [[nodiscard]] const native::ContainerFolders& folders() const { return folders_; }
 
-  [[nodiscard]] Witnesses witnesses() const { return {folders_, cgroups_, boot_id_}; }
+  [[nodiscard]] Witnesses witnesses() const {
+    return {folders_, cgroups_, boot_id_, surroundings_.task_folders().path()};
+  }
 
   [[nodiscard]] const Images& images() const { return images_; }
   Surroundings& surroundings() { return surroundings_; }
 
   /// Who the user is on this machine.
-  core::Result<native::Rights> rights_of(const pb::User& user);
+  tl::expected<native::Logins::Login, StartFailure> login_of(const pb::User& user);
 
   /// Returns a connection to the new shim.
-  core::Result<native::Fd> start(const core::StartContainer& effect);
+  tl::expected<native::Fd, StartFailure> start(const core::StartContainer& effect);
+
+  /// Runs a container of the node's own to its end.
+  core::Result<> probe(const core::ProbeNode& probe);
 
   /// Returns a connection to the container's shim, a new one if need be; none if there cannot be
   /// one.
@@ -69,7 +80,12 @@ class Machine {
           const config::NodeConfig& config);
 
   RuleCheck enforce(core::ContainerId id, const native::DeviceRules& rules);
-  void discard_leftovers();
+  core::Result<native::Fd> launch(const native::Fd& folder, native::LaunchPlan& plan,
+                                  const native::DeviceRules& rules, const std::vector<int>& claims);
+  void settle_variables(const core::StartContainer& effect, const native::Account& account,
+                        native::LaunchPlan& plan) const;
+  void retire_leftovers();
+  void remove_probe();
   void remove_cgroups(core::ContainerId id);
 
   native::Cgroups cgroups_;
@@ -79,7 +95,7 @@ class Machine {
   native::ShimLauncher shims_;
   Images images_;
   Surroundings surroundings_;
-  native::GroupCache accounts_;
+  native::Logins logins_;
   std::string boot_id_;
   std::string state_dir_;
   bool remote_;

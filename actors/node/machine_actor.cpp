@@ -1,6 +1,8 @@
-#include <spdlog/spdlog.h>
+#include <csignal>
 
+#include "actors/node/disk_guard.hpp"
 #include "actors/node/messages.hpp"
+#include "actors/node/shim_watch.hpp"
 #include "actors/own_thread.hpp"
 #include "native/ports.hpp"
 
@@ -8,6 +10,7 @@ namespace berth::actors {
 namespace {
 
 constexpr core::Duration kProgressInterval(200);
+constexpr core::Duration kPatrolInterval(2000);
 
 class MachineActorImpl final : public MachineActor::base {
  public:
@@ -34,6 +37,7 @@ class MachineActorImpl final : public MachineActor::base {
         },
         [this](const Conclude& message) {
           if (message.kill_first) machine_.kill(message.id);
+          guard_disk();
           core::Evidence evidence = machine_.conclude(message.id);
           // Said first, so that a shim that found no room for its files is not tried again here.
           if (!evidence.manifest && is_nearly_full(machine_.state_dir()))
@@ -42,8 +46,18 @@ class MachineActorImpl final : public MachineActor::base {
         },
         [this](const core::ApplyRules& effect) { report(machine_.apply_rules(effect)); },
         [this](const core::RetireContainer& effect) {
-          if (machine_.surroundings().discard(effect.id)) send(sweeper_, EmptyTrash{});
+          rules_failing_.erase(effect.id);
+          if (machine_.surroundings().retire(effect.id, effect.keeps_files)) {
+            effect.keeps_files ? send(sweeper_, FilesKept{to_string(effect.id)})
+                               : send(sweeper_, EmptyTrash{});
+          }
           if (machine_.retire(effect.id)) send(sweeper_, OutputKept{to_string(effect.id)});
+        },
+        [this](const core::ProbeNode& probe) { send(manager_, Probed{machine_.probe(probe)}); },
+        [this](Patrol) {
+          guard_disk();
+          patrolling_ = false;
+          if (shim_watch_.look(machine_.folders())) patrol_later();
         },
         [this](const core::ReadImage& request) { read_image(request); },
         [](const core::DropImage& effect) { ::unlink(effect.file.c_str()); },
@@ -67,11 +81,30 @@ class MachineActorImpl final : public MachineActor::base {
       send(manager_, PortTaken{id});
     } else if (auto connection = machine_.start(message.effect)) {
       hand_over(message.container, id, std::move(*connection));
+      guard_disk();
       poll_later();
     } else {
       if (is_nearly_full(machine_.state_dir())) send(manager_, DiskState{core::Disk::low});
-      send(manager_, StartFailed{id, connection.error()});
+      send(manager_, StartFailed{message.effect, connection.error()});
     }
+  }
+
+  void guard_disk() {
+    disk_guard_.look(machine_.surroundings().task_folders(), [this](const std::string& name) {
+      const auto id = core::parse_container_id(name);
+      if (!id) return;
+      machine_.kill(*id);
+      // Without isolation, only the shim can do it.
+      core::StopContainer stop{*id};
+      stop.order.set_serial(UINT32_MAX);
+      stop.order.set_signal(SIGKILL);
+      stop.order.set_grace_ms(0);
+      send(manager_, std::move(stop));
+    });
+  }
+
+  void patrol_later() {
+    if (!std::exchange(patrolling_, true)) delayed_send(this, kPatrolInterval, Patrol{});
   }
 
   void poll_later() {
@@ -81,6 +114,7 @@ class MachineActorImpl final : public MachineActor::base {
 
   void hand_over(const caf::strong_actor_ptr& container, core::ContainerId id,
                  native::Fd connection) {
+    patrol_later();
     send(caf::actor_cast<ContainerActor>(container),
          ShimConnection{connection.release(), machine_.cgroups().path_of(to_string(id))});
   }
@@ -88,27 +122,32 @@ class MachineActorImpl final : public MachineActor::base {
   /// On a thread of its own, since the file may be large or its server dead.
   void read_image(const core::ReadImage& request) {
     spawn_on_own_thread(
-        system(), [request, rights = machine_.rights_of(request.user), images = machine_.images(),
+        system(), [request, login = machine_.login_of(request.user), images = machine_.images(),
                    manager = manager_](caf::event_based_actor* self) {
-          self->send(manager, ImageRead{request.id, rights.and_then([&](const native::Rights& own) {
-                                          return images.read(request, own);
-                                        })});
+          core::Result<core::Image> image = core::fail("{}", login ? "" : login.error().reason);
+          if (login)
+            image = images.read(request, {login->account.uid, login->account.gid, login->groups});
+          self->send(manager, ImageRead{request.id, std::move(image)});
         });
   }
 
+  /// The manager hears of failures and repairs, and of the first check that passes after a failure.
   void report(Machine::RuleCheck check) {
-    if (!check.error.empty()) {
-      spdlog::error("cannot enforce the device rules of container {}: {}", to_string(check.id),
-                    check.error);
-    }
-    if (!check.fault.empty()) send(manager_, std::move(check));
+    const bool was_failing = rules_failing_.erase(check.id) > 0;
+    if (!check.error.empty()) rules_failing_.insert(check.id);
+    if (was_failing || !check.error.empty() || !check.fault.empty())
+      send(manager_, std::move(check));
   }
 
   Machine machine_;
   NodeManager manager_;
   Sweeper sweeper_;
   core::Duration rule_check_interval_;
+  DiskGuard disk_guard_;
+  ShimWatch shim_watch_;
+  std::set<core::ContainerId> rules_failing_;
   bool polling_ = false;
+  bool patrolling_ = false;
 };
 
 }  // namespace

@@ -6,7 +6,8 @@
 //                                |  \-> container actors <-> shims     (one broker for each)
 //                                |-> machine: cgroups, rules, spawning (blocks)
 //                                |      \-> sweeper: removes folders   (blocks)
-//                                \-> output: reads the output files    (blocks)
+//                                |-> output: reads the output files    (blocks)
+//                                \-> files: reads what tasks have left (blocks)
 //   plugin process <-> gateway <-> supervisor -> machine -> node manager
 
 #include <memory>
@@ -26,8 +27,12 @@ struct Started {
 };
 
 struct StartFailed {
-  core::ContainerId id;
-  std::string reason;
+  core::StartContainer effect;
+  Machine::StartFailure failure;
+};
+
+struct Probed {
+  core::Result<> outcome;
 };
 
 struct PortTaken {
@@ -80,11 +85,18 @@ struct Conclude {
 /// To itself, while a container's image is being made ready.
 struct PollProgress {};
 
+/// To itself, while there are containers.
+struct Patrol {};
+
 // ---- To the sweeper and the dialer ----
 
 struct EmptyTrash {};
 
 struct OutputKept {
+  std::string container;
+};
+
+struct FilesKept {
   std::string container;
 };
 
@@ -109,7 +121,13 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::StartShim)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::FindShim)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Conclude)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::OutputKept)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::FilesKept)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Patrol)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Probed)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Dial)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::DetachReader)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::ProbeNode)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::ServeFiles)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Machine::RuleCheck)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::ApplyRules)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::DropImage)
@@ -129,13 +147,15 @@ using ActorOf = caf::typed_actor<caf::reacts_to<Messages>...>;
 using NodeManager =
     ActorOf<Connected, Received, Disconnected, Synced, Flush, DiskState, Tick, pb::Discovery,
             Started, StartFailed, PortTaken, Surroundings::Progress, Stuck, core::Evidence,
-            Machine::RuleCheck, Answered, ImageRead, pb::DeviceWork>;
-using MachineActor = ActorOf<StartShim, FindShim, Conclude, core::ApplyRules, core::RetireContainer,
-                             core::ReadImage, core::DropImage, pb::Discovery, PollProgress, Tick>;
+            Machine::RuleCheck, Answered, ImageRead, pb::DeviceWork, Probed, core::StopContainer>;
+using MachineActor =
+    ActorOf<StartShim, FindShim, Conclude, core::ApplyRules, core::RetireContainer, core::ReadImage,
+            core::DropImage, pb::Discovery, PollProgress, Tick, Patrol, core::ProbeNode>;
 using ContainerActor = ActorOf<ShimConnection, core::StopContainer, core::ServeOutput,
-                               core::TalkToContainer, core::ReleaseContainer>;
+                               core::TalkToContainer, core::DetachReader, core::ReleaseContainer>;
 using OutputActor = ActorOf<core::ServeOutput>;
-using Sweeper = ActorOf<EmptyTrash, OutputKept, Tick>;
+using FilesActor = ActorOf<core::ServeFiles>;
+using Sweeper = ActorOf<EmptyTrash, OutputKept, FilesKept, Tick>;
 using Dialer = ActorOf<Dial>;
 
 NodeManager spawn_node_manager(caf::actor_system& system, const config::NodeConfig& config,
@@ -156,6 +176,9 @@ ContainerActor spawn_container_actor(caf::actor_system& system, core::ContainerI
 
 OutputActor spawn_output_actor(caf::actor_system& system, native::ContainerFolders folders,
                                NodeManager manager);
+
+FilesActor spawn_files_actor(caf::actor_system& system, std::string task_folders,
+                             NodeManager manager);
 
 /// For each Dial, connects to the scheduler, however long that takes, and hands the connection to
 /// the gateway. With credentials, the address is HOST:PORT.

@@ -63,15 +63,21 @@ class NodeManagerImpl final : public NodeManager::base {
           apply(node_.on_work_done(work));
         },
         [this](Started& event) { defer(node_.on_started(event.id, std::move(event.process))); },
-        [this](const StartFailed& event) { apply(node_.on_start_failed(event.id, event.reason)); },
+        [this](StartFailed& event) { take(std::move(event)); },
+        [this](const Probed& event) { apply(node_.on_probed(event.outcome)); },
+        [this](const core::StopContainer& order) {
+          if (containers_.contains(order.id)) perform(order);
+        },
         [this](PortTaken event) { apply(node_.on_port_taken(event.id)); },
         [this](Surroundings::Progress& event) {
-          apply(node_.on_progress(event.id, std::move(event.note)));
+          apply(node_.on_progress(event.id, std::move(event.note), event.image_digest));
         },
         [this](const Stuck& event) { apply(node_.on_stuck(event.id)); },
         [this](const core::Evidence& evidence) { apply(node_.on_shim_gone(evidence)); },
         [this](const Machine::RuleCheck& check) {
-          apply(node_.on_rules_repaired(check.id, check.fault, current_time()));
+          apply(node_.on_rules_failed(check.id, check.error));
+          if (!check.fault.empty())
+            apply(node_.on_rules_repaired(check.id, check.fault, current_time()));
         },
         [this](Answered& done) {
           apply(node_.on_answer(done.connection, done.request_id, std::move(done.answer)));
@@ -97,6 +103,8 @@ class NodeManagerImpl final : public NodeManager::base {
     gateway_ = spawn_gateway(system(), handle());
     writer_ = spawn_store_actor(system(), start.store, handle());
     output_ = spawn_output_actor(system(), start.machine.folders(), handle());
+    files_ =
+        spawn_files_actor(system(), start.machine.surroundings().task_folders().path(), handle());
     const Sweeper sweeper = spawn_sweeper(system(), start.config, start.machine);
     const std::string job_cgroup =
         std::filesystem::path(start.machine.cgroups().layout().parent).filename();
@@ -114,6 +122,19 @@ class NodeManagerImpl final : public NodeManager::base {
         spawn_dialer(system(), start.config.scheduler, std::move(start.credentials), gateway_);
     send(dialer_, Dial{});
     delayed_send(this, core::kHeartbeatInterval, Tick{});
+  }
+
+  void take(StartFailed event) {
+    using Kind = Machine::StartFailure::Kind;
+    const core::ContainerId id = core::id_of(event.effect.launch.assignment());
+    auto& [reason, kind] = event.failure;
+    if (kind == Kind::not_now) {
+      apply(node_.on_start_postponed(std::move(event.effect), reason));
+    } else if (kind == Kind::of_job) {
+      apply(node_.on_start_failed(id, std::move(reason)));
+    } else {
+      apply(node_.on_start_broke(id, std::move(reason)));
+    }
   }
 
   void apply(core::NodeStep step) {
@@ -165,6 +186,9 @@ class NodeManagerImpl final : public NodeManager::base {
     if (const auto entry = containers_.extract(effect.id)) send(entry.mapped(), effect);
   }
   void perform(core::RetireContainer effect) { send(machine_, effect); }
+  void perform(core::ProbeNode effect) { send(machine_, effect); }
+  void perform(core::DetachReader effect) { send(container(effect.id), effect); }
+  void perform(core::ServeFiles effect) { send(files_, std::move(effect)); }
   void perform(core::ReadImage effect) { send(machine_, std::move(effect)); }
   void perform(core::DropImage effect) { send(machine_, std::move(effect)); }
 
@@ -199,6 +223,7 @@ class NodeManagerImpl final : public NodeManager::base {
   StoreActor writer_;
   MachineActor machine_;
   OutputActor output_;
+  FilesActor files_;
   Dialer dialer_;
   std::map<std::string, PluginSupervisor> plugins_;
   std::map<core::ContainerId, ContainerActor> containers_;

@@ -15,11 +15,12 @@ pb::Envelope read_output(const native::ContainerFolders& folders, const core::Se
                                kChunkBytes);
   };
   // First, since it is written after the last of a session's output.
-  const auto exit = request.session() == 0
-                        ? std::nullopt
-                        : native::parse_exit(read(native::kExitFile, 0).value_or("").value_or(""));
-  const auto out = read(native::kStdoutFile, request.stdout_offset());
-  const auto err = read(native::kStderrFile, request.stderr_offset());
+  std::optional<native::ExitRecord> exit;
+  if (const auto file =
+          request.session() == 0 ? std::nullopt : read(native::kExitFile, 0).value_or(std::nullopt))
+    exit = native::parse_exit(file->bytes);
+  auto out = read(native::kStdoutFile, request.stdout_offset());
+  auto err = read(native::kStderrFile, request.stderr_offset());
   if (!out || !err) return core::failure(pb::Failure::INTERNAL, out ? err.error() : out.error());
   if (!out->has_value() && !serve.live && serve.request.expect_bytes()) {
     return core::failure(pb::Failure::OUTPUT_GONE,
@@ -30,12 +31,31 @@ pb::Envelope read_output(const native::ContainerFolders& folders, const core::Se
                          "there is no such session: it was hung up on, or 16 others have ended "
                          "after it");
   }
+  auto out_piece = std::move(*out).value_or(native::OutputPiece());
+  auto err_piece = std::move(*err).value_or(native::OutputPiece());
+  const std::uint64_t skipped = out_piece.skipped + err_piece.skipped;
+  if (skipped > 0 && !request.skip_cuts()) {
+    return core::failure(
+        pb::Failure::OUTPUT_GONE,
+        fmt::format("the next {} bytes of the output were not kept on its node", skipped));
+  }
+  const std::uint64_t given = skipped + out_piece.bytes.size() + err_piece.bytes.size();
+  const std::uint64_t reached = request.stdout_offset() + request.stderr_offset() + given;
+  const bool is_short = !serve.live && reached < request.expected_bytes();
+  if (is_short && given == 0) {
+    return core::failure(pb::Failure::OUTPUT_GONE,
+                         fmt::format("the last {} bytes of the output are missing on its node, as "
+                                     "after a power cut",
+                                     request.expected_bytes() - reached));
+  }
+
   pb::Envelope answer;
   auto& output = *answer.mutable_output();
-  output.set_stdout_bytes(out->value_or(""));
-  output.set_stderr_bytes(err->value_or(""));
-  output.set_more(std::max(output.stdout_bytes().size(), output.stderr_bytes().size()) ==
-                  kChunkBytes);
+  output.set_stdout_skipped(out_piece.skipped);
+  output.set_stderr_skipped(err_piece.skipped);
+  output.set_stdout_bytes(std::move(out_piece.bytes));
+  output.set_stderr_bytes(std::move(err_piece.bytes));
+  output.set_more(out_piece.more || err_piece.more || is_short);
   output.set_ended((!serve.live || exit) && !output.more());
   if (exit && exit->code) output.set_exit_code(*exit->code);
   return answer;

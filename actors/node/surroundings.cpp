@@ -78,8 +78,10 @@ core::Result<> Surroundings::provide(const core::StartContainer& effect, native:
 core::Result<> Surroundings::provide_image(const core::StartContainer& effect,
                                            const native::Rights& user, native::LaunchPlan& plan) {
   if (!settings_.enabled) return core::fail("the node's configuration turns images off");
+  if (auto usable = native::check_image_support(settings_.tool_path); !usable) return usable;
   const auto& launch = effect.launch;
   native::ImageSpec spec{.image = launch.image(),
+                         .digest = launch.image_digest(),
                          .tool_path = settings_.tool_path,
                          .working_dir = std::exchange(plan.working_dir, "/"),
                          .checkpoint_dir = launch.checkpoint_dir(),
@@ -97,7 +99,7 @@ core::Result<> Surroundings::provide_image(const core::StartContainer& effect,
       .and_then([&] {
         return folders_.link_image_status(name, native::join(folder, native::kImageStatusFile));
       })
-      .map([&] { starting_[core::id_of(launch.assignment())].clear(); });
+      .map([&] { starting_[core::id_of(launch.assignment())] = {}; });
 }
 
 void Surroundings::follow(core::ContainerId id) {
@@ -109,19 +111,37 @@ std::vector<Surroundings::Progress> Surroundings::poll() {
   for (auto entry = starting_.begin(); entry != starting_.end();) {
     const auto status = folders_.image_status(to_string(entry->first));
     const bool starting = status && status->stage == native::ImageStatus::Stage::note;
-    std::string note = starting ? core::printable(status->text) : "";
-    if (std::exchange(entry->second, note) != note)
-      changes.push_back({entry->first, std::move(note)});
+    const Progress now{entry->first, starting ? core::printable(status->text) : "",
+                       status ? status->digest : ""};
+    if (const Progress before = std::exchange(entry->second, now);
+        before.note != now.note || before.image_digest != now.image_digest)
+      changes.push_back(now);
     entry = starting ? std::next(entry) : starting_.erase(entry);
   }
   return changes;
 }
 
-bool Surroundings::discard(core::ContainerId id) {
+bool Surroundings::retire(core::ContainerId id, bool keep) {
   starting_.erase(id);
-  if (!task_folders_.discard(to_string(id))) return false;
-  folders_.unlink_image_status(to_string(id));
+  const std::string name = to_string(id);
+  if (!(keep ? task_folders_.keep(name) : task_folders_.discard(name))) return false;
+  folders_.unlink_image_status(name);
   return true;
+}
+
+core::Result<> Surroundings::probe(const core::ProbeNode& probe, const std::string& name) {
+  if (!probe.staged && !probe.in_image) return {};
+  const std::array files{native::FileToStage{name, name}};
+  auto tried = task_folders_.create(name)
+                   .and_then([&] {
+                     return task_folders_.stage(name, {::geteuid(), ::getegid()}, files, 0077);
+                   })
+                   .and_then([&](const std::string&) {
+                     return probe.in_image ? native::check_image_support(settings_.tool_path)
+                                           : core::Result<>();
+                   });
+  task_folders_.discard(name);
+  return tried;
 }
 
 }  // namespace berth::actors

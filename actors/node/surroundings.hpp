@@ -15,10 +15,11 @@ namespace berth::actors {
 /// call. Nothing of an image is read here: berth-image does that, as the job.
 class Surroundings {
  public:
-  /// What a container is doing before its command starts. Empty once that is over.
+  /// What keeps a container from its work. The note is empty once nothing does.
   struct Progress {
     core::ContainerId id;
     std::string note;
+    std::string image_digest;
   };
 
   Surroundings(const config::NodeConfig& config, native::ContainerFolders folders);
@@ -39,8 +40,11 @@ class Surroundings {
   /// The changes since the last call.
   std::vector<Progress> poll();
 
-  /// Returns whether that has put something in the trash.
-  bool discard(core::ContainerId id);
+  /// Keeps the container's task folder, or puts it in the trash. Returns whether it had one.
+  bool retire(core::ContainerId id, bool keep);
+
+  /// Tries what the probe needs, in a folder of this name.
+  core::Result<> probe(const core::ProbeNode& probe, const std::string& name);
 
  private:
   core::Result<> provide_image(const core::StartContainer& effect, const native::Rights& user,
@@ -50,7 +54,7 @@ class Surroundings {
   native::ContainerFolders folders_;
   native::TaskFolders task_folders_;
   std::string program_;
-  std::map<core::ContainerId, std::string> starting_;  // With the last note.
+  std::map<core::ContainerId, Progress> starting_;  // With what was last said of each.
 };
 
 }  // namespace berth::actors

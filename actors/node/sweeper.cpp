@@ -1,5 +1,8 @@
+#include <sys/stat.h>
+
 #include "actors/node/messages.hpp"
 #include "core/node/kept_outputs.hpp"
+#include "native/task_files.hpp"
 
 namespace berth::actors {
 namespace {
@@ -19,7 +22,8 @@ class SweeperImpl final : public Sweeper::base {
         keep_unused_images_(config.container_images.keep_unused),
         policy_{config.keep_outputs, config.keep_outputs_for,
                 static_cast<std::uint64_t>(config.keep_outputs_bytes)},
-        outputs_(policy_, {}) {}
+        outputs_(policy_, {}),
+        files_(policy_, {}) {}
 
   behavior_type make_behavior() override {
     send(this, Tick{});
@@ -27,6 +31,10 @@ class SweeperImpl final : public Sweeper::base {
         [this](EmptyTrash) { native::empty_trash(task_folders_); },
         [this](const OutputKept& kept) {
           if (auto output = describe(kept.container)) outputs_.add(std::move(*output));
+          remove_excess();
+        },
+        [this](const FilesKept& kept) {
+          if (auto files = tidy_files(kept.container)) files_.add(std::move(*files));
           remove_excess();
         },
         [this](Tick) {
@@ -47,18 +55,33 @@ class SweeperImpl final : public Sweeper::base {
     return core::KeptOutput{folder->retired_at, container, folder->output_bytes};
   }
 
+  [[nodiscard]] std::optional<core::KeptOutput> tidy_files(const std::string& container) const {
+    const std::string folder = native::kept_folder_in(task_folders_, container);
+    struct stat info {};
+    if (::stat(folder.c_str(), &info) != 0) return std::nullopt;
+    return core::KeptOutput{(info.st_mtim.tv_sec * 1000) + (info.st_mtim.tv_nsec / 1'000'000),
+                            container, native::prune_to_results(folder)};
+  }
+
   /// From the disk, where an operator may have removed some.
   void recount_outputs() {
     std::vector<core::KeptOutput> found;
     for (const auto& container : folders_.finished()) {
       if (auto output = describe(container)) found.push_back(std::move(*output));
     }
-    outputs_ = core::KeptOutputs(policy_, std::move(found));
+    outputs_ = core::KeptOutputs(policy_, std::exchange(found, {}));
+    for (const auto& container : native::kept_containers(task_folders_)) {
+      if (auto files = tidy_files(container)) found.push_back(std::move(*files));
+    }
+    files_ = core::KeptOutputs(policy_, std::move(found));
   }
 
   void remove_excess() {
     for (const auto& container : outputs_.take_excess(native::wall_clock_ms()))
       folders_.remove_finished(container);
+    const auto excess = files_.take_excess(native::wall_clock_ms());
+    for (const auto& container : excess) native::discard_kept(task_folders_, container);
+    if (!excess.empty()) native::empty_trash(task_folders_);
   }
 
   native::ContainerFolders folders_;
@@ -66,6 +89,7 @@ class SweeperImpl final : public Sweeper::base {
   core::Duration keep_unused_images_;
   core::OutputPolicy policy_;
   core::KeptOutputs outputs_;
+  core::KeptOutputs files_;  // Counted apart, so that one large checkpoint costs no job its log.
 };
 
 }  // namespace

@@ -1,15 +1,20 @@
 #include "actors/node/witnesses.hpp"
 
+#include <csignal>
 #include <cstring>
 
 #include "core/amounts.hpp"
 #include "core/text.hpp"
+#include "native/task_files.hpp"
+#include "native/task_folders.hpp"
 
 namespace berth::actors {
 namespace {
 
 /// As timeout(1) has it: for a job that answers its time limit by exiting with 0.
 constexpr int kTimedOutCode = 124;
+/// For a job that exits with 0 although a part of it was killed.
+constexpr int kKilledCode = 128 + SIGKILL;
 
 core::Manifest to_core(core::ContainerId id, const native::Manifest& manifest) {
   core::Manifest converted{.boot_id = manifest.boot_id};
@@ -32,11 +37,32 @@ core::Manifest to_core(core::ContainerId id, const native::Manifest& manifest) {
   return converted;
 }
 
+std::string out_of_memory_words(const native::Manifest& manifest) {
+  if (manifest.memory_bytes == 0)
+    return "out of memory: a process was killed when the node ran out";
+  return "out of memory: killed at its limit of " + core::format_size(manifest.memory_bytes);
+}
+
+/// What else happened to its processes, beside the cause of its end.
+std::string killed_words(const native::ExitRecord& exit, const native::Manifest& manifest) {
+  std::vector<std::string> clauses;
+  if (exit.ran_out_of_memory && exit.cause != native::ExitRecord::Cause::out_of_memory)
+    clauses.push_back(out_of_memory_words(manifest));
+  if (!exit.killed.empty()) {
+    clauses.push_back(fmt::format(
+        exit.left_behind ? fmt::runtime("it left {} running, which had to be killed")
+                         : fmt::runtime("{} outlasted the grace period, and had to be killed"),
+        core::printable(exit.killed)));
+  }
+  return fmt::format("{}", fmt::join(clauses, "; "));
+}
+
 pb::ContainerResult to_result(const native::ExitRecord& exit, const native::Manifest& manifest) {
   using Cause = native::ExitRecord::Cause;
   pb::ContainerResult result;
   result.set_ended_at(exit.ended_wall_ms);
   if (exit.code) result.set_exit_code(*exit.code);
+  result.set_killed(killed_words(exit, manifest));
   const auto set = [&](pb::ContainerResult::Outcome outcome, std::string reason) {
     result.set_outcome(outcome);
     result.set_reason(std::move(reason));
@@ -56,8 +82,10 @@ pb::ContainerResult to_result(const native::ExitRecord& exit, const native::Mani
             core::format_duration(core::Duration(manifest.time_limit_ms)));
     if (exit.code == 0) result.set_exit_code(kTimedOutCode);
   } else if (exit.cause == Cause::out_of_memory) {
-    set(pb::ContainerResult::OUT_OF_MEMORY,
-        "out of memory: killed at its limit of " + core::format_size(manifest.memory_bytes));
+    set(pb::ContainerResult::OUT_OF_MEMORY, out_of_memory_words(manifest));
+    if (exit.code == 0) result.set_exit_code(kKilledCode);
+  } else if (exit.cause == Cause::refused) {
+    set(pb::ContainerResult::REFUSED, exit.message);
   } else if (exit.cause == Cause::start_failed) {
     set(pb::ContainerResult::START_FAILED, exit.message);
   } else {
@@ -74,6 +102,14 @@ void explain_by_image(const std::optional<native::ImageStatus>& status,
   result.set_reason(core::printable(status->text));
 }
 
+void explain_by_full_disk(pb::ContainerResult& result) {
+  result.set_outcome(pb::ContainerResult::EXITED);
+  if (result.exit_code() == 0) result.set_exit_code(kKilledCode);
+  result.set_reason(
+      "its files filled the node's disk, so it was stopped and the large files that it wrote last "
+      "were removed");
+}
+
 }  // namespace
 
 core::Evidence Witnesses::inspect(core::ContainerId id) const {
@@ -83,7 +119,10 @@ core::Evidence Witnesses::inspect(core::ContainerId id) const {
                           .shim_alive = contents.locked,
                           .processes_alive = cgroups.is_populated(name),
                           .manifest_damaged = contents.manifest_damaged,
-                          .output_bytes = contents.output_bytes};
+                          .output_bytes = contents.output_bytes,
+                          .output_cut = contents.output_cut};
+  const auto image = folders.image_status(name);
+  if (image) evidence.image_digest = image->digest;
   if (contents.manifest) {
     evidence.manifest = to_core(id, *contents.manifest);
     // Without isolation there is no cgroup to ask, and a root job can leave its own.
@@ -94,7 +133,14 @@ core::Evidence Witnesses::inspect(core::ContainerId id) const {
   if (contents.exit) {
     evidence.exit = to_result(*contents.exit, contents.manifest.value_or(native::Manifest()));
     if (contents.exit->cause == native::ExitRecord::Cause::exited && contents.exit->code != 0)
-      explain_by_image(folders.image_status(name), *evidence.exit);
+      explain_by_image(image, *evidence.exit);
+  }
+  const std::string task_folder = native::task_folder_in(task_folders, name);
+  if (!evidence.shim_alive && !evidence.processes_alive && !task_folders.empty() &&
+      native::exists(task_folder)) {
+    evidence.files_kept = native::count_results(task_folder);
+    if (evidence.exit && native::exists(native::join(task_folder, native::kFilledDiskFile)))
+      explain_by_full_disk(*evidence.exit);
   }
   return evidence;
 }

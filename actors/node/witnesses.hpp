@@ -17,7 +17,8 @@ namespace berth::actors {
 struct Witnesses {
   const native::ContainerFolders& folders;
   const native::Cgroups& cgroups;
-  std::string boot_id;  ///< Processes of any other boot count as gone.
+  std::string boot_id;       ///< Processes of any other boot count as gone.
+  std::string task_folders;  ///< Where tasks' files are. Empty: they are not looked at.
 
   [[nodiscard]] core::Evidence inspect(core::ContainerId id) const;
 

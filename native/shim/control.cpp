@@ -39,6 +39,11 @@ bool ControlSocket::Client::read(Requests& requests) {
     const auto number = [&](std::size_t i) { return to_number(words[i]).value_or(0); };
     if (words.size() >= 4 && words[0] == "stop") {
       requests.stops.push_back({number(1), static_cast<int>(number(2)), number(3)});
+    } else if (words.size() >= 4 && words[0] == "delivered") {
+      requests.deliveries.push_back(
+          {static_cast<std::uint32_t>(number(1)), {number(2), number(3)}});
+    } else if (line == "detach") {
+      requests.detach = true;
     } else if (line == "stored") {
       has_stored = true;
     } else if (words.size() >= 2 && words[0] == "await") {
@@ -70,7 +75,7 @@ void ControlSocket::tell(const std::vector<std::string>& lines) const {
     clients_.back().say(line);
 }
 
-void ControlSocket::announce(const HasNews& has_news, bool stuck) {
+void ControlSocket::announce(const HasNews& has_news, bool stuck, bool waits_for_disk) {
   for (auto& client : clients_) {
     if (std::ranges::any_of(client.awaited_bytes, [&](const auto& awaited) {
           return has_news(awaited.first, awaited.second);
@@ -79,6 +84,8 @@ void ControlSocket::announce(const HasNews& has_news, bool stuck) {
       client.say("output");
     }
     if (stuck && !std::exchange(client.told_stuck, true)) client.say("stuck");
+    if (std::exchange(client.told_disk_full, waits_for_disk) != waits_for_disk)
+      client.say(waits_for_disk ? "disk-full" : "disk-free");
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -18,7 +19,15 @@ struct StopRequest {
   std::int64_t grace_ms = -1;
 };
 
+/// How much of each stream a session's attached reader has. Session 0 is the job.
+struct Delivery {
+  std::uint32_t session = 0;
+  std::array<std::int64_t, 2> offsets{};
+};
+
 struct Requests {
+  std::vector<Delivery> deliveries;
+  bool detach = false;
   std::vector<StopRequest> stops;
   std::vector<Talk> talks;
 };
@@ -39,7 +48,7 @@ class ControlSocket {
 
   /// Whether a session, or with 0 the job, has more to read than so many bytes.
   using HasNews = std::function<bool(std::uint32_t session, std::int64_t bytes)>;
-  void announce(const HasNews& has_news, bool stuck);
+  void announce(const HasNews& has_news, bool stuck, bool waits_for_disk);
 
   /// Tells the node that the container has ended. Returns whether the node has stored the result
   /// within `time_limit_ms`.
@@ -51,6 +60,7 @@ class ControlSocket {
     std::string unread;
     std::map<std::uint32_t, std::int64_t> awaited_bytes;  // By session.
     bool told_stuck = false;
+    bool told_disk_full = false;
     bool has_stored = false;
 
     void say(std::string_view line) const;

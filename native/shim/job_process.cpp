@@ -1,4 +1,5 @@
 #include "native/shim/job_process.hpp"
+#include "native/shim/process_settings.hpp"
 
 #include <grp.h>
 #include <linux/sched.h>
@@ -7,8 +8,10 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <climits>
 #include <csignal>
+#include <filesystem>
 
 namespace berth::native {
 namespace {
@@ -48,7 +51,7 @@ Result<> redirect(const Redirect& file, std::initializer_list<int> streams) {
 [[noreturn]] void give_up(const Fd& errors, const std::string& cause, int code) {
   write_all(errors ? errors.get() : STDERR_FILENO,
             errors ? cause.substr(0, PIPE_BUF) : "berth: " + cause + '\n');
-  ::_exit(code);
+  ::_exit(errors || code != kRefusedCode ? code : kStartFailedCode);
 }
 
 void take_streams(const Stdio& stdio) {
@@ -59,16 +62,27 @@ void take_streams(const Stdio& stdio) {
   ::dup2(stdio.err, STDERR_FILENO);
 }
 
+void check_path_variables(LaunchPlan& plan) {
+  for (const auto& [name, otherwise] : plan.path_variables) {
+    const std::string prefix = name + '=';
+    const auto entry = std::ranges::find_if(
+        plan.environment, [&](const std::string& other) { return other.starts_with(prefix); });
+    if (entry == plan.environment.end() || exists(entry->substr(prefix.size()))) continue;
+    plan.environment.erase(entry);
+    if (!otherwise.empty()) plan.environment.push_back(prefix + otherwise);
+  }
+}
+
 /// The user's folder, files, environment and command are touched only after `become_user`.
 [[noreturn]] void run(LaunchPlan& plan, const Stdio& stdio, const Fd& go, const Fd& errors) {
   take_streams(stdio);
   if (const auto joined = join_v1_cgroups(plan); !joined) {
-    give_up(errors, joined.error(), kStartFailedCode);
+    give_up(errors, joined.error(), kRefusedCode);
   }
   if (go && read_all(go.get(), 1).value_or("").empty()) ::_exit(kStartFailedCode);
 
-  if (const auto became = become_user(plan); !became)
-    give_up(errors, became.error(), kStartFailedCode);
+  reset_process_settings();
+  if (const auto became = become_user(plan); !became) give_up(errors, became.error(), kRefusedCode);
   sigset_t none;
   sigemptyset(&none);
   ::sigprocmask(SIG_SETMASK, &none, nullptr);
@@ -76,6 +90,10 @@ void take_streams(const Stdio& stdio) {
   if (::chdir(plan.working_dir.c_str()) != 0) {
     give_up(errors, cannot("enter the working folder", plan.working_dir).value(), kStartFailedCode);
   }
+  // A program that needs the folder says so itself if it is missing.
+  if (std::error_code ignored; !plan.folder_to_create.empty())
+    std::filesystem::create_directories(plan.folder_to_create, ignored);
+  check_path_variables(plan);
   const auto redirected = redirect(plan.output_file, {STDOUT_FILENO, STDERR_FILENO}).and_then([&] {
     return redirect(plan.error_file, {STDERR_FILENO});
   });
@@ -83,6 +101,7 @@ void take_streams(const Stdio& stdio) {
   auto arguments = to_argv(plan.command);
   auto environment = to_argv(plan.environment);
   environ = environment.data();
+  set_soft_limits(plan.soft_limits);
   ::execvp(arguments[0], arguments.data());
   const int error = errno;
   give_up(errors, cannot("run the command", plan.command[0], error).value(),
@@ -116,7 +135,6 @@ Result<pid_t> start_session(LaunchPlan plan, const Stdio& stdio) {
 }
 
 Result<StartedJob> start_job(LaunchPlan& plan, const Stdio& stdio) {
-  if (plan.command.empty()) return fail("its command was lost with the scheduler's store");
   auto go = make_pipe();
   if (!go) return tl::unexpected(go.error());
   auto errors = make_pipe();
@@ -140,7 +158,7 @@ Result<StartedJob> start_job(LaunchPlan& plan, const Stdio& stdio) {
   // Not synced: after a power cut nothing is running, and the store says what was.
   return replace_file(kFolderFd, kManifestFile, format(manifest), Sync::no).map([&] {
     write_all(go->write.get(), "g");
-    return StartedJob{*pid, std::move(errors->read)};
+    return StartedJob{*pid, std::move(errors->read), stdio.terminal};
   });
 }
 

@@ -21,6 +21,7 @@ struct Stdio {
 struct StartedJob {
   pid_t pid = 0;
   Fd errors;  ///< Closes at a successful exec; before that it may carry the cause of a failure.
+  bool has_terminal = false;
 };
 
 /// Forks the job inside its cgroups, completes and writes `plan.manifest`, and only then lets the
@@ -32,6 +33,8 @@ Result<pid_t> start_session(LaunchPlan plan, const Stdio& stdio);
 
 /// The exit code of a job that failed to start for a cause other than its command.
 inline constexpr int kStartFailedCode = 125;
+/// Tells the shim, together with a cause in `errors`, that the cause lies with the node.
+inline constexpr int kRefusedCode = 124;
 // As a shell reports them.
 inline constexpr int kCannotExecuteCode = 126;
 inline constexpr int kNotFoundCode = 127;

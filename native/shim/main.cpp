@@ -17,7 +17,7 @@ Result<StartedJob> start_on(LaunchPlan& plan, Input& input, OutputStream& out,
                             const OutputStream& err) {
   const int in = input.process_end();
   if (input.is_terminal()) {
-    out = OutputStream(input.terminal_output(), kStdoutFile, plan.manifest);
+    out = OutputStream(input.terminal_output(), kStdoutFile, plan.manifest, plan.manifest.attached);
     return start_job(plan, {in, in, in, true});
   }
   const auto job_out = out.open_for_job();
@@ -56,8 +56,7 @@ Result<> supervise(LaunchPlan plan) {
 }
 
 void record_start_failure(const std::string& cause) {
-  const ExitRecord exit{ExitRecord::Cause::start_failed, kStartFailedCode, 0, cause,
-                        wall_clock_ms()};
+  const ExitRecord exit{ExitRecord::Cause::refused, std::nullopt, 0, cause, wall_clock_ms()};
   replace_file(kFolderFd, kExitFile, format(exit), Sync::yes);
 }
 

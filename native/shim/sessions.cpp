@@ -63,7 +63,7 @@ Result<> Sessions::start(const LaunchPlan& plan, const Talk& talk) {
     std::vector<Fd> ends;
     if (session.input.is_terminal()) {
       session.streams.emplace_back(session.input.terminal_output(),
-                                   session_file(talk.session, kStdoutFile), manifest);
+                                   session_file(talk.session, kStdoutFile), manifest, true);
     }
     for (const char* file : {kStdoutFile, kStderrFile}) {
       if (session.input.is_terminal()) break;
@@ -72,7 +72,7 @@ Result<> Sessions::start(const LaunchPlan& plan, const Talk& talk) {
       if (::fchown(pipe->write.get(), manifest.uid, static_cast<gid_t>(-1)) != 0)
         return cannot("hand over", file);
       session.streams.emplace_back(std::move(pipe->read), session_file(talk.session, file),
-                                   manifest);
+                                   manifest, true);
       ends.push_back(std::move(pipe->write));
     }
     const int in = session.input.process_end();
@@ -91,7 +91,8 @@ Result<> Sessions::start(const LaunchPlan& plan, const Talk& talk) {
 
 Result<> Sessions::give(const Talk& talk) {
   const auto found = sessions_.find(talk.session);
-  if (found == sessions_.end() || (talk.session != 0 && found->second.pid == 0)) {
+  if (found == sessions_.end() ||
+      (talk.session != 0 && (found->second.pid == 0 || found->second.exit_code))) {
     if (talk.hang_up) remove(talk.session);
     answers_.push_back("unread " + std::to_string(talk.id));
     return {};
@@ -109,30 +110,53 @@ void Sessions::remove(std::uint32_t number) {
   if (sessions_.erase(number) > 0) removed_.push_back(number);
   if (removed_.size() > kMaxRemoved) removed_.pop_front();
   std::erase(ended_, number);
-  for (const char* file : {kStdoutFile, kStderrFile, kExitFile})
-    ::unlinkat(kFolderFd, session_file(number, file).c_str(), 0);
+  for (const std::string file : {kStdoutFile, kStderrFile, kExitFile}) {
+    for (const auto& name : {file, file + kCutSuffix})
+      ::unlinkat(kFolderFd, session_file(number, name).c_str(), 0);
+  }
 }
 
 std::vector<std::string> Sessions::pump() {
+  std::vector<std::uint32_t> ending;
   for (auto& [number, session] : sessions_) {
     session.input.pump(answers_);
-    for (auto& stream : session.streams) stream.pump();
+    for (auto& stream : session.streams) stream.pump(Urgency::none);
+    if (session.exit_code) ending.push_back(number);
   }
+  for (const std::uint32_t number : ending) finish(number);
   return std::exchange(answers_, {});
 }
 
 void Sessions::note_exit(pid_t pid, int code) {
-  const auto found =
-      std::ranges::find(sessions_, pid, [](const auto& entry) { return entry.second.pid; });
-  if (found == sessions_.end()) return;
-  auto& [number, session] = *found;
-  for (auto& stream : session.streams) stream.drain();
-  const ExitRecord exit{ExitRecord::Cause::exited, code};
-  replace_file(kFolderFd, session_file(number, kExitFile), format(exit), Sync::no);
+  for (auto& [number, session] : sessions_) {
+    if (session.pid == pid && !session.exit_code) session.exit_code = code;
+  }
+}
+
+/// On a full disk it does nothing, and is called again.
+void Sessions::finish(std::uint32_t number) {
+  Session& session = sessions_.at(number);
+  const ExitRecord exit{ExitRecord::Cause::exited, session.exit_code};
+  if (!std::ranges::all_of(session.streams, &OutputStream::drain) ||
+      !replace_file(kFolderFd, session_file(number, kExitFile), format(exit), Sync::no))
+    return;
   session.input.abandon(answers_);
   session = {};
   ended_.push_back(number);
   if (ended_.size() > kMaxEnded) remove(ended_.front());
+}
+
+void Sessions::note_delivered(const Delivery& delivery) {
+  const auto found = sessions_.find(delivery.session);
+  for (std::size_t i = 0; found != sessions_.end() && i < found->second.streams.size(); ++i)
+    found->second.streams[i].file().note_delivered(delivery.offsets.at(i));
+}
+
+void Sessions::kill_all() const {
+  for (const auto& [number, session] : sessions_) {
+    if (session.pid != 0 && !session.exit_code && ::kill(-session.pid, SIGKILL) != 0)
+      ::kill(session.pid, SIGKILL);
+  }
 }
 
 bool Sessions::has_news(std::uint32_t session, std::int64_t bytes) const {

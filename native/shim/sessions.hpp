@@ -3,6 +3,7 @@
 #include <deque>
 #include <map>
 
+#include "native/shim/control.hpp"
 #include "native/shim/input.hpp"
 #include "native/shim/output.hpp"
 
@@ -24,6 +25,11 @@ class Sessions {
   /// For any child that has been reaped.
   void note_exit(pid_t pid, int code);
 
+  void note_delivered(const Delivery& delivery);
+
+  /// They end with the job's main process.
+  void kill_all() const;
+
   /// Whether the session has more output than this, or will have no more.
   [[nodiscard]] bool has_news(std::uint32_t session, std::int64_t bytes) const;
 
@@ -34,10 +40,12 @@ class Sessions {
     pid_t pid = 0;  // 0 for the job, and once it has ended.
     Input input;
     std::vector<OutputStream> streams;
+    std::optional<int> exit_code;  // Known, and to be recorded once all the output is.
   };
 
   Result<> start(const LaunchPlan& plan, const Talk& talk);
   Result<> give(const Talk& talk);
+  void finish(std::uint32_t number);
   void remove(std::uint32_t number);
 
   std::optional<LaunchPlan> plan_;

@@ -9,13 +9,13 @@
 #include <csignal>
 
 #include "native/fields.hpp"
+#include "native/shim/own_folder.hpp"
 
 namespace berth::native {
 namespace {
 
-/// How long killed processes may linger before the node is told. Freeing much memory takes a while.
-constexpr std::int64_t kStuckAfterMs = 3000;
-constexpr std::int64_t kLongestPauseMs = 250;
+constexpr std::int64_t kLookIntervalMs = 1000;
+constexpr std::int64_t kDiskPauseMs = 250;
 constexpr int kHandOverMs = 1000;
 constexpr int kSignalCodeBase = 128;
 
@@ -28,13 +28,6 @@ void sync_exit_file() {
   ::fsync(kFolderFd);
 }
 
-bool saw_out_of_memory_kill(const std::string& counter) {
-  const std::string text = counter.empty() ? "" : read_file(counter).value_or("");
-  return std::ranges::any_of(split(text, '\n'), [](std::string_view line) {
-    return line.starts_with("oom_kill ") && line != "oom_kill 0";
-  });
-}
-
 }  // namespace
 
 Supervisor::Supervisor(Manifest manifest, std::array<OutputStream, 2> streams,
@@ -43,7 +36,9 @@ Supervisor::Supervisor(Manifest manifest, std::array<OutputStream, 2> streams,
       streams_(std::move(streams)),
       sessions_(std::move(sessions)),
       control_(manifest_),
-      is_parent_(started) {
+      ending_(started && started->has_terminal ? started->pid : 0),
+      is_parent_(started),
+      next_look_ms_(boot_clock_ms() + kLookIntervalMs) {
   sigset_t child;
   sigemptyset(&child);
   sigaddset(&child, SIGCHLD);
@@ -66,36 +61,62 @@ void Supervisor::run() {
 void Supervisor::supervise() {
   while (true) {
     reap_children();
-    const Requests requests = control_.serve();
-    for (const auto& request : requests.stops) obey(request);
-    // One that comes too late is answered when the node hears of the end.
-    for (const auto& talk : requests.talks) {
-      if (job_running_) sessions_.take(talk);
-    }
-    control_.tell(sessions_.pump());
-    check_deadlines();
-    for (auto& stream : streams_) stream.pump();
-    const std::int64_t killing_for = kill_at_ ? boot_clock_ms() - *kill_at_ : -1;
+    serve_node();
+    check_time_limit();
+    const std::int64_t now = boot_clock_ms();
+    if (now >= next_look_ms_) look_around();
+    for (auto& stream : streams_)
+      stream.pump(ending_.is_stopping() ? Urgency::stopping : Urgency::none);
+
     const bool left = job_running_ || anything_left();
-    // Leftovers may take long to go, so the result is then synced without waiting for them.
-    if (unwritten_exit_ &&
-        replace_file(kFolderFd, kExitFile, format(*unwritten_exit_), left ? Sync::yes : Sync::no)) {
-      unwritten_exit_.reset();
+    if (left) {
+      ending_.act(manifest_, now);
+      // Leftovers may take long to go, so the result is synced without waiting for them.
+      if (!job_running_ && !has_exit_file_) record_exit(Sync::yes);
+    } else {
+      look_around();
+      if (!has_folder_) return;
+      if (std::ranges::all_of(streams_, &OutputStream::drain) && record_exit(Sync::no)) return;
     }
-    if (!left && !unwritten_exit_) break;
-    if (left && killing_for >= 0) kill_leftovers();
     control_.announce(
         [&](std::uint32_t session, std::int64_t bytes) {
           return session == 0 ? streams_[0].size() + streams_[1].size() > bytes
                               : sessions_.has_news(session, bytes);
         },
-        left && killing_for > kStuckAfterMs);
-    wait_for_events();
+        left && ending_.is_stuck(now),
+        std::ranges::any_of(streams_, &OutputStream::waits_for_disk));
+    wait_for_events(left);
   }
-  for (auto& stream : streams_) stream.drain();
 }
 
-void Supervisor::wait_for_events() {
+void Supervisor::serve_node() {
+  const Requests requests = control_.serve();
+  for (const auto& [serial, signal, grace_ms] : requests.stops) {
+    if (serial <= obeyed_serial_) continue;
+    obeyed_serial_ = serial;
+    if (grace_ms >= 0) stop(ExitRecord::Cause::stopped, grace_ms);
+    if (signal == SIGINT && job_running_) {
+      // As from a terminal. The main process leads the group, except just after the fork.
+      interrupted_ = true;
+      if (::kill(-manifest_.job.pid, signal) != 0 && is_parent_) ::kill(manifest_.job.pid, signal);
+    }
+  }
+  for (auto& stream : streams_) {
+    if (requests.detach) stream.file().detach();
+  }
+  for (const auto& delivery : requests.deliveries) {
+    sessions_.note_delivered(delivery);
+    for (std::size_t i = 0; delivery.session == 0 && i < streams_.size(); ++i)
+      streams_.at(i).file().note_delivered(delivery.offsets.at(i));
+  }
+  // One that comes too late is answered when the node hears of the end.
+  for (const auto& talk : requests.talks) {
+    if (job_running_) sessions_.take(talk);
+  }
+  control_.tell(sessions_.pump());
+}
+
+void Supervisor::wait_for_events(bool processes_left) {
   std::vector<pollfd> polled{{child_signals_.get(), POLLIN, 0}};
   if (job_running_ && adopted_job_) polled.push_back({adopted_job_.get(), POLLIN, 0});
   for (const auto& stream : streams_) polled.push_back({stream.fd(), POLLIN, 0});
@@ -103,21 +124,19 @@ void Supervisor::wait_for_events() {
   control_.add_to(polled);
 
   const std::int64_t now = boot_clock_ms();
-  std::int64_t timeout = INT_MAX;
-  if (const auto limit = time_limit_at()) timeout = std::min(timeout, *limit - now);
-  if (kill_at_) {
-    // Cgroup v1 does not announce that it is empty, so look again at lengthening intervals.
-    const std::int64_t pause = std::clamp<std::int64_t>(now - *kill_at_, 1, kLongestPauseMs);
-    timeout = std::min(timeout, now < *kill_at_ ? *kill_at_ - now : pause);
-  }
-  ::poll(polled.data(), polled.size(), static_cast<int>(std::max<std::int64_t>(timeout, 0)));
+  std::int64_t until = std::min(next_look_ms_, time_limit_at().value_or(INT64_MAX));
+  if (processes_left) until = std::min(until, ending_.next_act().value_or(until));
+  if (!processes_left || std::ranges::any_of(streams_, &OutputStream::waits_for_disk))
+    until = std::min(until, now + kDiskPauseMs);
+  ::poll(polled.data(), polled.size(), static_cast<int>(std::max<std::int64_t>(until - now, 0)));
 }
 
 void Supervisor::reap_children() {
   if (!is_parent_) {
     if (!job_running_ || !wait_for_exit(adopted_job_, 0)) return;
-    if (adopted_job_ && manifest_.cgroup.empty()) signal_job(SIGKILL);
-    record_exit(std::nullopt);
+    // With no cgroup, only its process group names what it has left.
+    if (adopted_job_ && manifest_.cgroup.empty()) ::kill(-manifest_.job.pid, SIGKILL);
+    note_main_exit(std::nullopt);
     return;
   }
   signalfd_siginfo ignored{};
@@ -126,87 +145,91 @@ void Supervisor::reap_children() {
   int status = 0;
   pid_t pid = 0;
   while ((pid = ::waitpid(-1, &status, WNOHANG)) > 0) {
-    if (job_running_ && pid == manifest_.job.pid) record_exit(status);
+    if (job_running_ && pid == manifest_.job.pid) note_main_exit(status);
     sessions_.note_exit(pid, exit_code_of(status));
   }
   has_children_ = pid == 0;
 }
 
-void Supervisor::obey(const StopRequest& request) {
-  if (request.serial <= obeyed_serial_) return;
-  obeyed_serial_ = request.serial;
-  stop(ExitRecord::Cause::stopped, request.signal, request.grace_ms);
-}
-
-void Supervisor::stop(ExitRecord::Cause cause, int signal, std::int64_t grace_ms) {
-  if (!job_running_) return;
-  signal_job(signal);
-  interrupted_ = true;
-  if (grace_ms < 0) return;
-  if (!stop_cause_) stop_cause_ = cause;
-  const std::int64_t at = boot_clock_ms() + grace_ms;
-  kill_at_ = std::min(at, kill_at_.value_or(at));
+void Supervisor::stop(ExitRecord::Cause cause, std::int64_t grace_ms) {
+  if (job_running_ && !stop_cause_) stop_cause_ = cause;
+  ending_.stop(boot_clock_ms(), grace_ms);
 }
 
 std::optional<std::int64_t> Supervisor::time_limit_at() const {
-  if (manifest_.time_limit_ms == 0 || !job_running_) return std::nullopt;
+  if (manifest_.time_limit_ms == 0 || !job_running_ || timed_out_) return std::nullopt;
   return manifest_.started_boot_ms + manifest_.time_limit_ms;
 }
 
-void Supervisor::check_deadlines() {
+void Supervisor::check_time_limit() {
   const auto limit = time_limit_at();
   if (!limit || boot_clock_ms() < *limit) return;
-  manifest_.time_limit_ms = 0;
-  stop(ExitRecord::Cause::timed_out, SIGTERM, manifest_.grace_ms);
+  timed_out_ = true;
+  stop(ExitRecord::Cause::timed_out, manifest_.grace_ms);
 }
 
-/// Only while the main process is known to be there is its pid safe to use. It leads the process
-/// group, except in the first instant after the fork.
-void Supervisor::signal_job(int signal) const {
-  if (::kill(-manifest_.job.pid, signal) != 0 && is_parent_) ::kill(manifest_.job.pid, signal);
+/// Looks for what nothing announces.
+void Supervisor::look_around() {
+  next_look_ms_ = boot_clock_ms() + kLookIntervalMs;
+  has_folder_ = keep_own_folder(manifest_);
+  for (auto& stream : streams_) stream.file().notice_deletion();
+  // The rest of the job would go on with a part missing.
+  if (job_running_ && !stop_cause_ && has_run_out_of_memory())
+    stop(ExitRecord::Cause::out_of_memory, manifest_.grace_ms);
 }
 
-void Supervisor::record_exit(std::optional<int> status) {
+bool Supervisor::has_run_out_of_memory() const {
+  if (manifest_.oom_counter.empty()) return false;
+  const std::string text = read_file(manifest_.oom_counter).value_or("");
+  return std::ranges::any_of(split(text, '\n'), [](std::string_view line) {
+    return line.starts_with("oom_kill ") && line != "oom_kill 0";
+  });
+}
+
+void Supervisor::note_main_exit(std::optional<int> status) {
+  using Cause = ExitRecord::Cause;
   job_running_ = false;
-  kill_at_ = std::min(boot_clock_ms(), kill_at_.value_or(INT64_MAX));
+  sessions_.kill_all();
+  ending_.follow_main_exit(manifest_, boot_clock_ms(), interrupted_);
   // The shim that died may have recorded the true result already.
-  if (!status && ::faccessat(kFolderFd, kExitFile, F_OK, 0) == 0) return;
-
-  ExitRecord exit{.ended_wall_ms = wall_clock_ms(), .container = manifest_.container};
+  if (auto recorded =
+          status ? std::nullopt : parse_exit(read_file(kExitFile, kFolderFd).value_or(""))) {
+    exit_ = std::move(*recorded);
+    return;
+  }
+  exit_.container = manifest_.container;
   if (status) {
-    exit.cause = ExitRecord::Cause::exited;
-    exit.signal = WIFSIGNALED(*status) ? WTERMSIG(*status) : 0;
-    exit.code = exit_code_of(*status);
-    exit.message = read_all(start_errors_.get()).value_or("");
+    exit_.cause = Cause::exited;
+    exit_.signal = WIFSIGNALED(*status) ? WTERMSIG(*status) : 0;
+    exit_.code = exit_code_of(*status);
+    exit_.message = read_all(start_errors_.get()).value_or("");
   }
-  if (!exit.message.empty()) {
-    exit.cause = ExitRecord::Cause::start_failed;
+  if (!exit_.message.empty()) {
+    exit_.cause = exit_.code == kRefusedCode ? Cause::refused : Cause::start_failed;
+    if (exit_.cause == Cause::refused) exit_.code.reset();
   } else if (stop_cause_) {
-    exit.cause = *stop_cause_;
-  } else if (exit.code != 0 && saw_out_of_memory_kill(manifest_.oom_counter)) {
-    exit.cause = ExitRecord::Cause::out_of_memory;
-  } else if (exit.code != 0 && interrupted_) {
-    exit.cause = ExitRecord::Cause::stopped;
+    exit_.cause = *stop_cause_;
+  } else if (exit_.code != 0 && interrupted_) {
+    exit_.cause = Cause::stopped;
   }
-  unwritten_exit_ = std::move(exit);
+}
+
+/// Returns whether the exit file is up to date.
+bool Supervisor::record_exit(Sync sync) {
+  using Cause = ExitRecord::Cause;
+  exit_.ran_out_of_memory = exit_.ran_out_of_memory || has_run_out_of_memory();
+  if (exit_.ran_out_of_memory && (exit_.cause == Cause::exited || exit_.cause == Cause::unknown))
+    exit_.cause = Cause::out_of_memory;
+  ending_.describe(exit_);
+  exit_.output_bytes = streams_[0].size() + streams_[1].size();
+  exit_.ended_wall_ms = wall_clock_ms();
+  const bool written = replace_file(kFolderFd, kExitFile, format(exit_), sync).has_value();
+  has_exit_file_ = has_exit_file_ || written;
+  return written;
 }
 
 bool Supervisor::anything_left() const {
   return has_children_ || (!manifest_.cgroup.empty() && is_populated(manifest_.cgroup));
-}
-
-void Supervisor::kill_leftovers() const {
-  if (job_running_) signal_job(SIGKILL);
-  if (!manifest_.cgroup.empty() && is_populated(manifest_.cgroup)) {
-    kill_cgroup(manifest_.cgroup);
-    return;
-  }
-  // With no cgroup to name them: as the subreaper, the shim inherits each orphan in turn.
-  for (const auto& name : has_children_ ? list_folder("/proc") : std::vector<std::string>()) {
-    const auto pid = static_cast<pid_t>(to_number(name).value_or(0));
-    const auto info = pid > 0 ? process_info(pid) : std::nullopt;
-    if (info && info->parent == ::getpid()) ::kill(pid, SIGKILL);
-  }
 }
 
 }  // namespace berth::native

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "native/shim/control.hpp"
+#include "native/shim/ending.hpp"
 #include "native/shim/job_process.hpp"
 #include "native/shim/output.hpp"
 #include "native/shim/sessions.hpp"
@@ -24,14 +25,15 @@ class Supervisor {
 
  private:
   void supervise();
-  void wait_for_events();
+  void serve_node();
+  void wait_for_events(bool processes_left);
   void reap_children();
-  void obey(const StopRequest& request);
-  void stop(ExitRecord::Cause cause, int signal, std::int64_t grace_ms);
-  void check_deadlines();
-  void signal_job(int signal) const;
-  void record_exit(std::optional<int> status);
-  void kill_leftovers() const;
+  void stop(ExitRecord::Cause cause, std::int64_t grace_ms);
+  void check_time_limit();
+  void look_around();
+  void note_main_exit(std::optional<int> status);
+  bool record_exit(Sync sync);
+  [[nodiscard]] bool has_run_out_of_memory() const;
   [[nodiscard]] bool anything_left() const;
   [[nodiscard]] std::optional<std::int64_t> time_limit_at() const;
 
@@ -39,18 +41,21 @@ class Supervisor {
   std::array<OutputStream, 2> streams_;
   Sessions sessions_;
   ControlSocket control_;
+  Ending ending_;
   bool is_parent_;
   Fd start_errors_;
   Fd child_signals_;
   Fd adopted_job_;
-
   bool job_running_ = true;
   bool has_children_ = false;
-  std::optional<ExitRecord> unwritten_exit_;
+  bool has_folder_ = true;
+  bool has_exit_file_ = false;
+  bool timed_out_ = false;
+  ExitRecord exit_;  // Once the main process has ended.
   std::optional<ExitRecord::Cause> stop_cause_;
   bool interrupted_ = false;  // A signal with no kill to follow counts only if the job then fails.
   std::int64_t obeyed_serial_ = 0;
-  std::optional<std::int64_t> kill_at_;  // On the boot clock. From then on, kill at every turn.
+  std::int64_t next_look_ms_;  // On the boot clock.
 };
 
 }  // namespace berth::native

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "core/node/disk_filler.hpp"
+#include "native/task_folders.hpp"
+
+namespace berth::actors {
+
+/// Keeps one task's files from filling the disk for good, which would hold up every other job's
+/// output. While there is room, a look costs one system call.
+class DiskGuard {
+ public:
+  /// If a task has taken the disk's reserve, calls `kill` for its container, removes what it wrote
+  /// last until there is room, and marks its folder so that its result says so.
+  void look(const native::TaskFolders& folders,
+            const std::function<void(const std::string& container)>& kill);
+
+ private:
+  core::DiskFiller filler_;
+};
+
+}  // namespace berth::actors

@@ -1,0 +1,121 @@
+#include "actors/node/messages.hpp"
+#include "native/task_files.hpp"
+
+namespace berth::actors {
+namespace {
+
+constexpr std::size_t kPageBytes = core::kMiB;
+constexpr int kPagePieces = 4096;
+/// So that a few users can fetch at once without each page listing a whole tree again.
+constexpr std::size_t kListingsKept = 4;
+
+using Listing = std::vector<native::TaskFile>;
+
+class FilesActorImpl final : public FilesActor::base {
+ public:
+  FilesActorImpl(caf::actor_config& config, std::string task_folders, NodeManager manager)
+      : FilesActor::base(config),
+        task_folders_(std::move(task_folders)),
+        manager_(std::move(manager)) {}
+
+  behavior_type make_behavior() override {
+    return {[this](const core::ServeFiles& serve) {
+      send(manager_, Answered{serve.connection, serve.request_id, answer(serve.request)});
+    }};
+  }
+
+ private:
+  pb::Envelope answer(const pb::ReadFiles& request) {
+    const std::string name = to_string(core::id_of(request.container()));
+    // The folder moves once, and may do so at any time: then the second try finds it.
+    core::Result<pb::Envelope> page = core::fail("");
+    bool found = false;
+    for (const auto& folder : {native::task_folder_in(task_folders_, name),
+                               native::kept_folder_in(task_folders_, name)}) {
+      if (!native::exists(folder)) continue;
+      page = listing_of(folder, request).and_then([&](const Listing* files) {
+        return read_page(folder, *files, request);
+      });
+      found = native::exists(folder);
+      if (found) break;
+    }
+    if (!found) {
+      return core::failure(pb::Failure::OUTPUT_GONE,
+                           "the files have been removed from their node, which keeps only the "
+                           "newest");
+    }
+    return page ? std::move(*page) : core::failure(pb::Failure::INTERNAL, page.error());
+  }
+
+  core::Result<const Listing*> listing_of(const std::string& folder, const pb::ReadFiles& request) {
+    const auto is_its = [&](const auto& entry) { return entry.first == folder; };
+    if (request.position() == 0 && request.offset() == 0 && request.path().empty())
+      std::erase_if(listings_, is_its);
+    if (const auto known = std::ranges::find_if(listings_, is_its); known != listings_.end())
+      return &known->second;
+    return native::list_results(folder).map([&](Listing files) -> const Listing* {
+      if (listings_.size() == kListingsKept) listings_.pop_front();
+      return &listings_.emplace_back(folder, std::move(files)).second;
+    });
+  }
+
+  static core::Result<pb::Envelope> read_page(const std::string& folder, const Listing& files,
+                                              const pb::ReadFiles& request) {
+    std::uint64_t position = request.position();
+    std::uint64_t end = files.size();
+    if (!request.path().empty()) {
+      const auto file =
+          std::ranges::lower_bound(files, request.path(), {}, &native::TaskFile::path);
+      if (file == files.end() || file->path != request.path())
+        return core::failure(pb::Failure::NOT_FOUND, "the task has left no such file");
+      position = static_cast<std::uint64_t>(file - files.begin());
+      end = position + 1;
+    }
+    pb::Envelope answer;
+    pb::Files& page = *answer.mutable_files();
+    std::uint64_t offset = request.offset();
+    std::size_t used = 0;
+    while (position < end && used < kPageBytes && page.pieces_size() < kPagePieces) {
+      const native::TaskFile& file = files[position];
+      const auto size = static_cast<std::uint64_t>(file.size);
+      pb::FilePiece& piece = *page.add_pieces();
+      piece.set_path(file.path);
+      piece.set_size(size);
+      piece.set_mode(file.mode);
+      piece.set_modified_at(file.modified_ms);
+      piece.set_link(file.link);
+      piece.set_offset(offset);
+      if (!request.list_only() && offset < size) {
+        const auto wanted = std::min<std::uint64_t>(size - offset, kPageBytes);
+        auto bytes = native::read_result(folder, file.path, offset, wanted);
+        if (!bytes) return tl::unexpected(bytes.error());
+        if (bytes->size() < wanted) return core::fail("{} has changed on the node", file.path);
+        piece.set_bytes(std::move(*bytes));
+      }
+      used += piece.ByteSizeLong();
+      offset += piece.bytes().size();
+      if (request.list_only() || offset >= size) {
+        ++position;
+        offset = 0;
+      }
+    }
+    page.set_more(position < end);
+    page.set_next_position(position);
+    page.set_next_offset(offset);
+    return answer;
+  }
+
+  std::string task_folders_;
+  NodeManager manager_;
+  std::deque<std::pair<std::string, Listing>> listings_;  // By folder, oldest first.
+};
+
+}  // namespace
+
+FilesActor spawn_files_actor(caf::actor_system& system, std::string task_folders,
+                             NodeManager manager) {
+  return vital(
+      system.spawn<FilesActorImpl, caf::detached>(std::move(task_folders), std::move(manager)));
+}
+
+}  // namespace berth::actors

@@ -1,0 +1,73 @@
+#include "native/shim/ending.hpp"
+
+#include <algorithm>
+#include <csignal>
+
+namespace berth::native {
+namespace {
+
+/// For what a job leaves behind, such as the `tee` that has its last line.
+constexpr std::int64_t kFlushMs = 2000;
+/// How long killed processes may linger before the node is told. Freeing much memory takes a while.
+constexpr std::int64_t kStuckAfterMs = 3000;
+constexpr std::int64_t kLongestPauseMs = 250;
+
+}  // namespace
+
+void Ending::stop(std::int64_t now, std::int64_t grace_ms) {
+  signal_at_ = kill_at_ ? std::min(signal_at_, now) : now;
+  kill_at_ = std::min(now + grace_ms, kill_at_.value_or(INT64_MAX));
+  had_grace_ = had_grace_ && grace_ms > 0;
+  next_act_ = now;
+}
+
+void Ending::follow_main_exit(const Manifest& manifest, std::int64_t now, bool interrupted) {
+  next_act_ = main_ended_at_ = now;
+  if (kill_at_) return;
+  const auto catches_interrupt = [](const auto& entry) {
+    return has_signal(entry.second.caught, SIGINT);
+  };
+  const bool busy = interrupted && std::ranges::any_of(find_processes(manifest), catches_interrupt);
+  left_behind_ = true;
+  signal_at_ = now + std::max(kFlushMs, busy ? manifest.grace_ms : 0);
+  kill_at_ = signal_at_ + manifest.grace_ms;
+}
+
+void Ending::act(const Manifest& manifest, std::int64_t now) {
+  if (!next_act_ || !kill_at_ || now < *next_act_) return;
+  // Nothing announces an orphan, or on cgroup v1 that all have gone, so look at lengthening
+  // intervals.
+  std::int64_t since = main_ended_at_;
+  std::int64_t next_step = INT64_MAX;
+  for (const std::int64_t step : {signal_at_, *kill_at_}) {
+    if (step <= now) since = std::max(since, step);
+    if (step > now) next_step = std::min(next_step, step);
+  }
+  next_act_ = std::min(next_step, now + std::clamp<std::int64_t>(now - since, 1, kLongestPauseMs));
+  if (now < signal_at_) return;
+
+  const Processes processes = find_processes(manifest);
+  if (killed_.empty() && (left_behind_ || (had_grace_ && now >= *kill_at_)))
+    killed_ = names_of(processes);
+  if (now < *kill_at_) {
+    termination_.pass_on(processes, now);
+    // What only ignores the signal would hold the devices of a finished job for nothing.
+    if (left_behind_ && !termination_.is_worth_waiting()) kill_at_ = next_act_ = now;
+    return;
+  }
+  if (!manifest.cgroup.empty()) kill_cgroup(manifest.cgroup);
+  for (const auto& [pid, info] : processes)
+    send_signal(open_process({pid, info.start_time}), SIGKILL);
+}
+
+bool Ending::is_stuck(std::int64_t now) const {
+  return kill_at_ && now - *kill_at_ > kStuckAfterMs;
+}
+
+void Ending::describe(ExitRecord& exit) const {
+  if (killed_.empty()) return;
+  exit.killed = killed_;
+  exit.left_behind = left_behind_;
+}
+
+}  // namespace berth::native

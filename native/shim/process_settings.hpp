@@ -1,0 +1,19 @@
+#pragma once
+
+// What a job's process has besides its user and its variables. None of it may come down from the
+// node manager, whose own settings depend on how it happened to be started.
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+namespace berth::native {
+
+/// Gives this process the priorities and hard limits that a login has. It takes root to undo a
+/// restriction, so this comes before the privileges are dropped.
+void reset_process_settings();
+
+/// Sets these soft limits, as far as the hard ones allow, and all others to their defaults.
+void set_soft_limits(const std::map<std::string, std::uint64_t>& limits);
+
+}  // namespace berth::native
