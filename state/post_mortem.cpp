@@ -63,11 +63,14 @@ std::vector<pb::Record> read_repaired_copy(const fs::path& folder) {
 }
 
 /// The repaired copy fills only the gap, so that one bad block does not cost its whole table.
-std::vector<pb::Record> salvage(const fs::path& folder) {
+std::vector<pb::Record> salvage(const fs::path& folder, bool& hides_live_statuses_only) {
   auto [records, tail, whole] = read_leniently(folder);
   if (whole) return std::move(records);
   const std::string after = records.empty() ? "" : key_of(records.back());
   const std::string before = tail.empty() ? "\xff" : key_of(tail.front());
+  const bool history_is_whole = after > kHistoryPrefix && !after.starts_with(kHistoryPrefix);
+  hides_live_statuses_only = history_is_whole && before > status_key(core::JobId{0}, false) &&
+                             after < status_key(core::JobId{UINT64_MAX}, false);
   for (auto& record : read_repaired_copy(folder)) {
     const std::string key = key_of(record);
     if (after < key && key < before) records.push_back(std::move(record));
@@ -79,8 +82,9 @@ std::vector<pb::Record> salvage(const fs::path& folder) {
 }  // namespace
 
 core::Result<PostMortem> examine_store(const fs::path& folder) {
-  auto records = Store::open_read_only(folder).and_then(
-      [](const std::shared_ptr<Store>& store) { return Store::View(*store).records(""); });
+  auto records = Store::open_read_only(folder).and_then([](const std::shared_ptr<Store>& store) {
+    return store->check_tables().and_then([&] { return Store::View(*store).records(""); });
+  });
   if (records) {
     const bool torn = !open_with(folder, rocksdb::WALRecoveryMode::kAbsoluteConsistency);
     return PostMortem{std::move(*records), {}, torn};
@@ -88,7 +92,8 @@ core::Result<PostMortem> examine_store(const fs::path& folder) {
   if (!records.error().damaged)
     return core::fail("cannot read {}: {}", folder.string(), records.error().message);
   PostMortem found{{}, records.error().message};
-  for (pb::Record& record : salvage(folder)) list_record(found.records, std::move(record));
+  for (pb::Record& record : salvage(folder, found.hides_live_statuses_only))
+    list_record(found.records, std::move(record));
   return found;
 }
 

@@ -11,8 +11,10 @@ namespace berth::state {
 /// All that can be read of a store, whatever state it is in.
 struct PostMortem {
   std::vector<pb::Record> records;
-  std::string damage;      ///< Empty if a daemon would open the store.
+  std::string damage;      ///< Empty if the store is sound.
   bool torn_tail = false;  ///< The last write is incomplete. It was never acknowledged.
+  /// The damage hides statuses of unfinished jobs, and none of the list of those that have ended.
+  bool hides_live_statuses_only = false;
 };
 
 /// Changes nothing in `folder`; a damaged store is salvaged from a temporary copy. Fails only for

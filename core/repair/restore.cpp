@@ -18,6 +18,8 @@ struct Remains {
   std::map<TaskId, pb::Task> tasks;
   std::vector<pb::QueuedTask> queued;
   std::vector<pb::JobEvents> events;
+  bool in_history = false;
+  std::optional<pb::State> outcome;
 };
 
 struct Contents {
@@ -27,10 +29,14 @@ struct Contents {
   std::map<std::uint64_t, Remains> jobs;
   std::vector<pb::RequestKey> request_keys;
   std::vector<pb::Usage> usage;
+  std::vector<pb::JobOutcome> outcomes;
+  WithoutStatus without_status = WithoutStatus::may_have_ended;
 };
 
 void add_if_of_a_job(std::map<std::uint64_t, Remains>& jobs, pb::Record record) {
-  if (record.has_history_entry()) jobs[record.history_entry().job()];
+  if (record.has_history_entry()) jobs[record.history_entry().job()].in_history = true;
+  if (record.has_job_outcome())
+    jobs[record.job_outcome().job()].outcome = record.job_outcome().state();
   if (record.has_job_files()) jobs[record.job_files().job()].files = record.job_files();
   if (record.has_queued_task())
     jobs[record.queued_task().job()].queued.push_back(record.queued_task());
@@ -61,6 +67,7 @@ Contents sort_out(std::vector<pb::Record> records) {
     if (record.has_node()) contents.nodes[record.node().name()] = record.node();
     if (record.has_request_key()) contents.request_keys.push_back(record.request_key());
     if (record.has_usage()) contents.usage.push_back(record.usage());
+    if (record.has_job_outcome()) contents.outcomes.push_back(record.job_outcome());
     add_if_of_a_job(contents.jobs, std::move(record));
   }
   return contents;
@@ -141,10 +148,119 @@ pb::JobStatus mend_unfinished(const pb::JobRecord& record, pb::JobStatus status,
   return status;
 }
 
+// ---- What has ended, by the word of other records than its own ----
+
+std::vector<const pb::JobEvent*> events_in_order(const Remains& job) {
+  std::vector<const pb::JobEvent*> events;
+  for (const auto& batch : job.events) {
+    for (const auto& event : batch.events()) events.push_back(&event);
+  }
+  std::ranges::sort(events, {}, &pb::JobEvent::sequence);
+  return events;
+}
+
+void end_task_as_told(const pb::JobEvent& event, pb::Task& task) {
+  pb::ContainerRef container = event.container();
+  task.set_job(container.job());
+  task.set_group(container.group());
+  task.set_index(container.index());
+  task.set_state(event.state());
+  task.set_reason(event.reason());
+  task.clear_awaits_gang();
+  while (std::cmp_less(task.attempts_size(), event.container().attempt())) {
+    container.set_attempt(static_cast<std::uint32_t>(task.attempts_size()) + 1);
+    pb::Attempt& attempt = *task.add_attempts();
+    *attempt.mutable_assignment()->mutable_container() = container;
+    attempt.set_node(event.node());
+  }
+  for (auto& attempt : *task.mutable_attempts()) {
+    if (attempt.has_result()) continue;
+    pb::ContainerResult& result = *attempt.mutable_result();
+    result.set_reason("its record was lost with the scheduler's store");
+    result.set_ended_at(event.at());
+    if (attempt.assignment().container().attempt() != event.container().attempt() ||
+        !event.has_exit_code())
+      continue;
+    result.set_outcome(pb::ContainerResult::EXITED);
+    result.set_exit_code(event.exit_code());
+  }
+}
+
+/// A task whose record is lost or out of date would otherwise run again.
+void end_tasks_as_told(Remains& job) {
+  std::map<TaskId, const pb::JobEvent*> latest;
+  for (const pb::JobEvent* event : events_in_order(job)) {
+    if (event->container().attempt() > 0) latest[id_of(event->container()).task] = event;
+  }
+  for (const auto& [id, event] : latest) {
+    if (event->kind() != pb::JobEvent::TASK_ENDED) continue;
+    pb::Task& task = job.tasks[id];
+    if ((!is_finished(task.state()) || task.awaits_gang()) &&
+        std::cmp_less_equal(task.attempts_size(), event->container().attempt()))
+      end_task_as_told(*event, task);
+  }
+}
+
+/// For a job whose own records do not show it as finished: its end, if it may have had one.
+std::optional<pb::JobEvent> end_of(const Remains& job, WithoutStatus without_status,
+                                   std::int64_t now_wall_ms) {
+  const auto events = events_in_order(job);
+  if (!events.empty() && events.back()->kind() == pb::JobEvent::ENDED &&
+      (!job.status || job.status->events() <= events.back()->sequence()))
+    return *events.back();
+  // A job that had ended as lost goes on when its node returns.
+  if (std::ranges::count(events, pb::JobEvent::TASK_RETURNED, &pb::JobEvent::kind) > 0)
+    return std::nullopt;
+  const bool is_under_way =
+      job.status || !job.queued.empty() || std::ranges::any_of(job.tasks, [](const auto& entry) {
+        return !is_finished(entry.second.state());
+      });
+  if (!job.outcome && !job.in_history &&
+      (is_under_way || without_status == WithoutStatus::unfinished))
+    return std::nullopt;
+  pb::JobEvent end;
+  end.set_at(now_wall_ms);
+  end.set_state(job.outcome.value_or(pb::LOST));
+  if (end.state() == pb::SUCCEEDED) {
+    end.set_exit_code(0);
+  } else {
+    end.set_reason(job.outcome || job.in_history
+                       ? "it had ended, and its result was lost with the scheduler's store"
+                       : "its status was lost with the scheduler's store, and it may have run");
+  }
+  return end;
+}
+
+/// Tasks without a finished record count as lost, unless the whole job succeeded or was cancelled.
+pb::JobStatus finish(const pb::JobRecord& record, pb::JobStatus status, const pb::JobEvent& end,
+                     std::map<TaskId, pb::Task>& tasks) {
+  std::erase_if(tasks, [](const auto& entry) { return !is_finished(entry.second.state()); });
+  for (auto& [id, task] : tasks) task.clear_awaits_gang();
+  status = mend_unfinished(record, std::move(status), tasks);
+  const auto missing = static_cast<std::uint32_t>(task_count(record.spec()) - ended_tasks(status));
+  if (end.state() == pb::SUCCEEDED) {
+    status.set_succeeded(status.succeeded() + missing);
+  } else if (end.state() == pb::CANCELLED) {
+    status.set_cancelled(status.cancelled() + missing);
+  } else {
+    status.set_lost(status.lost() + missing);
+  }
+  status.set_tasks_missing(missing > 0);
+  status.set_state(end.state());
+  status.set_ended_at(end.at());
+  status.set_reason(end.reason());
+  if (end.has_exit_code()) status.set_exit_code(end.exit_code());
+  status.set_held(false);
+  status.clear_hold();
+  status.clear_waits_for();
+  return status;
+}
+
 void add_job(const pb::JobRecord& record, Remains& job, Contents& contents,
              std::int64_t now_wall_ms, RestorePlan& plan) {
   if (!job.status) plan.losses.push_back(fmt::format("job {}: its status", record.id()));
   pb::JobStatus status = job.status.value_or(Job(record).status());
+  end_tasks_as_told(job);
   // A pool's record may be older than some of its tasks.
   std::erase_if(job.tasks, [&](const auto& entry) {
     return record.spec().has_pool() && entry.first.index >= task_count(record.spec());
@@ -152,9 +268,13 @@ void add_job(const pb::JobRecord& record, Remains& job, Contents& contents,
   if (is_finished(status.state())) {
     status = mend_finished(std::move(status), job.tasks, plan);
   } else {
-    Job mended(record, mend_unfinished(record, std::move(status), job.tasks));
+    const auto end = end_of(job, contents.without_status, now_wall_ms);
+    Job mended(record, mend_unfinished(record, status, job.tasks));
     mended.update_state({now_wall_ms});
-    status = mended.status();
+    // If all its tasks are left, they tell its outcome better than a guess.
+    const bool tasks_tell = is_finished(mended.status().state()) && end && end->state() == pb::LOST;
+    status =
+        end && !tasks_tell ? finish(record, std::move(status), *end, job.tasks) : mended.status();
   }
   if (status.held()) plan.held.push_back(record.id());
   for (auto& [id, task] : job.tasks) {
@@ -233,8 +353,9 @@ void list_gaps(const pb::RestoreRecord& restore, std::uint64_t known_before,
 }  // namespace
 
 Result<RestorePlan> plan_restore(std::vector<pb::Record> records, const pb::ClusterRecord& replaced,
-                                 std::int64_t now_wall_ms) {
+                                 std::int64_t now_wall_ms, WithoutStatus without_status) {
   Contents contents = sort_out(std::move(records));
+  contents.without_status = without_status;
   pb::ClusterRecord& cluster = contents.cluster;
   if (cluster.cluster_id().empty()) cluster.set_cluster_id(replaced.cluster_id());
   if (cluster.cluster_id().empty()) return fail("the cluster's id is lost");
@@ -258,6 +379,8 @@ Result<RestorePlan> plan_restore(std::vector<pb::Record> records, const pb::Clus
   // Executors and reservations are left out: they hold no process, and are made again.
   // So are tokens, of which some may have been revoked since.
   for (const auto& usage : contents.usage) *plan.records.emplace_back().mutable_usage() = usage;
+  for (const auto& outcome : contents.outcomes)
+    *plan.records.emplace_back().mutable_job_outcome() = outcome;
   for (const auto& key : contents.request_keys) {
     if (contents.jobs.contains(key.job())) *plan.records.emplace_back().mutable_request_key() = key;
   }

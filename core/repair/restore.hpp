@@ -25,9 +25,14 @@ struct RestorePlan {
   std::vector<std::string> losses;  ///< What the given records show to be missing.
 };
 
+/// What is known of a job whose status is lost, where no other record tells. One that may have
+/// ended becomes lost, and is never offered to run again.
+enum class WithoutStatus : bool { may_have_ended, unfinished };
+
 /// `replaced` is as much as is known of the store that is being replaced, and may be empty. Fails
 /// if the cluster's id is unknown, or if the two are of different clusters.
 Result<RestorePlan> plan_restore(std::vector<pb::Record> records, const pb::ClusterRecord& replaced,
-                                 std::int64_t now_wall_ms);
+                                 std::int64_t now_wall_ms,
+                                 WithoutStatus without_status = WithoutStatus::may_have_ended);
 
 }  // namespace berth::core

@@ -220,13 +220,17 @@ TEST_F(Restore, ABackupIsNeverOverwrittenStartedFromOrPutInAnotherCluster) {
   expect_refusal(repair(other.file("bin"), {"--restore", backup_}), 2, "is not a state folder");
 }
 
-TEST_F(Restore, ReplacesTheEmptyClusterThatAStartWithoutTheStoreBegan) {
+TEST_F(Restore, ReplacesTheEmptyClusterThatAStartWithoutTheStateFolderBegan) {
   const std::string job = start_job();
   cluster_.must({"backup", "backup"});
   lose_scheduler();
-  EXPECT_THAT(cluster_.berth({"up", "--dir", "."}).err,
-              HasSubstr("If the scheduler has lost its store"));
-  cluster_.kill("scheduler");
+  {
+    const Background empty(
+        {program("berth-scheduler"), "--config", cluster_.file("scheduler.yaml")});
+    eventually("the node is refused", [&] {
+      return contains(cluster_.log_of("node-1"), "If the scheduler has lost its store");
+    });
+  }
   must_repair(scheduler_, {"--restore", backup_});
   eventually("the node has joined", [&] {
     return cluster_.berth({"up", "--dir", "."}).exit_code == 0;
@@ -272,6 +276,8 @@ TEST_F(Restore, WithNothingLeftTheClusterIdIsEnoughToAdoptTheRunningJobs) {
   const std::string job = start_job();
   cluster_.kill("scheduler");
   fs::remove_all(scheduler_ + "/store");
+  EXPECT_THAT(repair(scheduler_, {"--salvage"}).out, HasSubstr("write a new store"));
+  fs::remove(scheduler_ + "/cluster-id");
   expect_refusal(repair(scheduler_, {"--salvage", "--yes"}), 2, "--cluster-id");
   must_repair(scheduler_,
               {"--salvage", "--cluster-id", report({cluster_.file("node-1")})["cluster"]});

@@ -16,14 +16,24 @@ class Restored : public SchedulerFixture {
     join({"b", machine(2)});
   }
 
-  core::RestorePlan restore(std::vector<pb::Record> records) {
-    auto plan = must(core::plan_restore(std::move(records), {}, now.wall_ms));
+  core::RestorePlan restore(
+      std::vector<pb::Record> records,
+      core::WithoutStatus without_status = core::WithoutStatus::may_have_ended) {
+    auto plan = must(core::plan_restore(std::move(records), {}, now.wall_ms, without_status));
     core::Writes writes;
     for (const auto& record : plan.records) core::put(writes) = record;
     store = {};
     store.commit(writes);
     restart();
     return plan;
+  }
+
+  /// The store's records, less those for which `is_lost` holds.
+  template <class Predicate>
+  std::vector<pb::Record> remains(Predicate is_lost) const {
+    auto records = store.records();
+    std::erase_if(records, is_lost);
+    return records;
   }
 
   void release(std::uint64_t job) {
@@ -191,6 +201,58 @@ TEST_F(Restored, NewIdsSkipWhatTenThousandASecondCouldHaveUsed) {
   EXPECT_EQ(restore(store.records()).first_new_id, 2 + core::kIdsSkipped + 36'000'000);
 }
 
+TEST_F(Restored, AJobInTheHistoryHasEndedThoughAnEarlierStatusIsAllThatIsLeft) {
+  const auto job = submit(gpu_job(kWhole));
+  auto records = store.records();
+  finish("a", only(launches("a")));
+  std::ranges::copy(store.records(state::kHistoryPrefix), std::back_inserter(records));
+  EXPECT_THAT(restore(records).held, IsEmpty());
+  EXPECT_EQ(state(job), pb::LOST);
+  EXPECT_THAT(show(job).status().reason(), HasSubstr("it had ended"));
+}
+
+TEST_F(Restored, AJobsEventsGiveBackItsOutcomeAndItsTasks) {
+  const auto job = submit(gpu_job(kWhole / 2, 2));
+  for (const auto& held : launches("a")) finish("a", held, exited(3));
+  for (const auto& held : launches("b")) finish("b", held, exited(3));
+  const auto plan = restore(remains([](const pb::Record& record) {
+    return record.has_job_status() || record.has_task() || record.has_history_entry();
+  }));
+  EXPECT_THAT(plan.held, IsEmpty());
+  EXPECT_EQ(show(job).status().exit_code(), 3);
+  EXPECT_THAT(task_states(show(job)), ElementsAre(pb::FAILED, pb::FAILED));
+}
+
+TEST_F(Restored, ATaskThatItsEventsShowAsEndedDoesNotRunAgain) {
+  leave("b");
+  const auto job = submit(gpu_job(2 * kWhole, 2));
+  finish("a", only(launches("a")));
+  restore(remains([](const pb::Record& record) { return record.has_task(); }));
+  join({"a", machine(2)});
+  release(job);
+  EXPECT_EQ(only(launches("a")).container().index(), 1U);
+  EXPECT_EQ(show(job).tasks(0).state(), pb::SUCCEEDED);
+}
+
+TEST_F(Restored, AJobWithoutAStatusIsHeldOnlyIfItCannotHaveEnded) {
+  const auto job = submit(gpu_job(kWhole));
+  const auto records = remains(
+      [](const pb::Record& record) { return record.has_job_status() || record.has_task(); });
+  EXPECT_THAT(restore(records, core::WithoutStatus::unfinished).held, ElementsAre(job));
+  EXPECT_THAT(restore(records).held, IsEmpty());
+  EXPECT_EQ(state(job), pb::LOST);
+}
+
+TEST_F(Restored, TheOutcomesOfForgottenJobsAreKept) {
+  auto records = store.records();
+  pb::Record outcome;
+  outcome.mutable_job_outcome()->set_job(5);
+  outcome.mutable_job_outcome()->set_state(pb::SUCCEEDED);
+  records.push_back(outcome);
+  restore(records);
+  EXPECT_TRUE(store.has(outcome));
+}
+
 /// Damage can take any record, and can bring back any earlier version of one.
 TEST_F(Restored, AnyRemainsOfAStoreMakeOneThatStartsAndIsConsistent) {
   std::vector<pb::Record> versions;
@@ -210,10 +272,10 @@ TEST_F(Restored, AnyRemainsOfAStoreMakeOneThatStartsAndIsConsistent) {
     for (const auto& record : versions) {
       if (record.has_cluster() || random() % (2 + seed) == 0) left[state::key_of(record)] = record;
     }
-    std::vector<pb::Record> remains;
-    remains.reserve(left.size());
-    for (const auto& [key, record] : left) remains.push_back(record);
-    restore(remains);
+    std::vector<pb::Record> records;
+    records.reserve(left.size());
+    for (const auto& [key, record] : left) records.push_back(record);
+    restore(records, static_cast<core::WithoutStatus>(seed % 2 == 0));
     join({"a", machine(2)});
     join({"b", machine(2)});
     EXPECT_THAT(launches("a"), IsEmpty());

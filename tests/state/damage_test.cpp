@@ -1,3 +1,5 @@
+#include <future>
+
 #include "state/keys.hpp"
 #include "state/node_store.hpp"
 #include "state/post_mortem.hpp"
@@ -139,6 +141,39 @@ TEST_F(DamagedStores, ABadBlockCostsASalvageOnlyTheRecordsInIt) {
   EXPECT_EQ(std::ranges::adjacent_find(names, std::greater_equal()), names.end());
   EXPECT_THAT(names, testing::Contains(name_of(kNodes / 2) + "-beside"));
   EXPECT_THAT(names, testing::Not(testing::Contains(name_of(kNodes / 2))));
+}
+
+TEST_F(DamagedStores, AVerificationSeesTheLogOfAnOpenStoreCutShort) {
+  const auto store = open();
+  must(store->commit(node_named("d")));
+  must(store->verify());
+  EXPECT_THAT(store->damage(), IsEmpty());
+  fs::resize_file(log(), 0);
+  EXPECT_FALSE(store->verify());
+  EXPECT_THAT(store->damage(), HasSubstr("write-ahead log"));
+}
+
+TEST_F(DamagedStores, AVerificationBesideAWriterFindsNoDamage) {
+  const auto store = open();
+  auto writing = std::async(std::launch::async, [&] {
+    for (int i = 0; i < 400; ++i)
+      must(store->commit(node_named(std::to_string(i % 50) + std::string(50'000, 'x'))));
+  });
+  while (writing.wait_for(std::chrono::seconds(0)) != std::future_status::ready)
+    must(store->verify());
+  writing.get();
+  EXPECT_THAT(store->damage(), IsEmpty());
+}
+
+TEST_F(DamagedStores, AReadThatMeetsDamageFailsAndReportsItOnce) {
+  put_raw("job/bad", "no record");
+  const auto store = open();
+  std::vector<std::string> reports;
+  store->on_damage([&](const std::string& what) { reports.push_back(what); });
+  EXPECT_FALSE(Store::View(*store).get("job/bad"));
+  EXPECT_FALSE(Store::View(*store).records("job/"));
+  EXPECT_THAT(reports, ElementsAre(store->damage()));
+  EXPECT_THAT(store->damage(), HasSubstr("cannot be read"));
 }
 
 TEST_F(DamagedStores, AMissingLogIsDamage) {

@@ -6,6 +6,7 @@
 #include "actors/node/witnesses.hpp"
 #include "native/daemon_lock.hpp"
 #include "native/device_holders.hpp"
+#include "state/cluster_mark.hpp"
 #include "state/post_mortem.hpp"
 
 namespace berth::tools {
@@ -64,15 +65,16 @@ void examine_node(Examined& examined) {
 }
 
 core::Problem damage_problem(const Examined& examined, const std::string& damage) {
-  return {"store-damaged", "store",
-          fmt::format("{}; {} records are still readable, and what is shown may lack later ones",
-                      damage, examined.records.size()),
-          examined.is_node
-              ? "at the node's next start: the store is kept aside, and a new one is "
-                "built from the manifests; 'recover-inspect repair STATE_DIR --rebuild-store' also "
-                "keeps what is readable"
-              : "the scheduler will not start from it; running jobs go on. Use 'recover-inspect "
-                "repair STATE_DIR' with --restore BACKUP, or with --salvage"};
+  return {
+      "store-damaged", "store",
+      fmt::format("{}; {} records are still readable, and what is shown may lack later ones",
+                  damage, examined.records.size()),
+      examined.is_node
+          ? "at the node's next start: the store is kept aside, and a new one is "
+            "built from the manifests; 'recover-inspect repair STATE_DIR --rebuild-store' also "
+            "keeps what is readable"
+          : "no start mends this; running jobs go on. Stop the scheduler, and use 'recover-inspect "
+            "repair STATE_DIR' with --restore BACKUP, or with --salvage"};
 }
 
 /// A container has no process while a running node manager programs, prepares or releases its
@@ -102,7 +104,8 @@ core::Result<Examined> look_at(const std::string& folder) {
   Examined examined{folder, native::exists(folder + "/containers"),
                     native::state_folder_owner(folder)};
   const std::string store = folder + "/store";
-  if (!examined.is_node && !native::exists(store)) {
+  if (!examined.is_node && !native::exists(store) &&
+      !native::exists(native::join(folder, state::kClusterMark))) {
     return core::fail(
         "{} is not a state folder: it has no 'store'. In a cluster's folder, name 'scheduler' or "
         "'node-1'",

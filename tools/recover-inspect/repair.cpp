@@ -7,6 +7,7 @@
 
 #include "native/container_folder.hpp"
 #include "native/daemon_lock.hpp"
+#include "state/cluster_mark.hpp"
 #include "state/store.hpp"
 #include "tools/common/names.hpp"
 #include "tools/common/terminal.hpp"
@@ -36,7 +37,7 @@ core::Result<native::Fd> take_folder(const RepairOptions& options) {
         user_name(info.st_uid));
   }
   const auto has = [&](const char* name) { return native::exists(native::join(folder, name)); };
-  if (!has("store") && !has("lock") && !has("containers") &&
+  if (!has("store") && !has("lock") && !has("containers") && !has(state::kClusterMark) &&
       !(may_be_new && native::list_folder(folder).empty())) {
     return core::fail(
         "{} is not a state folder. In a cluster's folder, name 'scheduler' or 'node-1'", folder);
@@ -80,7 +81,7 @@ std::string unused_backup_name(const std::string& folder) {
 /// Copies all that tells who owns what, laid out as a state folder. Jobs' output is left out, since
 /// no repair touches it.
 core::Result<> back_up(const fs::path& folder, const fs::path& copy) {
-  std::vector<fs::path> files{"identity"};
+  std::vector<fs::path> files{"identity", state::kClusterMark};
   for (const auto& name : native::list_folder(folder / "store"))
     files.push_back(fs::path("store") / name);
   for (const auto& name : native::ContainerFolders(folder).unfinished()) {

@@ -5,6 +5,7 @@
 #include "core/repair/restore.hpp"
 #include "native/device_holders.hpp"
 #include "state/backup.hpp"
+#include "state/cluster_mark.hpp"
 #include "state/post_mortem.hpp"
 #include "tools/common/names.hpp"
 #include "tools/recover-inspect/examine.hpp"
@@ -73,7 +74,9 @@ RepairPlan describe(core::RestorePlan restore, const RepairOptions& options) {
       "shows "
       "which are held, for 'berth release' or 'berth cancel'.";
   plan.carry_out = [records = std::move(restore.records), folder = options.folder] {
-    return state::replace_store(store_in(folder), records);
+    return state::replace_store(store_in(folder), records).and_then([&] {
+      return state::mark_cluster(folder, records);
+    });
   };
   return plan;
 }
@@ -83,17 +86,24 @@ core::Result<RepairPlan> plan_for_scheduler(const RepairOptions& options, state:
   if (options.salvage && store.damage.empty() &&
       core::inspect_scheduler(store.records).problems.empty())
     return RepairPlan();
-  // A scheduler that was started without its store has begun a new cluster, with nothing to lose.
+  // A scheduler that was started without its state folder has begun a new cluster, with nothing to
+  // lose.
   if (!options.salvage && store.damage.empty() && replaced.last_job_id() == 0) replaced.Clear();
+  if (!store.damage.empty() && replaced.cluster_id().empty())
+    replaced.set_cluster_id(state::marked_cluster(options.folder));
   if (!options.cluster_id.empty()) replaced.set_cluster_id(options.cluster_id);
   if (options.salvage && replaced.cluster_id().empty()) {
     return core::fail(
         "the cluster's id is lost; 'recover-inspect' shows it for any node's folder, to be given "
         "with --cluster-id");
   }
+  const auto without_status = options.salvage && store.hides_live_statuses_only
+                                  ? core::WithoutStatus::unfinished
+                                  : core::WithoutStatus::may_have_ended;
   return (options.salvage ? std::move(store.records) : read_backup(options.restore))
       .and_then([&](std::vector<pb::Record> records) {
-        return core::plan_restore(std::move(records), replaced, native::wall_clock_ms())
+        return core::plan_restore(std::move(records), replaced, native::wall_clock_ms(),
+                                  without_status)
             .map_error([](const std::string& why) {
               return why +
                      "; to replace that cluster's store all the same, move the folder aside first";
