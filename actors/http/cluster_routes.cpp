@@ -15,18 +15,20 @@ using Type = Parameter::Type;
 
 Outcome status(Call& call) {
   const pb::Stats& stats = call.stats;
-  return json_response({{"version", stats.version()},
-                        {"cluster_id", stats.cluster_id()},
-                        {"user", call.viewer.name_of(stats.caller())},
-                        {"admin", stats.caller_is_admin()},
-                        {"disk_full", stats.disk_full()},
-                        {"nodes", stats.nodes()},
-                        {"nodes_online", stats.nodes_online()},
-                        {"jobs_pending", stats.jobs_pending()},
-                        {"jobs_running", stats.jobs_running()},
-                        {"jobs_submitted", stats.jobs_submitted()},
-                        {"jobs_ended", std::map<std::string, std::uint64_t>(
-                                           stats.jobs_ended().begin(), stats.jobs_ended().end())}});
+  return json_response(
+      {{"version", stats.version()},
+       {"cluster_id", stats.cluster_id()},
+       {"user", call.viewer.name_of(stats.caller())},
+       {"admin", stats.caller_is_admin()},
+       {"disk_full", stats.disk_full()},
+       {"store_damage", stats.store_damage().empty() ? Json() : Json(stats.store_damage())},
+       {"nodes", stats.nodes()},
+       {"nodes_online", stats.nodes_online()},
+       {"jobs_pending", stats.jobs_pending()},
+       {"jobs_running", stats.jobs_running()},
+       {"jobs_submitted", stats.jobs_submitted()},
+       {"jobs_ended", std::map<std::string, std::uint64_t>(stats.jobs_ended().begin(),
+                                                           stats.jobs_ended().end())}});
 }
 
 /// One list of all that `items_of` gives. As text a cluster takes a tenth of the memory of its

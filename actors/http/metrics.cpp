@@ -73,6 +73,8 @@ void add_stats(const pb::Stats& stats, Report& report) {
   report.gauge("build_info", "The scheduler's version.", 1, {{"version", stats.version()}});
   report.gauge("disk_full", "1 if the scheduler's disk is too full for new jobs.",
                stats.disk_full());
+  report.gauge("store_damaged", "1 if the scheduler has found damage in its store.",
+               !stats.store_damage().empty());
   for (const auto& [state, count] :
        {std::pair("pending", stats.jobs_pending()), {"running", stats.jobs_running()}})
     report.gauge("jobs", "Unfinished jobs.", count, {{"state", state}});
@@ -113,6 +115,9 @@ void add_device(const pb::NodeView& node, const pb::Device& device, Report& repo
                 {"model", as_utf8(device.model())},
                 {"stand_in", device.stand_in() ? "true" : "false"}});
   report.gauge("device_healthy", "1 if a device is healthy.", device.healthy(), labels);
+  report.gauge("device_withheld",
+               "1 if its node keeps a device from new work, whatever its health.",
+               !device.withheld().empty(), labels);
   std::int64_t held = 0;
   for (const views::Owner& owner : views::tenants_of(node, device)) held += owner.share;
   report.gauge("device_held_ratio", "The share of a device that jobs hold.", in_units(held),
@@ -142,6 +147,8 @@ void add_node(const pb::NodeView& node, const core::Capacity& capacity, Report& 
                status.isolation() != "off", labels);
   report.gauge("node_disk_full", "1 if a node's disk is too full for new tasks.",
                status.disk_full(), labels);
+  report.gauge("node_faulty", "1 if a node cannot start or isolate containers, and takes no work.",
+               !status.fault().empty(), labels);
   report.gauge("node_warnings", "The warnings that 'berth nodes' shows for a node.",
                status.warnings_size(), labels);
   report.gauge("node_containers", "The containers on a node.", node.assignments_size(), labels);

@@ -23,7 +23,7 @@ paths:
   /readyz:
     get:
       operationId: readiness
-      summary: Whether it takes jobs, which it does not while its disk is full
+      summary: Whether it takes jobs, which it does not while its disk is full, and whether its store is sound
       security: []
       responses:
         "200": {$ref: "#/components/responses/Ok"}
@@ -484,7 +484,7 @@ components:
       description: >-
         400, 405 and 415 invalid; 401 unauthenticated; 403 denied; 404 not_found; 410 output_gone;
         413 and 429 limit; 422 never_fits; 500 internal; 503 unavailable, when asking again may work;
-        507 disk_full
+        507 disk_full; and from /readyz, 503 disk_full or store_damaged
       content: {application/json: {schema: {$ref: "#/components/schemas/Failure"}}}
 
   schemas:
@@ -495,7 +495,7 @@ components:
           type: object
           properties:
             code:
-              enum: [invalid, unauthenticated, denied, not_found, output_gone, limit, never_fits, internal, unavailable, disk_full]
+              enum: [invalid, unauthenticated, denied, not_found, output_gone, limit, never_fits, internal, unavailable, disk_full, store_damaged]
             message: &text {type: string}
 
     Route:
@@ -511,6 +511,7 @@ components:
         user: *text
         admin: &flag {type: boolean}
         disk_full: *flag
+        store_damage: {type: [string, "null"], description: "What is wrong with the scheduler's store, if anything"}
         nodes: &count {type: integer}
         nodes_online: *count
         jobs_pending: *count

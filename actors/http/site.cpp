@@ -69,6 +69,10 @@ client::Result<Response> health_response(client::Client& scheduler, bool for_new
   pb::Envelope request;
   request.mutable_get_stats();
   return scheduler.call(request, kHealthTimeLimit).map([&](const pb::Envelope& reply) {
+    if (for_new_jobs && !reply.stats().store_damage().empty()) {
+      return error_response(503, "store_damaged",
+                            "the scheduler's store is damaged; 'berth doctor' says what to do");
+    }
     if (for_new_jobs && reply.stats().disk_full())
       return error_response(503, "disk_full", "the scheduler's disk is full, so it takes no jobs");
     return Response{200, kPlainText, "ok\n"};

@@ -22,6 +22,12 @@ groups:
         annotations:
           summary: The scheduler's disk is full, so it takes no jobs.
 
+      - alert: BerthStoreDamaged
+        expr: berth_store_damaged == 1
+        labels: {severity: critical}
+        annotations:
+          summary: The scheduler's store is damaged. berth doctor says how to restore it.
+
       - alert: BerthStoreSlow
         expr: histogram_quantile(0.99, rate(berth_store_sync_seconds_bucket[10m])) > 0.25
         for: 10m
@@ -42,6 +48,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.node }} is offline. Its work is given up after lost_after."
+
+      - alert: BerthNodeFaulty
+        expr: berth_node_faulty == 1 and berth_node_online == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.node }} cannot start or isolate jobs, so it takes none. berth doctor says why."
 
       - alert: BerthNodeDiskFull
         expr: berth_node_disk_full == 1

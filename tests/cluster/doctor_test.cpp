@@ -74,6 +74,20 @@ TEST_F(Doctor, PassesAHealthyClusterAndNamesADeadDaemon) {
   expect_refusal(cluster_.berth({"doctor", "--dir", "nowhere"}), 2, "no cluster in nowhere");
 }
 
+TEST_F(Doctor, NamesADeviceWhosePrepareCommandFails) {
+  cluster_.up({"--demo-gpus", "1"});
+  write(cluster_.file("prepare"), "#!/bin/sh\necho the fan is stuck >&2\nexit 1\n");
+  fs::permissions(cluster_.file("prepare"), fs::perms::owner_exec, fs::perm_options::add);
+  cluster_.kill("node-1");
+  std::string yaml = read(cluster_.file("node-1.yaml"));
+  yaml.insert(yaml.find("    exclusive_majors"), "    prepare: " + cluster_.file("prepare") + '\n');
+  write(cluster_.file("node-1.yaml"), yaml);
+  cluster_.up();
+  cluster_.submit({"--gpu", "1", "--", "true"});
+  eventually("it is unhealthy", [&] { return cluster_.device("gpu0")["healthy"] == false; });
+  EXPECT_THAT(examine(0), has("warning devices", "the fan is stuck"));
+}
+
 TEST_F(Doctor, TriesTheKernelAsRootAndSaysWhatAUserCannot) {
   BERTH_NEEDS_ROOT();
   cluster_.up({"--demo-gpus", "1"});

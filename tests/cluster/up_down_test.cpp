@@ -53,6 +53,11 @@ TEST_F(UpAndDown, AnEditedFileDoesNotHideARunningDaemon) {
 TEST_F(UpAndDown, UpSaysWhyANodeIsRefused) {
   down();
   std::filesystem::rename(cluster_.file("scheduler"), cluster_.file("aside"));
+  const Cluster other;
+  other.up({"--demo-gpus", "1"});
+  other.kill("scheduler");
+  std::filesystem::copy(other.file("scheduler"), cluster_.file("scheduler"),
+                        std::filesystem::copy_options::recursive);
   EXPECT_THAT(cluster_.berth({"up", "--dir", "."}).err, HasSubstr("the node belongs to cluster"));
 }
 

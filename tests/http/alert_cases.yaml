@@ -8,6 +8,8 @@ tests:
       - {series: 'up{job="other",instance="good"}', values: 0x130}
       - {series: 'berth_start_time_seconds{instance="bad"}', values: 0+60x130}
       - {series: 'berth_start_time_seconds{instance="good"}', values: 0x110 1x20}
+      - {series: 'berth_store_damaged{instance="bad"}', values: 1x130}
+      - {series: 'berth_store_damaged{instance="good"}', values: 0x130}
       - {series: 'berth_disk_full{instance="bad"}', values: 1x130}
       - {series: 'berth_disk_full{instance="good"}', values: 0x130}
       - {series: 'berth_store_sync_seconds_bucket{instance="bad",le="0.25"}', values: 0+90x130}
@@ -26,6 +28,8 @@ tests:
       - {series: 'berth_node_drained{instance="good",node="serviced"}', values: 1x130}
       - {series: 'berth_node_isolated{instance="bad",node="open"}', values: 0x130}
       - {series: 'berth_node_isolated{instance="good",node="serviced"}', values: 0x130}
+      - {series: 'berth_node_faulty{instance="bad",node="open"}', values: 1x130}
+      - {series: 'berth_node_faulty{instance="good",node="serviced"}', values: 1x130}
       - {series: 'berth_node_disk_full{instance="bad"}', values: 1x130}
       - {series: 'berth_node_disk_full{instance="good"}', values: 0x130}
       - {series: 'berth_node_recoveries_total{instance="bad"}', values: 0+1x130}
@@ -41,4 +45,4 @@ tests:
     promql_expr_test:
       - expr: count by (instance) (count by (instance, alertname) (ALERTS{alertstate="firing"}))
         eval_time: 125m
-        exp_samples: [{labels: '{instance="bad"}', value: 12}]
+        exp_samples: [{labels: '{instance="bad"}', value: 14}]

@@ -3,7 +3,7 @@
 import re
 import unittest
 
-from served import HOSTILE, Served, add_odd_devices
+from served import API, HOSTILE, Served, add_odd_devices
 
 from harness import CHECKOUT, eventually
 
@@ -56,6 +56,8 @@ class Metrics(Served):
         card = {"node": "node-1", "device": "odd0"}
         self.await_value("device_info", 1, **card, kind="odd", model=HOSTILE, stand_in="false")
         self.await_value("device_healthy", 0, **card)
+        self.await_value("device_withheld", 0, **card)
+        self.await_value("node_faulty", 0, node="node-1")
 
     def test_readings_are_in_base_units(self):
         card = {"node": "node-1", "device": "npu0"}
@@ -73,6 +75,28 @@ class Metrics(Served):
         table = re.findall(r"(?m)^\| `berth_.*", (CHECKOUT / "docs/http.md").read_text())
         self.assertEqual(families(" ".join(table)), served)
         self.assertLess(families((CHECKOUT / "config/examples/alerts.yaml").read_text()), served)
+
+
+class DamagedStore(Served):
+    def test_it_shows_wherever_health_does(self):
+        self.cluster.berth("run", "-e", "PAD=needle" + "x" * 40_000, "--", "true")
+        self.cluster.berth("backup", str(self.cluster.dir / "backup"))
+        self.assertEqual(self.stranger.ask("GET", "/readyz").status, 200)
+        self.assertIsNone(self.admin.get("/status")["store_damage"])
+        self.assertEqual(self.stranger.metrics()["berth_store_damaged"], {(): 0})
+
+        tables = (self.cluster.dir / "scheduler/store").glob("*.sst")
+        (table,) = (table for table in tables if b"needle" in table.read_bytes())
+        sound = table.read_bytes()
+        self.addCleanup(table.write_bytes, sound)
+        with table.open("r+b") as opened:
+            opened.write(sound.replace(b"needle", b"Needle"))
+        self.assertEqual(self.admin.ask("GET", f"{API}/jobs/1").status, 500)
+        refusal = self.stranger.ask("GET", "/readyz")
+        self.assertEqual((refusal.status, refusal.json["error"]["code"]), (503, "store_damaged"))
+        self.assertEqual(self.stranger.ask("GET", "/healthz").status, 200)
+        self.assertIn("checksum", self.admin.get("/status")["store_damage"])
+        eventually("it is counted", lambda: self.stranger.metrics()["berth_store_damaged"][()])
 
 
 if __name__ == "__main__":

@@ -27,6 +27,8 @@ using std::chrono::milliseconds;
 constexpr std::chrono::seconds kTimeLimit(60);
 /// Until then the last line of a log may be from an earlier run.
 constexpr std::chrono::seconds kRefusalLimit(2);
+/// A running scheduler makes a deleted socket again within a second, and answers far sooner.
+constexpr std::chrono::seconds kSilenceLimit(10);
 constexpr int kExitWaitMs = 5000;
 constexpr const char* kServiceUser = "berth";
 
@@ -107,13 +109,36 @@ bool takes_jobs(const pb::NodeList& nodes, const Daemon& daemon) {
          });
 }
 
+/// With a time limit, since a scheduler that is stopped or hangs still takes connections.
+client::Result<pb::NodeList> ask_for_nodes(const std::string& socket) {
+  Client client({.address = socket, .patience = milliseconds(0)});
+  pb::Envelope ping;
+  ping.mutable_get_stats();
+  return client.protocol().call(ping, kSilenceLimit).and_then([&](const pb::Envelope&) {
+    return client.protocol().list_nodes();
+  });
+}
+
+/// A scheduler notices that its store has gone, but not that its whole state folder has.
+core::Result<> check_scheduler_has_its_folder(const std::vector<Daemon>& daemons) {
+  const auto has_store = [](const Daemon& daemon) {
+    return native::exists(native::join(daemon.state_dir, "store"));
+  };
+  const Daemon& scheduler = daemons.front();
+  if (has_store(scheduler) || std::ranges::none_of(daemons, has_store) || find_running(scheduler))
+    return {};
+  return core::fail(
+      "the store {0}/store is missing, although the nodes have theirs. Put it back, or restore it "
+      "with 'recover-inspect repair {0} --restore BACKUP' (--salvage if there is no backup). To "
+      "begin a new cluster instead, move {0} and every node's state folder aside",
+      scheduler.state_dir);
+}
+
 core::Result<pb::NodeList> wait_until_ready(const ClusterDir& dir,
                                             const std::vector<Daemon>& daemons) {
   const auto began = Clock::now();
   for (auto pause = milliseconds(1);; pause = std::min(pause + milliseconds(1), milliseconds(50))) {
-    const auto nodes = Client({.address = daemons.front().socket, .patience = milliseconds(0)})
-                           .protocol()
-                           .list_nodes();
+    const auto nodes = ask_for_nodes(daemons.front().socket);
     const Daemon* late = nodes ? nullptr : &daemons.front();
     for (const auto& daemon : daemons) {
       if (daemon.started_pid != 0 && ::waitpid(daemon.started_pid, nullptr, WNOHANG) != 0) {
@@ -122,6 +147,14 @@ core::Result<pb::NodeList> wait_until_ready(const ClusterDir& dir,
       if (late == nullptr && !takes_jobs(*nodes, daemon)) late = &daemon;
     }
     if (late == nullptr) return *nodes;
+    if (!nodes && late->started_pid == 0 && Clock::now() - began > kSilenceLimit) {
+      const auto pid = find_running(*late);
+      if (!pid) return core::fail("the scheduler has ended: {}", last_words(dir, *late));
+      return core::fail(
+          "the scheduler runs, but does not answer at {}; unless it is still starting, run 'kill "
+          "-9 {}', which ends no job, and try again. Its last words: {}",
+          late->socket, *pid, last_words(dir, *late));
+    }
     if (const auto waited = Clock::now() - began; waited > kRefusalLimit) {
       const std::string words = last_words(dir, *late);
       if (waited > kTimeLimit || words.find(core::kRefusedWords) != std::string::npos) {
@@ -164,6 +197,8 @@ bool is_up(const ClusterDir& dir) {
 }
 
 core::Result<pb::NodeList> start_daemons(const ClusterDir& dir, std::vector<Daemon>& daemons) {
+  if (auto there = check_scheduler_has_its_folder(daemons); !there)
+    return tl::unexpected(there.error());
   std::signal(SIGCHLD, SIG_DFL);
   if (auto unit = needs_jobs_unit() ? start_jobs_unit(dir.path()) : core::Result<>(); !unit) {
     return tl::unexpected(unit.error());

@@ -89,6 +89,8 @@ function alarms() {
     { role: "alert" },
     status.error &&
       callout("bad", "warning", "The scheduler is not answering", age, "Running jobs go on without it, and this page reconnects by itself."),
+    status.data?.store_damage &&
+      callout("bad", "warning", "The scheduler's store is damaged", "Running jobs go on, but some records cannot be read. An admin should run berth doctor, which says how to restore the store."),
     status.data?.disk_full &&
       callout("bad", "warning", "The scheduler's disk is full", "Running jobs go on, but nothing starts until an admin makes room."),
   );

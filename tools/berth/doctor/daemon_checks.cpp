@@ -8,11 +8,13 @@
 #include "native/daemon_lock.hpp"
 #include "native/process.hpp"
 #include "tools/berth/doctor/findings.hpp"
+#include "tools/berth/views.hpp"
 
 namespace berth::tools::doctor {
 namespace {
 
 constexpr std::chrono::seconds kAnswerTimeLimit(5);
+constexpr std::size_t kMaxFaultsShown = 20;
 
 /// With a time limit, since a scheduler that hangs still takes connections.
 client::Result<pb::NodeList> ask_for_nodes(const std::string& address) {
@@ -35,7 +37,51 @@ std::string how_to_revive(const Configured<Config>& daemon) {
                      daemon.how_to_debug);
 }
 
-void report_scheduler(const std::string& address, const std::string& remedy, Findings& findings) {
+void report_store(const std::string& address, const std::string& state_dir, Findings& findings) {
+  const auto stats = Client({.address = address, .patience = Milliseconds(0)}).protocol().stats();
+  if (!stats || stats->store_damage().empty()) return;
+  findings.push_back({"store", Status::failure,
+                      "the scheduler's store is damaged: " + stats->store_damage(),
+                      fmt::format("stop the scheduler, which ends no job, and run 'recover-inspect "
+                                  "repair {}' with --restore BACKUP, or with --salvage",
+                                  shell_word(state_dir))});
+}
+
+/// What a connected node has taken out of service.
+void report_faults(const pb::NodeView& node, Findings& findings) {
+  if (!node.online()) return;
+  if (const std::string& fault = node.status().fault(); !fault.empty()) {
+    findings.push_back({"node", Status::failure,
+                        fmt::format("{} takes no work: {}", node.name(), fault),
+                        "mend that on its host; the node keeps trying, and returns by itself"});
+  }
+  for (const auto& device : node.status().devices()) {
+    if (device.healthy()) continue;
+    findings.push_back(
+        {"devices", Status::warning,
+         fmt::format("{} of {} is unhealthy: {}", device.id(), node.name(), device.reason()),
+         fmt::format(
+             "mend that; if it does not return by itself, run 'berth resume {} --device {}'",
+             node.name(), shell_word(device.id()))});
+  }
+}
+
+void report_faults(const pb::NodeList& nodes, Findings& findings) {
+  Findings faults;
+  for (const auto& node : nodes.nodes()) report_faults(node, faults);
+  if (faults.size() > kMaxFaultsShown) {
+    std::ranges::stable_sort(faults, std::greater(), &Finding::status);
+    const std::string rest =
+        fmt::format("{} more nodes or devices are out of service", faults.size() - kMaxFaultsShown);
+    faults.resize(kMaxFaultsShown);
+    faults.push_back(
+        {"devices", Status::warning, rest, "'berth nodes' and 'berth devices' list them all"});
+  }
+  std::ranges::move(faults, std::back_inserter(findings));
+}
+
+void report_scheduler(const std::string& address, const std::string& state_dir,
+                      const std::string& remedy, Findings& findings) {
   const auto nodes = ask_for_nodes(address);
   if (!nodes) {
     findings.push_back({"scheduler", Status::failure, cause_of(nodes.error()), remedy});
@@ -50,6 +96,8 @@ void report_scheduler(const std::string& address, const std::string& remedy, Fin
     findings.push_back({"scheduler", Status::warning, text,
                         "'berth nodes' lists them; run 'berth doctor' on a node that is missing"});
   }
+  report_store(address, state_dir, findings);
+  report_faults(*nodes, findings);
 }
 
 template <class Config>
@@ -62,6 +110,19 @@ void check_config(const std::string& program, const Configured<Config>& daemon,
   } else {
     findings.push_back({"config", Status::failure, valid.error(), "correct " + daemon.file});
   }
+}
+
+/// The scheduler leaves the file `cluster-id` beside a store that it has had.
+void check_for_missing_store(const std::string& state_dir, Findings& findings) {
+  const std::string store = native::join(state_dir, "store");
+  if (!native::exists(native::join(state_dir, "cluster-id")) || is_closed_to_us(store) ||
+      !native::list_folder(store).empty())
+    return;
+  findings.push_back({"store", Status::failure,
+                      fmt::format("the scheduler's store {} is missing", store),
+                      fmt::format("put it back, or run 'recover-inspect repair {}' with --restore "
+                                  "BACKUP, or with --salvage",
+                                  shell_word(state_dir))});
 }
 
 void check_local_node(const Node& node, Findings& findings) {
@@ -81,6 +142,7 @@ void check_local_node(const Node& node, Findings& findings) {
   findings.push_back(
       {"node", Status::ok,
        fmt::format("{} is online, with isolation {}", name, view->status().isolation())});
+  report_faults(*view, findings);
   for (const auto& warning : view->status().warnings()) {
     findings.push_back({"node", Status::warning, fmt::format("{}: {}", name, warning),
                         "mend that, and restart the node manager, which ends no job"});
@@ -117,6 +179,7 @@ void check_scheduler(const Scheduler& scheduler, Findings& findings) {
   const auto& config = scheduler.config;
   check_config("berth-scheduler", scheduler, findings);
   check_state_folder(config.state_dir, false, findings);
+  check_for_missing_store(config.state_dir, findings);
   if (!config.listen.empty()) {
     check_certificate(config.certificate, "run 'berth cert scheduler', and restart the scheduler",
                       findings);
@@ -126,7 +189,7 @@ void check_scheduler(const Scheduler& scheduler, Findings& findings) {
     check_certificate(config.http.certificate,
                       "get a new one from its issuer, and restart the scheduler", findings);
   }
-  report_scheduler(config.socket, how_to_revive(scheduler), findings);
+  report_scheduler(config.socket, config.state_dir, how_to_revive(scheduler), findings);
 }
 
 void check_node(const Node& node, Findings& findings) {
@@ -159,7 +222,8 @@ void check_chosen_cluster(const std::string& address, Findings& findings) {
                       "ask an admin for one from 'berth cert user NAME', and save it there",
                       findings);
   }
-  report_scheduler(address, "correct BERTH_ADDRESS, or run 'berth doctor' on the scheduler's host",
+  report_scheduler(address, "STATE_DIR",
+                   "correct BERTH_ADDRESS, or run 'berth doctor' on the scheduler's host",
                    findings);
 }
 
