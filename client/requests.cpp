@@ -61,6 +61,44 @@ Result<pb::ContainerRef> find_task(const pb::JobView& job, const std::string& gr
   return not_found(fmt::format("job {} has no task {} in {}", id, task.index(), found->name()));
 }
 
+std::uint32_t attempt_with_files(const pb::Task& task) {
+  for (int attempt = task.attempts_size(); attempt > 0; --attempt) {
+    if (task.attempts(attempt - 1).result().files_kept() > 0)
+      return static_cast<std::uint32_t>(attempt);
+  }
+  return 0;
+}
+
+Result<pb::JobView> Protocol::show_page(std::uint64_t job, std::uint64_t skip,
+                                        std::uint32_t max_tasks) {
+  pb::Envelope request;
+  request.mutable_show_job()->set_job(job);
+  request.mutable_show_job()->set_skip_tasks(skip);
+  request.mutable_show_job()->set_max_tasks(max_tasks);
+  return call(request, kAnswerTimeLimit).map([](pb::Envelope reply) {
+    return std::move(*reply.mutable_job_view());
+  });
+}
+
+Result<pb::Task> Protocol::show_task(const pb::JobView& job, const pb::ContainerRef& task) {
+  const auto& groups = job.spec().groups();
+  std::uint64_t skip = task.index() - groups[static_cast<int>(task.group())].first_index();
+  for (int before = 0; std::cmp_less(before, task.group()); ++before)
+    skip += groups[before].count();
+  return show_page(task.job(), skip, 1).and_then([&](const pb::JobView& page) -> Result<pb::Task> {
+    if (!page.tasks().empty()) return page.tasks(0);
+    return not_found(fmt::format("job {} has no task {}", task.job(), task.index()));
+  });
+}
+
+Result<pb::Files> Protocol::read_files(const pb::ReadFiles& request) {
+  pb::Envelope envelope;
+  *envelope.mutable_read_files() = request;
+  return call(envelope, kAnswerTimeLimit).map([](pb::Envelope reply) {
+    return std::move(*reply.mutable_files());
+  });
+}
+
 Result<pb::ContainerRef> Protocol::running_attempt(std::uint64_t job, const std::string& group,
                                                    std::optional<std::uint32_t> index) {
   const auto view = show(job, 0);
@@ -72,18 +110,10 @@ Result<pb::ContainerRef> Protocol::running_attempt(std::uint64_t job, const std:
   if ((group.empty() && groups.size() > 1) || (!index && chosen.count() > 1))
     return invalid(fmt::format("job {} has several tasks; choose one", job));
 
-  pb::Envelope request;
-  pb::ShowJob& page = *request.mutable_show_job();
-  page.set_job(job);
-  page.set_max_tasks(1);
-  page.set_skip_tasks(task->index() - chosen.first_index());
-  for (int before = 0; std::cmp_less(before, task->group()); ++before)
-    page.set_skip_tasks(page.skip_tasks() + groups[before].count());
-  const auto reply = call(request, kAnswerTimeLimit);
-  if (!reply) return tl::unexpected(reply.error());
-  for (const auto& found : reply->job_view().tasks()) {
-    if (found.state() == pb::RUNNING) return found.attempts().rbegin()->assignment().container();
-    if (found.state() != pb::PENDING) continue;
+  const auto found = show_task(*view, *task);
+  if (!found) return tl::unexpected(found.error());
+  if (found->state() == pb::RUNNING) return found->attempts().rbegin()->assignment().container();
+  if (found->state() == pb::PENDING) {
     return tl::unexpected(Error{
         pb::Failure::UNAVAILABLE,
         fmt::format("task {} of job {} is not running: it has yet to start", task->index(), job)});
@@ -126,26 +156,22 @@ Result<pb::JobView> Protocol::cancel(std::uint64_t job, pb::Cancel::Manner manne
 
 Result<pb::JobView> Protocol::show(std::uint64_t job, std::uint64_t max_tasks) {
   pb::JobView view;
-  pb::Envelope request;
-  auto& page = *request.mutable_show_job();
-  page.set_job(job);
+  std::uint64_t got = 0;
   do {
-    page.set_max_tasks(page_size(max_tasks - page.skip_tasks()));
-    auto reply = call(request, kAnswerTimeLimit);
-    if (!reply) return tl::unexpected(reply.error());
-    auto& received = *reply->mutable_job_view();
-    if (page.skip_tasks() == 0) {
-      view = std::move(received);
+    auto page = show_page(job, got, page_size(max_tasks - got));
+    if (!page) return page;
+    if (got == 0) {
+      view = std::move(*page);
       std::uint64_t tasks = 0;
       for (const auto& group : view.spec().groups()) tasks += group.count();
       max_tasks = std::min(max_tasks, tasks);
-    } else if (received.tasks().empty()) {
+    } else if (page->tasks().empty()) {
       break;
     } else {
-      view.mutable_tasks()->MergeFrom(received.tasks());
+      view.mutable_tasks()->MergeFrom(page->tasks());
     }
-    page.set_skip_tasks(static_cast<std::uint64_t>(view.tasks_size()));
-  } while (page.skip_tasks() > 0 && page.skip_tasks() < max_tasks);
+    got = static_cast<std::uint64_t>(view.tasks_size());
+  } while (got > 0 && got < max_tasks);
   return view;
 }
 
@@ -175,6 +201,11 @@ Result<pb::Submit> Protocol::submission_of(std::uint64_t job) {
       return not_found(fmt::format("the command of job {} was lost in a restore", job));
     pb::Submit submission;
     submission.mutable_spec()->Swap(view.mutable_spec());
+    // `berth run` offers input to every job. One that has run to its end without any needs none.
+    if (submission.spec().attached() && !view.status().had_input() &&
+        view.status().started_at() != 0 && view.status().ended_at() != 0)
+      submission.mutable_spec()->clear_console();
+    submission.mutable_spec()->clear_attached();
     submission.mutable_files()->Swap(view.mutable_files());
     return submission;
   });

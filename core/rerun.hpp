@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/job_spec.hpp"
 #include "core/result.hpp"
 #include "core/surroundings.hpp"
 
@@ -13,7 +14,7 @@ inline Result<> prepare_rerun(pb::JobSpec& spec) {
         "the job takes standard input, which Berth does not keep, so it cannot be rerun; run the "
         "command again with its input");
   }
-  spec.clear_attached();
+  spec.set_name(usable_name(spec.name()));
   spec.clear_after_ok();
   spec.clear_after_any();
   spec.clear_hold();

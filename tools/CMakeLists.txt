@@ -23,6 +23,8 @@ berth_executable(berth
     berth/doctor/host_checks.cpp
     berth/events_command.cpp
     berth/exec_command.cpp
+    berth/fetch_command.cpp
+    berth/file_writer.cpp
     berth/flags.cpp
     berth/interrupts.cpp
     berth/job_commands.cpp

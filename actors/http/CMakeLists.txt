@@ -20,7 +20,7 @@ set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/assets.cpp PROPERTIES
 # Apart from berth_actors, so that only the scheduler loads its libraries.
 berth_library(berth_http
   SOURCES api.cpp cluster_routes.cpp connection.cpp job_routes.cpp listener.cpp metrics.cpp
-          process_routes.cpp server.cpp site.cpp submission_routes.cpp
+          file_routes.cpp process_routes.cpp server.cpp site.cpp submission_routes.cpp
           ${CMAKE_CURRENT_BINARY_DIR}/assets.cpp
   USES berth_client berth_config berth_native berth_views spdlog::spdlog
   PRECOMPILE ${BERTH_COMMON_HEADERS} <filesystem> <functional> <mutex> <nlohmann/json.hpp>)

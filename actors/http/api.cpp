@@ -47,7 +47,7 @@ Outcome list_routes(Call& /*call*/) {
 const std::vector<Route>& all_routes() {
   static const std::vector<Route> routes = [] {
     std::vector<Route> all = cluster_routes();
-    for (const auto& more : {job_routes(), submission_routes(), process_routes()})
+    for (const auto& more : {job_routes(), submission_routes(), process_routes(), file_routes()})
       all.insert(all.end(), more.begin(), more.end());
     all.push_back({"GET", "", list_routes});
     return all;

@@ -37,6 +37,12 @@ struct Call {
   [[nodiscard]] std::uint64_t number(const std::string& parameter,
                                      std::uint64_t otherwise = 0) const;
 
+  /// The task that the parameter `index` names, if it is given.
+  [[nodiscard]] std::optional<std::uint32_t> index() const {
+    if (text("index").empty()) return std::nullopt;
+    return static_cast<std::uint32_t>(number("index"));
+  }
+
   /// For a request that may wait, until `deadline`. Nothing if that came first.
   client::Result<std::optional<pb::Envelope>> ask_in_time(const pb::Envelope& question, bool waits);
 };
@@ -67,6 +73,7 @@ std::vector<Route> cluster_routes();
 std::vector<Route> job_routes();
 std::vector<Route> submission_routes();
 std::vector<Route> process_routes();
+std::vector<Route> file_routes();
 
 class Api {
  public:

@@ -217,6 +217,16 @@ class Connection final : httplib::Server {
       response.content_type.clear();
       response.body.clear();
     }
+    if (response.read_piece && response.length > 0) {
+      out.set_content_provider(
+          response.length, std::exchange(response.content_type, {}),
+          [this, read = std::move(response.read_piece)](std::size_t offset, std::size_t /*length*/,
+                                                        httplib::DataSink& sink) {
+            const std::string piece = read(offset);
+            stream_.allow(kWriteTimeLimit, 0);
+            return !piece.empty() && sink.write(piece.data(), piece.size());
+          });
+    }
     fill_in(std::move(response), out);
   }
 

@@ -17,6 +17,11 @@ struct Response {
   std::vector<std::pair<std::string, std::string>> headers;
   std::string etag;
   std::shared_ptr<void> ticket;  ///< Its place in a quota, which is kept until it is sent.
+
+  /// For a body that is too long to hold: its length, and its bytes from an offset on. If it gives
+  /// none, the connection ends, which tells the client that the body is not whole.
+  std::uint64_t length = 0;
+  std::function<std::string(std::uint64_t offset)> read_piece;
 };
 
 /// In the API's form. `code` is such as "not_found".

@@ -143,15 +143,42 @@ paths:
       operationId: readLogs
       summary: The next part of an attempt's output, like `berth logs`. For the job's owner and admins
       parameters:
-        - {name: group, in: query, description: "A stage or role (default: the first)", schema: {type: string}}
-        - {name: index, in: query, description: "The task's (default: the first)", schema: {type: integer, minimum: 0}}
+        - &group {name: group, in: query, description: "A stage or role (default: the first)", schema: {type: string}}
+        - &index {name: index, in: query, description: "The task's (default: the first)", schema: {type: integer, minimum: 0}}
         - &attempt {name: attempt, in: query, schema: {type: integer, minimum: 1, default: 1}}
         - &stdout_offset {name: stdout_offset, in: query, description: As in the last answer, schema: {type: integer, minimum: 0}}
         - &stderr_offset {name: stderr_offset, in: query, description: As in the last answer, schema: {type: integer, minimum: 0}}
         - &base64 {name: base64, in: query, description: "Both streams in Base64, for output that is not text", schema: {type: boolean}}
+        - &skip_cuts {name: skip_cuts, in: query, description: "Go past bytes that the node has not kept, in place of answering 410", schema: {type: boolean}}
         - $ref: "#/components/parameters/Follow"
       responses:
         "200": {description: The part, content: {application/json: {schema: {$ref: "#/components/schemas/Output"}}}}
+        default: *failure
+  /api/v1/jobs/{job}/files:
+    parameters: *job
+    get:
+      operationId: listFiles
+      summary: The files that a task has left, like `berth fetch --list`. For the job's owner and admins
+      parameters:
+        - *group
+        - *index
+        - &attempt_with_files {name: attempt, in: query, description: "Default: the newest that has left files", schema: {type: integer, minimum: 1}}
+        - {name: position, in: query, description: The last answer's `next_position`, schema: {type: integer, minimum: 0}}
+      responses:
+        "200": {description: A page, content: {application/json: {schema: {$ref: "#/components/schemas/FilePage"}}}}
+        default: *failure
+  /api/v1/jobs/{job}/file:
+    parameters: *job
+    get:
+      operationId: readFile
+      summary: One of those files, whole. For the job's owner and admins
+      parameters:
+        - *group
+        - *index
+        - *attempt_with_files
+        - {name: path, in: query, required: true, description: As in the listing, schema: {type: string}}
+      responses:
+        "200": {description: Its bytes, content: {application/octet-stream: {schema: {type: string}}}}
         default: *failure
   /api/v1/jobs/{job}/input:
     parameters: *job
@@ -197,7 +224,7 @@ paths:
     get:
       operationId: readSessionOutput
       summary: The next part of a session's output, and in the end its exit code
-      parameters: [*stdout_offset, *stderr_offset, *base64, {$ref: "#/components/parameters/Follow"}]
+      parameters: [*stdout_offset, *stderr_offset, *base64, *skip_cuts, {$ref: "#/components/parameters/Follow"}]
       responses:
         "200":
           description: The part
@@ -625,6 +652,8 @@ components:
         exit_code: *count_or_null
         reason: {type: string, description: Why it waits or how it ended}
         held: *flag
+        has_files: {type: boolean, description: Some attempt has left files}
+        has_cut_output: {type: boolean, description: A part of some attempt's output is not kept}
         queue: *text
         priority: *count
         command: *texts
@@ -684,6 +713,10 @@ components:
         devices: *shares
         executor: *count_or_null
         evicted: *flag
+        image_digest: *text_or_null
+        bitstream_sha256: *text_or_null
+        files: {type: integer, description: "How many it has left, counted up to 10,000"}
+        output_cut: {type: integer, description: The bytes of its output that are not kept}
         started_at: *time
         ended_at: *time
 
@@ -713,7 +746,7 @@ components:
         sequence: *count
         at: *time
         kind:
-          enum: [submitted, task_assigned, task_started, task_retrying, task_ended, executor_added, executor_removed,
+          enum: [submitted, task_assigned, task_started, task_retrying, task_ended, task_returned, executor_added, executor_removed,
                  held, released, cancelling, closed, ended]
         group: *text_or_null
         index: *count_or_null
@@ -738,9 +771,21 @@ components:
         stderr: *text
         stdout_offset: &offset {type: integer, description: "In bytes, for the next request"}
         stderr_offset: *offset
+        skipped: {type: integer, description: "With `skip_cuts`, the bytes before these that are not kept"}
         more: *more
         ended: *ended
         no_such_attempt: {type: boolean, description: "It has not begun and, with `follow`, never will"}
+
+    FilePage:
+      type: object
+      properties:
+        attempt: *count
+        files:
+          type: array
+          items:
+            type: object
+            properties: {path: *text, size: *count, executable: *flag, link: *text_or_null, modified_at: *time}
+        next_position: {type: [integer, "null"], description: Null on the last page}
 
     Endpoint:
       type: object

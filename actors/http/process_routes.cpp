@@ -32,15 +32,10 @@ struct Target {
   }
 };
 
-std::optional<std::uint32_t> chosen_index(const Call& call) {
-  if (call.text("index").empty()) return std::nullopt;
-  return static_cast<std::uint32_t>(call.number("index"));
-}
-
 client::Result<Target> chosen_task(Call& call) {
   return call.scheduler.show(call.job, 0)
       .and_then([&](const pb::JobView& job) {
-        return client::find_task(job, call.text("group"), chosen_index(call));
+        return client::find_task(job, call.text("group"), call.index());
       })
       .map([&](pb::ContainerRef attempt) {
         attempt.set_attempt(static_cast<std::uint32_t>(call.number("attempt", 1)));
@@ -92,6 +87,7 @@ Outcome read_output(Call& call, const Target& target) {
   pb::Envelope request;
   pb::ReadOutput& read = target.address(*request.mutable_read_output());
   read.set_follow(call.flag("follow"));
+  read.set_skip_cuts(call.flag("skip_cuts"));
   const bool encoded = call.flag("base64");
   pb::Output output;
   std::string_view out;
@@ -107,15 +103,20 @@ Outcome read_output(Call& call, const Target& target) {
     next.mutable_stdout_bytes()->insert(0, output.stdout_bytes());
     next.mutable_stderr_bytes()->insert(0, output.stderr_bytes());
     output = std::move(next);
-    const bool as_it_is = encoded || output.ended();
+    // Half a character that a cut follows is never completed.
+    const bool is_before_cut = output.more() && whole_characters(output.stdout_bytes()).empty() &&
+                               whole_characters(output.stderr_bytes()).empty();
+    const bool as_it_is = encoded || output.ended() || is_before_cut;
     out = as_it_is ? output.stdout_bytes() : whole_characters(output.stdout_bytes());
     err = as_it_is ? output.stderr_bytes() : whole_characters(output.stderr_bytes());
   } while (read.follow() && out.empty() && err.empty() && !output.ended() &&
-           !output.no_such_attempt() && std::chrono::steady_clock::now() < call.deadline);
+           output.stdout_skipped() + output.stderr_skipped() == 0 && !output.no_such_attempt() &&
+           std::chrono::steady_clock::now() < call.deadline);
   Json json{{"stdout", encoded ? to_base64(out) : std::string(out)},
             {"stderr", encoded ? to_base64(err) : std::string(err)},
-            {"stdout_offset", call.number("stdout_offset") + out.size()},
-            {"stderr_offset", call.number("stderr_offset") + err.size()},
+            {"stdout_offset", call.number("stdout_offset") + output.stdout_skipped() + out.size()},
+            {"stderr_offset", call.number("stderr_offset") + output.stderr_skipped() + err.size()},
+            {"skipped", output.stdout_skipped() + output.stderr_skipped()},
             {"more", output.more()},
             {"ended", output.ended()},
             {"no_such_attempt", output.no_such_attempt()}};
@@ -129,6 +130,8 @@ Outcome read_output(Call& call, const Target& target) {
 Outcome send_input(Call& call, const Target& target) {
   pb::Envelope request;
   pb::SendInput& piece = target.address(*request.mutable_send_input());
+  // The caller names the attempt, and gives each one an input of its own.
+  piece.set_repeatable(true);
   std::string bytes;
   constexpr std::uint64_t kAtItsEnd = UINT64_MAX;
   std::uint64_t offset = kAtItsEnd;
@@ -180,7 +183,7 @@ Outcome start_session(Call& call) {
   config::Readers readers = process_into(exec);
   readers.merge(console_into([&]() -> pb::Console& { return *exec.mutable_console(); }));
   const auto attempt = read_body(call, readers).and_then([&] {
-    return call.scheduler.running_attempt(call.job, call.text("group"), chosen_index(call));
+    return call.scheduler.running_attempt(call.job, call.text("group"), call.index());
   });
   if (!attempt) return tl::unexpected(attempt.error());
   const Target target{*attempt, session_number(call.request.header("idempotency-key"))};
@@ -232,17 +235,18 @@ std::vector<Route> process_routes() {
   const Parameter err{"stderr_offset", Type::number, 0, INT64_MAX};
   const Parameter follow{"follow", Type::flag};
   const Parameter base64{"base64", Type::flag};
+  const Parameter skip_cuts{"skip_cuts", Type::flag};
   return {
       {"GET",
        "/jobs/{job}/logs",
        on<chosen_task, read_output>,
-       {group, index, attempt, out, err, follow, base64}},
+       {group, index, attempt, out, err, follow, base64, skip_cuts}},
       {"POST", "/jobs/{job}/input", on<chosen_task, send_input>, {attempt}, Route::Load::waits},
       {"POST", "/jobs/{job}/exec", start_session, {group, index}},
       {"GET",
        "/sessions/{session}/output",
        on<chosen_session, read_output>,
-       {out, err, follow, base64}},
+       {out, err, follow, base64, skip_cuts}},
       {"POST", "/sessions/{session}/input", on<chosen_session, send_input>, {}, Route::Load::waits},
       {"POST", "/sessions/{session}/signal", on<chosen_session, signal_session>},
       {"DELETE", "/sessions/{session}", on<chosen_session, end_session>},

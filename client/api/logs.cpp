@@ -30,19 +30,27 @@ Result<pb::ContainerRef> guess_task(client::Protocol& wire, JobId job, const Log
 
 Result<OutputEnd> read_output(client::Protocol& wire, pb::ReadOutput& request,
                               const OutputTaker& take) {
+  request.set_skip_cuts(true);
+  std::uint64_t skipped = 0;
   while (true) {
     const auto output = wire.read_output(request);
     if (!output) return to_error(output.error());
     if (output->no_such_attempt()) return OutputEnd{Kind::no_such_attempt};
     const std::string& out = output->stdout_bytes();
     const std::string& err = output->stderr_bytes();
-    request.set_stdout_offset(request.stdout_offset() + out.size());
-    request.set_stderr_offset(request.stderr_offset() + err.size());
-    if ((!out.empty() || !err.empty()) && !take(out, err)) return OutputEnd{Kind::as_far_as_wanted};
-    if (output->ended() && output->has_exit_code())
-      return OutputEnd{Kind::its_end, output->exit_code()};
-    if (output->ended()) return OutputEnd{Kind::its_end};
-    if (!request.follow() && !output->more()) return OutputEnd{Kind::as_far_as_wanted};
+    skipped += output->stdout_skipped() + output->stderr_skipped();
+    request.set_stdout_offset(request.stdout_offset() + output->stdout_skipped() + out.size());
+    request.set_stderr_offset(request.stderr_offset() + output->stderr_skipped() + err.size());
+    const bool wants_more = (out.empty() && err.empty()) || take(out, err);
+    if (wants_more && !output->ended() && (request.follow() || output->more())) continue;
+    if (wants_more && skipped > 0) {
+      return Error{Error::Code::output_gone, "the output is incomplete: its node did not keep " +
+                                                 std::to_string(skipped) +
+                                                 " bytes of it; --output FILE keeps all"};
+    }
+    if (!wants_more || !output->ended()) return OutputEnd{Kind::as_far_as_wanted};
+    if (output->has_exit_code()) return OutputEnd{Kind::its_end, output->exit_code()};
+    return OutputEnd{Kind::its_end};
   }
 }
 
@@ -62,6 +70,7 @@ Result<> Client::stream_logs(JobId job, const LogRequest& request, const OutputT
   if (!task) return task.error();
   pb::ReadOutput next;
   next.set_follow(request.follow);
+  next.set_attached(request.attached);
   auto& container = *next.mutable_container() = *task;
   const std::uint32_t first = std::max(1U, request.attempt);
   // An attempt's output may be lost with its node. That is an error only for the last one.

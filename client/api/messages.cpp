@@ -21,7 +21,7 @@ constexpr double kLargestAmount = 1e6;
 
 // The public enumerations are numbered as the protocol's.
 static_assert(static_cast<int>(State::lost) == pb::State_MAX);
-static_assert(static_cast<int>(Event::Kind::ended) == pb::JobEvent::ENDED);
+static_assert(static_cast<int>(Event::Kind::task_returned) == pb::JobEvent::Kind_MAX);
 
 std::string lower(std::string text) {
   for (char& c : text) c = static_cast<char>(c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c);
@@ -326,6 +326,8 @@ JobInfo to_info(const pb::JobView& view) {
   if (!spec.groups().empty()) job.resources = to_info(spec.groups(0).resources());
   for (const auto& group : spec.groups()) job.task_count += group.count();
   job.held = status.held() || status.has_hold();
+  job.attempts_with_files = status.attempts_with_files();
+  job.attempts_cut = status.attempts_cut();
   job.tasks_running = status.running();
   job.tasks_ended = status.succeeded() + status.failed() + status.cancelled() + status.lost();
   job.executors = static_cast<std::uint32_t>(view.executors_size());

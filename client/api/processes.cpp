@@ -25,6 +25,12 @@ class Input::Sender {
   Sender(Session session, pb::SendInput target)
       : session_(std::move(session)), next_(std::move(target)) {}
 
+  void recall_from(Recall recall, std::uint64_t limit) {
+    recall_ = std::move(recall);
+    recall_limit_ = limit;
+    placed_ = true;
+  }
+
   Result<bool> write(std::string_view bytes) {
     if (next_.close()) return Error{Error::Code::invalid, "the input is closed"};
     // The answer to nothing tells where the input ends so far.
@@ -69,14 +75,32 @@ class Input::Sender {
       if (!task) return to_error(task.error());
       *next_.mutable_container() = *task;
     }
-    next_.set_bytes(piece.data(), piece.size());
-    for (;; turn_to_next_attempt()) {
-      const auto taken = session_.wire().send_input(next_);
+    while (true) {
+      pb::SendInput request = next_;
+      const bool is_behind = recall_ && next_.offset() < written_;
+      if (is_behind) {
+        const auto earlier = recall_(next_.offset());
+        if (!earlier) return earlier.error();
+        request.set_bytes(
+            earlier->substr(0, std::min<std::uint64_t>(kPieceBytes, written_ - next_.offset())));
+        if (request.bytes().empty()) return Error{Error::Code::invalid, "it has become shorter"};
+        request.clear_close();
+      } else {
+        request.set_bytes(piece.data(), piece.size());
+      }
+      const std::uint64_t end = next_.offset() + request.bytes().size();
+      request.set_repeatable(recall_ && end <= recall_limit_);
+      const auto taken = session_.wire().send_input(std::move(request));
       if (!taken) return to_error(taken.error());
       if (taken->no_such_attempt() || (taken->ended() && next_.session() != 0)) return false;
-      if (taken->ended()) continue;
-      next_.set_offset(std::max(next_.offset() + piece.size(), taken->received()));
+      if (taken->ended()) {
+        turn_to_next_attempt();
+        continue;
+      }
+      next_.set_offset(std::max(end, taken->received()));
       placed_ = true;
+      if (is_behind) continue;
+      written_ = next_.offset();
       return true;
     }
   }
@@ -84,12 +108,19 @@ class Input::Sender {
   Session session_;
   pb::SendInput next_;
   bool placed_ = false;
+  std::uint64_t written_ = 0;
+  Recall recall_;
+  std::uint64_t recall_limit_ = 0;
 };
 
 Input::Input(std::unique_ptr<Sender> sender) : sender_(std::move(sender)) {}
 Input::Input(Input&&) noexcept = default;
 Input& Input::operator=(Input&&) noexcept = default;
 Input::~Input() = default;
+
+void Input::recall_from(Recall recall, std::uint64_t limit) {
+  sender_->recall_from(std::move(recall), limit);
+}
 
 Result<bool> Input::write(std::string_view bytes) {
   return sender_->write(bytes);

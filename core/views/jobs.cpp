@@ -31,6 +31,10 @@ Json attempt_json(const pb::Attempt& attempt) {
       {"executor",
        value_or_null(attempt.assignment().has_executor(), attempt.assignment().executor().index())},
       {"evicted", attempt.has_eviction()},
+      {"image_digest", text_or_null(attempt.image_digest())},
+      {"bitstream_sha256", text_or_null(attempt.bitstream_sha256())},
+      {"files", attempt.result().files_kept()},
+      {"output_cut", attempt.result().output_cut()},
       {"started_at", time_json(attempt.process().started_at())},
       {"ended_at", time_json(attempt.result().ended_at())}};
 }
@@ -85,6 +89,8 @@ Json job_summary_json(const pb::JobView& job, const Viewer& viewer) {
           {"exit_code", value_or_null(has_code, status.exit_code())},
           {"reason", reason_of(job, viewer)},
           {"held", is_held(status)},
+          {"has_files", status.attempts_with_files() > 0},
+          {"has_cut_output", status.attempts_cut() > 0},
           {"queue", job.spec().queue().empty() ? core::kDefaultQueue : job.spec().queue()},
           {"priority", job.spec().priority()},
           {"command", list_json(group.command())},

@@ -1,5 +1,6 @@
-// The container's root folder and the runtime's configuration. Both are on a tmpfs in a private
-// mount namespace, so they go with the task's last process, however it ends.
+// The container's root folder and the runtime's configuration. Both are in a private mount
+// namespace, so they go with the task's last process, however it ends. Only the task's changes to
+// the image are on disk, in its folder.
 
 #include <fmt/format.h>
 #include <linux/openat2.h>
@@ -9,6 +10,7 @@
 #include <sys/syscall.h>
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 #include <set>
 
@@ -40,20 +42,41 @@ Result<> check_mount(const ImageMount& mount) {
   return cannot("mount", mount.source + (mount.writable ? " for writing" : ""));
 }
 
-/// A checkpoint that goes into the overlay would vanish without a word.
-void warn_of_lost_writes(const std::vector<ImageMount>& mounts) {
-  std::set<std::string> lost;
-  for (const auto& wanted : mounts) {
-    const auto covers = [&](const ImageMount& mount) {
-      return (wanted.target + '/').starts_with(fs::path(mount.target).append("").string()) &&
-             native::exists(mount.source);
-    };
-    if (wanted.writable && std::ranges::none_of(mounts, covers)) lost.insert(wanted.target);
+bool is_within(const std::string& path, const std::string& folder) {
+  return (path + '/').starts_with(fs::path(folder).append("").string());
+}
+
+/// Makes sure that what the task writes at this path reaches the node, and returns the folder to
+/// mount for that. A missing path with a suffix, such as model.pt, may be meant for a file, so its
+/// parent is taken.
+Result<std::string> create_writable(const std::string& path) {
+  fs::path folder = fs::path(path).lexically_normal();
+  if (!native::exists(path) && folder.has_extension() && folder.parent_path() != "/")
+    folder = folder.parent_path();
+  std::error_code error;
+  if (!native::exists(folder)) fs::create_directories(folder, error);
+  if (error) return cannot("create the folder", folder.string(), error.value());
+  if (::access(folder.c_str(), W_OK) != 0) return cannot("write to", folder.string());
+  return folder.string();
+}
+
+/// Not where it would hide the image's own programs, or lie in a mount of something else.
+bool may_show_at_own_path(const std::string& folder, const std::vector<ImageMount>& mounts,
+                          const Words& environment) {
+  Words needed{"/etc", "/lib", "/lib64", "/usr/lib", "/usr/bin", "/proc", "/sys", "/dev"};
+  for (const std::string_view entry : environment) {
+    constexpr std::string_view kPath = "PATH=";
+    if (!entry.starts_with(kPath)) continue;
+    for (const auto place : native::split(entry.substr(kPath.size()), ':')) {
+      if (!native::exists(join("image", place))) continue;
+      needed.emplace_back(place);
+    }
   }
-  for (const auto& path : lost) {
-    fmt::print(stderr, "berth: {} is not on the node, so what the task writes there is lost\n",
-               path);
-  }
+  return std::ranges::none_of(needed,
+                              [&](const std::string& place) { return is_within(place, folder); }) &&
+         std::ranges::none_of(mounts, [&](const ImageMount& mount) {
+           return mount.source != mount.target && is_within(folder, mount.target);
+         });
 }
 
 /// The user is root there, with power over the new mount namespace and nothing else.
@@ -74,12 +97,19 @@ Result<> mount_bundle(const Task& task, const std::string& image) {
       ::chdir(bundle.c_str()) != 0) {
     return cannot("mount a tmpfs on", bundle);
   }
-  for (const char* name : {"image", "changes", "scratch", "rootfs", "sys"}) ::mkdir(name, 0755);
+  for (const char* name : {"image", "layer", "rootfs", "sys"}) ::mkdir(name, 0755);
   // Relative paths, since an overlay's options cannot hold every character.
+  const std::string changes = join("layer", native::kImageChanges);
+  const std::string options =
+      fmt::format("lowerdir=image,upperdir={},workdir=layer/scratch,userxattr,volatile", changes);
   if (::mount(join(image, kRootFolder).c_str(), "image", nullptr, MS_BIND, nullptr) != 0 ||
-      ::mount("overlay", "rootfs", "overlay", MS_NOSUID | MS_NODEV,
-              "lowerdir=image,upperdir=changes,workdir=scratch,userxattr") != 0) {
-    return cannot("mount", "an overlay on the image (that needs Linux 5.11)");
+      ::mount(join(task.folder, native::kImageLayer).c_str(), "layer", nullptr, MS_BIND, nullptr) !=
+          0 ||
+      ::mkdir(changes.c_str(), 0755) != 0 || ::mkdir("layer/scratch", 0755) != 0 ||
+      ::mount("overlay", "rootfs", "overlay", MS_NOSUID | MS_NODEV, options.c_str()) != 0) {
+    return cannot("mount",
+                  "an overlay on the image (that needs Linux 5.11, and the node's work_dir "
+                  "on a local file system)");
   }
   if (::mount("/sys", "sys", nullptr, MS_BIND | MS_REC, nullptr) != 0)
     return cannot("mount", "/sys");
@@ -108,6 +138,13 @@ void make_folders_within(const Fd& root, const std::string& path) {
   }
 }
 
+/// Creates the file if need be, and dates it so that it is not taken for one of the task's results.
+void mark_furnished(const Fd& root, const std::string& path) {
+  make_folders_within(root, fs::path(path).parent_path());
+  const std::array<timespec, 2> times{{{native::kFurnishedTime, 0}, {native::kFurnishedTime, 0}}};
+  ::futimens(open_within(root, path, O_RDONLY | O_CREAT).get(), times.data());
+}
+
 /// The first entry for a name or a number is the one that counts.
 void prepend_entry(const Fd& root, const std::string& path, const std::string& entry) {
   const Fd file = open_within(root, path, O_RDWR | O_CREAT);
@@ -133,7 +170,9 @@ void furnish(const Fd& root, const Task& task, const std::string& working_dir) {
     if (!content) continue;
     ::unlinkat(open_within(root, "/etc", O_DIRECTORY).get(), name.c_str(), 0);
     native::write_all(open_within(root, join("/etc", name), O_WRONLY | O_CREAT).get(), *content);
+    mark_furnished(root, join("/etc", name));
   }
+  for (const char* path : {"/etc/passwd", "/etc/group"}) mark_furnished(root, path);
 }
 
 // ---- The runtime's configuration ----
@@ -227,6 +266,7 @@ Result<std::vector<ImageMount>> check_mounts(const native::ImageSpec& spec) {
   std::error_code error;
   if (!spec.checkpoint_dir.empty()) fs::create_directories(spec.checkpoint_dir, error);
   if (error) return cannot("create the checkpoint folder", spec.checkpoint_dir, error.value());
+
   std::vector<ImageMount> mounts;
   if (spec.working_dir != "/") {
     if (::access(spec.working_dir.c_str(), X_OK) != 0)
@@ -238,8 +278,17 @@ Result<std::vector<ImageMount>> check_mounts(const native::ImageSpec& spec) {
     if (const auto checked = mount.optional ? Result<>() : check_mount(mount); !checked)
       return tl::unexpected(checked.error());
     mounts.push_back(mount);
+    const auto is_elsewhere = [&](const ImageMount& other) {
+      return other.source != other.target && is_within(mount.target, other.target);
+    };
+    // A path in another mount, such as /work/out, is that one's.
+    if (!mount.optional || !mount.writable || std::ranges::any_of(spec.mounts, is_elsewhere) ||
+        is_elsewhere(mounts.front()))
+      continue;
+    const auto folder = create_writable(mount.source);
+    if (!folder) return tl::unexpected(folder.error());
+    mounts.back().source = mounts.back().target = *folder;
   }
-  warn_of_lost_writes(mounts);
   return mounts;
 }
 
@@ -261,8 +310,17 @@ Result<> enter_bundle(const Task& task, const std::string& image, std::vector<Im
   if (!root) return tl::unexpected(root.error());
   furnish(*root, task, working_dir);
 
-  Json config = configuration_of(task, environment_of(task, settings, drivers), working_dir);
+  const Words environment = environment_of(task, settings, drivers);
+  Json config = configuration_of(task, environment, working_dir);
+  if (const std::string& own = task.spec.working_dir;
+      may_show_at_own_path(own, mounts, environment))
+    mounts.insert(mounts.begin(), {own, own, true});
   mounts.insert(mounts.begin(), drivers.mounts.begin(), drivers.mounts.end());
+  // The runtime would make an empty file to mount on.
+  for (const auto& mount : mounts) {
+    if (native::exists(mount.source) && !native::exists(mount.source + '/'))
+      mark_furnished(*root, mount.target);
+  }
   config["mounts"] = mounts_of(task, std::move(mounts));
   config["hooks"] = drivers.hooks;
   return write_configuration(config);

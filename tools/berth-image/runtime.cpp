@@ -1,5 +1,5 @@
-// crun only starts the command. Were it to stay, it would signal one process instead of the group,
-// and its own failures would look like the command's.
+// crun only starts the command. Were it to stay, it would stand between the command and the shim's
+// signals, and its own failures would look like the command's.
 
 #include <fmt/format.h>
 #include <sys/prctl.h>
@@ -61,6 +61,12 @@ tl::expected<int, StartFailure> run_bundle(const Task& task) {
   const auto command = start(task);
   if (!command) return tl::unexpected(command.error());
   report(task, {native::ImageStatus::Stage::running});
+  // The shim signals the command's processes itself, but one that began just now may have missed
+  // it.
+  sigset_t early;
+  ::sigpending(&early);
+  if (::sigismember(&early, SIGTERM) == 1) ::kill(*command, SIGTERM);
+
   while (true) {
     int status = 0;
     for (pid_t ended = 0; (ended = ::waitpid(-1, &status, WNOHANG)) != 0;) {
@@ -68,7 +74,9 @@ tl::expected<int, StartFailure> run_bundle(const Task& task) {
       if (ended < 0)
         return tl::unexpected(StartFailure{"crun has lost the command", native::kStartFailedCode});
     }
-    const int signal = ::sigwaitinfo(&all, nullptr);
+    siginfo_t sender{};
+    const int signal = ::sigwaitinfo(&all, &sender);
+    if (signal == SIGTERM && sender.si_pid == ::getppid()) continue;
     if (signal > 0 && signal != SIGCHLD && ::kill(-*command, signal) != 0) ::kill(*command, signal);
   }
 }

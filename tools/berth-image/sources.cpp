@@ -7,6 +7,7 @@
 #include <array>
 
 #include "native/fields.hpp"
+#include "native/process.hpp"
 #include "native/spawn.hpp"
 #include "tools/berth-image/task.hpp"
 
@@ -17,6 +18,8 @@ using native::join;
 
 /// The job's own time limit is what ends a pull.
 constexpr std::chrono::hours kNoLimit(24 * 20);
+/// For a registry to say what a tag stands for, where an earlier answer could serve instead.
+constexpr std::chrono::seconds kLookUpLimit(15);
 constexpr std::string_view kRegistry = "docker://";
 constexpr std::string_view kPodmanStore = "containers-storage:";
 constexpr std::string_view kDockerStore = "docker-daemon:";
@@ -29,9 +32,10 @@ constexpr std::array kPullVariables{"HTTPS_PROXY", "https_proxy", "HTTP_PROXY", 
 constexpr const char* kSourceLink = "source";
 
 struct Source {
-  Words references;     ///< For skopeo. The first that works is taken.
-  std::string version;  ///< Changes with the content. Empty for a name that is pulled only once.
-  std::string file;     ///< What kSourceLink is to lead to.
+  Words references;          ///< For skopeo. The first that works is taken.
+  std::string version;       ///< Changes with the content.
+  std::string file;          ///< What kSourceLink is to lead to.
+  bool in_registry = false;  ///< The version is then its digest.
 };
 
 /// The message in a tool's last line.
@@ -128,7 +132,7 @@ Result<Source> file_source(std::string_view transport, const std::string& place)
   return source;
 }
 
-/// Asks the registry or the store what the name stands for now.
+/// Asks the store what the name stands for now.
 Result<Source> current_source(const Task& task, std::string reference) {
   Words command = skopeo_for(task, reference);
   if (reference.starts_with(kDockerStore)) {
@@ -137,7 +141,6 @@ Result<Source> current_source(const Task& task, std::string reference) {
                "--format={{.Id}}", "--",    reference.substr(kDockerStore.size())};
   } else {
     command.insert(command.end(), {"inspect", "--raw", reference});
-    if (is_on_loopback(reference)) command.emplace_back("--tls-verify=false");
   }
   return output_of(std::move(command)).map([&](std::string version) {
     if (reference.starts_with(kDockerStore))
@@ -146,7 +149,55 @@ Result<Source> current_source(const Task& task, std::string reference) {
   });
 }
 
+bool is_unreachable(std::string_view complaint) {
+  return std::ranges::any_of(
+      std::array{"pinging container registry", "toomanyrequests"},
+      [&](const char* words) { return complaint.find(words) != complaint.npos; });
+}
+
+/// Asks the registry what the tag stands for now. With `may_fall_back`, its last answer to this
+/// user on this node serves while it cannot be reached.
+Result<std::string> look_up_tag(const Task& task, const std::string& reference,
+                                bool may_fall_back) {
+  report(task, {native::ImageStatus::Stage::note, "looking up " + task.spec.image});
+  const std::string memo =
+      join(task.spec.cache, fmt::format(".tag-{:016x}", native::stable_hash(reference)));
+  const std::string last = may_fall_back ? native::read_link(memo) : "";
+  Words command{"skopeo", "inspect", "--raw", reference};
+  if (is_on_loopback(reference)) command.emplace_back("--tls-verify=false");
+  const auto ran = last.empty() ? native::run_command(std::move(command), kNoLimit)
+                                : native::run_command(std::move(command), kLookUpLimit);
+  if (!ran || ran->exit_code != 0) {
+    const std::string complaint = ran ? complaint_in(*ran) : ran.error();
+    if (!last.empty() && (!ran || is_unreachable(complaint))) return last;
+    return native::fail(complaint);
+  }
+  return native::memory_file(ran->out)
+      .and_then([](const native::Fd& manifest) {
+        return output_of({"skopeo", "manifest-digest", "/dev/fd/3"}, manifest.get());
+      })
+      .map([&](std::string digest) {
+        digest.resize(std::min(digest.size(), digest.find('\n')));
+        const std::string draft = memo + '-' + native::random_hex(4);
+        if (::symlink(digest.c_str(), draft.c_str()) == 0) ::rename(draft.c_str(), memo.c_str());
+        return digest;
+      });
+}
+
+/// The image is pulled by its digest, so that a tag which moves meanwhile changes nothing.
+Result<Source> registry_source(const Task& task, std::string reference, bool may_fall_back) {
+  const auto at = reference.find('@');
+  Result<std::string> digest = at == reference.npos ? task.spec.digest : reference.substr(at + 1);
+  if (digest->empty()) digest = look_up_tag(task, reference, may_fall_back);
+  reference.resize(std::min(reference.size(), at));
+  reference.resize(std::min(reference.size(), reference.find(':', reference.rfind('/'))));
+  return digest.map([&](const std::string& found) {
+    return Source{.references = {reference + '@' + found}, .version = found, .in_registry = true};
+  });
+}
+
 Result<Source> named_source(const Task& task, const std::string& name) {
+  if (!task.spec.digest.empty()) return registry_source(task, std::string(kRegistry) + name, true);
   Words local;
   const std::string store = task.uid == 0 ? "/var/lib" : join(tools_home(task), ".local/share");
   if (native::exists(join(store, "containers/storage"))) {
@@ -160,7 +211,7 @@ Result<Source> named_source(const Task& task, const std::string& name) {
   // That is how podman names what was built on the spot.
   if (name.starts_with("localhost/"))
     return native::fail("it is in neither a podman nor a docker store of " + task.user);
-  return Source{{std::string(kRegistry) + name}};
+  return registry_source(task, std::string(kRegistry) + name, true);
 }
 
 Result<Source> find_source(const Task& task) {
@@ -170,10 +221,9 @@ Result<Source> find_source(const Task& task) {
     if (image.starts_with(transport) && image.compare(transport.size(), 1, "/") == 0)
       return file_source(transport, image.substr(transport.size()));
   }
-  if (image.starts_with(kRegistry) || image.starts_with(kPodmanStore) ||
-      image.starts_with(kDockerStore)) {
+  if (image.starts_with(kRegistry)) return registry_source(task, image, false);
+  if (image.starts_with(kPodmanStore) || image.starts_with(kDockerStore))
     return current_source(task, image);
-  }
   return named_source(task, image);
 }
 
@@ -221,6 +271,7 @@ Result<native::CachedImage> obtain_image(const Task& task) {
     report(task, {native::ImageStatus::Stage::note, fmt::format("{} {}", verb, image)});
   };
   const auto from = [&](const Source& source) {
+    if (source.in_registry) report(task, {.digest = source.version});
     const auto fill = [&](const std::string& draft, const native::Fd& lock) -> Result<> {
       if (::chdir(draft.c_str()) != 0) return native::cannot("enter", draft);
       return pull(task, source, draft, lock).and_then([&] {
@@ -234,7 +285,6 @@ Result<native::CachedImage> obtain_image(const Task& task) {
     return native::use_cached_image(
         task.spec.cache, name, [&] { note("pulling"); }, fill);
   };
-  if (image.starts_with(kRegistry)) note("looking up");
   return find_source(task).and_then(from).map_error([&](const std::string& cause) {
     return fmt::format("cannot get the image {}: {}", image, cause);
   });

@@ -83,6 +83,17 @@ struct LogOptions {
 
 int print_logs(std::uint64_t job, const LogOptions& options);
 
+struct FetchOptions {
+  std::string folder;  ///< Empty: job-ID.
+  std::string task;
+  std::string stage;
+  std::optional<std::uint32_t> attempt;  ///< Unset: each task's newest that has left files.
+  bool list = false;
+  bool force = false;
+};
+
+int fetch_files(std::uint64_t job, const FetchOptions& options);
+
 int list_jobs(bool all, const std::string& name, bool json);
 /// Those of all jobs for 0, and then only those with `name`, unless that is empty.
 int list_endpoints(std::uint64_t job, const std::string& name, bool json);

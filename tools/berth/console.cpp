@@ -21,6 +21,10 @@ namespace {
 
 constexpr std::size_t kPieceBytes = 65536;
 constexpr std::chrono::milliseconds kBackgroundPause(200);
+/// Of input that is no file, so much is kept in memory for a retry.
+constexpr std::size_t kMaxRememberedBytes = std::size_t{64} << 20;
+/// How often a retry is looked for while no new input comes.
+constexpr int kRetryLookMs = 500;
 
 termios cooked{};
 std::atomic<bool> is_raw = false;
@@ -45,29 +49,67 @@ sigset_t set_of(std::initializer_list<int> signals) {
 
 class Forwarder {
  public:
-  Forwarder(Input input, bool terminal) : input_(std::move(input)) {
+  Forwarder(Input input, Forwarding how) : input_(std::move(input)), how_(std::move(how)) {
     const sigset_t resized = set_of({SIGWINCH});
-    if (terminal) resizes_ = native::Fd(::signalfd(-1, &resized, SFD_CLOEXEC));
+    if (how_.terminal) resizes_ = native::Fd(::signalfd(-1, &resized, SFD_CLOEXEC));
+    // Keys that were typed at one attempt's prompts would mean something else to the next.
+    if (how_.for_retries && !how_.terminal) prepare_for_retries();
   }
 
   void run() {
     // The window may have changed while the job waited.
     Result<bool> is_read = resizes_ ? input_.resize(window_size()) : true;
     while (is_read && *is_read) is_read = forward_next();
-    if (!is_read) tell("the input is cut off: " + is_read.error().message);
+    if (is_read) return;
+    tell("the input is cut off: " + is_read.error().message);
+    how_.on_failure();
   }
 
  private:
+  static Error read_error() {
+    return {Error::Code::internal,
+            fmt::format("cannot read standard input: {}", strerrordesc_np(errno))};
+  }
+
+  void prepare_for_retries() {
+    struct stat info {};
+    const off_t start = ::lseek(STDIN_FILENO, 0, SEEK_CUR);
+    if (start >= 0 && ::fstat(STDIN_FILENO, &info) == 0 && S_ISREG(info.st_mode)) {
+      input_.recall_from(
+          [start](std::uint64_t offset) -> Result<std::string> {
+            std::string bytes(kPieceBytes, '\0');
+            const ssize_t got = ::pread(STDIN_FILENO, bytes.data(), bytes.size(),
+                                        start + static_cast<off_t>(offset));
+            if (got < 0) return read_error();
+            bytes.resize(static_cast<std::size_t>(got));
+            return bytes;
+          },
+          UINT64_MAX);
+      return;
+    }
+    remembers_ = true;
+    input_.recall_from(
+        [this](std::uint64_t offset) -> Result<std::string> {
+          return remembered_.substr(std::min<std::size_t>(offset, remembered_.size()), kPieceBytes);
+        },
+        kMaxRememberedBytes);
+  }
+
   /// Returns whether anything may yet read more.
   Result<bool> forward_next() {
     std::array<pollfd, 2> ready{{{closed_ ? -1 : STDIN_FILENO, POLLIN}, {resizes_.get(), POLLIN}}};
-    ::poll(ready.data(), ready.size(), -1);
+    if (::poll(ready.data(), ready.size(), remembered_.empty() ? -1 : kRetryLookMs) == 0)
+      return input_.write({});
     if (signalfd_siginfo taken{};
         ready[1].revents != 0 && ::read(resizes_.get(), &taken, sizeof taken) > 0)
       return input_.resize(window_size());
     if (ready[0].revents == 0) return true;
     const ssize_t got = ::read(STDIN_FILENO, piece_.data(), piece_.size());
-    if (got > 0) return input_.write({piece_.data(), static_cast<std::size_t>(got)});
+    if (got > 0) {
+      const std::string_view bytes(piece_.data(), static_cast<std::size_t>(got));
+      if (remembers_ && remembered_.size() < kMaxRememberedBytes) remembered_ += bytes;
+      return input_.write(bytes);
+    }
     const int error = got < 0 ? errno : 0;
     if (error == EINTR || error == EAGAIN) return true;
     // In the background the keys are for someone else.
@@ -75,7 +117,12 @@ class Forwarder {
       std::this_thread::sleep_for(kBackgroundPause);
       return true;
     }
-    if (error != 0) tell(fmt::format("cannot read standard input: {}", strerrordesc_np(error)));
+    // A terminal that has hung up has no more to give.
+    if (struct stat info{};
+        error != 0 && (::fstat(STDIN_FILENO, &info) != 0 || !S_ISCHR(info.st_mode))) {
+      errno = error;
+      return read_error();
+    }
     closed_ = true;
     if (resizes_) return input_.close();
     const auto closed = input_.close_for_good();
@@ -83,6 +130,9 @@ class Forwarder {
   }
 
   Input input_;
+  Forwarding how_;
+  bool remembers_ = false;
+  std::string remembered_;
   native::Fd resizes_;
   bool closed_ = false;
   std::array<char, kPieceBytes> piece_{};
@@ -109,9 +159,9 @@ Window window_size() {
   return window;
 }
 
-void forward_input(Input input, bool terminal) {
-  std::thread([input = std::move(input), terminal]() mutable {
-    Forwarder(std::move(input), terminal).run();
+void forward_input(Input input, Forwarding how) {
+  std::thread([input = std::move(input), how = std::move(how)]() mutable {
+    Forwarder(std::move(input), std::move(how)).run();
   }).detach();
 }
 

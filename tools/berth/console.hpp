@@ -1,4 +1,5 @@
 #pragma once
+#include <functional>
 
 // The caller's standard input and terminal, for `berth run` and `berth exec`.
 
@@ -12,8 +13,15 @@ bool takes_input(const ConsoleOptions& options);
 
 Window window_size();
 
+struct Forwarding {
+  bool terminal = false;
+  bool for_retries = false;  ///< A later attempt gets the whole input again, as far as can be.
+  /// Called if the input cannot be delivered whole, which the reader must not take for its end.
+  std::function<void()> on_failure;
+};
+
 /// Forwards standard input, and a terminal's size, from a thread that lasts as long as the process.
-void forward_input(Input input, bool terminal);
+void forward_input(Input input, Forwarding how);
 
 /// While it exists, every key goes to the remote terminal, Ctrl-C too. Does nothing if standard
 /// input is no terminal.

@@ -95,7 +95,14 @@ int exec_in_job(std::uint64_t job, const ExecOptions& options) {
 
   std::optional<RawTerminal> raw;
   if (options.console.terminal) raw.emplace();
-  if (request->input) forward_input(process->input(), options.console.terminal);
+  const auto give_up = [process] {
+    leaving.lock();
+    static_cast<void>(process->hang_up());
+    RawTerminal::restore();
+    std::_Exit(kExitNoJobCode);
+  };
+  if (request->input)
+    forward_input(process->input(), {.terminal = options.console.terminal, .on_failure = give_up});
   const auto exit_code = copy_output(*process);
   leaving.lock();
   raw.reset();

@@ -1,4 +1,5 @@
 #include <csignal>
+#include <thread>
 
 #include "client/include/berth/protocol.hpp"
 #include "core/job_spec.hpp"
@@ -17,24 +18,53 @@ namespace berth::tools {
 namespace {
 
 constexpr int kExitTerminated = 128 + SIGTERM;
+constexpr std::chrono::seconds kPatience(5);
 
 std::string with_remedy(const client::Error& error) {
   if (error.code != pb::Failure::NEVER_FITS) return error.message;
   return error.message + " (--queue-anyway queues it for a node that has yet to join)";
 }
 
-/// Says why the job ended, unless its exit code says it all.
+/// Says why the job ended, unless its exit code says it all, and what it has left.
 int exit_code_of(const JobInfo& job) {
-  if (job.state != State::succeeded && !job.reason.starts_with("exited with code"))
-    tell(outcome_sentence(job));
+  const bool is_plain =
+      job.reason.starts_with("exited with code") && job.reason.find(';') == std::string::npos;
+  if (job.state == State::succeeded ? !job.reason.empty() : !is_plain) tell(outcome_sentence(job));
+  if (job.attempts_with_files > 0) tell(fmt::format("job {} {}", job.id, files_sentence(job.id)));
   // A script must not take a job that left politely for one that finished.
   if (job.state == State::cancelled && job.exit_code == 0) return kExitTerminated;
   return job.exit_code.value_or(interrupted_exit_code().value_or(kExitNoJobCode));
 }
 
-int await_exit_code(Client& client, std::uint64_t job) {
+/// An attached reader has had all of the output, whatever the node keeps of it.
+int await_exit_code(Client& client, std::uint64_t job, bool attached = false) {
   const auto ended = client.wait(job);
-  return ended ? exit_code_of(*ended) : complain(ended.error().message, kExitNoJobCode);
+  if (!ended) return complain(ended.error().message, kExitNoJobCode);
+  if (ended->attempts_cut > 0 && !attached) tell(fmt::format("job {} {}", job, kCutSentence));
+  return exit_code_of(*ended);
+}
+
+/// Tells the scheduler that the job's reader is there, even while that is stopped or cannot write.
+/// Most jobs are over before this needs a connection.
+void stay_attached(const Client& origin, JobId job) {
+  std::thread([client = Client(origin), job]() mutable {
+    std::this_thread::sleep_for(std::chrono::seconds(1));
+    pb::Envelope request;
+    request.mutable_show_job()->set_job(job);
+    request.mutable_show_job()->set_wait(true);
+    request.mutable_show_job()->set_attached(true);
+    static_cast<void>(client.protocol().call(request, std::nullopt));
+  }).detach();
+}
+
+/// Ends a job whose input has failed, before it can take a part for the whole.
+[[noreturn]] void abandon(Client client, JobId job) {
+  RawTerminal::restore();
+  tell(fmt::format(client.cancel(job, true)
+                       ? fmt::runtime("job {} is cancelled")
+                       : fmt::runtime("job {0} may still run; 'berth cancel {0}' stops it"),
+                   job));
+  std::_Exit(kExitNoJobCode);
 }
 
 /// Submits the job and prints its id.
@@ -60,6 +90,7 @@ int run_job(const JobOptions& options) {
     return complain("'berth run' runs one task; queue an array with 'berth submit'", kExitUsage);
   }
   const std::uint32_t index = request->spec().groups(0).first_index();
+  request->mutable_spec()->set_attached(true);
   const bool has_input = takes_input(options.console);
   if (has_input) request->mutable_spec()->mutable_console();
   if (options.console.terminal) {
@@ -77,6 +108,7 @@ int run_job(const JobOptions& options) {
   if (!submitted) return complain(with_remedy(submitted.error()), kExitNoJobCode);
   const std::uint64_t id = submitted->job();
   job.set_value(id);
+  stay_attached(client, id);
   for (const auto& notice : submitted->notices()) tell(notice);
 
   if (submitted->waiting() && ::isatty(STDERR_FILENO) != 0) {
@@ -93,16 +125,22 @@ int run_job(const JobOptions& options) {
       static_cast<void>(input.write({}));
       raw.emplace();
     }
-    forward_input(std::move(input), options.console.terminal);
+    forward_input(std::move(input),
+                  {.terminal = options.console.terminal,
+                   .for_retries = true,
+                   .on_failure = [other = Client(client, kPatience), id] { abandon(other, id); }});
   }
-  const auto copied = copy_output(client, id, {.task = index, .follow = true});
+  const auto copied = copy_output(client, id, {.task = index, .follow = true, .attached = true});
   raw.reset();
   if (!copied) {
     return complain(fmt::format("{0}; job {1} goes on, and 'berth logs -f {1}' follows it",
                                 copied.error().message, id),
                     kExitNoJobCode);
   }
-  if (*copied == Copied::all) return await_exit_code(client, id);
+  if (*copied != Copied::reader_gone) {
+    const int code = await_exit_code(client, id, true);
+    return code == 0 && *copied == Copied::incomplete ? kExitNoJobCode : code;
+  }
   const auto cancelled = client.cancel(id);
   return cancelled ? kExitBrokenPipe : complain(cancelled.error().message, kExitNoJobCode);
 }

@@ -1,3 +1,4 @@
+#include <atomic>
 #include <future>
 
 #include "client/include/berth/protocol.hpp"
@@ -33,7 +34,12 @@ Result<Copied> copy_task(Client& client, const pb::JobView& job, core::TaskId ta
 
 int exit_code_after(const Result<Copied>& copied) {
   if (!copied) return complain(copied.error().message);
+  if (*copied == Copied::incomplete) return 1;
   return *copied == Copied::reader_gone ? kExitBrokenPipe : 0;
+}
+
+bool is_incomplete(const Result<Copied>& copied) {
+  return copied && *copied == Copied::incomplete;
 }
 
 /// Such a failure must not hide what the other ranks have to say about it.
@@ -45,18 +51,22 @@ bool concerns_one_node(const Result<Copied>& copied) {
 /// runs.
 int follow_all(const Client& origin, const pb::JobView& job,
                const std::vector<TaskChoice>& chosen) {
+  std::atomic<int> result = 0;
   std::vector<std::future<void>> followers;
   for (const auto& [group, indices] : chosen) {
     for (std::uint32_t i = 0; i < indices.count; ++i) {
-      followers.push_back(std::async(std::launch::async, [&, task = core::TaskId{
-                                                                 group, indices.first + i}] {
-        Client client(origin);
-        if (const int code = exit_code_after(copy_task(client, job, task, true, true)); code != 0)
-          std::_Exit(code);
-      }));
+      followers.push_back(
+          std::async(std::launch::async, [&, task = core::TaskId{group, indices.first + i}] {
+            Client client(origin);
+            const auto copied = copy_task(client, job, task, true, true);
+            const int code = exit_code_after(copied);
+            if (code != 0 && !is_incomplete(copied)) std::_Exit(code);
+            if (code != 0) result = code;
+          }));
     }
   }
-  return 0;
+  followers.clear();
+  return result;
 }
 
 }  // namespace
@@ -89,7 +99,7 @@ int print_logs(std::uint64_t job, const LogOptions& options) {
           copy_task(client, *view, {group, indices.first + i}, options.follow, prefixed);
       const int code = exit_code_after(copied);
       if (code == 0) continue;
-      if (!prefixed || !concerns_one_node(copied)) return code;
+      if (!is_incomplete(copied) && (!prefixed || !concerns_one_node(copied))) return code;
       result = code;
     }
   }

@@ -86,14 +86,17 @@ class Copier {
 
 Result<Copied> copy_output(Client& client, JobId job, LogRequest task, const std::string& prefix) {
   Copier copier(prefix);
+  bool incomplete = false;
   task.after_attempt = [&](std::uint32_t attempt, const std::optional<Error>& loss) {
     copier.write({}, {}, true);
+    incomplete = loss || (incomplete && !task.attached);
     if (loss)
       tell(fmt::format("task {}, attempt {}: {}", task.task.value_or(0), attempt, loss->message));
   };
   const auto read = client.stream_logs(job, task, copier.taker());
   if (!read && read.error().code != Error::Code::output_gone) return read.error();
-  return copier.outcome();
+  const auto copied = copier.outcome();
+  return copied && *copied == Copied::all && incomplete ? Copied::incomplete : copied;
 }
 
 Result<std::optional<int>> copy_output(Process& process) {

@@ -10,11 +10,12 @@ namespace berth::tools {
 /// As a shell reports a writer whose reader has gone.
 inline constexpr int kExitBrokenPipe = 128 + SIGPIPE;
 
-enum class Copied : std::uint8_t { all, reader_gone };
+enum class Copied : std::uint8_t { all, incomplete, reader_gone };
 
 /// Copies what each attempt at a task wrote to this process's two streams, in the order of the
 /// attempts. With a `prefix` it writes whole lines that begin with that, and several threads may do
-/// so at once.
+/// so at once. It says on standard error what the nodes have not kept. For an attached reader, only
+/// a loss in the last attempt makes the copy incomplete.
 Result<Copied> copy_output(Client& client, JobId job, LogRequest task,
                            const std::string& prefix = {});
 

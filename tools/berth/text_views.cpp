@@ -214,6 +214,10 @@ std::string outcome_sentence(const pb::JobStatus& status) {
                      reason_of(status));
 }
 
+std::string files_sentence(std::uint64_t job) {
+  return fmt::format("has left files; 'berth fetch {}' brings them here", job);
+}
+
 std::string outcome_sentence(const JobInfo& job) {
   pb::JobStatus status;
   status.set_id(job.id);
@@ -259,6 +263,9 @@ std::string job_text(const pb::JobView& job) {
     line("Resources", core::describe(spec.groups(0).resources()));
     line("Executors", executors_text(spec, spec.groups(0)));
   }
+  if (spec.groups_size() == 1) line("Digest", status.groups(0).image_digest());
+  if (job.tasks_size() == 1 && !job.tasks(0).attempts().empty())
+    line("FPGA image", job.tasks(0).attempts().rbegin()->bitstream_sha256());
   line("Pool", pool_text(job));
   line("Folder", spec.working_dir());
   if (spec.has_training()) {
@@ -280,6 +287,8 @@ std::string job_text(const pb::JobView& job) {
                          : core::format_duration(core::Duration(spec.time_limit_ms())));
   line("Retries", spec.retries() == 0 ? "" : std::to_string(spec.retries()));
   line("Tasks", progress(job));
+  line("Files", status.attempts_with_files() == 0 ? "" : "it " + files_sentence(status.id()));
+  line("Output", status.attempts_cut() == 0 ? "" : fmt::format("it {}", kCutSentence));
   line("Submitted", local_time(job.submitted_at()));
   line("Started", local_time(status.started_at()));
   line("Ended", local_time(status.ended_at()));

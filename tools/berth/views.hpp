@@ -46,6 +46,10 @@ std::string shell_word(const std::string& word);
 std::string outcome_sentence(const pb::JobStatus& status);
 std::string outcome_sentence(const JobInfo& job);
 
+// What follows "job 12" or "it".
+std::string files_sentence(std::uint64_t job);
+inline constexpr std::string_view kCutSentence = "wrote output of which its node has not kept all";
+
 std::string jobs_text(const std::vector<pb::JobView>& jobs);
 std::string job_text(const pb::JobView& job);
 std::string nodes_text(const pb::NodeList& nodes);

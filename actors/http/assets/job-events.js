@@ -21,6 +21,7 @@ function describe(job, event) {
     task_started: ["running", [`${task} started`, where]],
     task_retrying: ["retrying", `${task} ended${code}, and will be tried again`],
     task_ended: [event.state, `${task} ${outcome}${code}`],
+    task_returned: ["running", [`${task} counts again, since its node is back`, where]],
     executor_added: ["submitted", [`Executor ${event.index} was set up`, where]],
     executor_removed: ["cancelled", `Executor ${event.index} was given up`],
     held: ["held", "Held"],

@@ -32,7 +32,7 @@ async function offsetsOfTail(read, offsets) {
 /** The result has `log`, and a `state`: "loading", "waiting" for the start, "live", "ended" or "never". */
 function follow(id, attempt, signal) {
   const followed = { log: new LogLines(), state: "loading", error: null };
-  const read = (query) => get(`jobs/${id}/logs`, { query: { ...attempt, ...query }, signal });
+  const read = (query) => get(`jobs/${id}/logs`, { query: { ...attempt, ...query, skip_cuts: true }, signal });
   let offsets = { stdout_offset: 0, stderr_offset: 0 };
 
   async function readMore() {
@@ -44,6 +44,7 @@ function follow(id, attempt, signal) {
       const skipped = tail.stdout_offset - offsets.stdout_offset + tail.stderr_offset - offsets.stderr_offset;
       followed.log.remark(`${size(skipped)} left out`);
     }
+    if (page.skipped > 0) followed.log.remark(`${size(page.skipped)} not kept on the node`);
     followed.log.append("stdout", page.stdout);
     followed.log.append("stderr", page.stderr);
     offsets = { stdout_offset: page.stdout_offset, stderr_offset: page.stderr_offset };

@@ -72,6 +72,8 @@ function details(job) {
     path("Constraint", job.resources.constraint),
     path("Folder", job.working_dir),
     path("Checkpoints", job.checkpoint_path),
+    ["Files", job.has_files && ["It has left files: ", h("code", `berth fetch ${job.id}`)], "wide"],
+    ["Output", job.has_cut_output && "Its node has not kept all of it.", "wide"],
     ["Executors", job.executors.length > 0 && job.executors.map(executor), "wide"],
     ["Endpoints", job.endpoints.length > 0 && job.endpoints.map(endpoint), "wide"],
   ]);

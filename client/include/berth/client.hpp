@@ -200,7 +200,9 @@ struct JobInfo {
   std::optional<Time> started_at;
   std::optional<Time> ended_at;
   std::vector<TaskInfo> tasks;
-  bool held = false;  ///< It starts no task until it is released.
+  bool held = false;                      ///< It starts no task until it is released.
+  std::uint32_t attempts_with_files = 0;  ///< They have left files, which `berth fetch` brings.
+  std::uint32_t attempts_cut = 0;         ///< A part of their output is not kept.
 };
 
 struct DeviceOwner {
@@ -284,6 +286,7 @@ struct LogRequest {
   bool follow = false;                ///< Go on until the task has ended.
   /// If set, it is called after each attempt's output, with the reason if that was lost.
   std::function<void(std::uint32_t attempt, const std::optional<Error>& loss)> after_attempt;
+  bool attached = false;  ///< This is the reader that JobSpec.attached speaks of.
 };
 
 struct Logs {
@@ -353,10 +356,19 @@ class Pool {
 };
 
 /// The standard input of a task or a Process. Each call waits until that has started and has room,
-/// and returns false if nothing will read any more. What one attempt at a task has not taken goes
-/// to the next. A new one adds to what was written before; two must not take turns.
+/// and returns false if nothing will read any more. A new one adds to what was written before; two
+/// must not take turns. A task that has been sent input is not retried, unless `recall_from`
+/// allows.
 class Input {
  public:
+  /// Gives some of what has been written, from an offset on.
+  using Recall = std::function<Result<std::string>(std::uint64_t offset)>;
+
+  /// Lets the task be retried for as long as no more than `limit` bytes have been written. Each
+  /// later call, also a `write` of nothing, then first gives a new attempt all the earlier bytes.
+  /// Call it before the first write, and end with `close_for_good`.
+  void recall_from(Recall recall, std::uint64_t limit);
+
   Result<bool> write(std::string_view bytes);
   Result<bool> resize(Window window);
   Result<bool> close();
@@ -452,7 +464,8 @@ class Client {
   Result<Process> exec(JobId job, const ExecRequest& request);
 
   Result<Logs> logs(JobId job, const LogRequest& request = {});
-  /// The same piece by piece, until `take` returns false.
+  /// The same piece by piece, until `take` returns false. If a part of the output was not kept,
+  /// this gives all the rest before it fails as `output_gone`.
   Result<> stream_logs(JobId job, const LogRequest& request, const OutputTaker& take);
 
   /// Those after the sequence number `after`.

@@ -36,6 +36,9 @@ std::string find_certificate();
 Result<pb::ContainerRef> find_task(const pb::JobView& job, const std::string& group,
                                    std::optional<std::uint32_t> index);
 
+/// The task's newest attempt that has left files, or 0.
+std::uint32_t attempt_with_files(const pb::Task& task);
+
 /// Blocking requests. If a connection breaks, the request is repeated on a new one, which is safe
 /// for all of them.
 class Protocol {
@@ -50,6 +53,12 @@ class Protocol {
 
   /// The job with up to `max_tasks` of its tasks, from as many pages as that takes.
   Result<pb::JobView> show(std::uint64_t job, std::uint64_t max_tasks);
+
+  /// The job with one page of its tasks, after the first `skip` of all its groups.
+  Result<pb::JobView> show_page(std::uint64_t job, std::uint64_t skip, std::uint32_t max_tasks);
+
+  /// The record of the task that `find_task` has found in `job`.
+  Result<pb::Task> show_task(const pb::JobView& job, const pb::ContainerRef& task);
 
   /// The job, without tasks, once it has ended. Past a `time_limit` it fails as UNAVAILABLE.
   Result<pb::JobView> wait(std::uint64_t job, std::optional<Duration> time_limit = std::nullopt);
@@ -92,6 +101,9 @@ class Protocol {
 
   /// With `follow`, it also waits for a node that is offline.
   Result<pb::Output> read_output(const pb::ReadOutput& request);
+
+  /// One page of what an attempt has left in its staged folder or its image.
+  Result<pb::Files> read_files(const pb::ReadFiles& request);
 
   /// These wait for a node that is offline too.
   Result<pb::InputTaken> exec(pb::Exec request);

@@ -39,6 +39,26 @@ int logs(Flags& flags) {
   return on_job(flags, Whose::anyones, [&](std::uint64_t job) { return print_logs(job, options); });
 }
 
+int fetch(Flags& flags) {
+  FetchOptions options;
+  std::string job;
+  flags.option("JOB", job, "", "The job's id, or its name").required().names_job();
+  flags.option("DIR", options.folder, "", "Where to put them (default: a folder job-ID here)");
+  flags
+      .option("--task", options.task, "TASK",
+              "Only this task: an index, or a name such as worker-1")
+      .not_empty();
+  flags.option("--stage", options.stage, "NAME", "Only this stage or role").not_empty();
+  flags.number("--attempt", options.attempt, 1, UINT32_MAX,
+               "This attempt's, in place of the newest that left files");
+  flags.flag("--list", options.list, "Only list them");
+  flags.flag("--force", options.force, "Replace files here that have other contents");
+  return flags.then([&] {
+    const auto id = find_job(job, Whose::anyones);
+    return id ? fetch_files(*id, options) : 1;
+  });
+}
+
 template <int (*Print)(std::uint64_t job, bool json)>
 int describe(Flags& flags) {
   bool json = false;
@@ -76,6 +96,8 @@ std::vector<Command> job_commands() {
       {"hold", "Start no more of a job's tasks until 'berth release'", "  berth hold 12 13", hold},
       {"logs", "Print a job's standard output and standard error",
        "  berth logs 12\n  berth logs -f 12\n  berth logs --task 7 13", logs},
+      {"fetch", "Bring back the files that a job has left in its staged folder or its image",
+       "  berth fetch 12\n  berth fetch 12 results\n  berth fetch --list --task 7 13", fetch},
       {"show", "Show a job and its tasks", "  berth show 12\n  berth show 12 --json",
        describe<show_job>},
       {"why", "Say why a job waits, or why it ended as it did", "  berth why 12",

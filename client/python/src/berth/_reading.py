@@ -54,16 +54,22 @@ class EventReader:
 def _read_attempt(
     channel: Channel, attempt: model.ContainerRef, follow: bool
 ) -> Generator[Logs, None, wire.Output]:
-    """Returns the last answer."""
-    request = wire.Envelope(read_output=wire.ReadOutput(container=attempt, follow=follow))
+    """Returns the last answer. If a part is not kept, it gives all the rest before it raises."""
+    request = wire.Envelope(
+        read_output=wire.ReadOutput(container=attempt, follow=follow, skip_cuts=True)
+    )
+    skipped = 0
     while True:
         output = (channel.wait_for_node(request) if follow else channel.ask(request)).output
+        skipped += output.stdout_skipped + output.stderr_skipped
         if output.stdout_bytes or output.stderr_bytes:
             yield Logs(output.stdout_bytes, output.stderr_bytes)
         if output.ended or output.no_such_attempt or not (follow or output.more):
+            if skipped:
+                raise OutputGone(f"the output is incomplete: its node did not keep {skipped} bytes")
             return output
-        request.read_output.stdout_offset += len(output.stdout_bytes)
-        request.read_output.stderr_offset += len(output.stderr_bytes)
+        request.read_output.stdout_offset += output.stdout_skipped + len(output.stdout_bytes)
+        request.read_output.stderr_offset += output.stderr_skipped + len(output.stderr_bytes)
 
 
 def read_output(channel: Channel, task: model.ContainerRef, follow: bool) -> Iterator[Logs]:

@@ -45,6 +45,7 @@ class EventKind(_Named):
     CANCELLING = "cancelling"
     CLOSED = "closed"
     ENDED = "ended"
+    TASK_RETURNED = "task_returned"
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,8 @@ class Job:
     started_at: datetime | None
     ended_at: datetime | None
     tasks: tuple[Task, ...]
+    attempts_with_files: int = 0  # They have left files, which `berth fetch` brings.
+    attempts_cut: int = 0  # A part of their output is not kept.
 
 
 @dataclass(frozen=True)
@@ -178,6 +181,8 @@ def job_of(view: wire.JobView) -> Job:
         started_at=_time(status.started_at) if status.started_at else None,
         ended_at=_time(status.ended_at) if status.ended_at else None,
         tasks=tuple(_task(task, spec) for task in view.tasks),
+        attempts_with_files=status.attempts_with_files,
+        attempts_cut=status.attempts_cut,
     )
 
 

@@ -1,0 +1,138 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "client/include/berth/client.hpp"
+#include "client/include/berth/protocol.hpp"
+#include "core/ids.hpp"
+#include "core/job_spec.hpp"
+#include "core/text.hpp"
+#include "tools/berth/commands.hpp"
+#include "tools/berth/file_writer.hpp"
+#include "tools/berth/task_choice.hpp"
+#include "tools/berth/views.hpp"
+#include "tools/common/terminal.hpp"
+
+namespace berth::tools {
+namespace {
+
+constexpr std::uint32_t kTasksPerPage = 1000;
+
+/// Fetches what the chosen tasks have left. A failure costs only the file or the task that it is
+/// about.
+class Fetcher {
+ public:
+  Fetcher(client::Protocol& scheduler, const pb::JobView& job, const FetchOptions& options)
+      : scheduler_(scheduler),
+        job_(job),
+        options_(options),
+        folder_(options.folder.empty() ? fmt::format("job-{}", id()) : options.folder),
+        writer_(folder_, options.force) {}
+
+  int run(const std::vector<TaskChoice>& chosen) {
+    one_task_ = chosen.size() == 1 && chosen.front().indices.count == 1 &&
+                (!options_.task.empty() || core::task_count(job_.spec()) == 1);
+    for (const auto& choice : chosen) fetch_group(choice);
+    if (files_ == 0 && !failed_) {
+      const bool ended = core::is_finished(job_.status().state());
+      return complain(fmt::format("job {} has left no files{}", id(),
+                                  ended ? "" : " so far; a task's files come when it has ended"));
+    }
+    if (files_ > 0 && !options_.list)
+      tell(fmt::format("fetched {} file{} into {}", files_, files_ == 1 ? "" : "s", folder_));
+    if (earlier_ > 0 && !options_.attempt)
+      tell("earlier attempts have left files too; --attempt N fetches those");
+    return failed_ ? 1 : 0;
+  }
+
+ private:
+  [[nodiscard]] std::uint64_t id() const { return job_.status().id(); }
+
+  void note_failure(const std::string& message) {
+    tell(message);
+    failed_ = true;
+  }
+
+  void fetch_group(const TaskChoice& choice) {
+    const auto& groups = job_.spec().groups();
+    std::uint64_t first =
+        choice.indices.first - groups[static_cast<int>(choice.group)].first_index();
+    for (int before = 0; std::cmp_less(before, choice.group); ++before)
+      first += groups[before].count();
+    for (std::uint32_t done = 0; done < choice.indices.count;) {
+      const auto page = scheduler_.show_page(id(), first + done,
+                                             std::min(kTasksPerPage, choice.indices.count - done));
+      if (!page) note_failure(page.error().message);
+      if (!page || page->tasks().empty()) return;
+      for (const auto& task : page->tasks()) fetch_task(task);
+      done += static_cast<std::uint32_t>(page->tasks_size());
+    }
+  }
+
+  void fetch_task(const pb::Task& task) {
+    const std::uint32_t attempt = options_.attempt.value_or(client::attempt_with_files(task));
+    if (attempt == 0 || std::cmp_greater(attempt, task.attempts_size())) return;
+    const auto has_files = [](const pb::Attempt& one) { return one.result().files_kept() > 0; };
+    earlier_ +=
+        std::count_if(task.attempts().begin(), task.attempts().begin() + attempt - 1, has_files);
+    const std::string& group = job_.spec().groups(static_cast<int>(task.group())).name();
+    const std::string name = fmt::format("{}-{}", group == "main" ? "task" : group, task.index());
+    if (!options_.attempt && std::cmp_less(attempt, task.attempts_size()))
+      tell(fmt::format("{}: its last attempt left no files, so these are attempt {}'s", name,
+                       attempt));
+
+    pb::ReadFiles request;
+    *request.mutable_container() =
+        core::to_ref({core::JobId{id()}, {task.group(), task.index()}, attempt});
+    request.set_list_only(options_.list);
+    for (bool more = true; more;) {
+      auto page = scheduler_.read_files(request);
+      if (!page) {
+        note_failure(fmt::format("{}: {}", name, page.error().message));
+        return;
+      }
+      for (auto& piece : *page->mutable_pieces()) {
+        if (!one_task_) piece.mutable_path()->insert(0, name + '/');
+        take(piece);
+      }
+      more = page->more();
+      request.set_position(page->next_position());
+      request.set_offset(page->next_offset());
+    }
+  }
+
+  void take(const pb::FilePiece& piece) {
+    if (piece.offset() == 0) ++files_;
+    if (options_.list) {
+      print(fmt::format("{:>12}  {}\n", piece.size(), core::printable(piece.path())));
+    } else if (const auto taken = writer_.take(piece); !taken) {
+      note_failure(taken.error());
+      --files_;
+    }
+  }
+
+  client::Protocol& scheduler_;
+  const pb::JobView& job_;
+  const FetchOptions& options_;
+  std::string folder_;
+  FileWriter writer_;
+  bool one_task_ = true;
+  std::uint64_t files_ = 0;
+  std::int64_t earlier_ = 0;
+  bool failed_ = false;
+};
+
+}  // namespace
+
+int fetch_files(std::uint64_t job, const FetchOptions& options) {
+  Client client;
+  const auto view = client.protocol().show(job, 0);
+  if (!view) return complain(view.error().message);
+  if (!view->environment_shown())
+    return complain(fmt::format("job {} belongs to another user; ask its owner or an admin", job));
+  const auto chosen = choose_tasks(*view, options.task, options.stage, true);
+  if (!chosen) return complain(chosen.error());
+  return Fetcher(client.protocol(), *view, options).run(*chosen);
+}
+
+}  // namespace berth::tools

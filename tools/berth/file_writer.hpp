@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+
+#include "core/result.hpp"
+#include "native/files.hpp"
+#include "proto/wire.pb.h"
+
+namespace berth::tools {
+
+/// Writes fetched files below one folder. It follows no link there, and a file appears whole or not
+/// at all.
+class FileWriter {
+ public:
+  /// Unless `force`, a file that is there already with other contents stays as it is.
+  FileWriter(std::string folder, bool force) : folder_(std::move(folder)), force_(force) {}
+  FileWriter(const FileWriter&) = delete;
+  FileWriter& operator=(const FileWriter&) = delete;
+  ~FileWriter() { drop_draft(); }
+
+  /// Takes each file's pieces in order. After a failure it passes over the rest of that file.
+  core::Result<> take(const pb::FilePiece& piece);
+
+ private:
+  core::Result<> begin(const pb::FilePiece& piece);
+  core::Result<> finish(const pb::FilePiece& piece);
+  void drop_draft();
+
+  std::string folder_;
+  bool force_;
+  native::Fd parent_;  // Of the file in hand, if any.
+  native::Fd draft_;
+};
+
+}  // namespace berth::tools
