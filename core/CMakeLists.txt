@@ -13,6 +13,7 @@ berth_library(berth_core
           scheduler/explain.cpp scheduler/ledger.cpp scheduler/node_sizes.cpp scheduler/queries.cpp
           scheduler/reservation.cpp scheduler/shares.cpp scheduler/wait_queue.cpp
           scheduler/statistics.cpp scheduler/tokens.cpp
+          scheduler/lookups.cpp scheduler/reinstatement.cpp scheduler/request_hash.cpp
           scheduler/job.cpp scheduler/job_adoption.cpp scheduler/job_claims.cpp scheduler/job_events.cpp scheduler/job_pool.cpp
           scheduler/job_executors.cpp scheduler/job_launch.cpp scheduler/job_records.cpp scheduler/job_stages.cpp
           scheduler/scheduler.cpp scheduler/scheduler_admin.cpp scheduler/scheduler_adoption.cpp
@@ -22,7 +23,7 @@ berth_library(berth_core
           scheduler/scheduler_endpoints.cpp scheduler/scheduler_listings.cpp scheduler/scheduler_nodes.cpp
           scheduler/scheduler_preemption.cpp scheduler/scheduler_reasons.cpp
           scheduler/scheduler_pools.cpp scheduler/scheduler_relay.cpp scheduler/scheduler_reservations.cpp
-          scheduler/scheduler_restore.cpp
+          scheduler/scheduler_restore.cpp scheduler/scheduler_returns.cpp
   USES berth_proto fmt::fmt nlohmann_json::nlohmann_json
   PRECOMPILE ${BERTH_COMMON_HEADERS})
 

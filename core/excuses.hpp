@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <limits>
 
+#include "core/link.hpp"
 #include "core/promises.hpp"
+#include "core/scheduler/listening_clock.hpp"
 
 namespace berth::core {
 
@@ -52,11 +54,25 @@ class Excuses {
     });
   }
 
+  /// When a silence that goes on has lasted for `lost_after`, without the scheduler's own pauses.
+  [[nodiscard]] std::int64_t deadline_of(const Incident& silence) const {
+    std::int64_t deadline = silence.when.from + seen_.lost_after.count();
+    for (const Incident& pause : seen_.incidents) {
+      // The scheduler cannot tell the start of a pause from the time between two ticks.
+      const std::int64_t from =
+          std::max(pause.when.from, silence.when.from) + ListeningClock::kLongestGap.count();
+      if (pause.kind == Kind::pause && from < deadline && from < pause.when.to)
+        deadline += pause.when.to - from;
+    }
+    return deadline;
+  }
+
   /// Whether, at some time in `during`, the node had been silent for longer than `lost_after`.
   [[nodiscard]] bool overdue(const std::string& node, Period during) const {
     return happened(Kind::silence, [&](const Incident& silence) {
-      const Period late{silence.when.from + seen_.lost_after.count(), silence.when.to};
-      return silence.node == node && late.from < late.to && overlap(late, during);
+      if (silence.node != node) return false;
+      const Period late{deadline_of(silence), silence.when.to};
+      return late.from < late.to && overlap(late, during);
     });
   }
 
@@ -65,12 +81,55 @@ class Excuses {
     return happened(Kind::restore, [&](const Incident& gap) { return overlap(gap.when, period); });
   }
 
+  [[nodiscard]] bool lost_in_silence(const pb::Attempt& attempt) const {
+    const auto at = attempt.result().ended_at();
+    return is_lost(attempt) && overdue(attempt.node(), {at, at});
+  }
+
+  /// Whether the next attempt was assigned before this one's node had come back.
+  [[nodiscard]] bool superseded(const pb::Attempt& attempt) const {
+    const ContainerId id = id_of(attempt.assignment());
+    const auto* next = find_or_null(attempts_, {id.job, id.task, id.attempt + 1});
+    return next != nullptr && next->node() != attempt.node() &&
+           happened_on(attempt.node(), Kind::silence, {next->assigned_at(), next->assigned_at()});
+  }
+
+  /// Whether its gang could not have gone on: a member had failed, was gone, or was told to stop.
+  [[nodiscard]] bool gang_broken(ContainerId id) const {
+    if (!in_gang(id)) return false;
+    std::vector<const pb::Attempt*> members;
+    for (const auto& [other, attempt] : attempts_) {
+      if (other.job == id.job && other.attempt == id.attempt &&
+          (jobs_.at(id.job)->spec().gang() || other.task.group == id.task.group))
+        members.push_back(attempt);
+    }
+    const auto cause = std::ranges::find_if(members, [&](const pb::Attempt* member) {
+      return lost_in_silence(*member) && !member->has_eviction();
+    });
+    return cause == members.end() || std::ranges::any_of(members, [&](const pb::Attempt* member) {
+             const pb::ContainerResult& result = member->result();
+             if (!lost_in_silence(*member))
+               return member->has_eviction() || !result.has_exit_code() || result.exit_code() != 0;
+             const auto has_survived = [&](const Run& run) {
+               return run.id == id_of(member->assignment()) && !left_no_trace(run);
+             };
+             return Duration(result.ended_at() - (*cause)->result().ended_at()) >
+                        seen_.lost_after - kSilenceLimit ||
+                    std::ranges::none_of(seen_.runs, has_survived);
+           });
+  }
+
+  /// Whether a restored scheduler lost it before its node had said what happened after the backup.
+  [[nodiscard]] bool in_doubt(const pb::Attempt& attempt) const {
+    return rolled_back({attempt.assigned_at(), attempt.result().ended_at()});
+  }
+
+  /// Whether it was given up, and could no longer count when its node came back.
   [[nodiscard]] bool given_up(const Run& run) const {
     const auto* attempt = find_or_null(attempts_, run.id);
-    if (attempt != nullptr && is_lost(*attempt)) {
-      const auto at = attempt->result().ended_at();
-      if (overdue(run.node, {at, at})) return true;
-    }
+    if (attempt != nullptr && lost_in_silence(*attempt) &&
+        (superseded(*attempt) || cancelled(run) || gang_broken(run.id) || in_doubt(*attempt)))
+      return true;
     // A restore may have wiped out the record of it.
     return happened(Kind::restore, [&](const Incident& gap) {
       return run.alive.from <= gap.when.to && overdue(run.node, gap.when);

@@ -27,6 +27,7 @@ class Checker : Excuses {
     check_ids();
     check_all_ended();
     check_gangs();
+    for (const auto& record : seen_.scheduler_records) check_retries_used(record.task());
     std::map<std::string, Runs> by_node;
     std::map<std::pair<JobId, TaskId>, Runs> by_task;
     for (const Run& run : seen_.runs) {
@@ -163,6 +164,25 @@ class Checker : Excuses {
     }
   }
 
+  /// An attempt that its node refused neither fails its task nor costs it a retry.
+  void check_retries_used(const pb::Task& task) {
+    if (task.state() != pb::FAILED || task.attempts().empty()) return;
+    const ContainerId id = id_of(task.attempts().rbegin()->assignment());
+    const auto* job = find_or_null(jobs_, id.job);
+    const auto* status = find_or_null(statuses_, id.job);
+    if (job == nullptr || status == nullptr || job->outline_only() || status->has_stop()) return;
+    const auto is_refusal = [](const pb::Attempt& attempt) {
+      return attempt.result().outcome() == pb::ContainerResult::REFUSED;
+    };
+    const auto own = task.attempts_size() - std::ranges::count_if(task.attempts(), is_refusal);
+    const pb::Attempt& last = *task.attempts().rbegin();
+    if (is_refusal(last) && !last.has_eviction()) {
+      breach(kDisposable, "the task of {} failed because its node refused it", to_string(id));
+    } else if (!in_gang(id) && std::cmp_less_equal(own, job->spec().retries())) {
+      breach(kDisposable, "the task of {} failed with a retry left", to_string(id));
+    }
+  }
+
   void check_end(const Run& run) {
     if (run.exit_code || ended_by_reboot(run) || cancelled(run) || given_up(run) || evicted(run) ||
         released_in_haste(run))
@@ -183,6 +203,9 @@ class Checker : Excuses {
     }
     if (is_lost(attempt)) {
       breach(kDisposable, "the exit code of {} was lost: {}", to_string(id), result.reason());
+    } else if (result.outcome() == pb::ContainerResult::START_FAILED) {
+      breach(kDisposable, "{} was charged with its node's failure: {}", to_string(id),
+             result.reason());
     } else {
       breach(kDisposable, "the stored result of {} is not how it ended", to_string(id));
     }
@@ -203,7 +226,10 @@ class Checker : Excuses {
   }
 
   [[nodiscard]] bool fits_no_run(const pb::Attempt& attempt) const {
-    if (!is_lost(attempt)) return attempt.result().outcome() != pb::ContainerResult::EXITED;
+    // Every job's command can be started, so any other failure to start is the node's.
+    if (!is_lost(attempt))
+      return attempt.result().outcome() == pb::ContainerResult::REFUSED ||
+             attempt.result().outcome() == pb::ContainerResult::STOPPED;
     const auto at = attempt.result().ended_at();
     return overdue(attempt.node(), {at, at}) || rolled_back({0, at}) ||
            happened_on(attempt.node(), Kind::reboot, {attempt.assigned_at(), at});

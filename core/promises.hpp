@@ -52,8 +52,9 @@ struct Run {
 /// faults of the network are not among these: they excuse nothing.
 struct Incident {
   enum class Kind : std::uint8_t {
-    silence,          ///< The scheduler did not hear from `node` during `when`.
-    reboot,           ///< `node` lost its processes.
+    silence,  ///< The scheduler did not hear from `node` during `when`.
+    pause,    ///< The scheduler did not run during `when`, which therefore is nobody's silence.
+    reboot,   ///< `node` lost its processes.
     node_store_lost,  ///< Only its folders and its kernel tell `node` what runs.
     devices_unseen,   ///< `node` had no stored device numbers, and no plugin gave any, in `when`.
     shim_killed,      ///< Nothing can learn the exit code of `container`.

@@ -12,7 +12,12 @@ void Batch::add(const core::Writes& writes) {
     if (const auto former = erase ? std::nullopt : former_key_of(record))
       append(*former, nullptr, {});
     append(key_of(record), erase ? nullptr : &record, encoded);
-    history_position_ = std::max(history_position_, record.history_entry().position());
+    if (!record.has_history_entry()) continue;
+    if (erase) {
+      withdrawn_.push_back(record.history_entry().position());
+    } else {
+      history_position_ = std::max(history_position_, record.history_entry().position());
+    }
   }
 }
 

@@ -31,6 +31,9 @@ class Batch {
   /// The highest position of a HistoryEntry among them, or 0.
   [[nodiscard]] std::uint64_t history_position() const { return history_position_; }
 
+  /// The positions of those that are erased, because their jobs go on after all.
+  [[nodiscard]] const std::vector<std::uint64_t>& withdrawn_positions() const { return withdrawn_; }
+
   /// Visits the last write to each key, in the order of the keys.
   void visit(const Visitor& visitor) const;
 
@@ -47,6 +50,7 @@ class Batch {
   std::vector<Entry> entries_;
   std::size_t writes_ = 0;
   std::uint64_t history_position_ = 0;
+  std::vector<std::uint64_t> withdrawn_;
 };
 
 }  // namespace berth::state

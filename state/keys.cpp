@@ -63,6 +63,10 @@ std::string history_key(std::uint64_t position) {
   return std::string(kHistoryPrefix) + big_endian(position);
 }
 
+std::string outcome_key(core::JobId id) {
+  return std::string(kOutcomePrefix) + big_endian(number(id));
+}
+
 std::string key_of(const pb::Record& record) {
   switch (record.kind_case()) {
     case pb::Record::kCluster:
@@ -106,7 +110,7 @@ std::string key_of(const pb::Record& record) {
     case pb::Record::kToken:
       return "live/token/" + record.token().digest();
     case pb::Record::kJobOutcome:
-      return fmt::format("outcome/{:020}", record.job_outcome().job());
+      return outcome_key(core::JobId{record.job_outcome().job()});
     case pb::Record::KIND_NOT_SET:
       break;
   }
@@ -119,6 +123,14 @@ std::optional<std::string> former_key_of(const pb::Record& record) {
   }
   if (is_done(record.task())) return key_of(record.task(), false);
   return std::nullopt;
+}
+
+pb::JobStatus status_in(const pb::Record& record) {
+  if (record.has_job_status()) return record.job_status();
+  pb::JobStatus status;
+  status.set_id(record.job_outcome().job());
+  status.set_state(record.job_outcome().state());
+  return status;
 }
 
 void list_record(std::vector<pb::Record>& records, pb::Record stored) {

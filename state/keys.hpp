@@ -20,6 +20,7 @@
 //   done/status/JOB                 JobStatus of a finished job
 //   done/task/JOB GROUP INDEX       Task that is finished
 //   done/order/POSITION             HistoryEntry
+//   outcome/JOB                     JobOutcome, which stays when the job leaves the history
 //
 //   live/self                       NodeSelfRecord
 //   live/inventory                  InventoryRecord
@@ -43,6 +44,7 @@ inline constexpr std::string_view kFormatKey = "format";
 inline constexpr std::string_view kLivePrefix = "live/";
 inline constexpr std::string_view kFinishedStatusPrefix = "done/status/";
 inline constexpr std::string_view kHistoryPrefix = "done/order/";
+inline constexpr std::string_view kOutcomePrefix = "outcome/";
 
 std::string job_key(core::JobId id);
 std::string files_key(core::JobId id);
@@ -53,11 +55,15 @@ std::string events_prefix(core::JobId id);
 std::string events_key(core::JobId id, std::uint64_t last);
 std::string queued_task_key(core::JobId id, std::uint32_t index);
 std::string history_key(std::uint64_t position);
+std::string outcome_key(core::JobId id);
 
 std::string key_of(const pb::Record& record);
 
 /// The key that a finished job's status or a finished task had while it was live.
 std::optional<std::string> former_key_of(const pb::Record& record);
+
+/// Of a record that has a JobStatus or a JobOutcome.
+pb::JobStatus status_in(const pb::Record& record);
 
 /// Appends a stored record to a list, where a bundled task follows as a record of its own.
 void list_record(std::vector<pb::Record>& records, pb::Record stored);

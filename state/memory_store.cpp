@@ -70,6 +70,30 @@ core::Result<pb::JobFiles> MemoryStore::files(core::JobId job) const {
   return found == records_.end() ? pb::JobFiles() : found->second.job_files();
 }
 
+core::Result<std::optional<pb::JobStatus>> MemoryStore::status(core::JobId id) const {
+  for (const auto& key : {status_key(id, false), status_key(id, true), outcome_key(id)}) {
+    if (const auto found = records_.find(key); found != records_.end())
+      return status_in(found->second);
+  }
+  return std::nullopt;
+}
+
+core::Result<std::optional<core::HistoryPlace>> MemoryStore::place_of(core::JobId id) const {
+  for (const auto& record : records(kHistoryPrefix)) {
+    if (record.history_entry().job() == number(id))
+      return core::HistoryPlace{record.history_entry().position()};
+  }
+  return std::nullopt;
+}
+
+core::Result<> MemoryStore::finished_tasks(
+    core::JobId job, const std::function<bool(const pb::Task&)>& visit) const {
+  for (const auto& record : records(task_prefix(job, true))) {
+    if (!visit(record.task())) break;
+  }
+  return {};
+}
+
 core::Result<> MemoryStore::events(core::JobId job, std::uint64_t from,
                                    const std::function<bool(const pb::JobEvents&)>& visit) const {
   auto entry = records_.lower_bound(events_key(job, from));

@@ -29,6 +29,11 @@ class MemoryStore final : public core::History {
   [[nodiscard]] core::Result<std::optional<pb::Task>> task(core::JobId job,
                                                            core::TaskId id) const override;
   [[nodiscard]] core::Result<pb::JobFiles> files(core::JobId job) const override;
+  [[nodiscard]] core::Result<std::optional<pb::JobStatus>> status(core::JobId id) const override;
+  [[nodiscard]] core::Result<std::optional<core::HistoryPlace>> place_of(
+      core::JobId id) const override;
+  [[nodiscard]] core::Result<> finished_tasks(
+      core::JobId job, const std::function<bool(const pb::Task&)>& visit) const override;
   [[nodiscard]] core::Result<> events(
       core::JobId job, std::uint64_t from,
       const std::function<bool(const pb::JobEvents&)>& visit) const override;

@@ -6,6 +6,13 @@ namespace berth::state {
 namespace {
 
 constexpr std::uint64_t kEntriesReadAhead = 1000;
+/// Outcomes go by the block of keys that differ only in their last two bytes.
+constexpr std::uint64_t kOutcomesPerBlock = std::uint64_t{1} << 16U;
+
+std::string outcome_block(std::uint64_t first_id) {
+  const std::string key = outcome_key(core::JobId{first_id});
+  return key.substr(0, key.size() - 2);
+}
 
 std::string unreadable(const StoreError& error) {
   return "the scheduler's store cannot be read: " + error.message;
@@ -70,7 +77,30 @@ core::Result<OpenedStore> open_scheduler_store(const std::filesystem::path& fold
       });
 }
 
+StoreResult<> add_missing_outcomes(Store& store) {
+  const Store::View view(store);
+  bool has_any = false;
+  const auto looked = view.scan(kOutcomePrefix, [&](const pb::Record&) {
+    has_any = true;
+    return false;
+  });
+  if (!looked || has_any) return looked;
+  Batch outcomes;
+  const auto read = view.scan(kFinishedStatusPrefix, [&](const pb::Record& record) {
+    core::Writes writes;
+    auto& outcome = *core::put(writes).mutable_job_outcome();
+    outcome.set_job(record.job_status().id());
+    outcome.set_state(record.job_status().state());
+    outcomes.add(writes);
+    return true;
+  });
+  return outcomes.empty() ? read : store.commit(outcomes).and_then([&] { return read; });
+}
+
 StoreResult<> HistoryTrimmer::after_commit(Store& store, const Batch& batch) {
+  for (const std::uint64_t position : batch.withdrawn_positions())
+    std::erase_if(oldest_,
+                  [&](const pb::HistoryEntry& entry) { return entry.position() == position; });
   const std::uint64_t newest = batch.history_position();
   return newest > keep_ ? forget_through(store, newest - keep_) : StoreResult<>();
 }
@@ -92,6 +122,8 @@ StoreResult<> HistoryTrimmer::forget_through(Store& store, std::uint64_t positio
   for (; entry != oldest_.end() && entry->position() <= position; ++entry) {
     const core::JobId id{entry->job()};
     keys.insert(keys.end(), {history_key(entry->position()), job_key(id), status_key(id, true)});
+    if (entry->job() % kOutcomesPerBlock == 0 && entry->job() > kOutcomesKept)
+      prefixes.push_back(outcome_block(entry->job() - kOutcomesKept - kOutcomesPerBlock));
     if (entry->two_records()) continue;
     keys.push_back(files_key(id));
     prefixes.insert(prefixes.end(), {task_prefix(id, true), events_prefix(id)});
@@ -140,6 +172,35 @@ core::Result<pb::JobFiles> StoredHistory::files(core::JobId job) const {
       .map([](const std::optional<pb::Record>& record) {
         return record ? record->job_files() : pb::JobFiles();
       });
+}
+
+core::Result<std::optional<pb::JobStatus>> StoredHistory::status(core::JobId id) const {
+  auto record = either(status_key(id, false), status_key(id, true));
+  if (record && !record->has_value()) record = view_.get(outcome_key(id)).map_error(unreadable);
+  return record.map([](const std::optional<pb::Record>& found) {
+    return found ? std::optional(status_in(*found)) : std::nullopt;
+  });
+}
+
+core::Result<std::optional<core::HistoryPlace>> StoredHistory::place_of(core::JobId id) const {
+  std::optional<core::HistoryPlace> place;
+  const auto look = [&](const pb::Record& record) {
+    if (record.history_entry().job() != number(id)) return true;
+    place = {.position = record.history_entry().position()};
+    if (keep_) place->forgotten_at = place->position + *keep_;
+    return false;
+  };
+  return view_
+      .scan_back(kHistoryPrefix, history_key(std::numeric_limits<std::uint64_t>::max()), look)
+      .map_error(unreadable)
+      .map([&] { return place; });
+}
+
+core::Result<> StoredHistory::finished_tasks(
+    core::JobId job, const std::function<bool(const pb::Task&)>& visit) const {
+  return view_
+      .scan(task_prefix(job, true), [&](const pb::Record& record) { return visit(record.task()); })
+      .map_error(unreadable);
 }
 
 core::Result<> StoredHistory::events(core::JobId job, std::uint64_t from,

@@ -23,6 +23,13 @@ StoreResult<std::vector<pb::Record>> description_of(const Store::View& view, cor
 /// The same, where its own has been read.
 StoreResult<std::vector<pb::Record>> with_files(const Store::View& view, pb::Record job);
 
+/// Gives the finished jobs their JobOutcome, if none has one, as in a store from before format 3.
+/// Those that damage hides get none.
+StoreResult<> add_missing_outcomes(Store& store);
+
+/// The outcome of a job is kept until at least this many later ids have been issued.
+inline constexpr std::uint64_t kOutcomesKept = std::uint64_t{1} << 20U;
+
 /// Forgets the jobs that ended longest ago, until `keep` finished jobs are left.
 class HistoryTrimmer {
  public:
@@ -42,12 +49,19 @@ class HistoryTrimmer {
 
 class StoredHistory final : public core::History {
  public:
-  explicit StoredHistory(const Store& store) : view_(store) {}
+  /// `keep` is that of the store's HistoryTrimmer, if it has one.
+  explicit StoredHistory(const Store& store, std::optional<std::uint64_t> keep = std::nullopt)
+      : view_(store), keep_(keep) {}
 
   [[nodiscard]] core::Result<std::optional<core::StoredJob>> job(core::JobId id) const override;
   [[nodiscard]] core::Result<std::optional<pb::Task>> task(core::JobId job,
                                                            core::TaskId id) const override;
   [[nodiscard]] core::Result<pb::JobFiles> files(core::JobId job) const override;
+  [[nodiscard]] core::Result<std::optional<pb::JobStatus>> status(core::JobId id) const override;
+  [[nodiscard]] core::Result<std::optional<core::HistoryPlace>> place_of(
+      core::JobId id) const override;
+  [[nodiscard]] core::Result<> finished_tasks(
+      core::JobId job, const std::function<bool(const pb::Task&)>& visit) const override;
   [[nodiscard]] core::Result<> events(
       core::JobId job, std::uint64_t from,
       const std::function<bool(const pb::JobEvents&)>& visit) const override;
@@ -61,6 +75,7 @@ class StoredHistory final : public core::History {
   [[nodiscard]] core::Result<core::StoredJob> with_record(pb::Record status) const;
 
   Store::View view_;
+  std::optional<std::uint64_t> keep_;
 };
 
 }  // namespace berth::state

@@ -22,6 +22,7 @@ berth_executable(berth-unit-tests
           devices/plugins_test.cpp native/native_test.cpp native/task_folders_test.cpp sim/faults_test.cpp
           state/damage_test.cpp state/group_commit_test.cpp state/scheduler_store_test.cpp state/store_test.cpp
           state/upkeep_test.cpp core/inheritance_test.cpp core/late_result_test.cpp
+          core/attempts_test.cpp core/submissions_test.cpp state/history_test.cpp
   USES berth_client berth_config berth_devices berth_fault_simulation berth_native berth_pack_simulation berth_state RocksDB::rocksdb-shared
        berth_test_checkout GTest::gtest_main GTest::gmock
   PRECOMPILE ${BERTH_COMMON_HEADERS} <filesystem> <fstream> <functional> <random>

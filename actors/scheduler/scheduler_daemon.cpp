@@ -43,12 +43,16 @@ struct Reloaded {
   core::Result<Settings> settings;
 };
 
+struct LookedUp {
+  core::Lookup lookup;
+};
+
 }  // namespace berth::actors
 
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::TakeInbox)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Reload)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Reloaded)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::JobEnded)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::LookedUp)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::Query)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::OutputRoute)
 
@@ -61,7 +65,7 @@ constexpr std::size_t kMaxSends = 128;
 using HistoryActor = caf::typed_actor<caf::reacts_to<core::Query>>;
 using SchedulerActor =
     GatewayOwner::extend<caf::reacts_to<Synced>, caf::reacts_to<DiskState>, caf::reacts_to<Tick>,
-                         caf::reacts_to<core::OutputRoute>, caf::reacts_to<core::JobEnded>,
+                         caf::reacts_to<core::OutputRoute>, caf::reacts_to<LookedUp>,
                          caf::reacts_to<TakeInbox>, caf::reacts_to<Flush>, caf::reacts_to<Reload>,
                          caf::reacts_to<Reloaded>, caf::reacts_to<Admission>,
                          caf::reacts_to<Revoked>>;
@@ -70,13 +74,14 @@ using ConfigActor = caf::typed_actor<caf::reacts_to<Reload>>;
 /// Answers queries from the store on a thread of its own, so that a long listing delays no commit.
 HistoryActor::behavior_type history_actor(HistoryActor::pointer self,
                                           const std::shared_ptr<state::Store>& store,
-                                          const Gateway& gateway, const SchedulerActor& scheduler) {
+                                          std::uint64_t history_jobs, const Gateway& gateway,
+                                          const SchedulerActor& scheduler) {
   return {[=](const core::Query& query) {
-    auto answer = core::answer(state::StoredHistory(*store), query);
+    auto answer = core::answer(state::StoredHistory(*store, history_jobs), query);
     if (auto* route = std::get_if<core::OutputRoute>(&answer)) {
       self->send(scheduler, std::move(*route));
-    } else if (const auto* ended = std::get_if<core::JobEnded>(&answer)) {
-      self->send(scheduler, *ended);
+    } else if (auto* lookup = std::get_if<core::Lookup>(&answer)) {
+      self->send(scheduler, LookedUp{std::move(*lookup)});
     } else {
       self->send(gateway, std::get<core::Send>(std::move(answer)));
     }
@@ -127,8 +132,9 @@ class SchedulerActorImpl final : public SchedulerActor::base {
       return trimmer_.after_commit(*store_.store, writes);
     });
     history_ = vital(spawn_on_own_thread<HistoryActor::pointer>(
-        system(), [store = store_.store, gateway = gateway_, self](HistoryActor::pointer reader) {
-          return history_actor(reader, store, gateway, self);
+        system(), [store = store_.store, keep = running_.history_jobs, gateway = gateway_,
+                   self](HistoryActor::pointer reader) {
+          return history_actor(reader, store, keep, gateway, self);
         }));
     backups_ = vital(spawn_on_own_thread<HistoryActor::pointer>(
         system(), [store = store_.store, gateway = gateway_](HistoryActor::pointer writer) {
@@ -175,7 +181,7 @@ class SchedulerActorImpl final : public SchedulerActor::base {
         [this](core::OutputRoute& route) {
           apply(scheduler_.on_output_route(std::move(route), now()));
         },
-        [this](const core::JobEnded& ended) { apply(scheduler_.on_job_ended(ended, now())); },
+        [this](LookedUp& found) { apply(scheduler_.on_lookup(std::move(found.lookup), now())); },
         [this](Reload& request) { send(configs_, std::move(request)); },
         [this](const Reloaded& result) { take(result); },
         [](const Admission&) {},
@@ -375,6 +381,10 @@ core::Result<> run_scheduler(const config::SchedulerConfig& config) {
         "the store in {0} is damaged ({1}); it is left as it is, and running jobs go on; "
         "'recover-inspect {0}' says what to do",
         config.state_dir, scheduler.error());
+  }
+  if (store.access() == state::Access::read_write) {
+    if (const auto added = state::add_missing_outcomes(*store.store); !added)
+      spdlog::warn("cannot record how the jobs in the history ended: {}", added.error().message);
   }
   std::vector<Listen> listeners;
   if (!config.listen.empty()) {

@@ -21,6 +21,35 @@ std::string joined(const std::string& first, const std::string& second) {
   return first.empty() || second.empty() ? first + second : first + "; " + second;
 }
 
+/// Whether the reason has the clause already. Both may begin with the title of a task.
+bool tells_of(std::string_view reason, std::string_view clause) {
+  const std::size_t title = clause.find(": ");
+  if (title != clause.npos && reason.starts_with(clause.substr(0, title + 2)))
+    clause.remove_prefix(title + 2);
+  return reason.find(clause) != reason.npos;
+}
+
+pb::JobStatus first_status(const pb::JobRecord& record) {
+  const pb::JobSpec& spec = record.spec();
+  pb::JobStatus status;
+  status.set_id(record.id());
+  for (int i = 0; i < spec.groups_size(); ++i) status.add_groups();
+  const auto awaited = dependencies_of(spec);
+  status.mutable_waits_for()->Add(awaited.begin(), awaited.end());
+  if (spec.hold()) {
+    status.mutable_hold()->set_by(label_of(record.user()));
+    status.mutable_hold()->set_by_owner(true);
+  }
+  return status;
+}
+
+/// It was checked when the job was submitted.
+Constraint constraint_of(const pb::Resources& resources) {
+  return Constraint::parse(resources.constraint()).value_or(Constraint());
+}
+
+}  // namespace
+
 pb::State state_after(const pb::ContainerResult& result, bool cancelled) {
   switch (result.outcome()) {
     case pb::ContainerResult::EXITED:
@@ -36,27 +65,11 @@ pb::State state_after(const pb::ContainerResult& result, bool cancelled) {
   }
 }
 
-pb::JobStatus first_status(const pb::JobRecord& record) {
-  const pb::JobSpec& spec = record.spec();
-  pb::JobStatus status;
-  status.set_id(record.id());
-  for (int i = 0; i < spec.groups_size(); ++i) status.add_groups();
-  std::set<std::uint64_t> awaited(spec.after_ok().begin(), spec.after_ok().end());
-  awaited.insert(spec.after_any().begin(), spec.after_any().end());
-  status.mutable_waits_for()->Add(awaited.begin(), awaited.end());
-  if (spec.hold()) {
-    status.mutable_hold()->set_by(label_of(record.user()));
-    status.mutable_hold()->set_by_owner(true);
-  }
-  return status;
+std::set<std::uint64_t> dependencies_of(const pb::JobSpec& spec) {
+  std::set<std::uint64_t> ids(spec.after_ok().begin(), spec.after_ok().end());
+  ids.insert(spec.after_any().begin(), spec.after_any().end());
+  return ids;
 }
-
-/// It was checked when the job was submitted.
-Constraint constraint_of(const pb::Resources& resources) {
-  return Constraint::parse(resources.constraint()).value_or(Constraint());
-}
-
-}  // namespace
 
 void mark_opened(pb::GroupProgress& progress, std::uint32_t position) {
   auto& adopted = *progress.mutable_adopted();
@@ -370,22 +383,23 @@ void Job::end_task(TaskId id, pb::State state, Writes& writes) {
     task.set_reason(joined(abandoned ? group.abandoned() : status_.reason(), killed));
 
   // A task that ends because of another's failure must not hide that one.
-  const bool first =
-      !abandoned && (!status_.has_outcome_from() || id < id_of(status_.outcome_from()).task);
-  if (state != pb::SUCCEEDED && first) {
-    const pb::Attempt& last = *task.attempts().rbegin();
-    *status_.mutable_outcome_from() = last.assignment().container();
-    status_.clear_exit_code();
-    if (last.result().has_exit_code()) status_.set_exit_code(last.result().exit_code());
-    if (!status_.has_stop()) {
-      status_.set_reason(task_count(spec()) == 1
-                             ? task.reason()
-                             : fmt::format("{}: {}", title_of(id), task.reason()));
-    }
-  }
+  if (state != pb::SUCCEEDED && !abandoned) take_outcome_from(task);
   note(pb::JobEvent::TASK_ENDED, task);
   write_finished_task(std::move(task), writes);
   if (state != pb::SUCCEEDED) abandon_successors(id.group, writes);
+}
+
+/// Of the tasks that have not succeeded, the first in order gives the job its exit code and reason.
+void Job::take_outcome_from(const pb::Task& task) {
+  const TaskId id{task.group(), task.index()};
+  if (status_.has_outcome_from() && id >= id_of(status_.outcome_from()).task) return;
+  const pb::Attempt& last = *task.attempts().rbegin();
+  *status_.mutable_outcome_from() = last.assignment().container();
+  status_.clear_exit_code();
+  if (last.result().has_exit_code()) status_.set_exit_code(last.result().exit_code());
+  if (status_.has_stop()) return;
+  status_.set_reason(task_count(spec()) == 1 ? task.reason()
+                                             : fmt::format("{}: {}", title_of(id), task.reason()));
 }
 
 void Job::end_waiting_tasks(std::uint32_t group, pb::State state, Writes& writes) {
@@ -455,7 +469,7 @@ void Job::update_state(Now now) {
     status_.set_exit_code(0);
     status_.clear_reason();
   }
-  if (status_.reason().find(status_.killed()) == std::string::npos)
+  if (!tells_of(status_.reason(), status_.killed()))
     status_.set_reason(joined(status_.reason(), status_.killed()));
 }
 

@@ -90,7 +90,6 @@ class Job {
   /// The stages that have yet to succeed before this one starts.
   [[nodiscard]] std::vector<std::string> awaited_stages(std::uint32_t group) const;
 
-  /// The first group of the gang that this group's tasks are in, if they are.
   [[nodiscard]] std::optional<std::uint32_t> gang_of(std::uint32_t group) const;
 
   [[nodiscard]] std::uint32_t open_in(std::uint32_t group) const { return groups_[group].open; }
@@ -188,10 +187,13 @@ class Job {
   void adopt_attempt(const std::string& node, const pb::ContainerReport& report, Now now,
                      Writes& writes);
 
+  void hold_for_restore() { status_.set_held(true); }
   /// Lifts the restore's hold. What cannot be started, for want of a command, is lost.
   void release(Now now, Writes& writes);
 
  private:
+  friend class Reinstatement;
+
   using Tasks = std::map<TaskId, pb::Task>;
 
   struct Group {
@@ -221,6 +223,7 @@ class Job {
   void await_retry(pb::Task& task, std::string reason, Writes& writes);
   void count_task(const pb::Task& task, int sign);
   void end_task(TaskId id, pb::State state, Writes& writes);
+  void take_outcome_from(const pb::Task& task);
   void end_waiting_tasks(std::uint32_t group, pb::State state, Writes& writes);
   [[nodiscard]] std::string title_of(TaskId id) const;
   void note(pb::JobEvent::Kind kind, const pb::Task& task);
@@ -266,6 +269,15 @@ class Job {
   std::optional<Bundle> bundle_;
   std::string last_situation_;  // Of the stages and executor groups; a change concerns them all.
 };
+
+/// What a task becomes if it ends with this result.
+pb::State state_after(const pb::ContainerResult& result, bool cancelled);
+
+/// The first group of the gang that this group's tasks are in, if they are.
+std::optional<std::uint32_t> gang_of(const pb::JobSpec& spec, std::uint32_t group);
+
+/// The jobs that it is to come after.
+std::set<std::uint64_t> dependencies_of(const pb::JobSpec& spec);
 
 /// Notes that the task at this position in its group has a record.
 void mark_opened(pb::GroupProgress& progress, std::uint32_t position);

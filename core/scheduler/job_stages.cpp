@@ -33,9 +33,15 @@ std::vector<std::string> Job::awaited_stages(std::uint32_t group) const {
   return names;
 }
 
+std::optional<std::uint32_t> gang_of(const pb::JobSpec& spec, std::uint32_t group) {
+  if (spec.gang()) return 0;
+  if (std::cmp_less(group, spec.groups_size()) && spec.groups(static_cast<int>(group)).barrier())
+    return group;
+  return std::nullopt;
+}
+
 std::optional<std::uint32_t> Job::gang_of(std::uint32_t group) const {
-  if (spec().gang()) return 0;
-  return group_spec(group).barrier() ? std::optional(group) : std::nullopt;
+  return core::gang_of(spec(), group);
 }
 
 /// The groups whose tasks start with this one's, itself included.

@@ -35,6 +35,16 @@ void Ledger::close(ContainerId id, std::int64_t until, Shares& shares) {
   if (charge.leaving) add_to(leaving_[charge.account.queue], charge.amounts, -1);
 }
 
+void Ledger::refund(const Account& account, const pb::Assignment& assignment, std::int64_t since,
+                    std::int64_t until, const Shares& shares) {
+  Charge reverse{.account = account, .since = since};
+  add_to(reverse.amounts, amounts_of(assignment), -1);
+  pb::Usage& usage = past_[account];
+  accrue(reverse, until, shares.settings(), usage);
+  for (auto& [resource, seconds] : *usage.mutable_seconds()) seconds = std::max(seconds, 0.0);
+  changed_.insert(account);
+}
+
 void Ledger::note_leaving(ContainerId id) {
   const auto found = open_.find(id);
   if (found == open_.end() || std::exchange(found->second.leaving, true)) return;

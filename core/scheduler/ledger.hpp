@@ -28,6 +28,10 @@ class Ledger {
   /// Does nothing for one that is not charged, such as a task in an executor.
   void close(ContainerId id, std::int64_t until, Shares& shares);
 
+  /// Takes back what a closed charge has added to the totals.
+  void refund(const Account& account, const pb::Assignment& assignment, std::int64_t since,
+              std::int64_t until, const Shares& shares);
+
   [[nodiscard]] const Charge* find(ContainerId id) const;
 
   /// When one with a time limit has surely ended.

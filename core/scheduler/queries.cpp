@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "core/job_spec.hpp"
+#include "core/scheduler/lookups.hpp"
 #include "core/scheduler/settings.hpp"
 #include "core/text.hpp"
 
@@ -187,7 +188,7 @@ Result<Answer> read_events(const History& history, const Query& query, const Sto
 }
 
 /// For input, an Exec or a Feed that the scheduler's memory had no place for.
-Answer refuse_late(const History& history, const Query& query, const StoredJob& job) {
+Result<Answer> refuse_late(const History& history, const Query& query, const StoredJob& job) {
   const auto& request = query.request;
   if (!same_user(user_of(query.caller), job.record.user())) {
     return reply_to(query, failure(pb::Failure::DENIED,
@@ -207,7 +208,9 @@ Answer refuse_late(const History& history, const Query& query, const StoredJob& 
                                         job.record.spec().has_pool() ? "closed" : "no pool")));
   }
   const ContainerId id = id_of(container_of(request));
-  const auto task = find_task(history, job, id.task).value_or(std::nullopt).value_or(pb::Task());
+  const auto found = find_task(history, job, id.task);
+  if (!found) return tl::unexpected(found.error());
+  const pb::Task task = found->value_or(pb::Task());
   pb::Envelope reply;
   reply.mutable_input_taken()->set_ended(true);
   reply.mutable_input_taken()->set_no_such_attempt(
@@ -218,6 +221,7 @@ Answer refuse_late(const History& history, const Query& query, const StoredJob& 
 Result<Answer> try_answer(const History& history, const Query& query) {
   const auto& request = query.request;
   if (request.has_list_jobs()) return list_finished(history, query);
+  if (request.has_submit()) return check_dependencies(history, query);
 
   const std::uint64_t id = number(subject_of(request));
   const auto found = history.job(JobId{id});
@@ -245,10 +249,9 @@ pb::Envelope not_yours(std::uint64_t job) {
 }
 
 Answer answer(const History& history, const Query& query) {
-  if (query.outcome_of) {
-    const auto job = history.job(*query.outcome_of).value_or(std::nullopt);
-    return JobEnded{*query.outcome_of, job ? std::optional(job->status.state()) : std::nullopt};
-  }
+  if (query.outcome_of)
+    return Lookup(JobEnded{*query.outcome_of, history.status(*query.outcome_of)});
+  if (query.recall) return Lookup(Recalled{*query.recall, remember(history, *query.recall)});
   auto answered = try_answer(history, query);
   if (!answered) return reply_to(query, failure(pb::Failure::INTERNAL, answered.error()));
   return std::move(*answered);

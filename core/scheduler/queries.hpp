@@ -3,9 +3,12 @@
 // Requests that are answered from the store, so that finished work takes no memory.
 
 #include <functional>
+#include <limits>
+#include <map>
 #include <optional>
 #include <string>
 #include <variant>
+#include <vector>
 
 #include "core/result.hpp"
 #include "core/step.hpp"
@@ -18,17 +21,21 @@ inline constexpr std::size_t kMaxPageBytes = 4 * kMiB;
 
 pb::Envelope not_yours(std::uint64_t job);
 
+/// Asks for what it takes to have these attempts of a job count again.
+struct Recall {
+  JobId job{};
+  std::vector<ContainerId> attempts;
+};
+
 struct Query {
   ConnectionId connection{};
   Caller caller;
   pb::Envelope request;
-  pb::JobView live;                 ///< What only memory knows of an unfinished job.
-  std::optional<JobId> outcome_of;  ///< Set if it is the scheduler itself that asks, and only this.
-};
-
-struct JobEnded {
-  JobId job{};
-  std::optional<pb::State> state;  ///< Unset if the store does not know.
+  pb::JobView live;  ///< What only memory knows of an unfinished job.
+  /// One of these two is set, and nothing else, if it is the scheduler itself that asks.
+  std::optional<JobId> outcome_of;
+  std::optional<Recall> recall;
+  bool dependencies_known = false;  ///< Of a Submit: the store knows every job that it comes after.
 };
 
 /// A permitted request for output, and the node that has the files.
@@ -44,6 +51,12 @@ struct StoredJob {
   pb::Bundle bundle;  ///< What is here is not among the History's tasks and events.
 };
 
+struct HistoryPlace {
+  std::uint64_t position = 0;
+  /// The job's records may be removed as soon as this many jobs have ended.
+  std::uint64_t forgotten_at = std::numeric_limits<std::uint64_t>::max();
+};
+
 /// A consistent view of the scheduler's store.
 class History {
  public:
@@ -52,6 +65,14 @@ class History {
   [[nodiscard]] virtual Result<std::optional<StoredJob>> job(JobId id) const = 0;
   [[nodiscard]] virtual Result<std::optional<pb::Task>> task(JobId job, TaskId id) const = 0;
   [[nodiscard]] virtual Result<pb::JobFiles> files(JobId job) const = 0;
+  /// Of a job that has left the history, it has only the state.
+  [[nodiscard]] virtual Result<std::optional<pb::JobStatus>> status(JobId id) const = 0;
+  /// It takes a step for each job that has ended since.
+  [[nodiscard]] virtual Result<std::optional<HistoryPlace>> place_of(JobId id) const = 0;
+
+  /// Visits a job's finished tasks in order, while `visit` returns true.
+  [[nodiscard]] virtual Result<> finished_tasks(
+      JobId job, const std::function<bool(const pb::Task&)>& visit) const = 0;
 
   /// Visits a job's events, from the batch that has number `from`, while `visit` returns true.
   [[nodiscard]] virtual Result<> events(
@@ -63,7 +84,33 @@ class History {
       JobId before, const std::function<bool(const StoredJob&)>& visit) const = 0;
 };
 
-using Answer = std::variant<Send, OutputRoute, JobEnded>;
+/// The answer to `outcome_of`.
+struct JobEnded {
+  JobId job{};
+  Result<std::optional<pb::JobStatus>> status;
+};
+
+/// What the store has for a Recall.
+struct Remembered {
+  StoredJob job;
+  /// Of the finished tasks: those that were asked for, and the rest of their gangs.
+  std::map<TaskId, pb::Task> tasks;
+  /// The first of the others that could decide the job's exit code.
+  std::optional<pb::Task> other_failure;
+  /// These two only for a job that has ended.
+  pb::JobFiles files;
+  std::optional<HistoryPlace> place;
+};
+
+struct Recalled {
+  Recall asked;
+  Result<std::optional<Remembered>> found;
+};
+
+/// What goes back from the store to the scheduler. A Query is a Submit that may now be accepted.
+using Lookup = std::variant<JobEnded, Recalled, Query>;
+
+using Answer = std::variant<Send, OutputRoute, Lookup>;
 
 Answer answer(const History& history, const Query& query);
 

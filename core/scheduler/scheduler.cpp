@@ -60,11 +60,26 @@ SchedulerStep Scheduler::on_disconnected(ConnectionId connection, Now now) {
   return finish_event();
 }
 
+SchedulerStep Scheduler::on_lookup(Lookup lookup, Now now) {
+  now_ = now;
+  if (auto* submission = std::get_if<Query>(&lookup)) {
+    handle_request(std::move(*submission));
+  } else if (disk_ == Disk::unwritable) {
+    return {};  // The next start asks again.
+  } else if (auto* recalled = std::get_if<Recalled>(&lookup)) {
+    take(std::move(*recalled));
+  } else {
+    take(std::get<JobEnded>(lookup));
+  }
+  return finish_event();
+}
+
 SchedulerStep Scheduler::on_tick(Now now) {
   now_ = now;
   if (disk_ == Disk::unwritable) return {};
   nodes_searched_ = 0;
   check_silence();
+  ask_again();
   expire_request_keys();
   tokens_.expire(now_, step_.writes);
   close_idle_pools();
@@ -122,7 +137,7 @@ Job& Scheduler::add_job(Job job) {
   const JobId id = job.id();
   if (job.is_open()) pools_[id] = now_.uptime;
   if (job.spec().attached()) attached_[id] = now_.uptime;
-  statistics_.note_state(id, job.status().state());
+  if (job.status().state() == pb::RUNNING) statistics_.note_state(id, pb::RUNNING);
   if (const std::string name = registry_name(job); !name.empty()) registry_[name].insert(id);
   return jobs_.try_emplace(id, std::move(job)).first->second;
 }
@@ -268,6 +283,10 @@ void Scheduler::retire(JobId id) {
   entry.set_position(cluster_.finished_jobs());
   entry.set_job(number(id));
   entry.set_two_records(job.has_two_records());
+  auto& outcome = *put(step_.writes).mutable_job_outcome();
+  outcome.set_job(number(id));
+  outcome.set_state(state);
+  given_up_.outdate_recall(id);
   log(fmt::format("job {} {}", number(id), state_name(state)));
   const auto pending = pending_.find(job.account().user);
   pending->second.bytes -= job.bytes();
@@ -279,8 +298,8 @@ void Scheduler::retire(JobId id) {
     named->second.erase(id);
     if (named->second.empty()) registry_.erase(named);
   }
+  if (dependents_.contains(id)) tell_dependents(id, job.status());
   jobs_.erase(id);
-  tell_dependents(id, state);
 }
 
 void Scheduler::tend_jobs() {

@@ -14,6 +14,7 @@
 #include "core/indexed_map.hpp"
 #include "core/link.hpp"
 #include "core/scheduler/clearing.hpp"
+#include "core/scheduler/given_up.hpp"
 #include "core/scheduler/job.hpp"
 #include "core/scheduler/ledger.hpp"
 #include "core/scheduler/node_sizes.hpp"
@@ -24,6 +25,8 @@
 #include "core/scheduler/wait_queue.hpp"
 
 namespace berth::core {
+
+class Reinstatement;
 
 /// What the descriptions of one user's unfinished jobs may take up together.
 inline constexpr std::size_t kMaxPendingBytes = 2048 * kMiB;
@@ -64,8 +67,8 @@ class Scheduler {
   SchedulerStep on_disconnected(ConnectionId connection, Now now);
   /// Continues a Query that `answer` turned into a route.
   SchedulerStep on_output_route(OutputRoute route, Now now);
-  /// Continues one that asked how a job ended, for the jobs that wait for it.
-  SchedulerStep on_job_ended(const JobEnded& ended, Now now);
+  /// Continues one whose answer is for the scheduler itself.
+  SchedulerStep on_lookup(Lookup lookup, Now now);
   SchedulerStep on_settings(const SchedulerSettings& settings, Now now);
   /// Revokes the tokens that were made with these certificates.
   SchedulerStep on_revoked(const std::set<std::string>& serials, Now now);
@@ -137,6 +140,13 @@ class Scheduler {
   };
 
   using RequestKey = std::pair<std::uint32_t, std::string>;
+
+  /// What the first request with a key has made.
+  struct Request {
+    JobId job{};
+    std::uint32_t first_index = 0;  ///< Of a Feed.
+    std::uint64_t body_hash = 0;    ///< 0: unknown.
+  };
 
   struct RequestKeyHash {
     std::size_t operator()(const RequestKey& key) const {
@@ -255,7 +265,12 @@ class Scheduler {
 
   // ---- Jobs that wait for jobs (scheduler_dependencies.cpp) ----
   void await_dependencies(const Job& job);
-  void tell_dependents(JobId id, std::optional<pb::State> state);
+  [[nodiscard]] bool awaits_finished_job(const Query& query) const;
+  void ask_outcome(JobId id);
+  void ask_again_later(JobId id, const std::string& error);
+  void ask_again();
+  void take(const JobEnded& ended);
+  void tell_dependents(JobId id, const std::optional<pb::JobStatus>& status);
 
   // ---- Why a job waits (scheduler_reasons.cpp) ----
   [[nodiscard]] Result<> could_ever_start(const Claim& claim) const;
@@ -290,7 +305,9 @@ class Scheduler {
   [[nodiscard]] std::optional<pb::Envelope> refuse_job(const Caller& caller, const Job& job,
                                                        bool queue_anyway) const;
   static Result<RequestKey> request_key_of(const Caller& caller, const std::string& key);
-  void remember_request(const RequestKey& key, JobId job, std::uint32_t first_index = 0);
+  static std::optional<pb::Envelope> refuse_other_body(const Request& first,
+                                                       std::uint64_t body_hash);
+  void remember_request(const RequestKey& key, const Request& request);
   void expire_request_keys();
 
   // ---- Pools (scheduler_pools.cpp) ----
@@ -331,21 +348,32 @@ class Scheduler {
   Job* adopt_job(const pb::ContainerReport& report);
   void lift_needless_holds(const pb::NodeHello& hello);
 
+  // ---- Attempts that were given up and have come back (scheduler_returns.cpp) ----
+  void weigh_returns(JobId id);
+  void take(Recalled recalled);
+  void decide_returns(JobId id, const std::vector<ContainerId>& attempts, const Remembered& stored);
+  [[nodiscard]] bool may_exist(const pb::Attempt& attempt) const;
+  void reinstate(Job& job, const Reinstatement& chosen);
+  void conclude(ContainerId id);
+  void stop_awaiting(const Node& node, ContainerId id);
+
   // ---- Nodes (scheduler_nodes.cpp) ----
   [[nodiscard]] std::optional<pb::Envelope> refuse_hello(const Peer& peer,
                                                          const pb::Envelope& envelope) const;
   void handle_hello(ConnectionId connection, Peer& peer, const pb::Envelope& envelope);
   void reconcile(Node& node, const pb::NodeHello& hello, bool same_instance);
+  bool resume(Node& node, const pb::ContainerReport& report);
   void handle_node_message(Node& node, pb::Envelope envelope);
   void handle_report(Node& node, const pb::ContainerReport& report);
   void set_status(Node& node, const pb::NodeStatus& status);
   [[nodiscard]] std::size_t open_attempts_on(const Node& node) const;
-  void lose_attempt(Node& node, Job& job, ContainerId id, const std::string& reason);
+  void lose_attempt(Node& node, Job& job, ContainerId id, const std::string& reason,
+                    bool may_return = false);
   void doubt_attempt(Job& job, ContainerId id, std::string reason);
   void fence(Node& node, ContainerId id);
   void file_in(std::set<std::pair<Duration, std::string>>& nodes, Node& node);
   void cut_off(Node& node, std::string_view why);
-  void give_up(Node& node, const std::string& reason);
+  void give_up(Node& node, const std::string& reason, bool may_return);
   void check_silence();
   void send(Node& node, pb::Envelope envelope, std::string encoded = {});
   void send_launch(Node& node, const Job& job, const pb::Attempt& attempt);
@@ -364,6 +392,9 @@ class Scheduler {
   std::map<std::string, std::map<std::int32_t, std::uint64_t>>
       priorities_by_queue_;  // Counts of jobs.
   std::map<JobId, std::set<JobId>> dependents_;
+  std::map<JobId, Duration>
+      to_ask_again_;  // The jobs that the store is to be asked about, and when.
+  GivenUpAttempts given_up_;
   std::map<std::string, std::set<JobId>> registry_;  // The jobs with ports, by "JOB.USER".
   std::uint64_t ports_given_ = 0;
   Shares shares_;
@@ -390,8 +421,7 @@ class Scheduler {
   Statistics statistics_;
   std::map<JobId, Duration> pools_;     // The open ones, and when each last changed.
   std::map<JobId, Duration> attached_;  // Jobs with a reader, and when each one's was last seen.
-  std::unordered_map<RequestKey, std::pair<JobId, std::uint32_t>, RequestKeyHash>
-      request_keys_;  // With a Feed's first index.
+  std::unordered_map<RequestKey, Request, RequestKeyHash> request_keys_;
   std::deque<std::pair<Duration, RequestKey>> request_key_ages_;
   std::uint64_t last_relay_id_ = 0;
   // Nodes by when they were last heard: those connected, and those not yet given up. One that is

@@ -104,7 +104,8 @@ pb::Envelope Scheduler::remove_node(const pb::RemoveNode& request) {
         fmt::format("{} has containers that are not yet given up ({}); --force declares them lost",
                     name, open));
   }
-  give_up(node, name + " was removed");
+  give_up(node, name + " was removed", false);
+  for (const auto& ref : node.record.given_up()) stop_awaiting(node, id_of(ref));
 
   // Should it return after all, what was given up is still stopped.
   pb::NodeRecord remains;

@@ -77,7 +77,7 @@ void Scheduler::handle_request(Query query) {
              request.has_send_input() || request.has_exec() || request.has_read_files()) {
     const JobId id = subject_of(request);
     park_or_ask(std::move(query), id);
-  } else if (request.has_list_jobs() || request.has_reload()) {
+  } else if (request.has_list_jobs() || request.has_reload() || request.has_submit()) {
     step_.actions.emplace_back(std::move(query));
   } else if (request.has_feed()) {
     feed(std::move(query));
@@ -99,6 +99,7 @@ std::optional<pb::Envelope> Scheduler::answer_at_once(Query& query) {
   const Caller& caller = query.caller;
   switch (request.body_case()) {
     case pb::Envelope::kSubmit:
+      if (awaits_finished_job(query)) return std::nullopt;
       return submit(caller, std::move(*request.mutable_submit()));
     case pb::Envelope::kListJobs:
       if (request.list_jobs().finished()) return std::nullopt;

@@ -27,8 +27,9 @@ bool differs_only_in_usage(pb::NodeStatus one, pb::NodeStatus other) {
   return one.SerializeAsString() == other.SerializeAsString();
 }
 
-pb::ContainerResult lost(std::string reason) {
+pb::ContainerResult lost(std::string reason, bool may_return) {
   pb::ContainerResult result;
+  result.set_given_up(may_return);
   result.set_outcome(pb::ContainerResult::UNKNOWN);
   result.set_reason(std::move(reason));
   return result;
@@ -200,19 +201,21 @@ void Scheduler::reconcile(Node& node, const pb::NodeHello& hello, bool same_inst
   const std::set<ContainerId> given_up = given_up_by(node.record);
   node.record.clear_given_up();
   for (const ContainerId id : given_up) {
+    if (!same_instance || !reported.contains(id)) stop_awaiting(node, id);
     // The state folder that had this name before may yet return with them.
     if (!same_instance && !reported.contains(id)) *node.record.add_given_up() = to_ref(id);
   }
+  std::set<JobId> returned;
   for (const auto& report : hello.containers()) {
     const ContainerId id = id_of(report.assignment());
+    // After a restore, its id may have been given to a new attempt.
+    if (job_with_open_attempt(node, id) != nullptr) stop_awaiting(node, id);
     handle_report(node, report);
-    if (report.has_result()) continue;
-    if (const Job* job = job_with_open_attempt(node, id)) {
-      if (!job->stop_orders(*job->open_attempt(id)).empty()) {
-        send_stops(*job, *job->open_attempt(id));
-      } else if (report.awaiting_launch()) {
-        send_launch(node, *job, *job->open_attempt(id));
-      }
+    if (given_up_.has(id, hello.name())) {
+      *node.record.add_given_up() = to_ref(id);
+      returned.insert(id.job);
+    } else if (report.has_result() || resume(node, report)) {
+      continue;
     } else if (given_up.contains(id) || report.awaiting_launch()) {
       fence(node, id);
     } else {
@@ -222,6 +225,22 @@ void Scheduler::reconcile(Node& node, const pb::NodeHello& hello, bool same_inst
           true);
     }
   }
+  for (const JobId id : returned) weigh_returns(id);
+}
+
+/// Sends the orders that a container without a result has missed. Returns false if it is no open
+/// attempt.
+bool Scheduler::resume(Node& node, const pb::ContainerReport& report) {
+  const ContainerId id = id_of(report.assignment());
+  const Job* job = job_with_open_attempt(node, id);
+  if (job == nullptr) return false;
+  const pb::Attempt& attempt = *job->open_attempt(id);
+  if (!job->stop_orders(attempt).empty()) {
+    send_stops(*job, attempt);
+  } else if (report.awaiting_launch() && node.link) {
+    send_launch(node, *job, attempt);
+  }
+  return true;
 }
 
 void Scheduler::handle_node_message(Node& node, pb::Envelope envelope) {
@@ -250,6 +269,7 @@ void Scheduler::handle_node_message(Node& node, pb::Envelope envelope) {
 void Scheduler::handle_report(Node& node, const pb::ContainerReport& report) {
   const ContainerId id = id_of(report.assignment());
   Job* job = job_with_open_attempt(node, id);
+  const bool is_undecided = job == nullptr && given_up_.keep_report(node.record.name(), report);
   if (job != nullptr && report.has_process() && !job->open_attempt(id)->has_process()) {
     statistics_.note_start(now_.wall_ms - job->open_attempt(id)->assigned_at());
     if (job->status().started_at() == 0)
@@ -271,6 +291,7 @@ void Scheduler::handle_report(Node& node, const pb::ContainerReport& report) {
     vacate(node, id);
     publish(node);
   }
+  if (is_undecided) return;
   pb::Envelope stored;
   *stored.mutable_result_stored() = to_ref(id);
   send(node, std::move(stored));
@@ -294,10 +315,12 @@ std::size_t Scheduler::open_attempts_on(const Node& node) const {
 }
 
 /// For an attempt whose end nobody has reported.
-void Scheduler::lose_attempt(Node& node, Job& job, ContainerId id, const std::string& reason) {
+void Scheduler::lose_attempt(Node& node, Job& job, ContainerId id, const std::string& reason,
+                             bool may_return) {
   *node.record.add_given_up() = to_ref(id);
   if (!job.status().held() || !is_unconfirmed(node)) {
-    end_attempt(node, job, id, lost(reason));
+    if (may_return) given_up_.add(id, node.record.name());
+    end_attempt(node, job, id, lost(reason, may_return));
     return;
   }
   doubt_attempt(job, id, reason + "; it may have ended after the backup");
@@ -340,10 +363,11 @@ void Scheduler::cut_off(Node& node, std::string_view why) {
   }
 }
 
-void Scheduler::give_up(Node& node, const std::string& reason) {
+void Scheduler::give_up(Node& node, const std::string& reason, bool may_return) {
   log(node.capacity.held().empty() ? reason : reason + "; its containers are lost", true);
   for (const ContainerId id : held_ids(node.capacity)) {
-    if (Job* job = job_with_open_attempt(node, id)) lose_attempt(node, *job, id, reason);
+    if (Job* job = job_with_open_attempt(node, id))
+      lose_attempt(node, *job, id, reason, may_return);
   }
   while (!node.capacity.executors().empty()) {
     const ContainerId id = node.capacity.executors().begin()->first;
@@ -365,7 +389,8 @@ void Scheduler::check_silence() {
   while (!offline_.empty() && now_.uptime - offline_.begin()->first > lost_after_) {
     const std::string name = offline_.extract(offline_.begin()).value().second;
     give_up(nodes_.at(name),
-            fmt::format("{} was silent for more than {}", name, format_duration(lost_after_)));
+            fmt::format("{} was silent for more than {}", name, format_duration(lost_after_)),
+            true);
   }
 }
 

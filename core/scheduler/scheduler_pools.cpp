@@ -1,6 +1,7 @@
 // Adds tasks to pools, and closes those whose owners have gone away.
 
 #include "core/job_spec.hpp"
+#include "core/scheduler/request_hash.hpp"
 #include "core/scheduler/scheduler.hpp"
 
 namespace berth::core {
@@ -33,8 +34,10 @@ void Scheduler::feed(Query query) {
   }
   // A key counts within one pool, and is never taken for that of a submission.
   if (!key->second.empty()) key->second.insert(0, fmt::format("{0}feed {1}{0}", '\0', number(id)));
+  const std::uint64_t body_hash = hash_of(request);
   if (const auto known = request_keys_.find(*key); known != request_keys_.end()) {
-    reply(query, fed(known->second.second));
+    reply(query,
+          refuse_other_body(known->second, body_hash).value_or(fed(known->second.first_index)));
     return;
   }
   const auto found = jobs_.find(id);
@@ -55,7 +58,7 @@ void Scheduler::feed(Query query) {
     reply(query, failure(pb::Failure::LIMIT, first.error()));
     return;
   }
-  remember_request(*key, id, *first);
+  remember_request(*key, {id, *first, body_hash});
   if (request.close()) job.close("closed by its owner", now_);
   touch(job);
   reply(query, fed(*first));

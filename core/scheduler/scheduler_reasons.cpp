@@ -274,6 +274,14 @@ Scheduler::Outlook Scheduler::outlook_of(const Job& job, Shortages& shortages) c
   if (auto never = job.has_unplaced_task() ? never_of(job, kMaxDependencyDepth) : "";
       !never.empty())
     return {std::move(never), true};
+  for (const std::uint64_t awaited : job.status().waits_for()) {
+    const std::string* node = given_up_.node_of(JobId{awaited});
+    if (node == nullptr || jobs_.contains(JobId{awaited})) continue;
+    return {
+        fmt::format("waits for job {}, which was lost with {} and may yet succeed if that returns "
+                    "within a day",
+                    awaited, *node)};
+  }
   if (auto reason = own_reason(job); !reason.empty()) return {std::move(reason)};
   if (disk_ != Disk::ok && job.has_unplaced_task())
     return {"the scheduler's disk is full; it starts when there is room"};

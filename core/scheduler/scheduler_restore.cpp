@@ -48,6 +48,10 @@ Result<Scheduler> Scheduler::restore(const SchedulerSettings& settings,
     }
   }
   if (scheduler.cluster_.cluster_id().empty()) return fail("the cluster's record is missing");
+  for (const auto& [name, node] : scheduler.nodes_) {
+    for (const auto& ref : node.record.given_up())
+      scheduler.given_up_.add(id_of(ref), name, scheduler.is_unconfirmed(node));
+  }
   scheduler.restore_request_keys(records);
   return scheduler.restore_jobs(records, describe ? describe : describe_from(records))
       .and_then([&] { return scheduler.restore_tasks(records); })
@@ -62,7 +66,7 @@ void Scheduler::restore_request_keys(std::span<const pb::Record> records) {
     if (!record.has_request_key()) continue;
     const auto& stored = record.request_key();
     request_keys_.emplace(RequestKey{stored.uid(), stored.key()},
-                          std::pair(JobId{stored.job()}, stored.first_index()));
+                          Request{JobId{stored.job()}, stored.first_index(), stored.body_hash()});
     by_job.emplace_back(stored.job(), &stored);
   }
   std::ranges::stable_sort(by_job, {}, [](const auto& entry) { return entry.first; });

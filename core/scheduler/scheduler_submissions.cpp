@@ -1,6 +1,7 @@
 // Accepts or refuses jobs, and remembers the keys by which a repeated request is known.
 
 #include "core/scheduler/catalog.hpp"
+#include "core/scheduler/request_hash.hpp"
 #include "core/scheduler/scheduler.hpp"
 #include "core/stages.hpp"
 #include "core/surroundings.hpp"
@@ -63,8 +64,10 @@ std::optional<pb::Envelope> Scheduler::refuse_job(const Caller& caller, const Jo
 pb::Envelope Scheduler::submit(const Caller& caller, pb::Submit request) {
   const auto key = request_key_of(caller, request.request_key());
   if (!key) return failure(pb::Failure::INVALID, key.error());
+  const std::uint64_t body_hash = key->second.empty() ? 0 : hash_of(request);
   if (const auto known = request_keys_.find(*key); known != request_keys_.end())
-    return submitted(known->second.first, false);
+    return refuse_other_body(known->second, body_hash)
+        .value_or(submitted(known->second.job, false));
   // The first pass bounds what the profiles are merged into.
   std::vector<std::string> notices;
   auto spec = normalize(std::move(*request.mutable_spec())).and_then([&](pb::JobSpec checked) {
@@ -106,7 +109,7 @@ pb::Envelope Scheduler::submit(const Caller& caller, pb::Submit request) {
   cluster_.set_last_job_id(number(id));
   cluster_changed_ = true;
   made.write_description(step_.writes);
-  remember_request(*key, id);
+  remember_request(*key, {.job = id, .body_hash = body_hash});
   statistics_.note_submitted();
 
   Job& job = add_job(std::move(made));
@@ -128,14 +131,24 @@ Result<Scheduler::RequestKey> Scheduler::request_key_of(const Caller& caller,
   return RequestKey{caller.uid, caller.remote && !key.empty() ? caller.name + '\0' + key : key};
 }
 
-void Scheduler::remember_request(const RequestKey& key, JobId job, std::uint32_t first_index) {
+std::optional<pb::Envelope> Scheduler::refuse_other_body(const Request& first,
+                                                         std::uint64_t body_hash) {
+  if (first.body_hash == 0 || first.body_hash == body_hash) return std::nullopt;
+  return failure(pb::Failure::INVALID,
+                 fmt::format("this key was used for another request, for job {}; nothing was done, "
+                             "and a new request needs a new key",
+                             number(first.job)));
+}
+
+void Scheduler::remember_request(const RequestKey& key, const Request& request) {
   if (key.second.empty()) return;
   auto& stored = *put(step_.writes).mutable_request_key();
   stored.set_uid(key.first);
   stored.set_key(key.second);
-  stored.set_job(number(job));
-  stored.set_first_index(first_index);
-  request_keys_[key] = {job, first_index};
+  stored.set_job(number(request.job));
+  stored.set_first_index(request.first_index);
+  stored.set_body_hash(request.body_hash);
+  request_keys_[key] = request;
   request_key_ages_.emplace_back(now_.uptime, key);
   expire_request_keys();
 }

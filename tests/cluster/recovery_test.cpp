@@ -189,19 +189,21 @@ TEST_P(Recovery, AnUnknownOwnerWithholdsEveryDevice) {
   cluster_.await(next, "succeeded");
 }
 
-TEST_P(Recovery, ASilentNodeIsGivenUpAndFencedWhenItReturns) {
+TEST_P(Recovery, ASilentNodeIsGivenUpAndWhatWasCancelledIsKilledWhenItReturns) {
   cluster_.configure("scheduler", "lost_after", "500ms");
-  const std::string job = cluster_.submit_held({"--gpu", "1"});
+  const std::string job = cluster_.submit_held({"--gpu", "1", "--retries", "1"});
   const Json task = cluster_.await(job, "running");
   cluster_.kill("node-1");
-  EXPECT_THAT(cluster_.await(job, "lost")["reason"], HasSubstr("node-1 was silent"));
+  eventually("it is given up", [&] { return cluster_.show(job)["state"] == "pending"; });
+  cluster_.must({"cancel", job});
+  EXPECT_THAT(cluster_.log_of("scheduler"), HasSubstr("node-1 was silent"));
   EXPECT_TRUE(is_alive(task["pid"]));
   EXPECT_EQ(cluster_.device("gpu0")["free"], 0);
 
   cluster_.up();
   eventually("the device is free", [&] { return cluster_.device("gpu0")["free"] == 1; });
   EXPECT_FALSE(is_alive(task["pid"]));
-  EXPECT_EQ(cluster_.show(job)["state"], "lost");
+  EXPECT_EQ(cluster_.show(job)["state"], "cancelled");
 }
 
 }  // namespace

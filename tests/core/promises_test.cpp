@@ -197,15 +197,46 @@ TEST_F(Promises, AResultIsWrongOrMadeUp) {
   EXPECT_EQ(verdict(), wrong);
 }
 
-TEST_F(Promises, AnExitCodeIsLostOnlyWithItsShimOrAfterALongSilence) {
+TEST_F(Promises, AnExitCodeIsLostOnlyWithItsShimOrToARetryInALongSilence) {
   store_result(ended_as(Result::UNKNOWN), 180);
   happen(Kind::silence, {140, 400});
   EXPECT_THAT(verdict(), StartsWith("promise 3: the exit code of 1.0.0.1 was lost"));
   happen(Kind::silence, {120, 400});
+  EXPECT_THAT(verdict(), StartsWith("promise 3: the exit code of 1.0.0.1 was lost"))
+      << "with no retry, the late result counts";
+  add_attempt("1.0.0.2", "node-2", {401, 500});
+  EXPECT_THAT(verdict(), HasSubstr("the exit code of 1.0.0.1 was lost")) << "its node was back";
+  task(1).mutable_attempts(1)->set_assigned_at(390);
   EXPECT_EQ(verdict(), "");
   seen_.incidents.clear();
   happen(Kind::shim_killed, {150, 150});
   EXPECT_EQ(verdict(), "");
+}
+
+TEST_F(Promises, TheSchedulersPauseIsNobodysSilence) {
+  seen_.lost_after = core::Duration(5000);
+  store_result(ended_as(Result::UNKNOWN), 9000);
+  add_attempt("1.0.0.2", "node-2", {9000, 9100});
+  happen(Kind::silence, {120, 10000});
+  EXPECT_EQ(verdict(), "");
+  happen(Kind::pause, {500, 8900});
+  EXPECT_THAT(verdict(), HasSubstr("the exit code of 1.0.0.1 was lost"));
+}
+
+TEST_F(Promises, ANodesFailureFailsNoTaskAndCostsNoRetry) {
+  seen_.runs.erase(seen_.runs.begin());
+  store_result(ended_as(Result::START_FAILED));
+  EXPECT_THAT(verdict(), StartsWith("promise 3: 1.0.0.1 was charged with its node's failure"));
+
+  store_result(ended_as(Result::REFUSED));
+  task(1).set_state(pb::FAILED);
+  pb::JobStatus& status = *add_record().mutable_job_status();
+  status.set_id(1);
+  status.set_state(pb::FAILED);
+  status.set_failed(1);
+  EXPECT_EQ(verdict(), "promise 3: the task of 1.0.0.1 failed because its node refused it");
+  add_attempt("1.0.0.2", "node-2", {200, 300});
+  EXPECT_EQ(verdict(), "promise 3: the task of 1.0.0.2 failed with a retry left");
 }
 
 TEST_F(Promises, AnAttemptStartsTwiceUnlessReleased) {

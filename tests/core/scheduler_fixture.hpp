@@ -34,6 +34,9 @@ class SchedulerFixture : public testing::Test {
     apply(scheduler.on_tick(now));
   }
 
+  /// Gives the scheduler the oldest answer of the store that was held back.
+  void deliver_lookup() { apply(take_lookup()); }
+
   void reload() { apply(scheduler.on_settings(settings, now)); }
 
   // ---- Clients ----
@@ -186,8 +189,16 @@ class SchedulerFixture : public testing::Test {
   core::Scheduler scheduler = restored();
   core::Now now{.wall_ms = 1'700'000'000'000};
   std::set<core::ConnectionId> closed;
+  bool holds_lookups = false;
+  std::deque<core::Lookup> late_lookups;
 
  private:
+  core::SchedulerStep take_lookup() {
+    core::Lookup lookup = std::move(late_lookups.at(0));
+    late_lookups.pop_front();
+    return scheduler.on_lookup(std::move(lookup), now);
+  }
+
   [[nodiscard]] core::Scheduler restored() const {
     return must(core::Scheduler::restore(settings, make_policy(), store.live_records()));
   }
@@ -216,8 +227,9 @@ class SchedulerFixture : public testing::Test {
         const auto answer = core::answer(store, query);
         if (const auto* route = std::get_if<core::OutputRoute>(&answer)) {
           steps.push_back(scheduler.on_output_route(*route, now));
-        } else if (const auto* ended = std::get_if<core::JobEnded>(&answer)) {
-          steps.push_back(scheduler.on_job_ended(*ended, now));
+        } else if (const auto* lookup = std::get_if<core::Lookup>(&answer)) {
+          late_lookups.push_back(*lookup);
+          if (!holds_lookups) steps.push_back(take_lookup());
         } else {
           sends.push_back(std::get<core::Send>(answer));
         }

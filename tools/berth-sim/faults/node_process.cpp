@@ -175,7 +175,7 @@ void NodeProcess::perform(core::NodeAction& action) {
   } else if (const auto* retire = std::get_if<core::RetireContainer>(&action)) {
     machine_.retire(retire->id);
   } else if (std::holds_alternative<core::ProbeNode>(action)) {
-    later(world().latency(), [this] { apply(node_->on_probed({})); });
+    later(world().latency(), [this] { apply(node_->on_probed(try_start())); });
   }
 }
 
@@ -184,8 +184,24 @@ bool NodeProcess::jumps_the_sync(const core::NodeAction& action) const {
          std::holds_alternative<core::StartContainer>(action);
 }
 
+void NodeProcess::break_starts(Duration time) {
+  starts_fail_until_ = std::max(starts_fail_until_, world().now() + time.count());
+}
+
+core::Result<> NodeProcess::try_start() const {
+  if (world().now() < starts_fail_until_) return core::fail("no cgroup can be made");
+  return {};
+}
+
 void NodeProcess::start(const core::StartContainer& effect) {
   const ContainerId id = core::id_of(effect.launch.assignment());
+  if (const auto tried = try_start(); !tried) {
+    later(world().latency(), [this, id, error = tried.error()] {
+      apply(world().planted(Bug::blame_job_for_node) ? node_->on_start_failed(id, error)
+                                                     : node_->on_start_broke(id, error));
+    });
+    return;
+  }
   rules_[id] = effect.rules;
   machine_.start(effect, has_stored(id));
   watched_.insert(id);

@@ -24,6 +24,8 @@ class NodeProcess final : public Daemon<core::NodeAction>, public Endpoint {
   void reboot();
   void lose_store();
   void fail_plugin();
+  /// For so long no container starts, nor does the node's own probe.
+  void break_starts(Duration time);
 
   void on_message(ConnectionId connection, pb::Envelope envelope) override;
   void on_closed(ConnectionId connection) override;
@@ -39,6 +41,7 @@ class NodeProcess final : public Daemon<core::NodeAction>, public Endpoint {
   [[nodiscard]] bool has_stored(ContainerId id) const;
   void dial();
   void discover();
+  [[nodiscard]] core::Result<> try_start() const;
   void start(const core::StartContainer& effect);
   void watch(const core::WatchContainer& effect);
   void look_soon(ContainerId id);
@@ -52,6 +55,7 @@ class NodeProcess final : public Daemon<core::NodeAction>, public Endpoint {
   SchedulerProcess& scheduler_;
   Machine machine_;
   std::int64_t plugin_fails_until_ = 0;
+  std::int64_t starts_fail_until_ = 0;
   std::optional<std::size_t> unseen_;  // The open incident, while it knows no device numbers.
 
   // ---- Gone with the process ----

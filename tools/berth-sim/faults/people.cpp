@@ -70,6 +70,8 @@ void People::submit() {
 void People::repeat(const pb::Envelope& submission) {
   const std::string& request = submission.submit().request_key();
   scheduler_.request(kUser, submission, [this, request](const pb::Envelope& reply) {
+    // A restore has wiped out the job that it was to come after.
+    if (reply.failure().code() == pb::Failure::NOT_FOUND) unanswered_.erase(request);
     // Now and then the answer is lost on its way.
     if (!reply.has_submitted() || world_.one_in(10)) return;
     world_.seen.acknowledged.push_back(

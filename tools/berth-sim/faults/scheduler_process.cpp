@@ -34,11 +34,45 @@ void SchedulerProcess::on_start() {
   }
   scheduler_.emplace(std::move(*restored));
   for (auto& [node, time] : last_answered_) time = world().now();
-  every(1s, [this] { apply(scheduler_->on_tick(now())); });
+  listening_ = {};
+  listening_.uptime_at(now().uptime);
+  every(1s, [this] {
+    if (!paused_at_) apply(scheduler_->on_tick(listening_now()));
+  });
+}
+
+core::Now SchedulerProcess::listening_now() {
+  if (world().planted(Bug::pause_counts_as_silence)) return now();
+  return {now().wall_ms, listening_.uptime_at(now().uptime)};
+}
+
+bool SchedulerProcess::pause(Duration time) {
+  if (!scheduler_ || paused_at_) return false;
+  paused_at_ = world().now();
+  later(time, [this] {
+    end_pause();
+    if (scheduler_) apply(scheduler_->on_tick(listening_now()));
+    for (const auto& event : std::exchange(missed_, {})) event();
+  });
+  return true;
+}
+
+void SchedulerProcess::end_pause() {
+  if (const auto since = std::exchange(paused_at_, std::nullopt))
+    world().note({.kind = Kind::pause, .when = {*since, world().now()}});
+}
+
+void SchedulerProcess::when_awake(std::function<void()> event) {
+  if (paused_at_) {
+    missed_.push_back(std::move(event));
+  } else {
+    event();
+  }
 }
 
 void SchedulerProcess::on_death() {
   finish();
+  missed_.clear();
   scheduler_.reset();
   inbox_.clear();
   clients_.clear();
@@ -48,7 +82,9 @@ void SchedulerProcess::on_death() {
 }
 
 void SchedulerProcess::on_disk(core::Disk disk) {
-  if (scheduler_) apply(scheduler_->on_disk(disk, now()));
+  when_awake([this, disk] {
+    if (scheduler_) apply(scheduler_->on_disk(disk, listening_now()));
+  });
 }
 
 void SchedulerProcess::back_up() {
@@ -85,7 +121,7 @@ bool SchedulerProcess::restore() {
 
 void SchedulerProcess::request(const core::Caller& caller, pb::Envelope envelope,
                                OnReply on_reply) {
-  if (!scheduler_) return;
+  if (!scheduler_ || paused_at_) return;
   if (world().tracing()) world().trace(name(), "is asked " + envelope.ShortDebugString());
   const ConnectionId connection = network_.new_id();
   if (on_reply) clients_[connection] = std::move(on_reply);
@@ -99,9 +135,9 @@ void SchedulerProcess::receive(core::Scheduler::Message message) {
   inbox_.push_back(std::move(message));
   if (inbox_.size() > 1) return;
   if (world().one_in(4)) {
-    later(world().up_to(100ms), [this] { take_inbox(); });
+    later(world().up_to(100ms), [this] { when_awake([this] { take_inbox(); }); });
   } else {
-    take_inbox();
+    when_awake([this] { take_inbox(); });
   }
 }
 
@@ -109,7 +145,7 @@ void SchedulerProcess::take_inbox() {
   if (!scheduler_) return;
   std::set<ConnectionId> senders;
   for (const auto& message : inbox_) senders.insert(message.connection);
-  auto step = scheduler_->on_messages(std::exchange(inbox_, {}), now());
+  auto step = scheduler_->on_messages(std::exchange(inbox_, {}), listening_now());
   for (const auto& action : step.actions) {
     if (!is_answer(action)) continue;
     const auto node = nodes_.find(std::get<core::Send>(action).connection);
@@ -119,7 +155,7 @@ void SchedulerProcess::take_inbox() {
 }
 
 std::optional<ConnectionId> SchedulerProcess::accept(Endpoint& node, const std::string& name) {
-  if (!scheduler_) return std::nullopt;
+  if (!scheduler_ || paused_at_) return std::nullopt;
   const auto connection = network_.connect(node, *this);
   if (!connection) return std::nullopt;
   nodes_[*connection] = name;
@@ -137,10 +173,12 @@ void SchedulerProcess::on_message(ConnectionId connection, pb::Envelope envelope
 }
 
 void SchedulerProcess::on_closed(ConnectionId connection) {
-  if (!scheduler_ || !nodes_.contains(connection)) return;
-  take_inbox();
-  nodes_.erase(connection);
-  if (scheduler_) apply(scheduler_->on_disconnected(connection, now()));
+  when_awake([this, connection] {
+    if (!scheduler_ || !nodes_.contains(connection)) return;
+    take_inbox();
+    nodes_.erase(connection);
+    if (scheduler_) apply(scheduler_->on_disconnected(connection, listening_now()));
+  });
 }
 
 /// The pauses between heartbeats are too many to note, and too short to matter.
@@ -153,6 +191,7 @@ void SchedulerProcess::end_silence(const std::string& node) {
 }
 
 void SchedulerProcess::finish() {
+  end_pause();
   for (const auto& [node, time] : last_answered_) end_silence(node);
 }
 
@@ -168,14 +207,29 @@ void SchedulerProcess::perform(core::SchedulerAction& action) {
     network_.close(*this, closing->connection);
   } else if (const auto* entry = std::get_if<core::Log>(&action)) {
     world().log(name(), entry->text);
-  } else if (const auto& query = std::get<core::Query>(action); query.outcome_of) {
-    later(world().latency(),
-          [this, ended = std::get<core::JobEnded>(core::answer(store(), query))] {
-            if (scheduler_) apply(scheduler_->on_job_ended(ended, now()));
-          });
+  } else if (const auto& query = std::get<core::Query>(action);
+             query.outcome_of || query.recall || query.request.has_submit()) {
+    look_up(query);
   } else if (const auto client = clients_.extract(query.connection)) {
     client.mapped()({});  // No client here reads what the store has to say.
   }
+}
+
+/// The store is read at one time, and the scheduler gets the answer at a later one.
+void SchedulerProcess::look_up(const core::Query& query) {
+  core::Answer answer = core::answer(store(), query);
+  if (const auto* refusal = std::get_if<core::Send>(&answer)) {
+    if (const auto client = clients_.extract(query.connection)) client.mapped()(refusal->envelope);
+    return;
+  }
+  auto& lookup = std::get<core::Lookup>(answer);
+  if (query.recall && world().planted(Bug::ignore_late_results))
+    std::get<core::Recalled>(lookup).found = std::nullopt;
+  later(world().latency(), [this, lookup] {
+    when_awake([this, lookup] {
+      if (scheduler_) apply(scheduler_->on_lookup(lookup, listening_now()));
+    });
+  });
 }
 
 bool SchedulerProcess::jumps_the_sync(const core::SchedulerAction& action) const {

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 
+#include "core/scheduler/listening_clock.hpp"
 #include "core/scheduler/scheduler.hpp"
 #include "tools/berth-sim/faults/daemon.hpp"
 #include "tools/berth-sim/faults/network.hpp"
@@ -31,6 +32,10 @@ class SchedulerProcess final : public Daemon<core::SchedulerAction>, public Endp
   /// Puts the last backup in place of the store. Returns whether there was one.
   bool restore();
 
+  /// As SIGSTOP would: what comes meanwhile waits, and is taken after a tick. Returns whether it
+  /// was running.
+  bool pause(Duration time);
+
   /// Notes the silences that have not ended yet.
   void finish();
 
@@ -46,10 +51,17 @@ class SchedulerProcess final : public Daemon<core::SchedulerAction>, public Endp
   void receive(core::Scheduler::Message message);
   void take_inbox();
   void end_silence(const std::string& node);
+  void look_up(const core::Query& query);
+  void when_awake(std::function<void()> event);
+  void end_pause();
+  [[nodiscard]] core::Now listening_now();
 
   Network& network_;
   std::optional<core::Scheduler> scheduler_;
   std::vector<core::Scheduler::Message> inbox_;
+  core::ListeningClock listening_;
+  std::optional<std::int64_t> paused_at_;
+  std::vector<std::function<void()>> missed_;  // During the pause.
   std::vector<pb::Record> backup_;
   std::int64_t backup_asked_at_ = 0;
   std::map<ConnectionId, OnReply> clients_;

@@ -15,7 +15,7 @@ constexpr Duration kStorm = 30s;
 constexpr Duration kLongestCalm = 20min;
 
 /// A recovery, and the words in which a daemon logs it.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 19> kRecoveries{{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 22> kRecoveries{{
     {"running container adopted", "is running; adopting it"},
     {"exit found at a start", "has ended; reporting"},
     {"stored, never started", "never started; it starts"},
@@ -31,6 +31,9 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 19> kRecover
     {"connection superseded", "it connected again"},
     {"old epoch refused", "with a later epoch"},
     {"work given up", "its containers are lost"},
+    {"given-up attempt counts again", "and counts again"},
+    {"node out of service", "the node is out of service"},
+    {"node in service again", "the node is in service again"},
     {"unknown container left alone", "it is left alone"},
     {"adopted after a restore", "adopted container"},
     {"held job released", "is released by"},
@@ -108,6 +111,12 @@ class Simulation {
         always("partition past lost_after", 1,
                [this](Node node) { network_.partition(node, kLostAfter + world_.up_to(10s)); }),
         {"scheduler crash", 6, [this](Node) { return crash(scheduler_); }},
+        {"scheduler paused", 1,
+         [this](Node) { return scheduler_.pause(world_.up_to(2 * kLostAfter)); }},
+        always("node down past lost_after", 1,
+               [this](Node node) { node.crash(kLostAfter + world_.up_to(20s)); }),
+        always("node cannot start containers", 2,
+               [this](Node node) { node.break_starts(world_.up_to(15s)); }),
         {"node crash", 10, [this](Node node) { return crash(node); }},
         always("plugin failure", 3, [](Node node) { node.fail_plugin(); }),
         always("reboot", 2, [](Node node) { node.reboot(); }),

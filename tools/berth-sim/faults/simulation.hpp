@@ -23,6 +23,9 @@ enum class Bug : std::uint8_t {
   jobs_die_with_node,
   ignore_exit_files,
   give_up_early,
+  pause_counts_as_silence,
+  ignore_late_results,
+  blame_job_for_node,
   no_rules_at_start,
   no_rule_check,
   ignore_unstored_folders,
@@ -35,7 +38,7 @@ struct PlantedBug {
   int promise;  ///< The one that it breaks.
 };
 
-inline constexpr std::array<PlantedBug, 11> kPlantedBugs{{
+inline constexpr std::array<PlantedBug, 14> kPlantedBugs{{
     {Bug::free_when_shim_dies, "free-when-shim-dies", 1},
     {Bug::acknowledge_before_store, "acknowledge-before-store", 2},
     {Bug::launch_before_store, "launch-before-store", 2},
@@ -43,6 +46,9 @@ inline constexpr std::array<PlantedBug, 11> kPlantedBugs{{
     {Bug::jobs_die_with_node, "jobs-die-with-node", 3},
     {Bug::ignore_exit_files, "ignore-exit-files", 3},
     {Bug::give_up_early, "give-up-early", 3},
+    {Bug::pause_counts_as_silence, "pause-counts-as-silence", 3},
+    {Bug::ignore_late_results, "ignore-late-results", 3},
+    {Bug::blame_job_for_node, "blame-job-for-node", 3},
     {Bug::no_rules_at_start, "no-rules-at-start", 4},
     {Bug::no_rule_check, "no-rule-check", 4},
     {Bug::ignore_unstored_folders, "ignore-unstored-folders", 5},

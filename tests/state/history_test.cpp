@@ -1,0 +1,80 @@
+// What is left of jobs that leave the history, and of those that come back from it.
+
+#include "state/keys.hpp"
+#include "tests/state/fixtures.hpp"
+
+namespace berth::test {
+namespace {
+
+class Trimming : public Stores {
+ protected:
+  void commit(const core::Writes& writes) {
+    must(store->commit(writes));
+    must(trimmer.after_commit(*store, writes));
+  }
+
+  std::optional<pb::State> outcome(std::uint64_t job) {
+    const auto status = must(state::StoredHistory(*store).status(core::JobId{job}));
+    return status ? std::optional(status->state()) : std::nullopt;
+  }
+
+  std::shared_ptr<state::Store> store = open();
+  state::HistoryTrimmer trimmer{2};
+};
+
+TEST_F(Trimming, AStoreWithoutOutcomesGetsThoseOfItsHistory) {
+  commit(job_writes(1, pb::SUCCEEDED, 1));
+  commit(job_writes(2, pb::FAILED, 2));
+  must(state::add_missing_outcomes(*store));
+  for (const std::uint64_t id : {3, 4, 5}) commit(job_writes(id, pb::SUCCEEDED, id));
+  ASSERT_THAT(history_page(*store), ElementsAre(5, 4));
+  EXPECT_EQ(outcome(1), pb::SUCCEEDED);
+  EXPECT_EQ(outcome(2), pb::FAILED);
+  EXPECT_EQ(outcome(3), std::nullopt);
+  EXPECT_EQ(outcome(4), pb::SUCCEEDED);
+}
+
+TEST_F(Trimming, OutcomesGoOnlyOnceVeryManyIdsHaveFollowed) {
+  constexpr std::uint64_t kBlock = 65536;
+  commit(job_writes(kBlock - 1, pb::SUCCEEDED, 1));
+  commit(job_writes(kBlock, pb::SUCCEEDED, 2));
+  must(state::add_missing_outcomes(*store));
+  for (const std::uint64_t i : {0, 1, 2})
+    commit(job_writes(state::kOutcomesKept + kBlock + i, pb::SUCCEEDED, 3 + i));
+  EXPECT_EQ(outcome(kBlock - 1), std::nullopt);
+  EXPECT_EQ(outcome(kBlock), pb::SUCCEEDED);
+}
+
+TEST_F(Trimming, AJobThatGoesOnIsNotForgottenWithItsFormerEntry) {
+  commit(job_writes(1, pb::SUCCEEDED, 1));
+  commit(job_writes(2, pb::LOST, 2));
+  commit(job_writes(3, pb::SUCCEEDED, 3));  // The trimmer has now read job 2's entry.
+  const auto place = must(must(state::StoredHistory(*store, 2).place_of(core::JobId{2})));
+  EXPECT_EQ(place.position, 2U);
+  EXPECT_EQ(place.forgotten_at, 4U);
+
+  core::Writes writes = job_writes(2, pb::LOST, 2);
+  for (core::Write& write : writes) write.erase = true;
+  std::ranges::move(job_writes(2, pb::RUNNING), std::back_inserter(writes));
+  std::ranges::move(job_writes(4, pb::SUCCEEDED, 4), std::back_inserter(writes));
+  commit(writes);
+  commit(job_writes(5, pb::SUCCEEDED, 5));
+  EXPECT_THAT(history_page(*store), ElementsAre(5, 4));
+  EXPECT_EQ(must(must(state::StoredHistory(*store).job(core::JobId{2}))).status.state(),
+            pb::RUNNING);
+}
+
+TEST_F(Stores, AnUnreadableOutcomeIsAnErrorAndNoRefusal) {
+  open();
+  put_raw(state::outcome_key(core::JobId{1}), "damaged");
+  const auto store = open();
+  pb::Envelope request;
+  request.mutable_submit()->mutable_spec()->add_after_ok(1);
+  EXPECT_EQ(answer_to(*store, request).failure().code(), pb::Failure::INTERNAL);
+  const auto answer = core::answer(state::StoredHistory(*store), {.outcome_of = core::JobId{1}});
+  EXPECT_THAT(error_of(std::get<core::JobEnded>(std::get<core::Lookup>(answer)).status),
+              HasSubstr("cannot be read"));
+}
+
+}  // namespace
+}  // namespace berth::test
