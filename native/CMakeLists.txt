@@ -6,7 +6,7 @@ target_compile_options(berth_native_base PRIVATE -ffunction-sections -fdata-sect
 berth_library(berth_native
   SOURCES bpf_filter.cpp cgroup_layout.cpp cgroups.cpp container_folder.cpp crash_point.cpp
           daemon_lock.cpp device_claims.cpp device_holders.cpp devices_controller.cpp
-          disk.cpp image_cache.cpp image_task.cpp isolation_probe.cpp ports.cpp
+          directory_services.cpp disk.cpp image_cache.cpp image_task.cpp isolation_probe.cpp ports.cpp
           service_manager.cpp shim_launcher.cpp
           spare_folders.cpp spawn.cpp task_files.cpp task_folders.cpp trees.cpp
           user_files.cpp users.cpp

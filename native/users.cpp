@@ -31,15 +31,6 @@ auto look_up_account(const std::string& name) {
   return find_with(::getpwnam_r, name.c_str());
 }
 
-/// getgrouplist() passes over a service that is down without a word. Asking for a group that none
-/// has goes through them all, and gives the error.
-int ask_group_services() {
-  std::vector<char> buffer(kEntryBytes);
-  group entry{};
-  group* found = nullptr;
-  return ::getgrnam_r("berth-no-such-group", &entry, buffer.data(), buffer.size(), &found);
-}
-
 std::vector<gid_t> groups_of(const Account& account) {
   std::vector<gid_t> groups;
   int count = 64;
@@ -74,20 +65,16 @@ std::optional<std::vector<std::string>> members_of_group(const std::string& name
   return members;
 }
 
-/// ENOENT also comes from a service that is installed but was never set up, as sssd often is.
-bool Logins::is_outage(int error) const {
-  return error != 0 && (error != ENOENT || all_have_answered_);
-}
-
 Result<std::optional<Logins::Login>> Logins::of(const std::variant<uid_t, std::string>& user) {
   constexpr std::int64_t kLifeMs = 1000;
   if (user == user_ && boot_clock_ms() < expires_ms_) return login_;
   const auto account = std::visit([](const auto& key) { return look_up_account(key); }, user);
   std::optional<Login> login;
   if (const auto found = account.value_or(std::nullopt)) login = Login{*found, groups_of(*found)};
-  const int error = account ? ask_group_services() : account.error();
-  if (is_outage(error)) return cannot("ask", "the directory service for the account", error);
-  all_have_answered_ = all_have_answered_ || error == 0;
+  if (auto answering = services_.check(); !answering) return tl::unexpected(answering.error());
+  // The check has judged the services that fail with ENOENT.
+  if (!account && account.error() != ENOENT)
+    return cannot("look up", "the account", account.error());
   user_ = user;
   expires_ms_ = boot_clock_ms() + kLifeMs;
   return login_ = std::move(login);

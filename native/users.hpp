@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "native/directory_services.hpp"
 #include "native/result.hpp"
 
 namespace berth::native {
@@ -42,12 +43,10 @@ class Logins {
   Result<std::optional<Login>> of(const std::variant<uid_t, std::string>& user);
 
  private:
-  [[nodiscard]] bool is_outage(int error) const;
-
+  DirectoryServices services_;
   std::variant<uid_t, std::string> user_;
   std::int64_t expires_ms_ = 0;
   std::optional<Login> login_;
-  bool all_have_answered_ = false;
 };
 
 }  // namespace berth::native

@@ -129,6 +129,8 @@ class Connection final : httplib::Server {
  public:
   Connection(int socket, SSL_CTX* tls, std::function<Response(const Request&)> answer)
       : stream_(socket, tls), secure_(tls != nullptr), answer_(std::move(answer)) {
+    // Without a socket of its own the library takes itself for shut down, and streams no body.
+    svr_sock_ = socket;
     set_default_headers({kSafetyHeaders.begin(), kSafetyHeaders.end()});
     set_pre_routing_handler([this](const httplib::Request& parsed, httplib::Response& out) {
       if (parsed.method == "POST") return HandlerResponse::Unhandled;

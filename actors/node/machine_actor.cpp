@@ -53,7 +53,12 @@ class MachineActorImpl final : public MachineActor::base {
           }
           if (machine_.retire(effect.id)) send(sweeper_, OutputKept{to_string(effect.id)});
         },
-        [this](const core::ProbeNode& probe) { send(manager_, Probed{machine_.probe(probe)}); },
+        [this](const core::ProbeNode& probe) {
+          Probed probed{machine_.probe(probe)};
+          if (probed.outcome && probe.in_image)
+            probed = {machine_.surroundings().check_tools(), true};
+          send(manager_, std::move(probed));
+        },
         [this](Patrol) {
           guard_disk();
           patrolling_ = false;

@@ -33,6 +33,7 @@ struct StartFailed {
 
 struct Probed {
   core::Result<> outcome;
+  bool only_images = false;
 };
 
 struct PortTaken {

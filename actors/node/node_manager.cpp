@@ -64,7 +64,7 @@ class NodeManagerImpl final : public NodeManager::base {
         },
         [this](Started& event) { defer(node_.on_started(event.id, std::move(event.process))); },
         [this](StartFailed& event) { take(std::move(event)); },
-        [this](const Probed& event) { apply(node_.on_probed(event.outcome)); },
+        [this](const Probed& event) { apply(node_.on_probed(event.outcome, event.only_images)); },
         [this](const core::StopContainer& order) {
           if (containers_.contains(order.id)) perform(order);
         },

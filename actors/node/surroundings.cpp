@@ -78,7 +78,7 @@ core::Result<> Surroundings::provide(const core::StartContainer& effect, native:
 core::Result<> Surroundings::provide_image(const core::StartContainer& effect,
                                            const native::Rights& user, native::LaunchPlan& plan) {
   if (!settings_.enabled) return core::fail("the node's configuration turns images off");
-  if (auto usable = native::check_image_support(settings_.tool_path); !usable) return usable;
+  if (auto usable = check_tools(); !usable) return usable;
   const auto& launch = effect.launch;
   native::ImageSpec spec{.image = launch.image(),
                          .digest = launch.image_digest(),
@@ -132,16 +132,11 @@ bool Surroundings::retire(core::ContainerId id, bool keep) {
 core::Result<> Surroundings::probe(const core::ProbeNode& probe, const std::string& name) {
   if (!probe.staged && !probe.in_image) return {};
   const std::array files{native::FileToStage{name, name}};
-  auto tried = task_folders_.create(name)
-                   .and_then([&] {
-                     return task_folders_.stage(name, {::geteuid(), ::getegid()}, files, 0077);
-                   })
-                   .and_then([&](const std::string&) {
-                     return probe.in_image ? native::check_image_support(settings_.tool_path)
-                                           : core::Result<>();
-                   });
+  const auto staged = task_folders_.create(name).and_then([&] {
+    return task_folders_.stage(name, {::geteuid(), ::getegid()}, files, 0077);
+  });
   task_folders_.discard(name);
-  return tried;
+  return staged.map([](const std::string&) {});
 }
 
 }  // namespace berth::actors

@@ -43,7 +43,12 @@ class Surroundings {
   /// Keeps the container's task folder, or puts it in the trash. Returns whether it had one.
   bool retire(core::ContainerId id, bool keep);
 
-  /// Tries what the probe needs, in a folder of this name.
+  /// Whether the tools for images are still there.
+  [[nodiscard]] core::Result<> check_tools() const {
+    return native::check_image_support(settings_.tool_path);
+  }
+
+  /// If the probe needs a task's folder, tries to make one of this name.
   core::Result<> probe(const core::ProbeNode& probe, const std::string& name);
 
  private:

@@ -244,13 +244,15 @@ void Node::suspect_node(Container& container, std::string reason) {
     return;
   }
   container.broke = std::move(reason);
-  if (faults_.begin_probe(container.probe)) step_.actions.emplace_back(container.probe);
+  if (const auto probe = faults_.begin_probe(container.probe)) step_.actions.emplace_back(*probe);
 }
 
-NodeStep Node::on_probed(const Result<>& outcome) {
+NodeStep Node::on_probed(const Result<>& outcome, bool only_images) {
   const std::string before = faults_.of_node();
-  faults_.end_probe(outcome);
+  const std::string images_before = faults_.of_images();
+  faults_.end_probe(outcome, only_images);
   announce_fault(before);
+  if (faults_.of_images() != images_before) refresh_status();
   for (auto& [id, container] : containers_) {
     if (container.phase == Phase::live && !container.broke.empty())
       end_unstarted(container, pb::ContainerResult::REFUSED, container.broke, !outcome);

@@ -164,7 +164,8 @@ class Node {
   NodeStep on_start_failed(ContainerId id, std::string reason);
   /// For a cause that may lie with the node. A probe decides whether it does.
   NodeStep on_start_broke(ContainerId id, std::string reason);
-  NodeStep on_probed(const Result<>& outcome);
+  /// With `only_images`, what has failed is needed by no task but those in an image.
+  NodeStep on_probed(const Result<>& outcome, bool only_images = false);
   /// Something that the start needs, such as the directory service, does not answer for now.
   NodeStep on_start_postponed(StartContainer effect, const std::string& reason);
   /// Something else on the host has the container's port, so it was not started.

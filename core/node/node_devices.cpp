@@ -109,6 +109,11 @@ void Node::refresh_status() {
   *status.mutable_incidents() = self_.incidents();
   status.set_disk_full(disk_ != Disk::ok);
   if (status.disk_full()) status.add_warnings(std::string(kDiskFullWarning));
+  if (!faults_.of_images().empty()) {
+    status.set_runs_images(false);
+    status.set_why_no_images(faults_.of_images());
+    status.add_warnings("it runs no images: " + faults_.of_images());
+  }
   status.set_fault(faults_.of_node());
   const std::string closed = status.fault().empty() ? "" : "out of service: " + status.fault();
   if (!closed.empty()) status.add_warnings(closed);

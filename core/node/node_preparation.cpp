@@ -138,8 +138,8 @@ void Node::take_prepared(Container& container, const pb::DeviceWork& work) {
     pb::User owner;
     owner.set_uid(settings_.machine.only_uid());
     owner.set_name(settings_.machine.has_only_uid() ? settings_.machine.only_user() : "root");
-    // A tool that has lost track of its cards may have programmed another.
-    if (work.device_at_fault()) {
+    // aocl names cards by aliases that can shift, so it may have programmed another.
+    if (work.action() == pb::DeviceWork::PROGRAM && work.device().plugin() == "intel-fpga") {
       for (const auto* other : inventory_.devices()) {
         if (other->plugin() == work.device().plugin()) inventory_.set_image(other->id(), "", "");
       }

@@ -22,7 +22,7 @@ void ServiceFaults::Backoff::rest() {
 
 ServiceFaults::Probes ServiceFaults::take_due() {
   Probes due;
-  if (node_backoff_.is_due() && begin_probe(node_probe_)) due.node = node_probe_;
+  if (node_backoff_.is_due()) due.node = begin_probe(node_probe_);
   for (auto& [id, fault] : devices_) {
     if (fault.backoff.is_due()) due.devices.push_back(fault.probe);
   }
@@ -51,15 +51,16 @@ std::string ServiceFaults::of_node() const {
   return start_fault_.empty() ? "" : "it cannot start containers: " + start_fault_;
 }
 
-bool ServiceFaults::begin_probe(const ProbeNode& probe) {
-  if (std::exchange(probing_node_, true)) return false;
-  node_probe_ = probe;
-  return true;
+std::optional<ProbeNode> ServiceFaults::begin_probe(const ProbeNode& probe) {
+  if (std::exchange(probing_node_, true)) return std::nullopt;
+  node_probe_ = {probe.staged, probe.in_image || !image_fault_.empty()};
+  return node_probe_;
 }
 
-void ServiceFaults::end_probe(const Result<>& outcome) {
+void ServiceFaults::end_probe(const Result<>& outcome, bool only_images) {
   probing_node_ = false;
-  start_fault_ = outcome ? "" : outcome.error();
+  start_fault_ = outcome || only_images ? "" : outcome.error();
+  if (outcome || only_images) image_fault_ = outcome ? "" : outcome.error();
   if (outcome) {
     node_backoff_ = {};
   } else {

@@ -44,9 +44,12 @@ class ServiceFaults {
   /// Why the node takes no work. Empty if it does.
   [[nodiscard]] std::string of_node() const;
 
-  /// Returns whether the caller has to send the probe, which is not so while one is under way.
-  bool begin_probe(const ProbeNode& probe);
-  void end_probe(const Result<>& outcome);
+  /// Why it takes no task in an image. Empty if it does.
+  [[nodiscard]] const std::string& of_images() const { return image_fault_; }
+
+  /// Returns the probe to send, unless one is under way.
+  std::optional<ProbeNode> begin_probe(const ProbeNode& probe);
+  void end_probe(const Result<>& outcome, bool only_images);
 
   /// An empty error says that the container's rules are in force, or that it has gone. Returns
   /// whether that is news.
@@ -95,6 +98,7 @@ class ServiceFaults {
   };
 
   std::string start_fault_;
+  std::string image_fault_;
   ProbeNode node_probe_;
   bool probing_node_ = false;
   Backoff node_backoff_;

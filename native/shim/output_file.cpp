@@ -38,7 +38,7 @@ bool OutputFile::waits_for_reader() const {
 }
 
 std::size_t OutputFile::append(std::string_view bytes, Urgency urgency) {
-  if (urgency != Urgency::last_bytes && !make_room()) return 0;
+  if (!notice_deletion() || (urgency != Urgency::last_bytes && !make_room())) return 0;
   open();
   // A deleted folder is about to be made again.
   const auto passes = [] { return errno == ENOSPC || errno == EDQUOT || errno == ENOENT; };
@@ -47,7 +47,7 @@ std::size_t OutputFile::append(std::string_view bytes, Urgency urgency) {
   if (written < 0) {
     // Waiting mends no other fault, so these bytes are on record as lost.
     written = std::ssize(bytes);
-    widen_cut({size_, size_ + written});
+    if (!widen_cut({size_, size_ + written})) return 0;
   }
   size_ += written;
   if (kept() > limit_) cut_down_to(limit_);
@@ -73,20 +73,20 @@ void OutputFile::cut_down_to(std::int64_t most) {
   if (to > half && (to > cut_.to || half < cut_.from)) widen_cut({half, to});
 }
 
-void OutputFile::widen_cut(OutputCut cut) {
+bool OutputFile::widen_cut(OutputCut cut) {
   if (cut_.to > 0) cut = {std::min(cut.from, cut_.from), std::max(cut.to, cut_.to)};
   // The record comes first, so that no reader takes the hole for output.
-  if (!replace_file(kFolderFd, name_ + kCutSuffix, format(cut), Sync::yes)) return;
+  if (!replace_file(kFolderFd, name_ + kCutSuffix, format(cut), Sync::yes)) return false;
   cut_ = cut;
   open();
   ::fallocate(file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, cut.from, cut.to - cut.from);
+  return true;
 }
 
-void OutputFile::notice_deletion() {
-  if (size_ == 0 || ::faccessat(kFolderFd, name_.c_str(), F_OK, 0) == 0) return;
+bool OutputFile::notice_deletion() {
+  if (size_ == 0 || ::faccessat(kFolderFd, name_.c_str(), F_OK, 0) == 0) return true;
   file_ = Fd();
-  widen_cut({0, size_});
-  if (file_ && ::ftruncate(file_.get(), size_) != 0) file_ = Fd();
+  return widen_cut({0, size_}) && ::ftruncate(file_.get(), size_) == 0;
 }
 
 }  // namespace berth::native

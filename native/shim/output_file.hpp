@@ -35,14 +35,15 @@ class OutputFile {
   /// Whether that reader is so far behind that more bytes would pass the limit.
   [[nodiscard]] bool waits_for_reader() const;
 
-  /// If someone has deleted the file, records that its bytes so far are not kept.
-  void notice_deletion();
+  /// If someone has deleted the file, records that its bytes so far are not kept. Returns false
+  /// if that cannot be recorded yet.
+  bool notice_deletion();
 
  private:
   [[nodiscard]] std::int64_t kept() const { return size_ - (cut_.to - cut_.from); }
   bool make_room();
   void cut_down_to(std::int64_t most);
-  void widen_cut(OutputCut cut);
+  bool widen_cut(OutputCut cut);
   void open();
 
   std::string name_;

@@ -65,7 +65,7 @@ class InImage : public Surroundings {
   }
   [[nodiscard]] Words cached() const {
     Words names = left_in(fmt::format("node-1.work/images/{}", user()));
-    std::erase(names, ".home");
+    std::erase_if(names, [](const std::string& name) { return name.starts_with('.'); });
     return names;
   }
 
@@ -224,7 +224,7 @@ TEST_F(InImage, AMountGivesWhatTheUserMayReachAndNoMore) {
   expect_failure(mount("absent") + shell("true"), 125, "absent: No such file");
 }
 
-TEST_F(InImage, ATrainingRunKeepsItsCheckpointsOnTheNodeOrIsWarned) {
+TEST_F(InImage, ATrainingRunKeepsItsCheckpointsOnTheNodeOrDoesNotStart) {
   cluster_.up({"--cpus", "2"});
   const Words train = Words{"train", "--framework", "pytorch", "--name", "t"} + image();
   const Words save = shell("mkdir -p %checkpoint_path%; echo saved > %checkpoint_path%/model");
@@ -233,11 +233,49 @@ TEST_F(InImage, ATrainingRunKeepsItsCheckpointsOnTheNodeOrIsWarned) {
   EXPECT_EQ(read(cluster_.file(fmt::format("checkpoints/t-{}/model", kept))), "saved\n");
   EXPECT_EQ(cluster_.berth({"logs", kept}).err, "");
 
-  const std::string lost =
-      lines_of(cluster_.must(train + Words{"--checkpoint_path", cluster_.file("new")} + save))
-          .at(0);
-  cluster_.await(lost, "succeeded");
-  EXPECT_THAT(cluster_.berth({"logs", lost}).err, HasSubstr("new is not on the node"));
+  cluster_.must(train +
+                Words{"--wait", "--checkpoint_path", cluster_.file("new/run"), "--saved_model_path",
+                      cluster_.file("out/model.pt"), "--working-dir", "/"} +
+                shell("echo saved > %checkpoint_path%/model; echo final > %saved_model_path%"));
+  EXPECT_EQ(read(cluster_.file("new/run/model")), "saved\n");
+  EXPECT_EQ(read(cluster_.file("out/model.pt")), "final\n");
+
+  const Ran refused =
+      cluster_.berth(train + Words{"--wait", "--checkpoint_path", "/proc/run"} + save);
+  EXPECT_EQ(refused.exit_code, 125);
+  EXPECT_THAT(refused.err, HasSubstr("cannot create the folder /proc/run"));
+}
+
+TEST_F(InImage, WhatATaskWritesReachesItsFolderOrIsKept) {
+  ::chmod(cluster_.file("").c_str(), 01777);
+  cluster_.up({"--cpus", "2"});
+  const Words mounted = image() + Words{"--mount", "/etc/passwd:/opt/file"};
+  EXPECT_EQ(run_job(mounted + shell(fmt::format("echo here > {}; mkdir ~/.cache; "
+                                                "echo x > ~/.cache/x; echo x > /tmp/x",
+                                                cluster_.file("by-own-path"))))
+                .err,
+            "");
+  EXPECT_EQ(read(cluster_.file("by-own-path")), "here\n");
+
+  const Ran ran = run_job(mounted + shell("echo home > ~/m; mkdir /out; touch /out/done; "
+                                          "echo changed > /version; echo x > /tmp/x"));
+  EXPECT_THAT(ran.err, HasSubstr("job 2 has left files"));
+  EXPECT_THAT(lines_of(must_run(as_user({"fetch", "--list", "2"}))),
+              ElementsAre(::testing::EndsWith("/m"), ::testing::EndsWith(" @image/out/done"),
+                          ::testing::EndsWith(" @image/version")));
+  must_run(as_user({"fetch", "2"}));
+  EXPECT_EQ(read(cluster_.file("job-2/@image/version")), "changed\n");
+}
+
+TEST_F(InImage, AProgramBehindAShellHasItsGracePeriod) {
+  cluster_.up({"--cpus", "2"});
+  const std::string job = submit(
+      image() +
+      shell("sh -c \"trap 'sleep 1; echo saved; exit' TERM; sleep 600 & echo waits; wait\"; true"));
+  await_output(job, "waits");
+  cluster_.must({"cancel", job});
+  cluster_.await(job, "cancelled");
+  EXPECT_EQ(cluster_.must({"logs", job}), "waits\nsaved\n");
 }
 
 TEST_F(InImage, ArchivesAreUnpackedOnceUntilTheyChangeOrGoUnused) {
@@ -271,26 +309,58 @@ TEST_F(InImage, ArchivesAreUnpackedOnceUntilTheyChangeOrGoUnused) {
   EXPECT_EQ(cluster_.must({"logs", "-f", job}), "waits\nsecond\n");
 }
 
-TEST_F(InImage, APullShowsAndOutlivesTheNodeManagerAndACancelledOne) {
-  const std::string server = native::find_program(
-      "docker-registry", fmt::format("{}:{}", kToolPath, program("../tools/usr/bin")));
-  if (server.empty()) GTEST_SKIP() << "needs docker-registry";
-  const std::string address = fmt::format("127.0.0.1:{}", Listener().port());
-  write(cluster_.file("registry.yaml"),
-        fmt::format("version: 0.1\nstorage: {{filesystem: {{rootdirectory: {}}}}}\n"
-                    "http: {{addr: '{}'}}\n",
-                    cluster_.file("registry"), address));
-  const Background registry({server, "serve", cluster_.file("registry.yaml")});
-  eventually("the registry listens", [&] { return contains(registry.err(), "listening on"); });
-  const std::string name = address + "/team/bb:v1";
-  export_to("docker://" + name);
-  cluster_.up({"--cpus", "4"});
-  expect_failure({"--image", address + "/team/absent", "--", "true"}, 125, "manifest unknown");
+class FromRegistry : public InImage {
+ protected:
+  void SetUp() override {
+    InImage::SetUp();
+    if (IsSkipped()) return;
+    const std::string server = native::find_program(
+        "docker-registry", fmt::format("{}:{}", kToolPath, program("../tools/usr/bin")));
+    if (server.empty()) GTEST_SKIP() << "needs docker-registry";
+    write(cluster_.file("registry.yaml"),
+          fmt::format("version: 0.1\nstorage: {{filesystem: {{rootdirectory: {}}}}}\n"
+                      "http: {{addr: '{}'}}\n",
+                      cluster_.file("registry"), address_));
+    registry_ =
+        std::make_unique<Background>(Words{server, "serve", cluster_.file("registry.yaml")});
+    eventually("the registry listens", [&] { return contains(registry_->err(), "listening on"); });
+    export_to("docker://" + name_);
+  }
 
-  std::optional<Paused> stalled(registry.pid());
-  const Words job{"--image", name, "--", "cat", "/version"};
+  const std::string address_ = fmt::format("127.0.0.1:{}", Listener().port());
+  const std::string name_ = address_ + "/team/bb:v1";
+  std::unique_ptr<Background> registry_;
+};
+
+TEST_F(FromRegistry, ATagIsResolvedOnceForEachJob) {
+  cluster_.up({"--nodes", "2", "--cpus", "1"});
+  const std::string sweep = submit(Words{"--image", name_, "--array", "0-3"} +
+                                   shell(fmt::format("echo is-$FROM_IMAGE; {}", kAwaitGo)));
+  await_output(sweep, "is-yes\nis-yes\n");
+  must_run({"umoci", "config", "--image", cluster_.file("layout:v1"), "--config.env",
+            "FROM_IMAGE=moved"});
+  export_to("docker://" + name_);
+  write(cluster_.file("go"), "");
+  const Json first = cluster_.await(sweep, "succeeded")["image_digest"];
+  EXPECT_EQ(cluster_.must({"logs", sweep}), "is-yes\nis-yes\nis-yes\nis-yes\n");
+
+  const std::string next = submit(Words{"--image", name_} + shell("echo $FROM_IMAGE"));
+  const std::string second = cluster_.await(next, "succeeded")["image_digest"];
+  EXPECT_EQ(cluster_.must({"logs", next}), "moved\n");
+  EXPECT_NE(first, second);
+  EXPECT_THAT(cluster_.must({"show", next}), HasSubstr(second));
+}
+
+TEST_F(FromRegistry, APullShowsAndOutlivesTheNodeManagerAndACancelledOne) {
+  cluster_.up({"--cpus", "4"});
+  expect_failure({"--image", address_ + "/team/absent", "--", "true"}, 125, "manifest unknown");
+
+  std::optional<Paused> stalled(registry_->pid());
+  const Words job{"--image", name_, "--", "cat", "/version"};
   const auto await_pull = [&](const std::string& id) {
-    eventually("it pulls", [&] { return contains(cluster_.must({"why", id}), "pulling " + name); });
+    eventually("it pulls", [&] {
+      return contains(cluster_.must({"why", id}), "pulling " + name_);
+    });
     return id;
   };
   const std::string first = await_pull(submit(job));
@@ -305,13 +375,13 @@ TEST_F(InImage, APullShowsAndOutlivesTheNodeManagerAndACancelledOne) {
   EXPECT_EQ(cluster_.must({"logs", second}), "first\n");
   EXPECT_THAT(cached(), SizeIs(1));
 
-  const std::string held =
-      submit(Words{"--image", "docker://" + name} + shell(fmt::format("echo waits; {}", kAwaitGo)));
+  const std::string held = submit(Words{"--image", "docker://" + name_} +
+                                  shell(fmt::format("echo waits; {}", kAwaitGo)));
   await_output(held, "waits");
   eventually("its reason is gone once it runs", [&] {
-    return !contains(cluster_.must({"why", held}), name);
+    return !contains(cluster_.must({"why", held}), name_);
   });
-  kill_and_wait(registry.pid());
+  kill_and_wait(registry_->pid());
   EXPECT_THAT(output_of(job), ElementsAre("first"));
 }
 
@@ -352,8 +422,13 @@ TEST_F(InImage, ANodeSaysWhatItLacks) {
   cluster_.configure("node-1", "container_images", "{tool_dirs: tools}");
   EXPECT_EQ(cluster_.json({"nodes"})[0]["runs_images"], true);
   fs::remove(cluster_.file("tools/crun"));
-  expect_failure(image() + shell("true"), 125, "the node lacks crun; install");
+  const std::string job = submit(image() + shell("true"));
+  eventually("it says so", [&] { return cluster_.json({"nodes"})[0]["runs_images"] == false; });
+  cluster_.must({"run", "--", "true"});
+  fs::create_symlink(native::find_program("crun", kToolPath), cluster_.file("tools/crun"));
+  cluster_.await(job, "succeeded");
 
+  fs::remove(cluster_.file("tools/crun"));
   cluster_.kill("node-1");
   cluster_.up();
   EXPECT_EQ(cluster_.json({"nodes"})[0]["runs_images"], false);

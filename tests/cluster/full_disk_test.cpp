@@ -72,6 +72,56 @@ TEST_F(FullDisk, TheSchedulerRefusesNewWorkStillTakesResultsAndResumes) {
   EXPECT_EQ(cluster_->submit({"--", "true"}), "3");
 }
 
+TEST_F(FullDisk, OutputWaitsForRoomAndNoneIsLost) {
+  up_with_small_disk_for("node-1");
+  const std::string job =
+      cluster_->submit({"--", "sh", "-c", "until [ -e go ]; do sleep 0.02; done; seq 100000"});
+  cluster_->await(job, "running");
+  ASSERT_EQ(run({"fallocate", "-l", "40M", small_ + "/filler"}).exit_code, 0);
+  write(cluster_->file("go"), "");
+  await_reason(job, "its output waits for room");
+  make_room();
+  cluster_->await(job, "succeeded");
+  EXPECT_TRUE(cluster_->must({"logs", job}) == run({"seq", "100000"}).out);
+}
+
+TEST_F(FullDisk, OutputThatFillsTheDiskCostsOnlyItsOwnMiddle) {
+  up_with_small_disk_for("node-1");
+  EXPECT_EQ(run(Words{"sh", "-c", R"("$@" run -- head -c 200M /dev/zero | wc -c)", "sh"} +
+                cluster_->cli())
+                .out,
+            "209715200\n");
+  eventually("its output is put away",
+             [&] { return fs::remove_all(small_ + "/finished/1.0.0.1") > 0; });
+  const std::string flood = cluster_->submit({"--", "head", "-c", "200M", "/dev/zero"});
+  EXPECT_GT(cluster_->await(flood, "succeeded")["output_cut"], 0);
+  EXPECT_EQ(cluster_->must({"run", "--", "seq", "100000"}).size(), 588'895U);
+}
+
+TEST_F(FullDisk, ATaskWhoseFilesFillTheDiskIsStoppedAndTheOthersGoOn) {
+  small_ = cluster_->file("node-1");
+  fs::create_directory(small_);
+  ASSERT_EQ(::mount("small", small_.c_str(), "tmpfs", 0, "size=200m,mode=700"), 0);
+  cluster_->up({"--cpus", "4"});
+  cluster_->configure("node-1", "work_dir", small_);
+  const std::string other = cluster_->submit(
+      {"--", "sh", "-c", "until [ -e go ]; do sleep 0.02; done; seq 100000; echo RESULT=42"});
+  cluster_->await(other, "running");
+  write(cluster_->file("job.sh"), "echo early > model; dd if=/dev/zero of=big bs=1M; touch " +
+                                      cluster_->file("go") + "; sleep $1");
+  for (const char* pause : {"600", "0"}) {
+    const std::string filler = cluster_->submit({"--copy", "job.sh", "--", "sh", "job.sh", pause});
+    EXPECT_THAT(cluster_->await(filler, "failed")["reason"].get<std::string>(),
+                HasSubstr("its files filled the node's disk"));
+    eventually("what it wrote earlier is there", [&] {
+      return contains(cluster_->berth({"fetch", "--list", filler}).out, "model");
+    });
+  }
+  write(cluster_->file("go"), "");
+  cluster_->await(other, "succeeded");
+  EXPECT_THAT(cluster_->must({"logs", other}), ::testing::EndsWith("100000\nRESULT=42\n"));
+}
+
 TEST_F(FullDisk, AnImageThatWouldFillTheNodesDiskIsNotCopied) {
   up_with_small_disk_for("node-1");
   write(cluster_->file("large"), "");

@@ -228,9 +228,32 @@ TEST_F(Images, AFailureOrTheTimeLimitFailsTheAttemptAndLeavesTheCardInService) {
   EXPECT_EQ(image_on("fpga0"), nullptr);
 
   write(cluster_.file("slow"), "");
-  expect_refusal(run_with("matrix.aocx"), 125, "programmer did not finish in 2s");
+  expect_refusal(run_with("fft.aocx"), 125, "programmer did not finish in 2s");
   fs::remove(cluster_.file("slow"));
   EXPECT_EQ(run_with("matrix.aocx").out, "ran\n");
+}
+
+TEST_F(Images, ACardThatNoLongerTakesAnImageThatItHasTakenIsAtFault) {
+  start(1, "prepare_timeout: 1s\n");
+  const Words both{"--fpga", "2", "--bitstream"};
+  for (const char* image : {"matrix.aocx", "fft.aocx"})
+    cluster_.must(Words{"run"} + both + Words{image, "--", "true"});
+  write(cluster_.file("slow"), "");
+  const std::string job = cluster_.submit(both + Words{"matrix.aocx", "--", "true"});
+  eventually("the card is withheld", [&] { return cluster_.device("fpga0")["healthy"] == false; });
+  fs::remove(cluster_.file("slow"));
+  EXPECT_EQ(cluster_.await(job, "succeeded")["bitstream_sha256"], sha256_of("matrix.aocx"));
+}
+
+TEST_F(Images, ACardIsProgrammedAgainForAnotherUser) {
+  BERTH_NEEDS_ROOT();
+  start();
+  const Words job{"run", "--fpga", "2", "--bitstream", "matrix.aocx", "--", "true"};
+  cluster_.must(job);
+  cluster_.must(job);
+  EXPECT_THAT(loads(), SizeIs(2));
+  EXPECT_EQ(run(cluster_.cli(kNobody) + job).exit_code, 0);
+  EXPECT_THAT(loads(), SizeIs(4));
 }
 
 }  // namespace

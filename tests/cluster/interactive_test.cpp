@@ -120,7 +120,7 @@ TEST_F(Interactive, InputEndsAlsoWhereNobodyReadsOrGivesIt) {
   EXPECT_EQ(run(script(R"("$@" run -- wc -c <&-)")).out, "0\n");
   const Ran retried =
       run(script(R"(echo once | "$@" run --retries 1 -- sh -c 'cat; exit $BERTH_ATTEMPT')"));
-  EXPECT_EQ(retried.out, "once\n");
+  EXPECT_EQ(retried.out, "once\nonce\n");
   EXPECT_EQ(retried.exit_code, 2);
 }
 

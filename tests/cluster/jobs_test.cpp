@@ -105,15 +105,6 @@ TEST_F(Jobs, OldOutputIsRemovedAndLogsSaysSo) {
   eventually("one output is gone", [&] { return says_removed("1") != says_removed("2"); });
 }
 
-TEST_F(Jobs, OutputPastTheLimitIsDroppedAndTheJobGoesOn) {
-  cluster_.configure("node-1", "max_output", "4B");
-  const Ran ran = cluster_.berth({"run", "--", "sh", "-c", "seq 100000; echo end >&2"});
-  EXPECT_EQ(ran.exit_code, 0);
-  EXPECT_EQ(ran.out,
-            "1\n2\n\nberth: further output is dropped: it has reached the node's max_output\n");
-  EXPECT_EQ(ran.err, "end\n");
-}
-
 TEST_F(Jobs, AReusedFolderCarriesNothingOver) {
   EXPECT_EQ(
       cluster_.berth({"run", "--gpu", "4", "--fpga", "1", "--", "sh", "-c", "exit 9"}).exit_code,

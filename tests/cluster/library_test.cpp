@@ -240,19 +240,32 @@ TEST_F(Library, StagesFilesAndGivesInputThroughARestart) {
   EXPECT_EQ(must(client_.logs(job, {.follow = true})).out, "bytes: 200004\n");
 }
 
-TEST_F(Library, ClosesTheInputOfEveryAttempt) {
+TEST_F(Library, AJobThatTookInputIsNotRetriedWithoutIt) {
   JobRequest request = job_of({"sh", "-c", "cat; exit 1"});
   request.input = true;
   request.retries = 2;
   const JobId job = must(client_.submit(request)).id;
   Input input = client_.input(job);
   must(input.write("once"));
+  must(input.close());
+  EXPECT_THAT(must(client_.wait(job)).reason, HasSubstr("cannot be read a second time"));
+  EXPECT_EQ(must(client_.logs(job)).out, "once");
+}
+
+TEST_F(Library, RepeatsAndClosesTheInputOfEveryAttempt) {
+  JobRequest request = job_of({"sh", "-c", "cat; exit 1"});
+  request.input = true;
+  request.retries = 2;
+  const JobId job = must(client_.submit(request)).id;
+  Input input = client_.input(job);
+  input.recall_from([](std::uint64_t offset) { return std::string("once").substr(offset); }, 4);
+  must(input.write("once"));
   must(input.close_for_good());
   std::vector<std::uint32_t> attempts;
   const auto note = [&](std::uint32_t attempt, const auto& /*loss*/) {
     attempts.push_back(attempt);
   };
-  EXPECT_EQ(must(client_.logs(job, {.follow = true, .after_attempt = note})).out, "once");
+  EXPECT_EQ(must(client_.logs(job, {.follow = true, .after_attempt = note})).out, "onceonceonce");
   EXPECT_THAT(attempts, testing::ElementsAre(1, 2, 3));
 }
 

@@ -31,6 +31,10 @@ class Routes(Served):
         session = self.admin.post(f"/jobs/{job}/exec", {"command": FOREVER, "input": True})["id"]
         token = self.cluster.json("token")["id"]
         names = {"node": node, "token": token, "session": session}
+        ended = self.admin.submit("echo 1 > result", files=[{"name": "in", "text": ""}])
+        self.admin.await_event(ended, "ended")
+        jobs = {"feedPool": pool, "rerunJob": ended, "listFiles": ended, "readFile": ended}
+        queries = {"readFile": {"path": "result"}}
         bodies = {
             "submitJob": {"command": FOREVER},
             "startSession": {"command": FOREVER},
@@ -43,10 +47,30 @@ class Routes(Served):
                 continue
             with self.subTest(name):
                 visitor = self.stranger if operation.get("security") == [] else self.admin
-                target = path.format(**names, job=pool if name == "feedPool" else job)
-                answer = visitor.ask(method, target, bodies.get(name))
+                target = path.format(**names, job=jobs.get(name, job))
+                answer = visitor.ask(method, target, bodies.get(name), **queries.get(name, {}))
                 self.assertLess(answer.status, 300, answer.text)
         self.assertTrue((self.cluster.dir / "backup").is_dir())
+
+    def test_the_files_that_a_task_has_left_are_listed_and_given_whole(self):
+        script = "seq 900000 > 'a b'; : > empty; ln -s /etc/shadow link"
+        job = self.admin.submit(script, files=[{"name": "in", "text": ""}])
+        self.admin.await_event(job, "ended")
+        self.assertTrue(self.admin.get(f"/jobs/{job}")["has_files"])
+        listed = self.admin.get(f"/jobs/{job}/files")["files"]
+        self.assertEqual(
+            [(file["path"], file["size"], file["link"]) for file in listed],
+            [("a b", 6188895, None), ("empty", 0, None), ("link", 0, "/etc/shadow")],
+        )
+
+        def read(path):
+            return self.admin.ask("GET", f"{API}/jobs/{job}/file", path=path)
+
+        self.assertTrue(read("a b").text == "".join(f"{n}\n" for n in range(1, 900001)))
+        self.assertEqual(read("empty").text, "")
+        self.assert_refused(read("link"), 400, "symbolic link")
+        for path in ("in", "../spec", "/etc/passwd"):
+            self.assert_refused(read(path), 404, "no such file")
 
     def test_the_check_of_answers_notices_a_difference(self):
         right = self.admin.get("/nodes/node-1")

@@ -87,7 +87,7 @@ class Visitor:
         finally:
             connection.close()
 
-    def ask(self, method, path, body=None, headers=(), **query):
+    def ask(self, method, path, /, body=None, headers=(), **query):
         """Whatever is answered has to be as described."""
         words = {k: str(v).lower() if isinstance(v, bool) else v for k, v in query.items()}
         answer = self.send(method, path + (f"?{urlencode(words)}" if words else ""), body, headers)

@@ -145,12 +145,17 @@ void mark_furnished(const Fd& root, const std::string& path) {
   ::futimens(open_within(root, path, O_RDONLY | O_CREAT).get(), times.data());
 }
 
+/// The image may have a link there, which is replaced.
+void furnish_etc(const Fd& root, const std::string& name, const std::string& content) {
+  ::unlinkat(open_within(root, "/etc", O_DIRECTORY).get(), name.c_str(), 0);
+  native::write_all(open_within(root, join("/etc", name), O_WRONLY | O_CREAT).get(), content);
+  mark_furnished(root, join("/etc", name));
+}
+
 /// The first entry for a name or a number is the one that counts.
-void prepend_entry(const Fd& root, const std::string& path, const std::string& entry) {
-  const Fd file = open_within(root, path, O_RDWR | O_CREAT);
-  const auto others = native::read_all(file.get());
-  if (others && ::lseek(file.get(), 0, SEEK_SET) == 0)
-    native::write_all(file.get(), entry + *others);
+void prepend_entry(const Fd& root, const std::string& name, const std::string& entry) {
+  const Fd file = open_within(root, join("/etc", name), O_RDONLY);
+  furnish_etc(root, name, entry + native::read_all(file.get()).value_or(""));
 }
 
 std::string home_of(const Task& task) {
@@ -161,18 +166,13 @@ void furnish(const Fd& root, const Task& task, const std::string& working_dir) {
   for (const std::string& folder : Words{"/etc", "/tmp", home_of(task), working_dir})
     make_folders_within(root, folder);
   prepend_entry(
-      root, "/etc/passwd",
+      root, "passwd",
       fmt::format("{}:x:{}:{}::{}:/bin/sh\n", task.user, task.uid, task.gid, home_of(task)));
-  prepend_entry(root, "/etc/group", fmt::format("{}:x:{}:\n", task.group, task.gid));
-  // Copies, since the image may have links there that lead nowhere.
+  prepend_entry(root, "group", fmt::format("{}:x:{}:\n", task.group, task.gid));
   for (const std::string name : {"hosts", "resolv.conf"}) {
-    const auto content = native::read_file(join("/etc", name));
-    if (!content) continue;
-    ::unlinkat(open_within(root, "/etc", O_DIRECTORY).get(), name.c_str(), 0);
-    native::write_all(open_within(root, join("/etc", name), O_WRONLY | O_CREAT).get(), *content);
-    mark_furnished(root, join("/etc", name));
+    if (const auto content = native::read_file(join("/etc", name)))
+      furnish_etc(root, name, *content);
   }
-  for (const char* path : {"/etc/passwd", "/etc/group"}) mark_furnished(root, path);
 }
 
 // ---- The runtime's configuration ----

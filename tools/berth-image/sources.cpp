@@ -159,7 +159,7 @@ bool is_unreachable(std::string_view complaint) {
 /// user on this node serves while it cannot be reached.
 Result<std::string> look_up_tag(const Task& task, const std::string& reference,
                                 bool may_fall_back) {
-  report(task, {native::ImageStatus::Stage::note, "looking up " + task.spec.image});
+  report(task, {native::ImageStatus::Stage::note, "pulling " + task.spec.image});
   const std::string memo =
       join(task.spec.cache, fmt::format(".tag-{:016x}", native::stable_hash(reference)));
   const std::string last = may_fall_back ? native::read_link(memo) : "";

@@ -19,7 +19,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr std::chrono::seconds kPoliteWait(10);
+constexpr std::chrono::seconds kUsualGrace(10);
 constexpr std::chrono::seconds kKillWait(5);
 
 /// A configuration names programs to run, so nobody starts another user's, root least of all.
@@ -102,19 +102,34 @@ void report(const ClusterDir& dir, const std::vector<Daemon>& daemons, const pb:
   }
 }
 
+/// The longest grace period among the jobs that run, with time to kill what outlasts it.
+Milliseconds time_to_stop(const pb::JobList& jobs) {
+  Milliseconds grace(0);
+  for (const auto& job : jobs.jobs()) {
+    if (job.status().running() > 0) grace = std::max(grace, Milliseconds(job.spec().grace_ms()));
+  }
+  if (grace > kUsualGrace) {
+    tell(
+        fmt::format("the jobs have up to {} to save their work; 'berth cancel --kill' ends one now",
+                    core::format_duration(grace)));
+  }
+  return grace + kKillWait;
+}
+
 /// Returns how many jobs it cancelled.
 core::Result<int> cancel_everything(const std::string& socket) {
   Client client({.address = socket, .patience = kKillWait});
   int cancelled = 0;
   for (const bool kill : {false, true}) {
-    const auto jobs = client.jobs(UINT64_MAX);
-    if (!jobs) return tl::unexpected(jobs.error().message);
-    cancelled = std::max(cancelled, static_cast<int>(jobs->size()));
+    const auto list = client.protocol().list_jobs(false, UINT64_MAX);
+    if (!list) return tl::unexpected(list.error().message);
+    cancelled = std::max(cancelled, list->jobs_size());
     // The list has the newest first, so waiting jobs go before the room for them is freed.
-    for (const JobInfo& job : *jobs) static_cast<void>(client.cancel(job.id, kill));
-    const auto deadline = Clock::now() + (kill ? kKillWait : kPoliteWait);
-    for (const JobInfo& job : *jobs) {
-      if (!client.wait(job.id, std::chrono::ceil<Milliseconds>(deadline - Clock::now()))) break;
+    for (const auto& job : list->jobs()) static_cast<void>(client.cancel(job.status().id(), kill));
+    const auto deadline = Clock::now() + (kill ? kKillWait : time_to_stop(*list));
+    for (const auto& job : list->jobs()) {
+      const auto left = std::chrono::ceil<Milliseconds>(deadline - Clock::now());
+      if (!client.wait(job.status().id(), left)) break;
     }
   }
   return cancelled;

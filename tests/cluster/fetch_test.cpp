@@ -1,0 +1,139 @@
+// The files that tasks leave in their staged folders.
+
+#include <sys/stat.h>
+
+#include <csignal>
+#include <filesystem>
+
+#include "tests/cluster/surroundings.hpp"
+
+namespace berth::test {
+namespace {
+
+namespace fs = std::filesystem;
+using ::testing::ElementsAre;
+using ::testing::IsEmpty;
+
+class Fetching : public Surroundings {
+ protected:
+  void SetUp() override {
+    ::chmod(cluster_.file("").c_str(), 01777);
+    write(cluster_.file("kept.txt"), "as staged\n");
+    write(cluster_.file("edited.txt"), "as staged\n");
+    cluster_.up({"--cpus", "4"});
+  }
+
+  [[nodiscard]] Ran stage(const Words& flags, const std::string& script) const {
+    return run(as_user(Words{"submit", "--wait", "--copy", "kept.txt", "--copy", "edited.txt"} +
+                       flags + shell(script)));
+  }
+
+  [[nodiscard]] Ran fetch(const Words& arguments) const {
+    return run(as_user(Words{"fetch"} + arguments));
+  }
+
+  [[nodiscard]] Words files_in(const std::string& folder) const {
+    return lines_of(must_run({"sh", "-c", R"(find "$0" ! -type d -printf '%P\n' | LC_ALL=C sort)",
+                              cluster_.file(folder)}));
+  }
+};
+
+TEST_F(Fetching, NewAndChangedFilesComeBackWhole) {
+  const Ran ran = stage({}, R"(echo AS STAGED > edited.txt; mkdir -p deep/er __pycache__ locked
+      seq 900000 > deep/er/model; : > empty; echo x > __pycache__/a.pyc; ln -s deep/er/model latest
+      echo 'echo hi' > 'run me'; chmod +x 'run me'; echo secret > locked/file; chmod 0 locked/file locked
+      mkfifo pipe; ln -s /etc/shadow shadow)");
+  EXPECT_EQ(ran.exit_code, 0);
+  EXPECT_THAT(ran.err, HasSubstr("job 1 has left files; 'berth fetch 1'"));
+  EXPECT_THAT(cluster_.must({"show", "1"}), HasSubstr("'berth fetch 1'"));
+
+  EXPECT_THAT(fetch({"1"}).err, HasSubstr("fetched 7 files into job-1"));
+  EXPECT_THAT(files_in("job-1"), ElementsAre("deep/er/model", "edited.txt", "empty", "latest",
+                                             "locked/file", "run me", "shadow"));
+  EXPECT_TRUE(read(cluster_.file("job-1/latest")) == run({"seq", "900000"}).out);
+  EXPECT_EQ(read(cluster_.file("job-1/edited.txt")), "AS STAGED\n");
+  EXPECT_EQ(read(cluster_.file("job-1/locked/file")), "secret\n");
+  EXPECT_EQ(fs::read_symlink(cluster_.file("job-1/shadow")), "/etc/shadow");
+  EXPECT_EQ(::access(cluster_.file("job-1/run me").c_str(), X_OK), 0);
+  EXPECT_THAT(fetch({"--list", "1"}).out, HasSubstr("6188895  deep/er/model\n"));
+}
+
+TEST_F(Fetching, AFolderWithNothingNewIsRemoved) {
+  EXPECT_EQ(stage({}, "cat kept.txt; mkdir empty").err, "");
+  await_clean();
+  EXPECT_THAT(left_in("node-1.work/kept"), IsEmpty());
+  expect_refusal(fetch({"1"}), 1, "job 1 has left no files");
+}
+
+TEST_F(Fetching, AFileThatDiffersIsReplacedOnlyByForce) {
+  ASSERT_EQ(stage({}, "echo new > a; echo new > b").exit_code, 0);
+  ASSERT_EQ(fetch({"1", "out"}).exit_code, 0);
+  EXPECT_EQ(fetch({"1", "out"}).exit_code, 0);
+  write(cluster_.file("out/a"), "mine");
+  fs::remove(cluster_.file("out/b"));
+  expect_refusal(fetch({"1", "out"}), 1, "out/a is there already with other contents");
+  EXPECT_EQ(read(cluster_.file("out/a")), "mine");
+  EXPECT_THAT(files_in("out"), ElementsAre("a", "b"));
+  EXPECT_EQ(fetch({"1", "out", "--force"}).exit_code, 0);
+  EXPECT_EQ(read(cluster_.file("out/a")), "new\n");
+}
+
+TEST_F(Fetching, EachTaskAndEachAttemptHasItsOwn) {
+  ASSERT_EQ(stage({"--array", "3-4", "--retries", "1"},
+                  "echo $BERTH_TASK_INDEX.$BERTH_ATTEMPT > result; [ $BERTH_ATTEMPT = 2 ]")
+                .exit_code,
+            0);
+  EXPECT_THAT(fetch({"1", "all"}).err, HasSubstr("earlier attempts have left files too"));
+  EXPECT_THAT(files_in("all"), ElementsAre("task-3/result", "task-4/result"));
+  EXPECT_EQ(read(cluster_.file("all/task-4/result")), "4.2\n");
+  EXPECT_EQ(fetch({"1", "one", "--task", "3", "--attempt", "1"}).exit_code, 0);
+  EXPECT_EQ(read(cluster_.file("one/result")), "3.1\n");
+}
+
+TEST_F(Fetching, FilesSurviveAnEndWhileTheNodeManagerIsDead) {
+  const std::string job =
+      lines_of(must_run(as_user(
+                   Words{"submit", "--copy", "kept.txt"} +
+                   shell(fmt::format(
+                       "trap 'echo saved > model; exit' TERM; echo $$ > {}; sleep 600 & wait",
+                       cluster_.file("pid"))))))
+          .at(0);
+  eventually("it is ready", [&] { return read(cluster_.file("pid")).ends_with('\n'); });
+  cluster_.kill("node-1");
+  const pid_t pid = std::stoi(read(cluster_.file("pid")));
+  ::kill(-pid, SIGTERM);
+  eventually("it has ended", [&] { return !is_alive(pid); });
+  cluster_.up();
+  run(as_user({"wait", job}));
+  cluster_.kill("node-1");
+  cluster_.up();
+  EXPECT_EQ(fetch({job, "out"}).exit_code, 0);
+  EXPECT_EQ(read(cluster_.file("out/model")), "saved\n");
+}
+
+TEST_F(Fetching, TheOldestGoPastTheLimitAndAFetchSaysSo) {
+  cluster_.configure("node-1", "keep_outputs_size", "3M");
+  for (int turn = 0; turn < 2; ++turn)
+    ASSERT_EQ(stage({}, "head -c 2M /dev/zero > big").exit_code, 0);
+  eventually("only the newest is kept",
+             [&] { return left_in("node-1.work/kept") == Words{"2.0.0.1"}; });
+  expect_refusal(fetch({"1"}), 1, "have been removed from their node");
+  EXPECT_EQ(fetch({"2"}).exit_code, 0);
+}
+
+TEST_F(Fetching, NobodyElseGetsThemAndTheNodeReadsOnlyWhatTheUserMay) {
+  BERTH_NEEDS_ROOT();
+  ASSERT_EQ(stage({}, "echo mine > result").exit_code, 0);
+  expect_refusal(run(cluster_.cli(1) + Words{"fetch", "1"}), 1, "belongs to another user");
+
+  eventually("they are put away", [&] { return !left_in("node-1.work/kept").empty(); });
+  write(cluster_.file("secret"), "root's");
+  ::chmod(cluster_.file("secret").c_str(), 0600);
+  fs::create_hard_link(cluster_.file("secret"),
+                       cluster_.file("node-1.work/kept/1.0.0.1/work/link"));
+  expect_refusal(fetch({"1"}), 1, "cannot read link");
+  EXPECT_FALSE(exists(cluster_.file("job-1/link")));
+}
+
+}  // namespace
+}  // namespace berth::test
