@@ -18,7 +18,7 @@ isolation: auto                    # auto, required, cgroup-v2, cgroup-v1 or off
 # cgroup_parent: /system.slice/berth-jobs.service
 max_processes: 16384               # For each container; threads count.
 rule_check_interval: 5s
-max_output: 1G                     # For each stream of each container.
+max_output: 1G                     # Kept of each stream: its start and its end.
 lock_dir: /run/lock                # The same for all nodes on one host.
 log_level: info                    # info, warning or error
 log_format: text                   # text or json
