@@ -3,6 +3,7 @@
 // Who asks, and whose a job is.
 
 #include <string>
+#include <set>
 
 #include "proto/model.pb.h"
 
@@ -25,6 +26,8 @@ struct Caller {
   std::string reached_at;
   std::string certificate;  ///< Its serial.
   bool by_token = false;
+  std::int64_t certificate_ends_at = 0;
+  std::set<std::string> groups;  ///< Of its account on the scheduler's host, as last looked up.
 };
 
 pb::User user_of(const Caller& caller);

@@ -14,6 +14,7 @@ berth_executable(berth-cluster-tests
           amd_script_test.cpp fpga_vendors_test.cpp nvidia_test.cpp container_images_test.cpp staging_test.cpp
           connection_memory_test.cpp daemons_test.cpp doctor_test.cpp install_test.cpp library_test.cpp
           late_result_test.cpp names_test.cpp store_health_test.cpp submitter_test.cpp
+          accounts_test.cpp crowding_test.cpp fairness_test.cpp guarding_test.cpp privacy_test.cpp text_test.cpp
           fetch_test.cpp grace_test.cpp node_faults_test.cpp output_test.cpp
   USES berth_api berth_test_checkout berth_state berth_native berth_client nlohmann_json::nlohmann_json GTest::gtest_main GTest::gmock
   PRECOMPILE <filesystem> <fmt/format.h> <gmock/gmock.h> <gtest/gtest.h> <nlohmann/json.hpp>
