@@ -125,6 +125,14 @@ Value::Reader texts_into(std::map<std::string, std::string>& texts,
   };
 }
 
+/// A file is more often empty by accident than by design, and the defaults have no rules.
+Result<Value> load_filled(const std::string& file) {
+  auto root = Value::load(file);
+  if (root && root->is_empty())
+    return core::fail("{} has no settings; to ask for all the defaults, write {{}} in it", file);
+  return root;
+}
+
 }  // namespace
 
 Result<SchedulerConfig> load_scheduler_config(const std::string& file) {
@@ -150,7 +158,7 @@ Result<SchedulerConfig> load_scheduler_config(const std::string& file) {
         },
         config.sharing);
   };
-  return Value::load(file).and_then(read).and_then([&]() -> Result<SchedulerConfig> {
+  return load_filled(file).and_then(read).and_then([&]() -> Result<SchedulerConfig> {
     if (!config.listen.empty() && config.certificate.empty()) {
       return core::fail("{}: 'listen' needs a 'certificate'; 'berth cert init' makes one", file);
     }
@@ -198,7 +206,7 @@ Result<NodeConfig> load_node_config(const std::string& file) {
          [&](const Value& value) { return read_plugins(value, config.plugins.emplace()); }},
     });
   };
-  return Value::load(file).and_then(read).and_then([&]() -> Result<NodeConfig> {
+  return load_filled(file).and_then(read).and_then([&]() -> Result<NodeConfig> {
     if (config.remote && config.certificate.empty()) {
       return core::fail(
           "{}: a scheduler at HOST:PORT needs a 'certificate'; 'berth cert node' issues one", file);

@@ -10,6 +10,19 @@ bool same_http(const config::HttpConfig& one, const config::HttpConfig& other) {
          one.certificate == other.certificate && one.key == other.key;
 }
 
+/// A file that names another store or socket is cut short or another cluster's, and so are its
+/// rules.
+core::Result<> check_same_cluster(const config::SchedulerConfig& running,
+                                  const config::SchedulerConfig& read) {
+  for (const auto& [key, path] : {std::pair("state_dir", &config::SchedulerConfig::state_dir),
+                                  {"socket", &config::SchedulerConfig::socket}}) {
+    if (read.*path == running.*path) continue;
+    return core::fail("{}: {} would change from {} to {}, which takes a restart of the scheduler",
+                      running.file, key, running.*path, read.*path);
+  }
+  return {};
+}
+
 }  // namespace
 
 Settings settings_of(const config::SchedulerConfig& config) {
@@ -30,11 +43,14 @@ Settings settings_of(const config::SchedulerConfig& config) {
 
 core::Result<Settings> reload_settings(const config::SchedulerConfig& running) {
   if (running.file.empty()) return core::fail("the scheduler was started with no --config");
-  return config::load_scheduler_config(running.file).map([&](const config::SchedulerConfig& read) {
+  auto loaded = config::load_scheduler_config(running.file);
+  if (loaded) {
+    if (const auto same = check_same_cluster(running, *loaded); !same)
+      return tl::unexpected(same.error());
+  }
+  return loaded.map([&](const config::SchedulerConfig& read) {
     Settings settings = settings_of(read);
-    for (const auto& [key, same] : {std::pair("state_dir", read.state_dir == running.state_dir),
-                                    {"socket", read.socket == running.socket},
-                                    {"listen", read.listen == running.listen},
+    for (const auto& [key, same] : {std::pair("listen", read.listen == running.listen),
                                     {"dns", read.dns == running.dns},
                                     {"certificate", read.certificate == running.certificate},
                                     {"revoked", read.revoked == running.revoked},

@@ -18,7 +18,7 @@ inline core::Result<pb::JobSpec> parse_job(const std::string& yaml) {
 
 inline core::Result<config::SchedulerConfig> parse_scheduler_config(const std::string& yaml) {
   static const TempFolder folder;
-  return config::load_scheduler_config(folder.file("scheduler.yaml", yaml));
+  return config::load_scheduler_config(folder.file("scheduler.yaml", yaml.empty() ? "{}" : yaml));
 }
 
 /// A scheduler with the daemon's policy, and nodes that start what they are sent. Containers end
