@@ -40,7 +40,8 @@ struct SchedulerConfig {
   HttpConfig http;
 };
 
-enum class Isolation : std::uint8_t { automatic, required, cgroup_v2, cgroup_v1, off };
+/// `not_given` is `required` for a node that runs as root, and `automatic` for any other.
+enum class Isolation : std::uint8_t { automatic, required, cgroup_v2, cgroup_v1, off, not_given };
 
 struct PluginConfig {
   pb::Discover request;
@@ -66,7 +67,7 @@ struct NodeConfig {
   std::optional<std::int64_t> cpu;           ///< Unset: the machine's.
   std::optional<std::int64_t> memory_bytes;  ///< Unset: the machine's.
   bool allow_root_jobs = false;
-  Isolation isolation = Isolation::automatic;
+  Isolation isolation = Isolation::not_given;
   std::string cgroup_parent;
   std::int64_t max_processes = 16'384;
   core::Duration rule_check_interval = std::chrono::seconds(5);
