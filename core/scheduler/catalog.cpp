@@ -172,8 +172,10 @@ const QueueSettings* find_queue(const SharingSettings& settings, const std::stri
 }
 
 bool may_use(const QueueSettings& queue, const Caller& caller) {
+  const auto is_member = [&](const std::string& group) { return caller.groups.contains(group); };
   return caller.admin || !queue.users || queue.users->contains(caller.name) ||
-         (!caller.remote && queue.users->contains(std::to_string(caller.uid)));
+         (!caller.remote && queue.users->contains(std::to_string(caller.uid))) ||
+         std::ranges::any_of(queue.groups, is_member);
 }
 
 Result<std::string> choose_queue(const SharingSettings& settings, const Caller& caller,

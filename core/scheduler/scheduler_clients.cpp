@@ -65,6 +65,7 @@ void Scheduler::handle_request(Query query) {
       return;
     }
     query.caller = *holder;
+    query.caller.groups = {request.groups().begin(), request.groups().end()};
     request.clear_token();
   }
   if (auto refusal = refuse_request(query)) {
