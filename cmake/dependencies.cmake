@@ -24,4 +24,6 @@ berth_import(CAF::core caf/all.hpp caf_core)
 berth_import(CAF::io caf/io/all.hpp caf_io)
 berth_import(libbpf::bpf bpf/bpf.h bpf)
 find_library(LDNS_LIBRARY ldns REQUIRED)
+# The archive, so that the command line has no further library to load.
+find_library(UTF8PROC_ARCHIVE libutf8proc.a REQUIRED)
 find_library(JEMALLOC_LIBRARY jemalloc REQUIRED)

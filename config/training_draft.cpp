@@ -1,10 +1,23 @@
 #include "config/training_draft.hpp"
 
+#include <array>
+#include <cstdlib>
+
 #include "core/stages.hpp"
+#include "core/tensorboard.hpp"
 #include "core/text.hpp"
 #include "core/training.hpp"
 
 namespace berth::config {
+namespace {
+
+std::string random_secret() {
+  std::array<unsigned char, 16> bytes{};
+  ::arc4random_buf(bytes.data(), bytes.size());
+  return fmt::format("{:02x}", fmt::join(bytes, ""));
+}
+
+}  // namespace
 
 core::Result<std::uint32_t> parse_replicas(std::string_view text) {
   return core::parse_count(text, core::kMaxGangSize).map([](std::uint64_t count) {
@@ -74,13 +87,12 @@ core::Result<> TrainingDraft::add_to(pb::JobSpec& spec, const pb::GroupSpec& wor
     const char* runs = worker_count == 0 && settings.checkpoint_path().empty()
                            ? "checkpoints"
                            : "%checkpoint_path%";
-    const auto command = script_command(fmt::format(
-        R"(LC_ALL=C exec tensorboard --logdir {} --host "$BERTH_HOST" --port "$BERTH_PORT")",
-        runs));
+    const auto command = script_command(core::tensorboard_script(runs));
     helper.mutable_command()->Assign(command.begin(), command.end());
   }
   add(helper, core::kTensorBoard, 1,
       worker_count == 0 ? pb::GroupSpec::MAIN : pb::GroupSpec::OBSERVER);
+  core::set_tensorboard_secret(spec, random_secret());
   return {};
 }
 

@@ -1,6 +1,6 @@
 berth_library(berth_core
   SOURCES amounts.cpp capacity.cpp constraint.cpp device_choice.cpp encoding.cpp ids.cpp inheritance.cpp invariants.cpp
-          job_spec.cpp promises.cpp room.cpp shell_context.cpp stages.cpp surroundings.cpp text.cpp training.cpp users.cpp
+          job_spec.cpp promises.cpp room.cpp shell_context.cpp stages.cpp surroundings.cpp tensorboard.cpp text.cpp training.cpp unicode.cpp users.cpp
           inspection/node_inspection.cpp inspection/scheduler_inspection.cpp
           node/device_states.cpp node/environment.cpp node/host_variables.cpp node/service_faults.cpp
           node/image_library.cpp node/inventory.cpp
@@ -24,7 +24,7 @@ berth_library(berth_core
           scheduler/scheduler_preemption.cpp scheduler/scheduler_reasons.cpp
           scheduler/scheduler_pools.cpp scheduler/scheduler_relay.cpp scheduler/scheduler_reservations.cpp
           scheduler/scheduler_restore.cpp scheduler/scheduler_returns.cpp
-  USES berth_proto fmt::fmt nlohmann_json::nlohmann_json
+  USES berth_proto fmt::fmt nlohmann_json::nlohmann_json ${UTF8PROC_ARCHIVE}
   PRECOMPILE ${BERTH_COMMON_HEADERS})
 
 add_subdirectory(views)

@@ -7,6 +7,8 @@
 #include <numeric>
 #include <vector>
 
+#include "core/unicode.hpp"
+
 namespace berth::core {
 namespace {
 
@@ -47,21 +49,17 @@ std::string to_lower(std::string_view text) {
 
 std::string printable(std::string_view text) {
   std::string shown;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    const auto byte = static_cast<unsigned char>(text[i]);
-    const auto next = static_cast<unsigned char>(i + 1 < text.size() ? text[i + 1] : 0);
+  for (const char c : text) {
+    const auto byte = static_cast<unsigned char>(c);
     if (byte == '\n') {
       shown += "\\n";
     } else if (byte < 0x20 || byte == 0x7f) {
       shown += fmt::format("\\x{:02x}", byte);
-    } else if (byte == 0xc2 && next >= 0x80 && next < 0xa0) {  // The C1 controls, in UTF-8.
-      shown += fmt::format("\\u{:04x}", next);
-      ++i;
     } else {
-      shown += text[i];
+      shown += c;
     }
   }
-  return shown;
+  return escape_unicode(shown);
 }
 
 bool is_plain_name(std::string_view text) {

@@ -6,6 +6,7 @@
 
 #include "core/amounts.hpp"
 #include "core/shell_context.hpp"
+#include "core/tensorboard.hpp"
 #include "core/text.hpp"
 
 namespace berth::core {
@@ -284,9 +285,11 @@ Result<LinkParts> split_link(const std::string& url) {
 
 std::vector<std::pair<std::string, std::string>> links_of(const pb::JobView& job) {
   std::vector<std::pair<std::string, std::string>> links;
+  if (job.details_hidden()) return links;
   for (const auto& endpoint : job.endpoints()) {
     const std::string address = address_of(endpoint.host(), endpoint.port());
-    if (endpoint.role() == kTensorBoard) links.emplace_back("TensorBoard", "http://" + address);
+    if (endpoint.role() == kTensorBoard)
+      links.emplace_back("TensorBoard", "http://" + address + tensorboard_path(job.spec()));
     for (const auto& link : job.spec().training().links()) {
       const auto parts = split_link(link.value()).value_or(LinkParts());
       if (parts.task != fmt::format("{}-{}", endpoint.role(), endpoint.index())) continue;

@@ -4,12 +4,13 @@
 
 #include "core/amounts.hpp"
 #include "core/device_choice.hpp"
+#include "core/unicode.hpp"
 #include "core/users.hpp"
 
 namespace berth::views {
 
 std::string to_text(const Json& json, int indent) {
-  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
+  return core::escape_unicode(json.dump(indent, ' ', false, Json::error_handler_t::replace));
 }
 
 Json amount_json(std::int64_t amount) {

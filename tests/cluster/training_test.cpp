@@ -1,6 +1,7 @@
 // Training jobs, with small programs in place of the frameworks. scripts/test-frameworks has those.
 
 #include <netinet/in.h>
+#include <sys/stat.h>
 
 #include <filesystem>
 
@@ -73,6 +74,35 @@ TEST_F(Training, TheChiefMeetsItsClusterAndHelpersDoNotDecideTheResult) {
   EXPECT_EQ(shown["state"], "succeeded");
   EXPECT_EQ(shown["tasks"][3]["reason"], "stopped, since the training has ended");
   EXPECT_NE(shown["tasks"][5]["state"], "succeeded");
+}
+
+TEST_F(Training, TensorBoardGetsASecretPathThatNoCommandLineShows) {
+  // A stand-in for TensorBoard, which reports how it was started.
+  write(cluster_.file("bin/tensorboard"), R"sh(#!/bin/sh
+echo "$(cat)"; echo "$TMPDIR"; stat -c %a "$TMPDIR"; echo "$*"; exec sleep 600
+)sh");
+  ::chmod(cluster_.file("bin/tensorboard").c_str(), 0755);
+  Words secrets;
+  for (int i = 0; i < 2; ++i) {
+    const std::string job = train({"--num_workers", "0", "--tensorboard", "--env",
+                                   "PATH=/usr/bin:/bin:" + cluster_.file("bin")});
+    await_running(job, 1);
+    Words told;
+    eventually("it reports", [&] {
+      return (told = lines_of(cluster_.must({"logs", job}))).size() == 4;
+    });
+    const std::string link = cluster_.show(job)["links"]["TensorBoard"];
+    const std::string& secret = secrets.emplace_back(link.substr(link.rfind('/')));
+    EXPECT_THAT(secret, ::testing::MatchesRegex("/[0-9a-f]{32}"));
+    EXPECT_EQ(told[0], "--path_prefix=" + secret);
+    EXPECT_EQ(told[2], "700");
+    EXPECT_FALSE(contains(run({"sh", "-c", "cat /proc/[0-9]*/cmdline"}).out, secret));
+    EXPECT_FALSE(contains(cluster_.json({"endpoints"}).dump(), secret));
+    cluster_.must({"cancel", job});
+    cluster_.await(job, "cancelled");
+    EXPECT_FALSE(exists(told[1]));
+  }
+  EXPECT_NE(secrets[0], secrets[1]);
 }
 
 TEST_F(Training, AKilledWorkerRestartsAllWithTheSameCheckpointPath) {

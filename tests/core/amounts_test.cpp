@@ -2,6 +2,7 @@
 
 #include "core/ids.hpp"
 #include "core/text.hpp"
+#include "core/unicode.hpp"
 #include "tests/core/checks.hpp"
 
 namespace berth::test {
@@ -143,6 +144,25 @@ TEST(ContainerIds, HaveExactlyOneSpelling) {
 TEST(Text, ControlCharactersAreEscapedAndLettersKept) {
   EXPECT_EQ(printable("a\nb\x1b[2J\x7f"), "a\\nb\\x1b[2J\\x7f");
   EXPECT_EQ(printable("\xc2\x9b größe"), "\\u009b größe");
+}
+
+TEST(Text, WhatIsNotUtf8IsShownByteByByte) {
+  EXPECT_EQ(printable("a\x9b"), R"(a\x9b)");
+  EXPECT_EQ(printable("\xc0\x9b"), R"(\xc0\x9b)") << "an overlong ESC";
+  EXPECT_EQ(printable("\xed\xa0\x80"), R"(\xed\xa0\x80)") << "a surrogate";
+  EXPECT_EQ(printable("\xe5\xad学\xe5"), R"(\xe5\xad学\xe5)") << "characters that are cut short";
+}
+
+TEST(Text, WhatReordersOrBreaksALineIsEscaped) {
+  EXPECT_EQ(printable("\u061c\u200e\u202e\u202c\u2066\u2069\u2028 שלום"),
+            R"(\u061c\u200e\u202e\u202c\u2066\u2069\u2028 שלום)");
+  EXPECT_EQ(escape_unicode("{\n\"\x7f\u0085\"}"), "{\n\"\\u007f\\u0085\"}");
+}
+
+TEST(Text, IsMeasuredAndCutInColumns) {
+  EXPECT_EQ(width_of("a学e\u0301"), 4U);
+  EXPECT_EQ(first_columns("a学e\u0301x", 2), "a");
+  EXPECT_EQ(first_columns("a学e\u0301x", 4), "a学e\u0301");
 }
 
 TEST(Text, PlainNamesAreSafeInPathsAndLists) {

@@ -19,7 +19,7 @@ std::string json_line(const Event& event) {
                   {"state", event.state ? Json(to_string(*event.state)) : Json()},
                   {"exit_code", event.exit_code ? Json(*event.exit_code) : Json()},
                   {"reason", event.reason}};
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+  return views::to_text(json);
 }
 
 /// Such as "task 3, attempt 2 on node-1". Empty for the job itself.

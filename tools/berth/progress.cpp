@@ -7,7 +7,6 @@
 
 #include "client/include/berth/protocol.hpp"
 #include "core/job_spec.hpp"
-#include "core/text.hpp"
 #include "tools/berth/views.hpp"
 #include "tools/common/table.hpp"
 
@@ -28,7 +27,7 @@ std::string progress_line(const pb::JobView& job) {
                     progress.ended() == 0 ? "" : fmt::format(", {} ended", progress.ended())));
   }
   if (const std::string reason = reason_of(job); !reason.empty()) parts.push_back(reason);
-  return core::printable(fmt::format("job {}: {}", job.status().id(), fmt::join(parts, "; ")));
+  return fmt::format("job {}: {}", job.status().id(), fmt::join(parts, "; "));
 }
 
 }  // namespace

@@ -11,6 +11,7 @@ namespace berth::tools {
 namespace {
 
 constexpr std::size_t kNameWidth = 24;
+constexpr std::size_t kResourcesWidth = 48;
 constexpr std::size_t kReasonWidth = 80;
 
 /// Only as exact as a person cares for.
@@ -233,9 +234,10 @@ std::string jobs_text(const std::vector<pb::JobView>& jobs) {
   for (const auto& job : jobs) {
     const auto& status = job.status();
     table.add({std::to_string(status.id()), shorten(job.spec().name(), kNameWidth),
-               user_name(job.user()), queue_text(job.spec()), priority_text(job.spec()),
-               core::state_name(status.state()), exit_code_text(status), resources_text(job.spec()),
-               progress(job), elapsed(status.started_at(), status.ended_at()),
+               user_name(job.user()), shorten(queue_text(job.spec()), kNameWidth),
+               priority_text(job.spec()), core::state_name(status.state()), exit_code_text(status),
+               shorten(resources_text(job.spec()), kResourcesWidth), progress(job),
+               elapsed(status.started_at(), status.ended_at()),
                shorten(status.reason(), kReasonWidth)});
   }
   return table.render();
@@ -255,8 +257,11 @@ std::string job_text(const pb::JobView& job) {
   line("State", core::state_name(status.state()));
   line("Exit code", exit_code_text(status));
   line("Reason", reason_of(job));
-  if (job.outline_only())
+  if (job.details_hidden()) {
+    line("Details", "only its owner and admins see its command, paths, links and errors");
+  } else if (job.outline_only()) {
     line("Command", "unknown: the job was adopted from a node after a restore");
+  }
   if (spec.groups_size() == 1) {
     line("Command", quoted_command(spec.groups(0)));
     line("Image", spec.groups(0).image());
@@ -268,9 +273,9 @@ std::string job_text(const pb::JobView& job) {
     line("FPGA image", job.tasks(0).attempts().rbegin()->bitstream_sha256());
   line("Pool", pool_text(job));
   line("Folder", spec.working_dir());
-  if (spec.has_training()) {
+  line("Framework", spec.training().framework());
+  if (spec.has_training() && !job.details_hidden()) {
     const pb::Training paths = core::paths_of(spec, status.id());
-    line("Framework", paths.framework());
     line("Input", paths.input_path());
     line("Checkpoints", paths.checkpoint_path());
     line("Saved model",
@@ -287,7 +292,8 @@ std::string job_text(const pb::JobView& job) {
                          : core::format_duration(core::Duration(spec.time_limit_ms())));
   line("Retries", spec.retries() == 0 ? "" : std::to_string(spec.retries()));
   line("Tasks", progress(job));
-  line("Files", status.attempts_with_files() == 0 ? "" : "it " + files_sentence(status.id()));
+  if (status.attempts_with_files() != 0 && !job.details_hidden())
+    line("Files", "it " + files_sentence(status.id()));
   line("Output", status.attempts_cut() == 0 ? "" : fmt::format("it {}", kCutSentence));
   line("Submitted", local_time(job.submitted_at()));
   line("Started", local_time(status.started_at()));

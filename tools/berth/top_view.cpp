@@ -5,7 +5,6 @@
 
 #include "core/amounts.hpp"
 #include "core/scheduler/settings.hpp"
-#include "core/text.hpp"
 #include "native/files.hpp"
 #include "tools/common/names.hpp"
 #include "tools/common/table.hpp"
@@ -29,7 +28,7 @@ std::string amount_text(double amount) {
 }
 
 std::string brief(const std::string& text) {
-  return shorten(core::printable(text), kNameWidth);
+  return shorten(text, kNameWidth);
 }
 
 double held_share(const DeviceInfo& device) {
@@ -128,7 +127,7 @@ std::vector<std::string> job_row(const JobInfo& job, Time now, std::size_t colum
       age < std::chrono::hours(1) ? Milliseconds(std::chrono::seconds(1)) : std::chrono::minutes(1);
   const bool has_many = job.task_count != 1 || job.open;
   return {std::to_string(job.id),
-          shorten(core::printable(job.name), std::max(kLeastJobNameWidth, columns / 6)),
+          shorten(job.name, std::max(kLeastJobNameWidth, columns / 6)),
           brief(job.user),
           job.queue == core::kDefaultQueue ? "" : brief(job.queue),
           to_string(job.state),
@@ -160,7 +159,7 @@ class Painter {
 
  private:
   void add(std::string_view text, Tone tone = Tone::plain) {
-    frame_.lines.push_back({shorten(core::printable(text), window_.columns), tone});
+    frame_.lines.push_back({shorten(std::string(text), window_.columns), tone});
   }
 
   /// With a tone for each row, the heading included.

@@ -3,19 +3,11 @@
 #include <algorithm>
 
 #include "core/text.hpp"
+#include "core/unicode.hpp"
 
 namespace berth::tools {
-namespace {
 
-bool starts_character(char byte) {
-  return (static_cast<unsigned char>(byte) & 0xc0U) != 0x80U;
-}
-
-std::size_t width_of(const std::string& text) {
-  return static_cast<std::size_t>(std::ranges::count_if(text, starts_character));
-}
-
-}  // namespace
+using core::width_of;
 
 Table::Table(std::vector<std::string> headings) : rows_{std::move(headings)} {}
 
@@ -48,10 +40,11 @@ std::string Table::render() const {
 }
 
 std::string shorten(const std::string& text, std::size_t max) {
-  if (width_of(text) <= max) return text;
-  std::size_t end = 0;
-  for (std::size_t seen = 0; !starts_character(text[end]) || seen++ + 3 < max;) ++end;
-  return text.substr(0, end) + "...";
+  constexpr std::string_view kCut = "...";
+  std::string shown = core::printable(text);
+  if (width_of(shown) <= max) return shown;
+  const std::string_view cut = kCut.substr(0, max);
+  return std::string(core::first_columns(shown, max - cut.size())).append(cut);
 }
 
 }  // namespace berth::tools

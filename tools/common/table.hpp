@@ -19,7 +19,7 @@ class Table {
   std::vector<std::vector<std::string>> rows_;
 };
 
-/// At most `max` characters of UTF-8, ending in "..." if cut.
+/// The text as `core::printable` shows it, in at most `max` columns, ending in "..." if cut.
 std::string shorten(const std::string& text, std::size_t max);
 
 }  // namespace berth::tools
