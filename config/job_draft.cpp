@@ -217,11 +217,18 @@ core::Result<> JobDraft::add_groups(pb::JobSpec& spec) const {
         "a job with stages has no resources or array of its own; give them to each stage, or to "
         "the executors");
   }
+  std::size_t bytes = 0;
   for (const StageDraft& stage : stages_) {
     pb::GroupSpec& group = *spec.add_groups() = stage.tasks.finish(shared_);
     if (group.command().empty()) *group.mutable_command() = whole.command();
     group.set_executors(stage.executors ? add_executors(*stage.executors) : shared);
     if (group.executors() == 0) inherit_placement(whole, group);
+    // Each stage has a copy of what they share, so a small file can describe a huge job.
+    bytes += group.ByteSizeLong();
+    if (bytes > core::kMaxSpecBytes) {
+      return core::fail("the stages, each with what they share, are above the limit of {}",
+                        core::format_size(core::kMaxSpecBytes));
+    }
   }
   return {};
 }

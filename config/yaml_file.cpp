@@ -19,6 +19,11 @@ constexpr std::size_t kMaxFileBytes = core::kMiB;
 /// Merges can refer to one another, and so multiply without end.
 constexpr int kMaxMerges = 32;
 constexpr int kMaxNesting = 32;
+/// What all the aliases of a file may stand for together.
+constexpr std::size_t kMaxAliasedValues = 250'000;
+constexpr std::size_t kMaxAliasedBytes = 4 * core::kMiB;
+/// Of a key in the name of a value, which all the values beneath it repeat.
+constexpr std::size_t kMaxNamedKeyBytes = 128;
 constexpr std::string_view kCrAlone = "lines end in CR alone; save the file with LF or CRLF";
 
 core::Result<std::string> read_limited(const std::filesystem::path& file) {
@@ -49,6 +54,58 @@ std::string_view slip_in(std::string_view line) {
   }
   return {};
 }
+
+/// Valid YAML that is too much to read.
+struct Excess : YAML::Exception {
+  using YAML::Exception::Exception;
+};
+
+/// Works out what a file's aliases stand for, without expanding them.
+class AliasMeter {
+ public:
+  void begin_value(YAML::anchor_t anchor) {
+    open_.emplace_back(anchor, total_);
+    anchored_.erase(anchor);
+  }
+
+  /// `bytes` is the value's own text.
+  void end_value(std::size_t bytes) {
+    const auto [anchor, before] = open_.back();
+    open_.pop_back();
+    total_.add({1, bytes});
+    if (anchor != YAML::NullAnchor)
+      anchored_[anchor] = {total_.values - before.values, total_.bytes - before.bytes};
+  }
+
+  /// Throws `Excess` past the limits.
+  void add_alias(const YAML::Mark& mark, YAML::anchor_t anchor) {
+    const auto found = anchored_.find(anchor);
+    if (found == anchored_.end())
+      throw Excess(mark, "the alias is part of the value that it names");
+    total_.add(found->second);
+    aliased_.add(found->second);
+    if (aliased_.values <= kMaxAliasedValues && aliased_.bytes <= kMaxAliasedBytes) return;
+    throw Excess(mark, fmt::format("the aliases up to here expand past the limit of {} values or "
+                                   "{} of text",
+                                   kMaxAliasedValues, core::format_size(kMaxAliasedBytes)));
+  }
+
+ private:
+  struct Size {
+    std::size_t values = 0;
+    std::size_t bytes = 0;
+
+    void add(Size other) {
+      values += other.values;
+      bytes += other.bytes;
+    }
+  };
+
+  Size total_;
+  Size aliased_;
+  std::vector<std::pair<YAML::anchor_t, Size>> open_;  ///< With the total at their beginning.
+  std::map<YAML::anchor_t, Size> anchored_;
+};
 
 /// The parser's own words mislead after a slip, and it may stumble a line early or late.
 std::string explain(const YAML::Exception& problem, const std::string& text) {
@@ -88,26 +145,39 @@ class Proofreader final : public YAML::EventHandler {
       throw YAML::ParserException(mark, "a comma is out of place");
     }
   }
-  void OnScalar(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t /*anchor*/,
-                const std::string& /*value*/) override {
+  void OnScalar(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
+                const std::string& value) override {
     last_scalar_ = mark;
+    aliases_.begin_value(anchor);
+    aliases_.end_value(value.size());
   }
   void OnDocumentEnd() override {}
-  void OnNull(const YAML::Mark& /*mark*/, YAML::anchor_t /*anchor*/) override {}
-  void OnAlias(const YAML::Mark& /*mark*/, YAML::anchor_t /*anchor*/) override {}
-  void OnSequenceStart(const YAML::Mark& mark, const std::string& /*tag*/,
-                       YAML::anchor_t /*anchor*/, YAML::EmitterStyle::value /*style*/) override {
-    descend(mark);
+  void OnNull(const YAML::Mark& /*mark*/, YAML::anchor_t anchor) override {
+    aliases_.begin_value(anchor);
+    aliases_.end_value(0);
   }
-  void OnSequenceEnd() override { --depth_; }
-  void OnMapStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t /*anchor*/,
+  void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    aliases_.add_alias(mark, anchor);
+  }
+  void OnSequenceStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
+                       YAML::EmitterStyle::value /*style*/) override {
+    descend(mark, anchor);
+  }
+  void OnSequenceEnd() override { ascend(); }
+  void OnMapStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
                   YAML::EmitterStyle::value /*style*/) override {
-    descend(mark);
+    descend(mark, anchor);
   }
-  void OnMapEnd() override { --depth_; }
+  void OnMapEnd() override { ascend(); }
 
  private:
-  void descend(const YAML::Mark& mark) {
+  void ascend() {
+    --depth_;
+    aliases_.end_value(0);
+  }
+
+  void descend(const YAML::Mark& mark, YAML::anchor_t anchor) {
+    aliases_.begin_value(anchor);
     if (++depth_ > kMaxNesting) {
       throw YAML::ParserException(
           mark, fmt::format("lists and maps are nested deeper than the limit of {}", kMaxNesting));
@@ -121,6 +191,7 @@ class Proofreader final : public YAML::EventHandler {
     }
   }
 
+  AliasMeter aliases_;
   int depth_ = 0;
   int document_start_ = -1;
   YAML::Mark last_scalar_;
@@ -138,6 +209,8 @@ core::Result<Value> Value::load(const std::filesystem::path& file) {
   try {
     Proofreader::check(*text);
     documents = YAML::LoadAll(*text);
+  } catch (const Excess& excess) {
+    return core::fail("{}:{}: {}", file.string(), excess.mark.line + 1, excess.msg);
   } catch (const YAML::Exception& problem) {
     return core::fail("{}:{}", file.string(), explain(problem, *text));
   }
@@ -207,7 +280,8 @@ core::Result<> Value::collect(Entries& entries, int& merges_left) const {
   std::vector<Value> merged;
   for (const auto& entry : node_) {
     const std::string key = entry.first.Scalar();
-    Value value(file_, entry.second, name_.empty() ? key : name_ + '.' + key,
+    Value value(file_, entry.second,
+                (name_.empty() ? "" : name_ + '.') + key.substr(0, kMaxNamedKeyBytes),
                 entry.first.Mark().line + 1);
     if (!own.insert(key).second) return value.error("the key is given twice");
     if (key == "<<") {

@@ -62,6 +62,24 @@ TEST_F(BadInput, AMisspeltKeyNamesFileLineAndNearestKey) {
                  "bad.yaml:3: unknown key 'state_dri'; the nearest valid key is 'state_dir'");
 }
 
+TEST_F(BadInput, AnEmptiedOrForeignConfigurationLiftsNoRule) {
+  const std::string file = cluster_.file("scheduler.yaml");
+  const std::string good = read(file) + "queues: {default: {ceiling: {gpu: 1}}}\n";
+  write(file, good);
+  cluster_.must({"reload"});
+  for (const auto& [text, cause] : {std::pair("", "has no settings"),
+                                    {"{}", "state_dir would change"},
+                                    {"state_dir: scheduler\n", "socket would change"}}) {
+    write(file, text);
+    expect_refusal(cluster_.berth({"reload"}), 1, cause);
+    EXPECT_EQ(cluster_.json({"queues"})[0]["ceiling"]["gpu"], 1);
+  }
+  write(file, "# Nothing.\n");
+  for (const char* daemon : {"berth-scheduler", "berth-node"})
+    expect_refusal(run({program(daemon), "--config", file, "--check-config"}), 2, "no settings");
+  write(file, good);
+}
+
 TEST_F(BadInput, ASecondDaemonOnAStateFolderIsRefused) {
   for (const auto& [daemon, name] :
        {std::pair<std::string, const char*>{"scheduler", "berth-scheduler"},

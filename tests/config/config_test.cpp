@@ -133,7 +133,7 @@ TEST_F(ConfigFiles, MistakesInAJobAreNamedWithTheirLine) {
       {"gpu: 1\n---\ngpu: 2\n", "3: a second document"},
       {"working_dir: ~/runs\n", "1: working_dir: '~' is not expanded"},
       {"env: {A=B: c}\n", "1: env.A=B: 'A=B' is not a variable's name"},
-      {"env: &e {<<: *e}\n", "1: env: too many maps are merged"},
+      {"env: &e {<<: *e}\n", "1: the alias is part of the value that it names"},
       {"name: !env USER\n", "1: name: YAML reads '!env' as a tag"},
       {"cpu: 1\ncommand: \"train\ngpu: 2\n", "2: not valid YAML: the quote is never closed"},
       {"name: 'a\r\ngpu: 2", "1: not valid YAML: the quote is never closed"},
@@ -191,8 +191,43 @@ TEST_F(ConfigFiles, AScriptRunsInBashOnlyIfItGetsWhatAnotherShellWouldDrop) {
   EXPECT_THAT(shells(), ElementsAre("/bin/bash", "/bin/sh", "/bin/bash", "/bin/sh"));
 }
 
-TEST_F(ConfigFiles, AnEmptyFileGivesTheDefaults) {
-  const auto config = must(node("# nothing\n"));
+TEST_F(ConfigFiles, AliasesAreLimitedByWhatTheyExpandTo) {
+  const auto repeated = [](std::string_view text, int times) {
+    std::string all;
+    for (int i = 0; i < times; ++i) all += fmt::format(fmt::runtime(text), i, i + 1);
+    return all;
+  };
+  const std::string refusal = "the aliases up to here expand past the limit";
+  const std::string word = "command: [&a " + std::string(100'000, 'x');
+  EXPECT_EQ(must(job(word + repeated(", *a", 3) + "]")).groups(0).command_size(), 4);
+  EXPECT_THAT(placed(job(word + repeated(", *a", 50) + "]")), StartsWith("1: " + refusal));
+  EXPECT_THAT(placed(node("k0: &a0 [[], []]\n" + repeated("k{1}: &a{1} [*a{0}, *a{0}]\n", 70))),
+              StartsWith("16: " + refusal));
+
+  const std::string stage =
+      "command: x\nstages:\n  s: &s {env: {" + repeated("V{}: x, ", 200) + "}}\n";
+  EXPECT_EQ(must(job(stage + repeated("  s{}: {{<<: *s, cpu: 2}}\n", 60))).groups_size(), 61);
+  EXPECT_THAT(placed(job(stage + repeated("  s{}: *s\n", 900))), HasSubstr(refusal));
+  EXPECT_THAT(placed(job("env: {<<: [&e {A: b}" + repeated(", *e", 40) + "]}")),
+              HasSubstr("too many maps are merged"));
+}
+
+TEST_F(ConfigFiles, WhatStagesShareCountsForEachOfThem) {
+  std::string text = "command: " + std::string(900'000, 'x') + "\nstages:\n";
+  for (int i = 0; i < 1000; ++i) text += fmt::format("  s{}: {{}}\n", i);
+  EXPECT_THAT(error_of(job(text)), HasSubstr("the stages, each with what they share, are above"));
+}
+
+TEST_F(ConfigFiles, AConfigurationWithNoSettingsIsRefused) {
+  for (const char* text : {"", " \r\n\n", "# nothing\n", "\xef\xbb\xbf", "---\n...\n", "~\n"}) {
+    EXPECT_THAT(error_of(node(text)), HasSubstr("has no settings")) << text;
+    EXPECT_THAT(error_of(config::load_scheduler_config(temp.file("f.yaml", text))),
+                HasSubstr("has no settings"));
+  }
+}
+
+TEST_F(ConfigFiles, AnEmptyMapGivesTheDefaults) {
+  const auto config = must(node("{}\n"));
   EXPECT_FALSE(config.allow_root_jobs);
   EXPECT_EQ(config.rule_check_interval, 5s);
   EXPECT_FALSE(config.plugins.has_value());
