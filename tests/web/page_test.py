@@ -26,22 +26,31 @@ JOB_IDS = ".job-list [data-item]"
 
 cluster = None
 page = None
-link = None
 
 
 def setUpModule():
-    global cluster, page, link
+    global cluster, page
     cluster = Cluster("--nodes", "2", "--demo-gpus", "2", "--demo-fpgas", "1", "--cpus", "4")
     unittest.addModuleCleanup(cluster.down)
     cluster.list_devices("node-2", NPUS)
     cluster.kill("node-2")
     cluster.configure(QUEUES)
-    link = cluster.berth("token", "--url").strip()
     page = Browser(record_requests=True)
     unittest.addModuleCleanup(page.close)
     page.driver.get("about:blank")
     page.requests()
-    page.driver.get(link)
+    sign_in_afresh()
+
+
+def sign_in_afresh():
+    """With a new token, since signing out revokes all that the browser has had."""
+    open_link(cluster.json("token")["token"])
+    page.sees(".top .user", ME, "admin")
+
+
+def open_link(token):
+    page.driver.get(f"{cluster.origin}/#token={token}")
+    page.expect("html", [token], "sessionStorage.getItem('berth-token')")
 
 
 def on(node):
@@ -94,9 +103,8 @@ class OnPage(unittest.TestCase):
         return cluster.json("show", job)["state"]
 
     def sign_in_with(self, token):
-        self.addCleanup(lambda: (page.driver.get(link), page.sees(".top .user", ME, "admin")))
-        page.driver.get(f"{cluster.origin}/#token={token}")
-        page.expect("html", [token], "sessionStorage.getItem('berth-token')")
+        self.addCleanup(sign_in_afresh)
+        open_link(token)
 
 
 class ANewCluster(OnPage):
@@ -363,6 +371,24 @@ class Jobs(OnPage):
         page.sees("pre.command", output)
         self.assertEqual(page.driver.title, f"{MARKUP} #{job} · Berth")
 
+    def test_a_name_reorders_nothing_around_it(self):
+        job = self.hold("--name", "\u202e\u200f\u05d0\u05d1")
+        page.go(f"jobs/{job}")
+        page.sees("h1", "\\u202e\\u200f\u05d0\u05d1")
+        name_and_id = """const name = document.createRange();
+            name.selectNode(document.querySelector('h1 .muted').parentNode.firstChild);
+            return [name, document.querySelector('h1 .muted')].map(it => it.getClientRects())
+                .map(boxes => Math.max(...[...boxes].map(box => box.left)))"""
+        name, number = page.script(name_and_id)
+        self.assertLess(name, number)
+        page.go(f"jobs?search={job}")
+        page.find(JOB_IDS)
+        self.assertNotRegex(page.each("main", "it.outerHTML")[0], "[\u202e\u200f]")
+        fetch = """const [job, done] = arguments;
+            const headers = {Authorization: `Bearer ${sessionStorage.getItem('berth-token')}`};
+            fetch(`api/v1/jobs/${job}`, {headers}).then(it => it.text()).then(done)"""
+        self.assertIn("\\u202e\\u200f\u05d0", page.driver.execute_async_script(fetch, job))
+
     @unittest.skipUnless(os.geteuid() == 0, "only root can be two users")
     def test_another_user_sees_a_job_but_neither_its_output_nor_its_buttons(self):
         job = cluster.submit("--gpu", "1", "--", "sh", "-c", "echo secret; sleep 600")
@@ -372,6 +398,8 @@ class Jobs(OnPage):
         page.until("two colours", lambda: len(set(page.each(".part", colour))) == 2)
         page.go(f"jobs/{job}")
         page.sees(card("Output"), f"Only {ME} and admins")
+        page.sees(card("Details"), "1 GPU", f"Only {ME} and admins see its command")
+        self.assertFalse({"Command", "Folder"} & set(page.texts(".facts dt")))
         page.expect(".heading button", [])
         page.go("nodes/node-1")
         page.sees(".device-list", "gpu0")
@@ -462,12 +490,96 @@ class Frame(OnPage):
         page.find("#token").send_keys("berth_wrong", Keys.ENTER)
         page.sees(".sign-in", "This token is unknown")
         page.find("#token").clear()
-        page.find("#token").send_keys(link, Keys.ENTER)
+        page.find("#token").send_keys(cluster.json("token")["url"], Keys.ENTER)
         page.expect("h1", ["Queues"])
 
         page.click("[aria-label='Sign out']")
         page.driver.refresh()
         page.sees(".sign-in", "berth token")
+
+
+class SigningOut(OnPage):
+    def setUp(self):
+        super().setUp()
+        self.failing_requests = "401|404"
+        self.addCleanup(sign_in_afresh)
+        self.first_tab = page.driver.current_window_handle
+        self.tokens = []
+
+    def new_token(self):
+        self.tokens.append(cluster.json("token"))
+        return self.tokens[-1]["token"]
+
+    def new_tab(self):
+        page.driver.switch_to.new_window("tab")
+        tab = page.driver.current_window_handle
+        self.addCleanup(self.close_tab, tab)
+        open_link(self.new_token())
+        return tab
+
+    def close_tab(self, tab):
+        page.driver.switch_to.window(tab)
+        page.driver.close()
+        page.driver.switch_to.window(self.first_tab)
+
+    def sign_out(self):
+        page.click("[aria-label='Sign out']")
+        page.find(".sign-in")
+
+    def expect_signed_out(self):
+        page.find(".sign-in")
+        stored = page.script("return JSON.stringify([localStorage, sessionStorage])")
+        self.assertNotIn("berth_", stored)
+        page.driver.refresh()
+        page.find(".sign-in")
+
+    def expect_all_revoked(self):
+        ids = {token["id"] for token in self.tokens}
+        page.until(
+            "no token left",
+            lambda: ids & {token["id"] for token in cluster.json("token", "list")},
+            lambda left: not left,
+        )
+
+    def test_ends_a_remembered_token_and_those_of_links(self):
+        self.sign_out()
+        page.click(".sign-in label", "Stay signed in")
+        page.find("#token").send_keys(self.new_token(), Keys.ENTER)
+        page.find(".top")
+        open_link(self.new_token())
+        open_link(self.new_token())
+        page.driver.refresh()
+        self.sign_out()
+        self.expect_signed_out()
+        self.expect_all_revoked()
+
+    def test_ends_the_tokens_of_other_tabs(self):
+        open_link(self.new_token())
+        self.new_tab()
+        self.sign_out()
+        self.expect_all_revoked()
+        self.expect_signed_out()
+        page.driver.switch_to.window(self.first_tab)
+        self.expect_signed_out()
+
+    def test_reaches_a_tab_that_was_elsewhere(self):
+        away = self.new_tab()
+        page.driver.get(f"{cluster.origin}/assets/logo.svg")
+        page.driver.switch_to.window(self.first_tab)
+        self.sign_out()
+        page.driver.switch_to.window(away)
+        page.driver.get(cluster.origin)
+        self.expect_signed_out()
+        self.expect_all_revoked()
+
+    def test_says_which_token_it_could_not_revoke(self):
+        self.failing_requests = "ERR_"
+        open_link(self.new_token())
+        self.addCleanup(cluster.up)
+        cluster.kill("scheduler")
+        self.sign_out()
+        page.sees(".sign-in", f"berth token revoke {self.tokens[0]['id']}")
+        self.assertNotIn("berth_", page.script("return JSON.stringify(sessionStorage)"))
 
 
 class WithoutNodes(OnPage):

@@ -1,9 +1,10 @@
 // The scheduler's JSON API.
 
-import { session, signOut } from "./session.js";
+import { dropToken, session } from "./session.js";
 
 const TIME_LIMIT_MS = 10000;
 const FOLLOW_TIME_LIMIT_MS = 45000;
+const TOKEN_ID_BYTES = 6;
 
 export const PAST_EVERY_END = 2 ** 40;
 
@@ -20,14 +21,15 @@ export class ApiError extends Error {
   }
 }
 
-async function request(path, { query = {}, signal, token = session.token, body, headers }) {
+async function request(path, { query = {}, signal, token = session.token, body, headers, method }) {
   const given = Object.entries(query).filter(([, value]) => value != null && value !== "");
   const timeLimit = AbortSignal.timeout(query.follow ? FOLLOW_TIME_LIMIT_MS : TIME_LIMIT_MS);
   let response;
   let json = null;
   try {
     response = await fetch(`api/v1/${path}${given.length ? "?" : ""}${new URLSearchParams(given)}`, {
-      method: body ? "POST" : "GET",
+      method: method ?? (body ? "POST" : "GET"),
+      keepalive: method === "DELETE", // A sign-out goes through even if the tab is closed at once.
       body: body && JSON.stringify(body),
       headers: {
         Authorization: `Bearer ${token}`,
@@ -43,7 +45,7 @@ async function request(path, { query = {}, signal, token = session.token, body, 
   }
   if (response.ok || response.status === 304) return { json, tag: response.headers.get("ETag") };
   if (response.status === 401 && token === session.token)
-    signOut("Your token has expired or was revoked. Sign in with a new one to go on where you were.");
+    dropToken("Your token has expired or was revoked. Sign in with a new one to go on where you were.");
   const failure = await response.json().catch(() => null);
   throw new ApiError(response.status, failure?.error?.message ?? `HTTP status ${response.status}`);
 }
@@ -55,6 +57,25 @@ export async function get(path, options = {}) {
 
 export async function post(path, body = {}) {
   return (await request(path, { body })).json;
+}
+
+/** A token's id is the beginning of its SHA-256. */
+async function idOf(token) {
+  const digest = await crypto.subtle.digest("SHA-256", new TextEncoder().encode(token));
+  return [...new Uint8Array(digest, 0, TOKEN_ID_BYTES)].map((byte) => byte.toString(16).padStart(2, "0")).join("");
+}
+
+/** Has a token revoke itself. Returns what the user must do if it may still be valid, or "". */
+export async function revoke(token) {
+  let id = "ID";
+  try {
+    id = await idOf(token);
+    await request(`tokens/${id}`, { token, method: "DELETE" });
+  } catch (error) {
+    if (error.status !== 401 && error.status !== 404)
+      return `This browser has forgotten a token that it could not revoke. To end it, run: berth token revoke ${id}`;
+  }
+  return "";
 }
 
 let lastMap = null;

@@ -3,7 +3,7 @@
 // A view is a function of `{name, query, signal, status}` that returns `{title(), render()}`.
 // `signal` aborts when the user leaves it, and `status` is the watched /status.
 
-import { get } from "./api.js";
+import { get, revoke } from "./api.js";
 import { h, patch, plain } from "./dom.js";
 import { moment, number } from "./format.js";
 import { icon } from "./icons.js";
@@ -15,7 +15,7 @@ import { mapView } from "./map.js";
 import { nodeView } from "./node.js";
 import { queuesView } from "./queues.js";
 import { currentRoute, jobsAddress, mapAddress, queuesAddress, rewriteAddress } from "./routes.js";
-import { session, signOut, startSession } from "./session.js";
+import { restoreSession, session, signOut, startSession } from "./session.js";
 import { signInView, tryToken } from "./sign-in.js";
 import { inBrowser } from "./storage.js";
 import { toast } from "./dialogs.js";
@@ -78,7 +78,7 @@ function topBar() {
     h("span.user", user, admin && h("span.tag", "admin")),
     tool(theme(), `Theme: ${theme()}`, changeTheme),
     tool("keys", "Keyboard shortcuts", showKeys),
-    tool("leave", "Sign out", () => signOut("")),
+    tool("leave", "Sign out", signOut),
   );
 }
 
@@ -158,6 +158,7 @@ function rememberPlace(event) {
 
 history.scrollRestoration = "manual";
 onRedraw(draw);
+restoreSession(revoke);
 await takeLink();
 await startSession(openSession);
 listenToKeys(changeTheme);

@@ -3,7 +3,8 @@
 
 const SVG = "http://www.w3.org/2000/svg";
 const PROPERTIES = new Set(["value", "checked"]);
-const DIRECTION_OVERRIDES = /[\u202a-\u202e\u2066-\u2069]/g;
+const SHOWN_ATTRIBUTES = new Set(["title", "aria-label"]);
+const BIDI_CONTROLS = /\p{Bidi_Control}/gu;
 const KEY = Symbol("key");
 const DRAWN = Symbol("drawn");
 
@@ -25,7 +26,7 @@ export function h(selector, ...rest) {
 
 /** Shows characters that would reorder the text around them. */
 export function plain(text) {
-  return text.replace(DIRECTION_OVERRIDES, (found) => `\\u${found.charCodeAt(0).toString(16)}`);
+  return text.replace(BIDI_CONTROLS, (found) => `\\u${found.charCodeAt(0).toString(16).padStart(4, "0")}`);
 }
 
 /** A child without a key is known by its place in the source, which absent siblings do not change. */
@@ -53,6 +54,7 @@ function setProp(element, name, value, before) {
   } else if (value !== before) {
     const isFlag = typeof value === "boolean" && !name.startsWith("aria-");
     if (value == null || (isFlag && !value)) element.removeAttribute(name);
+    else if (SHOWN_ATTRIBUTES.has(name)) element.setAttribute(name, plain(String(value)));
     else element.setAttribute(name, isFlag ? "" : value);
   }
 }

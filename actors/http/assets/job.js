@@ -39,11 +39,11 @@ function quickLink([label, address]) {
 
 function groupFacts(job) {
   const one = job.groups.length === 1;
-  return job.groups.map(({ name, tasks, resources, command, after }) => [
-    one ? "Command" : `${name}: ${count(tasks, "task")} of ${needs(resources)}${after.length > 0 ? `, after ${after.join(", ")}` : ""}`,
-    command.length > 0 && h("pre.command", { tabindex: 0 }, commandLine(command)),
-    "wide",
-  ]);
+  return job.groups.map(({ name, tasks, resources, command, after }) => {
+    const shape = `${count(tasks, "task")} of ${needs(resources)}${after.length > 0 ? `, after ${after.join(", ")}` : ""}`;
+    if (!command?.length) return [name, !one && shape, "wide"];
+    return [one ? "Command" : `${name}: ${shape}`, h("pre.command", { tabindex: 0 }, commandLine(command)), "wide"];
+  });
 }
 
 function details(job) {
@@ -67,12 +67,13 @@ function details(job) {
     ["After the success of", links(job.after_ok)],
     ["After the end of", links(job.after_any)],
     ...groupFacts(job),
-    path("Image", job.spec.image),
+    ["Details", !mayControl(job) && `Only ${job.user} and admins see its command, paths, links and errors.`, "wide"],
+    path("Image", job.spec?.image),
     path("FPGA image", job.resources.bitstream),
     path("Constraint", job.resources.constraint),
     path("Folder", job.working_dir),
-    path("Checkpoints", job.checkpoint_path),
-    ["Files", job.has_files && ["It has left files: ", h("code", `berth fetch ${job.id}`)], "wide"],
+    path("Checkpoints", mayControl(job) && job.checkpoint_path),
+    ["Files", job.has_files && mayControl(job) && ["It has left files: ", h("code", `berth fetch ${job.id}`)], "wide"],
     ["Output", job.has_cut_output && "Its node has not kept all of it.", "wide"],
     ["Executors", job.executors.length > 0 && job.executors.map(executor), "wide"],
     ["Endpoints", job.endpoints.length > 0 && job.endpoints.map(endpoint), "wide"],
