@@ -4,7 +4,7 @@ berth_library(berth_actors
           node/container_actor.cpp node/dialer.cpp node/images.cpp node/machine.cpp node/machine_actor.cpp
           node/node_daemon.cpp node/node_manager.cpp node/output_actor.cpp node/surroundings.cpp
           node/disk_guard.cpp node/files_actor.cpp node/shim_watch.cpp node/sweeper.cpp node/talk.cpp node/witnesses.cpp
-          plugin/plugin_host.cpp plugin/plugin_supervisor.cpp
+          plugin/guard.cpp plugin/plugin_host.cpp plugin/plugin_supervisor.cpp
           scheduler/dns_responder.cpp scheduler/scheduler_daemon.cpp scheduler/settings.cpp
           scheduler/socket_keeper.cpp scheduler/store_watch.cpp
   USES ${LDNS_LIBRARY} berth_state berth_native berth_devices berth_config berth_client spdlog::spdlog

@@ -4,6 +4,7 @@
 #include <set>
 #include <sstream>
 
+#include "core/node/inventory.hpp"
 #include "core/text.hpp"
 
 namespace berth::config {
@@ -218,14 +219,13 @@ Result<> read_script(const Value& value, bool in_list, std::vector<PluginConfig>
 
 /// `plugins: [nvidia, amd]` is those with their default settings.
 Result<> read_names(const Value& list, std::vector<PluginConfig>& plugins) {
-  const std::set<std::string> known{"amd", "intel-fpga", "nvidia", "xrt"};
   std::set<std::string> seen;
   return each_word(list, [&](const std::string& name) -> Result<> {
-    if (!known.contains(name)) {
+    if (std::ranges::count(core::kVendorPlugins, name) == 0) {
       return core::fail(
           "'{}' is not one of {}; a plugin with settings is written as 'NAME: SETTINGS', with no "
           "dash",
-          core::printable(name), fmt::join(known, ", "));
+          core::printable(name), fmt::join(core::kVendorPlugins, ", "));
     }
     if (seen.insert(name).second) plugins.push_back(default_plugin(name));
     return {};

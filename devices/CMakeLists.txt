@@ -1,5 +1,5 @@
 berth_library(berth_devices
-  SOURCES device_file.cpp device_work.cpp discovery.cpp outsiders.cpp registry.cpp vendor_tool.cpp
+  SOURCES device_file.cpp device_work.cpp discovery.cpp known_cards.cpp outsiders.cpp registry.cpp vendor_tool.cpp
           nvidia/driver_files.cpp nvidia/nvidia_plugin.cpp nvidia/nvml_queries.cpp nvidia/nvml_session.cpp
           nvidia/smi_report.cpp nvidia/smi_tool.cpp nvidia/survey.cpp nvidia/tables.cpp
           amd/amd_plugin.cpp amd/kfd_topology.cpp amd/model_names.cpp

@@ -2,9 +2,18 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "native/device_holders.hpp"
+#include "native/files.hpp"
 
 namespace berth::devices {
+
+std::vector<std::string> sorted_names(const std::string& folder) {
+  auto names = native::list_folder(folder);
+  std::ranges::sort(names);
+  return names;
+}
 
 core::Result<> look_up_number(pb::DeviceFile& file) {
   file.clear_number();

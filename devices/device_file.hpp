@@ -5,6 +5,11 @@
 
 namespace berth::devices {
 
+/// This major and those below it are the kernel's own, and serve many drivers.
+inline constexpr std::uint32_t kMiscMajor = 10;
+
+std::vector<std::string> sorted_names(const std::string& folder);
+
 /// Fills in the number of the device file as it is now, following links.
 core::Result<> look_up_number(pb::DeviceFile& file);
 

@@ -26,12 +26,33 @@ std::optional<pid_t> holder_of(const Fd& file) {
   return lock.l_pid;
 }
 
+bool is_inside(const std::string& path, const std::string& folder) {
+  std::error_code ignored;
+  const auto rest = std::filesystem::relative(path, folder, ignored);
+  return !path.empty() && !rest.empty() && *rest.begin() != "..";
+}
+
+Result<> make_private(const std::string& state_dir, mode_t mode) {
+  struct stat info {};
+  if (::stat(state_dir.c_str(), &info) == 0 && (info.st_mode & ALLPERMS) == mode) return {};
+  if ((info.st_mode & S_ISVTX) != 0) {
+    return fail(fmt::format(
+        "the state folder {} is shared by all users; set state_dir to a folder inside it",
+        state_dir));
+  }
+  // A daemon still has to start on a disk that has turned read-only.
+  if (::chmod(state_dir.c_str(), mode) == 0 || errno == EROFS) return {};
+  return cannot("keep other users out of the state folder", state_dir);
+}
+
 }  // namespace
 
-Result<Fd> lock_state_folder(const std::string& state_dir) {
+Result<Fd> lock_state_folder(const std::string& state_dir, const std::string& public_path) {
   std::error_code error;
-  if (std::filesystem::create_directories(state_dir, error)) ::chmod(state_dir.c_str(), 0700);
+  std::filesystem::create_directories(state_dir, error);
   if (error) return cannot("create the state folder", state_dir, error.value());
+  if (auto made = make_private(state_dir, is_inside(public_path, state_dir) ? 0711 : 0700); !made)
+    return tl::unexpected(made.error());
   auto file = open_file(join(state_dir, kLockFile), O_RDWR | O_CREAT | O_NOFOLLOW, 0600);
   if (!file) return file;
   if (const auto holder = holder_of(*file)) {

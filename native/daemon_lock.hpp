@@ -9,9 +9,10 @@
 
 namespace berth::native {
 
-/// Creates the state folder, private to this user, and locks it for the life of this process.
+/// Creates the state folder, makes it private to its owner, and locks it for the life of this
+/// process. If `public_path` is inside it, others may pass through it, but not list it.
 /// The error for a folder in use names the process that has it.
-Result<Fd> lock_state_folder(const std::string& state_dir);
+Result<Fd> lock_state_folder(const std::string& state_dir, const std::string& public_path = {});
 
 /// The daemon that has the folder locked, as the kernel says: unlike a pid file, it is never stale.
 /// The daemon itself must not call this, since closing the file would drop its lock.

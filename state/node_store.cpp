@@ -10,7 +10,10 @@ core::Result<OpenedNodeStore> open_node_store(const fs::path& folder, Access acc
     return fmt::format("{}.damaged-{}", folder.string(), warnings.size() + 1);
   };
   std::error_code error;
-  while (fs::exists(aside(), error)) warnings.push_back("a damaged store is kept in " + aside());
+  while (fs::exists(aside(), error)) {
+    fs::permissions(aside(), fs::perms::owner_all, error);
+    warnings.push_back("a damaged store is kept in " + aside());
+  }
 
   auto opened = Store::load(folder, access);
   if (!opened && opened.error().damaged && access == Access::read_write) {

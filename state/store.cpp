@@ -6,6 +6,7 @@
 #include <rocksdb/table.h>
 #include <rocksdb/utilities/checkpoint.h>
 #include <rocksdb/write_batch.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -111,6 +112,7 @@ StoreResult<> create(const fs::path& folder) {
   const std::string draft = folder.string() + ".new";
   std::error_code ignored;
   fs::remove_all(draft, ignored);
+  ::mkdir(draft.c_str(), S_IRWXU);
   auto creating = options();
   creating.create_if_missing = true;
   rocksdb::DB* opened = nullptr;
@@ -196,6 +198,8 @@ StoreResult<std::shared_ptr<Store>> check_or_create(const fs::path& folder) {
                    "it is a backup, and starting from it would reuse job ids; restore it with "
                    "'recover-inspect repair STATE_DIR --restore BACKUP'"});
   }
+  // RocksDB makes its files for all to read, and they hold jobs' environments.
+  fs::permissions(folder, fs::perms::owner_all, error);
   if (fs::exists(folder, error)) return open_checked(folder, Opening::on_demand);
   return create(folder).map([] { return std::shared_ptr<Store>(); });
 }

@@ -5,6 +5,7 @@
 #include "actors/credentials.hpp"
 #include "actors/daemons.hpp"
 #include "actors/node/messages.hpp"
+#include "actors/plugin/guard.hpp"
 #include "devices/plugin.hpp"
 #include "native/daemon_lock.hpp"
 #include "state/node_store.hpp"
@@ -42,6 +43,18 @@ pb::NodeStatus describe_machine(const config::NodeConfig& config, const native::
   return status;
 }
 
+/// Root's node runs the jobs of all users, so it goes without isolation only if it is told to.
+core::Result<> check_isolation(const config::NodeConfig& config, const native::Cgroups& cgroups) {
+  if (config.isolation != config::Isolation::not_given || ::geteuid() != 0 ||
+      cgroups.layout().backend != native::Backend::off)
+    return {};
+  return core::fail(
+      "a node that runs as root needs isolation, but {}. 'berth doctor' says what is missing. To "
+      "run without it, add 'isolation: off' to the node's configuration file and start it again "
+      "(give 'berth up' only --dir)",
+      fmt::join(cgroups.warnings(), "; "));
+}
+
 }  // namespace
 
 std::vector<config::PluginConfig> plugins_of(const config::NodeConfig& config) {
@@ -61,7 +74,7 @@ core::Result<> run_node(config::NodeConfig config) {
   // Shims and plugins are followed through their sockets, so the kernel may as well reap them.
   std::signal(SIGCHLD, SIG_IGN);
 
-  const auto lock = native::lock_state_folder(config.state_dir);
+  const auto lock = native::lock_state_folder(config.state_dir, config.work_dir);
   if (!lock) return tl::unexpected(lock.error());
   StoreOnDisk on_disk(config.state_dir);
   auto store = state::open_node_store(config.state_dir + "/store", on_disk.access());
@@ -77,6 +90,9 @@ core::Result<> run_node(config::NodeConfig config) {
   }
   auto machine = Machine::open(config);
   if (!machine) return tl::unexpected(machine.error());
+  if (auto isolated = check_isolation(config, machine->cgroups()); !isolated) return isolated;
+  if (machine->cgroups().layout().backend != native::Backend::off)
+    std::ranges::copy(guards_for(*config.plugins), std::back_inserter(*config.plugins));
 
   core::NodeSettings settings{config.name, machine->cgroups().instance(), native::boot_id(),
                               describe_machine(config, machine->cgroups())};

@@ -4,6 +4,7 @@
 
 #include <csignal>
 
+#include "actors/plugin/guard.hpp"
 #include "native/process.hpp"
 #include "native/spawn.hpp"
 
@@ -240,6 +241,7 @@ PluginSupervisor spawn_plugin_supervisor(caf::actor_system& system,
                                          const config::PluginConfig& plugin,
                                          core::Duration work_time_limit, DiscoverySink sink,
                                          WorkSink work_sink) {
+  if (core::is_guard(plugin.request.plugin())) return spawn_guard(system, plugin, std::move(sink));
   return vital(system.spawn<SupervisorImpl, caf::detached>(plugin, work_time_limit, std::move(sink),
                                                            std::move(work_sink)));
 }

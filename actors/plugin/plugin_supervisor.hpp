@@ -20,7 +20,7 @@ using PluginSupervisor = WorkSink::extend<caf::reacts_to<core::Rediscover>>;
 /// Keeps one plugin running in a child process, asks it for its devices at intervals, and restarts
 /// it with back-off when it dies or hangs. Failures reach `sink` as discoveries with an error.
 /// Each piece of work goes to `work_sink` once, done or failed; a restart repeats what was under
-/// way.
+/// way. For a guard, this is `spawn_guard`.
 PluginSupervisor spawn_plugin_supervisor(caf::actor_system& system,
                                          const config::PluginConfig& plugin,
                                          core::Duration work_time_limit, DiscoverySink sink,

@@ -14,7 +14,7 @@ scheduler: /var/lib/berth/berth.sock  # From another host: HOST:PORT, with a cer
 # resources: {scratch: 4Ti}        # Counted resources that the scheduler declares.
 
 allow_root_jobs: false             # A job that is root can leave its cgroup.
-isolation: auto                    # auto, required, cgroup-v2, cgroup-v1 or off
+# isolation: auto                  # Or required, cgroup-v2, cgroup-v1, off. Default: required for root, else auto.
 # cgroup_parent: /system.slice/berth-jobs.service
 max_processes: 16384               # For each container; threads count.
 rule_check_interval: 5s
@@ -37,7 +37,8 @@ container_images:
 # image_library: /srv/bitstreams   # FPGA images that jobs name by id.
 prepare_timeout: 10m               # For programming, preparing or releasing a device.
 
-# Without this key, the node uses each plugin whose driver or tool is there. With it, only these.
+# Without this key, the node uses each plugin whose driver or tool is there. With it, only these;
+# the known vendors' other cards are then denied to every job.
 # The manual's plugins.md has all their keys.
 # plugins:
 #   nvidia:

@@ -133,6 +133,7 @@ void check_kernel(const pb::InventoryRecord& inventory, const KernelView& kernel
          "'recover-inspect repair STATE_DIR --apply-rules'"});
   }
   for (const auto& plugin : inventory.plugins()) {
+    if (is_guard(plugin.plugin())) continue;
     for (const auto& device : plugin.devices())
       check_device(device, kernel, inspection.owners, inspection.problems);
   }

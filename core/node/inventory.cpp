@@ -24,6 +24,13 @@ void add_numbers(const pb::Device& device, std::set<DeviceNumber>& numbers) {
   }
 }
 
+void add_rules_of(const pb::Discovery& entry, DeviceRules& rules) {
+  rules.denied_majors.insert(entry.exclusive_majors().begin(), entry.exclusive_majors().end());
+  for (const auto& shared : entry.shared_nodes()) rules.allowed.insert(number_of(shared));
+  for (const auto& device : entry.devices()) add_all_numbers(device.files(), rules.denied);
+  add_all_numbers(entry.forbidden_files(), rules.denied);
+}
+
 /// A file that is forbidden stays so in this boot, unless a device has taken its number.
 void keep_forbidden(const Files& more, const std::set<DeviceNumber>& taken, Files& files) {
   std::set<DeviceNumber> known = taken;
@@ -67,7 +74,10 @@ Inventory::Inventory(pb::InventoryRecord stored, const std::string& boot_id,
                       (stored.boot_id().empty() || (same_boot && stored.partial())));
   if (same_boot) *record_.mutable_states() = stored.states();
   for (auto& entry : *stored.mutable_plugins()) {
-    if (same_boot && !record_.partial()) stored_in_this_boot_.insert(entry.plugin());
+    // Earlier releases did not mark a plugin that had never succeeded.
+    if (!same_boot || (!entry.error().empty() && entry.devices().empty()))
+      entry.set_unsettled(true);
+    if (!entry.unsettled() && !record_.partial()) stored_in_this_boot_.insert(entry.plugin());
     auto& devices = *entry.mutable_devices();
     if (!unanswered_.contains(entry.plugin())) {
       const auto unowned = [&](const pb::Device& device) { return !owned.contains(device.id()); };
@@ -76,6 +86,8 @@ Inventory::Inventory(pb::InventoryRecord stored, const std::string& boot_id,
     }
     if (!same_boot) {
       entry.clear_forbidden_files();
+      entry.clear_exclusive_majors();
+      entry.clear_shared_nodes();
       for (auto& device : devices) {
         for (auto& file : *device.mutable_files()) {
           file.clear_number();
@@ -93,7 +105,18 @@ pb::Discovery& Inventory::entry_for(const std::string& plugin) {
   }
   auto& entry = *record_.add_plugins();
   entry.set_plugin(plugin);
+  entry.set_unsettled(true);
   return entry;
+}
+
+std::string Inventory::unguarded_plugin() const {
+  for (const auto& entry : record_.plugins()) {
+    const std::string& name = entry.plugin();
+    if (entry.unsettled() && unconfirmed_.contains(name) && !unanswered_.contains(name) &&
+        std::ranges::count(kVendorPlugins, name) == 0)
+      return name;
+  }
+  return {};
 }
 
 /// Two entries for one card would give it two owners, so only the first is offered.
@@ -153,6 +176,10 @@ void Inventory::merge_success(pb::Discovery found, pb::Discovery& entry,
                               const std::set<std::string>& owned) {
   const bool first_success = unconfirmed_.erase(found.plugin()) > 0;
   if (unconfirmed_.empty()) record_.set_partial(false);
+  if (is_guard(found.plugin())) {
+    entry = std::move(found);
+    return;
+  }
   std::set<DeviceNumber> taken;
   for (auto& device : *found.mutable_devices()) {
     device.set_plugin(found.plugin());
@@ -162,6 +189,7 @@ void Inventory::merge_success(pb::Discovery found, pb::Discovery& entry,
   update_faults(found);
   keep_forbidden(entry.forbidden_files(), taken, *found.mutable_forbidden_files());
   for (auto& other : *record_.mutable_plugins()) {
+    if (is_guard(other.plugin())) continue;
     for (auto& device : *other.mutable_devices()) {
       if (&other == &entry || !device.healthy()) forget_numbers(device, taken);
     }
@@ -186,6 +214,7 @@ void Inventory::merge_success(pb::Discovery found, pb::Discovery& entry,
 std::vector<const pb::Device*> Inventory::devices() const {
   std::vector<const pb::Device*> all;
   for (const auto& entry : record_.plugins()) {
+    if (is_guard(entry.plugin())) continue;
     for (const auto& device : entry.devices()) all.push_back(&device);
   }
   return all;
@@ -230,14 +259,45 @@ std::vector<std::string> Inventory::aliases_of(const pb::Assignment& assignment)
   return aliases;
 }
 
+/// `rules` are the plugins' own, and `own` the numbers that are the assigned devices' alone.
+void Inventory::add_guards_rules(const std::set<DeviceNumber>& own, DeviceRules& rules) const {
+  std::set<DeviceNumber> reserved;  // For another device, or for none.
+  for (const auto* device : devices()) add_numbers(*device, reserved);
+  DeviceRules guards;
+  std::set<DeviceNumber> with_own;
+  const auto is_own = [&](const pb::DeviceFile& file) {
+    return file.has_number() && !file.shared() && own.contains(number_of(file.number()));
+  };
+  for (const auto& entry : record_.plugins()) {
+    if (!is_guard(entry.plugin())) {
+      add_all_numbers(entry.forbidden_files(), reserved);
+      continue;
+    }
+    add_rules_of(entry, guards);
+    for (const auto& card : entry.devices()) {
+      if (std::ranges::any_of(card.files(), is_own)) add_all_numbers(card.files(), with_own);
+    }
+  }
+  for (const auto& number : guards.allowed) {
+    if (!rules.denied.contains(number) && !rules.denied_majors.contains(number.major_number))
+      rules.allowed.insert(number);
+  }
+  std::ranges::set_difference(with_own, reserved,
+                              std::inserter(rules.allowed, rules.allowed.end()));
+  rules.denied.merge(guards.denied);
+  rules.denied_majors.merge(guards.denied_majors);
+}
+
 DeviceRules Inventory::rules_for(const pb::Assignment& assignment) const {
   DeviceRules rules;
   for (const auto& entry : record_.plugins()) {
-    rules.denied_majors.insert(entry.exclusive_majors().begin(), entry.exclusive_majors().end());
-    for (const auto& shared : entry.shared_nodes()) rules.allowed.insert(number_of(shared));
-    for (const auto& device : entry.devices()) add_all_numbers(device.files(), rules.denied);
-    add_all_numbers(entry.forbidden_files(), rules.denied);
+    if (!is_guard(entry.plugin())) add_rules_of(entry, rules);
   }
+  std::set<DeviceNumber> own;
+  for (const auto& share : assignment.devices()) {
+    if (const auto* device = find(share.id())) add_numbers(*device, own);
+  }
+  add_guards_rules(own, rules);
   rules.allowed.merge(numbers_of(assignment));
   std::erase_if(rules.denied, [&](const DeviceNumber& number) {
     return rules.allowed.contains(number) ||

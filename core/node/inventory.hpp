@@ -1,10 +1,12 @@
 #pragma once
 
+#include <array>
 #include <compare>
 #include <cstdint>
 #include <set>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "proto/records.pb.h"
@@ -32,6 +34,20 @@ struct DeviceRules {
 
   bool operator==(const DeviceRules&) const = default;
 };
+
+/// The plugins whose cards a guard denies without their help.
+inline constexpr std::array<std::string_view, 4> kVendorPlugins{"amd", "intel-fpga", "nvidia",
+                                                                "xrt"};
+
+/// A guard, named so or "guard:PLUGIN", answers like a plugin but offers nothing. It denies the
+/// known vendors' cards, whichever plugins run. Each of its devices is one card's files, all of
+/// which go to whoever is assigned one of them. Where it and a plugin disagree on a file, the
+/// plugin wins.
+inline constexpr std::string_view kGuard = "guard";
+
+inline bool is_guard(std::string_view plugin) {
+  return plugin.substr(0, plugin.find(':')) == kGuard;
+}
 
 /// Every device that the node knows, by stable id, with the numbers last seen in this boot.
 class Inventory {
@@ -73,7 +89,13 @@ class Inventory {
   [[nodiscard]] const pb::InventoryRecord& record() const { return record_; }
 
   /// Whether some plugin has neither succeeded nor failed since the node started.
-  [[nodiscard]] bool discovering() const { return !unanswered_.empty(); }
+  [[nodiscard]] bool awaits_answers() const { return !unanswered_.empty(); }
+
+  /// A plugin that has only failed in this boot, and whose devices no guard knows. Empty if none.
+  [[nodiscard]] std::string unguarded_plugin() const;
+
+  /// Whether it does not know all that has to be denied, so that nothing may start.
+  [[nodiscard]] bool discovering() const { return awaits_answers() || !unguarded_plugin().empty(); }
 
   /// Whether it knows all that the rules in force were made from. That is untrue after the store
   /// was lost, until every plugin has succeeded.
@@ -97,7 +119,9 @@ class Inventory {
   void merge_failure(const pb::Discovery& found, pb::Discovery& entry);
   void set_aside_duplicates(pb::Discovery& found) const;
   void merge_success(pb::Discovery found, pb::Discovery& entry, const std::set<std::string>& owned);
+  void add_guards_rules(const std::set<DeviceNumber>& own, DeviceRules& rules) const;
 
+  /// A plugin's entry is `unsettled` until it has succeeded in this boot.
   pb::InventoryRecord record_;
   std::set<std::string> unanswered_;
   std::set<std::string> stored_in_this_boot_;  // Plugins whose numbers are known without them.

@@ -103,7 +103,7 @@ void Node::refresh_status() {
   }
 
   pb::NodeStatus status = settings_.machine;
-  status.set_discovering(inventory_.discovering());
+  status.set_discovering(inventory_.awaits_answers());
   status.set_rule_repairs(self_.rule_repairs());
   status.set_recoveries(self_.recoveries());
   *status.mutable_incidents() = self_.incidents();
@@ -115,6 +115,12 @@ void Node::refresh_status() {
     status.add_warnings("it runs no images: " + faults_.of_images());
   }
   status.set_fault(faults_.of_node());
+  if (const auto plugin = inventory_.unguarded_plugin(); !plugin.empty()) {
+    status.set_fault(fmt::format(
+        "the {} plugin has only failed since the machine started, so its devices cannot be kept "
+        "from jobs; mend it, or take it out of 'plugins'",
+        plugin));
+  }
   const std::string closed = status.fault().empty() ? "" : "out of service: " + status.fault();
   if (!closed.empty()) status.add_warnings(closed);
   for (const auto* device : inventory_.devices()) {

@@ -15,19 +15,22 @@ namespace fs = std::filesystem;
 using native::join;
 
 constexpr unsigned kMinorBits = 20;
-/// This one and those below it are the kernel's own, and serve many drivers.
-constexpr std::uint32_t kMiscMajor = 10;
-
-std::vector<std::string> sorted_names(const std::string& folder) {
-  auto names = native::list_folder(folder);
-  std::ranges::sort(names);
-  return names;
-}
 
 /// Empty if there is no such file.
 fs::path resolved(const fs::path& path) {
   std::error_code ignored;
   return fs::canonical(path, ignored);
+}
+
+bool is_port(const std::string& name) {
+  return name.starts_with("dfl-port.") || name.starts_with("intel-fpga-port.");
+}
+
+fs::path port_in_sysfs(const native::DeviceNumber& number, const pb::Discover& request) {
+  const fs::path port =
+      resolved(fmt::format("{}/dev/char/{}:{}", or_default(request.sys_dir(), "/sys"),
+                           number.major_number, number.minor_number));
+  return is_port(port.filename()) ? port : fs::path();
 }
 
 /// A card driven through OPAE is named after its port's device number: pac_ee00001 is 238:1.
@@ -36,11 +39,7 @@ fs::path port_in_sysfs(std::string_view name, const pb::Discover& request) {
   std::uint32_t number = 0;
   const auto read = std::from_chars(name.data(), name.data() + name.size(), number, 16);
   if (read.ec != std::errc() || read.ptr != name.data() + name.size()) return {};
-  const fs::path port =
-      resolved(fmt::format("{}/dev/char/{}:{}", or_default(request.sys_dir(), "/sys"),
-                           number >> kMinorBits, number & ((1U << kMinorBits) - 1)));
-  const std::string file = port.filename();
-  return file.starts_with("dfl-port.") || file.starts_with("intel-fpga-port.") ? port : fs::path();
+  return port_in_sysfs({false, number >> kMinorBits, number & ((1U << kMinorBits) - 1)}, request);
 }
 
 /// The nearest folder above that is a PCI function's.
@@ -98,6 +97,16 @@ void add_card_files(const std::string& name, const pb::Discover& request, pb::De
   check_files(card);
   if (!own_reason.empty()) card.set_reason(own_reason);
   if (card.files(0).has_number()) card.set_minor_number(card.files(0).number().minor_number());
+}
+
+std::vector<std::string> files_of_card_at(const std::string& name, const pb::Discover& request) {
+  if (name.starts_with("acl")) return {name};
+  if (!is_port(name)) return {};
+  const auto number =
+      native::device_number_at(join(or_default(request.device_dir(), "/dev"), name));
+  const fs::path port = number ? port_in_sysfs(*number, request) : fs::path();
+  pb::Device card;
+  return port.empty() ? std::vector{name} : opae_files(port, card);
 }
 
 void find_listed_file(const pb::Discover& request, pb::DeviceFile& file) {

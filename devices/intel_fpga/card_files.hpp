@@ -10,6 +10,9 @@ namespace berth::devices {
 /// sysfs tells that. A card that passed is unhealthy if one of them is missing.
 void add_card_files(const std::string& name, const pb::Discover& request, pb::Device& card);
 
+/// The files of the card whose own file or port has that name in /dev. None for any other name.
+std::vector<std::string> files_of_card_at(const std::string& name, const pb::Discover& request);
+
 /// Gives a listed card's number its path: the file that has it, or else the link that udev makes.
 void find_listed_file(const pb::Discover& request, pb::DeviceFile& file);
 

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "devices/device_file.hpp"
+#include "devices/known_cards.hpp"
 #include "devices/script/device_list.hpp"
 #include "devices/vendor_tool.hpp"
 
@@ -61,9 +62,13 @@ pb::Discovery ScriptPlugin::discover(const pb::Discover& request) {
     found.set_error(devices.error());
     return found;
   }
+  // Only a node that isolates its jobs has a cgroup for them.
+  const pb::Discovery known =
+      request.job_cgroup().empty() ? pb::Discovery() : find_known_cards(request);
   std::vector<std::string> not_isolated;
   for (auto& device : *devices) {
     if (device.visible_variable().empty()) device.set_visible_variable(request.visible_variable());
+    match_known_card(known, device);
     if (std::ranges::all_of(device.files(), &pb::DeviceFile::shared))
       not_isolated.push_back(device.id());
     if (request.captured_report().empty()) {

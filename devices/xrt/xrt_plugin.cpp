@@ -15,8 +15,6 @@ namespace {
 using native::join;
 
 constexpr double kMicrowattsPerWatt = 1e6;
-/// This one and those below it are the kernel's own, and serve many drivers.
-constexpr std::uint32_t kMiscMajor = 10;
 
 /// The first in a folder that begins so; empty if there is none.
 std::string name_in(const std::string& folder, std::string_view prefix) {

@@ -247,15 +247,15 @@ TEST_F(InImage, ATrainingRunKeepsItsCheckpointsOnTheNodeOrDoesNotStart) {
 }
 
 TEST_F(InImage, WhatATaskWritesReachesItsFolderOrIsKept) {
-  ::chmod(cluster_.file("").c_str(), 01777);
+  move_to_own_folder();
   cluster_.up({"--cpus", "2"});
   const Words mounted = image() + Words{"--mount", "/etc/passwd:/opt/file"};
   EXPECT_EQ(run_job(mounted + shell(fmt::format("echo here > {}; mkdir ~/.cache; "
                                                 "echo x > ~/.cache/x; echo x > /tmp/x",
-                                                cluster_.file("by-own-path"))))
+                                                own_file("by-own-path"))))
                 .err,
             "");
-  EXPECT_EQ(read(cluster_.file("by-own-path")), "here\n");
+  EXPECT_EQ(read(own_file("by-own-path")), "here\n");
 
   const Ran ran = run_job(mounted + shell("echo home > ~/m; mkdir /out; touch /out/done; "
                                           "echo changed > /version; echo x > /tmp/x"));
@@ -264,7 +264,7 @@ TEST_F(InImage, WhatATaskWritesReachesItsFolderOrIsKept) {
               ElementsAre(::testing::EndsWith("/m"), ::testing::EndsWith(" @image/out/done"),
                           ::testing::EndsWith(" @image/version")));
   must_run(as_user({"fetch", "2"}));
-  EXPECT_EQ(read(cluster_.file("job-2/@image/version")), "changed\n");
+  EXPECT_EQ(read(own_file("job-2/@image/version")), "changed\n");
 }
 
 TEST_F(InImage, AProgramBehindAShellHasItsGracePeriod) {

@@ -105,6 +105,7 @@ TEST_F(Doctor, TriesTheKernelAsRootAndSaysWhatAUserCannot) {
 
   fs::permissions(cluster_.file(""), fs::perms::others_write, fs::perm_options::add);
   EXPECT_THAT(examine(1), has("failure state", "gain root's rights"));
+  fs::permissions(cluster_.file(""), fs::perms::others_write, fs::perm_options::remove);
 }
 
 TEST_F(Doctor, FindsMissingDriversAndTools) {

@@ -17,9 +17,9 @@ using ::testing::IsEmpty;
 class Fetching : public Surroundings {
  protected:
   void SetUp() override {
-    ::chmod(cluster_.file("").c_str(), 01777);
-    write(cluster_.file("kept.txt"), "as staged\n");
-    write(cluster_.file("edited.txt"), "as staged\n");
+    move_to_own_folder();
+    write(own_file("kept.txt"), "as staged\n");
+    write(own_file("edited.txt"), "as staged\n");
     cluster_.up({"--cpus", "4"});
   }
 
@@ -33,8 +33,8 @@ class Fetching : public Surroundings {
   }
 
   [[nodiscard]] Words files_in(const std::string& folder) const {
-    return lines_of(must_run({"sh", "-c", R"(find "$0" ! -type d -printf '%P\n' | LC_ALL=C sort)",
-                              cluster_.file(folder)}));
+    return lines_of(must_run(
+        {"sh", "-c", R"(find "$0" ! -type d -printf '%P\n' | LC_ALL=C sort)", own_file(folder)}));
   }
 };
 
@@ -50,11 +50,11 @@ TEST_F(Fetching, NewAndChangedFilesComeBackWhole) {
   EXPECT_THAT(fetch({"1"}).err, HasSubstr("fetched 7 files into job-1"));
   EXPECT_THAT(files_in("job-1"), ElementsAre("deep/er/model", "edited.txt", "empty", "latest",
                                              "locked/file", "run me", "shadow"));
-  EXPECT_TRUE(read(cluster_.file("job-1/latest")) == run({"seq", "900000"}).out);
-  EXPECT_EQ(read(cluster_.file("job-1/edited.txt")), "AS STAGED\n");
-  EXPECT_EQ(read(cluster_.file("job-1/locked/file")), "secret\n");
-  EXPECT_EQ(fs::read_symlink(cluster_.file("job-1/shadow")), "/etc/shadow");
-  EXPECT_EQ(::access(cluster_.file("job-1/run me").c_str(), X_OK), 0);
+  EXPECT_TRUE(read(own_file("job-1/latest")) == run({"seq", "900000"}).out);
+  EXPECT_EQ(read(own_file("job-1/edited.txt")), "AS STAGED\n");
+  EXPECT_EQ(read(own_file("job-1/locked/file")), "secret\n");
+  EXPECT_EQ(fs::read_symlink(own_file("job-1/shadow")), "/etc/shadow");
+  EXPECT_EQ(::access(own_file("job-1/run me").c_str(), X_OK), 0);
   EXPECT_THAT(fetch({"--list", "1"}).out, HasSubstr("6188895  deep/er/model\n"));
 }
 
@@ -69,13 +69,13 @@ TEST_F(Fetching, AFileThatDiffersIsReplacedOnlyByForce) {
   ASSERT_EQ(stage({}, "echo new > a; echo new > b").exit_code, 0);
   ASSERT_EQ(fetch({"1", "out"}).exit_code, 0);
   EXPECT_EQ(fetch({"1", "out"}).exit_code, 0);
-  write(cluster_.file("out/a"), "mine");
-  fs::remove(cluster_.file("out/b"));
+  write(own_file("out/a"), "mine");
+  fs::remove(own_file("out/b"));
   expect_refusal(fetch({"1", "out"}), 1, "out/a is there already with other contents");
-  EXPECT_EQ(read(cluster_.file("out/a")), "mine");
+  EXPECT_EQ(read(own_file("out/a")), "mine");
   EXPECT_THAT(files_in("out"), ElementsAre("a", "b"));
   EXPECT_EQ(fetch({"1", "out", "--force"}).exit_code, 0);
-  EXPECT_EQ(read(cluster_.file("out/a")), "new\n");
+  EXPECT_EQ(read(own_file("out/a")), "new\n");
 }
 
 TEST_F(Fetching, EachTaskAndEachAttemptHasItsOwn) {
@@ -85,9 +85,9 @@ TEST_F(Fetching, EachTaskAndEachAttemptHasItsOwn) {
             0);
   EXPECT_THAT(fetch({"1", "all"}).err, HasSubstr("earlier attempts have left files too"));
   EXPECT_THAT(files_in("all"), ElementsAre("task-3/result", "task-4/result"));
-  EXPECT_EQ(read(cluster_.file("all/task-4/result")), "4.2\n");
+  EXPECT_EQ(read(own_file("all/task-4/result")), "4.2\n");
   EXPECT_EQ(fetch({"1", "one", "--task", "3", "--attempt", "1"}).exit_code, 0);
-  EXPECT_EQ(read(cluster_.file("one/result")), "3.1\n");
+  EXPECT_EQ(read(own_file("one/result")), "3.1\n");
 }
 
 TEST_F(Fetching, FilesSurviveAnEndWhileTheNodeManagerIsDead) {
@@ -96,11 +96,11 @@ TEST_F(Fetching, FilesSurviveAnEndWhileTheNodeManagerIsDead) {
                    Words{"submit", "--copy", "kept.txt"} +
                    shell(fmt::format(
                        "trap 'echo saved > model; exit' TERM; echo $$ > {}; sleep 600 & wait",
-                       cluster_.file("pid"))))))
+                       own_file("pid"))))))
           .at(0);
-  eventually("it is ready", [&] { return read(cluster_.file("pid")).ends_with('\n'); });
+  eventually("it is ready", [&] { return read(own_file("pid")).ends_with('\n'); });
   cluster_.kill("node-1");
-  const pid_t pid = std::stoi(read(cluster_.file("pid")));
+  const pid_t pid = std::stoi(read(own_file("pid")));
   ::kill(-pid, SIGTERM);
   eventually("it has ended", [&] { return !is_alive(pid); });
   cluster_.up();
@@ -108,7 +108,7 @@ TEST_F(Fetching, FilesSurviveAnEndWhileTheNodeManagerIsDead) {
   cluster_.kill("node-1");
   cluster_.up();
   EXPECT_EQ(fetch({job, "out"}).exit_code, 0);
-  EXPECT_EQ(read(cluster_.file("out/model")), "saved\n");
+  EXPECT_EQ(read(own_file("out/model")), "saved\n");
 }
 
 TEST_F(Fetching, TheOldestGoPastTheLimitAndAFetchSaysSo) {
@@ -127,12 +127,11 @@ TEST_F(Fetching, NobodyElseGetsThemAndTheNodeReadsOnlyWhatTheUserMay) {
   expect_refusal(run(cluster_.cli(1) + Words{"fetch", "1"}), 1, "belongs to another user");
 
   eventually("they are put away", [&] { return !left_in("node-1.work/kept").empty(); });
-  write(cluster_.file("secret"), "root's");
-  ::chmod(cluster_.file("secret").c_str(), 0600);
-  fs::create_hard_link(cluster_.file("secret"),
-                       cluster_.file("node-1.work/kept/1.0.0.1/work/link"));
+  write(own_file("secret"), "root's");
+  ::chmod(own_file("secret").c_str(), 0600);
+  fs::create_hard_link(own_file("secret"), cluster_.file("node-1.work/kept/1.0.0.1/work/link"));
   expect_refusal(fetch({"1"}), 1, "cannot read link");
-  EXPECT_FALSE(exists(cluster_.file("job-1/link")));
+  EXPECT_FALSE(exists(own_file("job-1/link")));
 }
 
 }  // namespace

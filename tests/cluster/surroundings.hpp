@@ -45,9 +45,18 @@ class Listener {
 class Surroundings : public ::testing::Test {
  protected:
   [[nodiscard]] Words as_user(const Words& arguments) const {
-    return cluster_.cli(::geteuid() == 0 ? std::optional(kNobody) : std::nullopt) + arguments;
+    Words command = cluster_.cli(::geteuid() == 0 ? std::optional(kNobody) : std::nullopt);
+    if (!folder_.empty()) *std::next(std::ranges::find(command, "-C")) = folder_;
+    return command + arguments;
   }
   static uid_t user() { return ::geteuid() == 0 ? kNobody : ::geteuid(); }
+
+  /// Gives the user a folder to write in, from which `as_user` then runs its commands.
+  void move_to_own_folder() {
+    folder_ = cluster_.file("home");
+    must_run({"install", "-d", "-o", std::to_string(user()), folder_});
+  }
+  [[nodiscard]] std::string own_file(const std::string& name) const { return folder_ + '/' + name; }
 
   [[nodiscard]] Words left_in(const std::string& folder) const {
     return native::list_folder(cluster_.file(folder));
@@ -60,6 +69,7 @@ class Surroundings : public ::testing::Test {
   }
 
   Cluster cluster_;
+  std::string folder_;
 };
 
 }  // namespace berth::test

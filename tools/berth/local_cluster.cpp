@@ -9,6 +9,7 @@
 #include "client/include/berth/protocol.hpp"
 #include "core/amounts.hpp"
 #include "native/files.hpp"
+#include "native/trusted_path.hpp"
 #include "tools/berth/local_daemons.hpp"
 #include "tools/berth/systemd_unit.hpp"
 #include "tools/berth/views.hpp"
@@ -22,30 +23,45 @@ using Clock = std::chrono::steady_clock;
 constexpr std::chrono::seconds kUsualGrace(10);
 constexpr std::chrono::seconds kKillWait(5);
 
+/// Whoever can change the folder or a configuration can have root run a program.
+core::Result<> check_only_root_can_change(const ClusterDir& dir) {
+  std::vector<std::string> paths{dir.path()};
+  for (const auto& name : dir.daemons()) paths.push_back(dir.file(name + ".yaml"));
+  for (const auto& path : paths) {
+    const auto weak = native::changeable_by_others(path);
+    if (!weak) continue;
+    return core::fail(
+        "others than root can change {0}, and through it gain root's rights; give --dir a folder "
+        "that only root can change, such as a new one in /var/tmp, or run: chown -h root {1} && "
+        "chmod go-w {1}",
+        core::printable(*weak), core::printable(shell_word(*weak)));
+  }
+  return {};
+}
+
 /// A configuration names programs to run, so nobody starts another user's, root least of all.
 core::Result<> check_ownership(const ClusterDir& dir) {
   struct stat info {};
   for (const auto& name : dir.daemons()) {
-    if (::stat(dir.file(name + ".yaml").c_str(), &info) == 0 && info.st_uid != ::geteuid()) {
+    for (const auto& path : {dir.file(name + ".yaml"), dir.file(name)}) {
+      if (::stat(path.c_str(), &info) != 0 || info.st_uid == ::geteuid()) continue;
       return core::fail("the cluster in {} belongs to {}; run this as that user", dir.path(),
                         user_name(info.st_uid));
     }
   }
-  if (::geteuid() == 0 && ::stat(dir.path().c_str(), &info) == 0 &&
-      (info.st_uid != 0 || (info.st_mode & S_IWOTH) != 0)) {
-    tell(fmt::format("warning: others than root can change {}, and through it gain root's rights",
-                     dir.path()));
-  }
-  return {};
+  return ::geteuid() == 0 ? check_only_root_can_change(dir) : core::Result<>();
 }
 
 /// One `up` or `down` at a time works on a folder.
 core::Result<native::Fd> lock_cluster(const ClusterDir& dir) {
   ::umask(022);  // Other users have to reach the socket and the stand-ins.
-  std::error_code error;
-  std::filesystem::create_directories(dir.path(), error);
-  if (error) return native::cannot("create", dir.path(), error.value());
-  return check_ownership(dir).and_then([&] {
+  const auto create = [&]() -> core::Result<> {
+    std::error_code error;
+    std::filesystem::create_directories(dir.path(), error);
+    if (error) return native::cannot("create", dir.path(), error.value());
+    return check_ownership(dir);  // In a sticky folder, another user may have been quicker.
+  };
+  return check_ownership(dir).and_then(create).and_then([&] {
     auto lock = native::open_file(dir.file(".lock"), O_RDWR | O_CREAT | O_NOFOLLOW, 0600);
     if (lock) ::flock(lock->get(), LOCK_EX);
     return lock;
@@ -151,7 +167,11 @@ int cluster_up(const UpOptions& options) {
   if (const auto free = check_not_of_services(dir); !free) return complain(free.error());
   const auto lock = lock_cluster(dir);
   if (!lock) return complain(lock.error());
-  auto daemons = configure(dir, options).and_then([&] { return read_daemons(dir, true); });
+  // A new node's state folder may have been there before its configuration.
+  auto daemons =
+      configure(dir, options).and_then([&] { return check_ownership(dir); }).and_then([&] {
+        return read_daemons(dir, true);
+      });
   if (!daemons) return complain(daemons.error());
   auto nodes = start_daemons(dir, *daemons);
   if (!nodes) return complain(nodes.error());

@@ -11,6 +11,7 @@
 #include "native/disk.hpp"
 #include "native/files.hpp"
 #include "native/process.hpp"
+#include "native/trusted_path.hpp"
 #include "tools/berth/doctor/findings.hpp"
 #include "tools/berth/views.hpp"
 #include "tools/common/names.hpp"
@@ -24,20 +25,6 @@ namespace fs = std::filesystem;
 constexpr std::uint64_t kLeastRoom = 64 * core::kMiB;
 constexpr std::uint64_t kComfortableRoom = 1024 * core::kMiB;
 constexpr core::Duration kExpiryNotice = std::chrono::days(30);
-
-/// The folder, or one above it, that somebody other than root can change.
-std::optional<fs::path> weak_spot(const fs::path& folder) {
-  std::error_code ignored;
-  for (fs::path path = fs::weakly_canonical(folder, ignored); path.has_relative_path();
-       path = path.parent_path()) {
-    struct stat info {};
-    if (::stat(path.c_str(), &info) != 0) continue;
-    const bool shared =
-        (info.st_mode & S_IWOTH) != 0 || ((info.st_mode & S_IWGRP) != 0 && info.st_gid != 0);
-    if (info.st_uid != 0 || (shared && (info.st_mode & S_ISVTX) == 0)) return path;
-  }
-  return std::nullopt;
-}
 
 void check_disk(const std::string& folder, const std::string& existing, Findings& findings) {
   const auto add = [&](Status status, const char* fault, const char* remedy) {
@@ -91,16 +78,15 @@ void check_state_folder(const std::string& folder, bool of_root_node, Findings& 
     return;
   }
   check_disk(folder, existing, findings);
-  if (existing == folder && (info.st_mode & (S_IRWXG | S_IRWXO)) != 0) {
+  if (existing == folder && (info.st_mode & (S_IRGRP | S_IWGRP | S_IROTH | S_IWOTH)) != 0) {
     findings.push_back({"state", Status::warning,
                         folder + " is open to others, and holds jobs' environments",
                         "chmod 700 " + shell_word(folder)});
   }
-  if (const auto weak = of_root_node ? weak_spot(existing) : std::nullopt) {
+  if (const auto weak = of_root_node ? native::changeable_by_others(folder) : std::nullopt) {
     findings.push_back(
         {"state", Status::failure,
-         fmt::format("others than root can change {}, and through it gain root's rights",
-                     weak->string()),
+         fmt::format("others than root can change {}, and through it gain root's rights", *weak),
          fmt::format("set another state_dir, or run: chown root {0} && chmod go-w {0}",
                      shell_word(*weak))});
   }

@@ -77,8 +77,8 @@ void check_isolation(const config::NodeConfig& config, Findings& findings) {
     findings.push_back(
         {"cgroups", Status::failure,
          fmt::format("devices cannot be isolated ({})", fmt::join(causes, "; ")),
-         "boot Linux 5.14 or later with systemd.unified_cgroup_hierarchy=1, and keep 'isolation' "
-         "at auto or required; a container needs to be privileged, with /sys/fs/cgroup writable"});
+         "boot Linux 5.14 or later with systemd.unified_cgroup_hierarchy=1, and leave out "
+         "'isolation'; a container needs to be privileged, with /sys/fs/cgroup writable"});
   } else {
     findings.push_back({"cgroups", Status::ok, working + " denied a device to a test process"});
   }
