@@ -194,9 +194,13 @@ Result<pb::Submit> Protocol::submission_of(std::uint64_t job) {
   request.mutable_show_job()->set_with_files(true);
   return call(request, kAnswerTimeLimit).and_then([&](pb::Envelope reply) -> Result<pb::Submit> {
     pb::JobView& view = *reply.mutable_job_view();
-    if (!view.environment_shown())
+    if (!view.own()) {
       return tl::unexpected(
-          Error{pb::Failure::DENIED, fmt::format("job {} belongs to another user", job)});
+          Error{pb::Failure::DENIED,
+                fmt::format("job {} belongs to another user; only its owner may rerun it, since "
+                            "the new job would run with your rights",
+                            job)});
+    }
     if (view.outline_only())
       return not_found(fmt::format("the command of job {} was lost in a restore", job));
     pb::Submit submission;

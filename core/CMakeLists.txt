@@ -13,6 +13,7 @@ berth_library(berth_core
           scheduler/explain.cpp scheduler/ledger.cpp scheduler/node_sizes.cpp scheduler/queries.cpp
           scheduler/reservation.cpp scheduler/shares.cpp scheduler/wait_queue.cpp
           scheduler/statistics.cpp scheduler/tokens.cpp
+          scheduler/bounds.cpp scheduler/history_shares.cpp scheduler/privacy.cpp
           scheduler/lookups.cpp scheduler/reinstatement.cpp scheduler/request_hash.cpp
           scheduler/job.cpp scheduler/job_adoption.cpp scheduler/job_claims.cpp scheduler/job_events.cpp scheduler/job_pool.cpp
           scheduler/job_executors.cpp scheduler/job_launch.cpp scheduler/job_records.cpp scheduler/job_stages.cpp

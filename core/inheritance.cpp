@@ -6,6 +6,7 @@
 #include <string_view>
 #include <utility>
 
+#include "core/node/host_variables.hpp"
 #include "core/surroundings.hpp"
 #include "core/text.hpp"
 
@@ -65,6 +66,16 @@ void drop_submitting_tasks_variables(pb::JobSpec& spec) {
   const auto is_dropped = [&](const std::string& text) { return dropped.contains(name_in(text)); };
   erase_words(*spec.mutable_environment(), is_dropped);
   erase_words(*spec.mutable_inherited(), is_dropped);
+}
+
+void drop_needless_inherited_names(pb::JobSpec& spec) {
+  if (std::ranges::any_of(spec.groups(), names_image)) return;
+  // Erasing would keep the room for all of them.
+  google::protobuf::RepeatedPtrField<std::string> kept;
+  for (std::string& name : *spec.mutable_inherited()) {
+    if (describes_host(name)) kept.Add(std::move(name));
+  }
+  spec.mutable_inherited()->Swap(&kept);
 }
 
 Result<> check_limits(const pb::JobSpec& spec) {

@@ -13,6 +13,10 @@ namespace berth::core {
 /// that task. Those that were set for the job itself stay, whatever their names.
 void drop_submitting_tasks_variables(pb::JobSpec& spec);
 
+/// Once the images are settled, shortens `inherited` to the names that still matter: without an
+/// image, those that describe a host. A waiting job then takes less memory.
+void drop_needless_inherited_names(pb::JobSpec& spec);
+
 Result<> check_limits(const pb::JobSpec& spec);
 
 /// The program that is to run a script for the group. It is /bin/sh, unless the group gets an

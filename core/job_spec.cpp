@@ -179,6 +179,7 @@ Result<> normalize(pb::GroupSpec& group, bool in_pool) {
   if (group.first_index() > std::numeric_limits<std::uint32_t>::max() - group.count()) {
     return fail("the task indices are too large");
   }
+  if (!pb::GroupSpec::Duty_IsValid(group.duty())) return fail("{} has an unknown duty", subject);
   return normalize_surroundings(group).and_then(
       [&] { return check_neighbours(group.together(), group.apart()); });
 }
@@ -239,7 +240,7 @@ Result<> check_process_settings(const pb::JobSpec& spec) {
                   format_duration(kMaxDuration));
     }
   }
-  return check_limits(spec);
+  return check_window(spec.console().terminal()).and_then([&] { return check_limits(spec); });
 }
 
 Result<> normalize_pool(pb::JobSpec& spec) {
@@ -269,6 +270,12 @@ Result<> check_command(std::string_view subject, const Words& command, const Wor
   }
   if (bytes <= kMaxSpecBytes) return {};
   return fail("the command and environment are above the limit of {}", format_size(kMaxSpecBytes));
+}
+
+Result<> check_window(const pb::Window& window) {
+  constexpr std::uint32_t kMost = std::numeric_limits<std::uint16_t>::max();
+  if (std::max(window.rows(), window.columns()) <= kMost) return {};
+  return fail("a terminal has at most {} rows and columns", kMost);
 }
 
 Result<pb::JobSpec> normalize(pb::JobSpec spec) {

@@ -31,6 +31,8 @@ using Words = google::protobuf::RepeatedPtrField<std::string>;
 /// `subject` is whose command it is, such as "the job".
 Result<> check_command(std::string_view subject, const Words& command, const Words& environment);
 
+Result<> check_window(const pb::Window& window);
+
 /// The resources of each group, and then of each set of executors.
 std::vector<pb::Resources*> shapes_of(pb::JobSpec& spec);
 

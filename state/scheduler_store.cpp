@@ -5,7 +5,11 @@
 namespace berth::state {
 namespace {
 
-constexpr std::uint64_t kEntriesReadAhead = 1000;
+/// What one commit waits for at most, beyond its own entries, while the history is being read.
+constexpr std::size_t kEntriesPerSlice = 2000;
+constexpr std::uint64_t kDescriptionBytesPerSlice = 16 * core::kMiB;
+/// So many jobs may end between the reading of a finished job and the decision to take it back.
+constexpr std::uint64_t kSparedFor = 10'000;
 /// Outcomes go by the block of keys that differ only in their last two bytes.
 constexpr std::uint64_t kOutcomesPerBlock = std::uint64_t{1} << 16U;
 
@@ -16,6 +20,16 @@ std::string outcome_block(std::uint64_t first_id) {
 
 std::string unreadable(const StoreError& error) {
   return "the scheduler's store cannot be read: " + error.message;
+}
+
+/// For an entry that a restore or an earlier release wrote. A job whose description cannot be read
+/// counts for nobody, so that damage does not stop the trimming.
+void add_user_and_bytes(const Store::View& view, pb::HistoryEntry& entry) {
+  for (const pb::Record& part :
+       description_of(view, core::JobId{entry.job()}).value_or(std::vector<pb::Record>())) {
+    if (part.has_job()) entry.set_user(core::label_of(part.job().user()));
+    entry.set_bytes(entry.bytes() + part.ByteSizeLong());
+  }
 }
 
 StoreResult<OpenedStore> complete(OpenedStore opened, const std::string& new_cluster_id,
@@ -98,37 +112,59 @@ StoreResult<> add_missing_outcomes(Store& store) {
 }
 
 StoreResult<> HistoryTrimmer::after_commit(Store& store, const Batch& batch) {
-  for (const std::uint64_t position : batch.withdrawn_positions())
-    std::erase_if(oldest_,
-                  [&](const pb::HistoryEntry& entry) { return entry.position() == position; });
-  const std::uint64_t newest = batch.history_position();
-  return newest > keep_ ? forget_through(store, newest - keep_) : StoreResult<>();
+  ended_ = std::max(ended_, batch.history_position());
+  has_unread_ = has_unread_ || batch.history_position() != 0;
+  {
+    const std::scoped_lock lock(mutex_);
+    for (const std::uint64_t position : batch.withdrawn_positions()) shares_.withdraw(position);
+    if (!has_unread_) return {};
+    const auto all_read = read_on(store, batch.size() + kEntriesPerSlice);
+    if (!all_read) return tl::unexpected(all_read.error());
+    has_unread_ = !*all_read;
+    if (!has_unread_) shares_.take_excess(ended_, leaving_);
+  }
+  return leaving_.empty() ? StoreResult<>() : forget(store);
 }
 
-StoreResult<> HistoryTrimmer::read_through(const Store& store, std::uint64_t position) {
-  if (position < unread_) return {};
-  return Store::View(store).scan_from(
-      kHistoryPrefix, history_key(unread_), [&](const pb::Record& record) {
-        unread_ = oldest_.emplace_back(record.history_entry()).position() + 1;
-        return unread_ <= position + kEntriesReadAhead;
-      });
+std::optional<core::HistoryPlace> HistoryTrimmer::spare(std::uint64_t position,
+                                                        std::uint64_t ended) {
+  const std::scoped_lock lock(mutex_);
+  const core::HistoryPlace place{position, ended + kSparedFor};
+  return shares_.spare(position, place.forgotten_at) ? std::optional(place) : std::nullopt;
 }
 
-StoreResult<> HistoryTrimmer::forget_through(Store& store, std::uint64_t position) {
-  if (auto read = read_through(store, position); !read) return read;
+StoreResult<bool> HistoryTrimmer::read_on(const Store& store, std::size_t most) {
+  const Store::View view(store);
+  std::uint64_t bytes_read = 0;
+  bool goes_on = true;
+  const auto add = [&](pb::Record record) {
+    pb::HistoryEntry& entry = *record.mutable_history_entry();
+    if (entry.user().empty()) {
+      add_user_and_bytes(view, entry);
+      bytes_read += entry.bytes();
+    }
+    shares_.add(entry);
+    goes_on = --most > 0 && bytes_read < kDescriptionBytesPerSlice;
+    return goes_on;
+  };
+  return view.scan_from(kHistoryPrefix, history_key(shares_.next_position()), add).map([&] {
+    return goes_on;
+  });
+}
+
+StoreResult<> HistoryTrimmer::forget(Store& store) {
   std::vector<std::string> keys;
   std::vector<std::string> prefixes;
-  auto entry = oldest_.begin();
-  for (; entry != oldest_.end() && entry->position() <= position; ++entry) {
-    const core::JobId id{entry->job()};
-    keys.insert(keys.end(), {history_key(entry->position()), job_key(id), status_key(id, true)});
-    if (entry->job() % kOutcomesPerBlock == 0 && entry->job() > kOutcomesKept)
-      prefixes.push_back(outcome_block(entry->job() - kOutcomesKept - kOutcomesPerBlock));
-    if (entry->two_records()) continue;
+  for (const auto& entry : leaving_) {
+    const core::JobId id = entry.job;
+    keys.insert(keys.end(), {history_key(entry.position), job_key(id), status_key(id, true)});
+    if (number(id) % kOutcomesPerBlock == 0 && number(id) > kOutcomesKept)
+      prefixes.push_back(outcome_block(number(id) - kOutcomesKept - kOutcomesPerBlock));
+    if (entry.two_records) continue;
     keys.push_back(files_key(id));
     prefixes.insert(prefixes.end(), {task_prefix(id, true), events_prefix(id)});
   }
-  return store.remove(keys, prefixes).map([&] { oldest_.erase(oldest_.begin(), entry); });
+  return store.remove(keys, prefixes).map([&] { leaving_.clear(); });
 }
 
 core::Result<std::optional<pb::Record>> StoredHistory::either(const std::string& key,
@@ -184,10 +220,12 @@ core::Result<std::optional<pb::JobStatus>> StoredHistory::status(core::JobId id)
 
 core::Result<std::optional<core::HistoryPlace>> StoredHistory::place_of(core::JobId id) const {
   std::optional<core::HistoryPlace> place;
+  std::uint64_t ended = 0;
   const auto look = [&](const pb::Record& record) {
+    const std::uint64_t position = record.history_entry().position();
+    ended = std::max(ended, position);
     if (record.history_entry().job() != number(id)) return true;
-    place = {.position = record.history_entry().position()};
-    if (keep_) place->forgotten_at = place->position + *keep_;
+    place = trimmer_ == nullptr ? core::HistoryPlace{position} : trimmer_->spare(position, ended);
     return false;
   };
   return view_

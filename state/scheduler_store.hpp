@@ -1,9 +1,10 @@
 #pragma once
 
-#include <deque>
 #include <filesystem>
+#include <mutex>
 #include <string>
 
+#include "core/scheduler/history_shares.hpp"
 #include "core/scheduler/queries.hpp"
 #include "state/store.hpp"
 
@@ -30,28 +31,37 @@ StoreResult<> add_missing_outcomes(Store& store);
 /// The outcome of a job is kept until at least this many later ids have been issued.
 inline constexpr std::uint64_t kOutcomesKept = std::uint64_t{1} << 20U;
 
-/// Forgets the jobs that ended longest ago, until `keep` finished jobs are left.
+/// Removes the jobs that `core::HistoryShares` picks. After a start it reads the history in slices,
+/// one with each commit, and removes nothing until it has read all.
 class HistoryTrimmer {
  public:
-  explicit HistoryTrimmer(std::uint64_t keep) : keep_(keep) {}
+  explicit HistoryTrimmer(std::uint64_t max_jobs, std::uint64_t max_bytes = core::kMaxHistoryBytes)
+      : shares_(max_jobs, max_bytes) {}
 
-  /// To be called with each batch once it is committed.
+  /// To be called with each batch once it is committed, by one thread.
   StoreResult<> after_commit(Store& store, const Batch& batch);
 
- private:
-  StoreResult<> forget_through(Store& store, std::uint64_t position);
-  StoreResult<> read_through(const Store& store, std::uint64_t position);
+  /// Keeps a job for long enough that the scheduler can take it back. `ended` jobs or more have
+  /// ended. Gives nothing if it is too late. Any thread may ask.
+  std::optional<core::HistoryPlace> spare(std::uint64_t position, std::uint64_t ended);
 
-  std::uint64_t keep_;
-  std::deque<pb::HistoryEntry> oldest_;  // Read ahead, since a search costs as much as many steps.
-  std::uint64_t unread_ = 0;             // The position after those.
+ private:
+  /// Returns whether it has come to the end.
+  StoreResult<bool> read_on(const Store& store, std::size_t most);
+  StoreResult<> forget(Store& store);
+
+  std::mutex mutex_;  // For `shares_`.
+  core::HistoryShares shares_;
+  std::uint64_t ended_ = 0;
+  bool has_unread_ = false;
+  std::vector<core::HistoryShares::Entry> leaving_;  // They stay here while a removal fails.
 };
 
 class StoredHistory final : public core::History {
  public:
-  /// `keep` is that of the store's HistoryTrimmer, if it has one.
-  explicit StoredHistory(const Store& store, std::optional<std::uint64_t> keep = std::nullopt)
-      : view_(store), keep_(keep) {}
+  /// `trimmer` is the store's, if it has one.
+  explicit StoredHistory(const Store& store, HistoryTrimmer* trimmer = nullptr)
+      : view_(store), trimmer_(trimmer) {}
 
   [[nodiscard]] core::Result<std::optional<core::StoredJob>> job(core::JobId id) const override;
   [[nodiscard]] core::Result<std::optional<pb::Task>> task(core::JobId job,
@@ -75,7 +85,7 @@ class StoredHistory final : public core::History {
   [[nodiscard]] core::Result<core::StoredJob> with_record(pb::Record status) const;
 
   Store::View view_;
-  std::optional<std::uint64_t> keep_;
+  HistoryTrimmer* trimmer_;
 };
 
 }  // namespace berth::state

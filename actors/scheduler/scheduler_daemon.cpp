@@ -74,10 +74,10 @@ using ConfigActor = caf::typed_actor<caf::reacts_to<Reload>>;
 /// Answers queries from the store on a thread of its own, so that a long listing delays no commit.
 HistoryActor::behavior_type history_actor(HistoryActor::pointer self,
                                           const std::shared_ptr<state::Store>& store,
-                                          std::uint64_t history_jobs, const Gateway& gateway,
-                                          const SchedulerActor& scheduler) {
+                                          const std::shared_ptr<state::HistoryTrimmer>& trimmer,
+                                          const Gateway& gateway, const SchedulerActor& scheduler) {
   return {[=](const core::Query& query) {
-    auto answer = core::answer(state::StoredHistory(*store, history_jobs), query);
+    auto answer = core::answer(state::StoredHistory(*store, trimmer.get()), query);
     if (auto* route = std::get_if<core::OutputRoute>(&answer)) {
       self->send(scheduler, std::move(*route));
     } else if (auto* lookup = std::get_if<core::Lookup>(&answer)) {
@@ -120,7 +120,7 @@ class SchedulerActorImpl final : public SchedulerActor::base {
       : SchedulerActor::base(config),
         scheduler_(std::move(scheduler)),
         store_(std::move(store)),
-        trimmer_(running.history_jobs),
+        trimmer_(std::make_shared<state::HistoryTrimmer>(running.history_jobs)),
         running_(std::move(running)),
         listeners_(std::move(listeners)),
         web_(std::move(web)) {}
@@ -129,12 +129,12 @@ class SchedulerActorImpl final : public SchedulerActor::base {
     const auto self = caf::actor_cast<SchedulerActor>(this);
     gateway_ = spawn_gateway(system(), self);
     writer_ = spawn_store_actor(system(), store_, self, [this](const state::Batch& writes) {
-      return trimmer_.after_commit(*store_.store, writes);
+      return trimmer_->after_commit(*store_.store, writes);
     });
     history_ = vital(spawn_on_own_thread<HistoryActor::pointer>(
-        system(), [store = store_.store, keep = running_.history_jobs, gateway = gateway_,
+        system(), [store = store_.store, trimmer = trimmer_, gateway = gateway_,
                    self](HistoryActor::pointer reader) {
-          return history_actor(reader, store, keep, gateway, self);
+          return history_actor(reader, store, trimmer, gateway, self);
         }));
     backups_ = vital(spawn_on_own_thread<HistoryActor::pointer>(
         system(), [store = store_.store, gateway = gateway_](HistoryActor::pointer writer) {
@@ -314,7 +314,7 @@ class SchedulerActorImpl final : public SchedulerActor::base {
   Commits commits_;
   bool flush_sent_ = false;
   StoreOnDisk store_;
-  state::HistoryTrimmer trimmer_;  // Used on the store's thread alone.
+  std::shared_ptr<state::HistoryTrimmer> trimmer_;
   config::SchedulerConfig running_;
   std::vector<Listen> listeners_;
   std::optional<http::Server> web_;

@@ -17,7 +17,7 @@ pb::ContainerResult unknown(std::string reason) {
 /// that holds the container.
 pb::JobSpec spec_of(const pb::ContainerReport& report) {
   pb::JobSpec spec;
-  spec.set_name(report.has_outline() ? report.outline().name() : "unknown");
+  spec.set_name(report.has_outline() ? usable_name(report.outline().name()) : "unknown");
   *spec.mutable_groups() = report.outline().groups();
   if (spec.groups().empty()) {
     const auto& assignment = report.assignment();

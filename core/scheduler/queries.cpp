@@ -6,6 +6,7 @@
 
 #include "core/job_spec.hpp"
 #include "core/scheduler/lookups.hpp"
+#include "core/scheduler/privacy.hpp"
 #include "core/scheduler/settings.hpp"
 #include "core/text.hpp"
 
@@ -36,6 +37,15 @@ pb::JobView view_of(const pb::JobRecord& record, const pb::JobStatus& status, bo
   return view;
 }
 
+/// The last step for every view, whatever was added to it.
+void fit_to(const Caller& caller, pb::JobView& view) {
+  if (!may_control(caller, view.user())) {
+    keep_public(view);
+    view.set_details_hidden(true);
+  }
+  view.set_own(same_user(user_of(caller), view.user()));
+}
+
 /// A task that never began has no record.
 pb::Task unopened_task(const pb::JobStatus& status, TaskId id) {
   pb::Task task;
@@ -62,8 +72,10 @@ Result<std::optional<pb::Task>> find_task(const History& history, const StoredJo
   return history.task(JobId{job.record.id()}, id);
 }
 
-Result<> add_tasks(const History& history, const StoredJob& job, const pb::ShowJob& request,
+Result<> add_tasks(const History& history, const StoredJob& job, const Query& query,
                    pb::JobView& view) {
+  const pb::ShowJob& request = query.request.show_job();
+  const bool hidden = !may_control(query.caller, job.record.user());
   std::uint64_t skip = request.skip_tasks();
   std::uint32_t room = std::min(request.max_tasks(), kMaxTasksPerPage);
   std::size_t bytes = 0;
@@ -76,6 +88,8 @@ Result<> add_tasks(const History& history, const StoredJob& job, const pb::ShowJ
       if (!task) return tl::unexpected(task.error());
       auto& shown = *view.add_tasks() = task->value_or(unopened_task(view.status(), id));
       if (shown.has_fed() && !view.environment_shown()) shown.mutable_fed()->clear_environment();
+      // Not even the length of a page tells of a command.
+      if (hidden) keep_public(shown);
       bytes += shown.ByteSizeLong();
     }
     skip -= std::min<std::uint64_t>(skip, group.count());
@@ -98,7 +112,11 @@ Result<Answer> show(const History& history, const Query& query, const StoredJob&
     if (!files) return tl::unexpected(files.error());
     view.mutable_files()->Swap(files->mutable_files());
   }
-  return add_tasks(history, job, query.request.show_job(), view).map([&] {
+  return add_tasks(history, job, query, view).map([&] {
+    fit_to(query.caller, view);
+    // This reason was made for the caller.
+    if (!own && !is_finished(job.status.state()))
+      view.mutable_status()->set_reason(query.live.status().reason());
     return Answer(reply_to(query, std::move(reply)));
   });
 }
@@ -168,13 +186,16 @@ Result<Answer> read_events(const History& history, const Query& query, const Sto
   std::uint64_t after = query.request.read_events().after();
   pb::Envelope reply;
   auto& list = *reply.mutable_event_list();
+  const bool hidden = !may_control(query.caller, job.record.user());
   std::size_t bytes = 0;
   const auto add = [&](const pb::JobEvents& batch) {
     for (const auto& event : batch.events()) {
       if (event.sequence() <= after) continue;
       list.set_more(list.events_size() == kEventsPerPage || bytes >= kMaxPageBytes);
       if (list.more()) break;
-      bytes += (*list.add_events() = event).ByteSizeLong();
+      pb::JobEvent& shown = *list.add_events() = event;
+      if (hidden) keep_public(shown);
+      bytes += shown.ByteSizeLong();
       after = event.sequence();  // After a salvage, batches may overlap.
     }
     return !list.more();
@@ -271,7 +292,7 @@ JobId subject_of(const pb::Envelope& request) {
 }
 
 JobPage::JobPage(const Query& query, pb::JobList& page)
-    : request_(query.request.list_jobs()), caller_(user_of(query.caller)), page_(page) {
+    : request_(query.request.list_jobs()), caller_(query.caller), page_(page) {
   std::istringstream words(to_lower(request_.search()));
   for (std::string word; words_.size() < kMaxSearchWords && words >> word;) words_.push_back(word);
 }
@@ -281,13 +302,16 @@ bool JobPage::matches(const pb::JobRecord& record, const pb::JobStatus& status) 
   const std::string_view queue =
       spec.queue().empty() ? std::string_view(kDefaultQueue) : spec.queue();
   if ((!request_.name().empty() && request_.name() != spec.name()) ||
-      (request_.own() && !same_user(caller_, record.user())) ||
+      (request_.own() && !same_user(user_of(caller_), record.user())) ||
       (!request_.queue().empty() && request_.queue() != queue) ||
       (!request_.states().empty() && std::ranges::count(request_.states(), status.state()) == 0))
     return false;
   if (words_.empty()) return true;
   std::string text = spec.name() + ' ' + label_of(record.user()) + ' ' + std::string(queue);
+  // A search would otherwise spell out another's command.
+  const bool with_commands = may_control(caller_, record.user());
   for (const auto& group : spec.groups()) {
+    if (!with_commands) break;
     for (const auto& word : group.command()) {
       if (text.size() < kMaxSearchedBytes) text.append(" ").append(word, 0, kMaxSearchedBytes);
     }
@@ -308,6 +332,7 @@ pb::JobStatus* JobPage::offer(const pb::JobRecord& record, const pb::JobStatus& 
     return nullptr;
   }
   auto& added = *page_.add_jobs() = view_of(record, status, false);
+  fit_to(caller_, added);
   bytes_ += added.ByteSizeLong();
   return added.mutable_status();
 }

@@ -125,8 +125,8 @@ class JobPage {
  public:
   JobPage(const Query& query, pb::JobList& page);
 
-  /// Adds the job, without its environment, if the request's filters let it through. Returns its
-  /// status in the page, or null.
+  /// Adds what the caller may see of the job, but never its environment, if the request's filters
+  /// let it through. Returns its status in the page, or null.
   pb::JobStatus* offer(const pb::JobRecord& record, const pb::JobStatus& status);
 
   [[nodiscard]] bool is_complete() const { return page_.more(); }
@@ -135,7 +135,7 @@ class JobPage {
   [[nodiscard]] bool matches(const pb::JobRecord& record, const pb::JobStatus& status) const;
 
   const pb::ListJobs& request_;
-  pb::User caller_;
+  const Caller& caller_;
   pb::JobList& page_;
   std::vector<std::string> words_;
   std::size_t bytes_ = 0;

@@ -1,5 +1,6 @@
 #include "core/scheduler/scheduler.hpp"
 
+#include "core/scheduler/bounds.hpp"
 #include "core/scheduler/catalog.hpp"
 
 namespace berth::core {
@@ -30,6 +31,7 @@ SchedulerStep Scheduler::on_messages(std::vector<Message> messages, Now now) {
     if (!peer->second.node.empty()) {
       handle_node_message(nodes_.at(peer->second.node), whole_envelope(std::move(message)));
     } else if (message.envelope.has_node_hello()) {
+      force_into_bounds(message.envelope);
       handle_hello(message.connection, peer->second, message.envelope);
     } else {
       requests.push_back(&message);
@@ -40,9 +42,13 @@ SchedulerStep Scheduler::on_messages(std::vector<Message> messages, Now now) {
     settle();
     // It may have become a node's since.
     const auto peer = peers_.find(request->connection);
-    if (peer != peers_.end() && peer->second.node.empty())
-      handle_request(
-          {request->connection, peer->second.caller, whole_envelope(std::move(*request)), {}});
+    if (peer == peers_.end() || !peer->second.node.empty()) continue;
+    Query query{request->connection, peer->second.caller, whole_envelope(std::move(*request)), {}};
+    if (const auto checked = check_bounds(query.request); !checked) {
+      reply(query, failure(pb::Failure::INVALID, checked.error()));
+    } else {
+      handle_request(std::move(query));
+    }
   }
   return finish_event();
 }
@@ -283,6 +289,8 @@ void Scheduler::retire(JobId id) {
   entry.set_position(cluster_.finished_jobs());
   entry.set_job(number(id));
   entry.set_two_records(job.has_two_records());
+  entry.set_user(job.account().user);
+  entry.set_bytes(job.bytes());
   auto& outcome = *put(step_.writes).mutable_job_outcome();
   outcome.set_job(number(id));
   outcome.set_state(state);

@@ -284,7 +284,8 @@ class Scheduler {
                                          Shortages& shortages) const;
   [[nodiscard]] std::string never_of(const Job& job, int depth) const;
   [[nodiscard]] std::string reserved_room(const Claim& claim, JobId except) const;
-  void add_outlook(const Job& job, Shortages& shortages, pb::JobStatus& status) const;
+  void add_outlook(const Job& job, const Caller& caller, Shortages& shortages,
+                   pb::JobStatus& status) const;
 
   // ---- Users (scheduler_clients.cpp) ----
   void handle_request(Query query);
@@ -323,12 +324,13 @@ class Scheduler {
   void add_addresses(const Job& job, Plan& plan);
   [[nodiscard]] std::uint32_t next_port(const Node& node);
   [[nodiscard]] std::vector<pb::Endpoint> endpoints_of(const Job& job) const;
-  [[nodiscard]] pb::Envelope list_endpoints(const pb::ListEndpoints& request) const;
+  [[nodiscard]] pb::Envelope list_endpoints(const Caller& caller,
+                                            const pb::ListEndpoints& request) const;
   static std::string registry_name(const Job& job);
 
   // ---- Listings (scheduler_listings.cpp) ----
   [[nodiscard]] pb::Envelope list_unfinished(const Query& query) const;
-  [[nodiscard]] pb::Envelope list_nodes(const pb::ListNodes& request) const;
+  [[nodiscard]] pb::Envelope list_nodes(const Caller& caller, const pb::ListNodes& request) const;
   [[nodiscard]] pb::Envelope stats(const Caller& caller) const;
   [[nodiscard]] pb::Envelope list_queues(const Caller& caller) const;
   [[nodiscard]] pb::NodeView view_of(const Node& node) const;

@@ -106,11 +106,11 @@ std::optional<pb::Envelope> Scheduler::answer_at_once(Query& query) {
       if (request.list_jobs().finished()) return std::nullopt;
       return list_unfinished(query);
     case pb::Envelope::kListNodes:
-      return list_nodes(request.list_nodes());
+      return list_nodes(caller, request.list_nodes());
     case pb::Envelope::kListQueues:
       return list_queues(caller);
     case pb::Envelope::kListEndpoints:
-      return list_endpoints(request.list_endpoints());
+      return list_endpoints(caller, request.list_endpoints());
     case pb::Envelope::kListUsage: {
       pb::Envelope answer;
       *answer.mutable_usage_list() = ledger_.usage(now_.wall_ms, shares_.settings());
@@ -232,7 +232,7 @@ void Scheduler::ask_store(Query query, JobId id) {
   const auto job = jobs_.find(id);
   if (job != jobs_.end() && !query.request.has_read_output() && !query.request.has_read_events()) {
     Shortages shortages;
-    add_outlook(job->second, shortages, *query.live.mutable_status());
+    add_outlook(job->second, query.caller, shortages, *query.live.mutable_status());
     for (const auto& [made, executor] : job->second.executors())
       *query.live.add_executors() = executor;
     for (auto& endpoint : endpoints_of(job->second))

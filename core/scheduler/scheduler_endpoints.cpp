@@ -82,13 +82,14 @@ std::vector<pb::Endpoint> Scheduler::endpoints_of(const Job& job) const {
   return endpoints;
 }
 
-pb::Envelope Scheduler::list_endpoints(const pb::ListEndpoints& request) const {
+pb::Envelope Scheduler::list_endpoints(const Caller& caller,
+                                       const pb::ListEndpoints& request) const {
   pb::Envelope reply;
   auto& list = *reply.mutable_endpoint_list();
   const auto add = [&](JobId id, const std::string& task) {
     const auto job = jobs_.find(id);
-    for (auto& endpoint :
-         job == jobs_.end() ? std::vector<pb::Endpoint>() : endpoints_of(job->second)) {
+    if (job == jobs_.end() || !may_control(caller, job->second.record().user())) return;
+    for (auto& endpoint : endpoints_of(job->second)) {
       if (task.empty() || task == dns_label(endpoint.role()) ||
           endpoint.name().starts_with(task + '.'))
         *list.add_endpoints() = std::move(endpoint);

@@ -1,4 +1,5 @@
 #include "core/scheduler/catalog.hpp"
+#include "core/scheduler/privacy.hpp"
 #include "core/scheduler/scheduler.hpp"
 
 namespace berth::core {
@@ -11,7 +12,8 @@ pb::Envelope Scheduler::list_unfinished(const Query& query) const {
   for (auto entry = std::reverse_iterator(jobs_.lower_bound(listing_bound(request)));
        entry != jobs_.rend() && !page.is_complete(); ++entry) {
     const Job& job = entry->second;
-    if (auto* status = page.offer(job.record(), job.status())) add_outlook(job, shortages, *status);
+    if (auto* status = page.offer(job.record(), job.status()))
+      add_outlook(job, query.caller, shortages, *status);
   }
   return reply;
 }
@@ -30,12 +32,17 @@ pb::NodeView Scheduler::view_of(const Node& node) const {
   return view;
 }
 
-pb::Envelope Scheduler::list_nodes(const pb::ListNodes& request) const {
+pb::Envelope Scheduler::list_nodes(const Caller& caller, const pb::ListNodes& request) const {
   pb::Envelope reply;
   auto& list = *reply.mutable_node_list();
+  const auto add = [&](const Node& node) -> pb::NodeView& {
+    pb::NodeView& view = *list.add_nodes() = view_of(node);
+    hide_from(caller, view);
+    return view;
+  };
   if (!request.name().empty()) {
     if (const auto found = nodes_.find(request.name()); found != nodes_.end())
-      found->second.usage.add_to(*list.add_nodes() = view_of(found->second));
+      found->second.usage.add_to(add(found->second));
     return reply;
   }
   std::size_t bytes = 0;
@@ -43,7 +50,7 @@ pb::Envelope Scheduler::list_nodes(const pb::ListNodes& request) const {
     list.set_more(request.limit() != 0 &&
                   (std::cmp_equal(list.nodes_size(), request.limit()) || bytes >= kMaxPageBytes));
     if (list.more()) break;
-    bytes += (*list.add_nodes() = view_of(next->second)).ByteSizeLong();
+    bytes += add(next->second).ByteSizeLong();
   }
   return reply;
 }

@@ -4,6 +4,7 @@
 
 #include "core/device_choice.hpp"
 #include "core/encoding.hpp"
+#include "core/scheduler/bounds.hpp"
 #include "core/scheduler/scheduler.hpp"
 #include "core/text.hpp"
 
@@ -12,6 +13,8 @@ namespace {
 
 /// The largest that JSON readers keep exact. It bounds what a node can do to the counter.
 constexpr std::uint64_t kMaxJobId = std::uint64_t{1} << 52U;
+/// It leaves room for every later connection to exceed it.
+constexpr std::uint64_t kMaxEpoch = std::uint64_t{1} << 62U;
 /// A frame, less room for the envelope.
 constexpr std::size_t kMaxLaunchBytes = (16 * kMiB) - 4096;
 
@@ -86,6 +89,8 @@ std::optional<pb::Envelope> Scheduler::refuse_hello(const Peer& peer,
     return failure(pb::Failure::INVALID,
                    fmt::format("the node's name is not valid; {}", kPlainNameRule));
   }
+  if (envelope.epoch() > kMaxEpoch)
+    return failure(pb::Failure::INVALID, "the node's epoch is out of range; check its store");
   if (!hello.cluster_id().empty() && hello.cluster_id() != cluster_.cluster_id()) {
     return failure(
         pb::Failure::DENIED,
@@ -248,8 +253,10 @@ void Scheduler::handle_node_message(Node& node, pb::Envelope envelope) {
   if (verdict == Link::Verdict::broken) cut_off(node, "a message from it was lost");
   if (verdict != Link::Verdict::deliver) return;
   node.last_heard = now_.uptime;
+  force_into_bounds(envelope);
   if (envelope.has_container_report()) {
-    handle_report(node, envelope.container_report());
+    if (is_of_container(envelope.container_report()))
+      handle_report(node, envelope.container_report());
   } else if (envelope.has_node_status() &&
              differs_only_in_usage(node.record.status(), envelope.node_status())) {
     // This comes every few seconds from every node, and is worth neither a write nor a placement.
@@ -281,7 +288,7 @@ void Scheduler::handle_report(Node& node, const pb::ContainerReport& report) {
     if (job != nullptr) write_early(*job);
     if (report.released().empty() && node.capacity.held().contains(id)) return;
     vacate(node, id);
-    node.capacity.hold(report.assignment());
+    node.capacity.hold(bounded_by(node.capacity, report.assignment()));
     publish(node);
     return;
   }

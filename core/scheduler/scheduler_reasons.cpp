@@ -4,6 +4,7 @@
 
 #include "core/scheduler/catalog.hpp"
 #include "core/scheduler/explain.hpp"
+#include "core/scheduler/privacy.hpp"
 #include "core/scheduler/scheduler.hpp"
 
 namespace berth::core {
@@ -301,8 +302,11 @@ Scheduler::Outlook Scheduler::outlook_of(const Job& job, Shortages& shortages) c
   return {};
 }
 
-void Scheduler::add_outlook(const Job& job, Shortages& shortages, pb::JobStatus& status) const {
+void Scheduler::add_outlook(const Job& job, const Caller& caller, Shortages& shortages,
+                            pb::JobStatus& status) const {
   Outlook outlook = outlook_of(job, shortages);
+  if (!may_control(caller, job.record().user()))
+    outlook.reason = public_reason(job, std::move(outlook.reason), outlook.never);
   status.set_reason(std::move(outlook.reason));
   status.set_never(outlook.never);
   status.set_expected_at(outlook.expected_at);

@@ -1,5 +1,6 @@
 // Accepts or refuses jobs, and remembers the keys by which a repeated request is known.
 
+#include "core/inheritance.hpp"
 #include "core/scheduler/catalog.hpp"
 #include "core/scheduler/request_hash.hpp"
 #include "core/scheduler/scheduler.hpp"
@@ -83,6 +84,7 @@ pb::Envelope Scheduler::submit(const Caller& caller, pb::Submit request) {
   });
   if (!spec) return failure(pb::Failure::INVALID, spec.error());
   resolve_images(shares_.settings(), *spec);
+  drop_needless_inherited_names(*spec);
   if (const auto checked = check_mounts_have_images(*spec).and_then(
           [&] { return check_staged_files(request.files()); });
       !checked) {

@@ -49,9 +49,9 @@ TEST_F(Trimming, AJobThatGoesOnIsNotForgottenWithItsFormerEntry) {
   commit(job_writes(1, pb::SUCCEEDED, 1));
   commit(job_writes(2, pb::LOST, 2));
   commit(job_writes(3, pb::SUCCEEDED, 3));  // The trimmer has now read job 2's entry.
-  const auto place = must(must(state::StoredHistory(*store, 2).place_of(core::JobId{2})));
+  const auto place = must(must(state::StoredHistory(*store, &trimmer).place_of(core::JobId{2})));
   EXPECT_EQ(place.position, 2U);
-  EXPECT_EQ(place.forgotten_at, 4U);
+  EXPECT_GT(place.forgotten_at, 4U);
 
   core::Writes writes = job_writes(2, pb::LOST, 2);
   for (core::Write& write : writes) write.erase = true;
@@ -62,6 +62,74 @@ TEST_F(Trimming, AJobThatGoesOnIsNotForgottenWithItsFormerEntry) {
   EXPECT_THAT(history_page(*store), ElementsAre(5, 4));
   EXPECT_EQ(must(must(state::StoredHistory(*store).job(core::JobId{2}))).status.state(),
             pb::RUNNING);
+}
+
+TEST_F(Trimming, AJobThatWasReadForItsReturnStaysAsLongAsItsPlaceSays) {
+  commit(job_writes(1, pb::LOST, 1));
+  const auto place = must(must(state::StoredHistory(*store, &trimmer).place_of(core::JobId{1})));
+  for (const std::uint64_t id : {2, 3}) commit(job_writes(id, pb::SUCCEEDED, id));
+  commit(job_writes(4, pb::SUCCEEDED, place.forgotten_at - 1));
+  EXPECT_THAT(history_page(*store), ElementsAre(4, 1));
+  commit(job_writes(5, pb::SUCCEEDED, place.forgotten_at));
+  EXPECT_THAT(history_page(*store), ElementsAre(5, 4));
+}
+
+TEST_F(Trimming, AJobThatLeavesWhileItIsReadHasNoPlace) {
+  commit(job_writes(1, pb::LOST, 1));
+  const state::StoredHistory before(*store, &trimmer);
+  for (const std::uint64_t id : {2, 3}) commit(job_writes(id, pb::SUCCEEDED, id));
+  EXPECT_FALSE(must(before.place_of(core::JobId{1})).has_value());
+}
+
+class FairHistory : public Stores {
+ protected:
+  /// With no `bytes` the entry is as an earlier release wrote it.
+  core::Writes ending(const std::string& user, std::uint64_t bytes) {
+    ++last;
+    core::Writes writes = job_writes(last, pb::SUCCEEDED, last);
+    writes.front().record.mutable_job()->mutable_user()->set_name(user);
+    if (bytes != 0) writes.back().record.mutable_history_entry()->set_user(user);
+    writes.back().record.mutable_history_entry()->set_bytes(bytes);
+    return writes;
+  }
+
+  void end(state::HistoryTrimmer& trimmer, const std::string& user, std::uint64_t bytes = 1) {
+    const core::Writes writes = ending(user, bytes);
+    must(store->commit(writes));
+    must(trimmer.after_commit(*store, writes));
+  }
+
+  std::shared_ptr<state::Store> store = open();
+  std::uint64_t last = 0;
+};
+
+TEST_F(FairHistory, TheUserWithTheMostJobsLosesTheirOldest) {
+  state::HistoryTrimmer trimmer(6);
+  for (const char* user : {"ann", "ann", "bob"}) end(trimmer, user);
+  for (int i = 0; i < 20; ++i) end(trimmer, "eve");
+  EXPECT_THAT(history_page(*store), ElementsAre(23, 22, 21, 3, 2, 1));
+  end(trimmer, "bob");
+  EXPECT_THAT(history_page(*store), ElementsAre(24, 23, 22, 3, 2, 1));
+  end(trimmer, "joe");
+  EXPECT_THAT(history_page(*store), ElementsAre(25, 24, 23, 22, 3, 2));
+}
+
+TEST_F(FairHistory, PastTheLimitOfBytesTheUserWithTheMostBytesLoses) {
+  state::HistoryTrimmer trimmer(100, 1000);
+  for (int i = 0; i < 4; ++i) end(trimmer, "ann", 10);
+  for (int i = 0; i < 5; ++i) end(trimmer, "eve", 400);
+  EXPECT_THAT(history_page(*store), ElementsAre(9, 8, 4, 3, 2, 1));
+}
+
+TEST_F(FairHistory, EntriesWithoutAUserCountForTheirOwnersAndAreReadInSlices) {
+  core::Writes earlier = ending("ann", 0);
+  while (last < 5000) std::ranges::move(ending("eve", 0), std::back_inserter(earlier));
+  must(store->commit(earlier));
+  state::HistoryTrimmer trimmer(3);
+  end(trimmer, "eve");
+  EXPECT_THAT(records(*store, state::kHistoryPrefix), SizeIs(5001));
+  for (int i = 0; i < 2; ++i) must(trimmer.after_commit(*store, node_named("any")));
+  EXPECT_THAT(history_page(*store), ElementsAre(5001, 5000, 1));
 }
 
 TEST_F(Stores, AnUnreadableOutcomeIsAnErrorAndNoRefusal) {
