@@ -1,23 +1,12 @@
 #include "config/training_draft.hpp"
 
-#include <array>
-#include <cstdlib>
-
+#include "config/tensorboard_secret.hpp"
 #include "core/stages.hpp"
 #include "core/tensorboard.hpp"
 #include "core/text.hpp"
 #include "core/training.hpp"
 
 namespace berth::config {
-namespace {
-
-std::string random_secret() {
-  std::array<unsigned char, 16> bytes{};
-  ::arc4random_buf(bytes.data(), bytes.size());
-  return fmt::format("{:02x}", fmt::join(bytes, ""));
-}
-
-}  // namespace
 
 core::Result<std::uint32_t> parse_replicas(std::string_view text) {
   return core::parse_count(text, core::kMaxGangSize).map([](std::uint64_t count) {
@@ -92,7 +81,7 @@ core::Result<> TrainingDraft::add_to(pb::JobSpec& spec, const pb::GroupSpec& wor
   }
   add(helper, core::kTensorBoard, 1,
       worker_count == 0 ? pb::GroupSpec::MAIN : pb::GroupSpec::OBSERVER);
-  core::set_tensorboard_secret(spec, random_secret());
+  renew_tensorboard_secret(spec);
   return {};
 }
 
