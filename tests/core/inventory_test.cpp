@@ -143,6 +143,32 @@ TEST_F(Inventories, ARemovedPluginIsKeptOnlyWhileItsCardsAreOwned) {
   EXPECT_THAT(inventory.devices(), IsEmpty());
 }
 
+TEST_F(Inventories, OnlyAVendorsPluginMayFailBeforeItsFirstSuccessInABoot) {
+  plugins.emplace_back("amd");
+  for (int start = 0; start < 2; ++start) {
+    restart("boot-2");
+    inventory.merge(failed_discovery("amd"), owned);
+    inventory.merge(failed_discovery(), owned);
+    EXPECT_EQ(inventory.unguarded_plugin(), "static");
+    EXPECT_TRUE(inventory.discovering());
+  }
+  find({gpu("A", 0)});
+  EXPECT_FALSE(inventory.discovering());
+}
+
+TEST_F(Inventories, AGuardOffersNothingAndYieldsToThePlugins) {
+  const auto file = [](std::uint32_t minor_number) { return gpu("", minor_number).files(0); };
+  auto known = discovery({gpu("first", 0), gpu("unlisted", 2)}, "guard");
+  known.add_exclusive_majors(kGpuMajor);
+  for (const std::uint32_t further : {1, 10})
+    *known.mutable_devices(0)->add_files() = file(further);
+  for (const std::uint32_t open : {1, 255}) *known.add_shared_nodes() = file(open).number();
+  inventory.merge(known, owned);
+  EXPECT_THAT(inventory.devices(), SizeIs(2));
+  EXPECT_EQ(rules(), (core::DeviceRules{{card(0), card(10), card(255)}, {}, {kGpuMajor}}));
+  EXPECT_THAT(inventory.rules_for(assignment("2.0.0.1", {})).allowed, ElementsAre(card(255)));
+}
+
 TEST_F(Inventories, OneCardIsNeverOfferedTwice) {
   find({gpu("A", 0), gpu("alias", 1), gpu("C", 2), gpu("twin", 2)}, "nvidia");
   std::vector<std::string> offered;

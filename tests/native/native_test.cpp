@@ -1,3 +1,4 @@
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include <csignal>
@@ -164,6 +165,87 @@ TEST(Claims, LastWhileAShimHoldsThemAndAreTakenUpAgainByTheirNode) {
   }
   EXPECT_FALSE(DeviceClaims(temp.path(), "second", "/state/second").claim(kCard).has_value());
   EXPECT_TRUE(DeviceClaims(temp.path(), "first", "/state/first").claim(kCard).has_value());
+}
+
+/// Root's nodes, with a folder of locks that is open to all, as /run/lock is.
+class RootsClaims : public testing::Test {
+ protected:
+  static constexpr uid_t kUser = 65534;
+
+  void SetUp() override {
+    if (::geteuid() != 0) GTEST_SKIP() << "needs root";
+    ::chmod(temp.path().c_str(), 0755);
+    ::mkdir(temp.path("lock").c_str(), 0);
+    ::chmod(temp.path("lock").c_str(), 01777);
+  }
+
+  void TearDown() override { end_holder(); }
+
+  DeviceClaims node(const std::string& name) const {
+    return {temp.path("lock"), name, "/state/" + name, temp.path("roots")};
+  }
+
+  static Result<> claim_as_user(DeviceClaims& claims) {
+    EXPECT_EQ(::seteuid(kUser), 0);
+    auto claimed = claims.claim(kCard);
+    EXPECT_EQ(::seteuid(0), 0);
+    return claimed;
+  }
+
+  /// A stand-in for a shim of an earlier release, which has only the lock in the open folder.
+  void start_holder(uid_t uid, const std::string& text) {
+    const Fd file = must(open_file(temp.file("lock/berth-device-c240-0", text), O_RDWR));
+    struct flock whole {};
+    whole.l_type = F_RDLCK;
+    ASSERT_EQ(::fcntl(file.get(), F_OFD_SETLK, &whole), 0);
+    const std::string shim = temp.path("berth-shim");
+    std::filesystem::copy_file("/bin/sleep", shim);
+    holder = must(spawn({{"setpriv", "--reuid", std::to_string(uid), shim, "600"}, {file.get()}}));
+    while (read_link(fmt::format("/proc/{}/exe", holder)) != shim)
+      ASSERT_EQ(::waitpid(holder, nullptr, WNOHANG), 0);
+  }
+
+  void end_holder() {
+    if (holder == 0) return;
+    ::kill(holder, SIGKILL);
+    ::waitpid(std::exchange(holder, 0), nullptr, 0);
+  }
+
+  TempFolder temp;
+  pid_t holder = 0;
+};
+
+TEST_F(RootsClaims, AUsersLockWithholdsNothingAndItsFileIsNotWritten) {
+  start_holder(kUser, "other /some/other/folder");
+  const Fd users = must(open_file(temp.path("lock/berth-device-c240-0"), O_RDONLY));
+  DeviceClaims first = node("first");
+  must(first.claim(kCard));
+  EXPECT_EQ(must(read_all(users.get())), "other /some/other/folder");
+  EXPECT_EQ(std::filesystem::status(temp.path("roots")).permissions(),
+            std::filesystem::perms::owner_all);
+
+  std::ignore = temp.file("lock/berth-device-c240-0", "second /state/second");
+  EXPECT_THAT(error_of(node("second").claim(kCard)), HasSubstr("/state/first"));
+}
+
+TEST_F(RootsClaims, AJobOfAnEarlierReleaseKeepsItsCardForItsOwnNode) {
+  start_holder(0, "first /state/first");
+  EXPECT_THAT(error_of(node("second").claim(kCard)), HasSubstr("/state/first"));
+  must(node("first").claim(kCard));
+  EXPECT_THAT(error_of(node("second").claim(kCard)), HasSubstr("/state/first"));
+  end_holder();
+  must(node("second").claim(kCard));
+}
+
+TEST_F(RootsClaims, AUsersNodeGivesWayForAsLongAsRootsHasTheCard) {
+  DeviceClaims users = node("users");
+  must(claim_as_user(users));
+  {
+    DeviceClaims roots = node("roots");
+    must(roots.claim(kCard));
+    EXPECT_THAT(error_of(claim_as_user(users)), HasSubstr("/state/roots"));
+  }
+  must(claim_as_user(users));
 }
 
 TEST(Claims, NeverWriteThroughALink) {
