@@ -21,8 +21,10 @@ class Status;
 
 namespace berth::state {
 
-/// Format 1 had no Bundle. Its records are valid as they are, so a commit only raises the number.
-inline constexpr int kFormatVersion = 2;
+/// Format 1 had no Bundle. Format 2 had no JobOutcome, which `add_missing_outcomes` makes up for,
+/// and its releases would retry a job whose input is spent. The records of both are valid as they
+/// are, so a commit only raises the number.
+inline constexpr int kFormatVersion = 3;
 
 struct StoreError {
   bool damaged = false;  ///< The files are wrong, as opposed to out of reach or from the future.

@@ -87,12 +87,15 @@ std::vector<Problem> compare_stores(std::span<const pb::Record> scheduler,
     const auto& container = record.container();
     const ContainerId id = id_of(container.assignment());
     const auto attempt = open.extract(id);
-    if (container.has_result()) {
+    if (given_up.contains(id)) {
+      add("given-up", id, "the scheduler has declared it lost",
+          container.has_result()
+              ? "its result counts, unless a retry or a cancellation has overtaken it"
+              : "it is adopted, or killed if a retry or a cancellation has overtaken it");
+    } else if (container.has_result()) {
       if (attempt)
         add("unreported-result", id, "it has ended, and the scheduler does not know",
             "the result is recorded");
-    } else if (given_up.contains(id)) {
-      add("given-up", id, "the scheduler has declared it lost", "it is killed");
     } else if (!attempt) {
       add("unknown-to-scheduler", id, "the scheduler has no such attempt",
           "if it runs, it is left alone and keeps its devices");

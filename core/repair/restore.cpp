@@ -29,14 +29,12 @@ struct Contents {
   std::map<std::uint64_t, Remains> jobs;
   std::vector<pb::RequestKey> request_keys;
   std::vector<pb::Usage> usage;
-  std::vector<pb::JobOutcome> outcomes;
+  std::map<std::uint64_t, pb::State> outcomes;  // Far more than there are jobs.
   WithoutStatus without_status = WithoutStatus::may_have_ended;
 };
 
 void add_if_of_a_job(std::map<std::uint64_t, Remains>& jobs, pb::Record record) {
   if (record.has_history_entry()) jobs[record.history_entry().job()].in_history = true;
-  if (record.has_job_outcome())
-    jobs[record.job_outcome().job()].outcome = record.job_outcome().state();
   if (record.has_job_files()) jobs[record.job_files().job()].files = record.job_files();
   if (record.has_queued_task())
     jobs[record.queued_task().job()].queued.push_back(record.queued_task());
@@ -67,8 +65,13 @@ Contents sort_out(std::vector<pb::Record> records) {
     if (record.has_node()) contents.nodes[record.node().name()] = record.node();
     if (record.has_request_key()) contents.request_keys.push_back(record.request_key());
     if (record.has_usage()) contents.usage.push_back(record.usage());
-    if (record.has_job_outcome()) contents.outcomes.push_back(record.job_outcome());
+    if (record.has_job_outcome())
+      contents.outcomes[record.job_outcome().job()] = record.job_outcome().state();
     add_if_of_a_job(contents.jobs, std::move(record));
+  }
+  for (auto& [id, job] : contents.jobs) {
+    if (const auto found = contents.outcomes.find(id); found != contents.outcomes.end())
+      job.outcome = found->second;
   }
   return contents;
 }
@@ -277,6 +280,8 @@ void add_job(const pb::JobRecord& record, Remains& job, Contents& contents,
         end && !tasks_tell ? finish(record, std::move(status), *end, job.tasks) : mended.status();
   }
   if (status.held()) plan.held.push_back(record.id());
+  contents.outcomes.erase(record.id());
+  if (is_finished(status.state())) contents.outcomes[record.id()] = status.state();
   for (auto& [id, task] : job.tasks) {
     const pb::Attempt& last = *task.attempts().rbegin();
     if (!last.has_result()) {
@@ -365,7 +370,8 @@ Result<RestorePlan> plan_restore(std::vector<pb::Record> records, const pb::Clus
   }
 
   RestorePlan plan{.as_of = cluster.written_at()};
-  std::uint64_t last_issued = cluster.last_job_id();
+  std::uint64_t last_issued = std::max(
+      cluster.last_job_id(), contents.outcomes.empty() ? 0 : contents.outcomes.rbegin()->first);
   for (auto& [id, job] : contents.jobs) {
     last_issued = std::max(last_issued, id);
     if (!job.record) continue;
@@ -379,8 +385,11 @@ Result<RestorePlan> plan_restore(std::vector<pb::Record> records, const pb::Clus
   // Executors and reservations are left out: they hold no process, and are made again.
   // So are tokens, of which some may have been revoked since.
   for (const auto& usage : contents.usage) *plan.records.emplace_back().mutable_usage() = usage;
-  for (const auto& outcome : contents.outcomes)
-    *plan.records.emplace_back().mutable_job_outcome() = outcome;
+  for (const auto& [job, state] : contents.outcomes) {
+    pb::JobOutcome& outcome = *plan.records.emplace_back().mutable_job_outcome();
+    outcome.set_job(job);
+    outcome.set_state(state);
+  }
   for (const auto& key : contents.request_keys) {
     if (contents.jobs.contains(key.job())) *plan.records.emplace_back().mutable_request_key() = key;
   }

@@ -5,7 +5,7 @@
 #include <filesystem>
 
 #include "tests/checkout.hpp"
-#include "tests/cluster/cluster.hpp"
+#include "tests/cluster/inspecting.hpp"
 
 namespace berth::test {
 namespace {
@@ -60,9 +60,13 @@ TEST_F(LateResult, AJobThatStillRunsIsAdoptedAndThoseAfterItRun) {
   const std::string next = cluster_.submit({"--after-ok", job, "--", "true"});
   const pid_t pid = lose(job);
   EXPECT_THAT(cluster_.must({"why", next}), HasSubstr("may yet succeed"));
+  const Words folders{cluster_.file("scheduler"), "--compare", cluster_.file("node-1")};
+  EXPECT_THAT(inspect(folders).out, HasSubstr("it is adopted"));
   cluster_.up();
   await_state(job, "running");
   EXPECT_TRUE(is_alive(pid));
+  const Ran inspected = inspect(folders);
+  EXPECT_EQ(inspected.exit_code, 0) << inspected.out;
   EXPECT_EQ(cluster_.device("gpu0")["free"], 0);
 
   cluster_.kill("scheduler");
@@ -70,6 +74,16 @@ TEST_F(LateResult, AJobThatStillRunsIsAdoptedAndThoseAfterItRun) {
   cluster_.release(job, 0);
   EXPECT_EQ(cluster_.berth({"wait", next}).exit_code, 0);
   EXPECT_EQ(read(cluster_.file("starts")), job + ".1\n");
+}
+
+TEST_F(LateResult, ALostJobThatIsCancelledIsKilledWhenItsNodeReturns) {
+  const std::string job = cluster_.submit_held({"--gpu", "1"});
+  const pid_t pid = lose(job);
+  EXPECT_THAT(cluster_.berth({"cancel", job}).err, HasSubstr("will not come back"));
+  cluster_.kill("scheduler");
+  cluster_.up();
+  eventually("it is killed", [&] { return !is_alive(pid); });
+  EXPECT_EQ(cluster_.show(job)["state"], "lost");
 }
 
 TEST_F(LateResult, ARetryThatHasNotStartedIsNotMade) {

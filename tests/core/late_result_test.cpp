@@ -1,3 +1,4 @@
+#include "core/repair/restore.hpp"
 #include "tests/core/sharing_fixture.hpp"
 
 namespace berth::test {
@@ -49,6 +50,15 @@ class LateResults : public SharingFixture {
     pb::Envelope request;
     request.mutable_list_usage();
     return ask(request).usage_list().entries(0).seconds().at("gpu");
+  }
+
+  void restore_backup() {
+    core::Writes writes;
+    for (auto& record : must(core::plan_restore(store.records(), {}, now.wall_ms)).records)
+      core::put(writes) = std::move(record);
+    store = {};
+    store.commit(writes);
+    restart();
   }
 
   void remove_node(bool force) {
@@ -280,6 +290,22 @@ TEST_F(LateResults, ACancelledJobStaysCancelled) {
   EXPECT_EQ(state(job), pb::CANCELLED);
 }
 
+TEST_F(LateResults, CancellingALostJobRulesOutItsReturnAlsoThroughARestart) {
+  const auto job = run("gpu: 1");
+  const auto others = run("gpu: 1");
+  const auto next = run("after_ok: [1]");
+  fall_silent();
+  EXPECT_EQ(cancel(others, kBob).failure().code(), pb::Failure::DENIED);
+  EXPECT_TRUE(cancel(job).job_view().status().has_stop());
+  EXPECT_EQ(state(next), pb::CANCELLED);
+  restart();
+  come_back();
+  EXPECT_THAT(orders("a"), ElementsAre("stop 1.0.0.1 signal 9 grace 0"));
+  EXPECT_EQ(state(job), pb::LOST);
+  EXPECT_EQ(show(job).tasks(0).attempts_size(), 1);
+  EXPECT_EQ(state(others), pb::RUNNING);
+}
+
 TEST_F(LateResults, ARetryThatHasEndedStands) {
   const auto job = run("{gpu: 1, retries: 1}");
   add_node("b", 1);
@@ -302,6 +328,29 @@ TEST_F(LateResults, WhatAnAdminHasWrittenOffStaysLost) {
     restart();
   }
   EXPECT_EQ(state(job), pb::LOST);
+}
+
+TEST_F(LateResults, AfterARestoreItCountsAndLaterStagesAreHeld) {
+  const auto job = run("stages: [{name: one}, {name: two, after: one}]");
+  const auto single = run("{}");
+  fall_silent();
+  restore_backup();
+  EXPECT_THAT(store.records(state::kOutcomePrefix), SizeIs(2));
+  come_back({{"1.0.0.1", exited(0)}, {"2.0.0.1", exited(0)}});
+  EXPECT_THAT(orders("a"), ElementsAre("stored 1.0.0.1", "stored 2.0.0.1"));
+  EXPECT_TRUE(show(job).status().held());
+  EXPECT_EQ(state(single), pb::SUCCEEDED);
+}
+
+TEST_F(LateResults, ARestoreTakesAJobThatGoesOnForUnfinished) {
+  const auto job = run("{}");
+  fall_silent();
+  come_back();
+  restore_backup();
+  EXPECT_THAT(store.records(state::kOutcomePrefix), IsEmpty());
+  rejoin("a");
+  end_all(job);
+  EXPECT_EQ(state(job), pb::SUCCEEDED);
 }
 
 /// Job 1 is lost with "a". Job 2 needs its success, and job 3 only its end.

@@ -56,9 +56,11 @@ class DamagedStores : public Stores {
 
 TEST_F(Stores, ANewerFormatIsRefusedWithNoByteChanged) {
   open();
-  put_raw("format", "3");
+  const std::string newer = std::to_string(state::kFormatVersion + 1);
+  put_raw("format", newer);
   const auto before = files_in(folder);
-  EXPECT_THAT(error_of(state::open_scheduler_store(folder, "id")), HasSubstr("it has format 3"));
+  EXPECT_THAT(error_of(state::open_scheduler_store(folder, "id")),
+              HasSubstr("it has format " + newer));
   EXPECT_THAT(error_of(state::open_node_store(folder)), HasSubstr("upgrade Berth"));
   EXPECT_TRUE(files_in(folder) == before);
 }

@@ -46,7 +46,7 @@ TEST_F(Stores, AnOlderFormatIsRaisedByTheFirstCommitAndNotBefore) {
   EXPECT_THAT(records(*open()), SizeIs(1));
   EXPECT_EQ(stored_format(), "1");
   must(open()->commit(node_named("b")));
-  EXPECT_EQ(stored_format(), "2");
+  EXPECT_EQ(stored_format(), std::to_string(state::kFormatVersion));
 }
 
 TEST_F(Stores, KeysAreTheDocumentedBytes) {
