@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include "actors/daemon.hpp"
+#include "actors/gateway/revocations.hpp"
 #include "client/tls.hpp"
 #include "core/users.hpp"
 
@@ -14,7 +15,7 @@ namespace berth::actors {
 struct Listen {
   int fd = -1;
   std::optional<client::Credentials> credentials;  ///< For TLS. Without them it is a Unix socket.
-  std::string revoked_file;
+  RevocationFiles revocations;
 };
 
 /// A connection that this process made itself. Its peer is trusted, and has no limits.
@@ -30,6 +31,7 @@ struct SendAll {
 
 // ---- From a gateway ----
 
+/// Comes again before a submission, when what is known of the caller has been looked up anew.
 struct Connected {
   core::ConnectionId connection{};
   core::Caller caller;  ///< As the kernel or its certificate vouches for it.
@@ -45,7 +47,7 @@ struct Received {
   std::string encoded;
 };
 
-/// Comes once after each Connected, also after a Close.
+/// Comes once for each connection that has had a Connected, also after a Close.
 struct Disconnected {
   core::ConnectionId connection{};
 };

@@ -126,7 +126,9 @@ std::optional<Identity> identity_in(const X509* certificate) {
   std::string name = subject_field(certificate, NID_commonName);
   if (!role || name.empty() || name.find('\0') != std::string::npos) return std::nullopt;
   const Number serial(ASN1_INTEGER_to_BN(X509_get0_serialNumber(certificate), nullptr));
-  return Identity{*role, std::move(name), hex_of(serial.get())};
+  std::tm end{};
+  if (ASN1_TIME_to_tm(X509_get0_notAfter(certificate), &end) != 1) return std::nullopt;
+  return Identity{*role, std::move(name), hex_of(serial.get()), ::timegm(&end) * 1000};
 }
 
 tl::expected<std::string, std::string> make_authority() {

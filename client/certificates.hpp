@@ -21,7 +21,8 @@ inline constexpr std::size_t kMaxNameBytes = 64;
 struct Identity {
   Role role = Role::user;
   std::string name;
-  std::string serial;  ///< In hexadecimal. It is what a revocation lists.
+  std::string serial;        ///< In hexadecimal. It is what a revocation lists.
+  std::int64_t ends_at = 0;  ///< In milliseconds since 1970.
 };
 
 /// A new authority's key and certificate, as PEM.

@@ -160,6 +160,7 @@ Result<pb::Envelope> Client::call(pb::Envelope request, std::optional<Duration> 
   request.set_protocol(pb::PROTOCOL_CURRENT);
   request.set_request_id(++last_request_id_);
   if (token_) request.set_token(*token_);
+  request.mutable_groups()->Assign(groups_.begin(), groups_.end());
   for (int repeats = 0; repeats < kMaxRepeats; ++repeats) {
     if (const auto connected = connection_.socket ? Result<void>() : connect(); !connected) {
       return tl::unexpected(connected.error());

@@ -31,7 +31,11 @@ class Client final : public Protocol {
   [[nodiscard]] const std::optional<Credentials>& credentials() const { return credentials_; }
 
   /// Later requests have the rights of the token with this digest. Only for an admin on the socket.
-  void use_token(std::optional<std::string> digest) { token_ = std::move(digest); }
+  /// `groups` are those that its holder is in.
+  void use_token(std::optional<std::string> digest, std::vector<std::string> groups = {}) {
+    token_ = std::move(digest);
+    groups_ = std::move(groups);
+  }
 
   Result<pb::Envelope> call(pb::Envelope request, std::optional<Duration> time_limit) override;
 
@@ -51,6 +55,7 @@ class Client final : public Protocol {
   std::string certificate_file_;
   std::optional<Credentials> credentials_;
   std::optional<std::string> token_;
+  std::vector<std::string> groups_;
   Connection connection_;
   FrameReader reader_;
   bool has_connected_ = false;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <filesystem>
 #include <thread>
 
 namespace berth::native {
@@ -67,14 +68,39 @@ Result<> limit_cpu(const std::string& cgroup, bool unified, std::int64_t cpu) {
   return !set && (errno == EINVAL || errno == ENOENT) ? Result<>() : set;
 }
 
+/// With 0 bytes it lifts the limit.
 Result<> limit_memory(const std::string& cgroup, bool unified, std::int64_t bytes) {
-  const auto limit = std::to_string(bytes);
-  return write_setting(cgroup + (unified ? "/memory.max" : "/memory.limit_in_bytes"), limit)
-      .map([&] {
-        // These files exist only where swap is accounted for.
-        write_setting(cgroup + (unified ? "/memory.swap.max" : "/memory.memsw.limit_in_bytes"),
-                      unified ? "0" : limit);
-      });
+  const std::string no_limit = unified ? "max" : "-1";
+  const std::string limit = bytes == 0 ? no_limit : std::to_string(bytes);
+  const auto set = [&] {
+    return write_setting(cgroup + (unified ? "/memory.max" : "/memory.limit_in_bytes"), limit);
+  };
+  // These files exist only where swap is accounted for.
+  const auto set_swap = [&] {
+    write_setting(cgroup + (unified ? "/memory.swap.max" : "/memory.memsw.limit_in_bytes"),
+                  unified && bytes != 0 ? "0" : limit);
+  };
+  const bool done = set().has_value();
+  set_swap();
+  // On v1 the limit cannot rise above the one that includes swap.
+  return done ? Result<>() : set();
+}
+
+/// 0 if the file is missing or says "max".
+std::int64_t read_number(const std::string& file) {
+  return std::strtoll(read_file(file).value_or("").c_str(), nullptr, 10);
+}
+
+/// The least of the kernel's limits and those of the cgroups above this one.
+std::int64_t process_ids_for(const std::string& cgroup) {
+  std::int64_t least = std::min(read_number("/proc/sys/kernel/pid_max"),
+                                read_number("/proc/sys/kernel/threads-max"));
+  for (auto above = std::filesystem::path(cgroup).parent_path();
+       exists((above / "cgroup.procs").string()); above = above.parent_path()) {
+    if (const auto limit = read_number(above / "pids.max"); limit > 0)
+      least = std::min(least, limit);
+  }
+  return least;
 }
 
 }  // namespace
@@ -197,8 +223,38 @@ void Cgroups::enter_shim_cgroup(LaunchPlan& plan) const {
   if (!layout_.parent.empty()) plan.shim_cgroup = layout_.shim_cgroup();
 }
 
-Result<> Cgroups::mend() const {
-  return layout_.parent.empty() ? Result<>() : mend_layout(layout_);
+Result<> Cgroups::mend() {
+  if (layout_.parent.empty()) return {};
+  return mend_layout(layout_).and_then([&] { return limit_all(total_memory_); });
+}
+
+Result<> Cgroups::limit_all(std::int64_t memory_bytes) {
+  total_memory_ = memory_bytes;
+  for (const auto& [controller, parent] : layout_.limit_parents) {
+    Result<> limited;
+    if (controller == "pids") {
+      limited =
+          write_setting(parent + "/pids.max", std::to_string(process_ids_for(parent) / 4 * 3));
+    } else if (controller == "memory") {
+      const bool unified = layout_.backend == Backend::cgroup_v2 && parent == layout_.parent;
+      limited = limit_memory(parent, unified, memory_bytes);
+    }
+    if (!limited) return limited;
+  }
+  return {};
+}
+
+std::int64_t Cgroups::read_pids(const std::string& file) const {
+  const auto parent = layout_.limit_parents.find("pids");
+  return parent == layout_.limit_parents.end() ? 0 : read_number(join(parent->second, file));
+}
+
+std::int64_t Cgroups::count_processes(const std::string& container) const {
+  return read_pids(join(container, "pids.current"));
+}
+
+std::int64_t Cgroups::process_limit() const {
+  return read_pids("pids.max");
 }
 
 Result<> Cgroups::create(LaunchPlan& plan, const Limits& limits) {

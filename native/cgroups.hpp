@@ -56,7 +56,16 @@ class Cgroups {
   [[nodiscard]] bool is_populated(const std::string& container) const;
 
   /// Makes the node's own cgroups again, if someone has removed them.
-  [[nodiscard]] Result<> mend() const;
+  Result<> mend();
+
+  /// Limits all containers together: to this much memory, unless it is 0, and to three quarters of
+  /// the process ids that the host has to give. `mend` does it again.
+  Result<> limit_all(std::int64_t memory_bytes);
+
+  /// Processes and threads. With no name, those of all containers.
+  [[nodiscard]] std::int64_t count_processes(const std::string& container = "") const;
+  /// What all containers may have together; 0 if nothing limits them.
+  [[nodiscard]] std::int64_t process_limit() const;
 
   /// Creates the cgroups of `plan.manifest.container` with their limits, and enters them in `plan`.
   Result<> create(LaunchPlan& plan, const Limits& limits);
@@ -75,11 +84,13 @@ class Cgroups {
  private:
   Result<> use(Backend backend, const std::string& delegated);
   Result<> choose_layout(const IsolationWish& wish);
+  [[nodiscard]] std::int64_t read_pids(const std::string& file) const;
 
   std::string instance_;
   CgroupLayout layout_;
   std::unique_ptr<DeviceFilter> filter_;
   std::vector<std::string> warnings_;
+  std::int64_t total_memory_ = 0;
 };
 
 }  // namespace berth::native

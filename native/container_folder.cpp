@@ -203,9 +203,11 @@ std::optional<FinishedFolder> ContainerFolders::measure_finished(
   const auto folder = open_folder(finished_, container);
   struct stat info {};
   if (!folder || ::fstat(folder->get(), &info) != 0) return std::nullopt;
+  const auto manifest = parse_manifest(read_file(kManifestFile, folder->get()).value_or(""));
   // Retiring a folder removes its socket, which is its last change.
   return FinishedFolder{(info.st_mtim.tv_sec * 1000) + (info.st_mtim.tv_nsec / 1'000'000),
-                        output_size(*folder) - std::min(output_size(*folder), cut_size(*folder))};
+                        output_size(*folder) - std::min(output_size(*folder), cut_size(*folder)),
+                        manifest ? manifest->uid : 0};
 }
 
 void ContainerFolders::remove_finished(const std::string& container) const {

@@ -28,6 +28,7 @@ struct OutputPiece {
 struct FinishedFolder {
   std::int64_t retired_at = 0;
   std::uint64_t output_bytes = 0;
+  uid_t uid = 0;  ///< Whom it ran as.
 };
 
 /// The container folders in a node's state folder: `containers/ID` until the scheduler has the

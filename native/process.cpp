@@ -139,6 +139,10 @@ bool is_populated(const std::string& cgroup) {
   return !cgroup_processes(cgroup).empty();
 }
 
+void shield_from_oom_killer() {
+  write_setting("/proc/self/oom_score_adj", "-900");
+}
+
 void kill_cgroup(const std::string& cgroup) {
   if (write_setting(cgroup + "/cgroup.kill", "1")) return;
   for (const pid_t pid : cgroup_processes(cgroup)) ::kill(pid, SIGKILL);

@@ -66,4 +66,7 @@ bool is_populated(const std::string& cgroup);
 /// One round of SIGKILL. On cgroup v1 a fork can slip past it, so repeat until it is empty.
 void kill_cgroup(const std::string& cgroup);
 
+/// Has the kernel take any job before this process when memory runs out, if it has the right to.
+void shield_from_oom_killer();
+
 }  // namespace berth::native

@@ -2,6 +2,7 @@
 
 #include <grp.h>
 #include <pwd.h>
+#include <shadow.h>
 
 #include "native/process.hpp"
 
@@ -41,6 +42,27 @@ std::vector<gid_t> groups_of(const Account& account) {
   return groups;
 }
 
+/// The group's name, or nothing. Its entry lists all its members, and so can be large.
+template <class Key, class LookUp>
+std::string find_group(LookUp look_up, Key key) {
+  group entry{};
+  group* found = nullptr;
+  std::vector<char> buffer(kEntryBytes);
+  while (look_up(key, &entry, buffer.data(), buffer.size(), &found) == ERANGE)
+    buffer.resize(buffer.size() * 4);
+  return found == nullptr ? "" : entry.gr_name;
+}
+
+/// As a login judges it.
+bool has_expired(const Account& account) {
+  constexpr std::int64_t kDayMs = 86'400'000;
+  std::vector<char> buffer(kEntryBytes);
+  spwd entry{};
+  spwd* found = nullptr;
+  ::getspnam_r(account.name.c_str(), &entry, buffer.data(), buffer.size(), &found);
+  return found != nullptr && entry.sp_expire >= 0 && wall_clock_ms() / kDayMs >= entry.sp_expire;
+}
+
 }  // namespace
 
 std::optional<Account> find_account(uid_t uid) {
@@ -51,26 +73,21 @@ std::optional<Account> find_account(const std::string& name) {
   return look_up_account(name).value_or(std::nullopt);
 }
 
-std::optional<std::vector<std::string>> members_of_group(const std::string& name) {
-  const group* found = ::getgrnam(name.c_str());
-  if (found == nullptr) return std::nullopt;
-  const gid_t gid = found->gr_gid;
-  std::vector<std::string> members;
-  for (char** member = found->gr_mem; *member != nullptr; ++member) members.emplace_back(*member);
-  ::setpwent();
-  while (const passwd* account = ::getpwent()) {
-    if (account->pw_gid == gid) members.emplace_back(account->pw_name);
-  }
-  ::endpwent();
-  return members;
+bool is_group(const std::string& name) {
+  return !find_group(::getgrnam_r, name.c_str()).empty();
+}
+
+std::string name_of_group(gid_t gid) {
+  return find_group(::getgrgid_r, gid);
 }
 
 Result<std::optional<Logins::Login>> Logins::of(const std::variant<uid_t, std::string>& user) {
-  constexpr std::int64_t kLifeMs = 1000;
+  constexpr std::int64_t kLifeMs = 25;
   if (user == user_ && boot_clock_ms() < expires_ms_) return login_;
   const auto account = std::visit([](const auto& key) { return look_up_account(key); }, user);
   std::optional<Login> login;
-  if (const auto found = account.value_or(std::nullopt)) login = Login{*found, groups_of(*found)};
+  if (const auto found = account.value_or(std::nullopt))
+    login = Login{*found, groups_of(*found), has_expired(*found)};
   if (auto answering = services_.check(); !answering) return tl::unexpected(answering.error());
   // The check has judged the services that fail with ENOENT.
   if (!account && account.error() != ENOENT)

@@ -25,17 +25,20 @@ struct Account {
 std::optional<Account> find_account(uid_t uid);
 std::optional<Account> find_account(const std::string& name);
 
-/// The names of the accounts in a group, also as their primary one. Nothing if there is no such
-/// group. It may block too, and two threads must not call it at once.
-std::optional<std::vector<std::string>> members_of_group(const std::string& name);
+/// Whether the host knows the group. It may block too.
+bool is_group(const std::string& name);
 
-/// Looks up who a job runs as. It remembers the last user for a second, so that an array's tasks
+/// Empty if it has none. It may block too.
+std::string name_of_group(gid_t gid);
+
+/// Looks up who a job runs as. It remembers the last user for an instant, so that an array's tasks
 /// share one look-up.
 class Logins {
  public:
   struct Login {
     Account account;
     std::vector<gid_t> groups;
+    bool expired = false;  ///< Only a process that may read the shadow entries can tell.
   };
 
   /// By uid or by name. Nothing if the user has no account, and an error if the directory service

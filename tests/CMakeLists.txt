@@ -19,10 +19,10 @@ berth_executable(berth-unit-tests
           core/amounts_test.cpp core/inventory_test.cpp core/job_spec_test.cpp core/node_test.cpp
           core/promises_test.cpp core/restore_test.cpp core/scheduler_clients_test.cpp core/scheduler_nodes_test.cpp
           core/scheduler_load_test.cpp core/packing_test.cpp sim/pack_test.cpp
-          devices/plugins_test.cpp native/native_test.cpp native/task_folders_test.cpp sim/faults_test.cpp
+          devices/known_cards_test.cpp devices/plugins_test.cpp native/native_test.cpp native/task_folders_test.cpp sim/faults_test.cpp
           state/damage_test.cpp state/group_commit_test.cpp state/scheduler_store_test.cpp state/store_test.cpp
-          state/upkeep_test.cpp core/inheritance_test.cpp core/late_result_test.cpp
-          core/attempts_test.cpp core/submissions_test.cpp state/history_test.cpp
+          state/upkeep_test.cpp core/giving_way_test.cpp core/inheritance_test.cpp core/late_result_test.cpp
+          core/attempts_test.cpp core/disk_filler_test.cpp core/privacy_test.cpp core/submissions_test.cpp state/history_test.cpp
   USES berth_client berth_config berth_devices berth_fault_simulation berth_native berth_pack_simulation berth_state RocksDB::rocksdb-shared
        berth_test_checkout GTest::gtest_main GTest::gmock
   PRECOMPILE ${BERTH_COMMON_HEADERS} <filesystem> <fstream> <functional> <random>

@@ -10,6 +10,7 @@
 #include "actors/gateway/limits.hpp"
 #include "actors/gateway/porter.hpp"
 #include "actors/gateway/tls_transport.hpp"
+#include "actors/standing.hpp"
 
 namespace berth::actors {
 namespace {
@@ -22,6 +23,9 @@ using Clock = std::chrono::steady_clock;
 constexpr std::size_t kSmallRead = 1024;
 constexpr std::size_t kLargeRead = 16384;
 constexpr std::chrono::seconds kSweepInterval(1);
+/// A submission that comes later than this after the look at its caller's account waits for
+/// another.
+constexpr std::chrono::milliseconds kStandingLife(250);
 /// For each sweep, so that a wrong client cannot fill the log.
 constexpr int kMaxComplaints = 10;
 
@@ -41,7 +45,7 @@ core::Caller local_caller(io::connection_handle handle) {
   ucred peer{.uid = core::kNoUid, .gid = core::kNoUid};
   socklen_t size = sizeof peer;
   ::getsockopt(static_cast<int>(handle.id()), SOL_SOCKET, SO_PEERCRED, &peer, &size);
-  return {peer.uid, peer.gid, peer.uid == 0 || peer.uid == ::geteuid()};
+  return {peer.uid, peer.gid, runs_the_cluster(peer.uid)};
 }
 
 /// Of one end of a connection, by `getpeername` or `getsockname`.
@@ -66,7 +70,9 @@ core::Caller remote_caller(const client::Identity& identity, io::connection_hand
           identity.role == client::Role::node,
           ip_address(handle, ::getpeername),
           ip_address(handle, ::getsockname),
-          identity.serial};
+          identity.serial,
+          false,
+          identity.ends_at};
 }
 
 class GatewayBroker final : public Broker::broker_base {
@@ -90,7 +96,8 @@ class GatewayBroker final : public Broker::broker_base {
           if (Peer* peer = find(message.connection)) hang_up(*peer);
         },
         [this](const Admission& admission) {
-          if (Peer* peer = find(admission.connection)) admit(*peer, admission);
+          if (Peer* peer = find(admission.connection))
+            admission.again ? readmit(*peer, admission) : admit(*peer, admission);
         },
         [this](const Revoked& list) { drop_revoked(list.serials); },
         [this](Tick) { sweep(); },
@@ -117,7 +124,10 @@ class GatewayBroker final : public Broker::broker_base {
     Porter porter;
     Stage stage = Stage::admitted;
     std::string label;  // For the log; once admitted, also whose usage it counts toward.
-    std::string serial;
+    core::Caller caller;
+    Clock::time_point looked_up_at;
+    std::optional<pb::Envelope>
+        held;  // A request that waits for the porter, and holds up the rest.
     pb::Envelope refusal;
     bool trusted = false;    // An admin or a node.
     bool unlimited = false;  // A node's link, which has heartbeats to watch over it.
@@ -140,7 +150,7 @@ class GatewayBroker final : public Broker::broker_base {
       porters_[door] = porters_.extract(*local_door_).mapped();
       close(*local_door_);
     } else {
-      porters_[door] = spawn_porter(system(), caf::actor_cast<Broker>(this), request.revoked_file);
+      porters_[door] = spawn_porter(system(), caf::actor_cast<Broker>(this), request.revocations);
     }
     if (!request.credentials) {
       local_door_ = door;
@@ -192,18 +202,19 @@ class GatewayBroker final : public Broker::broker_base {
   void ask_porter(Peer& peer, core::Caller caller) {
     peer.stage = Stage::with_porter;
     peer.label = core::label_of(core::user_of(caller));
-    send(peer.porter, Admission{peer.id, std::move(caller), peer.serial});
+    send(peer.porter, Admission{peer.id, std::move(caller)});
   }
 
   void admit(Peer& peer, const Admission& admission) {
-    const core::Caller& caller = admission.caller;
+    const core::Caller& caller = peer.caller = admission.caller;
+    peer.looked_up_at = Clock::now();
     peer.label = (caller.node ? "node " : "") + core::label_of(core::user_of(caller));
     peer.trusted = caller.admin || caller.node;
     const auto own = usage_.find(peer.label);
     const bool has_too_many =
         !caller.admin && own != usage_.end() && own->second.connections >= limits_.per_user;
-    if (admission.revoked) {
-      refuse(peer, pb::Failure::DENIED, "the certificate of " + peer.label + " is revoked");
+    if (const auto& refusal = admission.refusal) {
+      refuse(peer, refusal->failure().code(), refusal->failure().message());
     } else if (has_too_many) {
       refuse(peer, pb::Failure::LIMIT,
              fmt::format("{} has {} connections open, which is the limit", peer.label,
@@ -219,6 +230,24 @@ class GatewayBroker final : public Broker::broker_base {
       send(owner_, Connected{peer.id, caller});
     }
     take_frames(peer);
+  }
+
+  void readmit(Peer& peer, const Admission& admission) {
+    pb::Envelope request = std::exchange(peer.held, std::nullopt).value_or(pb::Envelope());
+    if (admission.refusal) {
+      peer.refusal = *admission.refusal;
+      send_refusal(peer, request);
+      return;
+    }
+    peer.looked_up_at = Clock::now();
+    send(owner_, Connected{peer.id, admission.caller});
+    send(owner_, Received{peer.id, std::move(request), peer.unanswered == 1});
+    take_frames(peer);
+  }
+
+  static bool needs_another_look(const Peer& peer, const pb::Envelope& request) {
+    return !peer.trusted && (request.has_submit() || request.has_add_token()) &&
+           Clock::now() - peer.looked_up_at > kStandingLife;
   }
 
   /// The refusal is the answer to its first message. Until that comes, it counts as a stranger.
@@ -243,7 +272,6 @@ class GatewayBroker final : public Broker::broker_base {
         evict(peer, "its certificate is not a node's, a user's or an admin's");
         return;
       }
-      peer.serial = identity->serial;
       ask_porter(peer, remote_caller(*identity, peer.handle));
     }
     // Reading goes on meanwhile, because CAF can lose a connection that is halted and soon resumed.
@@ -262,7 +290,7 @@ class GatewayBroker final : public Broker::broker_base {
   }
 
   void take_frames(Peer& peer) {
-    while (true) {
+    while (!peer.held) {
       auto next = peer.reader.next();
       if (!next) {
         evict(peer, next.error());
@@ -280,6 +308,11 @@ class GatewayBroker final : public Broker::broker_base {
       if (!peer.unlimited && ++peer.unanswered > kMaxUnansweredRequests && !peer.trusted) {
         evict(peer, "too many unanswered requests");
         return;
+      }
+      if (needs_another_look(peer, *envelope)) {
+        peer.held = std::move(*envelope);
+        send(peer.porter, Admission{peer.id, peer.caller, true});
+        break;
       }
       Received message{.connection = peer.id, .urgent = !peer.unlimited && peer.unanswered == 1};
       if (peer.porter && !envelope->has_node_hello()) message.encoded = peer.reader.last_encoded();
@@ -317,8 +350,9 @@ class GatewayBroker final : public Broker::broker_base {
   // ---- Limits ----
 
   void recount(Peer& peer) {
-    const std::size_t now =
-        peer.unlimited ? 0 : peer.reader.buffered() + wr_buf(peer.handle).size();
+    const std::size_t now = peer.unlimited ? 0
+                                           : peer.reader.buffered() + wr_buf(peer.handle).size() +
+                                                 (peer.held ? peer.held->ByteSizeLong() : 0);
     usage_.at(peer.label).buffered += now - std::exchange(peer.buffered, now);
   }
 
@@ -352,7 +386,7 @@ class GatewayBroker final : public Broker::broker_base {
   void drop_revoked(const std::set<std::string>& serials) {
     std::vector<core::ConnectionId> revoked;
     for (const auto& [handle, peer] : peers_) {
-      if (peer.stage == Stage::admitted && serials.contains(peer.serial))
+      if (peer.stage == Stage::admitted && serials.contains(peer.caller.certificate))
         revoked.push_back(peer.id);
     }
     for (const auto id : revoked) evict(*find(id), "its certificate is revoked");

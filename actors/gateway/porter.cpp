@@ -1,11 +1,6 @@
 #include "actors/gateway/porter.hpp"
 
-#include <spdlog/spdlog.h>
-
-#include <sstream>
-
-#include "native/files.hpp"
-#include "native/users.hpp"
+#include "actors/standing.hpp"
 
 namespace berth::actors {
 namespace {
@@ -14,19 +9,17 @@ constexpr std::chrono::seconds kRereadInterval(1);
 
 class PorterImpl final : public Porter::base {
  public:
-  PorterImpl(caf::actor_config& config, PorterOwner owner, std::string revoked_file)
-      : Porter::base(config), owner_(std::move(owner)), file_(std::move(revoked_file)) {}
+  PorterImpl(caf::actor_config& config, PorterOwner owner, RevocationFiles files)
+      : Porter::base(config),
+        owner_(std::move(owner)),
+        watches_(!files.list.empty()),
+        revocations_(std::move(files)) {}
 
   behavior_type make_behavior() override {
-    if (!file_.empty()) send(this, Tick{});
+    if (watches_) send(this, Tick{});
     return {
         [this](Admission& admission) {
-          if (admission.caller.remote) {
-            reread();
-            admission.revoked = revoked_.contains(admission.serial);
-          } else if (const auto account = native::find_account(admission.caller.uid)) {
-            admission.caller.name = account->name;
-          }
+          admission.refusal = complete(admission.caller, admission.again);
           send(owner_, std::move(admission));
         },
         [this](Tick) {
@@ -37,31 +30,38 @@ class PorterImpl final : public Porter::base {
   }
 
  private:
-  void reread() {
-    auto text = native::read_file(file_);
-    if (text == last_read_) return;
-    last_read_ = std::move(text);
-    if (!last_read_) {
-      spdlog::error("{}; the last list of revoked certificates stays in force", last_read_.error());
-      return;
+  /// Returns the refusal, if there is one.
+  std::optional<pb::Envelope> complete(core::Caller& caller, bool again) {
+    if (caller.remote) {
+      reread();
+      if (revocations_.serials().contains(caller.certificate)) {
+        return core::failure(pb::Failure::DENIED,
+                             fmt::format("the certificate of {}{} is revoked",
+                                         caller.node ? "node " : "", caller.name));
+      }
+      if (caller.node) return std::nullopt;
     }
-    revoked_.clear();
-    std::istringstream lines(*last_read_);
-    for (std::string serial, rest; lines >> serial; std::getline(lines, rest))
-      revoked_.insert(serial);
-    send(owner_, Revoked{revoked_});
+    auto standing =
+        caller.remote || again ? standing_of(core::user_of(caller)) : standing_of(caller.uid);
+    if (!standing) return core::failure(standing.error().code, standing.error().message);
+    caller.name = std::move(standing->name);
+    caller.groups = std::move(standing->groups);
+    return std::nullopt;
+  }
+
+  void reread() {
+    if (revocations_.reread()) send(owner_, Revoked{revocations_.serials()});
   }
 
   PorterOwner owner_;
-  std::string file_;
-  native::Result<std::string> last_read_;
-  std::set<std::string> revoked_;
+  bool watches_;
+  Revocations revocations_;
 };
 
 }  // namespace
 
-Porter spawn_porter(caf::actor_system& system, PorterOwner owner, std::string revoked_file) {
-  return vital(system.spawn<PorterImpl, caf::detached>(std::move(owner), std::move(revoked_file)));
+Porter spawn_porter(caf::actor_system& system, PorterOwner owner, RevocationFiles files) {
+  return vital(system.spawn<PorterImpl, caf::detached>(std::move(owner), std::move(files)));
 }
 
 }  // namespace berth::actors

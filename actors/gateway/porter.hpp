@@ -12,8 +12,8 @@ namespace berth::actors {
 struct Admission {
   core::ConnectionId connection{};
   core::Caller caller;
-  std::string serial;  ///< Of its certificate.
-  bool revoked = false;
+  bool again = false;  ///< It has been admitted before, and has its name from then.
+  std::optional<pb::Envelope> refusal;
 };
 
 /// Sent whenever the list has changed.
@@ -31,8 +31,7 @@ namespace berth::actors {
 using Porter = caf::typed_actor<caf::reacts_to<Admission>, caf::reacts_to<Tick>>;
 using PorterOwner = caf::typed_actor<caf::reacts_to<Admission>, caf::reacts_to<Revoked>>;
 
-/// Finds a local peer's account name, and looks for a remote one's serial at the start of each line
-/// of `revoked_file`. While that file cannot be read, its last content counts.
-Porter spawn_porter(caf::actor_system& system, PorterOwner owner, std::string revoked_file);
+/// Looks up a peer's account and groups, and whether its certificate is revoked.
+Porter spawn_porter(caf::actor_system& system, PorterOwner owner, RevocationFiles files);
 
 }  // namespace berth::actors

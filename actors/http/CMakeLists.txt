@@ -22,7 +22,7 @@ berth_library(berth_http
   SOURCES api.cpp cluster_routes.cpp connection.cpp job_routes.cpp listener.cpp metrics.cpp
           file_routes.cpp process_routes.cpp server.cpp site.cpp submission_routes.cpp
           ${CMAKE_CURRENT_BINARY_DIR}/assets.cpp
-  USES berth_client berth_config berth_native berth_views spdlog::spdlog
+  USES berth_client berth_config berth_native berth_standing berth_views spdlog::spdlog
   PRECOMPILE ${BERTH_COMMON_HEADERS} <filesystem> <functional> <mutex> <nlohmann/json.hpp>)
 target_link_libraries(berth_http PRIVATE httplib::httplib prometheus::core Threads::Threads)
 # Its time goes into the views and the libraries.

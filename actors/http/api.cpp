@@ -1,5 +1,6 @@
 #include "actors/http/api.hpp"
 
+#include "actors/standing.hpp"
 #include "client/digest.hpp"
 #include "core/amounts.hpp"
 #include "core/text.hpp"
@@ -163,10 +164,18 @@ Response Api::answer(const Request& request, client::Client& scheduler) {
                           "send the header 'Authorization: Bearer TOKEN'; 'berth token' makes one");
   }
   // The scheduler checks it again with each question, so no route can do more than its holder may.
-  scheduler.use_token(
-      client::sha256_of(core::trim(std::string_view(authorization).substr(kScheme.size()))));
+  const std::string digest =
+      client::sha256_of(core::trim(std::string_view(authorization).substr(kScheme.size())));
+  scheduler.use_token(digest);
   auto stats = scheduler.stats();
   if (!stats) return response_of(tl::unexpected(stats.error()));
+  const auto standing = actors::standing_of(stats->caller());
+  if (!standing) {
+    client::Error error = standing.error();
+    if (error.code == pb::Failure::DENIED) error.code = pb::Failure::UNAUTHENTICATED;
+    return response_of(tl::unexpected(error));
+  }
+  scheduler.use_token(digest, {standing->groups.begin(), standing->groups.end()});
 
   std::vector<std::string> methods;
   for (const Route& route : all_routes()) {

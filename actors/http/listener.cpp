@@ -9,6 +9,7 @@
 #include "client/network.hpp"
 #include "client/openssl.hpp"
 #include "core/text.hpp"
+#include "native/port_keeper.hpp"
 #include "native/process.hpp"
 
 namespace berth::http {
@@ -54,47 +55,72 @@ core::Result<std::shared_ptr<SSL_CTX>> load_tls(const config::HttpConfig& config
   return tls;
 }
 
-/// With 0 it takes a free port. Returns the one that it got.
-std::optional<std::uint16_t> listen_on_loopback(std::uint16_t port, client::Socket& socket) {
-  socket = client::Socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+/// With 0 it takes a free port. None if the port is taken.
+client::Socket listen_on_loopback(std::uint16_t port) {
+  client::Socket socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   const int on = 1;
   ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-  sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
-  auto* any_address = reinterpret_cast<sockaddr*>(&address);
+  const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
+  if (::bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
+      ::listen(socket.get(), SOMAXCONN) != 0)
+    return {};
+  return socket;
+}
+
+std::uint16_t port_of(const client::Socket& socket) {
+  sockaddr_in address{};
   socklen_t size = sizeof address;
-  if (::bind(socket.get(), any_address, size) != 0 || ::listen(socket.get(), SOMAXCONN) != 0 ||
-      ::getsockname(socket.get(), any_address, &size) != 0)
-    return std::nullopt;
+  ::getsockname(socket.get(), reinterpret_cast<sockaddr*>(&address), &size);
   return ntohs(address.sin_port);
 }
 
 /// The usual port is kept for the host's own cluster. Any other takes the port of its last run, so
-/// that an open page outlives a restart.
+/// that an open page outlives a restart. `listener` may have a socket from that run.
 core::Result<std::string> listen_by_default(const config::SchedulerConfig& config,
-                                            client::Socket& socket) {
+                                            Listener& listener) {
   const std::string& state_dir = config.state_dir;
   const std::string stored = native::read_file(native::join(state_dir, kPortFile)).value_or("");
   const auto former = static_cast<std::uint16_t>(core::parse_count(stored, UINT16_MAX).value_or(0));
   const std::uint16_t first = config.socket == config::kDefaultSocket ? kUsualPort : former;
   for (const std::uint16_t wanted : {first, former, std::uint16_t{0}}) {
-    const auto port = listen_on_loopback(wanted, socket);
-    if (!port) continue;
-    if (const auto folder = native::open_file(state_dir, O_DIRECTORY); folder && *port != former) {
-      std::ignore =
-          native::replace_file(folder->get(), kPortFile, std::to_string(*port), native::Sync::no);
+    if (listener.socket && (wanted == 0 || wanted == port_of(listener.socket))) break;
+    if (auto socket = listen_on_loopback(wanted)) {
+      listener.socket = std::move(socket);
+      break;
     }
-    return fmt::format("127.0.0.1:{}", *port);
   }
-  return core::fail("http: cannot listen on 127.0.0.1: {}", strerrordesc_np(errno));
+  if (!listener.socket)
+    return core::fail("http: cannot listen on 127.0.0.1: {}", strerrordesc_np(errno));
+  const std::uint16_t port = port_of(listener.socket);
+  if (const auto folder = native::open_file(state_dir, O_DIRECTORY); folder && port != former) {
+    std::ignore =
+        native::replace_file(folder->get(), kPortFile, std::to_string(port), native::Sync::no);
+  }
+  if (first != 0 && port != first) {
+    listener.warning = fmt::format(
+        "another program has port {}, so the web page has moved to port {}; that program can read "
+        "any token that is still sent to the old address",
+        first, port);
+  }
+  return fmt::format("127.0.0.1:{}", port);
 }
 
 core::Result<std::string> listen_as_told(const std::string& address, client::Socket& socket) {
-  auto opened = client::listen_on_network(address);
-  if (!opened) return core::fail("http: cannot listen at {}: {}", address, opened.error());
-  socket = std::move(*opened);
+  if (!socket) {
+    auto opened = client::listen_on_network(address);
+    if (!opened) return core::fail("http: cannot listen at {}: {}", address, opened.error());
+    socket = std::move(*opened);
+  }
   const std::string_view host = host_of(address);
   const bool everywhere = host.empty() || host == "0.0.0.0" || host == "[::]";
   return everywhere ? native::host_name() + address.substr(host.size()) : address;
+}
+
+/// The socket of the last run, if that had the same `listen`.
+client::Socket former_socket(const config::SchedulerConfig& config) {
+  auto kept = native::take_port_back(config.state_dir);
+  if (!kept || kept->label != config.http.listen) return {};
+  return client::Socket(kept->socket.release());
 }
 
 }  // namespace
@@ -113,11 +139,21 @@ core::Result<> check_settings(const config::HttpConfig& config) {
 
 core::Result<Listener> open_listener(const config::SchedulerConfig& config) {
   return load_tls(config.http).and_then([&](std::shared_ptr<SSL_CTX> tls) {
-    client::Socket socket;
-    return (config.http.listen.empty() ? listen_by_default(config, socket)
-                                       : listen_as_told(config.http.listen, socket))
+    Listener listener{former_socket(config), std::move(tls)};
+    const std::string& told = config.http.listen;
+    return (told.empty() ? listen_by_default(config, listener)
+                         : listen_as_told(told, listener.socket))
         .map([&](const std::string& authority) {
-          return Listener{std::move(socket), tls, (tls ? "https://" : "http://") + authority};
+          listener.address = (listener.tls ? "https://" : "http://") + authority;
+          // With TLS, a client can tell an impostor.
+          const auto kept = listener.tls
+                                ? core::Result<>()
+                                : native::keep_port(config.state_dir, listener.socket.get(), told);
+          if (!kept && listener.warning.empty())
+            listener.warning =
+                "the web page's port is free for others while the scheduler is down: " +
+                kept.error();
+          return std::move(listener);
         });
   });
 }

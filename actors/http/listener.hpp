@@ -14,6 +14,7 @@ struct Listener {
   client::Socket socket;
   std::shared_ptr<SSL_CTX> tls;  ///< Null for plain HTTP, which is only on loopback.
   std::string address;           ///< For a browser.
+  std::string warning;
 };
 
 core::Result<Listener> open_listener(const config::SchedulerConfig& config);

@@ -158,6 +158,10 @@ const std::string& Server::address() const {
   return state_->listener.address;
 }
 
+const std::string& Server::warning() const {
+  return state_->listener.warning;
+}
+
 void Server::observe_sync(std::chrono::duration<double> time, std::size_t records) const {
   state_->site.metrics().observe_sync(time.count(), records);
 }

@@ -25,6 +25,9 @@ class Server {
   /// Such as http://127.0.0.1:7471.
   [[nodiscard]] const std::string& address() const;
 
+  /// What an admin has to know about the port, such as that it is not the former one.
+  [[nodiscard]] const std::string& warning() const;
+
   /// A batch of this many records took this long to reach the disk.
   void observe_sync(std::chrono::duration<double> time, std::size_t records) const;
 

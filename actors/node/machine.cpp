@@ -1,9 +1,11 @@
 #include "actors/node/machine.hpp"
 
 #include <poll.h>
+#include <spdlog/spdlog.h>
 #include <sys/socket.h>
 
 #include "actors/node/talk.hpp"
+#include "core/accounts.hpp"
 #include "core/node/host_variables.hpp"
 #include "core/users.hpp"
 #include "native/crash_point.hpp"
@@ -59,6 +61,7 @@ native::LaunchPlan plan_for(const core::StartContainer& effect,
 }  // namespace
 
 core::Result<Machine> Machine::open(const config::NodeConfig& config) {
+  native::shield_from_oom_killer();  // The shims inherit it.
   auto shims = native::ShimLauncher::start(native::sibling_program("berth-shim"));
   if (!shims) return tl::unexpected(shims.error());
   auto folders = native::ContainerFolders::open(config.state_dir);
@@ -81,10 +84,26 @@ Machine::Machine(native::Cgroups cgroups, native::ContainerFolders folders,
       state_dir_(config.state_dir),
       remote_(config.remote),
       allow_root_jobs_(config.allow_root_jobs),
+      memory_bytes_(config.memory_bytes.value_or(0)),
       max_processes_(config.max_processes),
       max_output_bytes_(config.max_output_bytes) {
   remove_probe();
   retire_leftovers();
+  limit_all_containers();
+}
+
+/// On cgroup v2 the shims are within the limit too, so it has room for them, in steps.
+void Machine::limit_all_containers() {
+  constexpr std::int64_t kShimsPerStep = 32;
+  constexpr std::int64_t kShimBytes = core::kMiB;
+  std::int64_t limit = memory_bytes_;
+  if (limit != 0 && cgroups_.layout().backend == native::Backend::cgroup_v2) {
+    const auto shims = memory_limit_ ? std::ssize(rules_) : std::ssize(cgroups_.containers());
+    limit += ((shims / kShimsPerStep) + 1) * kShimsPerStep * kShimBytes;
+  }
+  if (std::exchange(memory_limit_, limit) == limit) return;
+  if (const auto limited = cgroups_.limit_all(limit); !limited)
+    spdlog::warn("the jobs are not limited together: {}", limited.error());
 }
 
 void Machine::retire_leftovers() {
@@ -106,12 +125,14 @@ tl::expected<native::Logins::Login, Machine::StartFailure> Machine::login_of(con
   const auto found = by_name ? logins_.of(user.name()) : logins_.of(user.uid());
   if (!found) return tl::unexpected(StartFailure{found.error(), StartFailure::Kind::not_now});
   const auto& login = *found;
-  if (!login && !by_name && user.name().empty())
-    return native::Logins::Login{{.gid = user.gid(), .uid = user.uid()}};
-  if (!login) {
+  if (!login && by_name) {
     return refuse(fmt::format("the node has no account named {}; ask an admin to make one there",
                               user.name()));
   }
+  std::optional<core::AccountNow> now;
+  if (login) now = {by_name ? user.name() : login->account.name, login->expired};
+  if (const auto same = core::check_account(user, now); !same) return refuse(same.error());
+  if (!login) return native::Logins::Login{{.gid = user.gid(), .uid = user.uid()}};
   if (login->account.uid == 0 && !allow_root_jobs_)
     return refuse(fmt::format("{} is root on the node, which refuses jobs as root", user.name()));
   return *login;
@@ -157,6 +178,8 @@ tl::expected<native::Fd, Machine::StartFailure> Machine::start(const core::Start
   settle_variables(effect, login->account, plan);
   const std::string& name = plan.manifest.container;
   const native::DeviceRules& rules = rules_[id] = to_native(effect.rules);
+
+  limit_all_containers();
 
   native::crash_point("container-stored");
   spare_folders_.provide(name, plan.manifest.uid);

@@ -84,6 +84,7 @@ class Machine {
                                   const native::DeviceRules& rules, const std::vector<int>& claims);
   void settle_variables(const core::StartContainer& effect, const native::Account& account,
                         native::LaunchPlan& plan) const;
+  void limit_all_containers();
   void retire_leftovers();
   void remove_probe();
   void remove_cgroups(core::ContainerId id);
@@ -100,6 +101,8 @@ class Machine {
   std::string state_dir_;
   bool remote_;
   bool allow_root_jobs_;
+  std::int64_t memory_bytes_;  // 0: the machine's.
+  std::optional<std::int64_t> memory_limit_;
   std::int64_t max_processes_;
   std::int64_t max_output_bytes_;
   std::map<core::ContainerId, native::DeviceRules> rules_;

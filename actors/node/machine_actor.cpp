@@ -2,6 +2,7 @@
 
 #include "actors/node/disk_guard.hpp"
 #include "actors/node/messages.hpp"
+#include "actors/node/process_guard.hpp"
 #include "actors/node/shim_watch.hpp"
 #include "actors/own_thread.hpp"
 #include "native/ports.hpp"
@@ -61,6 +62,7 @@ class MachineActorImpl final : public MachineActor::base {
         },
         [this](Patrol) {
           guard_disk();
+          guard_process_ids(machine_.cgroups(), machine_.folders());
           patrolling_ = false;
           if (shim_watch_.look(machine_.folders())) patrol_later();
         },
@@ -81,6 +83,7 @@ class MachineActorImpl final : public MachineActor::base {
   void start(const StartShim& message) {
     const auto& assignment = message.effect.launch.assignment();
     const auto id = core::id_of(assignment);
+    guard_process_ids(machine_.cgroups(), machine_.folders(), assignment.user().name());
     if (assignment.port() != 0 &&
         native::is_port_taken(static_cast<std::uint16_t>(assignment.port()))) {
       send(manager_, PortTaken{id});

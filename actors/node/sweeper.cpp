@@ -12,6 +12,16 @@ constexpr core::Duration kShortestPause = std::chrono::seconds(1);
 /// Output outlives its time by at most this part of it.
 constexpr int kRoundsPerOutputAge = 10;
 
+/// What the node has not handed over to the user in a task's folder is the node's own.
+uid_t user_of(const std::string& folder) {
+  for (const auto& name : native::list_folder(folder)) {
+    struct stat info {};
+    if (::lstat(native::join(folder, name).c_str(), &info) == 0 && info.st_uid != ::geteuid())
+      return info.st_uid;
+  }
+  return ::geteuid();
+}
+
 class SweeperImpl final : public Sweeper::base {
  public:
   SweeperImpl(caf::actor_config& actor_config, const config::NodeConfig& config,
@@ -52,7 +62,7 @@ class SweeperImpl final : public Sweeper::base {
   [[nodiscard]] std::optional<core::KeptOutput> describe(const std::string& container) const {
     const auto folder = folders_.measure_finished(container);
     if (!folder) return std::nullopt;
-    return core::KeptOutput{folder->retired_at, container, folder->output_bytes};
+    return core::KeptOutput{folder->retired_at, container, folder->output_bytes, folder->uid};
   }
 
   [[nodiscard]] std::optional<core::KeptOutput> tidy_files(const std::string& container) const {
@@ -60,7 +70,7 @@ class SweeperImpl final : public Sweeper::base {
     struct stat info {};
     if (::stat(folder.c_str(), &info) != 0) return std::nullopt;
     return core::KeptOutput{(info.st_mtim.tv_sec * 1000) + (info.st_mtim.tv_nsec / 1'000'000),
-                            container, native::prune_to_results(folder)};
+                            container, native::prune_to_results(folder), user_of(folder)};
   }
 
   /// From the disk, where an operator may have removed some.

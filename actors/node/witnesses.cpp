@@ -3,6 +3,7 @@
 #include <csignal>
 #include <cstring>
 
+#include "actors/node/process_guard.hpp"
 #include "core/amounts.hpp"
 #include "core/text.hpp"
 #include "native/task_files.hpp"
@@ -134,6 +135,11 @@ core::Evidence Witnesses::inspect(core::ContainerId id) const {
     evidence.exit = to_result(*contents.exit, contents.manifest.value_or(native::Manifest()));
     if (contents.exit->cause == native::ExitRecord::Cause::exited && contents.exit->code != 0)
       explain_by_image(image, *evidence.exit);
+    if (contents.exit->code != 0 &&
+        native::exists(native::join(folders.path_of(name), kCrowdedFile))) {
+      evidence.exit->set_reason(
+          "it was killed because the node was short of process ids, and its user had the most");
+    }
   }
   const std::string task_folder = native::task_folder_in(task_folders, name);
   if (!evidence.shim_alive && !evidence.processes_alive && !task_folders.empty() &&

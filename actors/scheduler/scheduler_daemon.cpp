@@ -20,6 +20,7 @@
 #include "core/scheduler/scheduler.hpp"
 #include "native/crash_point.hpp"
 #include "native/daemon_lock.hpp"
+#include "native/port_keeper.hpp"
 #include "native/process.hpp"
 #include "state/backup.hpp"
 #include "state/cluster_mark.hpp"
@@ -112,6 +113,10 @@ ConfigActor::behavior_type config_actor(ConfigActor::pointer self,
   }};
 }
 
+RevocationFiles revocation_files(const config::SchedulerConfig& config) {
+  return {config.revoked, native::join(config.state_dir, "revocations")};
+}
+
 class SchedulerActorImpl final : public SchedulerActor::base {
  public:
   SchedulerActorImpl(caf::actor_config& config, core::Scheduler scheduler, StoreOnDisk store,
@@ -145,7 +150,8 @@ class SchedulerActorImpl final : public SchedulerActor::base {
           return config_actor(reader, running, self);
         }));
     // This porter admits nobody. It watches the list for the sake of tokens.
-    if (!running_.listen.empty()) revocations_ = spawn_porter(system(), self, running_.revoked);
+    if (!running_.listen.empty())
+      revocations_ = spawn_porter(system(), self, revocation_files(running_));
     apply(scheduler_.on_disk(store_.disk, now()));
     for (auto& listener : listeners_) send(gateway_, std::move(listener));
     keep_socket(system(), running_, gateway_);
@@ -286,7 +292,10 @@ class SchedulerActorImpl final : public SchedulerActor::base {
     if (message.envelope.has_stats()) {
       pb::Stats& stats = *message.envelope.mutable_stats();
       stats.set_store_damage(store_.store->damage());
-      if (web_) stats.set_web_address(web_->address());
+      if (web_) {
+        stats.set_web_address(web_->address());
+        stats.set_web_warning(web_->warning());
+      }
     }
     outbox_.messages.push_back(std::move(message));
     if (outbox_.messages.size() == kMaxSends) send_outbox();
@@ -342,11 +351,14 @@ core::Result<Listen> listen_with_tls(const config::SchedulerConfig& config) {
   if (!credentials) return tl::unexpected(credentials.error());
   auto socket = client::listen_on_network(config.listen);
   if (!socket) return core::fail("cannot listen at {}: {}", config.listen, socket.error());
-  return Listen{socket->release(), std::move(*credentials), config.revoked};
+  return Listen{socket->release(), std::move(*credentials), revocation_files(config)};
 }
 
 core::Result<std::optional<http::Server>> open_web(const config::SchedulerConfig& config) {
-  if (!config.http.enabled) return std::nullopt;
+  if (!config.http.enabled) {
+    native::take_port_back(config.state_dir);
+    return std::nullopt;
+  }
   auto server = http::Server::open(config);
   const bool asked_for = !(config.http.listen + config.http.certificate + config.http.key).empty();
   if (server || asked_for) return server;
@@ -358,6 +370,7 @@ core::Result<std::optional<http::Server>> open_web(const config::SchedulerConfig
 
 core::Result<> run_scheduler(const config::SchedulerConfig& config) {
   prepare_process("scheduler", config.log_level);
+  native::shield_from_oom_killer();
   // Before any thread starts, so that only this one takes it.
   sigset_t hangup;
   ::sigemptyset(&hangup);
@@ -404,6 +417,7 @@ core::Result<> run_scheduler(const config::SchedulerConfig& config) {
                config.listen.empty() ? "" : " and " + config.listen);
   if (const auto& server = *web) {
     spdlog::info("the web page is at {}", server->address());
+    if (!server->warning().empty()) spdlog::warn("{}", server->warning());
     server->start();
   }
   caf::actor_system& system = start_actor_system();

@@ -27,15 +27,12 @@ core::Result<> check_same_cluster(const config::SchedulerConfig& running,
 
 Settings settings_of(const config::SchedulerConfig& config) {
   Settings settings{{config.lost_after, config.max_pending_jobs, config.sharing}};
-  for (auto& queue : settings.scheduler.sharing.queues) {
+  for (const auto& queue : config.sharing.queues) {
     for (const auto& group : queue.groups) {
-      const auto members = native::members_of_group(group);
       // A directory service that is down must not keep the scheduler from starting.
-      if (!members)
+      if (!native::is_group(group))
         settings.notices.push_back(fmt::format(
             "queue {} names the group {}, which this host does not know", queue.name, group));
-      if (auto& users = queue.users; members && users)
-        users->insert(members->begin(), members->end());
     }
   }
   return settings;

@@ -10,22 +10,45 @@ KeptOutputs::KeptOutputs(OutputPolicy policy, std::vector<KeptOutput> found) : p
 }
 
 void KeptOutputs::add(KeptOutput output) {
-  const auto place = std::ranges::lower_bound(by_age_, output);
-  if (place != by_age_.end() && *place == output) return;
+  Holding& holding = by_user_[output.uid];
+  const auto place = std::ranges::lower_bound(holding.by_age, output);
+  if (place != holding.by_age.end() && *place == output) return;
+  ++count_;
   bytes_ += output.bytes;
-  by_age_.insert(place, std::move(output));
+  holding.bytes += output.bytes;
+  newest_ = std::max(newest_, output);
+  holding.by_age.insert(place, std::move(output));
+}
+
+KeptOutputs::Holdings::iterator KeptOutputs::next_to_give_way(std::int64_t wall_ms) {
+  const auto with_most = [&](auto measure) {
+    return std::ranges::max_element(by_user_, {}, [&](const Holdings::value_type& user) {
+      return std::pair(measure(user.second), -user.second.by_age.front().finished_at);
+    });
+  };
+  const auto oldest = with_most([](const Holding&) { return 0; });
+  if (oldest == by_user_.end() ||
+      Duration(wall_ms - oldest->second.by_age.front().finished_at) > policy_.age)
+    return oldest;
+  if (count_ > policy_.count)
+    return with_most([](const Holding& holding) { return holding.by_age.size(); });
+  if (policy_.bytes == 0 || bytes_ <= policy_.bytes) return by_user_.end();
+  const auto largest = with_most([](const Holding& holding) { return holding.bytes; });
+  return largest->second.by_age.front() == newest_ ? by_user_.end() : largest;
 }
 
 std::vector<std::string> KeptOutputs::take_excess(std::int64_t wall_ms) {
-  const auto has_excess = [&] {
-    return by_age_.size() > policy_.count ||
-           Duration(wall_ms - by_age_.front().finished_at) > policy_.age ||
-           (policy_.bytes != 0 && bytes_ > policy_.bytes && by_age_.size() > 1);
-  };
   std::vector<std::string> excess;
-  for (; !by_age_.empty() && has_excess(); by_age_.pop_front()) {
-    bytes_ -= by_age_.front().bytes;
-    excess.push_back(std::move(by_age_.front().container));
+  for (auto user = next_to_give_way(wall_ms); user != by_user_.end();
+       user = next_to_give_way(wall_ms)) {
+    Holding& holding = user->second;
+    KeptOutput& output = holding.by_age.front();
+    --count_;
+    bytes_ -= output.bytes;
+    holding.bytes -= output.bytes;
+    excess.push_back(std::move(output.container));
+    holding.by_age.pop_front();
+    if (holding.by_age.empty()) by_user_.erase(user);
   }
   return excess;
 }

@@ -3,6 +3,7 @@
 #include <compare>
 #include <cstdint>
 #include <deque>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -21,11 +22,12 @@ struct KeptOutput {
   std::int64_t finished_at = 0;
   std::string container;
   std::uint64_t bytes = 0;
+  std::uint32_t uid = 0;
 
   auto operator<=>(const KeptOutput&) const = default;
 };
 
-/// Decides which outputs go, oldest first.
+/// Decides which outputs go: the oldest of the user who has the most of what is short.
 class KeptOutputs {
  public:
   KeptOutputs(OutputPolicy policy, std::vector<KeptOutput> found);
@@ -38,8 +40,19 @@ class KeptOutputs {
   std::vector<std::string> take_excess(std::int64_t wall_ms);
 
  private:
+  struct Holding {
+    std::deque<KeptOutput> by_age;  // Never empty.
+    std::uint64_t bytes = 0;
+  };
+  using Holdings = std::map<std::uint32_t, Holding>;
+
+  /// The end if nothing has to go.
+  Holdings::iterator next_to_give_way(std::int64_t wall_ms);
+
   OutputPolicy policy_;
-  std::deque<KeptOutput> by_age_;
+  Holdings by_user_;
+  KeptOutput newest_;
+  std::size_t count_ = 0;
   std::uint64_t bytes_ = 0;
 };
 

@@ -71,7 +71,8 @@ pb::Envelope Tokens::add(const Caller& caller, const pb::AddToken& request, Now 
     token.set_admin(caller.admin);
     token.set_certificate(caller.certificate);
     token.set_created_at(now.wall_ms);
-    token.set_expires_at(now.wall_ms + request.valid_ms());
+    token.set_expires_at(std::min(now.wall_ms + request.valid_ms(),
+                                  caller.remote ? caller.certificate_ends_at : INT64_MAX));
     known = tokens_.emplace(token.digest(), token).first;
   }
   pb::TokenList list;

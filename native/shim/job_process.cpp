@@ -81,7 +81,7 @@ void check_path_variables(LaunchPlan& plan) {
   }
   if (go && read_all(go.get(), 1).value_or("").empty()) ::_exit(kStartFailedCode);
 
-  reset_process_settings();
+  reset_process_settings(plan.manifest.memory_bytes != 0);
   if (const auto became = become_user(plan); !became) give_up(errors, became.error(), kRefusedCode);
   sigset_t none;
   sigemptyset(&none);

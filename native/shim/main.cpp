@@ -1,6 +1,7 @@
 // berth-shim is the parent of one job. It is what lets a job outlive the node manager: it holds
 // the container's lock, keeps its output and records its exit. berth-node starts one, which forks
 // a shim for each request on its standard input. Standard error is the socket for offers.
+// Being small, the program also serves as the scheduler's port keeper.
 
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -8,6 +9,7 @@
 #include <csignal>
 
 #include "native/descriptor_passing.hpp"
+#include "native/port_keeper.hpp"
 #include "native/shim/supervisor.hpp"
 
 namespace berth::native {
@@ -100,8 +102,12 @@ bool offer_to_serve_again() {
 }  // namespace
 }  // namespace berth::native
 
-int main() {
+int main(int count, char** arguments) {
   using namespace berth::native;
+  if (count == 4 && arguments[1] == kKeepPortMode) {
+    serve_as_port_keeper(arguments[2], arguments[3]);
+    return 0;
+  }
   // No signal but SIGKILL may end a shim.
   sigset_t all;
   sigfillset(&all);

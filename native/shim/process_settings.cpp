@@ -34,12 +34,12 @@ constexpr auto kLimits = std::to_array<Limit>({{"as", RLIMIT_AS},
 
 }  // namespace
 
-void reset_process_settings() {
+void reset_process_settings(bool has_reserved_memory) {
   const sched_param ordinary{};
   ::sched_setscheduler(0, SCHED_OTHER, &ordinary);
   ::setpriority(PRIO_PROCESS, 0, 0);
   ::syscall(SYS_ioprio_set, IOPRIO_WHO_PROCESS, 0, IOPRIO_CLASS_NONE);
-  write_setting("/proc/self/oom_score_adj", "0");
+  write_setting("/proc/self/oom_score_adj", has_reserved_memory ? "0" : "1000");
   for (const Limit& limit : kLimits) {
     rlimit now{};
     if (::getrlimit(limit.resource, &now) != 0 || now.rlim_max >= limit.hard) continue;

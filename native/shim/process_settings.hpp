@@ -10,8 +10,9 @@
 namespace berth::native {
 
 /// Gives this process the priorities and hard limits that a login has. It takes root to undo a
-/// restriction, so this comes before the privileges are dropped.
-void reset_process_settings();
+/// restriction, so this comes before the privileges are dropped. When memory runs out, the kernel
+/// takes every process of a job that has reserved none before any other.
+void reset_process_settings(bool has_reserved_memory);
 
 /// Sets these soft limits, as far as the hard ones allow, and all others to their defaults.
 void set_soft_limits(const std::map<std::string, std::uint64_t>& limits);

@@ -141,7 +141,7 @@ TEST_F(Hosts, ACertificateRunsJobsAsTheAccountOfItsName) {
 
   expect_refusal(as("guest", {"run", "--", "true"}), 125, "no account named guest");
   expect_refusal(run(cluster_.cli(54321) + Words{"submit", "--", "true"}), 1,
-                 "knows users only by name");
+                 "uid 54321 has no account");
   cluster_.configure("node-1", "allow_root_jobs", "false");
   expect_refusal(as("me", {"submit", "--", "true"}), 1, "jobs as root are refused");
 }
@@ -240,6 +240,27 @@ TEST_F(Hosts, RevokingANameEndsItsConnectionsAndNoJob) {
   EXPECT_EQ(cluster_.berth({"wait", job}).exit_code, 6);
   expect_refusal(as("guest", {"jobs"}), 1, "revoked");
   EXPECT_EQ(cluster_.json({"cert", "list", "--dir", "ca"})[1]["state"], "revoked");
+}
+
+TEST_F(Hosts, AnEmptiedListLiftsNoRevocation) {
+  cert({"revoke", "user", "guest"});
+  expect_refusal(as("guest", {"jobs"}), 1, "revoked");
+  write(cluster_.file("ca/revoked"), "");
+  expect_refusal(as("guest", {"jobs"}), 1, "revoked");
+  cluster_.kill("scheduler");
+  cluster_.up();
+  expect_refusal(as("guest", {"jobs"}), 1, "revoked");
+  EXPECT_EQ(as("me", {"jobs"}).exit_code, 0);
+}
+
+TEST_F(Hosts, ATokenEndsWithItsCertificate) {
+  cert({"user", "brief", "--valid", "1h"});
+  auto brief = client_of("brief");
+  pb::AddToken request;
+  request.set_digest(std::string(64, 'a'));
+  request.set_valid_ms(core::Duration(std::chrono::days(100)).count());
+  const pb::Token token = brief.add_token(request).value();
+  EXPECT_NEAR(static_cast<double>(token.expires_at() - token.created_at()), 3'600'000, 120'000);
 }
 
 TEST_F(Hosts, CertCommandsOverwriteNothing) {

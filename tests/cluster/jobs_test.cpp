@@ -183,10 +183,10 @@ TEST_F(Jobs, AJobRunsAsItsSubmitterWhoAloneControlsIt) {
   const auto as = [&](uid_t user, const Words& arguments) {
     return run(cluster_.cli(user) + arguments);
   };
-  constexpr uid_t kOther = 54321;  // Has no account.
+  constexpr uid_t kOther = 1;
   EXPECT_EQ(as(kNobody, {"run", "--", "sh", "-c", "id -u; id -G; echo secret > /dev/stdout"}).out,
             "65534\n65534\nsecret\n");
-  EXPECT_EQ(as(kOther, {"run", "--", "id", "-G"}).out, "54321\n");
+  EXPECT_EQ(as(kOther, {"run", "--", "id", "-G"}).out, "1\n");
   ASSERT_EQ(as(kNobody, {"submit", "-e", "TOKEN=secret", "--", "sleep", "600"}).out, "3\n");
 
   for (const Words& request :

@@ -173,7 +173,7 @@ TEST(Inheritance, AJobGetsNothingFromTheNodeManagersProcess) {
                  "sh"} +
            cluster.cli() + Words{"up", "--dir", ".", "--cpus", "2"});
   const std::string look = "ulimit -S -s; ulimit -S -f; nice; cat /proc/self/oom_score_adj";
-  EXPECT_EQ(cluster.must(Words{"run"} + shell(look)),
+  EXPECT_EQ(cluster.must(Words{"run", "--memory", "64M"} + shell(look)),
             run({"sh", "-c", "ulimit -S -s; ulimit -S -f"}).out + "0\n0\n");
 }
 

@@ -36,6 +36,12 @@ nss_status give_visitor(bool found, passwd* entry, int* error) {
   return answer(found, error);
 }
 
+nss_status give_visitors(bool found, group* entry, int* error) {
+  static std::array<char*, 1> no_members{};
+  *entry = {text("visitors"), text("x"), kVisitors, no_members.data()};
+  return answer(found, error);
+}
+
 }  // namespace
 
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): the C library's names.
@@ -53,9 +59,12 @@ nss_status _nss_standin_getpwuid_r(uid_t uid, passwd* entry, char* /*buffer*/, s
 
 nss_status _nss_standin_getgrnam_r(const char* name, group* entry, char* /*buffer*/,
                                    std::size_t /*size*/, int* error) {
-  static std::array<char*, 1> no_members{};
-  *entry = {text("visitors"), text("x"), kVisitors, no_members.data()};
-  return answer(std::string_view(name) == "visitors", error);
+  return give_visitors(std::string_view(name) == "visitors", entry, error);
+}
+
+nss_status _nss_standin_getgrgid_r(gid_t gid, group* entry, char* /*buffer*/, std::size_t /*size*/,
+                                   int* error) {
+  return give_visitors(gid == kVisitors, entry, error);
 }
 
 nss_status _nss_standin_initgroups_dyn(const char* user, gid_t /*primary*/, long* count,

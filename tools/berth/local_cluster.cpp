@@ -9,6 +9,8 @@
 #include "client/include/berth/protocol.hpp"
 #include "core/amounts.hpp"
 #include "native/files.hpp"
+#include "native/port_keeper.hpp"
+#include "native/process.hpp"
 #include "native/trusted_path.hpp"
 #include "tools/berth/local_daemons.hpp"
 #include "tools/berth/systemd_unit.hpp"
@@ -115,6 +117,7 @@ void report(const ClusterDir& dir, const std::vector<Daemon>& daemons, const pb:
   if (stats && !stats->web_address().empty()) {
     print(fmt::format("\nWeb page: {} ('berth token --url' prints a link that signs you in)\n",
                       core::printable(stats->web_address())));
+    if (!stats->web_warning().empty()) tell(stats->web_warning());
   }
 }
 
@@ -149,6 +152,13 @@ core::Result<int> cancel_everything(const std::string& socket) {
     }
   }
   return cancelled;
+}
+
+bool has_valid_tokens(const std::string& socket) {
+  const auto list = Client({.address = socket, .patience = kKillWait}).protocol().list_tokens();
+  return list && std::ranges::any_of(list->tokens(), [](const pb::Token& token) {
+           return token.expires_at() > native::wall_clock_ms();
+         });
 }
 
 std::string cancelled_clause(int count) {
@@ -195,9 +205,11 @@ int cluster_down(const std::string& folder) {
 
   // Dead daemons are brought back first, so that the history records how each job ended.
   core::Result<int> cancelled = 0;
+  bool keep_port = false;
   if (is_up(dir)) {
     if (const auto ready = start_daemons(dir, *daemons); !ready) tell(ready.error());
     cancelled = cancel_everything(daemons->front().socket);
+    keep_port = cancelled && has_valid_tokens(daemons->front().socket);
   }
   int exit_code = 0;
   for (const auto& daemon : *daemons) {
@@ -205,6 +217,13 @@ int cluster_down(const std::string& folder) {
       exit_code = complain(stopped.error());
   }
   if (exit_code != 0) return exit_code;
+  if (keep_port) {
+    tell(
+        "tokens are still valid, so a small process keeps the web page's port from other users; "
+        "another 'berth down' frees it");
+  } else {
+    native::take_port_back(daemons->front().state_dir);
+  }
   if (needs_jobs_unit()) stop_jobs_unit(dir.path());
   if (!cancelled) tell("the scheduler could not be told, so no job is recorded as cancelled");
   print(fmt::format("Berth is down{}. Its history stays in {}.\n",

@@ -37,8 +37,13 @@ std::string how_to_revive(const Configured<Config>& daemon) {
                      daemon.how_to_debug);
 }
 
-void report_store(const std::string& address, const std::string& state_dir, Findings& findings) {
+void report_troubles(const std::string& address, const std::string& state_dir, Findings& findings) {
   const auto stats = Client({.address = address, .patience = Milliseconds(0)}).protocol().stats();
+  if (stats && !stats->web_warning().empty()) {
+    findings.push_back({"web page", Status::warning, stats->web_warning(),
+                        "find the program with 'ss -ltnp', and revoke the tokens if it is not one "
+                        "that you trust"});
+  }
   if (!stats || stats->store_damage().empty()) return;
   findings.push_back({"store", Status::failure,
                       "the scheduler's store is damaged: " + stats->store_damage(),
@@ -96,7 +101,7 @@ void report_scheduler(const std::string& address, const std::string& state_dir,
     findings.push_back({"scheduler", Status::warning, text,
                         "'berth nodes' lists them; run 'berth doctor' on a node that is missing"});
   }
-  report_store(address, state_dir, findings);
+  report_troubles(address, state_dir, findings);
   report_faults(*nodes, findings);
 }
 
