@@ -14,7 +14,7 @@ scheduler: /var/lib/berth/berth.sock  # From another host: HOST:PORT, with a cer
 # resources: {scratch: 4Ti}        # Counted resources that the scheduler declares.
 
 allow_root_jobs: false             # A job that is root can leave its cgroup.
-# isolation: auto                  # Or required, cgroup-v2, cgroup-v1, off. Default: required for root, else auto.
+# isolation: auto                  # auto, required, cgroup-v2, cgroup-v1 or off. Root's default is required.
 # cgroup_parent: /system.slice/berth-jobs.service
 max_processes: 16384               # For each container; threads count.
 rule_check_interval: 5s
