@@ -14,6 +14,11 @@ constexpr std::int64_t kLongestPauseMs = 250;
 
 }  // namespace
 
+void Ending::interrupt(std::int64_t now, std::int64_t grace_ms) {
+  interrupted_at_ = next_act_ = now;
+  if (!terminating_) termination_.begin({.signal = SIGINT, .at_ms = now, .grace_ms = grace_ms});
+}
+
 void Ending::stop(std::int64_t now, std::int64_t grace_ms) {
   signal_at_ = kill_at_ ? std::min(signal_at_, now) : now;
   kill_at_ = std::min(now + grace_ms, kill_at_.value_or(INT64_MAX));
@@ -21,40 +26,50 @@ void Ending::stop(std::int64_t now, std::int64_t grace_ms) {
   next_act_ = now;
 }
 
-void Ending::follow_main_exit(const Manifest& manifest, std::int64_t now, bool interrupted) {
+void Ending::follow_main_exit(const Manifest& manifest, std::int64_t now) {
   next_act_ = main_ended_at_ = now;
   if (kill_at_) return;
   const auto catches_interrupt = [](const auto& entry) {
     return has_signal(entry.second.caught, SIGINT);
   };
-  const bool busy = interrupted && std::ranges::any_of(find_processes(manifest), catches_interrupt);
+  const bool busy =
+      was_interrupted() && std::ranges::any_of(find_processes(manifest), catches_interrupt);
   left_behind_ = true;
   signal_at_ = now + std::max(kFlushMs, busy ? manifest.grace_ms : 0);
   kill_at_ = signal_at_ + manifest.grace_ms;
 }
 
 void Ending::act(const Manifest& manifest, std::int64_t now) {
-  if (!next_act_ || !kill_at_ || now < *next_act_) return;
+  if (!next_act_ || now < *next_act_) return;
   // Nothing announces an orphan, or on cgroup v1 that all have gone, so look at lengthening
   // intervals.
-  std::int64_t since = main_ended_at_;
+  std::int64_t since = std::max(main_ended_at_, interrupted_at_.value_or(0));
   std::int64_t next_step = INT64_MAX;
-  for (const std::int64_t step : {signal_at_, *kill_at_}) {
+  for (const std::int64_t step : {signal_at_, kill_at_.value_or(0)}) {
     if (step <= now) since = std::max(since, step);
     if (step > now) next_step = std::min(next_step, step);
   }
   next_act_ = std::min(next_step, now + std::clamp<std::int64_t>(now - since, 1, kLongestPauseMs));
-  if (now < signal_at_) return;
-
-  const Processes processes = find_processes(manifest);
-  if (killed_.empty() && (left_behind_ || (had_grace_ && now >= *kill_at_)))
-    killed_ = names_of(processes);
-  if (now < *kill_at_) {
-    termination_.pass_on(processes, now);
-    // What only ignores the signal would hold the devices of a finished job for nothing.
-    if (left_behind_ && !termination_.is_worth_waiting()) kill_at_ = next_act_ = now;
+  if (!kill_at_ || now < signal_at_) {
+    if (was_interrupted()) termination_.pass_on(find_processes(manifest), now);
+    if (!kill_at_ && !termination_.is_unfinished()) next_act_.reset();
     return;
   }
+
+  Processes processes = find_processes(manifest);
+  if (now < *kill_at_) {
+    if (!std::exchange(terminating_, true))
+      termination_.begin({SIGTERM, now, *kill_at_ - now, left_behind_});
+    termination_.pass_on(processes, now);
+    if (!left_behind_) return;
+    std::erase_if(processes,
+                  [&](const auto& entry) { return !termination_.has_signalled(entry.first); });
+    if (killed_.empty()) killed_ = names_of(processes);
+    // What only ignores the signal would hold the devices of a finished job for nothing.
+    if (!termination_.is_worth_waiting()) kill_at_ = next_act_ = now;
+    return;
+  }
+  if (killed_.empty() && (left_behind_ || had_grace_)) killed_ = names_of(processes);
   if (!manifest.cgroup.empty()) kill_cgroup(manifest.cgroup);
   for (const auto& [pid, info] : processes)
     send_signal(open_process({pid, info.start_time}), SIGKILL);

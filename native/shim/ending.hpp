@@ -11,7 +11,8 @@ namespace berth::native {
 /// Ends a job's processes, politely first. All times are on the boot clock.
 class Ending {
  public:
-  explicit Ending(pid_t terminal_leader) : termination_(terminal_leader) {}
+  /// Sends SIGINT in the same order as SIGTERM, with no kill to follow.
+  void interrupt(std::int64_t now, std::int64_t grace_ms);
 
   /// Sends SIGTERM from now on, and kills what is left after the grace period. An order never
   /// lengthens the time that an earlier one has given.
@@ -19,7 +20,7 @@ class Ending {
 
   /// For what outlasts the main process. Unless the job is being stopped, that gets a moment to end
   /// by itself, and then SIGTERM. A program that is busy with a Ctrl-C gets the grace period first.
-  void follow_main_exit(const Manifest& manifest, std::int64_t now, bool interrupted);
+  void follow_main_exit(const Manifest& manifest, std::int64_t now);
 
   /// Signals and kills whatever is due. It is called only while processes are left.
   void act(const Manifest& manifest, std::int64_t now);
@@ -28,6 +29,7 @@ class Ending {
   [[nodiscard]] std::optional<std::int64_t> next_act() const { return next_act_; }
 
   [[nodiscard]] bool is_stopping() const { return kill_at_.has_value(); }
+  [[nodiscard]] bool was_interrupted() const { return interrupted_at_.has_value(); }
   /// Whether processes have outlived their kill for so long that the node should know.
   [[nodiscard]] bool is_stuck(std::int64_t now) const;
 
@@ -38,8 +40,10 @@ class Ending {
   Termination termination_;
   std::optional<std::int64_t> next_act_;
   std::optional<std::int64_t> kill_at_;
+  std::optional<std::int64_t> interrupted_at_;
   std::int64_t signal_at_ = 0;
   std::int64_t main_ended_at_ = 0;
+  bool terminating_ = false;  // SIGTERM is on its way.
   bool left_behind_ = false;  // The main process ended by itself.
   bool had_grace_ = true;     // Nobody has asked for a kill at once.
   std::string killed_;

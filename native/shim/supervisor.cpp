@@ -36,7 +36,6 @@ Supervisor::Supervisor(Manifest manifest, std::array<OutputStream, 2> streams,
       streams_(std::move(streams)),
       sessions_(std::move(sessions)),
       control_(manifest_),
-      ending_(started && started->has_terminal ? started->pid : 0),
       is_parent_(started),
       next_look_ms_(boot_clock_ms() + kLookIntervalMs) {
   sigset_t child;
@@ -95,11 +94,7 @@ void Supervisor::serve_node() {
     if (serial <= obeyed_serial_) continue;
     obeyed_serial_ = serial;
     if (grace_ms >= 0) stop(ExitRecord::Cause::stopped, grace_ms);
-    if (signal == SIGINT && job_running_) {
-      // As from a terminal. The main process leads the group, except just after the fork.
-      interrupted_ = true;
-      if (::kill(-manifest_.job.pid, signal) != 0 && is_parent_) ::kill(manifest_.job.pid, signal);
-    }
+    if (signal == SIGINT && job_running_) ending_.interrupt(boot_clock_ms(), manifest_.grace_ms);
   }
   for (auto& stream : streams_) {
     if (requests.detach) stream.file().detach();
@@ -145,6 +140,7 @@ void Supervisor::reap_children() {
   int status = 0;
   pid_t pid = 0;
   while ((pid = ::waitpid(-1, &status, WNOHANG)) > 0) {
+    if (WIFSTOPPED(status)) continue;  // A wrapper that is held still.
     if (job_running_ && pid == manifest_.job.pid) note_main_exit(status);
     sessions_.note_exit(pid, exit_code_of(status));
   }
@@ -190,7 +186,7 @@ void Supervisor::note_main_exit(std::optional<int> status) {
   using Cause = ExitRecord::Cause;
   job_running_ = false;
   sessions_.kill_all();
-  ending_.follow_main_exit(manifest_, boot_clock_ms(), interrupted_);
+  ending_.follow_main_exit(manifest_, boot_clock_ms());
   // The shim that died may have recorded the true result already.
   if (auto recorded =
           status ? std::nullopt : parse_exit(read_file(kExitFile, kFolderFd).value_or(""))) {
@@ -209,7 +205,8 @@ void Supervisor::note_main_exit(std::optional<int> status) {
     if (exit_.cause == Cause::refused) exit_.code.reset();
   } else if (stop_cause_) {
     exit_.cause = *stop_cause_;
-  } else if (exit_.code != 0 && interrupted_) {
+  } else if (exit_.code != 0 && ending_.was_interrupted()) {
+    // A signal with no kill to follow counts only if the job then fails.
     exit_.cause = Cause::stopped;
   }
 }

@@ -53,7 +53,6 @@ class Supervisor {
   bool timed_out_ = false;
   ExitRecord exit_;  // Once the main process has ended.
   std::optional<ExitRecord::Cause> stop_cause_;
-  bool interrupted_ = false;  // A signal with no kill to follow counts only if the job then fails.
   std::int64_t obeyed_serial_ = 0;
   std::int64_t next_look_ms_;  // On the boot clock.
 };

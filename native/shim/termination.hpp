@@ -9,40 +9,81 @@
 
 namespace berth::native {
 
-/// Gives each of a job's programs SIGTERM once, at a time at which that cannot spoil another's
-/// work.
+/// Who reads whose output, at one moment.
+class Plumbing;
+
+/// Gives each of a job's processes a signal once, when no program that is answering it needs that
+/// process any more. A program needs three kinds:
 ///
-/// The signal passes down through shells and through processes that do not handle it. It stops at
-/// any other process that does, which may need its workers in order to save. What such a process
-/// leaves behind is signalled once it has gone. A process that only reads a pipe from one that
-/// lives on, as `tee` does, is spared until that pipe has closed.
+/// - Its workers. The signal passes down through wrappers and through processes that do not handle
+///   it, and stops at any other. What that one leaves behind is signalled once it has gone.
+/// - Its readers, which are left to end with their input. One that saves gets the signal once its
+///   writers have gone, or else after half of the grace period.
+/// - Its wrappers, which stand still until it has gone, so that they neither go on nor tidy up.
 class Termination {
  public:
-  /// `terminal_leader` is the process that controls the job's terminal, or 0.
-  explicit Termination(pid_t terminal_leader) : terminal_leader_(terminal_leader) {}
+  struct Order {
+    int signal = 0;
+    std::int64_t at_ms = 0;
+    std::int64_t grace_ms = 0;
+    bool for_leftovers = false;  ///< A process with output of the job still to read is a reader.
+  };
+
+  /// Takes the place of any earlier order. A job may get over SIGINT, so that is only for the
+  /// processes that it has now.
+  void begin(const Order& order);
 
   /// Signals whatever is due. Call it again from time to time, for as long as processes are left.
   void pass_on(const Processes& processes, std::int64_t now_ms);
 
   /// Whether the last round found a process that may still end in good order.
   [[nodiscard]] bool is_worth_waiting() const { return worth_waiting_; }
+  /// Whether the last round left a process without its signal.
+  [[nodiscard]] bool is_unfinished() const;
+  /// Whether this process of the last round has had the signal.
+  [[nodiscard]] bool has_signalled(pid_t pid) const { return known_.at(pid).progress.done; }
 
  private:
+  enum class Hold : std::uint8_t { none, traced, stopped };
+
+  /// How far the present order has got with a process.
+  struct Progress {
+    std::optional<Reaction> reaction;  // Set once it is due: no program shelters it.
+    bool done = false;
+    bool was_sheltered = false;
+    bool wraps = false;                  // A program that saves has run beneath it.
+    bool collects = false;               // It also reads what comes from there.
+    std::optional<std::int64_t> fed_ms;  // When it last read from a process that lives on.
+  };
+
   struct Known {
     std::int64_t start_time = 0;
     pid_t parent = 0;
-    bool due = false;  // No process that handles the signal shelters it.
-    bool signalled = false;
-    std::optional<std::int64_t> last_fed_ms;  // When its input last had a writer that lives on.
+    Progress progress;
+    Hold hold = Hold::none;
+    std::vector<Fd> plugs;  // Write ends that keep a shell from seeing the end of its input.
   };
 
+  void take_stock(const Processes& processes);
   /// Returns the processes that are due, parents first.
-  std::vector<pid_t> find_due(const Processes& processes);
-  std::set<pid_t> find_spared(const Processes& processes, const std::vector<pid_t>& due,
-                              std::int64_t now_ms);
+  std::vector<pid_t> find_due(const Processes& processes, std::int64_t now_ms);
+  [[nodiscard]] bool is_sheltered(pid_t pid, pid_t parent, std::int64_t now_ms) const;
+  void find_readers(const Processes& processes, const std::vector<pid_t>& due,
+                    const Plumbing& plumbing, std::int64_t now_ms);
+  [[nodiscard]] std::set<pid_t> downstream_of(std::vector<pid_t> writers,
+                                              const Plumbing& plumbing) const;
+  [[nodiscard]] std::set<pid_t> find_needed_wrappers(const Processes& processes,
+                                                     const std::vector<pid_t>& due,
+                                                     const Plumbing& plumbing) const;
+  void hold(pid_t pid);
+  void release(pid_t pid);
+  void send(pid_t pid, int signal) const;
 
-  pid_t terminal_leader_;
+  Order order_;
+  bool is_first_round_ = true;
   std::map<pid_t, Known> known_;
+  std::multimap<pid_t, pid_t> children_;
+  std::set<pid_t> reading_;
   bool worth_waiting_ = true;
 };
 

@@ -12,20 +12,35 @@ namespace {
 using ::testing::Not;
 
 /// Answers SIGTERM as a training program does: it finishes its step, for which it needs its worker,
-/// says so and saves. The worker does not handle the signal.
+/// says so and saves. The worker does not handle the signal. The environment can name another
+/// SIGNAL, the seconds of a STEP, and a number of BYTES to print first.
 const char* const kTrainer = R"(#!/usr/bin/perl
 $| = 1;
-$SIG{TERM} = "DEFAULT";
+my $signal = $ENV{SIGNAL} || "TERM";
+$SIG{$signal} = "DEFAULT";
 my $worker = fork or exec "sleep", "600";
 my $told = 0;
-$SIG{TERM} = sub { $told++ };
+$SIG{TERM} = sub {};
+$SIG{$signal} = sub { $told++ };
 print "ready\n";
 open my $ready, ">", "ready.new"; print $ready $$; close $ready; rename "ready.new", "ready";
 select undef, undef, undef, 0.02 until $told;
-select undef, undef, undef, 0.5;
-print "saving\n";
+select undef, undef, undef, $ENV{STEP} || 0.5;
+print "." x $ENV{BYTES}, "saving\n";
 exit 1 if waitpid($worker, 1) != 0;
 open my $saved, ">", "saved"; print $saved $told;
+)";
+
+/// A stand-in for torchrun. It marks its worker and gives it a session, restarts it when it ends,
+/// and passes SIGTERM to its whole group. A real one is tried by scripts/test-frameworks.
+const char* const kStandInTorchrun = R"(use POSIX;
+my $worker;
+$SIG{TERM} = sub { kill "TERM", -$worker; waitpid $worker, 0; open my $f, ">", "tidied"; exit 1 };
+while (1) {
+  $worker = fork or do { setsid; $ENV{TORCHELASTIC_RUN_ID} = "none"; exec "./train" };
+  select undef, undef, undef, 0.01 until waitpid $worker, WNOHANG;
+  open my $f, ">", "went-on";
+}
 )";
 
 class Grace : public ::testing::TestWithParam<std::string> {
@@ -48,6 +63,24 @@ class Grace : public ::testing::TestWithParam<std::string> {
     EXPECT_EQ(read(cluster_.file("saved")), "1");
     EXPECT_THAT(reason, Not(HasSubstr("had to be killed")));
     for (const char* file : {"ready", "saved"}) ::unlink(cluster_.file(file).c_str());
+  }
+
+  /// Cancels a bash script once its trainer is ready, and returns the job's output.
+  std::string expect_saved_on_cancel(const std::string& script, const char* grace = "50s") const {
+    SCOPED_TRACE(script);
+    const std::string job = cluster_.submit({"--grace", grace, "--", "bash", "-c", script});
+    await_trainer();
+    cluster_.must({"cancel", job});
+    expect_saved(job, "cancelled");
+    EXPECT_FALSE(exists(cluster_.file("went-on")));
+    return cluster_.must({"logs", job});
+  }
+
+  /// Reads a file and removes it.
+  std::string take(const std::string& name) const {
+    std::string text = read(cluster_.file(name));
+    ::unlink(cluster_.file(name).c_str());
+    return text;
   }
 
   Cluster cluster_;
@@ -73,6 +106,81 @@ TEST_P(Grace, AProgramSavesBehindAnyWrapper) {
   }
   EXPECT_FALSE(exists(cluster_.file("went-on")));
   EXPECT_TRUE(exists(cluster_.file("trapped")));
+}
+
+TEST_P(Grace, AWrapperThatSignalsItsWholeGroupGetsTheSignalLast) {
+  for (const char* script : {"timeout 1h ./train", "timeout 1h ./train; touch went-on",
+                             "timeout 1h bash -c './train | tee log'",
+                             "timeout 1h bash -c 'exec > >(sleep 2; cat); ./train; touch went-on'",
+                             "trap exit TERM; timeout 1h sh -c './train; touch went-on' & wait"})
+    EXPECT_EQ(expect_saved_on_cancel(script), "ready\nsaving\n") << script;
+
+  write(cluster_.file("torchrun"), kStandInTorchrun);
+  expect_saved_on_cancel("perl torchrun");
+  EXPECT_TRUE(exists(cluster_.file("tidied")));
+}
+
+TEST_P(Grace, AnExitTrapRunsAfterTheProgramHasSaved) {
+  for (
+      const char* script :
+      {"trap 'cp saved copy' EXIT; ./train; touch went-on",
+       "trap 'cp saved copy' EXIT; ./train & wait; touch went-on",
+       "trap 'cp saved copy' EXIT; trap 'kill $!; wait; exit' TERM; ./train & wait",
+       "trap 'cp saved copy' EXIT; exec > >(tee log); ./train; touch went-on",
+       "trap 'cp saved copy' EXIT; r=$(./train); touch went-on",
+       R"(trap 'mv inner copy' EXIT; bash -c "trap 'sleep 0.5; cp saved inner' EXIT; ./train"; :)"}) {
+    expect_saved_on_cancel(script);
+    EXPECT_EQ(take("copy"), "1") << script;
+  }
+}
+
+TEST_P(Grace, ATrapCanPassTheSignalOnAsAnother) {
+  expect_saved_on_cancel("trap 'kill -USR1 $!; wait' TERM; SIGNAL=USR1 ./train & wait");
+}
+
+TEST_P(Grace, ReadersGetAllThatAProgramWritesWhileItSaves) {
+  for (const char* script :
+       {"trap 'zcat log.gz' EXIT; ./train | gzip > log.gz", "./train | gzip | zcat",
+        "./train | sort", "./train | (sleep 3; cat)",
+        R"sh(./train | while read -r line; do echo "$(echo "$line")"; done)sh",
+        R"(while read -r line; do echo "$line"; done < <(./train); touch went-on)",
+        R"(perl -e 'open my $from, "-|", "./train"; print <$from>')",
+        "./train | perl -pe 'BEGIN { $SIG{TERM} = sub { exit } }'",
+        "mkfifo f; cat f & ./train > f; touch went-on"})
+    EXPECT_EQ(expect_saved_on_cancel(script), "ready\nsaving\n") << script;
+  expect_saved_on_cancel("r=$(BYTES=1000000 ./train); touch went-on");
+  EXPECT_EQ(expect_saved_on_cancel("STEP=3.5 ./train | sort", "6s"), "ready\nsaving\n");
+}
+
+TEST_P(Grace, AProgramThatReadsAPipeSavesToo) {
+  expect_saved_on_cancel("yes | ./train");
+  expect_saved_on_cancel("(trap 'exit' TERM; echo; sleep 600 & wait) | ./train");
+  // This writer goes on until the reader has gone.
+  expect_saved_on_cancel("(trap '' TERM; exec yes) | ./train", "6s");
+}
+
+TEST_P(Grace, CtrlCTakesTheSamePath) {
+  for (const char* script :
+       {"./train | tee log", "exec > >(tee log); ./train", "timeout 1h ./train | tee log",
+        "timeout 1h ./train > log; :", "setsid -w ./train | tee log"}) {
+    SCOPED_TRACE(script);
+    Background attached(cluster_.cli() + Words{"run", "-e", "SIGNAL=INT", "--grace", "50s", "--",
+                                               "bash", "-c", script});
+    await_trainer();
+    ::kill(attached.pid(), SIGINT);
+    attached.wait();
+    EXPECT_EQ(take("saved"), "1");
+    EXPECT_EQ(take("log"), "ready\nsaving\n");
+    take("ready");
+  }
+}
+
+TEST_P(Grace, ALeftoverWithUnreadOutputGetsTheGracePeriod) {
+  const Ran ran =
+      cluster_.berth({"run", "--", "bash", "-c", "exec > >(sleep 3; cat > log); echo last"});
+  EXPECT_EQ(read(cluster_.file("log")), "last\n");
+  EXPECT_EQ(ran.err, "");
+  EXPECT_EQ(ran.exit_code, 0);
 }
 
 TEST_P(Grace, AProgramSavesAtItsTimeLimit) {
