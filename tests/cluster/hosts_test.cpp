@@ -258,7 +258,7 @@ TEST_F(Hosts, ATokenEndsWithItsCertificate) {
   auto brief = client_of("brief");
   pb::AddToken request;
   request.set_digest(std::string(64, 'a'));
-  request.set_valid_ms(core::Duration(std::chrono::days(100)).count());
+  request.set_valid_ms(86'400'000);
   const pb::Token token = brief.add_token(request).value();
   EXPECT_NEAR(static_cast<double>(token.expires_at() - token.created_at()), 3'600'000, 120'000);
 }
