@@ -104,6 +104,8 @@ Result<> check_counted(const pb::Resources& resources) {
     if (!is_plain_name(counted.name())) {
       return fail("'{}' is not a resource's name; {}", printable(counted.name()), kPlainNameRule);
     }
+    if (counted.amount() < 0 || counted.amount() > kMaxBytes)
+      return fail("{} must be from 0 to {}", counted.name(), kMaxBytes);
     if (!names.insert(counted.name()).second) return fail("{} is asked for twice", counted.name());
   }
   return {};

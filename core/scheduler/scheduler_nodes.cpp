@@ -288,7 +288,9 @@ void Scheduler::handle_report(Node& node, const pb::ContainerReport& report) {
     if (job != nullptr) write_early(*job);
     if (report.released().empty() && node.capacity.held().contains(id)) return;
     vacate(node, id);
-    node.capacity.hold(bounded_by(node.capacity, report.assignment()));
+    // An open attempt holds what the store says, as it would after a restart.
+    node.capacity.hold(job != nullptr ? job->open_attempt(id)->assignment()
+                                      : bounded_by(node.capacity, report.assignment()));
     publish(node);
     return;
   }

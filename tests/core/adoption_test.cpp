@@ -71,5 +71,13 @@ TEST_F(Adoption, AnIdThatIsPlacedAgainHoldsItsNewDevice) {
   EXPECT_NE(placed[0].devices(0).id(), placed[1].devices(0).id());
 }
 
+TEST_F(Adoption, AJobWhoseNameIsANumberGetsAUsableOne) {
+  restore();
+  auto report = running(assignment("1.0.0.1", {"gpu0"}));
+  report.mutable_outline()->set_name("2024");
+  join({.name = "a", .containers = {report}});
+  EXPECT_EQ(show(1).spec().name(), "job-2024");
+}
+
 }  // namespace
 }  // namespace berth::test

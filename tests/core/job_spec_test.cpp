@@ -175,5 +175,27 @@ TEST(Invariants, FindAJobThatDisagreesWithTheRest) {
                                                 "the counts of job 1 disagree with its tasks"));
 }
 
+TEST(JobSpec, NumbersThatOnlyAProgramCouldSendAreRefused) {
+  const auto counting = [](std::int64_t held, std::int64_t each) {
+    return refusal_after([&](pb::JobSpec& spec) {
+      spec.mutable_groups(0)->set_executors(1);
+      *spec.add_executors()->mutable_resources() = resources(spec);
+      const auto shapes = core::shapes_of(spec);
+      for (pb::Resources* shape : shapes) shape->add_counted()->set_name("x");
+      shapes[0]->mutable_counted(0)->set_amount(each);
+      shapes[1]->mutable_counted(0)->set_amount(held);
+    });
+  };
+  EXPECT_THAT(counting(INT64_MIN, -1), HasSubstr("x must be from 0"));
+  EXPECT_THAT(counting(INT64_MAX, 1), HasSubstr("x must be from 0"));
+  EXPECT_THAT(refusal_after([](auto& spec) {
+                spec.mutable_groups(0)->set_duty(static_cast<pb::GroupSpec::Duty>(7));
+              }),
+              HasSubstr("unknown duty"));
+  EXPECT_THAT(refusal_after(
+                  [](auto& spec) { spec.mutable_console()->mutable_terminal()->set_rows(65536); }),
+              HasSubstr("at most 65535 rows"));
+}
+
 }  // namespace
 }  // namespace berth::test

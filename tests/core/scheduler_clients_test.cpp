@@ -396,5 +396,46 @@ TEST_F(Explaining, ClosedNodesAreNamed) {
   EXPECT_EQ(why(1), "needs 1 gpu, 1 cpu; a is offline");
 }
 
+TEST_F(Asking, ANumberOutOfBoundsIsRefused) {
+  join({"a"});
+  const auto job = submit(gpu_job(kWhole));
+  pb::Envelope read = output_request("1.0.0.1");
+  read.mutable_read_output()->set_stderr_offset(UINT64_MAX);
+  EXPECT_EQ(ask(read).failure().code(), pb::Failure::INVALID);
+  EXPECT_EQ(cancel(job, kAlice, static_cast<pb::Cancel::Manner>(9)).failure().code(),
+            pb::Failure::INVALID);
+  EXPECT_FALSE(show(job).status().has_stop());
+}
+
+TEST_F(Submitting, InheritedNamesAreKeptOnlyWhereTheyMatter) {
+  join({"a"});
+  const auto kept_with = [&](const std::string& image) {
+    pb::Envelope request = submission(gpu_job(kWhole));
+    request.mutable_submit()->set_queue_anyway(true);
+    pb::JobSpec& spec = *request.mutable_submit()->mutable_spec();
+    spec.mutable_groups(0)->set_image(image);
+    for (const std::string name : {"EDITOR", "HOME"}) {
+      spec.add_environment(name + "=/a");
+      spec.add_inherited(name);
+    }
+    const pb::JobSpec stored = show(ask(request).submitted().job()).spec();
+    EXPECT_THAT(stored.environment(), SizeIs(2));
+    return stored.inherited();
+  };
+  EXPECT_THAT(kept_with(""), ElementsAre("HOME"));
+  EXPECT_THAT(kept_with("debian"), ElementsAre("EDITOR", "HOME"));
+}
+
+TEST_F(Cancelling, TheHistoryEntryHasTheOwnerAndTheSize) {
+  join({"a", machine(2)});
+  pb::JobSpec spec = gpu_job(kWhole);
+  spec.set_hold(true);
+  spec.add_environment("A=" + std::string(5000, 'a'));
+  cancel(submit(spec));
+  const auto entry = only(store.records(state::kHistoryPrefix)).history_entry();
+  EXPECT_EQ(entry.user(), "uid 1000");
+  EXPECT_GT(entry.bytes(), 5000U);
+}
+
 }  // namespace
 }  // namespace berth::test

@@ -250,5 +250,62 @@ TEST_F(Reconciling, RecordsThatDoNotFitTogetherAreRefused) {
   EXPECT_EQ(error_without(pb::Record::kNode), "task 0 of job 1 belongs to no known job or node");
 }
 
+using WildNumbers = SchedulerFixture;
+
+TEST_F(WildNumbers, OfANodeAreBroughtIntoBounds) {
+  pb::NodeStatus status = machine(1);
+  status.set_cpu(INT64_MAX);
+  status.set_memory_bytes(INT64_MIN);
+  *status.add_devices() = status.devices(0);
+  join({"a", status});
+  pb::Envelope request;
+  request.mutable_list_nodes();
+  const pb::NodeStatus seen = ask(request).node_list().nodes(0).status();
+  EXPECT_EQ(seen.cpu(), core::kMaxAmount);
+  EXPECT_EQ(seen.memory_bytes(), 0);
+  EXPECT_THAT(seen.devices(), SizeIs(1));
+
+  const auto job = submit(gpu_job(kWhole));
+  pb::ContainerResult result = exited(0);
+  result.set_ended_at(INT64_MIN);
+  finish("a", only(launches("a")), result);
+  EXPECT_EQ(show(job).tasks(0).attempts(0).result().ended_at(), now.wall_ms);
+}
+
+TEST_F(WildNumbers, OfStrayContainersNeverAddUpToFreeRoom) {
+  join({"a"});
+  for (std::uint32_t index = 0; index < 4096; ++index) {
+    pb::Assignment stray = assignment(fmt::format("99.0.{}.1", index), {"gpu0"}, -kWhole);
+    stray.set_cpu(0);
+    stray.set_memory_bytes(core::kMaxBytes);
+    start("a", stray);
+  }
+  pb::JobSpec with_memory = gpu_job(0);
+  with_memory.mutable_groups(0)->mutable_resources()->set_memory_bytes(core::kMiB);
+  submit(with_memory);
+  submit(gpu_job(kWhole));
+  EXPECT_THAT(launches("a"), IsEmpty());
+}
+
+TEST_F(WildNumbers, AContainerWithAnExecutorsIdIsIgnored) {
+  const auto report = running(assignment("99.1000.0.1", {"gpu0"}));
+  join({.name = "a", .containers = {report}});
+  say("a", reporting(report));
+  reload();
+  submit(gpu_job(kWhole));
+  EXPECT_THAT(launches("a"), SizeIs(1));
+}
+
+TEST_F(WildNumbers, AReportFreesOnlyTheDevicesThatItReleases) {
+  join({"a", machine(2)});
+  submit(gpu_job(2 * kWhole));
+  pb::ContainerReport report = running(only(launches("a")));
+  report.mutable_assignment()->clear_devices();
+  report.add_released("gpu1");
+  say("a", reporting(report));
+  submit(gpu_job(kWhole, 2));
+  EXPECT_THAT(orders("a"), ElementsAre("launch 2.0.0.1 gpu1"));
+}
+
 }  // namespace
 }  // namespace berth::test
