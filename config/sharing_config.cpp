@@ -182,9 +182,13 @@ Result<> check_percentages(const Value& queues, const SharingSettings& settings)
 Result<> read_preemption(const Value& value, core::PreemptionSettings& preemption) {
   if (!value.is_map()) return parsed(preemption.enabled, parse_bool)(value);
   preemption.enabled = true;
-  return value.read_keys({{"enabled", parsed(preemption.enabled, parse_bool)},
-                          {"by_priority", parsed(preemption.by_priority, parse_bool)},
-                          {"grace", parsed(preemption.grace, core::parse_duration)}});
+  std::optional<bool> by_priority;
+  auto read = value.read_keys({{"enabled", parsed(preemption.enabled, parse_bool)},
+                               {"by_priority", parsed(by_priority, parse_bool)},
+                               {"grace", parsed(preemption.grace, core::parse_duration)}});
+  preemption.by_priority = by_priority.value_or(true);
+  preemption.grants_priority = preemption.enabled && by_priority.value_or(false);
+  return read;
 }
 
 Result<core::IndexRange> parse_ports(std::string_view text) {

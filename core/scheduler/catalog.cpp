@@ -191,9 +191,9 @@ Result<std::string> choose_queue(const SharingSettings& settings, const Caller& 
     return fail("there is no queue {}; 'berth queues' lists them", spec.queue());
   if (!may_use(*queue, caller))
     return fail("queue {} is not open to {}; 'berth queues' shows which are", queue->name, user);
-  if (!caller.admin && spec.priority() > queue->max_priority) {
+  if (!caller.admin && queue->max_priority && spec.priority() > *queue->max_priority) {
     return fail("priority {} is above the max_priority of queue {}, which is {}", spec.priority(),
-                queue->name, queue->max_priority);
+                queue->name, *queue->max_priority);
   }
   return queue->name;
 }

@@ -9,6 +9,7 @@
 #include "core/result.hpp"
 #include "core/scheduler/bundle.hpp"
 #include "core/scheduler/claim.hpp"
+#include "core/scheduler/priority.hpp"
 #include "core/step.hpp"
 
 namespace berth::core {
@@ -36,6 +37,11 @@ class Job {
   void set_files(pb::JobFiles files) { files_ = std::move(files); }
   [[nodiscard]] std::size_t bytes() const { return record_bytes_ + files_.ByteSizeLong(); }
   [[nodiscard]] const Account& account() const { return account_; }
+  [[nodiscard]] const Priority& priority() const { return priority_; }
+  void set_priority(Priority priority) { priority_ = priority; }
+  /// Whether an admin submitted it. The store does not say, so after a restart only root's count.
+  [[nodiscard]] bool is_by_admin() const { return by_admin_ || record_.user().uid() == 0; }
+  void set_by_admin(bool by_admin) { by_admin_ = by_admin; }
   [[nodiscard]] std::uint32_t group_count() const {
     return static_cast<std::uint32_t>(groups_.size());
   }
@@ -156,6 +162,9 @@ class Job {
   Result<std::uint32_t> feed(const pb::Feed& request, Writes& writes);
   void restore_queued(const pb::QueuedTask& queued);
   void close(std::string reason, Now now);
+  /// About how much memory the tasks that have not begun take, or a request's would.
+  [[nodiscard]] std::size_t queue_memory() const;
+  static std::size_t queue_memory(const pb::Feed& request);
 
   // ---- Events (job_events.cpp) ----
 
@@ -257,6 +266,8 @@ class Job {
   pb::JobStatus status_;
   pb::JobFiles files_;
   Account account_;
+  Priority priority_;
+  bool by_admin_ = false;
   std::vector<Group> groups_;
   Tasks tasks_;
   std::vector<ContainerId> evicted_;

@@ -8,6 +8,8 @@ namespace {
 
 /// Of the tasks that have not begun.
 constexpr std::size_t kMaxQueuedBytes = 64 * kMiB;
+/// What one of them takes in memory beyond its encoded size.
+constexpr std::size_t kBytesPerQueuedTask = 256;
 
 }  // namespace
 
@@ -45,6 +47,15 @@ pb::FedTask Job::take_queued(std::uint32_t index, Writes& writes) {
   gone.set_job(record_.id());
   gone.set_index(index);
   return task;
+}
+
+std::size_t Job::queue_memory() const {
+  return queued_bytes_ + (queued_.size() * kBytesPerQueuedTask);
+}
+
+std::size_t Job::queue_memory(const pb::Feed& request) {
+  return request.ByteSizeLong() +
+         (static_cast<std::size_t>(request.tasks_size()) * kBytesPerQueuedTask);
 }
 
 void Job::close(std::string reason, Now now) {

@@ -3,9 +3,13 @@
 #include <algorithm>
 
 #include "core/scheduler/clearing.hpp"
+#include "core/users.hpp"
 
 namespace berth::core {
 namespace {
+
+/// A time limit beyond this says as little as none.
+constexpr Duration kFarAhead = std::chrono::days(7);
 
 /// A sum of assignments, device by device.
 class Balance {
@@ -44,7 +48,7 @@ class Balance {
 
 }  // namespace
 
-Reservation::Reservation(pb::Reservation record, Account account, std::int32_t priority)
+Reservation::Reservation(pb::Reservation record, Account account, Priority priority)
     : record_(std::move(record)), account_(std::move(account)), priority_(priority) {
   for (const auto& slot : record_.slots()) {
     if (!is_on(slot.node())) nodes_.push_back(slot.node());
@@ -52,29 +56,78 @@ Reservation::Reservation(pb::Reservation record, Account account, std::int32_t p
     add_to(total_, amounts_of(slot.assignment()));
   }
   for (const auto& blocker : record_.blockers()) blockers_.insert(id_of(blocker));
+  for (const auto& borrower : record_.borrowers()) borrowers_.insert(id_of(borrower));
 }
 
-void Reservation::add_blocker(ContainerId id) {
-  blockers_.insert(id);
+bool Reservation::is_backfilled_by(const Claim& claim, std::int64_t now_wall_ms) const {
+  return !record_.preempting() && claim.longest != Duration(0) &&
+         now_wall_ms + claim.longest.count() <= horizon();
+}
+
+bool Reservation::lends_to(const Claim& claim, std::int64_t now_wall_ms) const {
+  if (record_.preempting() || claim.account.user == account_.user) return false;
+  const std::int64_t far = now_wall_ms + kFarAhead.count();
+  const bool ends_soon = claim.longest != Duration(0) && claim.longest <= kFarAhead;
+  // A user whose jobs are all that it waits for cannot prolong that wait with more of the kind.
+  const auto is_endless_and_foreign = [&](const auto& entry) {
+    return entry.second > far && entry.first != claim.account.user;
+  };
+  return std::ranges::any_of(parts_, [&](const auto& entry) {
+    const Part& part = entry.second;
+    return ends_soon ? part.open_ended || part.horizon > far
+                     : std::ranges::any_of(part.ends_by_user, is_endless_and_foreign);
+  });
+}
+
+bool Reservation::is_stalled_by_owner(std::int64_t now_wall_ms) const {
+  return !record_.preempting() && std::ranges::any_of(parts_, [&](const auto& entry) {
+    const auto own = entry.second.ends_by_user.find(account_.user);
+    return own != entry.second.ends_by_user.end() && own->second > now_wall_ms + kFarAhead.count();
+  });
+}
+
+void Reservation::add_borrower(ContainerId id) {
+  borrowers_.insert(id);
   record_.clear_blockers();
+  record_.clear_borrowers();
   for (const ContainerId blocker : blockers_) *record_.add_blockers() = to_ref(blocker);
+  for (const ContainerId borrower : borrowers_) *record_.add_borrowers() = to_ref(borrower);
 }
 
-void Reservation::set_aside(const std::string& node, Capacity& capacity, const EndsBy& ends_by) {
+void Reservation::set_aside(const std::string& node, Capacity& capacity, const EndsBy& ends_by,
+                            Uncounted& uncounted) {
   Part& part = parts_.at(node);
   for (const ContainerId id : std::exchange(part.blockers, {})) {
-    if (capacity.find_tenant(id) == nullptr) blockers_.erase(id);
+    if (capacity.find_tenant(id) != nullptr) continue;
+    blockers_.erase(id);
+    borrowers_.erase(id);
   }
   Balance balance;
   for (const auto& slot : part.slots) balance.add(slot, 1);
   part.horizon = 0;
   part.open_ended = false;
+  part.ends_by_user.clear();
+  std::vector<pb::Assignment*> borrowed;
   for (const auto* tenant : capacity.tenants()) {
-    if (!waits_for(id_of(*tenant))) continue;
-    balance.add(*tenant, -1);
-    const std::int64_t end = ends_by(part.blockers.emplace_back(id_of(*tenant)));
+    const ContainerId id = id_of(*tenant);
+    if (!waits_for(id)) continue;
+    part.blockers.push_back(id);
+    const std::int64_t end = ends_by(id);
     part.open_ended = part.open_ended || end == kNoKnownEnd;
     if (end != kNoKnownEnd) part.horizon = std::max(part.horizon, end);
+    if (borrowers_.contains(id)) {
+      borrowed.push_back(&uncounted.try_emplace(id, *tenant).first->second);
+      continue;
+    }
+    balance.add(*tenant, -1);
+    std::int64_t& latest = part.ends_by_user[label_of(tenant->user())];
+    latest = std::max(latest, end);
+  }
+  for (pb::Assignment* held : borrowed) {
+    Balance rest;
+    rest.add(*held, 1);
+    rest.add(balance.positive_part(), -1);
+    balance.add(std::exchange(*held, rest.positive_part()), -1);
   }
   capacity.give(std::exchange(part.set_aside, balance.positive_part()));
   capacity.take(part.set_aside);

@@ -8,6 +8,7 @@ namespace berth::core {
 Scheduler::Scheduler(const SchedulerSettings& settings, std::unique_ptr<PlacementPolicy> policy)
     : lost_after_(settings.lost_after),
       max_pending_jobs_(settings.max_pending_jobs),
+      max_pending_bytes_(settings.max_pending_bytes),
       policy_(std::move(policy)) {
   shares_.configure(settings.sharing);
 }
@@ -58,11 +59,7 @@ SchedulerStep Scheduler::on_disconnected(ConnectionId connection, Now now) {
   const auto peer = peers_.extract(connection);
   if (!peer) return {};
   if (!peer.mapped().node.empty()) cut_off(nodes_.at(peer.mapped().node), "its connection closed");
-  for (const JobId id : peer.mapped().awaited) {
-    auto& queries = parked_[id];
-    std::erase_if(queries, [&](const Query& query) { return query.connection == connection; });
-    if (queries.empty()) parked_.erase(id);
-  }
+  for (const JobId id : peer.mapped().awaited) drop_parked(id, connection);
   return finish_event();
 }
 
@@ -117,9 +114,11 @@ SchedulerStep Scheduler::on_settings(const SchedulerSettings& settings, Now now)
   now_ = now;
   lost_after_ = settings.lost_after;
   max_pending_jobs_ = settings.max_pending_jobs;
+  max_pending_bytes_ = settings.max_pending_bytes;
   // What is promised may be beyond the new limits. It is reserved again where it is not.
   while (disk_ != Disk::unwritable && !reservations_.empty()) revoke(reservations_.begin()->first);
   shares_.configure(settings.sharing);
+  review_priorities();
   for (auto& [name, node] : nodes_) refresh(node);
   ++cluster_version_;
   for (auto& [key, line] : queue_.lines()) {
@@ -131,10 +130,7 @@ SchedulerStep Scheduler::on_settings(const SchedulerSettings& settings, Now now)
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): it is moved into `jobs_`.
 Job& Scheduler::add_job(Job job) {
-  Pending& pending = pending_[job.account().user];
-  ++pending.jobs;
-  pending.bytes += job.bytes();
-  ++priorities_by_queue_[job.account().queue][job.spec().priority()];
+  count_in(job);
   for (const auto& group : job.spec().groups()) {
     if (group.executors() == 0) policy_->observe(group.resources(), group.count());
   }
@@ -156,6 +152,7 @@ void Scheduler::touch(Job& job) {
   }
   requeue(job);
   if (job.is_open()) pools_[job.id()] = now_.uptime;
+  charge_pool(job);
   if (!job.spec().executors().empty()) jobs_to_tend_.insert(job.id());
   if (is_finished(job.status().state())) finished_jobs_.insert(job.id());
 }
@@ -199,7 +196,7 @@ void Scheduler::requeue(const Job& job) {
     if (entry.waiting == 0) {
       queue_.remove(id);
     } else {
-      queue_.set(id, job.spec().priority(), std::move(claim), entry, shares_);
+      queue_.set(id, job.priority(), std::move(claim), entry, shares_);
     }
   }
 }
@@ -237,9 +234,10 @@ std::string Scheduler::why_closed(const Node& node) {
 
 void Scheduler::offer(Node& node) {
   const std::string& name = node.record.name();
+  Reservation::Uncounted uncounted;
   for (const auto serial : node.reservations) {
-    reservations_.at(serial).set_aside(name, node.capacity,
-                                       [this](ContainerId id) { return ends_by(id); });
+    reservations_.at(serial).set_aside(
+        name, node.capacity, [this](ContainerId id) { return ends_by(id); }, uncounted);
   }
   if (why_closed(node).empty()) {
     policy_->offer(name, node.capacity);
@@ -296,12 +294,7 @@ void Scheduler::retire(JobId id) {
   outcome.set_state(state);
   given_up_.outdate_recall(id);
   log(fmt::format("job {} {}", number(id), state_name(state)));
-  const auto pending = pending_.find(job.account().user);
-  pending->second.bytes -= job.bytes();
-  if (--pending->second.jobs == 0) pending_.erase(pending);
-  auto& priorities = priorities_by_queue_.at(job.account().queue);
-  if (--priorities.at(job.spec().priority()) == 0) priorities.erase(job.spec().priority());
-  if (priorities.empty()) priorities_by_queue_.erase(job.account().queue);
+  count_out(job);
   if (const auto named = registry_.find(registry_name(job)); named != registry_.end()) {
     named->second.erase(id);
     if (named->second.empty()) registry_.erase(named);

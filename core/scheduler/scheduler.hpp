@@ -28,10 +28,10 @@ namespace berth::core {
 
 class Reinstatement;
 
-/// What the descriptions of one user's unfinished jobs may take up together.
-inline constexpr std::size_t kMaxPendingBytes = 2048 * kMiB;
+/// What of a user's `max_pending_bytes` the requests that wait for jobs may take.
+inline constexpr std::size_t kMaxParkedBytes = 256 * kMiB;
 
-/// Past this many the oldest request keys are forgotten early.
+/// Past this many request keys, the oldest of the user with the most are forgotten early.
 inline constexpr std::size_t kMaxRequestKeys = 250'000;
 
 /// A Query is answered from the store; one that asks for a backup or a reload, by doing that.
@@ -132,10 +132,30 @@ class Scheduler {
     std::optional<std::map<Rank, const Line*>> contenders;
   };
 
+  /// Who has the ordinary reservations.
+  struct Allotment {
+    std::map<std::string_view, std::size_t> counts;  ///< By user.
+    std::size_t most = 0;
+    std::uint64_t spare = 0;  ///< The newest of a user who has the most.
+
+    /// Whether it is fairer if the user gets one in place of `spare`.
+    [[nodiscard]] bool is_owed_one(const std::string& user) const {
+      const auto found = counts.find(user);
+      return (found == counts.end() ? 0 : found->second) + 1 < most;
+    }
+  };
+
   using MakeSite = std::function<Site(const Node&)>;
 
   struct Pending {
     std::uint64_t jobs = 0;
+    std::size_t bytes = 0;
+    std::map<JobId, std::size_t> pool_bytes;  ///< Of those, what waits in each pool.
+  };
+
+  /// A request that waits for a job to change.
+  struct Parked {
+    Query query;
     std::size_t bytes = 0;
   };
 
@@ -147,6 +167,8 @@ class Scheduler {
     std::uint32_t first_index = 0;  ///< Of a Feed.
     std::uint64_t body_hash = 0;    ///< 0: unknown.
   };
+
+  using KeyOwner = std::pair<std::uint32_t, std::string>;  ///< A uid, and a certificate's name.
 
   struct RequestKeyHash {
     std::size_t operator()(const RequestKey& key) const {
@@ -212,6 +234,7 @@ class Scheduler {
   std::optional<Plan> place_next_of(const Line& line);
   std::optional<Plan> place(const Claim& claim);
   std::optional<Plan> place_by_policy(const Claim& claim);
+  [[nodiscard]] std::optional<Limit> limit_on(const Claim& claim, const Reservation* own) const;
   void find_precedences() const;
   [[nodiscard]] std::optional<Precedence> precedence_over(const Line& line, const Rank& rank) const;
   void start(GroupId id, const Found& found);
@@ -223,6 +246,7 @@ class Scheduler {
                               const Reservation& reservation) const;
   [[nodiscard]] std::vector<std::uint64_t> outranked_by(const Line& line, const Rank& rank) const;
   [[nodiscard]] std::vector<std::uint64_t> open_to(const Line& line) const;
+  [[nodiscard]] bool may_borrow(const Line& line, const Reservation& reservation) const;
   [[nodiscard]] bool may_use_reservations(const Line& line) const;
   [[nodiscard]] bool may_fit_in_reserved(const Line& line, const Node& node) const;
   [[nodiscard]] std::int64_t ends_by(ContainerId id) const;
@@ -230,9 +254,12 @@ class Scheduler {
   std::optional<Clearance> search(const Claim& claim, const MakeSite& make_site, Goal goal,
                                   const Amounts& allowance = {});
   [[nodiscard]] bool has_all_reservations() const;
+  [[nodiscard]] Allotment allotment() const;
   bool reserve_for_passed(const Line& line, const Plan& plan, const std::vector<Line*>& others);
   void reserve_for_first();
   bool reserve(Line& line, const Rank& rank, const Node* only);
+  [[nodiscard]] std::optional<std::uint64_t> spare_for(const Line& line, const Rank& rank) const;
+  [[nodiscard]] std::vector<std::uint64_t> stalled_for(const Line& line) const;
   void add_reservation(GroupId id, const Clearance& clearance,
                        std::span<const std::uint64_t> ignored, bool preempting);
   void install(const pb::Reservation& record, const Job& job);
@@ -249,7 +276,8 @@ class Scheduler {
   void note_leaving(const Job& job);
   [[nodiscard]] Amounts holdings_of(const Job& job, ContainerId tenant) const;
   bool is_borrowed(Tenant& tenant, const Claim& claim, Amounts& allowance) const;
-  [[nodiscard]] Site site_of_victims(const Node& node, std::span<const std::uint64_t> ignored,
+  [[nodiscard]] Site site_of_victims(const Node& node, const Account& asking,
+                                     std::span<const std::uint64_t> ignored,
                                      const std::function<bool(const Job&, Tenant&)>& may_go) const;
   void evict(ContainerId id, const std::string& reason);
 
@@ -299,23 +327,39 @@ class Scheduler {
   void reply(const Query& query, pb::Envelope envelope);
   void park_or_ask(Query query, JobId id);
   void ask_store(Query query, JobId id);
+  void park(Query query, JobId id);
+  void uncharge(const Parked& parked);
+  void drop_parked(JobId id, ConnectionId connection);
   void wake_queries(JobId id);
 
   // ---- New jobs (scheduler_submissions.cpp) ----
   pb::Envelope submit(const Caller& caller, pb::Submit request);
   [[nodiscard]] std::optional<pb::Envelope> refuse_job(const Caller& caller, const Job& job,
                                                        bool queue_anyway) const;
+  [[nodiscard]] std::optional<pb::Envelope> refuse_bytes(const std::string& user,
+                                                         std::size_t more) const;
+  /// These keep each user's and each queue's counts of the unfinished jobs.
+  void count_in(Job& job);
+  void count_out(const Job& job);
+  void count_priority(const Job& job, bool in);
+  /// Follows a change of the settings, which say whose priority counts against other users.
+  void review_priorities();
+  static KeyOwner owner_of(const RequestKey& key);
   static Result<RequestKey> request_key_of(const Caller& caller, const std::string& key);
   static std::optional<pb::Envelope> refuse_other_body(const Request& first,
                                                        std::uint64_t body_hash);
   void remember_request(const RequestKey& key, const Request& request);
+  void forget_oldest_key_of(const KeyOwner& owner);
   void expire_request_keys();
 
   // ---- Pools (scheduler_pools.cpp) ----
   void feed(Query query);
+  void charge_pool(const Job& job);
   void close_idle_pools();
 
   // ---- Output, input and further processes (scheduler_relay.cpp) ----
+  static std::optional<pb::Envelope> refuse_relay(const pb::Envelope& request,
+                                                  const pb::JobSpec& spec);
   bool relay_to_container(Query& query, Job& job);
   void detach_absent_readers();
   void relay(Node& node, Query query);
@@ -352,6 +396,7 @@ class Scheduler {
 
   // ---- Attempts that were given up and have come back (scheduler_returns.cpp) ----
   void weigh_returns(JobId id);
+  void cancel_ended(JobId id, Remembered& stored);
   void take(Recalled recalled);
   void decide_returns(JobId id, const std::vector<ContainerId>& attempts, const Remembered& stored);
   [[nodiscard]] bool may_exist(const pb::Attempt& attempt) const;
@@ -385,14 +430,15 @@ class Scheduler {
 
   Duration lost_after_;
   std::uint64_t max_pending_jobs_;
+  std::size_t max_pending_bytes_;
   std::unique_ptr<PlacementPolicy> policy_;
   pb::ClusterRecord cluster_;
   pb::RestoreRecord restore_;  // Empty for a store that was never restored.
   Disk disk_ = Disk::ok;
   IndexedMap<JobId, Job> jobs_;
-  std::map<std::string, Pending> pending_;  // By user.
-  std::map<std::string, std::map<std::int32_t, std::uint64_t>>
-      priorities_by_queue_;  // Counts of jobs.
+  std::map<std::string, Pending> pending_;                                        // By user.
+  std::map<std::string, std::map<Priority, std::uint64_t>> priorities_by_queue_;  // Counts of jobs.
+  std::set<JobId> urgent_;  // The jobs that have asked for a priority above 0.
   std::map<JobId, std::set<JobId>> dependents_;
   std::map<JobId, Duration>
       to_ask_again_;  // The jobs that the store is to be asked about, and when.
@@ -406,6 +452,7 @@ class Scheduler {
   std::uint64_t last_reservation_ = 0;
   std::string search_from_;         // The node at which the next search for room to clear begins.
   std::size_t nodes_searched_ = 0;  // Since the last tick.
+  std::size_t spares_taken_ = 0;    // Likewise.
   // What lines remember holds for one of these: of the nodes and settings, and of the reservations
   // too.
   std::uint64_t cluster_version_ = 1;
@@ -418,13 +465,14 @@ class Scheduler {
   std::map<std::string, pb::NodeRecord> removed_nodes_;
   NodeSizes sizes_;
   std::unordered_map<ConnectionId, Peer> peers_;
-  std::map<JobId, std::vector<Query>> parked_;
+  std::map<JobId, std::vector<Parked>> parked_;
+  std::map<std::string, std::size_t> parked_bytes_;  // By user.
   Tokens tokens_;
   Statistics statistics_;
   std::map<JobId, Duration> pools_;     // The open ones, and when each last changed.
   std::map<JobId, Duration> attached_;  // Jobs with a reader, and when each one's was last seen.
   std::unordered_map<RequestKey, Request, RequestKeyHash> request_keys_;
-  std::deque<std::pair<Duration, RequestKey>> request_key_ages_;
+  std::map<KeyOwner, std::deque<std::pair<Duration, RequestKey>>> request_key_ages_;
   std::uint64_t last_relay_id_ = 0;
   // Nodes by when they were last heard: those connected, and those not yet given up. One that is
   // connected is filed again only when it comes up as silent.

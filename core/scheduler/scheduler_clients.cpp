@@ -67,6 +67,7 @@ void Scheduler::handle_request(Query query) {
     query.caller = *holder;
     query.caller.groups = {request.groups().begin(), request.groups().end()};
     request.clear_token();
+    request.clear_groups();
   }
   if (auto refusal = refuse_request(query)) {
     reply(query, std::move(*refusal));
@@ -152,6 +153,11 @@ void Scheduler::cancel(Query query) {
     touch(job);
     retry_all_ = true;  // Others may have waited behind it.
   }
+  if (found == jobs_.end() && given_up_.node_of(id) != nullptr) {
+    given_up_.park_cancel(id, std::move(query));
+    weigh_returns(id);
+    return;
+  }
   if (found == jobs_.end()) stop_strays(id, query.caller);
   ask_store(std::move(query), id);
 }
@@ -220,11 +226,56 @@ void Scheduler::stop_strays(JobId id, const Caller& caller) {
 void Scheduler::park_or_ask(Query query, JobId id) {
   const auto job = jobs_.find(id);
   if (job != jobs_.end() && must_wait(job->second, query.request)) {
-    peers_.at(query.connection).awaited.insert(id);
-    parked_[id].push_back(std::move(query));
+    park(std::move(query), id);
   } else if (job == jobs_.end() || !relay_to_container(query, job->second)) {
     ask_store(std::move(query), id);
   }
+}
+
+/// Input is checked first, so that nothing waits which would be refused in the end.
+void Scheduler::park(Query query, JobId id) {
+  const pb::User user = user_of(query.caller);
+  if (const Job& job = jobs_.at(id); query.request.has_send_input()) {
+    if (!same_user(user, job.record().user())) {
+      ask_store(std::move(query), id);
+      return;
+    }
+    if (auto refusal = refuse_relay(query.request, job.spec())) {
+      reply(query, std::move(*refusal));
+      return;
+    }
+  }
+  const std::size_t bytes = sizeof(Parked) + query.request.SpaceUsedLong();
+  const std::string label = label_of(user);
+  if (const auto own = parked_bytes_.find(label);
+      bytes + (own == parked_bytes_.end() ? 0 : own->second) > kMaxParkedBytes) {
+    reply(query, failure(pb::Failure::LIMIT,
+                         fmt::format("the requests of {} that wait for jobs have reached the limit "
+                                     "of {}; end some of the programs that wait",
+                                     label, format_size(kMaxParkedBytes))));
+    return;
+  }
+  parked_bytes_[label] += bytes;
+  peers_.at(query.connection).awaited.insert(id);
+  parked_[id].push_back({std::move(query), bytes});
+}
+
+void Scheduler::uncharge(const Parked& parked) {
+  const auto own = parked_bytes_.find(label_of(user_of(parked.query.caller)));
+  own->second -= parked.bytes;
+  if (own->second == 0) parked_bytes_.erase(own);
+}
+
+void Scheduler::drop_parked(JobId id, ConnectionId connection) {
+  auto& all = parked_[id];
+  const auto is_dropped = [&](const Parked& parked) {
+    return parked.query.connection == connection;
+  };
+  for (const Parked& parked : all) {
+    if (is_dropped(parked)) uncharge(parked);
+  }
+  std::erase_if(all, is_dropped);
+  if (all.empty()) parked_.erase(id);
 }
 
 void Scheduler::ask_store(Query query, JobId id) {
@@ -244,8 +295,11 @@ void Scheduler::ask_store(Query query, JobId id) {
 void Scheduler::wake_queries(JobId id) {
   auto parked = parked_.extract(id);
   if (!parked) return;
-  for (const auto& query : parked.mapped()) peers_.at(query.connection).awaited.erase(id);
-  for (auto& query : parked.mapped()) park_or_ask(std::move(query), id);
+  for (const Parked& woken : parked.mapped()) {
+    peers_.at(woken.query.connection).awaited.erase(id);
+    uncharge(woken);
+  }
+  for (Parked& woken : parked.mapped()) park_or_ask(std::move(woken.query), id);
 }
 
 }  // namespace berth::core

@@ -89,16 +89,19 @@ bool Scheduler::may_fit(const Line& line, Round& round) const {
 /// Returns whether the line deserves another turn.
 bool Scheduler::take_turn(Line& line, const Round& round) {
   const Rank rank = line.rank();
-  // A reservation has been through these checks, and counts against the limits already.
   const bool reserved = line.is_reserved();
   const bool was_blocked = std::exchange(line.blocked, false);
-  if (!reserved && shares_.exceeded(line.claim)) return false;
+  if (limit_on(line.claim, reserved ? reservation_of(rank.id) : nullptr)) return false;
   const auto found = find_room(line);
   line.blocked = !found;
   if (!found || (!reserved && precedence_over(line, rank))) return false;
   // The next of the line, too, can fit only where room has opened.
   line.blocked = was_blocked;
-  if (reserved || !found->ignored.empty() ||
+  // One that borrows may also take room which a better rank has yet to reserve.
+  const auto lends = [&](std::uint64_t serial) {
+    return reservations_.at(serial).lends_to(line.claim, now_.wall_ms);
+  };
+  if (reserved || (!found->ignored.empty() && std::ranges::none_of(found->ignored, lends)) ||
       !(round.is_in_order ? reserve_for_passed(line, found->plan, round.passed)
                           : reserve_for_passed(line, found->plan, queue_.all_lines())))
     start(rank.id, *found);
@@ -186,12 +189,33 @@ std::optional<Plan> Scheduler::place_by_policy(const Claim& claim) {
   return complete ? std::optional(std::move(plan)) : std::nullopt;
 }
 
+/// A reservation that lends its room lends its part of the limits with it, and so its own job may
+/// have to wait for what others hold.
+std::optional<Limit> Scheduler::limit_on(const Claim& claim, const Reservation* own) const {
+  if (own != nullptr)
+    return own->record().preempting() ? std::nullopt
+                                      : shares_.exceeded(claim, Shares::Beside::held);
+  auto limit = shares_.exceeded(claim);
+  if (!limit || limit->reserved == 0) return limit;
+  Lent lent;
+  for (const auto& [serial, reservation] : reservations_) {
+    if (!reservation.lends_to(claim, now_.wall_ms)) continue;
+    add_to(lent.in_cluster, reservation.total());
+    if (reservation.account().queue == claim.account.queue)
+      add_to(lent.in_queue, reservation.total());
+  }
+  return shares_.exceeded(claim, Shares::Beside::promised, &lent);
+}
+
 void Scheduler::find_precedences() const {
   std::map<std::tuple<Limit::Scope, Account, std::string>, Precedence> best;
   for (const auto& [key, line] : queue_.lines()) {
-    const auto limit = shares_.exceeded(line.claim);
+    auto limit = limit_on(line.claim, nullptr);
     const auto rank = limit ? line.first_unreserved() : std::nullopt;
     if (!limit || !rank) continue;
+    // While its user's own jobs are enough to hold it back, other users need not wait for it.
+    if (limit->held_by_user + amount_in(line.claim.total, limit->resource) > limit->most)
+      limit->scope = Limit::Scope::user;
     const std::tuple which(
         limit->scope,
         limit->scope == Limit::Scope::user ? limit->account : Account{limit->account.queue},
@@ -219,12 +243,12 @@ std::optional<Scheduler::Precedence> Scheduler::precedence_over(const Line& line
 void Scheduler::start(GroupId id, const Found& found) {
   Job& job = jobs_.at(id.job);
   const Line& line = *queue_.line_of(id);
-  const Rank rank = line.rank_of({-job.spec().priority(), id});
+  const Rank rank = line.rank_of({-job.priority(), id});
   const auto is_used = [&](const Reservation& reservation) {
     return std::ranges::any_of(
         found.plan, [&](const pb::Slot& slot) { return reservation.is_on(slot.node()); });
   };
-  std::vector<std::uint64_t> backfilled;
+  std::vector<std::uint64_t> borrowed;
   std::vector<std::uint64_t> displaced;
   const Reservation* own = reservation_of(id);
   for (const auto serial : found.ignored) {
@@ -232,7 +256,7 @@ void Scheduler::start(GroupId id, const Found& found) {
     if (reservation.owner() == id) {
       own = &reservation;
     } else if (is_used(reservation)) {
-      (outranks(line, rank, reservation) ? displaced : backfilled).push_back(serial);
+      (outranks(line, rank, reservation) ? displaced : borrowed).push_back(serial);
     }
   }
   if (own != nullptr) drop_reservation(own->record().serial());
@@ -240,12 +264,12 @@ void Scheduler::start(GroupId id, const Found& found) {
   const std::vector<ContainerId> started = start_tasks(job, found.plan);
   for (std::size_t i = 0; i < started.size(); ++i) {
     const std::string& node = found.plan[i].node();
-    for (const auto serial : backfilled) {
-      if (reservations_.at(serial).is_on(node)) reservations_.at(serial).add_blocker(started[i]);
+    for (const auto serial : borrowed) {
+      if (reservations_.at(serial).is_on(node)) reservations_.at(serial).add_borrower(started[i]);
     }
     offer(nodes_.at(node));
   }
-  for (const auto serial : backfilled)
+  for (const auto serial : borrowed)
     *put(step_.writes).mutable_reservation() = reservations_.at(serial).record();
   for (const auto serial : displaced) revoke(serial);
   touch(job);

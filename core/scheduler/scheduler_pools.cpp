@@ -53,6 +53,11 @@ void Scheduler::feed(Query query) {
     return;
   }
   Job& job = found->second;
+  if (auto refusal = refuse_bytes(job.account().user, Job::queue_memory(request));
+      refusal && !request.tasks().empty()) {
+    reply(query, std::move(*refusal));
+    return;
+  }
   const auto first = job.feed(request, step_.writes);
   if (!first) {
     reply(query, failure(pb::Failure::LIMIT, first.error()));
@@ -62,6 +67,13 @@ void Scheduler::feed(Query query) {
   if (request.close()) job.close("closed by its owner", now_);
   touch(job);
   reply(query, fed(*first));
+}
+
+void Scheduler::charge_pool(const Job& job) {
+  if (!job.spec().has_pool()) return;
+  Pending& pending = pending_.at(job.account().user);
+  pending.bytes -= std::exchange(pending.pool_bytes[job.id()], job.queue_memory());
+  pending.bytes += job.queue_memory();
 }
 
 void Scheduler::close_idle_pools() {

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 
-#include "core/scheduler/catalog.hpp"
 #include "core/scheduler/scheduler.hpp"
 
 namespace berth::core {
@@ -64,11 +63,13 @@ void Scheduler::note_leaving(const Job& job) {
   }
 }
 
-Site Scheduler::site_of_victims(const Node& node, std::span<const std::uint64_t> ignored,
+Site Scheduler::site_of_victims(const Node& node, const Account& asking,
+                                std::span<const std::uint64_t> ignored,
                                 const std::function<bool(const Job&, Tenant&)>& may_go) const {
   Site site = site_on(node, ignored);
-  // The lowest priority first, and then the newest, which loses the least work.
-  std::map<std::tuple<std::int32_t, std::int64_t, ContainerId>, Tenant, std::greater<>> victims;
+  // The lowest priority first, and then the newest, which loses the least work. A user's own
+  // priorities must not turn the choice to other users' jobs.
+  std::map<std::tuple<Priority, std::int64_t, ContainerId>, Tenant, std::greater<>> victims;
   for (Tenant& tenant : site.tenants) {
     const Ledger::Charge* charge = ledger_.find(tenant.id);
     if (charge == nullptr) continue;
@@ -82,7 +83,9 @@ Site Scheduler::site_of_victims(const Node& node, std::span<const std::uint64_t>
       tenant.id = {job.id(), {job.gang_of(group).value_or(0), 0}, 0};
       tenant.weight = job.gang_size(tenant.id.task.group);
     }
-    const std::tuple order(-job.spec().priority(), charge->since, tenant.id);
+    const Priority priority{job.priority().shared,
+                            job.account() == asking ? job.priority().own : job.priority().shared};
+    const std::tuple order(-priority, charge->since, tenant.id);
     if (const auto known = victims.find(order); known != victims.end()) {
       known->second.held.push_back(tenant.held.front());
     } else if (charge->leaving || may_go(job, tenant)) {
@@ -133,13 +136,14 @@ bool Scheduler::preempt_for(const Line& line, const Rank& rank, std::size_t& sea
   const auto own = std::ranges::find_if(reservations_, [&](const auto& entry) {
     return entry.second.owner() == rank.id && !entry.second.record().preempting();
   });
-  // An ordinary reservation is within the limits already, and would be replaced.
-  const bool within_limits = own != reservations_.end() || !shares_.exceeded(claim);
+  // An ordinary reservation counts against the limits already, and would be replaced.
+  const bool within_limits = !shares_.exceeded(
+      claim, own == reservations_.end() ? Shares::Beside::promised : Shares::Beside::held);
   const bool guaranteed = shares_.is_guaranteed(claim.account.queue, claim.total);
   std::vector<std::uint64_t> ignored = outranked_by(line, rank);
   if (own != reservations_.end()) ignored.push_back(own->first);
 
-  const std::int32_t priority = -rank.minus_priority;
+  const Priority priority = rank.priority();
   const auto& priorities = priorities_by_queue_.at(claim.account.queue);
   const bool by_priority = settings.preemption.by_priority && priorities.begin()->first < priority;
   if (!within_limits || (!guaranteed && !by_priority)) return false;
@@ -147,18 +151,18 @@ bool Scheduler::preempt_for(const Line& line, const Rank& rank, std::size_t& sea
 
   Amounts allowance;
   const auto may_go = [&](const Job& job, Tenant& tenant) {
-    const QueueSettings* queue = find_queue(settings, job.account().queue);
     if (job.id() == rank.id.job || job.record().outline_only() ||
-        (queue != nullptr && !queue->preemptible))
+        !shares_.settings_of(job.account().queue).preemptible)
       return false;
     if (job.account().queue == claim.account.queue)
-      return by_priority && job.spec().priority() < priority;
+      return by_priority && priority.beats(job.priority(), job.account() == claim.account);
     return guaranteed && is_borrowed(tenant, claim, allowance);
   };
   // Making the sites fills in the allowance, before the search reads it.
   const auto clearance = search(
-      claim, [&](const Node& node) { return site_of_victims(node, ignored, may_go); }, Goal::fewest,
-      allowance);
+      claim,
+      [&](const Node& node) { return site_of_victims(node, claim.account, ignored, may_go); },
+      Goal::fewest, allowance);
   if (!clearance) return false;
 
   add_reservation(rank.id, *clearance, ignored, true);
@@ -166,7 +170,7 @@ bool Scheduler::preempt_for(const Line& line, const Rank& rank, std::size_t& sea
     const bool same_queue = jobs_.at(id.job).account().queue == claim.account.queue;
     evict(id, same_queue
                   ? fmt::format("preempted for job {}, which has priority {}", number(rank.id.job),
-                                priority)
+                                priority.own)
                   : fmt::format("preempted for job {}, since queue {} is below its guarantee",
                                 number(rank.id.job), claim.account.queue));
   }

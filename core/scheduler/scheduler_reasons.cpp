@@ -102,7 +102,7 @@ Result<> Scheduler::could_ever_start(const Claim& claim) const {
     simple = simple && !member.in_image && member.resources.constraint().empty() &&
              member.resources.counted().empty();
   }
-  if (const auto limit = shares_.exceeded(claim, true))
+  if (const auto limit = shares_.exceeded(claim, Shares::Beside::nothing))
     return fail("it can never start: {}", shares_.describe(*limit, claim));
   if (simple) return {};
   std::vector<const Room*> rooms;
@@ -191,11 +191,16 @@ std::string Scheduler::who_is_ahead(const Line& line, const Rank& rank,
   } else if (ahead.minus_priority != rank.minus_priority) {
     why =
         fmt::format("it has priority {}, against {}", -ahead.minus_priority, -rank.minus_priority);
+  } else if (first->claim.account == line.claim.account && ahead.priority() > rank.priority()) {
+    why = fmt::format("it has priority {}, against {}", ahead.priority().own, rank.priority().own);
   } else if (first->is_reserved()) {
     why = "it has a reservation";
   } else if (ahead.user_share != rank.user_share) {
     why = fmt::format("{} has {:.0f}% of the cluster, against {:.0f}%", first->claim.account.user,
                       100 * ahead.user_share, 100 * rank.user_share);
+  } else if (ahead.id > rank.id) {
+    why = fmt::format("this job waits behind job {}, to which its user gave a higher priority",
+                      number(rank.age));
   }
   return fmt::format("; job {} goes first, since {}", number(ahead.id.job), why);
 }
@@ -204,6 +209,9 @@ std::string Scheduler::who_is_ahead(const Line& line, const Rank& rank,
 std::string Scheduler::reserved_room(const Claim& claim, JobId except) const {
   std::set<std::uint64_t> jobs;
   std::int64_t horizon = 0;
+  Claim brief = claim;
+  brief.longest = Duration(1);
+  bool lends_briefly = false;
   for (const auto& [serial, reservation] : reservations_) {
     const auto could_use = [&](const std::string& name) {
       Room room = nodes_.at(name).capacity.room();
@@ -215,8 +223,14 @@ std::string Scheduler::reserved_room(const Claim& claim, JobId except) const {
       continue;
     jobs.insert(reservation.record().job());
     if (!reservation.record().preempting()) horizon = std::max(horizon, reservation.horizon());
+    lends_briefly = lends_briefly || reservation.lends_to(brief, now_.wall_ms);
   }
   if (jobs.empty()) return {};
+  if (lends_briefly && !is_executor_group(claim.members.front().group)) {
+    return fmt::format(
+        "; the free room is reserved for {}, and takes only jobs with a time limit under a week",
+        some_jobs(jobs));
+  }
   const auto gap = std::chrono::floor<std::chrono::seconds>(
       Duration(horizon - now_.wall_ms) - Duration(jobs_.at(except).spec().grace_ms()));
   return fmt::format(
@@ -229,11 +243,10 @@ std::string Scheduler::reserved_room(const Claim& claim, JobId except) const {
 Scheduler::Outlook Scheduler::outlook_of(const Job& job, std::uint32_t claimant, const Line& line,
                                          Shortages& shortages) const {
   const GroupId id{job.id(), claimant};
-  const Rank rank = line.rank_of({-job.spec().priority(), id});
+  const Rank rank = line.rank_of({-job.priority(), id});
   const Reservation* own = reservation_of(id);
+  if (const auto limit = limit_on(line.claim, own)) return {shares_.describe(*limit, line.claim)};
   if (own == nullptr) {
-    if (const auto limit = shares_.exceeded(line.claim))
-      return {shares_.describe(*limit, line.claim)};
     if (const auto other = precedence_over(line, rank)) {
       return {fmt::format(
           "job {} goes first, and waits for {} within a limit of {} that both count against",

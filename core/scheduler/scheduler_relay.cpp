@@ -12,14 +12,19 @@ constexpr int kLastSignal = 64;
 /// Long enough for a reader to connect again after a restart of the scheduler.
 constexpr Duration kReaderPatience = std::chrono::seconds(30);
 
-std::optional<pb::Envelope> refuse(const pb::Envelope& request, const pb::JobSpec& spec) {
+}  // namespace
+
+std::optional<pb::Envelope> Scheduler::refuse_relay(const pb::Envelope& request,
+                                                    const pb::JobSpec& spec) {
   if (request.has_exec()) {
     const pb::Exec& exec = request.exec();
     if (exec.session() == 0) return failure(pb::Failure::INVALID, "a session's number cannot be 0");
     const auto checked = check_command("the session", exec.command(), exec.environment());
     return checked ? std::nullopt : std::optional(failure(pb::Failure::INVALID, checked.error()));
   }
-  if (request.send_input().bytes().size() > kMaxInputBytes) {
+  // The whole request is kept until its answer, with whatever else it carries.
+  if (request.send_input().bytes().size() > kMaxInputBytes ||
+      request.ByteSizeLong() > 2 * kMaxInputBytes) {
     return failure(pb::Failure::LIMIT,
                    fmt::format("input comes in pieces of at most {} bytes", kMaxInputBytes));
   }
@@ -29,8 +34,6 @@ std::optional<pb::Envelope> refuse(const pb::Envelope& request, const pb::JobSpe
     return failure(pb::Failure::INVALID, "the job was submitted without input");
   return std::nullopt;
 }
-
-}  // namespace
 
 void Scheduler::relay(Node& node, Query query) {
   pb::Envelope relayed = query.request;
@@ -46,7 +49,7 @@ bool Scheduler::relay_to_container(Query& query, Job& job) {
   const pb::Attempt* attempt = job.open_attempt(id_of(container_of(request)));
   if (attempt == nullptr || !same_user(user_of(query.caller), job.record().user())) return false;
   Node& node = nodes_.at(attempt->node());
-  if (auto refusal = refuse(request, job.spec())) {
+  if (auto refusal = refuse_relay(request, job.spec())) {
     reply(query, std::move(*refusal));
   } else if (!node.link) {
     reply(query, failure(pb::Failure::UNAVAILABLE,
@@ -68,9 +71,9 @@ void Scheduler::detach_absent_readers() {
   std::erase_if(attached_, [&](const auto& entry) { return !jobs_.contains(entry.first); });
   for (auto& [id, last_seen] : attached_) {
     const Job& job = jobs_.at(id);
-    const auto is_reader = [&](const Query& query) {
-      return query.request.show_job().attached() &&
-             same_user(user_of(query.caller), job.record().user());
+    const auto is_reader = [&](const Parked& waiting) {
+      return waiting.query.request.show_job().attached() &&
+             same_user(user_of(waiting.query.caller), job.record().user());
     };
     const auto parked = parked_.find(id);
     if (parked != parked_.end() && std::ranges::any_of(parked->second, is_reader))

@@ -34,6 +34,15 @@ bool competes(const Claim& claim, const Capacity& node, const pb::Slot& slot) {
   });
 }
 
+/// Whether the reservation's job would outrank one that was made for another user's claim.
+bool would_take_back(const Shares& shares, const Reservation& reservation, const Claim& claim,
+                     const Rank& rank) {
+  const std::string& queue = reservation.account().queue;
+  if (queue == claim.account.queue) return reservation.priority().beats(rank.priority(), false);
+  return shares.is_guaranteed(queue, reservation.total()) &&
+         !shares.is_guaranteed(claim.account.queue, claim.total);
+}
+
 }  // namespace
 
 const Reservation* Scheduler::reservation_of(GroupId id) const {
@@ -46,7 +55,8 @@ const Reservation* Scheduler::reservation_of(GroupId id) const {
 bool Scheduler::outranks(const Line& line, const Rank& rank, const Reservation& reservation) const {
   if (reservation.record().preempting()) return false;
   if (reservation.account().queue == line.claim.account.queue)
-    return -rank.minus_priority > reservation.priority();
+    return rank.priority().beats(reservation.priority(),
+                                 reservation.account() == line.claim.account);
   return shares_.is_guaranteed(line.claim.account.queue, line.claim.total) &&
          !shares_.is_guaranteed(reservation.account().queue, reservation.total());
 }
@@ -59,42 +69,39 @@ std::vector<std::uint64_t> Scheduler::outranked_by(const Line& line, const Rank&
   return serials;
 }
 
+bool Scheduler::may_borrow(const Line& line, const Reservation& reservation) const {
+  return reservation.is_backfilled_by(line.claim, now_.wall_ms) ||
+         reservation.lends_to(line.claim, now_.wall_ms);
+}
+
 /// The reservations whose room the line's first may use: one of its own, those that it outranks,
-/// and those that it would leave in time, of which it can block only one on each node.
+/// and those that it may borrow from.
 std::vector<std::uint64_t> Scheduler::open_to(const Line& line) const {
   const Rank rank = line.rank();
-  std::vector<std::uint64_t> serials = outranked_by(line, rank);
+  std::vector<std::uint64_t> serials;
   if (const Reservation* own = reservation_of(rank.id)) serials.push_back(own->record().serial());
-  if (line.claim.longest == Duration(0)) return serials;
-  std::set<std::string> nodes;
   for (const auto& [serial, reservation] : reservations_) {
-    if (reservation.record().preempting() || reservation.owner() == rank.id ||
-        std::ranges::count(serials, serial) > 0 ||
-        now_.wall_ms + line.claim.longest.count() > reservation.horizon() ||
-        std::ranges::any_of(reservation.nodes(),
-                            [&](const std::string& node) { return nodes.contains(node); })) {
-      continue;
-    }
-    nodes.insert(reservation.nodes().begin(), reservation.nodes().end());
-    serials.push_back(serial);
+    if (reservation.owner() != rank.id &&
+        (outranks(line, rank, reservation) || may_borrow(line, reservation)))
+      serials.push_back(serial);
   }
   return serials;
 }
 
-/// A quick bound on `open_to` and `outranks`: if it is false, as for nearly all lines, none is
-/// open.
+/// A quick bound on `open_to` and `outranks`: if it is false, none is open.
 bool Scheduler::may_use_reservations(const Line& line) const {
-  const auto& priorities = *line.reserved_priorities;
   return line.claim.longest != Duration(0) || line.is_reserved() ||
-         (!priorities.empty() && -line.rank().minus_priority > *priorities.begin()) ||
-         shares_.is_guaranteed(line.claim.account.queue, line.claim.total);
+         line.could_take_over(line.rank().priority()) ||
+         shares_.is_guaranteed(line.claim.account.queue, line.claim.total) ||
+         std::ranges::any_of(reservations_,
+                             [&](const auto& entry) { return may_borrow(line, entry.second); });
 }
 
 bool Scheduler::may_fit_in_reserved(const Line& line, const Node& node) const {
   // This spares most lines a look at the reservations of other nodes.
   const auto may_be_open = [&](std::uint64_t serial) {
     const Reservation& reservation = reservations_.at(serial);
-    return line.claim.longest != Duration(0) || reservation.owner() == line.rank().id ||
+    return may_borrow(line, reservation) || reservation.owner() == line.rank().id ||
            outranks(line, line.rank(), reservation);
   };
   if (std::ranges::none_of(node.reservations, may_be_open)) return false;
@@ -156,17 +163,32 @@ bool Scheduler::has_all_reservations() const {
   return std::cmp_greater_equal(ordinary, shares_.settings().max_reservations);
 }
 
+Scheduler::Allotment Scheduler::allotment() const {
+  Allotment result;
+  for (const auto& [serial, reservation] : reservations_) {
+    if (reservation.record().preempting()) continue;
+    if (const std::size_t count = ++result.counts[reservation.account().user];
+        count >= result.most) {
+      result.most = count;
+      result.spare = serial;
+    }
+  }
+  return result;
+}
+
 /// `others` include all the lines that rank before this one. Returns whether it made a reservation,
 /// after which the plan may no longer fit.
 bool Scheduler::reserve_for_passed(const Line& line, const Plan& plan,
                                    const std::vector<Line*>& others) {
   const Rank rank = line.rank();
-  // With no reservation left to make, only a line that could take one over need be looked at.
+  // With no reservation left to make, only a line that could take one over, or whose user is owed
+  // one, need be looked at.
   const bool full = has_all_reservations();
+  const Allotment allotted = full ? allotment() : Allotment();
   std::int32_t lowest_priority = INT32_MAX;
   bool any_borrows = false;
   for (const auto& [serial, reservation] : reservations_) {
-    lowest_priority = std::min(lowest_priority, reservation.priority());
+    lowest_priority = std::min(lowest_priority, reservation.priority().shared);
     any_borrows =
         any_borrows || !shares_.is_guaranteed(reservation.account().queue, reservation.total());
   }
@@ -176,7 +198,9 @@ bool Scheduler::reserve_for_passed(const Line& line, const Plan& plan,
                            ? other->first_unreserved()
                            : std::nullopt;
     if (!ahead || !(*ahead < rank)) continue;
-    if (!full || -ahead->minus_priority > lowest_priority ||
+    if (!full || ahead->priority().shared > lowest_priority ||
+        other->could_take_over(ahead->priority()) ||
+        allotted.is_owed_one(other->claim.account.user) ||
         (any_borrows && shares_.is_guaranteed(other->claim.account.queue, other->claim.total)))
       passed.emplace_back(*ahead, other);
   }
@@ -205,20 +229,64 @@ void Scheduler::reserve_for_first() {
   if (first != nullptr && first->claim.is_large()) reserve(*first, first->rank(), nullptr);
 }
 
+/// The reservation that the user with the most gives up for the line. The number that are given up
+/// in a tick is bounded, so that no trade among several users goes on for ever.
+std::optional<std::uint64_t> Scheduler::spare_for(const Line& line, const Rank& rank) const {
+  const Allotment allotted = allotment();
+  if (!allotted.is_owed_one(line.claim.account.user) ||
+      spares_taken_ >= shares_.settings().max_reservations ||
+      would_take_back(shares_, reservations_.at(allotted.spare), line.claim, rank))
+    return std::nullopt;
+  return allotted.spare;
+}
+
+/// Those that their own users hold up. They give way to a user who has none, whose job their
+/// borrowers would otherwise pass for as long as that lasts.
+std::vector<std::uint64_t> Scheduler::stalled_for(const Line& line) const {
+  std::vector<std::uint64_t> serials;
+  const auto rank = line.first_unreserved();
+  if (!rank || spares_taken_ >= shares_.settings().max_reservations) return {};
+  for (const auto& [serial, reservation] : reservations_) {
+    if (reservation.account().user == line.claim.account.user) return {};
+    if (reservation.is_stalled_by_owner(now_.wall_ms) &&
+        !would_take_back(shares_, reservation, line.claim, *rank))
+      serials.push_back(serial);
+  }
+  return serials;
+}
+
 bool Scheduler::reserve(Line& line, const Rank& rank, const Node* only) {
-  const std::vector<std::uint64_t> ignored = outranked_by(line, rank);
-  const bool full = has_all_reservations();
-  if ((full && ignored.empty()) || shares_.exceeded(line.claim) || precedence_over(line, rank))
+  std::vector<std::uint64_t> ignored = outranked_by(line, rank);
+  std::optional<std::uint64_t> replaced;
+  const bool takes_spare = has_all_reservations() && ignored.empty();
+  if (has_all_reservations()) replaced = takes_spare ? spare_for(line, rank) : ignored.back();
+  if ((takes_spare && !replaced) || shares_.exceeded(line.claim) || precedence_over(line, rank))
     return false;
-  const auto make_site = [&](const Node& node) { return site_on(node, ignored); };
-  const auto clearance = only != nullptr ? clear_room(line.claim, {make_site(*only)})
-                                         : search(line.claim, make_site, Goal::soonest);
+  const auto clear = [&](const MakeSite& make_site) {
+    return only != nullptr ? clear_room(line.claim, {make_site(*only)})
+                           : search(line.claim, make_site, Goal::soonest);
+  };
+  auto clearance = clear([&](const Node& node) { return site_on(node, ignored); });
+  const auto stalled = clearance ? std::vector<std::uint64_t>() : stalled_for(line);
+  if (!stalled.empty()) {
+    std::ranges::copy(stalled, std::back_inserter(ignored));
+    // It does not wait for its own user, or it could be made to give way in turn.
+    clearance = clear([&](const Node& node) {
+      Site site = site_on(node, ignored);
+      std::erase_if(site.tenants, [&](const Tenant& tenant) {
+        return same_user(tenant.held.front()->user(), line.claim.user);
+      });
+      return site;
+    });
+  }
   if (!clearance) {
     if (only == nullptr) line.unreservable_in = reservations_version_;
     return false;
   }
+  const std::size_t before = reservations_.size();
   add_reservation(rank.id, *clearance, ignored, false);
-  if (full && reservations_.contains(ignored.back())) revoke(ignored.back());
+  if (replaced && reservations_.size() > before) revoke(*replaced);
+  spares_taken_ += takes_spare || !stalled.empty() ? 1 : 0;
   return true;
 }
 
@@ -248,7 +316,7 @@ void Scheduler::add_reservation(GroupId id, const Clearance& clearance,
 void Scheduler::install(const pb::Reservation& record, const Job& job) {
   last_reservation_ = std::max(last_reservation_, record.serial());
   const Reservation& reservation =
-      reservations_.try_emplace(record.serial(), record, job.account(), job.spec().priority())
+      reservations_.try_emplace(record.serial(), record, job.account(), job.priority())
           .first->second;
   count_reserved(reservation, 1);
   for (const auto& name : reservation.nodes()) {
@@ -262,8 +330,8 @@ void Scheduler::count_reserved(const Reservation& reservation, std::int64_t sign
   if (reservation.record().preempting()) {
     shares_.count_held(reservation.account(), reservation.total(), sign);
   } else {
-    shares_.count_reserved(reservation.account(), reservation.total(), reservation.priority(),
-                           sign);
+    shares_.count_reserved(reservation.account(), reservation.total(),
+                           reservation.priority().shared, sign);
   }
 }
 
@@ -328,6 +396,7 @@ void Scheduler::start_reserved() {
     if (std::ranges::any_of(slots, is_spoilt)) {
       revoke(serial);
     } else if (std::ranges::all_of(reservation.nodes(), is_free) &&
+               !limit_on(claim, &reservation) &&
                std::ranges::none_of(queue_.lines(), takes_it_over)) {
       start(reservation.owner(), {Plan(slots.begin(), slots.end()), {serial}});
     }
@@ -336,14 +405,16 @@ void Scheduler::start_reserved() {
 
 /// A reservation outlasts the restart of a node manager, but does not wait for a silent node.
 void Scheduler::check_reservations() {
+  spares_taken_ = 0;
   std::vector<std::uint64_t> silent;
   for (const auto& [serial, reservation] : reservations_) {
     const auto is_silent = [&](const std::string& name) {
       return now_.uptime - nodes_.at(name).last_heard > kSilenceLimit;
     };
     if (std::ranges::any_of(reservation.nodes(), is_silent)) silent.push_back(serial);
-    // Who outranks it changes with the queues' use, wherever that is.
-    if (shares_.settings().queues.size() > 1) {
+    // Who outranks it, and whether a limit lets it start, change with the queues' use, wherever
+    // that is.
+    if (shares_.settings().queues.size() > 1 || shares_.has_limits()) {
       opened_.insert(reservation.nodes().begin(), reservation.nodes().end());
       retry_all_ = true;
     }

@@ -70,8 +70,10 @@ void Scheduler::restore_request_keys(std::span<const pb::Record> records) {
     by_job.emplace_back(stored.job(), &stored);
   }
   std::ranges::stable_sort(by_job, {}, [](const auto& entry) { return entry.first; });
-  for (const auto& [job, stored] : by_job)
-    request_key_ages_.emplace_back(Duration(0), RequestKey{stored->uid(), stored->key()});
+  for (const auto& [job, stored] : by_job) {
+    const RequestKey key{stored->uid(), stored->key()};
+    request_key_ages_[owner_of(key)].emplace_back(Duration(0), key);
+  }
 }
 
 Result<> Scheduler::restore_jobs(std::span<const pb::Record> records, const Describe& describe) {
@@ -145,6 +147,7 @@ Result<> Scheduler::restore_holdings(std::span<const pb::Record> records) {
   }
   for (const auto& [id, job] : jobs_) {
     note_leaving(job);
+    charge_pool(job);
     requeue(job);
     await_dependencies(job);
   }

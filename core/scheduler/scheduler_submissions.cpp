@@ -1,4 +1,5 @@
-// Accepts or refuses jobs, and remembers the keys by which a repeated request is known.
+// Accepts or refuses jobs, counts them for their users and queues, and remembers the keys by which
+// a repeated request is known.
 
 #include "core/inheritance.hpp"
 #include "core/scheduler/catalog.hpp"
@@ -26,23 +27,15 @@ pb::Envelope submitted(JobId id, bool waiting) {
 std::optional<pb::Envelope> Scheduler::refuse_job(const Caller& caller, const Job& job,
                                                   bool queue_anyway) const {
   if (disk_ != Disk::ok) return disk_full();
-  if (const auto own = pending_.find(label_of(user_of(caller))); own != pending_.end()) {
-    if (own->second.jobs >= max_pending_jobs_) {
-      return failure(
-          pb::Failure::LIMIT,
-          fmt::format("{} has {} unfinished jobs, which is the scheduler's max_pending_jobs; wait "
-                      "for some, or submit many tasks as one --array",
-                      own->first, own->second.jobs));
-    }
-    if (own->second.bytes + job.bytes() > kMaxPendingBytes) {
-      return failure(
-          pb::Failure::LIMIT,
-          fmt::format("the commands, environments and files of the unfinished jobs of {} have "
-                      "reached the limit of {}; wait "
-                      "for some, or submit many tasks as one --array",
-                      own->first, format_size(kMaxPendingBytes)));
-    }
+  if (const auto own = pending_.find(job.account().user);
+      own != pending_.end() && own->second.jobs >= max_pending_jobs_) {
+    return failure(
+        pb::Failure::LIMIT,
+        fmt::format("{} has {} unfinished jobs, which is the scheduler's max_pending_jobs; wait "
+                    "for some, or submit many tasks as one --array",
+                    own->first, own->second.jobs));
   }
+  if (auto refusal = refuse_bytes(job.account().user, job.bytes())) return refusal;
   for (const std::uint64_t awaited : job.status().waits_for()) {
     if (awaited == 0 || awaited > cluster_.last_job_id()) {
       return failure(pb::Failure::NOT_FOUND,
@@ -56,10 +49,64 @@ std::optional<pb::Envelope> Scheduler::refuse_job(const Caller& caller, const Jo
     if (possible) continue;
     if (sizes_.shuts_out(caller.uid, caller.name))
       return failure(pb::Failure::DENIED, possible.error());
-    return failure(shares_.exceeded(claim, true) ? pb::Failure::LIMIT : pb::Failure::NEVER_FITS,
+    return failure(shares_.exceeded(claim, Shares::Beside::nothing) ? pb::Failure::LIMIT
+                                                                    : pb::Failure::NEVER_FITS,
                    possible.error());
   }
   return std::nullopt;
+}
+
+std::optional<pb::Envelope> Scheduler::refuse_bytes(const std::string& user,
+                                                    std::size_t more) const {
+  if (const auto own = pending_.find(user); own != pending_.end()) more += own->second.bytes;
+  if (const auto own = parked_bytes_.find(user); own != parked_bytes_.end()) more += own->second;
+  if (more <= max_pending_bytes_) return std::nullopt;
+  return failure(
+      pb::Failure::LIMIT,
+      fmt::format("the commands, environments and files of the unfinished jobs of {} have "
+                  "reached the limit of {}; wait for some, or submit many tasks as one --array",
+                  user, format_size(max_pending_bytes_)));
+}
+
+void Scheduler::count_in(Job& job) {
+  Pending& pending = pending_[job.account().user];
+  ++pending.jobs;
+  pending.bytes += job.bytes();
+  job.set_priority(shares_.priority_of(job.spec(), job.is_by_admin()));
+  count_priority(job, true);
+  if (job.priority().own > 0) urgent_.insert(job.id());
+}
+
+void Scheduler::count_out(const Job& job) {
+  const auto pending = pending_.find(job.account().user);
+  pending->second.bytes -= job.bytes();
+  if (const auto pool = pending->second.pool_bytes.extract(job.id()))
+    pending->second.bytes -= pool.mapped();
+  if (--pending->second.jobs == 0) pending_.erase(pending);
+  count_priority(job, false);
+  urgent_.erase(job.id());
+}
+
+void Scheduler::count_priority(const Job& job, bool in) {
+  auto& priorities = priorities_by_queue_[job.account().queue];
+  if (in) {
+    ++priorities[job.priority()];
+  } else if (--priorities.at(job.priority()) == 0) {
+    priorities.erase(job.priority());
+    if (priorities.empty()) priorities_by_queue_.erase(job.account().queue);
+  }
+}
+
+void Scheduler::review_priorities() {
+  for (const JobId id : urgent_) {
+    Job& job = jobs_.at(id);
+    const Priority priority = shares_.priority_of(job.spec(), job.is_by_admin());
+    if (priority == job.priority()) continue;
+    count_priority(job, false);
+    job.set_priority(priority);
+    count_priority(job, true);
+    requeue(job);
+  }
 }
 
 pb::Envelope Scheduler::submit(const Caller& caller, pb::Submit request) {
@@ -102,6 +149,7 @@ pb::Envelope Scheduler::submit(const Caller& caller, pb::Submit request) {
   record.set_submitted_at(now_.wall_ms);
   *record.mutable_spec() = std::move(*spec);
   Job made(std::move(record));
+  made.set_by_admin(caller.admin);
   pb::JobFiles files;
   if (!request.files().empty()) files.set_job(number(id));
   files.mutable_files()->Swap(request.mutable_files());
@@ -133,6 +181,14 @@ Result<Scheduler::RequestKey> Scheduler::request_key_of(const Caller& caller,
   return RequestKey{caller.uid, caller.remote && !key.empty() ? caller.name + '\0' + key : key};
 }
 
+/// It undoes `request_key_of`, and the prefix between two zero bytes that `feed` adds.
+Scheduler::KeyOwner Scheduler::owner_of(const RequestKey& key) {
+  const auto& [uid, text] = key;
+  if (uid != kNoUid) return {uid, ""};
+  const std::size_t name = text.starts_with('\0') ? text.find('\0', 1) + 1 : 0;
+  return {uid, text.substr(name, text.find('\0', name) - name)};
+}
+
 std::optional<pb::Envelope> Scheduler::refuse_other_body(const Request& first,
                                                          std::uint64_t body_hash) {
   if (first.body_hash == 0 || first.body_hash == body_hash) return std::nullopt;
@@ -151,21 +207,29 @@ void Scheduler::remember_request(const RequestKey& key, const Request& request) 
   stored.set_first_index(request.first_index);
   stored.set_body_hash(request.body_hash);
   request_keys_[key] = request;
-  request_key_ages_.emplace_back(now_.uptime, key);
-  expire_request_keys();
+  request_key_ages_[owner_of(key)].emplace_back(now_.uptime, key);
+  if (request_keys_.size() > kMaxRequestKeys) expire_request_keys();
+}
+
+void Scheduler::forget_oldest_key_of(const KeyOwner& owner) {
+  auto& ages = request_key_ages_.at(owner);
+  const RequestKey& key = ages.front().second;
+  auto& stored = *erase(step_.writes).mutable_request_key();
+  stored.set_uid(key.first);
+  stored.set_key(key.second);
+  request_keys_.erase(key);
+  ages.pop_front();
 }
 
 void Scheduler::expire_request_keys() {
-  while (!request_key_ages_.empty() &&
-         (request_key_ages_.size() > kMaxRequestKeys ||
-          now_.uptime - request_key_ages_.front().first > kRequestKeyLife)) {
-    const RequestKey& key = request_key_ages_.front().second;
-    auto& stored = *erase(step_.writes).mutable_request_key();
-    stored.set_uid(key.first);
-    stored.set_key(key.second);
-    request_keys_.erase(key);
-    request_key_ages_.pop_front();
+  for (const auto& [owner, ages] : request_key_ages_) {
+    while (!ages.empty() && now_.uptime - ages.front().first > kRequestKeyLife)
+      forget_oldest_key_of(owner);
   }
+  const auto count = [](const auto& entry) { return entry.second.size(); };
+  while (request_keys_.size() > kMaxRequestKeys)
+    forget_oldest_key_of(std::ranges::max_element(request_key_ages_, {}, count)->first);
+  std::erase_if(request_key_ages_, [](const auto& entry) { return entry.second.empty(); });
 }
 
 }  // namespace berth::core

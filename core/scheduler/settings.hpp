@@ -31,8 +31,9 @@ struct QueueSettings {
   Portions user_limit;
   std::uint32_t weight = 1;                    ///< For what is borrowed.
   std::optional<std::set<std::string>> users;  ///< Names or uids. Unset: everyone.
-  std::vector<std::string> groups;             ///< The daemon adds their members to `users`.
-  std::int32_t max_priority = kMaxPriority;
+  std::vector<std::string> groups;             ///< Their members may submit, besides `users`.
+  /// Setting it lets priorities count against other users.
+  std::optional<std::int32_t> max_priority;
   bool preemptible = true;
 };
 
@@ -47,6 +48,9 @@ struct PreemptionSettings {
   bool enabled = false;
   bool by_priority = true;  ///< Within a queue. Otherwise only guarantees are taken back.
   Duration grace = std::chrono::seconds(30);
+  /// The operator has asked for `by_priority`, so in every queue priorities count against other
+  /// users.
+  bool grants_priority = false;
 };
 
 struct SharingSettings {
@@ -67,6 +71,9 @@ struct SchedulerSettings {
   /// The unfinished jobs that one user may have.
   std::uint64_t max_pending_jobs = 100'000;
   SharingSettings sharing;
+  /// What a user's unfinished jobs may take up together: their descriptions, the commands that wait
+  /// in pools, and the user's requests that wait for jobs.
+  std::size_t max_pending_bytes = 2048 * kMiB;
 };
 
 }  // namespace berth::core

@@ -15,13 +15,23 @@ bool Limit::binds(const Claim& claim) const {
 
 void Shares::configure(SharingSettings settings) {
   settings_ = std::move(settings);
-  for (auto& [name, queue] : queues_) queue.settings = {};
+  for (auto& [name, queue] : queues_) {
+    queue.settings.name.clear();
+    queue.settings.guarantee = {};
+  }
+  if (settings_.queues.empty()) queues_[kDefaultQueue].settings = {};
   for (const auto& queue : settings_.queues) queues_[queue.name].settings = queue;
-  has_limits_ = !settings_.resources.empty() ||
-                std::ranges::any_of(settings_.queues, [](const QueueSettings& queue) {
-                  return !queue.ceiling.empty() || !queue.user_limit.empty();
-                });
+  has_limits_ = !settings_.resources.empty() || std::ranges::any_of(queues_, [](const auto& entry) {
+    const QueueSettings& queue = entry.second.settings;
+    return !queue.ceiling.empty() || !queue.user_limit.empty();
+  });
   rate_all();
+}
+
+Priority Shares::priority_of(const pb::JobSpec& spec, bool by_admin) const {
+  const bool is_shared = spec.priority() <= 0 || by_admin || settings_.preemption.grants_priority ||
+                         settings_of(spec.queue()).max_priority;
+  return {is_shared ? spec.priority() : 0, spec.priority()};
 }
 
 void Shares::count_node(const pb::NodeStatus& node, std::int64_t sign) {
@@ -144,7 +154,7 @@ const std::multiset<std::int32_t>& Shares::reserved_priorities_in(const std::str
   return queues_[queue].reserved_priorities;
 }
 
-std::optional<Limit> Shares::exceeded(const Claim& claim, bool alone) const {
+std::optional<Limit> Shares::exceeded(const Claim& claim, Beside beside, const Lent* lent) const {
   if (!has_limits_) return std::nullopt;
   static const Rating<Amounts> nothing;
   const Queue& queue = queue_of(claim.account.queue);
@@ -152,22 +162,32 @@ std::optional<Limit> Shares::exceeded(const Claim& claim, bool alone) const {
       settings_.resources.empty())
     return std::nullopt;
   const auto user = queue.users.find(claim.account.user);
+  const Rating<Amounts>& own = user == queue.users.end() ? nothing : user->second.used;
   for (const auto& [resource, amount] : claim.total) {
     const auto declared = settings_.resources.find(resource);
     const std::array<std::tuple<Limit::Scope, std::optional<std::int64_t>, const Rating<Amounts>*>,
                      3>
         limits{{
-            {Limit::Scope::user, resolve(queue.settings.user_limit, resource),
-             user == queue.users.end() ? &nothing : &user->second.used},
+            {Limit::Scope::user, resolve(queue.settings.user_limit, resource), &own},
             {Limit::Scope::queue, resolve(queue.settings.ceiling, resource), &queue.used},
             {Limit::Scope::cluster,
              declared == settings_.resources.end() ? std::nullopt : declared->second.total, &used_},
         }};
     for (const auto& [scope, most, sum] : limits) {
-      const std::int64_t used = alone ? 0 : amount_in(sum->promised, resource);
-      if (most && used + amount > *most)
-        return Limit{scope, claim.account, resource,
-                     *most, used,          used - amount_in(sum->held, resource)};
+      if (!most) continue;
+      std::int64_t used =
+          beside == Beside::nothing ? 0 : amount_in(sum->of(beside == Beside::held), resource);
+      if (lent != nullptr && scope != Limit::Scope::user)
+        used -=
+            amount_in(scope == Limit::Scope::queue ? lent->in_queue : lent->in_cluster, resource);
+      if (used + amount > *most)
+        return Limit{scope,
+                     claim.account,
+                     resource,
+                     *most,
+                     used,
+                     used - amount_in(sum->held, resource),
+                     amount_in(own.held, resource)};
     }
   }
   return std::nullopt;

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "core/scheduler/claim.hpp"
+#include "core/scheduler/priority.hpp"
 #include "core/scheduler/settings.hpp"
 #include "proto/wire.pb.h"
 
@@ -39,18 +40,36 @@ struct Limit {
   std::string resource;
   std::int64_t most = 0;
   std::int64_t used = 0;
-  std::int64_t reserved = 0;  ///< Of that.
+  std::int64_t reserved = 0;      ///< Of that.
+  std::int64_t held_by_user = 0;  ///< Of that too: by the claim's own user in its queue.
 
   /// Whether the claim draws on what is limited.
   [[nodiscard]] bool binds(const Claim& claim) const;
+};
+
+/// What of the reservations a claim need not leave room for under a limit.
+struct Lent {
+  Amounts in_queue;
+  Amounts in_cluster;
 };
 
 /// What each queue and each of its users has, against what they are entitled to. Reservations
 /// count against limits, but not against a guarantee.
 class Shares {
  public:
+  /// What counts against a limit besides the claim itself.
+  enum class Beside : std::uint8_t { nothing, held, promised };
+
+  /// A queue that is no longer there keeps its settings for its remaining jobs, but for its
+  /// guarantee.
   void configure(SharingSettings settings);
   [[nodiscard]] const SharingSettings& settings() const { return settings_; }
+  [[nodiscard]] const QueueSettings& settings_of(const std::string& queue) const {
+    return queue_of(queue).settings;
+  }
+
+  /// Anybody may give way to other users. To pass them takes an admin or the operator's grant.
+  [[nodiscard]] Priority priority_of(const pb::JobSpec& spec, bool by_admin) const;
 
   /// `sign` is 1 or -1.
   void count_node(const pb::NodeStatus& node, std::int64_t sign);
@@ -69,8 +88,9 @@ class Shares {
   /// If not, no claim is ever `exceeded`.
   [[nodiscard]] bool has_limits() const { return has_limits_; }
 
-  /// The first limit that the claim would pass: now or, with `alone`, even with nothing else held.
-  [[nodiscard]] std::optional<Limit> exceeded(const Claim& claim, bool alone = false) const;
+  /// The first limit that the claim would pass.
+  [[nodiscard]] std::optional<Limit> exceeded(const Claim& claim, Beside beside = Beside::promised,
+                                              const Lent* lent = nullptr) const;
   [[nodiscard]] std::string describe(const Limit& limit, const Claim& claim) const;
 
   /// Whether the queue would still be within its guarantee if it held this too.

@@ -18,14 +18,14 @@ std::optional<Rank> Line::first_unreserved() const {
   return std::nullopt;
 }
 
-void WaitQueue::set(GroupId id, std::int32_t priority, Claim claim, Line::Entry entry,
-                    Shares& shares) {
+void WaitQueue::set(GroupId id, Priority priority, Claim claim, Line::Entry entry, Shares& shares) {
   // Such a claim depends on where the group's other tasks are.
   const bool own_line = !claim.together.empty() || !claim.apart.empty();
   std::string key = claim.key();
   if (own_line) key += fmt::format(" {}", number(id.job));
   if (const auto place = places_.find(id);
-      place != places_.end() && place->second.first->first != key)
+      place != places_.end() &&
+      (place->second.first->first != key || place->second.second->first.first != -priority))
     remove(id);
 
   const auto [found, is_new] = lines_.try_emplace(key);
@@ -40,12 +40,18 @@ void WaitQueue::set(GroupId id, std::int32_t priority, Claim claim, Line::Entry 
             .entries = std::move(line.entries),
             .standing = &shares.standing_of(claim),
             .user_share = &shares.user_share_of(claim.account),
-            .reserved_priorities = &shares.reserved_priorities_in(claim.account.queue)};
+            .reserved_priorities = &shares.reserved_priorities_in(claim.account.queue),
+            .ladder = &ladders_[claim.account]};
     line.claim = std::move(claim);
   }
   const auto [place, added] = places_.try_emplace(id);
   if (added) place->second = {found, line.entries.try_emplace(line.entries.end(), {-priority, id})};
   const auto position = place->second.second;
+  if (const bool was_reserved = position->second.reserved > 0;
+      added || was_reserved != (entry.reserved > 0)) {
+    line.ladder->add(priority, id.job, entry.reserved > 0);
+    if (!added) line.ladder->remove(priority, was_reserved);
+  }
   position->second = entry;
   ++version_;
   if (added && line.entries.begin() == position) {
@@ -59,6 +65,7 @@ void WaitQueue::remove(GroupId id) {
   const auto place = places_.extract(id);
   if (!place) return;
   const auto& [line, position] = place.mapped();
+  line->second.ladder->remove(-position->first.first, position->second.reserved > 0);
   line->second.entries.erase(position);
   ++version_;
   if (line->second.entries.empty()) emptied_.insert(line->first);

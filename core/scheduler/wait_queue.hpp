@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "core/indexed_map.hpp"
+#include "core/scheduler/priority.hpp"
 #include "core/scheduler/shares.hpp"
 
 namespace berth::core {
@@ -14,17 +15,20 @@ namespace berth::core {
 /// The order in which waiting work gets room; the lower goes first.
 struct Rank {
   Standing queue;
-  std::int32_t minus_priority = 0;
+  std::int32_t minus_priority = 0;  ///< The shared one.
   double user_share = 0;
+  JobId age{};  ///< Its own id, or that of a newer job which it goes behind; see Ladder.
+  std::int32_t minus_own_priority = 0;
   GroupId id;
 
   auto operator<=>(const Rank&) const = default;
+  [[nodiscard]] Priority priority() const { return {-minus_priority, -minus_own_priority}; }
 };
 
 /// The groups that wait with equal claims. When the first does not fit nothing behind it does, so
 /// the work of an event grows with the number of lines, however many jobs wait.
 struct Line {
-  using Position = std::pair<std::int32_t, GroupId>;  ///< Minus the priority, and the group.
+  using Position = std::pair<Priority, GroupId>;  ///< Minus the priority, and the group.
 
   struct Entry {
     std::uint32_t waiting = 0;   ///< How many times it makes the claim.
@@ -38,7 +42,9 @@ struct Line {
   Entries entries;
   const Rating<Standing>* standing = nullptr;
   const Rating<double>* user_share = nullptr;
-  const std::multiset<std::int32_t>* reserved_priorities = nullptr;  ///< In its queue.
+  const std::multiset<std::int32_t>* reserved_priorities =
+      nullptr;               ///< The shared ones, in its queue.
+  Ladder* ladder = nullptr;  ///< Its account's.
 
   /// It fitted nowhere when last tried, so only nodes that have gained room since can help.
   bool blocked = false;
@@ -51,12 +57,21 @@ struct Line {
 
   /// Reservations do not count against a job that has one, or that could take one over.
   [[nodiscard]] const Standing& standing_of(const Position& position, bool reserved) const {
-    return standing->of(reserved || (!reserved_priorities->empty() &&
-                                     -position.first > *reserved_priorities->begin()));
+    return standing->of(reserved || could_take_over(-position.first));
+  }
+  [[nodiscard]] bool could_take_over(const Priority& priority) const {
+    return !reserved_priorities->empty() && (priority.shared > *reserved_priorities->begin() ||
+                                             ladder->place_of(priority).above_reservation);
   }
   [[nodiscard]] Rank rank_of(const Position& position, bool reserved = false) const {
-    return {standing_of(position, reserved), position.first, user_share->of(reserved),
-            position.second};
+    const auto& [minus_priority, id] = position;
+    const Ladder::Place place = ladder->place_of(-minus_priority);
+    return {standing_of(position, reserved),
+            minus_priority.shared,
+            user_share->of(reserved || place.above_reservation),
+            std::max(id.job, place.behind),
+            minus_priority.own,
+            id};
   }
   /// These two are the first one's. The line must not be empty.
   [[nodiscard]] bool is_reserved() const { return entries.begin()->second.reserved > 0; }
@@ -69,7 +84,7 @@ class WaitQueue {
   using Lines = IndexedMap<std::string, Line>;
 
   /// Puts the group in the claim's line, or updates it there.
-  void set(GroupId id, std::int32_t priority, Claim claim, Line::Entry entry, Shares& shares);
+  void set(GroupId id, Priority priority, Claim claim, Line::Entry entry, Shares& shares);
   void remove(GroupId id);
 
   [[nodiscard]] const Line* line_of(GroupId id) const;
@@ -97,6 +112,7 @@ class WaitQueue {
   std::unordered_map<GroupId, std::pair<Lines::iterator, Line::Entries::iterator>, GroupHash>
       places_;
   std::map<std::string, std::size_t> lines_by_shape_;
+  std::map<Account, Ladder> ladders_;  // Nothing is erased, since lines point into it.
   std::set<std::string> fresh_;
   std::set<std::string> emptied_;
   std::uint64_t version_ = 0;

@@ -10,7 +10,7 @@ class Preempting : public SharingFixture {};
 
 /// Failure case 15.
 TEST_F(Preempting, OnlyWhatIsNeededGoesOnceAndTheRoomGoesToWhoAskedForIt) {
-  configure("preemption: {grace: 5s}");
+  configure("preemption: {grace: 5s, by_priority: true}");
   add_node("a", 4);
   run("gpu: 2");
   const auto singles = run("{gpu: 1, tasks: 9}");
@@ -32,6 +32,21 @@ TEST_F(Preempting, OnlyWhatIsNeededGoesOnceAndTheRoomGoesToWhoAskedForIt) {
   end_all(urgent);
   EXPECT_THAT(of(singles), Contains(container("2.0.1.2")))
       << "it is requeued, although it has no retries";
+}
+
+TEST_F(Preempting, APriorityStopsOnlyItsUsersJobsAndShieldsNone) {
+  configure("{preemption: true, queues: {guest: {}, owner: {guarantee: {gpu: 1}}}}");
+  add_node("a", 2);
+  const auto older = run("gpu: 1");
+  wait(1s);
+  const auto newer = run("{gpu: 1, priority: 1}", kBob);
+  cancel(run("{gpu: 1, priority: 9}", {.uid = 1002}), kAdmin);
+  EXPECT_THAT(stopping(), IsEmpty());
+  run("{queue: owner, gpu: 1}");
+  EXPECT_EQ(stopping(), of(newer));
+  end_stopped();
+  run("{gpu: 1, priority: 1}");
+  EXPECT_EQ(stopping(), of(older));
 }
 
 TEST_F(Preempting, AGuaranteeIsTakenBackWithTheFewestVictimsAndNoMore) {

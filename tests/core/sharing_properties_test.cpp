@@ -130,17 +130,46 @@ class RandomCluster : public SharingFixture, public testing::WithParamInterface<
     }
   }
 
-  /// A reservation's blockers are all that stands in its way.
+  /// Whether what is held or being preempted leaves it too little of the licences or of y's
+  /// ceiling.
+  bool is_at_limit(const pb::Reservation& reservation) {
+    std::int64_t licences = 0;
+    std::int64_t gpus_of_y = 0;
+    const auto count = [&](std::uint64_t job, const pb::Assignment& held) {
+      licences += held.counted_size();
+      if (specs_.at(job).queue() == "y")
+        gpus_of_y += core::amount_in(core::amounts_of(held), "gpu");
+    };
+    for (const auto& [id, container] : containers) {
+      if (!container.launch.assignment().has_executor())
+        count(number(id.job), container.launch.assignment());
+    }
+    for (const auto& record : store.records("live/executor/")) {
+      const pb::Assignment& held = record.executor().slot().assignment();
+      count(held.container().job(), held);
+    }
+    for (const auto& record : store.records("live/reservation/")) {
+      const pb::Reservation& other = record.reservation();
+      if (!other.preempting() && other.serial() != reservation.serial()) continue;
+      for (const auto& slot : other.slots()) count(other.job(), slot.assignment());
+    }
+    return licences > 2 || gpus_of_y > 5 * kWhole;
+  }
+
+  /// A reservation's blockers and borrowers are all that stands in its way, besides the part of a
+  /// limit that it has lent.
   void check_reservations() {
     std::set<core::ContainerId> executors;
     for (const auto& record : store.records("live/executor/"))
       executors.insert(core::id_of(record.executor().slot().assignment()));
     for (const auto& record : store.records("live/reservation/")) {
-      EXPECT_TRUE(std::ranges::any_of(record.reservation().blockers(),
-                                      [&](const pb::ContainerRef& blocker) {
-                                        return containers.contains(core::id_of(blocker)) ||
-                                               executors.contains(core::id_of(blocker));
-                                      }))
+      const pb::Reservation& reservation = record.reservation();
+      const auto is_there = [&](const pb::ContainerRef& ref) {
+        return containers.contains(core::id_of(ref)) || executors.contains(core::id_of(ref));
+      };
+      EXPECT_TRUE(std::ranges::any_of(reservation.blockers(), is_there) ||
+                  std::ranges::any_of(reservation.borrowers(), is_there) ||
+                  is_at_limit(reservation))
           << record.DebugString();
     }
   }
@@ -184,6 +213,249 @@ std::uint64_t seed_count() {
 }
 
 INSTANTIATE_TEST_SUITE_P(Seeds, RandomCluster, testing::Range<std::uint64_t>(0, seed_count()));
+
+/// Three users who want more than there is. Each property counts its breaches, so that a test can
+/// break the rule behind it and see that it fails.
+class Rivals : public SharingFixture {
+ protected:
+  struct Asked {
+    std::uint32_t uid = 0;
+    int priority = 0;
+    bool small = true;  ///< One GPU and one CPU.
+    bool limited = false;
+    bool started = false;
+  };
+
+  static constexpr std::uint32_t kFirstUid = 1000;
+  static constexpr std::uint32_t kUsers = 3;
+
+  std::size_t below(std::size_t bound) { return random_() % bound; }
+
+  /// Ends the jobs of the last seed, and draws the nodes anew.
+  void begin(std::uint64_t seed) {
+    for (const auto& [job, asked] : std::exchange(jobs_, {})) cancel(job, kAdmin);
+    obey();
+    end_stopped();
+    random_ = seeded(seed);
+    for (const char* name : {"a", "b"}) {
+      pb::NodeStatus status = machine(4);
+      status.set_cpu(static_cast<std::int64_t>(6 + below(3)) * kWhole);
+      add_node(name, status);
+    }
+  }
+
+  Asked any_user() { return {.uid = kFirstUid + static_cast<std::uint32_t>(below(kUsers))}; }
+
+  std::uint64_t add(const Asked& asked, const std::string& shape = "gpu: 1") {
+    const auto job = run(fmt::format("{{{}, priority: {}, time_limit: {}}}", shape, asked.priority,
+                                     asked.limited ? "10m" : "0"),
+                         {.uid = all_as_one_user_ ? kFirstUid : asked.uid});
+    jobs_[job] = asked;
+    return job;
+  }
+
+  void end_any() {
+    if (!containers.empty())
+      end(std::next(containers.begin(), static_cast<int>(below(containers.size())))->first);
+  }
+
+  void note_starts() {
+    for (const auto& [id, container] : containers) jobs_.at(number(id.job)).started = true;
+  }
+
+  /// The next to start is the most urgent job of the user who holds least. Between users who hold
+  /// the same, age decides and priority does not.
+  int starts_out_of_turn() {
+    int breaches = 0;
+    for (int step = 0; step < kSteps; ++step) {
+      if (containers.size() < 8 || below(2) == 0) {
+        Asked asked = any_user();
+        asked.priority = static_cast<int>(below(3));
+        add(asked);
+      } else {
+        const auto id = std::next(containers.begin(), static_cast<int>(below(8)))->first;
+        const auto due = due_after(id);
+        end(id);
+        breaches += due && of(*due).empty() ? 1 : 0;
+      }
+      note_starts();
+      if (below(40) == 0) crash();
+    }
+    return breaches;
+  }
+
+  std::optional<std::uint64_t> due_after(core::ContainerId ended) {
+    std::map<std::uint32_t, int> held;
+    for (const auto& [id, container] : containers)
+      held[jobs_.at(number(id.job)).uid] += id == ended ? 0 : 1;
+    std::map<std::uint32_t, std::uint64_t> firsts;
+    for (const auto& [job, asked] : jobs_) {
+      if (asked.started) continue;
+      auto& first = firsts.try_emplace(asked.uid, job).first->second;
+      if (asked.priority > jobs_.at(first).priority) first = job;
+    }
+    std::set<std::pair<int, std::uint64_t>> order;
+    for (const auto& [uid, job] : firsts) order.emplace(held[uid], job);
+    return order.empty() ? std::nullopt : std::optional(order.begin()->second);
+  }
+
+  /// Whoever is told to stop gives way to a more urgent job of the same user.
+  int foreign_victims() {
+    int breaches = 0;
+    for (int step = 0; step < kSteps / 3; ++step) {
+      Asked asked = any_user();
+      asked.priority = static_cast<int>(below(3));
+      add(asked);
+      for (const auto id : stopping()) {
+        const std::string reason = show(number(id.job), kAdmin).tasks(0).reason();
+        const Asked& cause = jobs_.at(std::stoull(reason.substr(reason.find("job ") + 4)));
+        const Asked& victim = jobs_.at(number(id.job));
+        breaches += cause.uid == victim.uid && cause.priority > victim.priority ? 0 : 1;
+      }
+      end_stopped();
+      if (below(2) == 0) end_any();
+    }
+    return breaches;
+  }
+
+  [[nodiscard]] bool has_idle_gpu(const std::string& node) const {
+    std::int64_t cpu = nodes.at(node).cpu();
+    int gpus = nodes.at(node).devices_size();
+    for (const auto& [id, container] : containers) {
+      if (container.node != node) continue;
+      cpu -= container.launch.assignment().cpu();
+      gpus -= container.launch.assignment().devices_size();
+    }
+    return cpu >= kWhole && gpus > 0;
+  }
+
+  /// Whether the reservation has no known end, as docs/sharing.md puts it for this job.
+  [[nodiscard]] bool has_to_lend(const pb::Reservation& reservation, const Asked& to) const {
+    const auto is_endless = [&](const pb::ContainerRef& ref) {
+      return containers.contains(core::id_of(ref)) && !jobs_.at(ref.job()).limited &&
+             (to.limited || jobs_.at(ref.job()).uid != to.uid);
+    };
+    return jobs_.at(reservation.job()).uid != to.uid &&
+           (std::ranges::any_of(reservation.blockers(), is_endless) ||
+            (to.limited && std::ranges::any_of(reservation.borrowers(), is_endless)));
+  }
+
+  /// A small job waits beside an idle GPU only for a reservation that need not lend to it.
+  int waits_beside_idle_gpus() {
+    static const std::array<std::string, 4> kShapes{
+        "cpu: 0.01", "gpu: 4, cpu: 6", "gpu: 2, cpu: 3, tasks: 2, gang: true", "gpu: 2, cpu: 2"};
+    int breaches = 0;
+    for (int step = 0; step < kSteps; ++step) {
+      Asked asked = any_user();
+      asked.limited = below(2) == 0;
+      asked.small = below(2) == 0;
+      below(2) == 0 ? end_any()
+                    : void(add(asked, asked.small ? "gpu: 1" : kShapes.at(below(kShapes.size()))));
+      if (below(40) == 0) crash();
+      note_starts();
+      const auto reservations = store.records("live/reservation/");
+      for (const auto& [job, waiting] : jobs_) {
+        if (waiting.started || !waiting.small) continue;
+        for (const auto& [name, status] : nodes) {
+          const auto keeps_it_off = [&, &node = name, &to = waiting](const pb::Record& record) {
+            return std::ranges::count(record.reservation().slots(), node, &pb::Slot::node) > 0 &&
+                   !has_to_lend(record.reservation(), to);
+          };
+          breaches +=
+              has_idle_gpu(name) && std::ranges::none_of(reservations, keeps_it_off) ? 1 : 0;
+        }
+      }
+    }
+    return breaches;
+  }
+
+  /// Small jobs of a few minutes keep coming, and a large one has to start in spite of them: after
+  /// its blockers, borrowers with no time limit, and those with one.
+  bool large_job_starves(const std::function<void()>& each_minute) {
+    constexpr int kLargeComesAt = 10;
+    std::map<core::ContainerId, std::size_t> minutes_left;
+    std::uint64_t large = 0;
+    for (int minute = 0; minute < kLargeComesAt + 30; ++minute) {
+      if (minute == kLargeComesAt) {
+        large = add({.uid = kFirstUid + kUsers},
+                    below(2) == 0 ? "gpu: 4" : "gpu: 4, tasks: 2, gang: true");
+      }
+      for (int i = 0; i < 4; ++i) {
+        Asked asked = any_user();
+        asked.limited = below(3) == 0;
+        add(asked);
+      }
+      for (const auto& [id, container] : std::map(containers)) {
+        if (number(id.job) == large) return false;
+        if (minutes_left.try_emplace(id, 1 + below(4)).first->second-- == 0) end(id);
+      }
+      wait(1min);
+      each_minute();
+    }
+    return true;
+  }
+
+  /// The sum over the seeds.
+  int count(const std::function<int()>& property, std::uint64_t seeds = seed_count() / 4) {
+    int breaches = 0;
+    for (std::uint64_t seed = 0; seed < seeds; ++seed) {
+      begin(seed);
+      breaches += property();
+    }
+    return breaches;
+  }
+
+  bool all_as_one_user_ = false;
+
+ private:
+  std::mt19937_64 random_ = seeded(0);
+  std::map<std::uint64_t, Asked> jobs_;
+};
+
+TEST_F(Rivals, APriorityPassesNoOtherUserUnlessItIsGranted) {
+  const auto property = [&] { return starts_out_of_turn(); };
+  EXPECT_EQ(count(property), 0);
+  configure("queues: {default: {max_priority: 2}}");
+  EXPECT_GT(count(property, 2), 0);
+}
+
+TEST_F(Rivals, APriorityPreemptsNoOtherUserUnlessItIsGranted) {
+  const auto property = [&] { return foreign_victims(); };
+  configure("preemption: true");
+  EXPECT_EQ(count(property), 0);
+  configure("preemption: {by_priority: true}");
+  EXPECT_GT(count(property, 2), 0);
+}
+
+TEST_F(Rivals, AReservationWithNoKnownEndIdlesNoGpu) {
+  const auto property = [&] { return waits_beside_idle_gpus(); };
+  EXPECT_EQ(count(property), 0);
+  all_as_one_user_ = true;
+  EXPECT_GT(count(property, 2), 0) << "a scheduler that lends to nobody is caught";
+}
+
+TEST_F(Rivals, ALargeJobDoesNotStarve) {
+  const auto starved = [&](const std::function<void()>& each_minute, std::uint64_t seeds) {
+    return count([&] { return large_job_starves(each_minute) ? 1 : 0; }, seeds);
+  };
+  const auto crash_at_times = [&] {
+    if (below(5) == 0) crash();
+  };
+  EXPECT_EQ(starved(crash_at_times, seed_count() / 4), 0);
+
+  const auto take_borrowers_for_blockers = [&] {
+    core::Writes writes;
+    for (auto& record : store.records("live/reservation/")) {
+      pb::Reservation& reservation = *record.mutable_reservation();
+      reservation.mutable_blockers()->MergeFrom(reservation.borrowers());
+      reservation.clear_borrowers();
+      core::put(writes) = std::move(record);
+    }
+    store.commit(writes);
+    crash();
+  };
+  EXPECT_GT(starved(take_borrowers_for_blockers, 3), 0) << "lending without end is caught";
+}
 
 }  // namespace
 }  // namespace berth::test

@@ -84,6 +84,148 @@ TEST_F(Queues, SmallJobsCannotKeepALargeOneUnderItsCeiling) {
   EXPECT_THAT(of(large), SizeIs(1));
 }
 
+TEST_F(Queues, AGroupsMembersAreAdmitted) {
+  configure("queues: {lab: {groups: [ml]}}");
+  add_node("a", 0);
+  EXPECT_THAT(refusal("queue: lab", {.uid = 1000, .groups = {"staff"}}), HasSubstr("is not open"));
+  EXPECT_THAT(of(run("queue: lab", {.uid = 1000, .groups = {"ml", "staff"}})), SizeIs(1));
+}
+
+TEST_F(Queues, ARemovedQueueKeepsItsLimitsAndItsShelter) {
+  configure("queues: {old: {ceiling: {gpu: 3}, user_limit: {gpu: 2}, preemptible: false}}");
+  add_node("a", 8);
+  const auto first = run("{gpu: 1, tasks: 9}");
+  const auto second = run("{gpu: 1, tasks: 9}", kBob);
+  for (const char* later : {"{}", "{preemption: true, queues: {new: {guarantee: 100%}}}"}) {
+    configure(later);
+    EXPECT_THAT(of(first), SizeIs(2));
+    EXPECT_THAT(of(second), SizeIs(1));
+  }
+  run("gpu: 8");
+  EXPECT_THAT(stopping(), IsEmpty());
+  EXPECT_THAT(refusal("queue: old"), HasSubstr("there is no queue old"));
+}
+
+TEST_F(Queues, AJobThatItsOwnUserHoldsBackKeepsNoOtherUnderTheCeiling) {
+  configure("queues: {q: {ceiling: {gpu: 4}}}");
+  add_node("a", 8);
+  run("gpu: 0.1");
+  run("gpu: 4");
+  EXPECT_THAT(of(run("{gpu: 1, tasks: 3}", kBob)), SizeIs(3));
+}
+
+/// Carol holds the only GPU.
+class Priorities : public SharingFixture {
+ protected:
+  Priorities() {
+    add_node("a", 1);
+    run("gpu: 1", {.uid = 1002});
+  }
+
+  std::vector<std::uint64_t> order_of_starts() {
+    std::vector<std::uint64_t> jobs;
+    while (true) {
+      end(containers.begin()->first);
+      if (containers.empty()) return jobs;
+      jobs.push_back(number(containers.begin()->first.job));
+    }
+  }
+};
+
+TEST_F(Priorities, TheyOrderOnesOwnJobsAndPassNobodyElse) {
+  const auto plain = run("gpu: 1");
+  const auto other = run("gpu: 1", kBob);
+  const auto urgent = run("{gpu: 1, cpu: 2, priority: 5}");
+  const auto later = run("gpu: 1", kBob);
+  crash();
+  EXPECT_THAT(why(plain),
+              EndsWith("this job waits behind job 4, to which its user gave a higher priority"));
+  EXPECT_THAT(order_of_starts(), ElementsAre(other, urgent, plain, later));
+}
+
+TEST_F(Priorities, AnAdminPassesAndAnybodyMayGiveWay) {
+  const auto modest = run("{gpu: 1, priority: -1}");
+  const auto plain = run("{gpu: 1, priority: 9}", kBob);
+  const auto admins = run("{gpu: 1, priority: 1}", {.uid = 1003, .admin = true});
+  EXPECT_THAT(order_of_starts(), ElementsAre(admins, plain, modest));
+}
+
+TEST_F(Priorities, AGrantHoldsForTheJobsThatWait) {
+  const auto plain = run("gpu: 1", kBob);
+  const auto urgent = run("{gpu: 1, priority: 5}");
+  configure("queues: {default: {max_priority: 5}}");
+  EXPECT_THAT(why(plain), EndsWith("it has priority 5, against 0"));
+  configure("{}");
+  EXPECT_THAT(order_of_starts(), ElementsAre(plain, urgent));
+}
+
+/// Alice's large job is reserved behind her own job, which has no time limit.
+class Lending : public SharingFixture {
+ protected:
+  void reserve(const std::string& blocker = "cpu: 0.01") {
+    pb::NodeStatus node = machine(4);
+    node.set_cpu(8 * kWhole);
+    add_node("a", node);
+    sliver = run(blocker);
+    large = run("{cpu: 8, gpu: 4}");
+    ASSERT_THAT(why(large), EndsWith("reserved on a"));
+  }
+
+  std::uint64_t sliver = 0;
+  std::uint64_t large = 0;
+};
+
+TEST_F(Lending, OthersUseTheRoomUntilTheBlockersHaveGone) {
+  reserve();
+  const auto brief = run("{gpu: 1, time_limit: 5s}", kBob);
+  const auto endless = run("gpu: 1", kBob);
+  EXPECT_THAT(containers, SizeIs(3));
+  end_all(sliver);
+  crash();
+  const auto too_late = run("gpu: 1", kBob);
+  EXPECT_THAT(why(too_late), EndsWith("takes only jobs with a time limit under a week"));
+  const auto last = run("{gpu: 1, time_limit: 1h}", kBob);
+  EXPECT_THAT(of(last), SizeIs(1));
+  end_all(endless);
+  EXPECT_THAT(of(run("{gpu: 1, time_limit: 2h}", kBob)), IsEmpty());
+  end_all(brief);
+  end_all(last);
+  EXPECT_THAT(of(large), SizeIs(1));
+  EXPECT_THAT(stopping(), IsEmpty());
+}
+
+TEST_F(Lending, BorrowersDoNotStarveAThirdUsersLargeJob) {
+  reserve();
+  const auto singles = run("{gpu: 1, tasks: 99}", kBob);
+  const auto triple = run("gpu: 3", {.uid = 1002});
+  end_all(singles);
+  EXPECT_THAT(of(triple), SizeIs(1));
+  cancel(singles, kBob);
+  obey();
+  end_stopped();
+  end_all(triple);
+  end_all(sliver);
+  EXPECT_THAT(of(large), SizeIs(1));
+}
+
+TEST_F(Lending, ATimeLimitOfYearsIsNoKnownEnd) {
+  reserve("{cpu: 0.01, time_limit: 300d}");
+  EXPECT_THAT(of(run("gpu: 1", kBob)), SizeIs(1));
+}
+
+TEST_F(Lending, ItsPartOfACeilingIsLentAndTheCeilingHolds) {
+  configure("queues: {q: {ceiling: {gpu: 4}}}");
+  reserve();
+  add_node("b", 1);
+  const auto elsewhere = run("{gpu: 1, constraint: node = b}", kBob);
+  ASSERT_THAT(of(elsewhere), SizeIs(1));
+  end_all(sliver);
+  EXPECT_THAT(why(large), HasSubstr("the ceiling of queue q is 4 gpu, 1 of that in use"));
+  EXPECT_THAT(of(run("gpu: 1", kBob)), IsEmpty());
+  end_all(elsewhere);
+  EXPECT_THAT(of(large), SizeIs(1));
+}
+
 class Reserving : public SharingFixture {};
 
 /// Failure case 10.
@@ -118,7 +260,24 @@ TEST_F(Reserving, ALargeJobStartsOnceThoseBeforeItHaveEndedWhileSmallOnesKeepCom
   EXPECT_THAT(store.records("live/reservation/"), IsEmpty());
 }
 
-TEST_F(Reserving, NothingBackfillsBehindJobsWithNoTimeLimit) {
+TEST_F(Reserving, TheUserWithTheMostReservationsGivesOneUp) {
+  configure("max_reservations: 2");
+  for (const char* name : {"a", "b", "c"}) add_node(name, 2);
+  const core::Caller carol{.uid = 1002};
+  run("{gpu: 1, tasks: 3, apart: node, time_limit: 1h}", carol);
+  const auto first = run("gpu: 2");
+  const auto second = run("gpu: 2");
+  const auto passing = run("{gpu: 1, constraint: node != c}", carol);
+  ASSERT_THAT(store.records("live/reservation/"), SizeIs(2));
+  ASSERT_THAT(of(passing), IsEmpty());
+  const auto of_bob = run("{gpu: 2, constraint: node = c}", kBob);
+  EXPECT_THAT(of(run("{gpu: 1, constraint: node = c}", carol)), IsEmpty());
+  EXPECT_THAT(why(of_bob), EndsWith("reserved on c"));
+  EXPECT_THAT(why(first), HasSubstr("reserved on"));
+  EXPECT_THAT(why(second), Not(HasSubstr("reserved on")));
+}
+
+TEST_F(Reserving, AUserDoesNotBorrowFromItsOwnReservation) {
   add_node("a", 2);
   run("gpu: 1");
   const auto large = run("gpu: 2");

@@ -147,9 +147,100 @@ TEST_F(RequestKeys, AFeedWithOtherTasksIsRefused) {
   EXPECT_THAT(show(2).tasks(), SizeIs(1));
 }
 
+TEST_F(RequestKeys, TheUserWithTheMostLosesTheOldest) {
+  using namespace std::string_literals;
+  std::vector<pb::Record> records = store.live_records();
+  const auto add = [&](std::uint64_t job, const std::string& text) {
+    auto& key = *records.emplace_back().mutable_request_key();
+    key.set_uid(core::kNoUid);
+    key.set_key(text);
+    key.set_job(job);
+  };
+  add(2, "modest\0key"s);
+  add(3, "\0feed 3\0greedy\0key"s);
+  for (std::uint64_t job = 4; job <= core::kMaxRequestKeys + 1; ++job)
+    add(job, "greedy\0"s + std::to_string(job));
+  const auto step = must(core::Scheduler::restore(settings, make_policy(), records)).on_tick({});
+  EXPECT_EQ(only(step.writes).record.request_key().key(), "\0feed 3\0greedy\0key"s);
+}
+
 /// A repeat may reach the next release, which has only the stored hash to go by.
 TEST_F(RequestKeys, TheHashStaysTheSame) {
   EXPECT_EQ(core::hash_of(*first.mutable_submit()), 1088520099067056811U);
+}
+
+/// Job 1 takes input, and is held.
+class WaitingRequests : public SharingFixture {
+ protected:
+  WaitingRequests() {
+    add_node("a", 0);
+    pb::JobSpec spec = must(parse_job("hold: true"));
+    spec.mutable_console();
+    submit(spec);
+  }
+
+  static pb::Envelope input(std::size_t bytes) {
+    pb::Envelope request;
+    *request.mutable_send_input()->mutable_container() = core::to_ref(container("1.0.0.1"));
+    request.mutable_send_input()->set_bytes(std::string(bytes, 'x'));
+    return request;
+  }
+};
+
+TEST_F(WaitingRequests, InputThatWouldBeRefusedDoesNotWait) {
+  EXPECT_THAT(ask(input(65537)).failure().message(), HasSubstr("pieces of at most 65536"));
+  EXPECT_EQ(ask(input(1), kBob).failure().code(), pb::Failure::DENIED);
+}
+
+TEST_F(WaitingRequests, TheyAreChargedToTheirUserUntilTheyGo) {
+  const auto fill = [&](core::ConnectionId client) {
+    std::size_t parked = 0;
+    for (; parked <= core::kMaxParkedBytes; parked += 65536) {
+      deliver(client, input(65536));
+      if (const auto replies = received(client); !replies.empty()) {
+        EXPECT_EQ(only(replies).failure().code(), pb::Failure::LIMIT);
+        break;
+      }
+    }
+    return parked;
+  };
+  const auto first = connect(kAlice);
+  const std::size_t taken = fill(first);
+  EXPECT_GT(taken, core::kMaxParkedBytes / 10 * 9);
+  EXPECT_LE(taken, core::kMaxParkedBytes);
+  const auto other = connect(kBob);
+  deliver(other, waiting_for(1));
+  EXPECT_THAT(received(other), IsEmpty());
+  scheduler.on_disconnected(first, now);
+  EXPECT_EQ(fill(connect(kAlice)), taken);
+}
+
+class PoolQueues : public SharingFixture {};
+
+TEST_F(PoolQueues, TheyCountAgainstTheirUsersLimitAlsoAfterARestart) {
+  add_node("a", 0);
+  settings.max_pending_bytes = core::kMiB;
+  reload();
+  pb::JobSpec spec = gpu_job(0, 0);
+  spec.mutable_groups(0)->clear_command();
+  spec.mutable_pool();
+  spec.set_hold(true);
+  const auto feed = [&](std::uint64_t pool, const core::Caller& caller) {
+    pb::Envelope request;
+    request.mutable_feed()->set_job(pool);
+    for (int i = 0; i < 10; ++i)
+      request.mutable_feed()->add_tasks()->add_command(std::string(60'000, 'x'));
+    return ask(request, caller);
+  };
+  const auto first = submit(spec);
+  const auto second = submit(spec);
+  EXPECT_TRUE(feed(first, kAlice).has_fed());
+  EXPECT_THAT(feed(second, kAlice).failure().message(), HasSubstr("have reached the limit of 1M"));
+  EXPECT_TRUE(feed(submit(spec, kBob), kBob).has_fed());
+  restart();
+  EXPECT_EQ(feed(second, kAlice).failure().code(), pb::Failure::LIMIT);
+  cancel(first);
+  EXPECT_TRUE(feed(second, kAlice).has_fed());
 }
 
 }  // namespace

@@ -7,7 +7,8 @@ namespace {
 
 using Kind = core::Incident::Kind;
 
-const core::Caller kUser{.uid = 1000, .gid = 1000};
+/// Two, so that reservations are lent.
+const std::array<core::Caller, 2> kUsers{{{.uid = 1000, .gid = 1000}, {.uid = 1001, .gid = 1001}}};
 constexpr std::array<std::int64_t, 6> kAmounts{0, 1000, 3000, 7000, core::kWhole, 2 * core::kWhole};
 
 void ask_for(std::int64_t amount, pb::Resources& resources) {
@@ -69,7 +70,8 @@ void People::submit() {
 
 void People::repeat(const pb::Envelope& submission) {
   const std::string& request = submission.submit().request_key();
-  scheduler_.request(kUser, submission, [this, request](const pb::Envelope& reply) {
+  const core::Caller& user = kUsers.at(static_cast<std::size_t>(request.back()) % kUsers.size());
+  scheduler_.request(user, submission, [this, request](const pb::Envelope& reply) {
     // A restore has wiped out the job that it was to come after.
     if (reply.failure().code() == pb::Failure::NOT_FOUND) unanswered_.erase(request);
     // Now and then the answer is lost on its way.
@@ -91,7 +93,7 @@ bool People::cancel() {
   world_.note({.kind = Kind::cancel, .job = job});
   pb::Envelope envelope;
   envelope.mutable_cancel()->set_job(number(job));
-  scheduler_.request(kUser, std::move(envelope));
+  scheduler_.request(kAdmin, std::move(envelope));
   return true;
 }
 
