@@ -15,6 +15,7 @@ endfunction()
 
 berth_fuzz_target(amounts berth_core)
 berth_fuzz_target(frames berth_client)
+berth_fuzz_target(scheduler berth_state)
 berth_fuzz_target(amd_script berth_devices)
 berth_fuzz_target(fpga_reports berth_devices)
 berth_fuzz_target(nvidia berth_devices)
