@@ -1,6 +1,7 @@
 // The routes that make jobs, and that add tasks to pools.
 
 #include "actors/http/body.hpp"
+#include "config/tensorboard_secret.hpp"
 #include "core/rerun.hpp"
 #include "core/text.hpp"
 #include "core/views/jobs.hpp"
@@ -100,6 +101,7 @@ Outcome rerun(Call& call) {
       .and_then([&](pb::Submit request) -> Outcome {
         if (const auto ready = core::prepare_rerun(*request.mutable_spec()); !ready)
           return invalid(ready.error());
+        config::renew_tensorboard_secret(*request.mutable_spec());
         return send_job(call, std::move(request), {});
       });
 }

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "core/tensorboard.hpp"
+
 namespace berth::core {
 namespace {
 
@@ -57,6 +59,7 @@ std::uint64_t hash_of_own(const Words& environment, const Words& inherited) {
 std::string what_is_asked(pb::JobSpec spec) {
   spec.clear_limits();
   spec.clear_umask();
+  set_tensorboard_secret(spec, "");  // Each try has a new one.
   if (spec.console().has_terminal()) spec.mutable_console()->mutable_terminal()->Clear();
   for (pb::GroupSpec& group : *spec.mutable_groups()) {
     // The inherited variables decide which shell runs a command line.

@@ -103,6 +103,9 @@ echo "$(cat)"; echo "$TMPDIR"; stat -c %a "$TMPDIR"; echo "$*"; exec sleep 600
     EXPECT_FALSE(exists(told[1]));
   }
   EXPECT_NE(secrets[0], secrets[1]);
+  const std::string again = lines_of(cluster_.must({"rerun", "2"})).at(0);
+  await_running(again, 1);
+  EXPECT_FALSE(contains(cluster_.show(again)["links"].at("TensorBoard"), secrets[1]));
 }
 
 TEST_F(Training, AKilledWorkerRestartsAllWithTheSameCheckpointPath) {

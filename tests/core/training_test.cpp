@@ -1,5 +1,6 @@
 #include "core/training.hpp"
 
+#include "core/scheduler/request_hash.hpp"
 #include "tests/checkout.hpp"
 #include "tests/core/sharing_fixture.hpp"
 
@@ -85,6 +86,15 @@ TEST(TrainingFiles, SubmarinesOwnGiveTheRightAnswers) {
   EXPECT_THAT(error_of(read("common-missing-configs")), HasSubstr("'configs' section"));
   for (const char* name : {"common-wrong-indentation", "common-wrong-property-name"})
     EXPECT_THAT(error_of(read(name)), HasSubstr("job.yaml:"));
+}
+
+TEST(TrainingFiles, TensorBoardsSecretDoesNotMakeARepeatAnotherRequest) {
+  pb::Submit first;
+  pb::Submit second;
+  for (auto* request : {&first, &second})
+    *request->mutable_spec() = must(parse_job("roles: {tensorboard: {}}"));
+  EXPECT_NE(first.DebugString(), second.DebugString());
+  EXPECT_EQ(core::hash_of(first), core::hash_of(second));
 }
 
 class TrainingJobs : public SharingFixture {

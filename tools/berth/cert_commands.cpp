@@ -191,8 +191,7 @@ int create_authority(const CertOptions& options) {
       "The authority is made. Add this to the scheduler's configuration, and restart it:\n\n"
       "listen: 0.0.0.0:7470\ncertificate: {}\n\n"
       "Then issue certificates with 'berth cert node NAME' and 'berth cert user NAME'.\n",
-      Json(authority->path_of(kSchedulerFile))
-          .dump(-1, ' ', false, Json::error_handler_t::replace)));
+      views::to_text(authority->path_of(kSchedulerFile))));
   return 0;
 }
 
