@@ -9,6 +9,7 @@
 #include <array>
 #include <functional>
 #include <set>
+#include <tuple>
 
 #include "native/fields.hpp"
 #include "native/image_task.hpp"
@@ -51,20 +52,12 @@ class Tree {
     for (auto& entry : staged.value_or(Fields()).all("file")) staged_.insert(std::move(entry));
   }
 
-  /// The tree that has a result, and the result's path in it.
-  static std::pair<Tree, std::string> of(const std::string& task_folder, const std::string& path) {
-    Tree image(task_folder, true);
-    if (image.top_ && path.starts_with(kImageResults))
-      return {std::move(image), path.substr(kImageResults.size())};
-    return {Tree(task_folder, false), path};
-  }
-
   [[nodiscard]] AsUser as_owner() const { return {owner_.st_uid, owner_.st_gid}; }
 
   /// The owner may have taken its own rights away, and can give them back.
   [[nodiscard]] Fd open(const std::string& path, int flags) const {
-    const std::string whole = join(is_image_ ? kImageChanges : ".", path);
-    open_how how{.flags = static_cast<unsigned>(flags | O_RDONLY | O_CLOEXEC | O_NONBLOCK),
+    const std::string whole = from_top(path);
+    open_how how{.flags = static_cast<unsigned>(flags | O_CLOEXEC | O_NONBLOCK),
                  .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV};
     const auto try_open = [&] {
       return Fd(
@@ -78,28 +71,33 @@ class Tree {
   }
 
   /// Visits all that is in the tree, and enters the folders for which `visit` returns true. It goes
-  /// on past what it cannot read, and then fails.
-  [[nodiscard]] Result<> walk(const Visit& visit) const {
-    Result<> outcome;
-    if (!top_) return outcome;
+  /// on past what it cannot read, and returns that.
+  [[nodiscard]] std::vector<TaskFile> walk(const Visit& visit) const {
+    std::vector<TaskFile> unread;
+    if (!top_) return unread;
+    const auto note = [&](const char* verb, const std::string& path) {
+      const int error = errno;
+      if (error == ENOENT) return;
+      unread.push_back({.path = shown(path), .problem = cannot(verb, shown(path), error).value()});
+    };
     const AsUser owner = as_owner();
     for (std::vector<std::string> folders{""}; !folders.empty();) {
       const std::string parent = std::move(folders.back());
       folders.pop_back();
       const Fd folder = open(parent, O_DIRECTORY);
-      if (!folder && errno != ENOENT) outcome = cannot("read the folder", shown(parent));
+      if (!folder) note("read the folder", parent);
       struct stat info {};
       if (!folder || ::fstat(folder.get(), &info) != 0) continue;
       if ((info.st_mode & S_IXUSR) == 0) ::fchmod(folder.get(), S_IRWXU);
       for (const auto& name : names_in(folder)) {
         if (::fstatat(folder.get(), name.c_str(), &info, AT_SYMLINK_NOFOLLOW) != 0) {
-          if (errno != ENOENT) outcome = cannot("look at", shown(parent + name));
+          note("look at", parent + name);
         } else if (visit(parent + name, info) && S_ISDIR(info.st_mode)) {
           folders.push_back(parent + name + '/');
         }
       }
     }
-    return outcome;
+    return unread;
   }
 
   /// Whether this file, or all in this folder, is of no worth once the task has ended.
@@ -114,13 +112,38 @@ class Tree {
   }
 
   [[nodiscard]] TaskFile describe(const std::string& path, const struct stat& info) const {
-    TaskFile file{shown(path), info.st_size, info.st_blocks * kBlockBytes, info.st_mode & 0777U,
-                  (info.st_mtim.tv_sec * 1000) + (info.st_mtim.tv_nsec / 1'000'000)};
+    // The links to one file share its room.
+    const auto links = std::max<std::int64_t>(static_cast<std::int64_t>(info.st_nlink), 1);
+    TaskFile file{.path = shown(path),
+                  .size = info.st_size,
+                  .disk_bytes = info.st_blocks * kBlockBytes / links,
+                  .mode = info.st_mode & 0777U,
+                  .modified_ms = (info.st_mtim.tv_sec * 1000) + (info.st_mtim.tv_nsec / 1'000'000),
+                  .in_image = is_image_,
+                  .owner = owner_.st_uid,
+                  .inode = info.st_ino};
     if (S_ISLNK(info.st_mode)) {
-      file.link = read_link(join(is_image_ ? kImageChanges : ".", path), top_.get());
+      file.link = read_link(from_top(path), top_.get());
       file.size = 0;
     }
     return file;
+  }
+
+  [[nodiscard]] std::optional<std::int64_t> born_ms(const std::string& path) const {
+    struct statx info {};
+    if (::statx(top_.get(), from_top(path).c_str(), AT_SYMLINK_NOFOLLOW, STATX_BTIME, &info) != 0 ||
+        (info.stx_mask & STATX_BTIME) == 0)
+      return std::nullopt;
+    return (info.stx_btime.tv_sec * 1000) + (info.stx_btime.tv_nsec / 1'000'000);
+  }
+
+  /// A file with further links stays whole, since those may be older or lie elsewhere.
+  void shorten(const std::string& path, std::int64_t size) const {
+    const AsUser owner = as_owner();
+    const Fd file = open(path, O_WRONLY | O_NOCTTY);
+    struct stat info {};
+    if (file && ::fstat(file.get(), &info) == 0 && info.st_nlink == 1 && info.st_size >= size)
+      std::ignore = ::ftruncate(file.get(), size);
   }
 
   void remove(const std::string& path) const {
@@ -130,6 +153,10 @@ class Tree {
   }
 
  private:
+  [[nodiscard]] std::string from_top(const std::string& path) const {
+    return join(is_image_ ? kImageChanges : ".", path);
+  }
+
   [[nodiscard]] std::string shown(const std::string& path) const {
     return is_image_ ? std::string(kImageResults) + path : path;
   }
@@ -167,19 +194,24 @@ Result<std::vector<TaskFile>> list_results(const std::string& task_folder, std::
   for (const bool is_image : {false, true}) {
     const Tree tree(task_folder, is_image);
     const auto first = std::ssize(results);
-    const auto walked = tree.walk([&](const std::string& path, const struct stat& info) {
+    const auto unread = tree.walk([&](const std::string& path, const struct stat& info) {
       if (++seen; has_enough() || tree.is_spare(path, info)) return false;
       if (!S_ISDIR(info.st_mode)) results.push_back(tree.describe(path, info));
       return true;
     });
-    if (!walked) return tl::unexpected(walked.error());
     // Links alone are the work of a driver's hooks.
     if (is_image && std::all_of(results.begin() + first, results.end(),
                                 [](const TaskFile& file) { return !file.link.empty(); }))
       results.erase(results.begin() + first, results.end());
+    results.insert(results.end(), unread.begin(), unread.end());
   }
   if (results.empty() && has_enough()) return fail("it has very many folders");
-  std::ranges::sort(results, {}, &TaskFile::path);
+  std::ranges::stable_sort(results, {}, &TaskFile::path);
+  for (std::size_t i = 1; i < results.size(); ++i) {
+    if (results[i].path == results[i - 1].path)
+      results[i].problem =
+          results[i].path + " is in the image too, and only the working folder's is given";
+  }
   return results;
 }
 
@@ -197,7 +229,10 @@ std::vector<TaskFile> list_all_files(const std::string& task_folder) {
       const bool spare =
           tree.is_spare(path, info) || spare_folders.contains(path.substr(0, path.rfind('/') + 1));
       if (!S_ISDIR(info.st_mode)) {
-        files.emplace_back(tree.describe(path, info)).is_result = !spare;
+        TaskFile& file = files.emplace_back(tree.describe(path, info));
+        file.path = is_image ? '/' + path : path;
+        file.is_result = !spare;
+        file.born_ms = tree.born_ms(path);
       } else if (spare) {
         spare_folders.insert(path + '/');
       }
@@ -207,21 +242,25 @@ std::vector<TaskFile> list_all_files(const std::string& task_folder) {
   return files;
 }
 
-Result<std::string> read_result(const std::string& task_folder, const std::string& path,
+Result<std::string> read_result(const std::string& task_folder, const TaskFile& file,
                                 std::uint64_t offset, std::size_t limit) {
-  const auto [tree, inner] = Tree::of(task_folder, path);
+  const Tree tree(task_folder, file.in_image);
   const AsUser owner = tree.as_owner();
-  const Fd file = tree.open(inner, O_NOCTTY);
-  if (!file || ::lseek(file.get(), static_cast<off_t>(offset), SEEK_SET) < 0)
-    return cannot("read", path);
-  auto bytes = read_all(file.get(), limit);
-  if (!bytes) return cannot("read", path);
+  const Fd opened = tree.open(file.path.substr(file.in_image ? kImageResults.size() : 0), O_NOCTTY);
+  if (!opened || ::lseek(opened.get(), static_cast<off_t>(offset), SEEK_SET) < 0)
+    return cannot("read", file.path);
+  auto bytes = read_all(opened.get(), limit);
+  if (!bytes) return cannot("read", file.path);
   return bytes;
 }
 
-void remove_task_file(const std::string& task_folder, const std::string& path) {
-  const auto [tree, inner] = Tree::of(task_folder, path);
-  tree.remove(inner);
+void cut_task_file(const std::string& task_folder, const std::string& path,
+                   std::optional<std::int64_t> size) {
+  const bool is_image = path.starts_with('/');
+  const Tree tree(task_folder, is_image);
+  const std::string inner = path.substr(is_image ? 1 : 0);
+  tree.shorten(inner, size.value_or(0));
+  if (!size) tree.remove(inner);
 }
 
 std::uint64_t prune_to_results(const std::string& task_folder) {

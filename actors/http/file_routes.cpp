@@ -1,11 +1,39 @@
 // The routes for the files that tasks have left.
 
+#include <charconv>
+
 #include "actors/http/api.hpp"
 
 namespace berth::http {
 namespace {
 
 using Type = Parameter::Type;
+
+/// JSON holds only UTF-8. Any other name gets `\xNN` for each backslash and each byte past ASCII.
+std::string listed_name(const std::string& name) {
+  const auto dump = [&](auto handler) { return Json(name).dump(-1, ' ', false, handler); };
+  if (dump(Json::error_handler_t::ignore) == dump(Json::error_handler_t::replace)) return name;
+  std::string listed;
+  for (const char c : name) {
+    const auto byte = static_cast<unsigned char>(c);
+    listed += byte >= 0x80 || c == '\\' ? fmt::format("\\x{:02x}", byte) : std::string(1, c);
+  }
+  return listed;
+}
+
+/// The name that is listed like this.
+std::string real_name(const std::string& listed) {
+  constexpr std::size_t kEscapeSize = 4;
+  std::string name;
+  for (std::string_view rest = listed; !rest.empty();) {
+    auto byte = static_cast<unsigned char>(rest.front());
+    const bool is_escape = rest.starts_with("\\x") && rest.size() >= kEscapeSize;
+    if (is_escape) std::from_chars(rest.data() + 2, rest.data() + kEscapeSize, byte, 16);
+    name += static_cast<char>(byte);
+    rest.remove_prefix(is_escape ? kEscapeSize : 1);
+  }
+  return listed_name(name) == listed ? name : listed;
+}
 
 /// Of the attempt that the call names, or else of the task's newest that has left files.
 client::Result<pb::ReadFiles> request_for(Call& call) {
@@ -30,9 +58,14 @@ Outcome list_files(Call& call) {
   return call.scheduler.read_files(*request).map([&](const pb::Files& page) {
     Json json{{"attempt", request->container().attempt()},
               {"files", Json::array()},
+              {"unreadable", Json::array()},
               {"next_position", views::value_or_null(page.more(), page.next_position())}};
     for (const auto& file : page.pieces()) {
-      json["files"].push_back({{"path", file.path()},
+      if (file.path().empty()) {
+        json["unreadable"].push_back(file.bytes());
+        continue;
+      }
+      json["files"].push_back({{"path", listed_name(file.path())},
                                {"size", file.size()},
                                {"executable", (file.mode() & 0100U) != 0 && file.link().empty()},
                                {"link", views::text_or_null(file.link())},
@@ -48,7 +81,11 @@ Outcome read_file(Call& call) {
   if (!request) return tl::unexpected(request.error());
   request->set_path(call.text("path"));
   request->set_list_only(true);
-  const auto listed = call.scheduler.read_files(*request);
+  auto listed = call.scheduler.read_files(*request);
+  if (const std::string real = real_name(request->path()); !listed && real != request->path()) {
+    request->set_path(real);
+    listed = call.scheduler.read_files(*request);
+  }
   if (!listed) return tl::unexpected(listed.error());
   if (listed->pieces().empty())
     return tl::unexpected(client::Error{pb::Failure::NOT_FOUND, "the task has left no such file"});

@@ -176,7 +176,7 @@ paths:
         - *group
         - *index
         - *attempt_with_files
-        - {name: path, in: query, required: true, description: As in the listing, schema: {type: string}}
+        - {name: path, in: query, required: true, description: 'As in the listing, where a name that is not UTF-8 has \xNN for some bytes', schema: {type: string}}
       responses:
         "200": {description: Its bytes, content: {application/octet-stream: {schema: {type: string}}}}
         default: *failure
@@ -785,6 +785,7 @@ components:
           items:
             type: object
             properties: {path: *text, size: *count, executable: *flag, link: *text_or_null, modified_at: *time}
+        unreadable: {type: array, items: *text, description: "What is left out, and why"}
         next_position: {type: [integer, "null"], description: Null on the last page}
 
     Endpoint:

@@ -2,51 +2,52 @@
 
 #include <spdlog/spdlog.h>
 
+#include "core/ids.hpp"
 #include "native/disk.hpp"
 #include "native/process.hpp"
 #include "native/task_files.hpp"
 
 namespace berth::actors {
+namespace {
+
+using core::DiskFiller;
+
+std::vector<DiskFiller::Task> measure(const native::TaskFolders& folders) {
+  std::vector<DiskFiller::Task> tasks;
+  for (const auto& container : folders.containers()) {
+    const auto id = core::parse_container_id(container);
+    if (!id) continue;
+    auto& task = tasks.emplace_back(DiskFiller::Task{container, core::number(id->job)});
+    for (auto& file : native::list_all_files(folders.path_of(container))) {
+      task.user = file.owner;
+      task.files.push_back({std::move(file.path), file.inode, file.size, file.disk_bytes,
+                            file.born_ms, file.is_result});
+    }
+  }
+  return tasks;
+}
+
+}  // namespace
 
 void DiskGuard::look(const native::TaskFolders& folders,
                      const std::function<void(const std::string&)>& kill) {
-  using core::DiskFiller;
-  if (folders.containers().empty()) return;
-  const std::int64_t free = native::free_bytes(folders.path());
-  filler_.note_free(core::Duration(native::boot_clock_ms()), free);
-  if (free > DiskFiller::kReserve) return;
-
-  const std::int64_t since = native::wall_clock_ms() - DiskFiller::kWindow.count();
-  std::map<std::string, std::vector<native::TaskFile>> recent;
-  std::map<std::string, std::int64_t> written;
-  for (const auto& container : folders.containers()) {
-    auto& files = recent[container] = native::list_all_files(folders.path_of(container));
-    std::erase_if(files, [&](const native::TaskFile& file) { return file.modified_ms < since; });
-    for (const auto& file : files) written[container] += file.disk_bytes;
-  }
-  const auto filler = filler_.choose(written);
-  if (!filler) return;
-
-  spdlog::warn("container {} has filled the disk of {}, and is stopped", *filler, folders.path());
-  const std::string folder = folders.path_of(*filler);
-  const auto mark = [&] {
-    native::open_file(native::join(folder, native::kFilledDiskFile), O_WRONLY | O_CREAT, 0600);
+  const auto verdict = filler_.look(native::wall_clock_ms(), native::free_bytes(folders.path()),
+                                    [&] { return measure(folders); });
+  const auto mark = [&](const std::string& container) {
+    native::open_file(native::join(folders.path_of(container), native::kFilledDiskFile),
+                      O_WRONLY | O_CREAT, 0600);
   };
-  mark();
-  kill(*filler);
-  // Temporary files go first, and then the newest results.
-  auto& files = recent.at(*filler);
-  std::ranges::sort(files, {}, [](const native::TaskFile& file) {
-    return std::pair(file.is_result, -file.modified_ms);
-  });
-  std::int64_t lacking = (3 * DiskFiller::kReserve / 2) - free;
-  for (auto file = files.begin(); file != files.end() && lacking > 0; ++file) {
-    // Removing a small file would gain nothing.
-    if (file->is_result && file->disk_bytes * std::ssize(files) < written.at(*filler) / 2) continue;
-    native::remove_task_file(folder, file->path);
-    lacking -= file->disk_bytes;
+  for (const auto& [container, cuts] : verdict) {
+    spdlog::warn("container {} has filled the disk of {}, and is stopped", container,
+                 folders.path());
+    mark(container);
+    kill(container);
   }
-  mark();  // The disk may have had no room for it before.
+  for (const auto& [container, cuts] : verdict) {
+    for (const auto& cut : cuts)
+      native::cut_task_file(folders.path_of(container), cut.path, cut.size);
+    mark(container);  // The disk may have had no room for it before.
+  }
 }
 
 }  // namespace berth::actors

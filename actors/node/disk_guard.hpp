@@ -8,12 +8,12 @@
 
 namespace berth::actors {
 
-/// Keeps one task's files from filling the disk for good, which would hold up every other job's
+/// Keeps tasks' files from filling the disk for good, which would hold up every other job's
 /// output. While there is room, a look costs one system call.
 class DiskGuard {
  public:
-  /// If a task has taken the disk's reserve, calls `kill` for its container, removes what it wrote
-  /// last until there is room, and marks its folder so that its result says so.
+  /// For each task that is taking the disk's reserve, calls `kill`, takes back what it wrote last
+  /// until there is room, and marks its folder so that its result says so.
   void look(const native::TaskFolders& folders,
             const std::function<void(const std::string& container)>& kill);
 

@@ -59,6 +59,27 @@ class FilesActorImpl final : public FilesActor::base {
     });
   }
 
+  static core::Result<pb::FilePiece> read_piece(const std::string& folder,
+                                                const native::TaskFile& file, std::uint64_t offset,
+                                                bool list_only) {
+    if (!file.problem.empty()) return tl::unexpected(file.problem);
+    const auto size = static_cast<std::uint64_t>(file.size);
+    pb::FilePiece piece;
+    piece.set_path(file.path);
+    piece.set_size(size);
+    piece.set_mode(file.mode);
+    piece.set_modified_at(file.modified_ms);
+    piece.set_link(file.link);
+    piece.set_offset(offset);
+    if (list_only || offset >= size) return piece;
+    const auto wanted = std::min<std::uint64_t>(size - offset, kPageBytes);
+    auto bytes = native::read_result(folder, file, offset, wanted);
+    if (!bytes) return tl::unexpected(bytes.error());
+    if (bytes->size() < wanted) return core::fail("{} has changed on the node", file.path);
+    piece.set_bytes(std::move(*bytes));
+    return piece;
+  }
+
   static core::Result<pb::Envelope> read_page(const std::string& folder, const Listing& files,
                                               const pb::ReadFiles& request) {
     std::uint64_t position = request.position();
@@ -77,24 +98,15 @@ class FilesActorImpl final : public FilesActor::base {
     std::size_t used = 0;
     while (position < end && used < kPageBytes && page.pieces_size() < kPagePieces) {
       const native::TaskFile& file = files[position];
-      const auto size = static_cast<std::uint64_t>(file.size);
-      pb::FilePiece& piece = *page.add_pieces();
-      piece.set_path(file.path);
-      piece.set_size(size);
-      piece.set_mode(file.mode);
-      piece.set_modified_at(file.modified_ms);
-      piece.set_link(file.link);
-      piece.set_offset(offset);
-      if (!request.list_only() && offset < size) {
-        const auto wanted = std::min<std::uint64_t>(size - offset, kPageBytes);
-        auto bytes = native::read_result(folder, file.path, offset, wanted);
-        if (!bytes) return tl::unexpected(bytes.error());
-        if (bytes->size() < wanted) return core::fail("{} has changed on the node", file.path);
-        piece.set_bytes(std::move(*bytes));
-      }
-      used += piece.ByteSizeLong();
-      offset += piece.bytes().size();
-      if (request.list_only() || offset >= size) {
+      auto piece = read_piece(folder, file, offset, request.list_only());
+      if (!piece && !request.path().empty()) return tl::unexpected(piece.error());
+      // A piece without a path says what had to be left out.
+      pb::FilePiece& added = *page.add_pieces();
+      piece ? added.Swap(&*piece) : added.set_bytes(piece.error());
+      if (!piece) added.set_offset(offset);
+      used += added.ByteSizeLong();
+      offset += added.bytes().size();
+      if (!piece || request.list_only() || offset >= added.size()) {
         ++position;
         offset = 0;
       }

@@ -156,7 +156,7 @@ using ContainerActor = ActorOf<ShimConnection, core::StopContainer, core::ServeO
                                core::TalkToContainer, core::DetachReader, core::ReleaseContainer>;
 using OutputActor = ActorOf<core::ServeOutput>;
 using FilesActor = ActorOf<core::ServeFiles>;
-using Sweeper = ActorOf<EmptyTrash, OutputKept, FilesKept, Tick>;
+using Sweeper = ActorOf<EmptyTrash, OutputKept, FilesKept, Tick, Patrol>;
 using Dialer = ActorOf<Dial>;
 
 NodeManager spawn_node_manager(caf::actor_system& system, const config::NodeConfig& config,

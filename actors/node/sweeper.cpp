@@ -1,7 +1,10 @@
+#include <spdlog/spdlog.h>
 #include <sys/stat.h>
 
 #include "actors/node/messages.hpp"
+#include "core/node/disk_filler.hpp"
 #include "core/node/kept_outputs.hpp"
+#include "native/disk.hpp"
 #include "native/task_files.hpp"
 
 namespace berth::actors {
@@ -11,6 +14,9 @@ constexpr core::Duration kLongestPause = std::chrono::hours(1);
 constexpr core::Duration kShortestPause = std::chrono::seconds(1);
 /// Output outlives its time by at most this part of it.
 constexpr int kRoundsPerOutputAge = 10;
+constexpr core::Duration kPatrolInterval = std::chrono::seconds(2);
+/// A task that is filling the disk is stopped in this time, before it costs anybody's results.
+constexpr int kPatrolsBeforeGivingWay = 3;
 
 /// What the node has not handed over to the user in a task's folder is the node's own.
 uid_t user_of(const std::string& folder) {
@@ -37,6 +43,7 @@ class SweeperImpl final : public Sweeper::base {
 
   behavior_type make_behavior() override {
     send(this, Tick{});
+    send(this, Patrol{});
     return {
         [this](EmptyTrash) { native::empty_trash(task_folders_); },
         [this](const OutputKept& kept) {
@@ -46,6 +53,10 @@ class SweeperImpl final : public Sweeper::base {
         [this](const FilesKept& kept) {
           if (auto files = tidy_files(kept.container)) files_.add(std::move(*files));
           remove_excess();
+        },
+        [this](Patrol) {
+          free_the_reserve();
+          delayed_send(this, kPatrolInterval, Patrol{});
         },
         [this](Tick) {
           native::empty_trash(task_folders_);
@@ -94,9 +105,24 @@ class SweeperImpl final : public Sweeper::base {
     if (!excess.empty()) native::empty_trash(task_folders_);
   }
 
+  void free_the_reserve() {
+    const std::int64_t lacking = core::DiskFiller::kReserve - native::free_bytes(task_folders_);
+    patrols_in_reserve_ = lacking < 0 ? 0 : patrols_in_reserve_ + 1;
+    if (patrols_in_reserve_ <= kPatrolsBeforeGivingWay) return;
+    const auto taken = files_.take_for_room(static_cast<std::uint64_t>(lacking + core::kMiB));
+    for (const auto& container : taken) {
+      spdlog::warn("the disk of {} is full, so the files of container {} are removed",
+                   task_folders_, container);
+      native::discard_kept(task_folders_, container);
+      patrols_in_reserve_ = 0;
+    }
+    if (!taken.empty()) native::empty_trash(task_folders_);
+  }
+
   native::ContainerFolders folders_;
   std::string task_folders_;
   core::Duration keep_unused_images_;
+  int patrols_in_reserve_ = 0;
   core::OutputPolicy policy_;
   core::KeptOutputs outputs_;
   core::KeptOutputs files_;  // Counted apart, so that one large checkpoint costs no job its log.

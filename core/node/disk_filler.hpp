@@ -1,45 +1,82 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
+#include <vector>
 
 #include "core/amounts.hpp"
 
 namespace berth::core {
 
-/// Decides which task, if any, has used up the room on the disk of the tasks' folders.
+/// Decides which tasks, if any, are using up the room on the disk of the tasks' folders, and what
+/// is taken from them. Only what their files have grown by since an earlier look counts.
 class DiskFiller {
  public:
   /// Below this much free room, jobs' output waits.
   static constexpr std::int64_t kReserve = 64 * kMiB;
-  /// Only what was written within this time counts.
-  static constexpr Duration kWindow = std::chrono::minutes(1);
 
-  void note_free(Duration now, std::int64_t bytes) {
-    // Each sample is larger than those after it, so the first is the most in the window.
-    while (!samples_.empty() && samples_.back().second <= bytes) samples_.pop_back();
-    samples_.emplace_back(now, bytes);
-    while (now - samples_.front().first > kWindow) samples_.pop_front();
-  }
+  struct File {
+    std::string path;
+    std::uint64_t inode = 0;
+    std::int64_t size = 0;
+    std::int64_t disk_bytes = 0;
+    std::optional<std::int64_t> born_ms;  ///< Unset where the file system does not tell.
+    bool is_result = true;
+  };
 
-  /// `written` has the size of each task's recent files. A task is to blame only if it accounts for
-  /// at least half of the room that has gone, so that none is stopped for what others have written.
-  [[nodiscard]] std::optional<std::string> choose(
-      const std::map<std::string, std::int64_t>& written) const {
-    const auto most =
-        std::ranges::max_element(written, {}, [](const auto& entry) { return entry.second; });
-    if (most == written.end() || samples_.empty()) return std::nullopt;
-    const std::int64_t gone = samples_.front().second - samples_.back().second;
-    if (most->second < std::max(gone / 2, kReserve / 4)) return std::nullopt;
-    return most->first;
-  }
+  struct Task {
+    std::string container;
+    std::uint64_t job = 0;
+    std::uint32_t user = 0;
+    std::vector<File> files;
+  };
+
+  struct Cut {
+    std::string path;
+    std::optional<std::int64_t> size;  ///< What it is shortened to. Unset: it is new, and goes.
+
+    bool operator==(const Cut&) const = default;
+  };
+
+  /// The tasks to stop, by container, and what becomes of their files.
+  using Verdict = std::map<std::string, std::vector<Cut>>;
+
+  /// Calls `measure` only while the disk is getting low.
+  Verdict look(std::int64_t wall_ms, std::int64_t free,
+               const std::function<std::vector<Task>()>& measure);
 
  private:
-  std::deque<std::pair<Duration, std::int64_t>> samples_;
+  struct Extent {
+    std::int64_t size = 0;
+    std::int64_t disk_bytes = 0;
+  };
+
+  struct Folder {
+    std::map<std::string, Extent> files;
+    std::set<std::uint64_t> inodes;
+  };
+
+  /// The disk as one look found it.
+  struct Sample {
+    std::int64_t taken_ms = 0;
+    std::int64_t held_until_ms = 0;  ///< The last look that found about as much room.
+    std::int64_t free = 0;
+    std::optional<std::map<std::string, Folder>> folders;  ///< By container, if it measured.
+  };
+
+  struct Growth;
+
+  [[nodiscard]] const Sample* baseline(std::int64_t wall_ms, std::int64_t free) const;
+  void remember(Sample sample);
+  static Growth growth_of(const Task& task, const Sample& before);
+  static Verdict judge(const std::vector<Task>& tasks, const Sample& before, std::int64_t free);
+
+  std::deque<Sample> samples_;  // Each has less room than the one before it.
 };
 
 }  // namespace berth::core

@@ -41,16 +41,33 @@ std::vector<std::string> KeptOutputs::take_excess(std::int64_t wall_ms) {
   std::vector<std::string> excess;
   for (auto user = next_to_give_way(wall_ms); user != by_user_.end();
        user = next_to_give_way(wall_ms)) {
-    Holding& holding = user->second;
-    KeptOutput& output = holding.by_age.front();
-    --count_;
-    bytes_ -= output.bytes;
-    holding.bytes -= output.bytes;
-    excess.push_back(std::move(output.container));
-    holding.by_age.pop_front();
-    if (holding.by_age.empty()) by_user_.erase(user);
+    excess.push_back(take(user, user->second.by_age.begin()));
   }
   return excess;
+}
+
+std::vector<std::string> KeptOutputs::take_for_room(std::uint64_t bytes) {
+  std::vector<std::string> taken;
+  if (bytes > bytes_) return taken;
+  for (const std::uint64_t most = bytes_ - bytes; bytes_ > most;) {
+    const auto user = std::ranges::max_element(
+        by_user_, {}, [](const Holdings::value_type& one) { return one.second.bytes; });
+    taken.push_back(
+        take(user, std::ranges::max_element(user->second.by_age, {}, &KeptOutput::bytes)));
+  }
+  return taken;
+}
+
+std::string KeptOutputs::take(Holdings::iterator user,
+                              const std::deque<KeptOutput>::iterator& output) {
+  Holding& holding = user->second;
+  --count_;
+  bytes_ -= output->bytes;
+  holding.bytes -= output->bytes;
+  std::string container = std::move(output->container);
+  holding.by_age.erase(output);
+  if (holding.by_age.empty()) by_user_.erase(user);
+  return container;
 }
 
 }  // namespace berth::core

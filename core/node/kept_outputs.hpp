@@ -39,6 +39,10 @@ class KeptOutputs {
   /// for its size, since `berth run` may still be reading it.
   std::vector<std::string> take_excess(std::int64_t wall_ms);
 
+  /// Forgets and returns as few as will free so many bytes: the largest of the user who has the
+  /// most. None goes if all of them together would not be enough.
+  std::vector<std::string> take_for_room(std::uint64_t bytes);
+
  private:
   struct Holding {
     std::deque<KeptOutput> by_age;  // Never empty.
@@ -48,6 +52,7 @@ class KeptOutputs {
 
   /// The end if nothing has to go.
   Holdings::iterator next_to_give_way(std::int64_t wall_ms);
+  std::string take(Holdings::iterator user, const std::deque<KeptOutput>::iterator& output);
 
   OutputPolicy policy_;
   Holdings by_user_;

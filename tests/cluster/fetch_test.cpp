@@ -88,6 +88,20 @@ TEST_F(Fetching, EachTaskAndEachAttemptHasItsOwn) {
   EXPECT_EQ(read(own_file("all/task-4/result")), "4.2\n");
   EXPECT_EQ(fetch({"1", "one", "--task", "3", "--attempt", "1"}).exit_code, 0);
   EXPECT_EQ(read(own_file("one/result")), "3.1\n");
+  expect_refusal(fetch({"1", "--task", "3", "--attempt", "4"}), 1,
+                 "there is no attempt 4: that task of job 1 has had 2");
+}
+
+TEST_F(Fetching, ATreeThatIsTooDeepCostsOnlyItself) {
+  ASSERT_EQ(stage({}, R"(echo a > a; echo model > model.pt; name=$(printf %0200d 0)
+      mkdir deep; for i in $(seq 25); do mkdir up; mv deep up/$name; mv up deep; done)")
+                .exit_code,
+            0);
+  const Ran ran = fetch({"1"});
+  EXPECT_EQ(ran.exit_code, 1);
+  EXPECT_THAT(ran.err, HasSubstr("not fetched: cannot read the folder deep/000"));
+  EXPECT_THAT(ran.err, HasSubstr("fetched 2 files"));
+  EXPECT_THAT(files_in("job-1"), ElementsAre("a", "model.pt"));
 }
 
 TEST_F(Fetching, FilesSurviveAnEndWhileTheNodeManagerIsDead) {
@@ -132,6 +146,7 @@ TEST_F(Fetching, NobodyElseGetsThemAndTheNodeReadsOnlyWhatTheUserMay) {
   fs::create_hard_link(own_file("secret"), cluster_.file("node-1.work/kept/1.0.0.1/work/link"));
   expect_refusal(fetch({"1"}), 1, "cannot read link");
   EXPECT_FALSE(exists(own_file("job-1/link")));
+  EXPECT_EQ(read(own_file("job-1/result")), "mine\n");
 }
 
 }  // namespace

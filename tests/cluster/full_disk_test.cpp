@@ -40,6 +40,26 @@ class FullDisk : public ::testing::Test {
     cluster_->up({"--demo-gpus", "2", "--demo-fpgas", "1"});
   }
 
+  /// The node's state folder and its tasks' folders share 200 MiB.
+  void up_with_small_work_disk() {
+    small_ = cluster_->file("node-1");
+    fs::create_directory(small_);
+    ASSERT_EQ(::mount("small", small_.c_str(), "tmpfs", 0, "size=200m,mode=700"), 0);
+    cluster_->up({"--cpus", "4"});
+    cluster_->configure("node-1", "work_dir", small_);
+  }
+
+  [[nodiscard]] std::string submit_staged(const Words& flags, const std::string& script) const {
+    write(cluster_->file("job.sh"), script);
+    return cluster_->submit(flags + Words{"--copy", "job.sh", "--", "sh", "job.sh"});
+  }
+
+  /// Takes all of the disk's room but so many MiB.
+  void leave_free(std::uintmax_t mebibytes) const {
+    const auto size = fs::space(small_).available - (mebibytes << 20U);
+    ASSERT_EQ(run({"fallocate", "-l", std::to_string(size), small_ + "/filler"}).exit_code, 0);
+  }
+
   void fill() const {
     run({"dd", "if=/dev/zero", "of=" + small_ + "/filler", "bs=64k", "oflag=append",
          "conv=notrunc"});
@@ -99,11 +119,7 @@ TEST_F(FullDisk, OutputThatFillsTheDiskCostsOnlyItsOwnMiddle) {
 }
 
 TEST_F(FullDisk, ATaskWhoseFilesFillTheDiskIsStoppedAndTheOthersGoOn) {
-  small_ = cluster_->file("node-1");
-  fs::create_directory(small_);
-  ASSERT_EQ(::mount("small", small_.c_str(), "tmpfs", 0, "size=200m,mode=700"), 0);
-  cluster_->up({"--cpus", "4"});
-  cluster_->configure("node-1", "work_dir", small_);
+  up_with_small_work_disk();
   const std::string other = cluster_->submit(
       {"--", "sh", "-c", "until [ -e go ]; do sleep 0.02; done; seq 100000; echo RESULT=42"});
   cluster_->await(other, "running");
@@ -120,6 +136,64 @@ TEST_F(FullDisk, ATaskWhoseFilesFillTheDiskIsStoppedAndTheOthersGoOn) {
   write(cluster_->file("go"), "");
   cluster_->await(other, "succeeded");
   EXPECT_THAT(cluster_->must({"logs", other}), ::testing::EndsWith("100000\nRESULT=42\n"));
+}
+
+TEST_F(FullDisk, ATaskThatKeepsWritingALittleIsNotBlamedForOthers) {
+  up_with_small_work_disk();
+  const std::string job =
+      submit_staged({}, fmt::format("head -c 55M /dev/zero > results.db; touch {}; "
+                                    "until [ -e {} ]; do echo row >> results.db; sleep 0.1; done",
+                                    cluster_->file("written"), cluster_->file("go")));
+  eventually("it has written", [&] { return exists(cluster_->file("written")); });
+  // The node looks at the disk whenever a task ends.
+  cluster_->must({"run", "--", "true"});
+  leave_free(50);
+  cluster_->must({"run", "--", "true"});
+  make_room();
+  write(cluster_->file("go"), "");
+  cluster_->await(job, "succeeded");
+  EXPECT_THAT(cluster_->must({"fetch", "--list", job}), HasSubstr("results.db"));
+}
+
+TEST_F(FullDisk, AFileThatOutgrowsTheDiskKeepsWhatItHadBefore) {
+  up_with_small_work_disk();
+  const std::string job = submit_staged(
+      {}, fmt::format("seq 900000 > log; touch {}; until [ -e {} ]; do sleep 0.02; done; "
+                      "cat /dev/zero >> log; sleep 600",
+                      cluster_->file("written"), cluster_->file("go")));
+  eventually("it has written", [&] { return exists(cluster_->file("written")); });
+  cluster_->must({"run", "--", "true"});
+  write(cluster_->file("go"), "");
+  cluster_->await(job, "failed");
+  cluster_->must({"fetch", job, "out"});
+  EXPECT_TRUE(read(cluster_->file("out/log")).starts_with(run({"seq", "900000"}).out));
+}
+
+TEST_F(FullDisk, TasksThatFillTheDiskTogetherWithBackdatedFilesAreStopped) {
+  up_with_small_work_disk();
+  const std::string job =
+      submit_staged({"--array", "1-3"},
+                    "for i in $(seq 20); do head -c 5M /dev/zero > $i; touch -d 2001-01-01 $i; "
+                    "done; sleep 600");
+  eventually("a task is stopped", [&] {
+    return contains(cluster_->show(job).dump(), "its files filled the node's disk");
+  });
+  EXPECT_EQ(cluster_->must({"run", "--", "seq", "100000"}).size(), 588'895U);
+  cluster_->must({"cancel", job});
+}
+
+TEST_F(FullDisk, TheLargestKeptFilesGiveWayToTheReserve) {
+  up_with_small_work_disk();
+  const std::string small = submit_staged({}, "echo result > small");
+  cluster_->await(small, "succeeded");
+  const std::string large = submit_staged({}, "head -c 80M /dev/zero > large");
+  cluster_->await(large, "succeeded");
+  leave_free(20);
+  eventually("the large one has gone", [&] {
+    return contains(cluster_->berth({"fetch", "--list", large}).err, "have been removed");
+  });
+  EXPECT_EQ(cluster_->must({"run", "--", "seq", "100000"}).size(), 588'895U);
+  EXPECT_THAT(cluster_->must({"fetch", "--list", small}), HasSubstr("small"));
 }
 
 TEST_F(FullDisk, AnImageThatWouldFillTheNodesDiskIsNotCopied) {
@@ -176,6 +250,7 @@ TEST_F(FullDisk, ANodeStartsNothingFailsNothingAndResumes) {
   cluster_->kill("node-1");
   cluster_->up();
   EXPECT_THAT(cluster_->must({"nodes"}), HasSubstr("node-1: the disk is full"));
+  EXPECT_THAT(cluster_->berth({"doctor"}).out, HasSubstr("node-1 takes no work: its disk is full"));
   EXPECT_THAT(cluster_->openable_in(task["cgroup"]), ::testing::ElementsAre("gpu0"));
   EXPECT_EQ(cluster_->show(running)["state"], "running");
   cluster_->release(running, 3);

@@ -31,6 +31,14 @@ TEST(KeptOutputs, TheUserWithTheMostOfWhatIsShortGivesWay) {
   EXPECT_THAT(excess({5, Duration(7)}), ElementsAre("a1", "b1"));
 }
 
+TEST(KeptOutputs, TheLargestOfTheLargestUserMakeRoomIfThatCanHelp) {
+  KeptOutputs kept({9, Duration(10)},
+                   {{1, "a1", 40, 1}, {2, "b1", 1, 2}, {3, "b2", 25, 2}, {4, "b3", 30, 2}});
+  EXPECT_THAT(kept.take_for_room(97), IsEmpty());
+  EXPECT_THAT(kept.take_for_room(31), ElementsAre("b3", "a1"));
+  EXPECT_THAT(kept.take_for_room(26), ElementsAre("b2", "b1"));
+}
+
 TEST(KeptOutputs, ALargeNewestOneStaysAndCostsNobodyElse) {
   KeptOutputs kept({9, Duration(10), 20}, {{1, "a1", 5, 1}, {2, "b1", 99, 2}});
   EXPECT_THAT(kept.take_excess(3), IsEmpty());

@@ -72,6 +72,16 @@ class Routes(Served):
         for path in ("in", "../spec", "/etc/passwd"):
             self.assert_refused(read(path), 404, "no such file")
 
+    def test_a_file_whose_name_is_not_utf8_is_given_under_its_listed_name(self):
+        script = r"echo one > $(printf 'a\377'); echo two > 'b\xff'"
+        job = self.admin.submit(script, files=[{"name": "in", "text": ""}])
+        self.admin.await_event(job, "ended")
+        texts = {
+            file["path"]: self.admin.ask("GET", f"{API}/jobs/{job}/file", path=file["path"]).text
+            for file in self.admin.get(f"/jobs/{job}/files")["files"]
+        }
+        self.assertEqual(texts, {r"a\xff": "one\n", r"b\xff": "two\n"})
+
     def test_the_check_of_answers_notices_a_difference(self):
         right = self.admin.get("/nodes/node-1")
         schema = {"$ref": "#/components/schemas/NodeDetails"}

@@ -33,6 +33,12 @@ class Fetcher {
     one_task_ = chosen.size() == 1 && chosen.front().indices.count == 1 &&
                 (!options_.task.empty() || core::task_count(job_.spec()) == 1);
     for (const auto& choice : chosen) fetch_group(choice);
+    if (!failed_ && options_.attempt && std::cmp_greater(*options_.attempt, most_attempts_)) {
+      return complain(fmt::format("there is no attempt {}: {} of job {} has had {}{}",
+                                  *options_.attempt,
+                                  one_task_ ? "that task" : "each of those tasks", id(),
+                                  one_task_ ? "" : "at most ", most_attempts_));
+    }
     if (files_ == 0 && !failed_) {
       const bool ended = core::is_finished(job_.status().state());
       return complain(fmt::format("job {} has left no files{}", id(),
@@ -71,6 +77,7 @@ class Fetcher {
 
   void fetch_task(const pb::Task& task) {
     const std::uint32_t attempt = options_.attempt.value_or(client::attempt_with_files(task));
+    most_attempts_ = std::max(most_attempts_, task.attempts_size());
     if (attempt == 0 || std::cmp_greater(attempt, task.attempts_size())) return;
     const auto has_files = [](const pb::Attempt& one) { return one.result().files_kept() > 0; };
     earlier_ +=
@@ -92,6 +99,11 @@ class Fetcher {
         return;
       }
       for (auto& piece : *page->mutable_pieces()) {
+        if (piece.path().empty()) {
+          note_failure(fmt::format("{}: not fetched: {}", name, core::printable(piece.bytes())));
+          if (piece.offset() > 0 && writer_.is_writing()) --files_;
+          continue;
+        }
         if (!one_task_) piece.mutable_path()->insert(0, name + '/');
         take(piece);
       }
@@ -119,6 +131,7 @@ class Fetcher {
   bool one_task_ = true;
   std::uint64_t files_ = 0;
   std::int64_t earlier_ = 0;
+  int most_attempts_ = 0;
   bool failed_ = false;
 };
 

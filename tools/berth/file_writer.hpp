@@ -21,6 +21,9 @@ class FileWriter {
   /// Takes each file's pieces in order. After a failure it passes over the rest of that file.
   core::Result<> take(const pb::FilePiece& piece);
 
+  /// Whether it has taken some pieces of a file, and not the last.
+  [[nodiscard]] bool is_writing() const { return static_cast<bool>(parent_); }
+
  private:
   core::Result<> begin(const pb::FilePiece& piece);
   core::Result<> finish(const pb::FilePiece& piece);
