@@ -131,6 +131,34 @@ TEST_F(Streams, InputThatCannotBeReadIsNotTakenForItsEnd) {
   EXPECT_THAT(ran.err, HasSubstr("cannot read standard input"));
 }
 
+TEST_F(Streams, ARunSaysWhereAnotherAttemptBegins) {
+  const Ran ran =
+      script(R"("$@" run --retries 2 -- sh -c 'echo $BERTH_ATTEMPT >&2; [ $BERTH_ATTEMPT = 2 ]')");
+  EXPECT_EQ(ran.err, "1\nberth: job 1 has started again from its beginning, as attempt 2\n2\n");
+}
+
+TEST_F(Streams, InputThatIsPipedToSubmitIsNotDroppedSilently) {
+  const Ran counted = script(R"(seq 5 | "$@" submit --wait -- wc -l)");
+  EXPECT_EQ(counted.exit_code, 0);
+  EXPECT_THAT(counted.err, HasSubstr("job 1 does not get what is piped to this command"));
+  for (const std::string command : {"bash", "/bin/sh -eu", "bash -s one", "python3.11 -u -"}) {
+    expect_refusal(script(R"(echo true | "$@" submit -- )" + command), 2,
+                   "would read its program from standard input");
+  }
+}
+
+TEST_F(Streams, SubmitLeavesTheInputOfALoopOrAnIdleCallerAlone) {
+  const std::string loop = R"(while read n; do "$@" submit -- sh -c "exit $n"; done)";
+  EXPECT_EQ(script("seq 3 | " + loop).out, "1\n2\n3\n");
+  const Ran from_file = script("seq 2 > list; " + loop + " < list");
+  EXPECT_EQ(from_file.out, "4\n5\n");
+  EXPECT_EQ(from_file.err, "");
+  const Ran idle =
+      script(R"(until [ -e done ]; do sleep 0.02; done | { "$@" submit -- true; touch done; })");
+  EXPECT_EQ(idle.out, "6\n");
+  EXPECT_EQ(idle.err, "");
+}
+
 TEST_F(Streams, AJobThatHadInputIsNotRerun) {
   EXPECT_EQ(script(R"(echo line | "$@" run --output sorted -- sort)").exit_code, 0);
   expect_refusal(cluster_.berth({"rerun", "1"}), 1, "takes standard input");

@@ -2,6 +2,7 @@
 #include <thread>
 
 #include "client/include/berth/protocol.hpp"
+#include "config/tensorboard_secret.hpp"
 #include "core/job_spec.hpp"
 #include "core/rerun.hpp"
 #include "core/stages.hpp"
@@ -67,17 +68,29 @@ void stay_attached(const Client& origin, JobId job) {
   std::_Exit(kExitNoJobCode);
 }
 
-/// Submits the job and prints its id.
-int queue(pb::Submit request, bool json, bool wait) {
+/// Submits the job and prints its id. `options` is null for a job that is submitted again.
+int queue(pb::Submit request, const JobOptions* options, bool wait) {
   Client client;
   const auto submitted = client.protocol().submit(std::move(request));
   if (!submitted) return complain(with_remedy(submitted.error()));
   for (const auto& notice : submitted->notices()) tell(notice);
-  json ? print_json({{"id", submitted->job()}}) : print(fmt::format("{}\n", submitted->job()));
+  options != nullptr && options->json ? print_json({{"id", submitted->job()}})
+                                      : print(fmt::format("{}\n", submitted->job()));
+  const auto tell_of_input = [&] {
+    if (options == nullptr || !has_unread_input(*options)) return false;
+    tell(
+        fmt::format("job {} does not get what is piped to this command; 'berth run' passes input "
+                    "on, and </dev/null silences this",
+                    submitted->job()));
+    return true;
+  };
+  const bool told = tell_of_input();
   if (!wait) return 0;
   std::fflush(stdout);
   show_progress(client, submitted->job());
-  return await_exit_code(client, submitted->job());
+  const int code = await_exit_code(client, submitted->job());
+  if (!told) tell_of_input();  // A slow writer may have begun only now.
+  return code;
 }
 
 }  // namespace
@@ -158,7 +171,7 @@ int submit_job(const JobOptions& options) {
   }
   if (const auto checked = check_no_input(options); !checked)
     return complain(checked.error(), kExitUsage);
-  return queue(std::move(*request), options.json, options.wait || draft.waits());
+  return queue(std::move(*request), &options, options.wait || draft.waits());
 }
 
 int rerun_job(std::uint64_t job, bool wait) {
@@ -166,7 +179,8 @@ int rerun_job(std::uint64_t job, bool wait) {
   if (!request) return complain(request.error().message);
   if (const auto ready = core::prepare_rerun(*request->mutable_spec()); !ready)
     return complain(ready.error());
-  return queue(std::move(*request), false, wait);
+  config::renew_tensorboard_secret(*request->mutable_spec());
+  return queue(std::move(*request), nullptr, wait);
 }
 
 int wait_for_job(std::uint64_t job) {
@@ -183,6 +197,12 @@ int cancel_jobs(const std::vector<std::uint64_t>& jobs, bool kill) {
     const auto job = client->cancel(id, kill);
     if (!job) {
       exit_code = complain(job.error().message);
+    } else if (job->cancel_requested &&
+               (job->state == State::lost || job->state == State::failed)) {
+      tell(
+          fmt::format("job {} has ended as {}, and will not come back: if its node returns, what "
+                      "still runs of it is killed",
+                      id, to_string(job->state)));
     } else if (!job->cancel_requested) {
       tell(fmt::format("job {} had already ended: it {}", id,
                        job->state == State::lost ? "was lost" : to_string(job->state)));
@@ -219,7 +239,7 @@ int print_resources(const std::string& kind) {
   const Json line{
       {"name", kind},
       {"addresses", resources.contains(addresses) ? resources[addresses] : Json::array()}};
-  print(line.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n');
+  print(views::to_text(line) + '\n');
   return 0;
 }
 

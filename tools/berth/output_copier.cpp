@@ -4,6 +4,7 @@
 
 #include <cstring>
 #include <mutex>
+#include <utility>
 
 #include "tools/common/terminal.hpp"
 
@@ -87,13 +88,23 @@ class Copier {
 Result<Copied> copy_output(Client& client, JobId job, LogRequest task, const std::string& prefix) {
   Copier copier(prefix);
   bool incomplete = false;
+  std::uint32_t unannounced = 0;
+  const auto announce = [&] {
+    if (const std::uint32_t attempt = std::exchange(unannounced, 0); attempt != 0)
+      tell(fmt::format("job {} has started again from its beginning, as attempt {}", job, attempt));
+  };
   task.after_attempt = [&](std::uint32_t attempt, const std::optional<Error>& loss) {
+    announce();
+    if (task.attached) unannounced = attempt + 1;
     copier.write({}, {}, true);
     incomplete = loss || (incomplete && !task.attached);
     if (loss)
       tell(fmt::format("task {}, attempt {}: {}", task.task.value_or(0), attempt, loss->message));
   };
-  const auto read = client.stream_logs(job, task, copier.taker());
+  const auto read = client.stream_logs(job, task, [&](std::string_view out, std::string_view err) {
+    announce();
+    return copier.write(out, err);
+  });
   if (!read && read.error().code != Error::Code::output_gone) return read.error();
   const auto copied = copier.outcome();
   return copied && *copied == Copied::all && incomplete ? Copied::incomplete : copied;

@@ -1,10 +1,13 @@
 #include "tools/berth/submission.hpp"
 
 #include <fcntl.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
 #include <filesystem>
+#include <span>
 
 #include "client/digest.hpp"
 #include "client/process_limits.hpp"
@@ -192,19 +195,63 @@ bool names_input(std::string_view value) {
   return path == "/dev/stdin" || path == "/dev/fd/0" || path == "/proc/self/fd/0";
 }
 
+/// The kind of file that standard input is, or 0 if Berth reads it itself or it has nothing for
+/// this command. A file that has been read from is somebody else's, such as a loop's that submits
+/// each line.
+mode_t kind_of_input(const JobOptions& options) {
+  struct stat input {};
+  if (::fstat(STDIN_FILENO, &input) != 0 ||
+      (::fcntl(STDIN_FILENO, F_GETFL) & O_ACCMODE) == O_WRONLY || names_input(options.file) ||
+      std::ranges::any_of(options.copies, names_input))
+    return 0;
+  if (S_ISREG(input.st_mode) && (input.st_size == 0 || ::lseek(STDIN_FILENO, 0, SEEK_CUR) != 0))
+    return 0;
+  return input.st_mode & S_IFMT;
+}
+
+bool is_stream(mode_t kind) {
+  return kind == S_IFIFO || kind == S_IFSOCK;
+}
+
+/// Whether it is a shell or an interpreter that is given no program, and so reads one.
+bool reads_its_program(const std::vector<std::string>& command) {
+  constexpr std::array<std::string_view, 16> kInterpreters{
+      "sh",     "bash", "dash", "zsh",  "ksh",   "csh", "tcsh", "fish",
+      "python", "perl", "ruby", "node", "julia", "lua", "php",  "tclsh"};
+  if (command.empty()) return false;
+  std::string name = fs::path(command.front()).filename();
+  name.erase(name.find_last_not_of("0123456789.") + 1);
+  if (std::ranges::count(kInterpreters, name) == 0) return false;
+  for (const std::string& word : std::span(command).subspan(1)) {
+    if (word == "-" || word == "/dev/stdin" || (word == "-s" && name.ends_with("sh"))) return true;
+    // These letters bring no program, such as in `bash -eux` or `python -u`.
+    if (!word.starts_with('-') || word.find_first_not_of("eilux", 1) != std::string::npos)
+      return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 core::Result<> check_no_input(const JobOptions& options) {
-  struct stat input {};
-  // A file that has been read from is somebody else's, such as a loop's that submits each line.
-  const bool unread = ::fstat(STDIN_FILENO, &input) == 0 && S_ISREG(input.st_mode) &&
-                      input.st_size > 0 && ::lseek(STDIN_FILENO, 0, SEEK_CUR) == 0 &&
-                      (::fcntl(STDIN_FILENO, F_GETFL) & O_ACCMODE) != O_WRONLY;
-  if (!unread || names_input(options.file) || std::ranges::any_of(options.copies, names_input))
-    return {};
+  const mode_t kind = kind_of_input(options);
+  if (kind == S_IFREG) {
+    return core::fail(
+        "standard input comes from a file, but a queued job gets no input; use 'berth run', "
+        "redirect "
+        "inside the job, as in: -- sh -c 'COMMAND <FILE', or add </dev/null if it needs none");
+  }
+  if (!is_stream(kind) || !reads_its_program(options.command)) return {};
   return core::fail(
-      "standard input comes from a file, but a queued job gets no input; use 'berth run', redirect "
-      "inside the job, as in: -- sh -c 'COMMAND <FILE', or add </dev/null if it needs none");
+      "{} would read its program from standard input, but a queued job gets no input; use 'berth "
+      "run', or give the program as a file or an argument",
+      options.command.front());
+}
+
+bool has_unread_input(const JobOptions& options) {
+  int waiting = 0;
+  return is_stream(kind_of_input(options)) && ::ioctl(STDIN_FILENO, FIONREAD, &waiting) == 0 &&
+         waiting > 0;
 }
 
 core::Result<pb::Submit> prepare(const JobOptions& options, config::JobDraft& draft) {

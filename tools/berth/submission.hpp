@@ -10,7 +10,12 @@ namespace berth::tools {
 /// It tells the notices and warnings.
 core::Result<pb::Submit> prepare(const JobOptions& options, config::JobDraft& draft);
 
-/// Refuses a job that is to be queued if a file was redirected to it, which it would never get.
+/// Refuses a job that is to be queued if standard input can only be meant for it, since it would
+/// never get that.
 core::Result<> check_no_input(const JobOptions& options);
+
+/// Whether data waits in a pipe, which may be meant for the job or for a loop around the command.
+/// It neither reads nor waits.
+bool has_unread_input(const JobOptions& options);
 
 }  // namespace berth::tools
