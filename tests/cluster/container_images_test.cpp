@@ -240,6 +240,12 @@ TEST_F(InImage, ATrainingRunKeepsItsCheckpointsOnTheNodeOrDoesNotStart) {
   EXPECT_EQ(read(cluster_.file("new/run/model")), "saved\n");
   EXPECT_EQ(read(cluster_.file("out/model.pt")), "final\n");
 
+  for (const std::string folder : {"runs/lr0.01", "runs/run.v2", "runs/exp.final/"}) {
+    cluster_.must(train + Words{"--wait", "--checkpoint_path", cluster_.file(folder)} +
+                  shell("echo saved > %checkpoint_path%/model"));
+    EXPECT_EQ(read(cluster_.file(folder + "/model")), "saved\n");
+  }
+
   const Ran refused =
       cluster_.berth(train + Words{"--wait", "--checkpoint_path", "/proc/run"} + save);
   EXPECT_EQ(refused.exit_code, 125);
@@ -265,6 +271,13 @@ TEST_F(InImage, WhatATaskWritesReachesItsFolderOrIsKept) {
                           ::testing::EndsWith(" @image/version")));
   must_run(as_user({"fetch", "2"}));
   EXPECT_EQ(read(own_file("job-2/@image/version")), "changed\n");
+
+  write(own_file("staged"), "");
+  must_run(as_user(Words{"run", "--copy", "staged"} + image() +
+                   shell("mkdir @image; echo own > @image/own; echo changed > /version")));
+  must_run(as_user({"fetch", "3"}));
+  EXPECT_EQ(read(own_file("job-3/@image/own")), "own\n");
+  EXPECT_EQ(read(own_file("job-3/@image/version")), "changed\n");
 }
 
 TEST_F(InImage, AProgramBehindAShellHasItsGracePeriod) {

@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <filesystem>
 #include <set>
 
@@ -46,12 +47,22 @@ bool is_within(const std::string& path, const std::string& folder) {
   return (path + '/').starts_with(fs::path(folder).append("").string());
 }
 
+/// Whether the name ends like a file's, as model.pt does. A number or a version, as in lr0.01 or
+/// run.v2, does not, and neither do further settings, as in v1.base_lr3.
+bool has_file_suffix(const fs::path& path) {
+  const std::string suffix = path.extension();
+  const auto is_alphanumeric = [](unsigned char c) { return std::isalnum(c) != 0; };
+  return suffix.size() > 1 && std::isalpha(static_cast<unsigned char>(suffix[1])) != 0 &&
+         std::all_of(suffix.begin() + 1, suffix.end(), is_alphanumeric) &&
+         !(suffix[1] == 'v' && suffix.find_first_not_of("0123456789", 2) == std::string::npos);
+}
+
 /// Makes sure that what the task writes at this path reaches the node, and returns the folder to
 /// mount for that. A missing path with a suffix, such as model.pt, may be meant for a file, so its
 /// parent is taken.
 Result<std::string> create_writable(const std::string& path) {
   fs::path folder = fs::path(path).lexically_normal();
-  if (!native::exists(path) && folder.has_extension() && folder.parent_path() != "/")
+  if (!native::exists(path) && has_file_suffix(folder) && folder.parent_path() != "/")
     folder = folder.parent_path();
   std::error_code error;
   if (!native::exists(folder)) fs::create_directories(folder, error);
