@@ -70,10 +70,10 @@ class Rights(Served):
         self.assertEqual((node["state"], node["labels"]), ("online", {}))
         self.assertFalse(backup.exists())
 
-    def test_no_route_gives_away_the_environment_of_another_user(self):
+    def test_no_route_gives_away_the_command_or_environment_of_another_user(self):
         stage = {"name": "only", "env": {"STAGE": "hunter2"}, "cpu": 1}
         job = self.admin.post(
-            "/jobs", {"command": "sleep 600", "env": {"JOB": "hunter2"}, "stages": [stage]}
+            "/jobs", {"command": "sleep 600 #hunter2", "env": {"JOB": "hunter2"}, "stages": [stage]}
         )["id"]
         self.admin.await_event(job, "task_started")
         session = self.admin.post(f"/jobs/{job}/exec", {"command": "env"})["id"]
@@ -108,6 +108,12 @@ class Rights(Served):
                 with self.subTest(path):
                     self.assert_refused(other.ask(method, API + path, body), 403, "another user")
                     owner.call(method, path, body)
+
+    def test_not_even_an_admin_reruns_the_job_of_another(self):
+        job = self.user.submit("true")
+        self.assert_refused(self.admin.ask("POST", f"{API}/jobs/{job}/rerun"), 403, "its owner")
+        again = self.user.post(f"/jobs/{job}/rerun")["id"]
+        self.assertEqual(self.user.get(f"/jobs/{again}")["user"], "nobody")
 
     def test_an_admin_controls_any_job(self):
         job = self.user.submit("echo mine; exec sleep 600")
