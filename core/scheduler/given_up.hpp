@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/ids.hpp"
+#include "core/scheduler/queries.hpp"
 #include "proto/wire.pb.h"
 
 namespace berth::core {
@@ -40,6 +41,14 @@ class GivenUpAttempts {
     return first != entries_.end() && first->first.job == job ? &first->second.node : nullptr;
   }
 
+  [[nodiscard]] std::vector<ContainerId> of(JobId job) const {
+    std::vector<ContainerId> ids;
+    for (auto next = entries_.lower_bound({job}); next != entries_.end() && next->first.job == job;
+         ++next)
+      ids.push_back(next->first);
+    return ids;
+  }
+
   /// Keeps a node's latest word until the decision. Returns whether the attempt is one of these.
   bool keep_report(const std::string& node, const pb::ContainerReport& report) {
     const ContainerId id = id_of(report.assignment());
@@ -52,11 +61,8 @@ class GivenUpAttempts {
 
   /// Those of a job with which their nodes have returned.
   [[nodiscard]] std::vector<ContainerId> reported(JobId job) const {
-    std::vector<ContainerId> ids;
-    for (auto next = entries_.lower_bound({job}); next != entries_.end() && next->first.job == job;
-         ++next) {
-      if (next->second.report) ids.push_back(next->first);
-    }
+    std::vector<ContainerId> ids = of(job);
+    std::erase_if(ids, [this](ContainerId id) { return !at(id).report; });
     return ids;
   }
 
@@ -76,9 +82,19 @@ class GivenUpAttempts {
     return recall && recall.mapped();
   }
 
+  /// For a job that has ended, whose owner only the store knows.
+  void park_cancel(JobId job, Query query) { cancels_[job].push_back(std::move(query)); }
+  [[nodiscard]] bool has_cancels(JobId job) const { return cancels_.contains(job); }
+
+  std::vector<Query> take_cancels(JobId job) {
+    auto parked = cancels_.extract(job);
+    return parked ? std::move(parked.mapped()) : std::vector<Query>();
+  }
+
  private:
   std::map<ContainerId, Entry> entries_;
   std::map<JobId, bool> recalls_;
+  std::map<JobId, std::vector<Query>> cancels_;
 };
 
 }  // namespace berth::core
