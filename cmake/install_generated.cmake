@@ -43,7 +43,7 @@ foreach(daemon scheduler node)
   replace(${daemon} "/var/lib/berth/berth.sock" "/run/berth/berth.sock    ")
 endforeach()
 replace(node "# cgroup_parent:" "cgroup_parent:")
-replace(node "isolation: auto    " "isolation: required")
+replace(node "# isolation: auto    " "isolation: required  ")
 
 foreach(daemon scheduler node)
   if(EXISTS $ENV{DESTDIR}${CONFDIR}/${daemon}.yaml)

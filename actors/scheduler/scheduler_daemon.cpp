@@ -378,7 +378,7 @@ core::Result<> run_scheduler(const config::SchedulerConfig& config) {
   ::pthread_sigmask(SIG_BLOCK, &hangup, nullptr);
   const Settings settings = settings_of(config);
   for (const auto& notice : settings.notices) write_log({true, notice});
-  const auto lock = native::lock_state_folder(config.state_dir);
+  const auto lock = native::lock_state_folder(config.state_dir, config.socket);
   if (!lock) return tl::unexpected(lock.error());
   if (auto there = state::check_store_is_there(config.state_dir); !there) return there;
   StoreOnDisk store(config.state_dir);

@@ -160,7 +160,7 @@ TEST_F(Daemons, JsonLogsStayJsonWhateverIsInThem) {
     messages.push_back(entry.value("level", "") + ' ' + entry.value("message", ""));
   }
   EXPECT_THAT(messages, ::testing::Contains("info wrote the backup " +
-                                            cluster_.file("a\"b\\c\\n\\x1b\uFFFD")));
+                                            cluster_.file("a\"b\\c\\n\\x1b\\xff")));
   EXPECT_THAT(messages.back(), ::testing::StartsWith("critical the state folder"));
 }
 

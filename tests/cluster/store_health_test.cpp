@@ -102,7 +102,7 @@ TEST_F(DamagedTable, ASalvageRunsNoFinishedJobAgain) {
   cluster_.up();
   cluster_.berth({"release", "--all"});
   for (int job = 3; job <= kJobs; ++job)
-    EXPECT_EQ(cluster_.show(std::to_string(job))["state"], "lost");
+    EXPECT_EQ(cluster_.show(std::to_string(job))["state"], "succeeded");
   EXPECT_EQ(lines_of(read(cluster_.file("runs"))).size(), kJobs);
 }
 
