@@ -40,7 +40,7 @@ constexpr std::array<JobSetting, 28> kSettings{{
      "Run in this Docker or OCI image: a name in a registry or the local store, or an archive"},
     {"queue", "NAME",
      "The queue (default: the cluster's default, or the first that is open to you)"},
-    {"priority", "N", "From -1000 to 1000; within a queue, higher goes first (default 0)"},
+    {"priority", "N", "From -1000 to 1000; of your own jobs, higher goes first (default 0)"},
     {"after_ok", "ID,...", "Start once these jobs have succeeded; it is cancelled if one does not"},
     {"after_any", "ID,...", "Start once these jobs have ended"},
     {"hold", "", "Start nothing until 'berth release'"},

@@ -107,8 +107,7 @@ void explain_by_full_disk(pb::ContainerResult& result) {
   result.set_outcome(pb::ContainerResult::EXITED);
   if (result.exit_code() == 0) result.set_exit_code(kKilledCode);
   result.set_reason(
-      "its files filled the node's disk, so it was stopped and the large files that it wrote last "
-      "were removed");
+      "its files filled the node's disk, so it was stopped and what it wrote last was removed");
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 // Loads a real scheduler with simulated nodes and users. docs/performance.md has the method.
 
+#include <pwd.h>
 #include <sys/resource.h>
 
 #include <cstring>
@@ -24,19 +25,28 @@ totals as a line of JSON ten times a second. The scheduler needs a max_pending_j
   --pending N    jobs to keep waiting (1000)
   --rate N       tasks to end each second, once the queue is full (0)
   --jobs N       to submit in all; it exits once they have ended (no limit)
-  --users N      as root, it submits as this many users who have no account (16)
+  --users N      as root, it submits as this many of the host's accounts (16)
   --keys 0|1     whether submissions carry request keys (1)
   --priorities N how many there are; each job draws one (1)
   --queues A,B   the queues, which the users are divided among (the default queue)
 )";
 
-constexpr uid_t kFirstUid = 61000;
 constexpr std::uint32_t kConnectionsPerUser = 2;
 constexpr std::int64_t kReportMs = 100;
 /// Results that the scheduler has yet to acknowledge. Past these the load waits for it.
 constexpr std::uint64_t kMaxUnstored = 512;
 /// Nodes that have said hello and are not yet welcomed.
 constexpr std::uint64_t kMaxJoining = 1024;
+
+/// Debian has more than 16 besides root.
+std::vector<uid_t> ordinary_accounts() {
+  std::vector<uid_t> uids;
+  while (const passwd* account = ::getpwent()) {
+    if (account->pw_uid != 0) uids.push_back(account->pw_uid);
+  }
+  ::endpwent();
+  return uids;
+}
 
 struct Options {
   std::map<std::string, std::uint32_t> numbers{
@@ -108,7 +118,9 @@ class Load {
     for (uid_t i = 0; i < users_.size(); ++i) {
       if (users_[i].is_connected()) continue;
       // The kernel tells the scheduler who connected.
-      const bool changed = own == 0 && ::seteuid(kFirstUid + (i / kConnectionsPerUser)) == 0;
+      static const std::vector<uid_t> accounts = ordinary_accounts();
+      const bool changed = own == 0 && !accounts.empty() &&
+                           ::seteuid(accounts[(i / kConnectionsPerUser) % accounts.size()]) == 0;
       users_[i].connect();
       if (changed && ::seteuid(own) != 0) std::abort();
     }

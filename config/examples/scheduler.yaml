@@ -20,7 +20,7 @@ log_format: text                   # text or json
 
 # 'berth reload' applies the keys below, which docs/sharing.md explains. Without them there is one queue.
 max_reservations: 16               # Waiting jobs for which room is kept at a time.
-preemption: false                  # Or {grace: 30s, by_priority: true}.
+preemption: false                  # Or true, or {grace: 30s}.
 # default_queue: teaching
 # queues:
 #   research: {guarantee: {gpu: 24}, groups: [ml], weight: 2}

@@ -39,9 +39,6 @@ class Job {
   [[nodiscard]] const Account& account() const { return account_; }
   [[nodiscard]] const Priority& priority() const { return priority_; }
   void set_priority(Priority priority) { priority_ = priority; }
-  /// Whether an admin submitted it. The store does not say, so after a restart only root's count.
-  [[nodiscard]] bool is_by_admin() const { return by_admin_ || record_.user().uid() == 0; }
-  void set_by_admin(bool by_admin) { by_admin_ = by_admin; }
   [[nodiscard]] std::uint32_t group_count() const {
     return static_cast<std::uint32_t>(groups_.size());
   }
@@ -267,7 +264,6 @@ class Job {
   pb::JobFiles files_;
   Account account_;
   Priority priority_;
-  bool by_admin_ = false;
   std::vector<Group> groups_;
   Tasks tasks_;
   std::vector<ContainerId> evicted_;

@@ -2,6 +2,7 @@
 // place. Until that is decided, none is killed and no result is acknowledged.
 
 #include <algorithm>
+#include <csignal>
 
 #include "core/job_spec.hpp"
 #include "core/scheduler/reinstatement.hpp"
@@ -14,6 +15,23 @@ void strike_off(pb::NodeRecord& node, ContainerId id) {
   auto& refs = *node.mutable_given_up();
   const auto is_it = [&](const pb::ContainerRef& ref) { return id_of(ref) == id; };
   refs.erase(std::ranges::remove_if(refs, is_it).begin(), refs.end());
+}
+
+/// Whether a container still has each share that it was assigned and has not released. One that
+/// its node has ever left out of a report may have gone to another job since.
+bool has_its_devices(const pb::ContainerReport& report, const pb::Assignment& assigned,
+                     const Capacity& node) {
+  const auto share_of = [](const pb::Assignment& holder, const std::string& device) {
+    const auto found = std::ranges::find(holder.devices(), device, &pb::DeviceShare::id);
+    return found == holder.devices().end() ? 0 : found->share();
+  };
+  return std::ranges::all_of(assigned.devices(), [&](const pb::DeviceShare& own) {
+    if (std::ranges::count(report.released(), own.id()) > 0) return true;
+    std::int64_t total = own.share();
+    for (const pb::Assignment* tenant : node.tenants())
+      total += id_of(*tenant) == id_of(assigned) ? 0 : share_of(*tenant, own.id());
+    return total <= kWhole && share_of(report.assignment(), own.id()) >= own.share();
+  });
 }
 
 Job job_from(const Remembered& stored) {
@@ -40,7 +58,8 @@ void Scheduler::weigh_returns(JobId id) {
                   [&](ContainerId one) { return !Reinstatement::is_at_hand(job->second, one); });
     decide_returns(id, at_hand, {});
   }
-  if (auto rest = given_up_.reported(id); !rest.empty() && given_up_.begin_recall(id))
+  if (auto rest = given_up_.reported(id);
+      (!rest.empty() || given_up_.has_cancels(id)) && given_up_.begin_recall(id))
     step_.actions.emplace_back(Query{.recall = Recall{id, std::move(rest)}});
 }
 
@@ -49,12 +68,20 @@ void Scheduler::take(Recalled recalled) {
   bool holds = given_up_.end_recall(id);
   if (!recalled.found) {
     ask_again_later(id, recalled.found.error());
+    for (const Query& query : given_up_.take_cancels(id))
+      reply(query, failure(pb::Failure::INTERNAL, recalled.found.error()));
     return;
   }
-  const Remembered stored = std::move(*recalled.found).value_or(Remembered());
+  Remembered stored = std::move(*recalled.found).value_or(Remembered());
   if (const auto job = jobs_.find(id); job != jobs_.end()) {
     holds = holds && stored.job.status.groups_size() == job->second.status().groups_size() &&
             !Reinstatement::is_outdated(job->second, stored);
+    for (Query& query : given_up_.take_cancels(id)) {
+      cancel(std::move(query));
+      holds = false;
+    }
+  } else if (holds) {
+    cancel_ended(id, stored);
   }
   if (holds) {
     std::vector<ContainerId> asked = given_up_.reported(id);
@@ -64,6 +91,28 @@ void Scheduler::take(Recalled recalled) {
     decide_returns(id, asked, stored);
   }
   weigh_returns(id);
+}
+
+/// Answers the cancels that waited for the store. The job's end stands, and the stop in its status
+/// rules out any return.
+void Scheduler::cancel_ended(JobId id, Remembered& stored) {
+  pb::JobStatus& status = stored.job.status;
+  for (Query& query : given_up_.take_cancels(id)) {
+    if (stored.place && cluster_.finished_jobs() < stored.place->forgotten_at &&
+        status.state() != pb::SUCCEEDED && !status.has_stop() &&
+        may_control(query.caller, stored.job.record.user())) {
+      status.mutable_stop()->set_signal(SIGKILL);
+      pb::Record& record = put(step_.writes);
+      *record.mutable_job_status() = status;
+      if (stored.job.bundle.has_events()) *record.mutable_bundle() = stored.job.bundle;
+      log(fmt::format("job {} is cancelled after its end, and will not count again", number(id)));
+      for (const ContainerId one : given_up_.of(id)) {
+        if (!given_up_.at(one).report) stop_awaiting(nodes_.at(given_up_.at(one).node), one);
+      }
+    }
+    stop_strays(id, query.caller);
+    ask_store(std::move(query), id);
+  }
 }
 
 void Scheduler::decide_returns(JobId id, const std::vector<ContainerId>& attempts,
@@ -89,7 +138,9 @@ bool Scheduler::may_exist(const pb::Attempt& attempt) const {
   const ContainerId id = id_of(attempt.assignment());
   if (!given_up_.has(id, attempt.node())) return false;
   const auto& report = given_up_.at(id).report;
-  if (!report) return nodes_.at(attempt.node()).capacity.has_free(attempt.assignment());
+  const Capacity& node = nodes_.at(attempt.node()).capacity;
+  if (!report) return node.has_free(attempt.assignment());
+  if (!report->has_result() && !has_its_devices(*report, attempt.assignment(), node)) return false;
   // Any other stop is the kill that followed an earlier decision against it.
   return report->result().outcome() != pb::ContainerResult::STOPPED || attempt.has_eviction();
 }
@@ -106,6 +157,7 @@ void Scheduler::reinstate(Job& job, const Reinstatement& chosen) {
     ledger_.refund(job.account(), attempt.assignment(), attempt.assigned_at(),
                    attempt.result().ended_at(), shares_);
     charge(job, *job.open_attempt(id));
+    node.capacity.release(id);
     node.capacity.hold(attempt.assignment());
     offer(node);
     // A node that is still silent has `lost_after` once more.

@@ -72,7 +72,7 @@ void Scheduler::count_in(Job& job) {
   Pending& pending = pending_[job.account().user];
   ++pending.jobs;
   pending.bytes += job.bytes();
-  job.set_priority(shares_.priority_of(job.spec(), job.is_by_admin()));
+  job.set_priority(shares_.priority_of(job.spec(), job.record().by_admin()));
   count_priority(job, true);
   if (job.priority().own > 0) urgent_.insert(job.id());
 }
@@ -100,7 +100,7 @@ void Scheduler::count_priority(const Job& job, bool in) {
 void Scheduler::review_priorities() {
   for (const JobId id : urgent_) {
     Job& job = jobs_.at(id);
-    const Priority priority = shares_.priority_of(job.spec(), job.is_by_admin());
+    const Priority priority = shares_.priority_of(job.spec(), job.record().by_admin());
     if (priority == job.priority()) continue;
     count_priority(job, false);
     job.set_priority(priority);
@@ -147,9 +147,9 @@ pb::Envelope Scheduler::submit(const Caller& caller, pb::Submit request) {
   record.set_id(number(id));
   *record.mutable_user() = user_of(caller);
   record.set_submitted_at(now_.wall_ms);
+  record.set_by_admin(caller.admin);
   *record.mutable_spec() = std::move(*spec);
   Job made(std::move(record));
-  made.set_by_admin(caller.admin);
   pb::JobFiles files;
   if (!request.files().empty()) files.set_job(number(id));
   files.mutable_files()->Swap(request.mutable_files());

@@ -158,7 +158,7 @@ Result<StartedJob> start_job(LaunchPlan& plan, const Stdio& stdio) {
   // Not synced: after a power cut nothing is running, and the store says what was.
   return replace_file(kFolderFd, kManifestFile, format(manifest), Sync::no).map([&] {
     write_all(go->write.get(), "g");
-    return StartedJob{*pid, std::move(errors->read), stdio.terminal};
+    return StartedJob{*pid, std::move(errors->read)};
   });
 }
 

@@ -21,7 +21,6 @@ struct Stdio {
 struct StartedJob {
   pid_t pid = 0;
   Fd errors;  ///< Closes at a successful exec; before that it may carry the cause of a failure.
-  bool has_terminal = false;
 };
 
 /// Forks the job inside its cgroups, completes and writes `plan.manifest`, and only then lets the
