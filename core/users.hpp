@@ -2,8 +2,8 @@
 
 // Who asks, and whose a job is.
 
-#include <string>
 #include <set>
+#include <string>
 
 #include "proto/model.pb.h"
 

@@ -156,6 +156,7 @@ std::string image_text(const pb::Device& device) {
   const std::string& sha256 = core::attribute_of(device, core::kImageAttribute);
   const std::string& name = core::attribute_of(device, core::kImageNameAttribute);
   if (sha256.empty()) return device.programmable() ? "unknown" : "";
+  if (name.empty()) return sha256.substr(0, 8);
   return fmt::format("{} ({:.8})", shorten(name.substr(name.rfind('/') + 1), kNameWidth), sha256);
 }
 

@@ -1,4 +1,4 @@
-"""Trains until it is told to stop, then finishes its step and saves. Run again, it goes on from there.
+"""Trains until it is told to stop, then finishes its step and saves. A new run goes on from there.
 
 Usage: python pytorch_save_on_signal.py CHECKPOINT_FILE STEPS
 """
