@@ -8,7 +8,7 @@ berth_library(berth_native
           daemon_lock.cpp device_claims.cpp device_holders.cpp devices_controller.cpp
           directory_services.cpp disk.cpp image_cache.cpp image_task.cpp isolation_probe.cpp port_keeper.cpp ports.cpp
           service_manager.cpp shim_launcher.cpp
-          spare_folders.cpp spawn.cpp task_files.cpp task_folders.cpp trees.cpp trusted_path.cpp
+          spare_cgroups.cpp spare_folders.cpp spawn.cpp task_files.cpp task_folders.cpp trees.cpp trusted_path.cpp
           user_files.cpp users.cpp
   USES berth_native_base libbpf::bpf fmt::fmt
   PRECOMPILE <filesystem> <map> <set> <string> <vector> <fmt/format.h> <tl/expected.hpp>)

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <chrono>
 #include <filesystem>
+#include <ranges>
 #include <thread>
 
 namespace berth::native {
@@ -120,6 +121,7 @@ Result<Cgroups> Cgroups::open(const std::string& state_dir, const IsolationWish&
     auto filter = make_filter(backend);
     if (!filter) return fail("the running containers need " + filter.error());
     cgroups.filter_ = std::move(*filter);
+    SpareCgroups::clear(stored->layout);
     if (wish.backend.value_or(backend) != backend) {
       cgroups.warnings_.push_back(
           fmt::format("isolation stays {} until a restart with no containers", name_of(backend)));
@@ -267,7 +269,11 @@ Result<> Cgroups::create(LaunchPlan& plan, const Limits& limits) {
     const std::string cgroup = join(parent, plan.manifest.container);
     const bool unified = plan.unified && parent == layout_.parent;
     if (parent != layout_.parent) {
-      if (auto made = make_cgroup(cgroup); !made) return made;
+      const bool reusable =
+          std::ranges::count(std::views::values(layout_.limit_parents), parent) == 1 &&
+          (controller != "memory" || limits.memory_bytes == 0);
+      if (auto made = spares_.make(controller, parent, plan.manifest.container, reusable); !made)
+        return made;
       plan.limit_cgroups.push_back(cgroup);
     }
     Result<> limited;
@@ -300,7 +306,7 @@ void Cgroups::kill(const std::string& container) const {
 }
 
 void Cgroups::remove(const std::string& container) {
-  for (const auto& parent : layout_.folders()) remove_cgroup(join(parent, container));
+  for (const auto& parent : layout_.folders()) spares_.remove(parent, container);
   if (layout_.backend == Backend::cgroup_v1) remove_cgroup(shelter_of(path_of(container)));
 }
 

@@ -10,6 +10,7 @@
 #include "native/cgroup_layout.hpp"
 #include "native/container_files.hpp"
 #include "native/device_filter.hpp"
+#include "native/spare_cgroups.hpp"
 
 namespace berth::native {
 
@@ -89,6 +90,7 @@ class Cgroups {
   std::string instance_;
   CgroupLayout layout_;
   std::unique_ptr<DeviceFilter> filter_;
+  SpareCgroups spares_;
   std::vector<std::string> warnings_;
   std::int64_t total_memory_ = 0;
 };

@@ -199,7 +199,8 @@ StoreResult<std::shared_ptr<Store>> check_or_create(const fs::path& folder) {
                    "'recover-inspect repair STATE_DIR --restore BACKUP'"});
   }
   // RocksDB makes its files for all to read, and they hold jobs' environments.
-  fs::permissions(folder, fs::perms::owner_all, error);
+  if (fs::status(folder, error).permissions() != fs::perms::owner_all)
+    fs::permissions(folder, fs::perms::owner_all, error);
   if (fs::exists(folder, error)) return open_checked(folder, Opening::on_demand);
   return create(folder).map([] { return std::shared_ptr<Store>(); });
 }

@@ -131,7 +131,10 @@ tl::expected<native::Logins::Login, Machine::StartFailure> Machine::login_of(con
   }
   std::optional<core::AccountNow> now;
   if (login) now = {by_name ? user.name() : login->account.name, login->expired};
-  if (const auto same = core::check_account(user, now); !same) return refuse(same.error());
+  // Whoever runs the cluster needs no name.
+  const bool is_own = user.name().empty() && user.uid() == ::geteuid();
+  if (const auto same = core::check_account(user, now); !same && !is_own)
+    return refuse(same.error());
   if (!login) return native::Logins::Login{{.gid = user.gid(), .uid = user.uid()}};
   if (login->account.uid == 0 && !allow_root_jobs_)
     return refuse(fmt::format("{} is root on the node, which refuses jobs as root", user.name()));

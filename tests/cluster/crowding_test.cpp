@@ -76,6 +76,18 @@ TEST_P(Crowding, TheUserWithTheMostProcessesGivesWay) {
   EXPECT_EQ(cluster_.show(other)["state"], "running");
 }
 
+TEST_P(Crowding, ACgroupThatIsUsedAgainCarriesNothingOver) {
+  const std::string parent = parent_for("cpu");
+  if (!exists(parent + "/cpu.shares")) GTEST_SKIP() << "needs the v1 cpu controller";
+  const auto own = [&](int job) { return fmt::format("cd {}/{}.0.0.1; ", parent, job); };
+  const std::string first = cluster_.must(
+      Words{"run"} +
+      shell(own(1) + "stat -c %i .; echo 2 >cpu.shares; echo 5000 >cpu.cfs_period_us"));
+  EXPECT_EQ(cluster_.must(Words{"run"} +
+                          shell(own(2) + "stat -c %i .; cat cpu.shares cpu.cfs_period_us")),
+            first + "1024\n100000\n");
+}
+
 BERTH_ON_EACH_BACKEND(Crowding);
 
 TEST(Keeping, OneUsersOutputAndFilesPushOutOnlyTheirOwn) {

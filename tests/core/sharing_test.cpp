@@ -147,7 +147,7 @@ TEST_F(Priorities, AnAdminPassesAndAnybodyMayGiveWay) {
   const auto modest = run("{gpu: 1, priority: -1}");
   const auto plain = run("{gpu: 1, priority: 9}", kBob);
   const auto admins = run("{gpu: 1, priority: 1}", {.uid = 1003, .admin = true});
-  restart();
+  crash();
   EXPECT_THAT(order_of_starts(), ElementsAre(admins, plain, modest));
 }
 

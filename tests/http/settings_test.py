@@ -73,7 +73,8 @@ class Settings(unittest.TestCase):
         )
         second.kill()
         self.assertIn(f"Web page: {visitor.address} ", second.berth("up", "--dir", second.dir))
-        second.kill()
+        second.berth("down", "--dir", second.dir)
+        second.berth("down", "--dir", second.dir)  # The first keeps the port, for the token's sake.
         with socket.create_server(("127.0.0.1", visitor.port)):
             second.up()
         moved = Visitor(Visitor.of(second).address, visitor.token)
@@ -164,7 +165,8 @@ class Settings(unittest.TestCase):
     @unittest.skipUnless(os.geteuid() == 0, "namespaces need root")
     def test_the_cluster_with_the_default_socket_has_the_usual_port(self):
         script = 'mount -t tmpfs own /var/lib && exec "$0"'
-        command = ["unshare", "--mount", "--net", "sh", "-c", script, BIN / "berth-scheduler"]
+        apart = ["unshare", "--mount-proc", "--net", "--pid", "--kill-child"]
+        command = [*apart, "sh", "-c", script, BIN / "berth-scheduler"]
         process = self.enterContext(subprocess.Popen(command, stderr=subprocess.PIPE, text=True))
         self.addCleanup(process.kill)
         told = next(line for line in process.stderr if "web page" in line)
