@@ -7,6 +7,7 @@
 #include <chrono>
 #include <filesystem>
 #include <ranges>
+#include <sstream>
 #include <thread>
 
 namespace berth::native {
@@ -244,6 +245,19 @@ Result<> Cgroups::limit_all(std::int64_t memory_bytes) {
     if (!limited) return limited;
   }
   return {};
+}
+
+std::int64_t Cgroups::shared_memory() const {
+  const auto parent = layout_.limit_parents.find("memory");
+  if (parent == layout_.limit_parents.end()) return 0;
+  std::istringstream lines(read_file(parent->second + "/memory.stat").value_or(""));
+  std::int64_t bytes = 0;
+  std::string key;
+  // On v1 the line that includes the cgroups beneath comes last.
+  for (std::uint64_t value = 0; lines >> key >> value;) {
+    if (key == "shmem" || key == "total_shmem") bytes = static_cast<std::int64_t>(value);
+  }
+  return bytes;
 }
 
 std::int64_t Cgroups::read_pids(const std::string& file) const {

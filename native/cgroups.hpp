@@ -63,6 +63,9 @@ class Cgroups {
   /// the process ids that the host has to give. `mend` does it again.
   Result<> limit_all(std::int64_t memory_bytes);
 
+  /// What containers, also finished ones, have put into shared memory and tmpfs.
+  [[nodiscard]] std::int64_t shared_memory() const;
+
   /// Processes and threads. With no name, those of all containers.
   [[nodiscard]] std::int64_t count_processes(const std::string& container = "") const;
   /// What all containers may have together; 0 if nothing limits them.

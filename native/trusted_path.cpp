@@ -35,7 +35,7 @@ std::optional<std::string> changeable_by_others(const std::string& path) {
     const fs::path name = std::move(left.front());
     left.pop_front();
     if (name.empty() || name == ".") continue;
-    const fs::path next = name == ".." ? reached.parent_path() : reached / name;
+    fs::path next = name == ".." ? reached.parent_path() : reached / name;
     struct stat info {};
     if (::lstat(next.c_str(), &info) != 0) return std::nullopt;
     if (S_ISLNK(info.st_mode)) {

@@ -94,13 +94,13 @@ core::Result<OpenedStore> open_scheduler_store(const std::filesystem::path& fold
 StoreResult<> add_missing_outcomes(Store& store) {
   const Store::View view(store);
   bool has_any = false;
-  const auto looked = view.scan(kOutcomePrefix, [&](const pb::Record&) {
+  auto looked = view.scan(kOutcomePrefix, [&](const pb::Record&) {
     has_any = true;
     return false;
   });
   if (!looked || has_any) return looked;
   Batch outcomes;
-  const auto read = view.scan(kFinishedStatusPrefix, [&](const pb::Record& record) {
+  auto read = view.scan(kFinishedStatusPrefix, [&](const pb::Record& record) {
     core::Writes writes;
     auto& outcome = *core::put(writes).mutable_job_outcome();
     outcome.set_job(record.job_status().id());
@@ -108,7 +108,8 @@ StoreResult<> add_missing_outcomes(Store& store) {
     outcomes.add(writes);
     return true;
   });
-  return outcomes.empty() ? read : store.commit(outcomes).and_then([&] { return read; });
+  if (outcomes.empty()) return read;
+  return store.commit(outcomes).and_then([&] { return read; });
 }
 
 StoreResult<> HistoryTrimmer::after_commit(Store& store, const Batch& batch) {

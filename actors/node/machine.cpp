@@ -97,6 +97,7 @@ void Machine::limit_all_containers() {
   constexpr std::int64_t kShimsPerStep = 32;
   constexpr std::int64_t kShimBytes = core::kMiB;
   std::int64_t limit = memory_bytes_;
+  if (limit != 0) limit += cgroups_.shared_memory();
   if (limit != 0 && cgroups_.layout().backend == native::Backend::cgroup_v2) {
     const auto shims = memory_limit_ ? std::ssize(rules_) : std::ssize(cgroups_.containers());
     limit += ((shims / kShimsPerStep) + 1) * kShimsPerStep * kShimBytes;

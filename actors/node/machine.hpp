@@ -53,6 +53,10 @@ class Machine {
   /// Returns a connection to the new shim.
   tl::expected<native::Fd, StartFailure> start(const core::StartContainer& effect);
 
+  /// Holds all containers together to the node's `memory`. What a kill would not free comes on top,
+  /// or the kernel would go on to kill jobs that are within their reservations.
+  void limit_all_containers();
+
   /// Runs a container of the node's own to its end.
   core::Result<> probe(const core::ProbeNode& probe);
 
@@ -84,7 +88,6 @@ class Machine {
                                   const native::DeviceRules& rules, const std::vector<int>& claims);
   void settle_variables(const core::StartContainer& effect, const native::Account& account,
                         native::LaunchPlan& plan) const;
-  void limit_all_containers();
   void retire_leftovers();
   void remove_probe();
   void remove_cgroups(core::ContainerId id);

@@ -63,6 +63,7 @@ class MachineActorImpl final : public MachineActor::base {
         [this](Patrol) {
           guard_disk();
           guard_process_ids(machine_.cgroups(), machine_.folders());
+          machine_.limit_all_containers();
           patrolling_ = false;
           if (shim_watch_.look(machine_.folders())) patrol_later();
         },

@@ -1,6 +1,7 @@
 #include "core/node/disk_filler.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <tuple>
 
 namespace berth::core {
@@ -87,10 +88,10 @@ DiskFiller::Verdict DiskFiller::look(std::int64_t wall_ms, std::int64_t free,
 /// The newest sample since which enough room has gone to blame somebody.
 const DiskFiller::Sample* DiskFiller::baseline(std::int64_t wall_ms, std::int64_t free) const {
   bool is_before_reserve = false;
-  for (auto sample = samples_.rbegin(); sample != samples_.rend(); ++sample) {
-    if (is_before_reserve && wall_ms - sample->held_until_ms > kBurstMs) break;
-    if (sample->free - free >= kLeastLoss) return &*sample;
-    is_before_reserve = sample->free > kReserve;
+  for (const Sample& sample : std::views::reverse(samples_)) {
+    if (is_before_reserve && wall_ms - sample.held_until_ms > kBurstMs) break;
+    if (sample.free - free >= kLeastLoss) return &sample;
+    is_before_reserve = sample.free > kReserve;
   }
   return nullptr;
 }

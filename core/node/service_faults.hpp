@@ -82,7 +82,10 @@ class ServiceFaults {
   class Backoff {
    public:
     void rest();
-    bool is_due() { return left_ > 0 && --left_ == 0; }
+    bool is_due() {
+      if (left_ <= 0) return false;
+      return --left_ == 0;
+    }
 
    private:
     int pause_ = 0;

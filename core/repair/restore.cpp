@@ -240,7 +240,7 @@ pb::JobStatus finish(const pb::JobRecord& record, pb::JobStatus status, const pb
   std::erase_if(tasks, [](const auto& entry) { return !is_finished(entry.second.state()); });
   for (auto& [id, task] : tasks) task.clear_awaits_gang();
   status = mend_unfinished(record, std::move(status), tasks);
-  const auto missing = static_cast<std::uint32_t>(task_count(record.spec()) - ended_tasks(status));
+  const auto missing = task_count(record.spec()) - ended_tasks(status);
   if (end.state() == pb::SUCCEEDED) {
     status.set_succeeded(status.succeeded() + missing);
   } else if (end.state() == pb::CANCELLED) {
@@ -276,8 +276,11 @@ void add_job(const pb::JobRecord& record, Remains& job, Contents& contents,
     mended.update_state({now_wall_ms});
     // If all its tasks are left, they tell its outcome better than a guess.
     const bool tasks_tell = is_finished(mended.status().state()) && end && end->state() == pb::LOST;
-    status =
-        end && !tasks_tell ? finish(record, std::move(status), *end, job.tasks) : mended.status();
+    if (end && !tasks_tell) {
+      status = finish(record, std::move(status), *end, job.tasks);
+    } else {
+      status = mended.status();
+    }
   }
   if (status.held()) plan.held.push_back(record.id());
   contents.outcomes.erase(record.id());

@@ -65,7 +65,7 @@ std::optional<pb::Envelope> Scheduler::refuse_bytes(const std::string& user,
       pb::Failure::LIMIT,
       fmt::format("the commands, environments and files of the unfinished jobs of {} have "
                   "reached the limit of {}; wait for some, or submit many tasks as one --array",
-                  user, format_size(max_pending_bytes_)));
+                  user, format_size(static_cast<std::int64_t>(max_pending_bytes_))));
 }
 
 void Scheduler::count_in(Job& job) {

@@ -213,7 +213,11 @@ void Termination::find_readers(const Processes& processes, const std::vector<pid
     // A worker does not become a reader by outliving its parent.
     if (progress.fed_ms || !progress.was_sheltered || !progress.reaction) progress.fed_ms = now_ms;
   }
+  settle_who_reads(due, plumbing, now_ms);
+}
 
+void Termination::settle_who_reads(const std::vector<pid_t>& due, const Plumbing& plumbing,
+                                   std::int64_t now_ms) {
   reading_.clear();
   for (const pid_t pid : due) {
     Progress& progress = known_.at(pid).progress;

@@ -70,6 +70,8 @@ class Termination {
   [[nodiscard]] bool is_sheltered(pid_t pid, pid_t parent, std::int64_t now_ms) const;
   void find_readers(const Processes& processes, const std::vector<pid_t>& due,
                     const Plumbing& plumbing, std::int64_t now_ms);
+  void settle_who_reads(const std::vector<pid_t>& due, const Plumbing& plumbing,
+                        std::int64_t now_ms);
   [[nodiscard]] std::set<pid_t> downstream_of(std::vector<pid_t> writers,
                                               const Plumbing& plumbing) const;
   [[nodiscard]] std::set<pid_t> find_needed_wrappers(const Processes& processes,

@@ -54,6 +54,17 @@ TEST_P(Crowding, AJobWithoutAReservationUsesWhatIsFreeAndIsKilledFirst) {
   EXPECT_EQ(cluster_.show(reserved)["state"], "running");
 }
 
+TEST_P(Crowding, SharedMemoryThatAJobHasLeftCostsNoOtherItsReservation) {
+  if (parent_for("memory").empty()) GTEST_SKIP() << "needs the memory controller";
+  cluster_.configure("node-1", "memory", "200M");
+  const std::string left = fmt::format("/dev/shm/berth-test-{}", ::getpid());
+  cluster_.must(Words{"run"} + shell("head -c 120M /dev/zero >" + left));
+  const Ran reserved = cluster_.berth(
+      {"run", "--memory", "200M", "--", "python3", "-c", "print(len(b'x' * (150 << 20)) >> 20)"});
+  std::filesystem::remove(left);
+  EXPECT_EQ(reserved.out, "150\n") << reserved.err;
+}
+
 TEST_P(Crowding, TheUserWithTheMostProcessesGivesWay) {
   const std::string parent = parent_for("pids");
   if (parent.empty()) GTEST_SKIP() << "needs the pids controller";

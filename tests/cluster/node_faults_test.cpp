@@ -136,7 +136,7 @@ TEST_F(NodeFaults, AStoppedShimIsWokenAndItsJobEndsTruly) {
 
   // It waits to serve again, as does the process that forks new ones.
   for (const auto& name : native::list_folder("/proc")) {
-    const auto pid = static_cast<pid_t>(std::atoll(name.c_str()));
+    const auto pid = static_cast<pid_t>(std::strtol(name.c_str(), nullptr, 10));
     const auto info = native::process_info(pid);
     if (info && info->name == "berth-shim" && info->parent == cluster_.pid_of("node-1"))
       ::kill(pid, SIGSTOP);

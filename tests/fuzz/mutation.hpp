@@ -97,29 +97,43 @@ inline void mutate_field(Message& message, const FieldDescriptor* field, Choices
   static constexpr std::array kTexts{"",    "0",    "7",    "4Pi",   "cpu",
                                      "gpu", "gpu0", "node", "seats", "/"};
   const auto& reflection = *message.GetReflection();
-  if (field->is_repeated()) return mutate_list(message, field, choices);
+  if (field->is_repeated()) {
+    mutate_list(message, field, choices);
+    return;
+  }
   switch (field->cpp_type()) {
     case FieldDescriptor::CPPTYPE_INT32:
-      return reflection.SetInt32(&message, field, boundary<std::int32_t>(choices));
+      reflection.SetInt32(&message, field, boundary<std::int32_t>(choices));
+      break;
     case FieldDescriptor::CPPTYPE_INT64:
-      return reflection.SetInt64(&message, field, boundary<std::int64_t>(choices));
+      reflection.SetInt64(&message, field, boundary<std::int64_t>(choices));
+      break;
     case FieldDescriptor::CPPTYPE_UINT32:
-      return reflection.SetUInt32(&message, field, boundary<std::uint32_t>(choices));
+      reflection.SetUInt32(&message, field, boundary<std::uint32_t>(choices));
+      break;
     case FieldDescriptor::CPPTYPE_UINT64:
-      return reflection.SetUInt64(&message, field, boundary<std::uint64_t>(choices));
+      reflection.SetUInt64(&message, field, boundary<std::uint64_t>(choices));
+      break;
     case FieldDescriptor::CPPTYPE_ENUM:
-      return reflection.SetEnumValue(&message, field, boundary<std::int32_t>(choices));
+      reflection.SetEnumValue(&message, field, boundary<std::int32_t>(choices));
+      break;
     case FieldDescriptor::CPPTYPE_DOUBLE:
-      return reflection.SetDouble(
+      reflection.SetDouble(
           &message, field,
           choices.one_in(3) ? std::numeric_limits<double>::quiet_NaN() : boundary<double>(choices));
+      break;
     case FieldDescriptor::CPPTYPE_BOOL:
-      return reflection.SetBool(&message, field, !reflection.GetBool(message, field));
+      reflection.SetBool(&message, field, !reflection.GetBool(message, field));
+      break;
     case FieldDescriptor::CPPTYPE_STRING:
-      return reflection.SetString(&message, field, choices.among(kTexts));
+      reflection.SetString(&message, field, choices.among(kTexts));
+      break;
     default:
-      if (reflection.HasField(message, field)) return reflection.ClearField(&message, field);
-      reflection.MutableMessage(&message, field);
+      if (reflection.HasField(message, field)) {
+        reflection.ClearField(&message, field);
+      } else {
+        reflection.MutableMessage(&message, field);
+      }
   }
 }
 
@@ -133,8 +147,10 @@ inline void mutate(Message& message, Choices& choices) {
   if (type->field_count() == 0) return;
   const FieldDescriptor* field =
       type->field(static_cast<int>(choices.below(static_cast<std::size_t>(type->field_count()))));
-  if (field->message_type() != nullptr || choices.one_in(3))
-    return mutate_field(chosen, field, choices);
+  if (field->message_type() != nullptr || choices.one_in(3)) {
+    mutate_field(chosen, field, choices);
+    return;
+  }
   for (Message* part : parts) {
     if (part->GetDescriptor() == type) mutate_field(*part, field, choices);
   }

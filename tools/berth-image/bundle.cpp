@@ -54,7 +54,7 @@ bool has_file_suffix(const fs::path& path) {
   const auto is_alphanumeric = [](unsigned char c) { return std::isalnum(c) != 0; };
   return suffix.size() > 1 && std::isalpha(static_cast<unsigned char>(suffix[1])) != 0 &&
          std::all_of(suffix.begin() + 1, suffix.end(), is_alphanumeric) &&
-         !(suffix[1] == 'v' && suffix.find_first_not_of("0123456789", 2) == std::string::npos);
+         (suffix[1] != 'v' || suffix.find_first_not_of("0123456789", 2) != std::string::npos);
 }
 
 /// Makes sure that what the task writes at this path reaches the node, and returns the folder to

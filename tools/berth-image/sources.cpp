@@ -162,7 +162,7 @@ Result<std::string> look_up_tag(const Task& task, const std::string& reference,
   report(task, {native::ImageStatus::Stage::note, "pulling " + task.spec.image});
   const std::string memo =
       join(task.spec.cache, fmt::format(".tag-{:016x}", native::stable_hash(reference)));
-  const std::string last = may_fall_back ? native::read_link(memo) : "";
+  std::string last = may_fall_back ? native::read_link(memo) : "";
   Words command{"skopeo", "inspect", "--raw", reference};
   if (is_on_loopback(reference)) command.emplace_back("--tls-verify=false");
   const auto ran = last.empty() ? native::run_command(std::move(command), kNoLimit)

@@ -34,8 +34,8 @@ core::Result<> check_only_root_can_change(const ClusterDir& dir) {
     if (!weak) continue;
     return core::fail(
         "others than root can change {0}, and through it gain root's rights; give --dir a folder "
-        "that only root can change, such as a new one in /var/tmp, or run: chown -h root {1} && "
-        "chmod go-w {1}",
+        "that only root can change, such as a new one in /var/tmp. If this one is meant to be "
+        "root's, run: chown -h root {1} && chmod go-w {1}",
         core::printable(*weak), core::printable(shell_word(*weak)));
   }
   return {};
