@@ -30,7 +30,9 @@ bool has_its_devices(const pb::ContainerReport& report, const pb::Assignment& as
     std::int64_t total = own.share();
     for (const pb::Assignment* tenant : node.tenants())
       total += id_of(*tenant) == id_of(assigned) ? 0 : share_of(*tenant, own.id());
-    return total <= kWhole && share_of(report.assignment(), own.id()) >= own.share();
+    // A node that has lost all record of a container names no device, and withholds every one.
+    return total <= kWhole && (report.assignment().devices().empty() ||
+                               share_of(report.assignment(), own.id()) >= own.share());
   });
 }
 

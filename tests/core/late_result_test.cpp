@@ -69,6 +69,15 @@ class LateResults : public SharingFixture {
   }
 };
 
+TEST_F(LateResults, AContainerWhoseNodeHasForgottenItsDevicesIsAdopted) {
+  const auto job = run("gpu: 1");
+  fall_silent();
+  ASSERT_EQ(state(job), pb::LOST);
+  containers.begin()->second.launch.mutable_assignment()->clear_devices();
+  come_back();
+  EXPECT_EQ(state(job), pb::RUNNING);
+}
+
 TEST_F(LateResults, AJobThatEndedAsLostGetsItsTrueResult) {
   const auto job = run("gpu: 1");
   fall_silent();
