@@ -152,6 +152,7 @@ void Scheduler::cancel(Query query) {
     note_leaving(job);
     touch(job);
     retry_all_ = true;  // Others may have waited behind it.
+    if (!given_up_.reported(id).empty()) weigh_returns(id);
   }
   if (found == jobs_.end() && given_up_.node_of(id) != nullptr) {
     given_up_.park_cancel(id, std::move(query));

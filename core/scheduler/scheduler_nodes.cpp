@@ -60,6 +60,15 @@ std::vector<ContainerId> held_ids(const Capacity& capacity) {
   return ids;
 }
 
+/// Those on the node of which another node has come back with a given-up attempt.
+std::set<JobId> jobs_with_returns(const GivenUpAttempts& given_up, const Capacity& node) {
+  std::set<JobId> jobs;
+  for (const auto& [id, held] : node.held()) {
+    if (!given_up.reported(id.job).empty()) jobs.insert(id.job);
+  }
+  return jobs;
+}
+
 }  // namespace
 
 std::optional<pb::Envelope> Scheduler::refuse_hello(const Peer& peer,
@@ -188,6 +197,7 @@ void Scheduler::handle_hello(ConnectionId connection, Peer& peer, const pb::Enve
 void Scheduler::reconcile(Node& node, const pb::NodeHello& hello, bool same_instance) {
   std::set<ContainerId> reported;
   for (const auto& report : hello.containers()) reported.insert(id_of(report.assignment()));
+  std::set<JobId> returned = jobs_with_returns(given_up_, node.capacity);
 
   for (const ContainerId id : held_ids(node.capacity)) {
     if (reported.contains(id)) continue;
@@ -210,7 +220,6 @@ void Scheduler::reconcile(Node& node, const pb::NodeHello& hello, bool same_inst
     // The state folder that had this name before may yet return with them.
     if (!same_instance && !reported.contains(id)) *node.record.add_given_up() = to_ref(id);
   }
-  std::set<JobId> returned;
   for (const auto& report : hello.containers()) {
     const ContainerId id = id_of(report.assignment());
     // After a restore, its id may have been given to a new attempt.
@@ -374,6 +383,7 @@ void Scheduler::cut_off(Node& node, std::string_view why) {
 
 void Scheduler::give_up(Node& node, const std::string& reason, bool may_return) {
   log(node.capacity.held().empty() ? reason : reason + "; its containers are lost", true);
+  const std::set<JobId> undecided = jobs_with_returns(given_up_, node.capacity);
   for (const ContainerId id : held_ids(node.capacity)) {
     if (Job* job = job_with_open_attempt(node, id))
       lose_attempt(node, *job, id, reason, may_return);
@@ -384,6 +394,7 @@ void Scheduler::give_up(Node& node, const std::string& reason, bool may_return) 
   }
   while (!node.reservations.empty()) revoke(*node.reservations.begin());
   *put(step_.writes).mutable_node() = node.record;
+  for (const JobId id : undecided) weigh_returns(id);
 }
 
 void Scheduler::check_silence() {

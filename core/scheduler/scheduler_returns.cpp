@@ -55,6 +55,15 @@ void take_from_history(const pb::JobStatus& status, const HistoryPlace& place, W
 /// A task that waits for a retry is decided on at once, before that can be placed.
 void Scheduler::weigh_returns(JobId id) {
   if (const auto job = jobs_.find(id); job != jobs_.end()) {
+    // A gang may still be whole while a member has not heard that it is to stop. That is settled
+    // when the member's node comes back or is given up.
+    const auto is_unheard = [&](const pb::Attempt* attempt) {
+      return attempt->has_eviction() && !nodes_.at(attempt->node()).link &&
+             job->second.gang_of(attempt->assignment().container().group());
+    };
+    if (!job->second.status().has_stop() &&
+        std::ranges::any_of(job->second.open_attempts(), is_unheard))
+      return;
     std::vector<ContainerId> at_hand = given_up_.reported(id);
     std::erase_if(at_hand,
                   [&](ContainerId one) { return !Reinstatement::is_at_hand(job->second, one); });

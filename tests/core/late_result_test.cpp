@@ -268,6 +268,29 @@ TEST_F(LateResults, AGangOfWhichNobodyWasStoppedGoesOn) {
   }
 }
 
+TEST_F(LateResults, AGangIsJudgedOnlyOnceItIsKnownWhetherItsStopArrived) {
+  add_node("b", 2);
+  for (const bool arrives : {false, true}) {
+    const auto job = run("{gang: true, gpu: 2, tasks: 2}");
+    leave("a");
+    online.erase("a");
+    wait(2min);
+    leave("b");
+    online.erase("b");
+    wait(9min);
+    come_back();
+    EXPECT_THAT(orders("a"), IsEmpty());
+    if (!arrives) wait(2min);
+    come_back({}, "b");
+    if (arrives) {
+      EXPECT_THAT(only(orders("a")), HasSubstr("signal 9"));
+    } else {
+      end_all(job);
+      EXPECT_EQ(state(job), pb::SUCCEEDED);
+    }
+  }
+}
+
 TEST_F(LateResults, AMemberWhoseNodeStaysAwayIsGivenUpAgain) {
   add_node("b", 2);
   const auto job = run("{gang: true, gpu: 2, tasks: 2}");
