@@ -19,7 +19,7 @@ include(cmake/dependencies.cmake)
 include(cmake/sanitizers.cmake)
 include(cmake/targets.cmake)
 
-foreach(folder proto core state native devices config client actors tools)
+foreach(folder base proto core state native net devices host config client http actors tools)
   add_subdirectory(${folder})
 endforeach()
 include(cmake/install.cmake)

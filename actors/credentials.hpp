@@ -4,16 +4,16 @@
 
 #include <optional>
 
-#include "client/tls.hpp"
-#include "config/daemon_config.hpp"
+#include "config/daemon/daemon_config.hpp"
+#include "net/tls.hpp"
 
 namespace berth::actors {
 
 /// None for a node on the scheduler's host. Also gives the node its certificate's name, if it has
 /// none.
-core::Result<std::optional<client::Credentials>> load_credentials(config::NodeConfig& config);
+Expected<std::optional<net::Credentials>> load_credentials(config::NodeConfig& config);
 
 /// For a scheduler with `listen`. The list of revoked certificates has to be readable too.
-core::Result<client::Credentials> load_credentials(const config::SchedulerConfig& config);
+Expected<net::Credentials> load_credentials(const config::SchedulerConfig& config);
 
 }  // namespace berth::actors

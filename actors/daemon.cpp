@@ -8,8 +8,8 @@
 #include <filesystem>
 
 #include "actors/service.hpp"
-#include "native/process.hpp"
-#include "native/service_manager.hpp"
+#include "native/sys/process.hpp"
+#include "native/sys/service_manager.hpp"
 
 namespace berth::actors {
 namespace {
@@ -43,8 +43,8 @@ sigset_t hangup_signal() {
   return signals;
 }
 
-std::function<core::Result<>()>& hangup_check() {
-  static std::function<core::Result<>()> check;
+std::function<Expected<>()>& hangup_check() {
+  static std::function<Expected<>()> check;
   return check;
 }
 
@@ -83,7 +83,7 @@ void show_life() {
   trim_log();
 }
 
-void restart_on_hangup(std::function<core::Result<>()> check) {
+void restart_on_hangup(std::function<Expected<>()> check) {
   const sigset_t hangup = hangup_signal();
   ::pthread_sigmask(SIG_BLOCK, &hangup, nullptr);
   hangup_check() = std::move(check);
@@ -96,7 +96,7 @@ void sleep_forever() {
     if (::sigwaitinfo(&hangup, nullptr) != SIGHUP) continue;
     const auto checked = hangup_check()();
     if (checked) restart("to read the configuration");
-    spdlog::warn("{}; the former configuration stays in force", checked.error());
+    spdlog::warn("{}; the former configuration stays in force", checked.error().message);
   }
 }
 
@@ -112,12 +112,12 @@ void restart(std::string_view why) {
   ::close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC);
   std::ignore = ::chdir(start.folder.c_str());
   ::execv(start.program.c_str(), native::to_argv(start.arguments).data());
-  die(native::cannot("run", start.program).value());
+  die(native::cannot("run", start.program).value().message);
 }
 
 core::Now current_time() {
   static const std::int64_t started = native::boot_clock_ms();
-  return {native::wall_clock_ms(), core::Duration(native::boot_clock_ms() - started)};
+  return {native::wall_clock_ms(), Duration(native::boot_clock_ms() - started)};
 }
 
 void write_log(const core::Log& entry) {

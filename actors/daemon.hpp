@@ -6,7 +6,7 @@
 #include <caf/io/all.hpp>
 #include <string>
 
-#include "core/step.hpp"
+#include "core/model/step.hpp"
 
 namespace berth::actors {
 

@@ -6,15 +6,15 @@
 #include <string>
 #include <vector>
 
-#include "config/daemon_config.hpp"
+#include "config/daemon/daemon_config.hpp"
 
 namespace berth::actors {
 
-core::Result<> run_scheduler(const config::SchedulerConfig& config);
-core::Result<> run_node(config::NodeConfig config);
+Expected<> run_scheduler(const config::SchedulerConfig& config);
+Expected<> run_node(config::NodeConfig config);
 
 /// Serves the node manager that started this process, and ends with it.
-core::Result<> run_plugin(const std::string& name);
+Expected<> run_plugin(const std::string& name);
 
 /// The configured plugins, or else those that this machine needs.
 std::vector<config::PluginConfig> plugins_of(const config::NodeConfig& config);

@@ -4,8 +4,8 @@
 
 #include "actors/daemon.hpp"
 #include "actors/gateway/revocations.hpp"
-#include "client/tls.hpp"
-#include "core/users.hpp"
+#include "core/model/users.hpp"
+#include "net/tls.hpp"
 
 namespace berth::actors {
 
@@ -14,14 +14,14 @@ namespace berth::actors {
 /// A Unix socket takes the place of an earlier one, whose connections stay open.
 struct Listen {
   int fd = -1;
-  std::optional<client::Credentials> credentials;  ///< For TLS. Without them it is a Unix socket.
+  std::optional<net::Credentials> credentials;  ///< For TLS. Without them it is a Unix socket.
   RevocationFiles revocations;
 };
 
 /// A connection that this process made itself. Its peer is trusted, and has no limits.
 struct Adopt {
   int fd = -1;
-  std::shared_ptr<client::TlsSession> tls;
+  std::shared_ptr<net::TlsSession> tls;
 };
 
 /// Wakes the gateway once for all of them.

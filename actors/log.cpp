@@ -10,16 +10,16 @@
 #include <nlohmann/json.hpp>
 
 #include "actors/service.hpp"
-#include "core/text.hpp"
-#include "native/files.hpp"
-#include "native/service_manager.hpp"
+#include "base/text.hpp"
+#include "native/sys/files.hpp"
+#include "native/sys/service_manager.hpp"
 
 namespace berth::actors {
 namespace {
 
 /// It is in the environment, which is how the plugins' processes learn it.
 constexpr const char* kJsonVariable = "BERTH_LOG_AS_JSON";
-constexpr off_t kMaxFileBytes = 4 * core::kMiB;
+constexpr off_t kMaxFileBytes = 4 * kMiB;
 constexpr mode_t kFileMode = 0640;
 
 struct LogFile {
@@ -72,10 +72,10 @@ class LineSink final : public spdlog::sinks::base_sink<spdlog::details::null_mut
   void flush_() override {}
 
   [[nodiscard]] std::string describe(const spdlog::details::log_msg& entry) const {
-    std::string text = core::printable(view(entry.payload));
+    std::string text = printable(view(entry.payload));
     if (journal_ && !json_) return text;  // The journal adds the rest.
     const std::time_t second = spdlog::log_clock::to_time_t(entry.time);
-    const auto millisecond = (entry.time.time_since_epoch() / core::Duration(1)) % 1000;
+    const auto millisecond = (entry.time.time_since_epoch() / Duration(1)) % 1000;
     const auto level = view(spdlog::level::to_string_view(entry.level));
     if (!json_) {
       return fmt::format("{:%F %T}.{:03} {} {}: {}", fmt::localtime(second), millisecond,
@@ -95,7 +95,7 @@ class LineSink final : public spdlog::sinks::base_sink<spdlog::details::null_mut
 
 }  // namespace
 
-core::Result<> direct_log(config::LogFormat format, const std::string& file) {
+Expected<> direct_log(config::LogFormat format, const std::string& file) {
   format == config::LogFormat::json ? ::setenv(kJsonVariable, "1", 1) : ::unsetenv(kJsonVariable);
   if (file.empty()) return {};
   return native::open_file(file, O_RDWR | O_CREAT | O_APPEND | O_NOFOLLOW, kFileMode)
@@ -134,13 +134,13 @@ void trim_log() {
 }
 
 void report_failed_start(const std::string& name, const std::string& why) {
-  native::notify_service_manager("STATUS=" + core::printable(why));
+  native::notify_service_manager("STATUS=" + printable(why));
   if (is_json() || native::leads_to_journal(STDERR_FILENO)) {
     start_log(name, "error");
     spdlog::critical("{}", why);
   } else {
     native::write_all(STDERR_FILENO,
-                      fmt::format("{}: {}\n", program_invocation_short_name, core::printable(why)));
+                      fmt::format("{}: {}\n", program_invocation_short_name, printable(why)));
   }
 }
 

@@ -6,13 +6,13 @@
 #include <functional>
 #include <string>
 
-#include "config/daemon_config.hpp"
+#include "config/daemon/daemon_config.hpp"
 
 namespace berth::actors {
 
 /// Comes before a daemon starts, and holds for its plugins' processes too. Unless `file` is empty,
 /// that becomes standard error, and is kept small.
-core::Result<> direct_log(config::LogFormat format, const std::string& file);
+Expected<> direct_log(config::LogFormat format, const std::string& file);
 
 /// Logs to standard error: as JSON, for the journal if it leads there, or else as dated lines.
 void start_log(const std::string& name, const std::string& level);
@@ -42,6 +42,6 @@ void show_life();
 
 /// From now on SIGHUP makes `sleep_forever` start the program anew, unless `check` fails. Call it
 /// before any thread starts.
-void restart_on_hangup(std::function<core::Result<>()> check);
+void restart_on_hangup(std::function<Expected<>()> check);
 
 }  // namespace berth::actors

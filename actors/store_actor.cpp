@@ -2,16 +2,16 @@
 
 #include <spdlog/spdlog.h>
 
-#include "native/disk.hpp"
-#include "native/files.hpp"
+#include "native/sys/disk.hpp"
+#include "native/sys/files.hpp"
 
 namespace berth::actors {
 namespace {
 
 constexpr std::chrono::seconds kLookInterval(1);
-constexpr std::uint64_t kRoomForNewWork = 32 * core::kMiB;
+constexpr std::uint64_t kRoomForNewWork = 32 * kMiB;
 /// Opening a store flushes its log and reserves a new one, each about the size of a write buffer.
-constexpr std::uint64_t kRoomForStore = 16 * core::kMiB;
+constexpr std::uint64_t kRoomForStore = 16 * kMiB;
 
 class StoreActorImpl final : public StoreActor::base {
  public:
@@ -43,9 +43,10 @@ class StoreActorImpl final : public StoreActor::base {
   void write(const state::Batch& writes) {
     if (const auto written = opened_.store->commit(writes); !written) {
       const std::string why = "cannot write to the store: " + written.error().message;
-      if (written.error().no_space || !native::can_allocate(opened_.state_dir, kRoomForStore))
+      if (written.error().code == Failure::Code::disk_full ||
+          !native::can_allocate(opened_.state_dir, kRoomForStore))
         restart(why);
-      if (!written.error().damaged) die(why);
+      if (written.error().code != Failure::Code::damaged) die(why);
       die(fmt::format("{}; it is damaged, and 'recover-inspect {}' says what to do", why,
                       opened_.state_dir));
     }
@@ -54,7 +55,7 @@ class StoreActorImpl final : public StoreActor::base {
   }
 
   /// Damage would fail the same way after every commit, so a repeat is not logged.
-  void note_failure(const state::StoreResult<>& tidied) {
+  void note_failure(const Expected<>& tidied) {
     if (tidied || tidied.error().message == last_failure_) return;
     last_failure_ = tidied.error().message;
     spdlog::error("cannot tidy the store: {}", last_failure_);

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "actors/daemon.hpp"
-#include "core/disk.hpp"
+#include "core/model/disk.hpp"
 #include "state/store.hpp"
 
 namespace berth::actors {
@@ -38,7 +38,7 @@ using StoreActor = caf::typed_actor<caf::reacts_to<Commit>, caf::reacts_to<Tick>
 using StoreOwner = caf::typed_actor<caf::reacts_to<Synced>, caf::reacts_to<DiskState>>;
 
 /// Housekeeping that runs on the store's thread after a batch has been answered.
-using AfterCommit = std::function<state::StoreResult<>(const state::Batch&)>;
+using AfterCommit = std::function<Expected<>(const state::Batch&)>;
 
 /// Whether there is so little room that new work is refused.
 bool is_nearly_full(const std::string& state_dir);

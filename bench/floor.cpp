@@ -12,7 +12,7 @@
 #include <chrono>
 #include <thread>
 
-#include "native/cgroups.hpp"
+#include "native/cgroup/cgroups.hpp"
 
 namespace {
 
@@ -24,8 +24,8 @@ constexpr int kRunsPerWorker = 250;
 constexpr int kIdleRuns = 11;
 
 template <class T>
-T must(native::Result<T> result) {
-  if (!result) throw std::runtime_error(result.error());
+T must(berth::Expected<T> result) {
+  if (!result) throw std::runtime_error(result.error().message);
   if constexpr (!std::is_void_v<T>) return std::move(*result);
 }
 

@@ -1,6 +1,4 @@
-berth_library(berth_client
-  SOURCES certificates.cpp client.cpp digest.cpp frame.cpp network.cpp requests.cpp socket.cpp tls.cpp
-  USES berth_proto fmt::fmt OpenSSL::SSL)
+berth_library(berth_client SOURCES client.cpp requests.cpp USES berth_net)
 
 # The public library: include/berth/. Its time goes into waiting for the scheduler.
 berth_library(berth_api
@@ -24,7 +22,7 @@ configure_package_config_file(BerthConfig.cmake.in BerthConfig.cmake
   PATH_VARS CMAKE_INSTALL_INCLUDEDIR BERTH_ARCHIVE_DIR BERTH_PROTO_DIR)
 write_basic_package_version_file(BerthConfigVersion.cmake COMPATIBILITY SameMinorVersion)
 
-install(TARGETS berth_api berth_client berth_proto
+install(TARGETS berth_api berth_client berth_net berth_proto
   ARCHIVE DESTINATION ${BERTH_ARCHIVE_DIR} COMPONENT dev)
 install(DIRECTORY include/ TYPE INCLUDE COMPONENT dev)
 install(FILES ${PROJECT_BINARY_DIR}/proto/model.pb.h ${PROJECT_BINARY_DIR}/proto/wire.pb.h

@@ -60,33 +60,34 @@ Client::Client(std::string address, Duration patience)
 
 Result<void> Client::connect() {
   const Duration patience = has_connected_ ? patience_ : Duration(0);
-  return (is_network_address(address_) ? connect_remotely(patience) : connect_locally(patience))
-      .map([&](Connection connection) {
+  return (net::is_network_address(address_) ? connect_remotely(patience)
+                                            : connect_locally(patience))
+      .map([&](net::Connection connection) {
         connection_ = std::move(connection);
         reader_ = {};
         has_connected_ = true;
       });
 }
 
-Result<Connection> Client::connect_remotely(Duration patience) {
+Result<net::Connection> Client::connect_remotely(Duration patience) {
   if (!credentials_) {
     const bool named = !certificate_file_.empty();
-    auto loaded = Credentials::load(named ? certificate_file_ : find_certificate());
-    if (!loaded && named) return tl::unexpected(Error{pb::Failure::DENIED, loaded.error()});
+    auto loaded = net::Credentials::load(named ? certificate_file_ : find_certificate());
+    if (!loaded && named) return tl::unexpected(Error{pb::Failure::DENIED, loaded.error().message});
     if (!loaded) {
       return tl::unexpected(Error{
           pb::Failure::DENIED,
           fmt::format("{}; {} needs the file that an admin issues with 'berth cert user', there or "
                       "named in BERTH_CERTIFICATE",
-                      loaded.error(), address_)});
+                      loaded.error().message, address_)});
     }
     credentials_ = std::move(*loaded);
   }
   const auto deadline = Clock::now() + patience;
   for (auto pause = kRetryPause;; pause = std::min(2 * pause, kLongestDialPause)) {
-    auto connection = dial(address_, *credentials_);
+    auto connection = net::dial(address_, *credentials_);
     if (connection) return std::move(*connection);
-    const DialError& error = connection.error();
+    const net::DialError& error = connection.error();
     if (error.lasting || Clock::now() >= deadline) {
       return tl::unexpected(
           Error{error.lasting ? pb::Failure::DENIED : pb::Failure::UNAVAILABLE,
@@ -96,10 +97,10 @@ Result<Connection> Client::connect_remotely(Duration patience) {
   }
 }
 
-Result<Connection> Client::connect_locally(Duration patience) {
+Result<net::Connection> Client::connect_locally(Duration patience) {
   // A scheduler that crashes leaves its socket behind. Without one, the cluster was taken down.
   const auto deadline = Clock::now() + patience;
-  auto socket = connect_to(address_);
+  auto socket = net::connect_to(address_);
   while (!socket && Clock::now() < deadline) {
     socket = redialer_.connect_within(std::min(patience_, kMissingSocketWait));
     if (!socket && socket.error() == ENOENT) break;
@@ -116,16 +117,17 @@ Result<Connection> Client::connect_locally(Duration patience) {
                     "up', or set BERTH_ADDRESS to the cluster's socket or HOST:PORT",
                     address_, strerrordesc_np(socket.error())));
   }
-  return Connection{std::move(*socket)};
+  return net::Connection{std::move(*socket)};
 }
 
 Result<std::optional<pb::Envelope>> Client::exchange(const pb::Envelope& request,
                                                      Deadline deadline) {
-  const std::string frame = encode_frame(request);
+  const std::string frame = net::encode_frame(request);
   std::string_view unsent = frame;
   std::array<char, 65536> buffer;
   while (true) {
-    const Transfer moved = unsent.empty() ? connection_.read(buffer) : connection_.write(unsent);
+    const net::Transfer moved =
+        unsent.empty() ? connection_.read(buffer) : connection_.write(unsent);
     if (moved.wait_for != 0) {
       const auto left = std::chrono::ceil<Duration>(deadline.value_or(Clock::now()) - Clock::now());
       pollfd ready{connection_.socket.get(), moved.wait_for, 0};
@@ -149,8 +151,9 @@ Result<std::optional<pb::Envelope>> Client::exchange(const pb::Envelope& request
     reader_.feed({buffer.data(), moved.bytes});
     auto reply = reader_.next();
     if (!reply) {
-      return tl::unexpected(Error{
-          pb::Failure::INTERNAL, fmt::format("cannot understand {}: {}", address_, reply.error())});
+      return tl::unexpected(
+          Error{pb::Failure::INTERNAL,
+                fmt::format("cannot understand {}: {}", address_, reply.error().message)});
     }
     if (reply->has_value()) return std::move(*reply);
   }

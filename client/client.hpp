@@ -5,9 +5,9 @@
 #include <optional>
 #include <string>
 
-#include "client/frame.hpp"
 #include "client/include/berth/protocol.hpp"
-#include "client/network.hpp"
+#include "net/frame.hpp"
+#include "net/network.hpp"
 
 namespace berth::client {
 
@@ -22,13 +22,13 @@ class Client final : public Protocol {
   void expect_restart() { has_connected_ = true; }
 
   /// The certificate for HOST:PORT, in place of `find_certificate()`.
-  void use_credentials(Credentials credentials) { credentials_ = std::move(credentials); }
+  void use_credentials(net::Credentials credentials) { credentials_ = std::move(credentials); }
 
   /// The same from a file, which is read when it is first needed.
   void use_certificate(std::string file) { certificate_file_ = std::move(file); }
 
   /// Nothing until it has them.
-  [[nodiscard]] const std::optional<Credentials>& credentials() const { return credentials_; }
+  [[nodiscard]] const std::optional<net::Credentials>& credentials() const { return credentials_; }
 
   /// Later requests have the rights of the token with this digest. Only for an admin on the socket.
   /// `groups` are those that its holder is in.
@@ -44,20 +44,20 @@ class Client final : public Protocol {
 
   Result<pb::Envelope> call_until_node_is_online(const pb::Envelope& request) override;
   Result<void> connect();
-  Result<Connection> connect_locally(Duration patience);
-  Result<Connection> connect_remotely(Duration patience);
+  Result<net::Connection> connect_locally(Duration patience);
+  Result<net::Connection> connect_remotely(Duration patience);
   /// Nothing if the connection broke.
   Result<std::optional<pb::Envelope>> exchange(const pb::Envelope& request, Deadline deadline);
 
   std::string address_;
   Duration patience_;
-  Redialer redialer_;
+  net::Redialer redialer_;
   std::string certificate_file_;
-  std::optional<Credentials> credentials_;
+  std::optional<net::Credentials> credentials_;
   std::optional<std::string> token_;
   std::vector<std::string> groups_;
-  Connection connection_;
-  FrameReader reader_;
+  net::Connection connection_;
+  net::FrameReader reader_;
   bool has_connected_ = false;
   std::uint64_t last_request_id_ = 0;
 };

@@ -6,7 +6,7 @@ install(TARGETS berth berth-scheduler berth-node berth-shim berth-image recover-
   COMPONENT runtime)
 
 function(berth_install_completion shell folder name)
-  install(FILES config/completion/berth.${shell} DESTINATION ${CMAKE_INSTALL_DATADIR}/${folder}
+  install(FILES packaging/completion/berth.${shell} DESTINATION ${CMAKE_INSTALL_DATADIR}/${folder}
     RENAME ${name} COMPONENT runtime)
 endfunction()
 berth_install_completion(bash bash-completion/completions berth)
@@ -53,7 +53,7 @@ set(CPACK_DEBIAN_RUNTIME_PACKAGE_DEPENDS "adduser, init-system-helpers (>= 1.52)
 set(CPACK_DEBIAN_RUNTIME_PACKAGE_RECOMMENDS "crun, skopeo, umoci")
 set(CPACK_DEBIAN_RUNTIME_PACKAGE_SUGGESTS "bash-completion")
 foreach(file conffiles postinst prerm postrm)
-  list(APPEND CPACK_DEBIAN_RUNTIME_PACKAGE_CONTROL_EXTRA ${PROJECT_SOURCE_DIR}/config/debian/${file})
+  list(APPEND CPACK_DEBIAN_RUNTIME_PACKAGE_CONTROL_EXTRA ${PROJECT_SOURCE_DIR}/packaging/debian/${file})
 endforeach()
 
 set(CPACK_DEBIAN_DEV_PACKAGE_NAME libberth-dev)

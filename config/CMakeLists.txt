@@ -1,5 +1,5 @@
 berth_library(berth_config
-  SOURCES daemon_config.cpp group_draft.cpp job_draft.cpp job_file.cpp json_text.cpp plugin_config.cpp
-          sharing_config.cpp submarine_file.cpp surroundings_draft.cpp training_draft.cpp yaml_file.cpp
+  SOURCES json_text.cpp yaml_file.cpp
+  FOLDERS daemon job
   USES berth_core yaml-cpp
   PRECOMPILE ${BERTH_COMMON_HEADERS} <filesystem> <functional> <yaml-cpp/yaml.h>)

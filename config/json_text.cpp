@@ -3,8 +3,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/text.hpp"
 #include "config/yaml_file.hpp"
-#include "core/text.hpp"
 
 namespace berth::config {
 namespace {
@@ -41,7 +41,7 @@ class TreeBuilder final : public nlohmann::json_sax<nlohmann::json> {
                    const nlohmann::json::exception& error) override {
     const std::string_view words = error.what();
     return refuse("not valid JSON: " +
-                  core::printable(words.substr(words.find(' ') + 1, kMaxProblemBytes)));
+                  printable(words.substr(words.find(' ') + 1, kMaxProblemBytes)));
   }
 
   [[nodiscard]] const YAML::Node& root() const { return root_; }
@@ -93,10 +93,10 @@ class TreeBuilder final : public nlohmann::json_sax<nlohmann::json> {
 
 }  // namespace
 
-core::Result<Value> Value::from_json(std::string_view text) {
+Expected<Value> Value::from_json(std::string_view text) {
   TreeBuilder builder;
   if (!nlohmann::json::sax_parse(text, &builder)) return tl::unexpected(builder.problem());
-  if (!builder.root().IsMap()) return core::fail("expected a JSON object");
+  if (!builder.root().IsMap()) return fail("expected a JSON object");
   return Value({}, builder.root(), "", 0);
 }
 

@@ -8,35 +8,34 @@
 #include <set>
 #include <sstream>
 
-#include "core/amounts.hpp"
-#include "core/job_spec.hpp"
-#include "core/text.hpp"
+#include "base/amounts.hpp"
+#include "base/text.hpp"
+#include "core/spec/job_spec.hpp"
 
 namespace berth::config {
 namespace {
 
-constexpr std::size_t kMaxFileBytes = core::kMiB;
+constexpr std::size_t kMaxFileBytes = kMiB;
 /// Merges can refer to one another, and so multiply without end.
 constexpr int kMaxMerges = 32;
 constexpr int kMaxNesting = 32;
 /// What all the aliases of a file may stand for together.
 constexpr std::size_t kMaxAliasedValues = 250'000;
-constexpr std::size_t kMaxAliasedBytes = 4 * core::kMiB;
+constexpr std::size_t kMaxAliasedBytes = 4 * kMiB;
 /// Of a key in the name of a value, which all the values beneath it repeat.
 constexpr std::size_t kMaxNamedKeyBytes = 128;
 constexpr std::string_view kCrAlone = "lines end in CR alone; save the file with LF or CRLF";
 
-core::Result<std::string> read_limited(const std::filesystem::path& file) {
+Expected<std::string> read_limited(const std::filesystem::path& file) {
   std::ifstream stream(file, std::ios::binary);
   std::string text(kMaxFileBytes + 1, '\0');
   stream.read(text.data(), static_cast<std::streamsize>(text.size()));
   if (!stream.is_open() || stream.bad()) {
-    return core::fail("cannot read {}: {}", file.string(), strerrordesc_np(errno));
+    return fail("cannot read {}: {}", file.string(), strerrordesc_np(errno));
   }
   text.resize(static_cast<std::size_t>(stream.gcount()));
   if (text.size() > kMaxFileBytes) {
-    return core::fail("{} is above the limit of {}", file.string(),
-                      core::format_size(kMaxFileBytes));
+    return fail("{} is above the limit of {}", file.string(), format_size(kMaxFileBytes));
   }
   return text;
 }
@@ -45,7 +44,7 @@ core::Result<std::string> read_limited(const std::filesystem::path& file) {
 std::string_view slip_in(std::string_view line) {
   if (line.ends_with('\r')) line.remove_suffix(1);
   line.remove_prefix(std::min(line.find_first_not_of(' '), line.size()));
-  if (line.starts_with('#') || core::trim(line).empty()) return {};
+  if (line.starts_with('#') || trim(line).empty()) return {};
   if (line.starts_with('\t')) return "the line is indented with a tab; YAML needs spaces";
   if (line.starts_with("```")) return "this is a Markdown fence, not YAML; remove the line";
   if (line.find('\r') != line.npos) return kCrAlone;
@@ -87,7 +86,7 @@ class AliasMeter {
     if (aliased_.values <= kMaxAliasedValues && aliased_.bytes <= kMaxAliasedBytes) return;
     throw Excess(mark, fmt::format("the aliases up to here expand past the limit of {} values or "
                                    "{} of text",
-                                   kMaxAliasedValues, core::format_size(kMaxAliasedBytes)));
+                                   kMaxAliasedValues, format_size(kMaxAliasedBytes)));
   }
 
  private:
@@ -115,7 +114,7 @@ std::string explain(const YAML::Exception& problem, const std::string& text) {
     const auto slip = slip_in(line);
     if (number >= problem.mark.line && !slip.empty()) return fmt::format("{}: {}", number, slip);
   }
-  return fmt::format("{}: not valid YAML: {}", problem.mark.line + 1, core::printable(problem.msg));
+  return fmt::format("{}: not valid YAML: {}", problem.mark.line + 1, printable(problem.msg));
 }
 
 /// Runs the parser over a text without building anything, to catch the mistakes that yaml-cpp does
@@ -199,20 +198,20 @@ class Proofreader final : public YAML::EventHandler {
 
 }  // namespace
 
-core::Result<Value> Value::load(const std::filesystem::path& file) {
+Expected<Value> Value::load(const std::filesystem::path& file) {
   const auto text = read_limited(file);
   if (!text) return tl::unexpected(text.error());
   // To the parser this is one line, and after a leading comment an empty file.
-  if (text->find('\n') == std::string::npos && core::trim(*text).find('\r') != std::string::npos)
-    return core::fail("{}:1: {}", file.string(), kCrAlone);
+  if (text->find('\n') == std::string::npos && trim(*text).find('\r') != std::string::npos)
+    return fail("{}:1: {}", file.string(), kCrAlone);
   std::vector<YAML::Node> documents;
   try {
     Proofreader::check(*text);
     documents = YAML::LoadAll(*text);
   } catch (const Excess& excess) {
-    return core::fail("{}:{}: {}", file.string(), excess.mark.line + 1, excess.msg);
+    return fail("{}:{}: {}", file.string(), excess.mark.line + 1, excess.msg);
   } catch (const YAML::Exception& problem) {
-    return core::fail("{}:{}", file.string(), explain(problem, *text));
+    return fail("{}:{}", file.string(), explain(problem, *text));
   }
   std::vector<Value> filled;
   for (const auto& document : documents) {
@@ -222,32 +221,32 @@ core::Result<Value> Value::load(const std::filesystem::path& file) {
   return filled.empty() ? Value(file, YAML::Node(), "", 1) : filled.front();
 }
 
-tl::unexpected<std::string> Value::error(std::string_view problem) const {
+tl::unexpected<Failure> Value::error(std::string_view problem) const {
   const std::string place = has_file() ? fmt::format("{}:{}: ", file_.string(), line_) : "";
-  return core::fail("{}{}{}{}", place, core::printable(name_), name_.empty() ? "" : ": ", problem);
+  return fail("{}{}{}{}", place, printable(name_), name_.empty() ? "" : ": ", problem);
 }
 
-core::Result<> Value::check_path(std::string_view path) const {
+Expected<> Value::check_path(std::string_view path) const {
   if (has_file() || path.starts_with('/')) return {};
-  return core::fail("'{}' is not an absolute path, and there is no folder for it to start at",
-                    core::printable(path));
+  return fail("'{}' is not an absolute path, and there is no folder for it to start at",
+              printable(path));
 }
 
-core::Result<std::string> Value::text() const {
+Expected<std::string> Value::text() const {
   if (node_.IsNull()) return error("the value is missing");
   if (!node_.IsScalar()) return error("expected a single value, not a list or a map");
   if (node_.Tag().starts_with('!') && node_.Tag().size() > 1) {
     return error(fmt::format("YAML reads '{}' as a tag; put the whole value in quotes",
-                             core::printable(node_.Tag())));
+                             printable(node_.Tag())));
   }
   return node_.Scalar();
 }
 
-core::Result<std::string> Value::path() const {
-  return text().and_then([&](const std::string& written) -> core::Result<std::string> {
+Expected<std::string> Value::path() const {
+  return text().and_then([&](const std::string& written) -> Expected<std::string> {
     if (written.empty()) return error("the path is empty");
     if (written.starts_with("~/")) return error("'~' is not expanded here; write the whole path");
-    if (const auto checked = check_path(written); !checked) return error(checked.error());
+    if (const auto checked = check_path(written); !checked) return error(checked.error().message);
     std::error_code ignored;
     auto full =
         (std::filesystem::absolute(file_, ignored).parent_path() / written).lexically_normal();
@@ -255,15 +254,14 @@ core::Result<std::string> Value::path() const {
   });
 }
 
-core::Result<> Value::with_text(
-    const std::function<core::Result<>(const std::string&)>& take) const {
-  return text().and_then([&](const std::string& written) -> core::Result<> {
-    if (const auto taken = take(written); !taken) return error(taken.error());
+Expected<> Value::with_text(const std::function<Expected<>(const std::string&)>& take) const {
+  return text().and_then([&](const std::string& written) -> Expected<> {
+    if (const auto taken = take(written); !taken) return error(taken.error().message);
     return {};
   });
 }
 
-core::Result<> Value::each_item(const Reader& read) const {
+Expected<> Value::each_item(const Reader& read) const {
   if (node_.IsNull()) return {};
   if (!node_.IsSequence()) return read(*this);
   for (const auto& item : node_) {
@@ -272,7 +270,7 @@ core::Result<> Value::each_item(const Reader& read) const {
   return {};
 }
 
-core::Result<> Value::collect(Entries& entries, int& merges_left) const {
+Expected<> Value::collect(Entries& entries, int& merges_left) const {
   if (node_.IsNull()) return {};
   if (!node_.IsMap())
     return error(has_file() ? "expected lines of the form 'key: value'" : "expected an object");
@@ -291,14 +289,14 @@ core::Result<> Value::collect(Entries& entries, int& merges_left) const {
     }
   }
   if (merged.empty()) return {};
-  return merged.front().each_item([&](const Value& base) -> core::Result<> {
+  return merged.front().each_item([&](const Value& base) -> Expected<> {
     if (--merges_left < 0) return base.error("too many maps are merged");
     return base.collect(entries, merges_left);
   });
 }
 
-core::Result<> Value::each_entry(
-    const std::function<core::Result<>(const std::string&, const Value&)>& read) const {
+Expected<> Value::each_entry(
+    const std::function<Expected<>(const std::string&, const Value&)>& read) const {
   Entries entries;
   int merges_left = kMaxMerges;
   if (auto collected = collect(entries, merges_left); !collected) return collected;
@@ -310,16 +308,16 @@ core::Result<> Value::each_entry(
   return {};
 }
 
-core::Result<> Value::read_keys(const std::map<std::string, Reader>& readers) const {
-  return each_entry([&](const std::string& key, const Value& value) -> core::Result<> {
+Expected<> Value::read_keys(const std::map<std::string, Reader>& readers) const {
+  return each_entry([&](const std::string& key, const Value& value) -> Expected<> {
     if (const auto reader = readers.find(key); reader != readers.end())
       return reader->second(value);
     std::vector<std::string> valid;
     valid.reserve(readers.size());
     for (const auto& [name, reader] : readers) valid.push_back(name);
     return Value(file_, node_, name_, value.line_)
-        .error(fmt::format("unknown key '{}'; the nearest valid key is '{}'", core::printable(key),
-                           core::nearest(key, valid)));
+        .error(fmt::format("unknown key '{}'; the nearest valid key is '{}'", printable(key),
+                           nearest(key, valid)));
   });
 }
 
@@ -329,42 +327,42 @@ Value::Reader path_into(std::string& target) {
   };
 }
 
-std::function<core::Result<std::uint64_t>(std::string_view)> count_up_to(std::uint64_t max) {
-  return [max](std::string_view text) -> core::Result<std::uint64_t> {
-    auto count = core::parse_count(text, max);
-    if (count == 0U) return core::fail("it must be at least 1");
+std::function<Expected<std::uint64_t>(std::string_view)> count_up_to(std::uint64_t max) {
+  return [max](std::string_view text) -> Expected<std::uint64_t> {
+    auto count = parse_count(text, max);
+    if (count == 0U) return fail("it must be at least 1");
     return count;
   };
 }
 
-core::Result<core::Duration> parse_interval(std::string_view text) {
-  auto interval = core::parse_duration(text);
-  if (interval == core::Duration(0)) return core::fail("it must be longer than 0");
+Expected<Duration> parse_interval(std::string_view text) {
+  auto interval = parse_duration(text);
+  if (interval == Duration(0)) return fail("it must be longer than 0");
   return interval;
 }
 
-core::Result<std::int32_t> parse_priority(std::string_view text) {
-  const std::string_view number = core::trim(text);
+Expected<std::int32_t> parse_priority(std::string_view text) {
+  const std::string_view number = trim(text);
   const bool negative = number.starts_with('-');
-  const auto size = core::parse_count(number.substr(negative || number.starts_with('+') ? 1 : 0),
-                                      core::kMaxPriority);
+  const auto size =
+      parse_count(number.substr(negative || number.starts_with('+') ? 1 : 0), core::kMaxPriority);
   if (!size)
-    return core::fail("'{}' is not a whole number from {} to {}", core::printable(text),
-                      -core::kMaxPriority, core::kMaxPriority);
+    return fail("'{}' is not a whole number from {} to {}", printable(text), -core::kMaxPriority,
+                core::kMaxPriority);
   return (negative ? -1 : 1) * static_cast<std::int32_t>(*size);
 }
 
-core::Result<bool> parse_bool(std::string_view text) {
+Expected<bool> parse_bool(std::string_view text) {
   bool value = false;
-  if (!YAML::convert<bool>::decode(YAML::Node(core::to_lower(core::trim(text))), value)) {
-    return core::fail("'{}' is neither true nor false", core::printable(text));
+  if (!YAML::convert<bool>::decode(YAML::Node(to_lower(trim(text))), value)) {
+    return fail("'{}' is neither true nor false", printable(text));
   }
   return value;
 }
 
-core::Result<std::string> parse_name(std::string_view text) {
-  if (!core::is_plain_name(text)) {
-    return core::fail("'{}' is not a valid name; {}", core::printable(text), core::kPlainNameRule);
+Expected<std::string> parse_name(std::string_view text) {
+  if (!is_plain_name(text)) {
+    return fail("'{}' is not a valid name; {}", printable(text), kPlainNameRule);
   }
   return std::string(text);
 }

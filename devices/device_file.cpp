@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "native/device_holders.hpp"
-#include "native/files.hpp"
+#include "native/sys/device_holders.hpp"
+#include "native/sys/files.hpp"
 
 namespace berth::devices {
 
@@ -15,7 +15,7 @@ std::vector<std::string> sorted_names(const std::string& folder) {
   return names;
 }
 
-core::Result<> look_up_number(pb::DeviceFile& file) {
+Expected<> look_up_number(pb::DeviceFile& file) {
   file.clear_number();
   if (::access(file.path().c_str(), F_OK) != 0) return native::cannot("find", file.path());
   if (const auto number = native::device_number_at(file.path())) {
@@ -29,7 +29,7 @@ core::Result<> look_up_number(pb::DeviceFile& file) {
 void check_files(pb::Device& device) {
   for (auto& file : *device.mutable_files()) {
     if (const auto found = look_up_number(file); !found) {
-      device.set_reason(found.error());
+      device.set_reason(found.error().message);
     } else if (!file.has_number() && !device.stand_in()) {
       device.set_reason(file.path() + " is not a device file");
     }

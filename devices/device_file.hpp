@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/result.hpp"
+#include "base/failure.hpp"
 #include "proto/model.pb.h"
 
 namespace berth::devices {
@@ -11,7 +11,7 @@ inline constexpr std::uint32_t kMiscMajor = 10;
 std::vector<std::string> sorted_names(const std::string& folder);
 
 /// Fills in the number of the device file as it is now, following links.
-core::Result<> look_up_number(pb::DeviceFile& file);
+Expected<> look_up_number(pb::DeviceFile& file);
 
 /// Looks up all the device's files. It is healthy if each is a device file; a stand-in's may also
 /// be plain files.

@@ -7,10 +7,10 @@
 #include <set>
 #include <thread>
 
-#include "core/amounts.hpp"
-#include "core/ids.hpp"
+#include "base/amounts.hpp"
+#include "core/model/ids.hpp"
 #include "devices/vendor_tool.hpp"
-#include "native/container_folder.hpp"
+#include "native/container/container_folder.hpp"
 
 namespace berth::devices {
 namespace {
@@ -79,8 +79,8 @@ std::string lock_file(const pb::Discover& settings, const std::string& device) {
 
 Worked<native::Fd> wait_for_lock(const std::string& file, const pb::DeviceWork& work) {
   auto lock = native::open_file(file, O_RDONLY | O_CREAT, 0600);
-  if (!lock) return own_failure(lock.error(), work);
-  const auto deadline = Clock::now() + core::Duration(work.time_limit_ms()) + (2 * kOrphanSlack);
+  if (!lock) return own_failure(lock.error().message, work);
+  const auto deadline = Clock::now() + Duration(work.time_limit_ms()) + (2 * kOrphanSlack);
   while (::flock(lock->get(), LOCK_EX | LOCK_NB) != 0) {
     if (Clock::now() > deadline)
       return failure("an earlier command is still at work on the device");
@@ -105,7 +105,7 @@ std::vector<std::string> variables_for(const pb::DeviceWork& work) {
 
 /// Gives the output of a command that has exited with 0.
 Worked<native::CommandOutput> run_locked(const Command& command, const pb::DeviceWork& work) {
-  const core::Duration limit(work.time_limit_ms());
+  const Duration limit(work.time_limit_ms());
   const std::string file = lock_file(work.settings(), work.device().id());
   const Turn turn(work.device().id());
   const auto lock = wait_for_lock(file, work);
@@ -125,16 +125,16 @@ Worked<native::CommandOutput> run_locked(const Command& command, const pb::Devic
 
   const std::string program = name_of(command);
   if (!ran && Clock::now() - began >= limit)
-    return failure(fmt::format("{} did not finish in {}", program, core::format_duration(limit)));
-  if (!ran) return own_failure(ran.error(), work);
+    return failure(fmt::format("{} did not finish in {}", program, format_duration(limit)));
+  if (!ran) return own_failure(ran.error().message, work);
   if (never_ran(*ran)) return own_failure(describe_exit(program, *ran), work);
   if (ran->exit_code != 0) return failure(describe_exit(program, *ran));
   return std::move(*ran);
 }
 
-core::Result<Command> configured(const std::string& program, const pb::DeviceWork& work) {
+Expected<Command> configured(const std::string& program, const pb::DeviceWork& work) {
   if (program.empty())
-    return core::fail("the {} plugin has no command for that", work.settings().plugin());
+    return fail("the {} plugin has no command for that", work.settings().plugin());
   Command command{program, work.device().id()};
   if (work.action() == pb::DeviceWork::PROGRAM) command.push_back(work.image_file());
   return command;
@@ -142,14 +142,14 @@ core::Result<Command> configured(const std::string& program, const pb::DeviceWor
 
 }  // namespace
 
-core::Result<Command> Plugin::prepare(const pb::DeviceWork& work) const {
+Expected<Command> Plugin::prepare(const pb::DeviceWork& work) const {
   const auto& settings = work.settings();
   return configured(work.action() == pb::DeviceWork::PROGRAM ? settings.program_command()
                                                              : settings.prepare_command(),
                     work);
 }
 
-core::Result<Command> Plugin::release(const pb::DeviceWork& work) const {
+Expected<Command> Plugin::release(const pb::DeviceWork& work) const {
   return configured(work.settings().release_command(), work);
 }
 
@@ -158,11 +158,11 @@ tl::expected<void, WorkFailure> run_work(const Plugin& plugin, const pb::DeviceW
   const auto lock = programs ? plugin.lock_for_programming() : std::unique_lock<std::mutex>();
   const auto command =
       work.action() == pb::DeviceWork::RELEASE ? plugin.release(work) : plugin.prepare(work);
-  if (!command) return own_failure(command.error(), work);
+  if (!command) return own_failure(command.error().message, work);
   const auto ran = run_locked(*command, work);
   if (!ran) return tl::unexpected(ran.error());
-  const auto confirmed = programs ? plugin.confirm_image(work, *command, *ran) : core::Result<>();
-  if (!confirmed) return failure(confirmed.error());
+  const auto confirmed = programs ? plugin.confirm_image(work, *command, *ran) : Expected<>();
+  if (!confirmed) return failure(confirmed.error().message);
   return {};
 }
 

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "core/text.hpp"
+#include "base/text.hpp"
 #include "devices/device_work.hpp"
 #include "devices/outsiders.hpp"
-#include "native/process.hpp"
+#include "native/sys/process.hpp"
 
 namespace berth::devices {
 namespace {
@@ -45,8 +45,8 @@ std::string fault_in(const pb::Discovery& found) {
   }
   for (const auto& device : found.devices()) {
     for (const auto& name : {device.id(), device.kind()}) {
-      if (!core::is_plain_name(name))
-        return fmt::format("'{}' is not a valid id or kind; {}", name, core::kPlainNameRule);
+      if (!is_plain_name(name))
+        return fmt::format("'{}' is not a valid id or kind; {}", name, kPlainNameRule);
     }
   }
   return {};

@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "core/amounts.hpp"
+#include "base/amounts.hpp"
 #include "devices/device_file.hpp"
 #include "devices/intel_fpga/card_files.hpp"
 #include "devices/nvidia/driver_files.hpp"
 #include "devices/nvidia/tables.hpp"
 #include "devices/vendor_tool.hpp"
 #include "devices/xrt/xrt_report.hpp"
-#include "native/device_holders.hpp"
+#include "native/sys/device_holders.hpp"
 
 namespace berth::devices {
 namespace {
@@ -175,7 +175,7 @@ const pb::Device* card_named(const pb::Discovery& known, const pb::Device& devic
     if (cards.empty() || cards[0]->plugin() == card.plugin()) cards.push_back(&card);
   }
   std::ranges::sort(cards, {}, &pb::Device::bus_id);
-  const auto position = core::parse_count(device.address(), UINT32_MAX);
+  const auto position = parse_count(device.address(), UINT32_MAX);
   return position && *position < cards.size() ? cards[*position] : nullptr;
 }
 

@@ -4,9 +4,9 @@
 #include <array>
 #include <map>
 
-#include "core/text.hpp"
-#include "native/device_holders.hpp"
-#include "native/process.hpp"
+#include "base/text.hpp"
+#include "native/sys/device_holders.hpp"
+#include "native/sys/process.hpp"
 
 namespace berth::devices {
 namespace {
@@ -40,8 +40,7 @@ constexpr std::array<std::string_view, 21> kHarmless{"Xorg",
                                                      "rdcd"};
 
 std::string proc_file(pid_t pid, const char* name) {
-  return std::string(
-      core::trim(native::read_file(fmt::format("/proc/{}/{}", pid, name)).value_or("")));
+  return std::string(trim(native::read_file(fmt::format("/proc/{}/{}", pid, name)).value_or("")));
 }
 
 /// A job is known by its cgroup, or without isolation by its shim. Plugins and their tools descend

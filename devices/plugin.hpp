@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "core/result.hpp"
-#include "native/spawn.hpp"
+#include "base/failure.hpp"
+#include "native/sys/spawn.hpp"
 #include "proto/wire.pb.h"
 
 namespace berth::devices {
@@ -32,15 +32,15 @@ class Plugin {
   /// `needs_prepare`. The caller runs it, within a time limit and one at a time for each device.
   /// This and `release` are called from any thread. By default they give the configured commands.
   /// An error counts against the device, so it must not depend on what the image holds.
-  [[nodiscard]] virtual core::Result<Command> prepare(const pb::DeviceWork& work) const;
+  [[nodiscard]] virtual Expected<Command> prepare(const pb::DeviceWork& work) const;
 
   /// The same for cleaning up a device that `needs_release`.
-  [[nodiscard]] virtual core::Result<Command> release(const pb::DeviceWork& work) const;
+  [[nodiscard]] virtual Expected<Command> release(const pb::DeviceWork& work) const;
 
   /// Checks that the image is in the device, once the command that loads it has exited with 0.
-  [[nodiscard]] virtual core::Result<> confirm_image(
-      const pb::DeviceWork& /*work*/, const Command& /*command*/,
-      const native::CommandOutput& /*output*/) const {
+  [[nodiscard]] virtual Expected<> confirm_image(const pb::DeviceWork& /*work*/,
+                                                 const Command& /*command*/,
+                                                 const native::CommandOutput& /*output*/) const {
     return {};
   }
 
@@ -52,7 +52,7 @@ class Plugin {
 std::vector<std::string> plugin_names();
 
 /// "script:NAME" is one of several of that plugin.
-core::Result<std::unique_ptr<Plugin>> make_plugin(const std::string& name);
+Expected<std::unique_ptr<Plugin>> make_plugin(const std::string& name);
 
 /// The plugins that need no settings and whose driver or tool is on this machine.
 std::vector<std::string> detect_plugins();

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "core/text.hpp"
+#include "base/text.hpp"
 #include "devices/amd/amd_plugin.hpp"
 #include "devices/intel_fpga/intel_fpga_plugin.hpp"
 #include "devices/nvidia/nvidia_plugin.hpp"
@@ -47,12 +47,12 @@ std::vector<std::string> plugin_names() {
   return names;
 }
 
-core::Result<std::unique_ptr<Plugin>> make_plugin(const std::string& name) {
+Expected<std::unique_ptr<Plugin>> make_plugin(const std::string& name) {
   for (const auto& known : entries()) {
     if (known.name == name.substr(0, name.find(':'))) return known.make();
   }
-  return core::fail("there is no plugin '{}'; the plugins are {}", core::printable(name),
-                    fmt::join(plugin_names(), ", "));
+  return fail("there is no plugin '{}'; the plugins are {}", printable(name),
+              fmt::join(plugin_names(), ", "));
 }
 
 std::vector<std::string> detect_plugins() {

@@ -2,7 +2,7 @@
 
 #include <sys/stat.h>
 
-#include "core/text.hpp"
+#include "base/text.hpp"
 
 namespace berth::devices {
 namespace {
@@ -11,12 +11,12 @@ constexpr std::chrono::seconds kUsualTimeLimit(20);
 constexpr std::size_t kMaxQuotedBytes = 300;
 
 std::string tail_of(std::string_view text) {
-  text = core::trim(text);
+  text = trim(text);
   const bool cut = text.size() > kMaxQuotedBytes;
   if (cut) text.remove_prefix(text.size() - kMaxQuotedBytes);
   std::vector<std::string_view> lines;
   for (const auto line : native::split(text, '\n')) {
-    if (!core::trim(line).empty()) lines.push_back(core::trim(line));
+    if (!trim(line).empty()) lines.push_back(trim(line));
   }
   return fmt::format("{}{}", cut ? "..." : "", fmt::join(lines, " / "));
 }
@@ -39,7 +39,7 @@ std::string find_tool(const std::string& name, const std::string& more_folders) 
   return {};
 }
 
-core::Result<native::CommandOutput> run_tool(Command command, const pb::Discover& request) {
+Expected<native::CommandOutput> run_tool(Command command, const pb::Discover& request) {
   const std::chrono::milliseconds limit(request.time_limit_ms());
   return native::run_command(std::move(command), limit.count() > 0 ? limit : kUsualTimeLimit);
 }
@@ -52,7 +52,7 @@ std::string last_words(const native::CommandOutput& output) {
 }
 
 bool says(const native::CommandOutput& output, std::string_view phrase) {
-  return core::to_lower(output.out + '\n' + output.err).find(phrase) != std::string::npos;
+  return to_lower(output.out + '\n' + output.err).find(phrase) != std::string::npos;
 }
 
 std::string describe_exit(const std::string& program, const native::CommandOutput& output) {

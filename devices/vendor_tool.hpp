@@ -1,7 +1,7 @@
 #pragma once
 
 #include "devices/plugin.hpp"
-#include "native/spawn.hpp"
+#include "native/sys/spawn.hpp"
 
 namespace berth::devices {
 
@@ -12,7 +12,7 @@ bool is_executable(const std::string& path);
 std::string find_tool(const std::string& name, const std::string& more_folders = {});
 
 /// Runs it to its end, within the request's time limit.
-core::Result<native::CommandOutput> run_tool(Command command, const pb::Discover& request);
+Expected<native::CommandOutput> run_tool(Command command, const pb::Discover& request);
 
 /// The end of what a program said, on one line and short enough for a reason.
 std::string last_words(const native::CommandOutput& output);

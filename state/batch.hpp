@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/step.hpp"
+#include "core/model/step.hpp"
 
 namespace berth::state {
 

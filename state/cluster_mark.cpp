@@ -16,7 +16,7 @@ std::string marked_cluster(const fs::path& state_dir) {
   return cluster_id;
 }
 
-core::Result<> mark_cluster(const fs::path& state_dir, std::span<const pb::Record> records) {
+Expected<> mark_cluster(const fs::path& state_dir, std::span<const pb::Record> records) {
   const auto cluster = std::ranges::find_if(records, &pb::Record::has_cluster);
   if (cluster == records.end()) return {};
   const std::string& cluster_id = cluster->cluster().cluster_id();
@@ -29,18 +29,18 @@ core::Result<> mark_cluster(const fs::path& state_dir, std::span<const pb::Recor
   if (status.ok()) status = files->RenameFile(draft, mark);
   if (status.ok()) status = files->NewDirectory(state_dir, &folder);
   if (status.ok()) status = folder->Fsync();
-  if (!status.ok()) return core::fail("cannot write {}: {}", mark, status.ToString());
+  if (!status.ok()) return fail("cannot write {}: {}", mark, status.ToString());
   return {};
 }
 
-core::Result<> check_store_is_there(const fs::path& state_dir) {
+Expected<> check_store_is_there(const fs::path& state_dir) {
   const fs::path store = state_dir / "store";
   std::error_code error;
   const bool is_missing = fs::exists(store, error)
                               ? fs::is_empty(store, error)
                               : !error && fs::exists(state_dir / kClusterMark, error);
   if (!is_missing) return {};
-  return core::fail(
+  return fail(
       "the store {0} is missing, and running jobs go on without it. Put it back, or restore it "
       "with 'recover-inspect repair {1} --restore BACKUP' (--salvage if there is no backup). To "
       "begin a new cluster instead, move {1} and every node's state folder aside",

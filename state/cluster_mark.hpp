@@ -7,7 +7,7 @@
 #include <span>
 #include <string>
 
-#include "core/result.hpp"
+#include "base/failure.hpp"
 #include "proto/records.pb.h"
 
 namespace berth::state {
@@ -18,11 +18,11 @@ inline constexpr const char* kClusterMark = "cluster-id";
 std::string marked_cluster(const std::filesystem::path& state_dir);
 
 /// Writes and syncs the mark, unless it already names the cluster that the records are of.
-core::Result<> mark_cluster(const std::filesystem::path& state_dir,
-                            std::span<const pb::Record> records);
+Expected<> mark_cluster(const std::filesystem::path& state_dir,
+                        std::span<const pb::Record> records);
 
 /// Fails if the store's folder is empty, or is gone although the state folder is marked. The error
 /// says how to restore the store, and how to begin a new cluster.
-core::Result<> check_store_is_there(const std::filesystem::path& state_dir);
+Expected<> check_store_is_there(const std::filesystem::path& state_dir);
 
 }  // namespace berth::state

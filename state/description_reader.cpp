@@ -32,7 +32,7 @@ void DescriptionReader::read_ahead(std::size_t from) {
       std::async(how, [this, keys = std::move(keys)] { return view_.get_all(keys); }));
 }
 
-StoreResult<std::vector<pb::Record>> DescriptionReader::take(core::JobId id) {
+Expected<std::vector<pb::Record>> DescriptionReader::take(core::JobId id) {
   if (taken_ == ids_.size() || ids_[taken_] != id) return description_of(view_, id);
   const std::size_t place = taken_++ % kJobsPerPage;
   if (place == 0) {

@@ -17,10 +17,10 @@ class DescriptionReader {
   DescriptionReader(const Store& store, std::span<const pb::Record> live);
 
   /// Quick for each job's first turn in the order of their statuses in `live`.
-  StoreResult<std::vector<pb::Record>> take(core::JobId id);
+  Expected<std::vector<pb::Record>> take(core::JobId id);
 
  private:
-  using Page = StoreResult<std::vector<pb::Record>>;
+  using Page = Expected<std::vector<pb::Record>>;
 
   void read_ahead(std::size_t from);
 

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/step.hpp"
+#include "core/model/step.hpp"
 #include "state/batch.hpp"
 
 namespace berth::state {

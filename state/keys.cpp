@@ -1,6 +1,6 @@
 #include "state/keys.hpp"
 
-#include "core/job_spec.hpp"
+#include "core/spec/job_spec.hpp"
 
 namespace berth::state {
 namespace {

@@ -35,7 +35,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/ids.hpp"
+#include "core/model/ids.hpp"
 #include "proto/records.pb.h"
 
 namespace berth::state {

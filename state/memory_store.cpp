@@ -47,7 +47,7 @@ std::vector<pb::Record> MemoryStore::live_records() const {
   return live;
 }
 
-core::Result<std::optional<core::StoredJob>> MemoryStore::job(core::JobId id) const {
+Expected<std::optional<core::StoredJob>> MemoryStore::job(core::JobId id) const {
   for (const bool finished : {false, true}) {
     const auto status = records_.find(status_key(id, finished));
     if (status == records_.end()) continue;
@@ -57,7 +57,7 @@ core::Result<std::optional<core::StoredJob>> MemoryStore::job(core::JobId id) co
   return std::nullopt;
 }
 
-core::Result<std::optional<pb::Task>> MemoryStore::task(core::JobId job, core::TaskId id) const {
+Expected<std::optional<pb::Task>> MemoryStore::task(core::JobId job, core::TaskId id) const {
   for (const bool finished : {false, true}) {
     const auto found = records_.find(task_key(job, id, finished));
     if (found != records_.end()) return found->second.task();
@@ -65,12 +65,12 @@ core::Result<std::optional<pb::Task>> MemoryStore::task(core::JobId job, core::T
   return std::nullopt;
 }
 
-core::Result<pb::JobFiles> MemoryStore::files(core::JobId job) const {
+Expected<pb::JobFiles> MemoryStore::files(core::JobId job) const {
   const auto found = records_.find(files_key(job));
   return found == records_.end() ? pb::JobFiles() : found->second.job_files();
 }
 
-core::Result<std::optional<pb::JobStatus>> MemoryStore::status(core::JobId id) const {
+Expected<std::optional<pb::JobStatus>> MemoryStore::status(core::JobId id) const {
   for (const auto& key : {status_key(id, false), status_key(id, true), outcome_key(id)}) {
     if (const auto found = records_.find(key); found != records_.end())
       return status_in(found->second);
@@ -78,7 +78,7 @@ core::Result<std::optional<pb::JobStatus>> MemoryStore::status(core::JobId id) c
   return std::nullopt;
 }
 
-core::Result<std::optional<core::HistoryPlace>> MemoryStore::place_of(core::JobId id) const {
+Expected<std::optional<core::HistoryPlace>> MemoryStore::place_of(core::JobId id) const {
   for (const auto& record : records(kHistoryPrefix)) {
     if (record.history_entry().job() == number(id))
       return core::HistoryPlace{record.history_entry().position()};
@@ -86,16 +86,16 @@ core::Result<std::optional<core::HistoryPlace>> MemoryStore::place_of(core::JobI
   return std::nullopt;
 }
 
-core::Result<> MemoryStore::finished_tasks(
-    core::JobId job, const std::function<bool(const pb::Task&)>& visit) const {
+Expected<> MemoryStore::finished_tasks(core::JobId job,
+                                       const std::function<bool(const pb::Task&)>& visit) const {
   for (const auto& record : records(task_prefix(job, true))) {
     if (!visit(record.task())) break;
   }
   return {};
 }
 
-core::Result<> MemoryStore::events(core::JobId job, std::uint64_t from,
-                                   const std::function<bool(const pb::JobEvents&)>& visit) const {
+Expected<> MemoryStore::events(core::JobId job, std::uint64_t from,
+                               const std::function<bool(const pb::JobEvents&)>& visit) const {
   auto entry = records_.lower_bound(events_key(job, from));
   while (entry != records_.end() && entry->first.starts_with(events_prefix(job)) &&
          visit(entry->second.job_events()))
@@ -103,7 +103,7 @@ core::Result<> MemoryStore::events(core::JobId job, std::uint64_t from,
   return {};
 }
 
-core::Result<> MemoryStore::finished_jobs(
+Expected<> MemoryStore::finished_jobs(
     core::JobId before, const std::function<bool(const core::StoredJob&)>& visit) const {
   for (auto entry = std::reverse_iterator(records_.lower_bound(status_key(before, true)));
        entry != records_.rend() && entry->first.starts_with(kFinishedStatusPrefix); ++entry) {

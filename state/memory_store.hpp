@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/scheduler/queries.hpp"
+#include "core/scheduler/api/queries.hpp"
 
 namespace berth::state {
 
@@ -25,19 +25,18 @@ class MemoryStore final : public core::History {
   /// What a state machine starts from.
   [[nodiscard]] std::vector<pb::Record> live_records() const;
 
-  [[nodiscard]] core::Result<std::optional<core::StoredJob>> job(core::JobId id) const override;
-  [[nodiscard]] core::Result<std::optional<pb::Task>> task(core::JobId job,
-                                                           core::TaskId id) const override;
-  [[nodiscard]] core::Result<pb::JobFiles> files(core::JobId job) const override;
-  [[nodiscard]] core::Result<std::optional<pb::JobStatus>> status(core::JobId id) const override;
-  [[nodiscard]] core::Result<std::optional<core::HistoryPlace>> place_of(
-      core::JobId id) const override;
-  [[nodiscard]] core::Result<> finished_tasks(
+  [[nodiscard]] Expected<std::optional<core::StoredJob>> job(core::JobId id) const override;
+  [[nodiscard]] Expected<std::optional<pb::Task>> task(core::JobId job,
+                                                       core::TaskId id) const override;
+  [[nodiscard]] Expected<pb::JobFiles> files(core::JobId job) const override;
+  [[nodiscard]] Expected<std::optional<pb::JobStatus>> status(core::JobId id) const override;
+  [[nodiscard]] Expected<std::optional<core::HistoryPlace>> place_of(core::JobId id) const override;
+  [[nodiscard]] Expected<> finished_tasks(
       core::JobId job, const std::function<bool(const pb::Task&)>& visit) const override;
-  [[nodiscard]] core::Result<> events(
+  [[nodiscard]] Expected<> events(
       core::JobId job, std::uint64_t from,
       const std::function<bool(const pb::JobEvents&)>& visit) const override;
-  [[nodiscard]] core::Result<> finished_jobs(
+  [[nodiscard]] Expected<> finished_jobs(
       core::JobId before, const std::function<bool(const core::StoredJob&)>& visit) const override;
 
  private:

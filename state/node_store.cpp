@@ -4,7 +4,7 @@ namespace berth::state {
 
 namespace fs = std::filesystem;
 
-core::Result<OpenedNodeStore> open_node_store(const fs::path& folder, Access access) {
+Expected<OpenedNodeStore> open_node_store(const fs::path& folder, Access access) {
   std::vector<std::string> warnings;
   const auto aside = [&] {
     return fmt::format("{}.damaged-{}", folder.string(), warnings.size() + 1);
@@ -16,14 +16,14 @@ core::Result<OpenedNodeStore> open_node_store(const fs::path& folder, Access acc
   }
 
   auto opened = Store::load(folder, access);
-  if (!opened && opened.error().damaged && access == Access::read_write) {
+  if (!opened && opened.error().code == Failure::Code::damaged && access == Access::read_write) {
     fs::rename(folder, aside(), error);
-    if (error) return core::fail("cannot move the damaged store aside: {}", error.message());
+    if (error) return fail("cannot move the damaged store aside: {}", error.message());
     warnings.push_back(fmt::format("the store was damaged ({}) and is kept in {}",
                                    opened.error().message, aside()));
     opened = Store::load(folder, access);
   }
-  if (!opened) return core::fail("cannot open {}: {}", folder.string(), opened.error().message);
+  if (!opened) return fail("cannot open {}: {}", folder.string(), opened.error().message);
   return OpenedNodeStore{std::move(*opened), std::move(warnings)};
 }
 

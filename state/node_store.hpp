@@ -15,7 +15,7 @@ struct OpenedNodeStore {
 
 /// Opens a node's store. A damaged one is renamed to `FOLDER.damaged-N` and an empty one takes its
 /// place, because the container folders can tell the node what is running.
-core::Result<OpenedNodeStore> open_node_store(const std::filesystem::path& folder,
-                                              Access access = Access::read_write);
+Expected<OpenedNodeStore> open_node_store(const std::filesystem::path& folder,
+                                          Access access = Access::read_write);
 
 }  // namespace berth::state

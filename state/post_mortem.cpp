@@ -81,7 +81,7 @@ std::vector<pb::Record> salvage(const fs::path& folder, bool& hides_live_statuse
 
 }  // namespace
 
-core::Result<PostMortem> examine_store(const fs::path& folder) {
+Expected<PostMortem> examine_store(const fs::path& folder) {
   auto records = Store::open_read_only(folder).and_then([](const std::shared_ptr<Store>& store) {
     return store->check_tables().and_then([&] { return Store::View(*store).records(""); });
   });
@@ -89,8 +89,8 @@ core::Result<PostMortem> examine_store(const fs::path& folder) {
     const bool torn = !open_with(folder, rocksdb::WALRecoveryMode::kAbsoluteConsistency);
     return PostMortem{std::move(*records), {}, torn};
   }
-  if (!records.error().damaged)
-    return core::fail("cannot read {}: {}", folder.string(), records.error().message);
+  if (records.error().code != Failure::Code::damaged)
+    return fail("cannot read {}: {}", folder.string(), records.error().message);
   PostMortem found{{}, records.error().message};
   for (pb::Record& record : salvage(folder, found.hides_live_statuses_only))
     list_record(found.records, std::move(record));

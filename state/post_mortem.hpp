@@ -19,6 +19,6 @@ struct PostMortem {
 
 /// Changes nothing in `folder`; a damaged store is salvaged from a temporary copy. Fails only for
 /// a store that is out of reach or of a newer format.
-core::Result<PostMortem> examine_store(const std::filesystem::path& folder);
+Expected<PostMortem> examine_store(const std::filesystem::path& folder);
 
 }  // namespace berth::state

@@ -7,7 +7,7 @@ namespace {
 
 /// What one commit waits for at most, beyond its own entries, while the history is being read.
 constexpr std::size_t kEntriesPerSlice = 2000;
-constexpr std::uint64_t kDescriptionBytesPerSlice = 16 * core::kMiB;
+constexpr std::uint64_t kDescriptionBytesPerSlice = 16 * kMiB;
 /// So many jobs may end between the reading of a finished job and the decision to take it back.
 constexpr std::uint64_t kSparedFor = 10'000;
 /// Outcomes go by the block of keys that differ only in their last two bytes.
@@ -18,8 +18,8 @@ std::string outcome_block(std::uint64_t first_id) {
   return key.substr(0, key.size() - 2);
 }
 
-std::string unreadable(const StoreError& error) {
-  return "the scheduler's store cannot be read: " + error.message;
+Failure unreadable(const Failure& error) {
+  return {error.code, "the scheduler's store cannot be read: " + error.message};
 }
 
 /// For an entry that a restore or an earlier release wrote. A job whose description cannot be read
@@ -32,8 +32,8 @@ void add_user_and_bytes(const Store::View& view, pb::HistoryEntry& entry) {
   }
 }
 
-StoreResult<OpenedStore> complete(OpenedStore opened, const std::string& new_cluster_id,
-                                  Descriptions descriptions) {
+Expected<OpenedStore> complete(OpenedStore opened, const std::string& new_cluster_id,
+                               Descriptions descriptions) {
   std::vector<pb::Record>& records = opened.records;
   if (records.empty()) {
     core::Writes writes;
@@ -56,13 +56,13 @@ StoreResult<OpenedStore> complete(OpenedStore opened, const std::string& new_clu
 
 }  // namespace
 
-StoreResult<std::vector<pb::Record>> description_of(const Store::View& view, core::JobId id) {
+Expected<std::vector<pb::Record>> description_of(const Store::View& view, core::JobId id) {
   return view.get(job_key(id)).and_then([&](std::optional<pb::Record> job) {
     return with_files(view, std::move(job).value_or(pb::Record()));
   });
 }
 
-StoreResult<std::vector<pb::Record>> with_files(const Store::View& view, pb::Record job) {
+Expected<std::vector<pb::Record>> with_files(const Store::View& view, pb::Record job) {
   const core::JobId id{job.job().id()};
   std::vector<pb::Record> parts;
   parts.push_back(std::move(job));
@@ -74,15 +74,15 @@ StoreResult<std::vector<pb::Record>> with_files(const Store::View& view, pb::Rec
   return parts;
 }
 
-core::Result<OpenedStore> open_scheduler_store(const std::filesystem::path& folder,
-                                               const std::string& new_cluster_id, Access access,
-                                               Descriptions descriptions) {
+Expected<OpenedStore> open_scheduler_store(const std::filesystem::path& folder,
+                                           const std::string& new_cluster_id, Access access,
+                                           Descriptions descriptions) {
   return Store::load(folder, access)
       .and_then([&](OpenedStore opened) {
         return complete(std::move(opened), new_cluster_id, descriptions);
       })
-      .map_error([&](const StoreError& error) {
-        if (!error.damaged)
+      .map_error([&](const Failure& error) {
+        if (error.code != Failure::Code::damaged)
           return fmt::format("cannot open {}: {}", folder.string(), error.message);
         return fmt::format(
             "the store {} is damaged ({}); it is left as it is, and running jobs "
@@ -91,7 +91,7 @@ core::Result<OpenedStore> open_scheduler_store(const std::filesystem::path& fold
       });
 }
 
-StoreResult<> add_missing_outcomes(Store& store) {
+Expected<> add_missing_outcomes(Store& store) {
   const Store::View view(store);
   bool has_any = false;
   auto looked = view.scan(kOutcomePrefix, [&](const pb::Record&) {
@@ -112,7 +112,7 @@ StoreResult<> add_missing_outcomes(Store& store) {
   return store.commit(outcomes).and_then([&] { return read; });
 }
 
-StoreResult<> HistoryTrimmer::after_commit(Store& store, const Batch& batch) {
+Expected<> HistoryTrimmer::after_commit(Store& store, const Batch& batch) {
   ended_ = std::max(ended_, batch.history_position());
   has_unread_ = has_unread_ || batch.history_position() != 0;
   {
@@ -124,7 +124,7 @@ StoreResult<> HistoryTrimmer::after_commit(Store& store, const Batch& batch) {
     has_unread_ = !*all_read;
     if (!has_unread_) shares_.take_excess(ended_, leaving_);
   }
-  return leaving_.empty() ? StoreResult<>() : forget(store);
+  return leaving_.empty() ? Expected<>() : forget(store);
 }
 
 std::optional<core::HistoryPlace> HistoryTrimmer::spare(std::uint64_t position,
@@ -134,7 +134,7 @@ std::optional<core::HistoryPlace> HistoryTrimmer::spare(std::uint64_t position,
   return shares_.spare(position, place.forgotten_at) ? std::optional(place) : std::nullopt;
 }
 
-StoreResult<bool> HistoryTrimmer::read_on(const Store& store, std::size_t most) {
+Expected<bool> HistoryTrimmer::read_on(const Store& store, std::size_t most) {
   const Store::View view(store);
   std::uint64_t bytes_read = 0;
   bool goes_on = true;
@@ -153,7 +153,7 @@ StoreResult<bool> HistoryTrimmer::read_on(const Store& store, std::size_t most) 
   });
 }
 
-StoreResult<> HistoryTrimmer::forget(Store& store) {
+Expected<> HistoryTrimmer::forget(Store& store) {
   std::vector<std::string> keys;
   std::vector<std::string> prefixes;
   for (const auto& entry : leaving_) {
@@ -168,25 +168,25 @@ StoreResult<> HistoryTrimmer::forget(Store& store) {
   return store.remove(keys, prefixes).map([&] { leaving_.clear(); });
 }
 
-core::Result<std::optional<pb::Record>> StoredHistory::either(const std::string& key,
-                                                              const std::string& other) const {
+Expected<std::optional<pb::Record>> StoredHistory::either(const std::string& key,
+                                                          const std::string& other) const {
   auto record = view_.get(key);
   if (record && !record->has_value()) record = view_.get(other);
   return std::move(record).map_error(unreadable);
 }
 
-core::Result<core::StoredJob> StoredHistory::with_record(pb::Record status) const {
+Expected<core::StoredJob> StoredHistory::with_record(pb::Record status) const {
   const std::uint64_t id = status.job_status().id();
   auto found = view_.get(job_key(core::JobId{id}));
-  if (!found) return tl::unexpected(unreadable(found.error()));
+  if (!found) return tl::unexpected(unreadable(found.error().message));
   std::optional<pb::Record>& record = *found;
-  if (!record) return core::fail("the store has lost the description of job {}", id);
+  if (!record) return fail("the store has lost the description of job {}", id);
   return core::StoredJob{std::move(*record->mutable_job()), std::move(*status.mutable_job_status()),
                          std::move(*status.mutable_bundle())};
 }
 
-core::Result<std::optional<core::StoredJob>> StoredHistory::job(core::JobId id) const {
-  using Found = core::Result<std::optional<core::StoredJob>>;
+Expected<std::optional<core::StoredJob>> StoredHistory::job(core::JobId id) const {
+  using Found = Expected<std::optional<core::StoredJob>>;
   return either(status_key(id, false), status_key(id, true))
       .and_then([&](std::optional<pb::Record> status) -> Found {
         if (!status) return std::nullopt;
@@ -196,14 +196,14 @@ core::Result<std::optional<core::StoredJob>> StoredHistory::job(core::JobId id) 
       });
 }
 
-core::Result<std::optional<pb::Task>> StoredHistory::task(core::JobId job, core::TaskId id) const {
+Expected<std::optional<pb::Task>> StoredHistory::task(core::JobId job, core::TaskId id) const {
   return either(task_key(job, id, true), task_key(job, id, false))
       .map([](const std::optional<pb::Record>& record) {
         return record ? std::optional(record->task()) : std::nullopt;
       });
 }
 
-core::Result<pb::JobFiles> StoredHistory::files(core::JobId job) const {
+Expected<pb::JobFiles> StoredHistory::files(core::JobId job) const {
   return view_.get(files_key(job))
       .map_error(unreadable)
       .map([](const std::optional<pb::Record>& record) {
@@ -211,7 +211,7 @@ core::Result<pb::JobFiles> StoredHistory::files(core::JobId job) const {
       });
 }
 
-core::Result<std::optional<pb::JobStatus>> StoredHistory::status(core::JobId id) const {
+Expected<std::optional<pb::JobStatus>> StoredHistory::status(core::JobId id) const {
   auto record = either(status_key(id, false), status_key(id, true));
   if (record && !record->has_value()) record = view_.get(outcome_key(id)).map_error(unreadable);
   return record.map([](const std::optional<pb::Record>& found) {
@@ -219,7 +219,7 @@ core::Result<std::optional<pb::JobStatus>> StoredHistory::status(core::JobId id)
   });
 }
 
-core::Result<std::optional<core::HistoryPlace>> StoredHistory::place_of(core::JobId id) const {
+Expected<std::optional<core::HistoryPlace>> StoredHistory::place_of(core::JobId id) const {
   std::optional<core::HistoryPlace> place;
   std::uint64_t ended = 0;
   const auto look = [&](const pb::Record& record) {
@@ -235,24 +235,24 @@ core::Result<std::optional<core::HistoryPlace>> StoredHistory::place_of(core::Jo
       .map([&] { return place; });
 }
 
-core::Result<> StoredHistory::finished_tasks(
-    core::JobId job, const std::function<bool(const pb::Task&)>& visit) const {
+Expected<> StoredHistory::finished_tasks(core::JobId job,
+                                         const std::function<bool(const pb::Task&)>& visit) const {
   return view_
       .scan(task_prefix(job, true), [&](const pb::Record& record) { return visit(record.task()); })
       .map_error(unreadable);
 }
 
-core::Result<> StoredHistory::events(core::JobId job, std::uint64_t from,
-                                     const std::function<bool(const pb::JobEvents&)>& visit) const {
+Expected<> StoredHistory::events(core::JobId job, std::uint64_t from,
+                                 const std::function<bool(const pb::JobEvents&)>& visit) const {
   return view_
       .scan_from(events_prefix(job), events_key(job, from),
                  [&](const pb::Record& record) { return visit(record.job_events()); })
       .map_error(unreadable);
 }
 
-core::Result<> StoredHistory::finished_jobs(
+Expected<> StoredHistory::finished_jobs(
     core::JobId before, const std::function<bool(const core::StoredJob&)>& visit) const {
-  core::Result<core::StoredJob> job;
+  Expected<core::StoredJob> job;
   const auto scanned =
       view_.scan_back(kFinishedStatusPrefix, status_key(core::JobId{number(before) - 1}, true),
                       [&](pb::Record record) {

@@ -4,8 +4,8 @@
 #include <mutex>
 #include <string>
 
-#include "core/scheduler/history_shares.hpp"
-#include "core/scheduler/queries.hpp"
+#include "core/scheduler/api/queries.hpp"
+#include "core/scheduler/queues/history_shares.hpp"
 #include "state/store.hpp"
 
 namespace berth::state {
@@ -14,19 +14,19 @@ enum class Descriptions : bool { included, left_out };
 
 /// Opens the scheduler's store, which becomes cluster `new_cluster_id` if it is new. A damaged one
 /// is left as it is, and is an error: nothing else knows the queue.
-core::Result<OpenedStore> open_scheduler_store(const std::filesystem::path& folder,
-                                               const std::string& new_cluster_id,
-                                               Access access = Access::read_write,
-                                               Descriptions descriptions = Descriptions::included);
+Expected<OpenedStore> open_scheduler_store(const std::filesystem::path& folder,
+                                           const std::string& new_cluster_id,
+                                           Access access = Access::read_write,
+                                           Descriptions descriptions = Descriptions::included);
 
 /// A job's own record and that of its files, as far as they exist.
-StoreResult<std::vector<pb::Record>> description_of(const Store::View& view, core::JobId id);
+Expected<std::vector<pb::Record>> description_of(const Store::View& view, core::JobId id);
 /// The same, where its own has been read.
-StoreResult<std::vector<pb::Record>> with_files(const Store::View& view, pb::Record job);
+Expected<std::vector<pb::Record>> with_files(const Store::View& view, pb::Record job);
 
 /// Gives the finished jobs their JobOutcome, if none has one, as in a store from before format 3.
 /// Those that damage hides get none.
-StoreResult<> add_missing_outcomes(Store& store);
+Expected<> add_missing_outcomes(Store& store);
 
 /// The outcome of a job is kept until at least this many later ids have been issued.
 inline constexpr std::uint64_t kOutcomesKept = std::uint64_t{1} << 20U;
@@ -39,7 +39,7 @@ class HistoryTrimmer {
       : shares_(max_jobs, max_bytes) {}
 
   /// To be called with each batch once it is committed, by one thread.
-  StoreResult<> after_commit(Store& store, const Batch& batch);
+  Expected<> after_commit(Store& store, const Batch& batch);
 
   /// Keeps a job for long enough that the scheduler can take it back. `ended` jobs or more have
   /// ended. Gives nothing if it is too late. Any thread may ask.
@@ -47,8 +47,8 @@ class HistoryTrimmer {
 
  private:
   /// Returns whether it has come to the end.
-  StoreResult<bool> read_on(const Store& store, std::size_t most);
-  StoreResult<> forget(Store& store);
+  Expected<bool> read_on(const Store& store, std::size_t most);
+  Expected<> forget(Store& store);
 
   std::mutex mutex_;  // For `shares_`.
   core::HistoryShares shares_;
@@ -63,26 +63,25 @@ class StoredHistory final : public core::History {
   explicit StoredHistory(const Store& store, HistoryTrimmer* trimmer = nullptr)
       : view_(store), trimmer_(trimmer) {}
 
-  [[nodiscard]] core::Result<std::optional<core::StoredJob>> job(core::JobId id) const override;
-  [[nodiscard]] core::Result<std::optional<pb::Task>> task(core::JobId job,
-                                                           core::TaskId id) const override;
-  [[nodiscard]] core::Result<pb::JobFiles> files(core::JobId job) const override;
-  [[nodiscard]] core::Result<std::optional<pb::JobStatus>> status(core::JobId id) const override;
-  [[nodiscard]] core::Result<std::optional<core::HistoryPlace>> place_of(
-      core::JobId id) const override;
-  [[nodiscard]] core::Result<> finished_tasks(
+  [[nodiscard]] Expected<std::optional<core::StoredJob>> job(core::JobId id) const override;
+  [[nodiscard]] Expected<std::optional<pb::Task>> task(core::JobId job,
+                                                       core::TaskId id) const override;
+  [[nodiscard]] Expected<pb::JobFiles> files(core::JobId job) const override;
+  [[nodiscard]] Expected<std::optional<pb::JobStatus>> status(core::JobId id) const override;
+  [[nodiscard]] Expected<std::optional<core::HistoryPlace>> place_of(core::JobId id) const override;
+  [[nodiscard]] Expected<> finished_tasks(
       core::JobId job, const std::function<bool(const pb::Task&)>& visit) const override;
-  [[nodiscard]] core::Result<> events(
+  [[nodiscard]] Expected<> events(
       core::JobId job, std::uint64_t from,
       const std::function<bool(const pb::JobEvents&)>& visit) const override;
-  [[nodiscard]] core::Result<> finished_jobs(
+  [[nodiscard]] Expected<> finished_jobs(
       core::JobId before, const std::function<bool(const core::StoredJob&)>& visit) const override;
 
  private:
   /// The record under the first of two keys that has one.
-  [[nodiscard]] core::Result<std::optional<pb::Record>> either(const std::string& key,
-                                                               const std::string& other) const;
-  [[nodiscard]] core::Result<core::StoredJob> with_record(pb::Record status) const;
+  [[nodiscard]] Expected<std::optional<pb::Record>> either(const std::string& key,
+                                                           const std::string& other) const;
+  [[nodiscard]] Expected<core::StoredJob> with_record(pb::Record status) const;
 
   Store::View view_;
   HistoryTrimmer* trimmer_;

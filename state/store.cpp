@@ -35,18 +35,19 @@ constexpr std::uint64_t kMaxManifestBytes = 32768;
 /// shows. It is not synced, so after a power cut it may be behind or empty, but is never ahead.
 constexpr const char* kAcknowledgedFile = "ACKNOWLEDGED";
 
-tl::unexpected<StoreError> error_of(const rocksdb::Status& status) {
+tl::unexpected<Failure> error_of(const rocksdb::Status& status) {
   // RocksDB reports a missing CURRENT file as a bad argument, and other lost files as I/O errors.
   const bool is_damage = status.IsCorruption() || status.IsPathNotFound() || status.IsNotFound() ||
                          status.IsInvalidArgument();
-  return tl::unexpected(StoreError{is_damage, status.ToString(), status.IsNoSpace()});
+  if (status.IsNoSpace()) return fail(Failure::Code::disk_full, "{}", status.ToString());
+  return fail(is_damage ? Failure::Code::damaged : Failure::Code::other, "{}", status.ToString());
 }
 
-tl::unexpected<StoreError> damaged(std::string message) {
-  return tl::unexpected(StoreError{true, std::move(message)});
+tl::unexpected<Failure> damaged(std::string message) {
+  return tl::unexpected(Failure(Failure::Code::damaged, std::move(message)));
 }
 
-StoreResult<> check(const rocksdb::Status& status) {
+Expected<> check(const rocksdb::Status& status) {
   if (!status.ok()) return error_of(status);
   return {};
 }
@@ -59,15 +60,15 @@ rocksdb::Options options(Opening tables = Opening::on_demand) {
   rocksdb::Options options;
   // The default mode opens a log that is corrupt in the middle, and silently drops the rest.
   options.wal_recovery_mode = rocksdb::WALRecoveryMode::kTolerateCorruptedTailRecords;
-  options.write_buffer_size = 4 * core::kMiB;
+  options.write_buffer_size = 4 * kMiB;
   options.level0_file_num_compaction_trigger = kCalm.tables;
   options.max_bytes_for_level_base = kCalm.bytes;
   options.level0_slowdown_writes_trigger = 2 * kBusy.tables;
   options.level0_stop_writes_trigger = 3 * kBusy.tables;
   // Twice this size would cost a busy scheduler a quarter more compaction.
-  options.target_file_size_base = 8 * core::kMiB;
+  options.target_file_size_base = 8 * kMiB;
   // Else the sync at the end of a large merge holds up those of the log.
-  options.bytes_per_sync = core::kMiB;
+  options.bytes_per_sync = kMiB;
   options.compression_per_level = {rocksdb::kNoCompression, rocksdb::kNoCompression,
                                    rocksdb::kLZ4Compression};
   // Each insertion then tries the place of the last, which suits batches in the order of their
@@ -82,7 +83,7 @@ rocksdb::Options options(Opening tables = Opening::on_demand) {
   // The list of tables is a log of changes, which a start replays. Past this size it is rewritten.
   options.max_manifest_file_size = kMaxManifestBytes;
   options.keep_log_file_num = 3;
-  options.max_log_file_size = core::kMiB;
+  options.max_log_file_size = kMiB;
   options.info_log_level = rocksdb::WARN_LEVEL;
   options.stats_dump_period_sec = 0;
   options.stats_persist_period_sec = 0;
@@ -108,7 +109,7 @@ std::string end_of(std::string_view prefix) {
 
 /// Builds the store beside its place and renames it there, so that a folder which exists but does
 /// not open is damaged, never half made.
-StoreResult<> create(const fs::path& folder) {
+Expected<> create(const fs::path& folder) {
   const std::string draft = folder.string() + ".new";
   std::error_code ignored;
   fs::remove_all(draft, ignored);
@@ -124,7 +125,7 @@ StoreResult<> create(const fs::path& folder) {
   if (status.ok()) status = creating.env->RenameFile(draft, folder);
   if (status.ok()) status = creating.env->NewDirectory(folder.parent_path(), &parent);
   if (status.ok()) status = parent->Fsync();
-  if (!status.ok()) return tl::unexpected(StoreError{false, status.ToString()});
+  if (!status.ok()) return fail("{}", status.ToString());
   return {};
 }
 
@@ -153,7 +154,7 @@ std::uint64_t last_acknowledged(const fs::path& folder) {
   return sequence == copy ? sequence : 0;
 }
 
-StoreResult<pb::Record> decode(const rocksdb::Slice& key, const rocksdb::Slice& value) {
+Expected<pb::Record> decode(const rocksdb::Slice& key, const rocksdb::Slice& value) {
   pb::Record record;
   if (!record.ParseFromArray(value.data(), static_cast<int>(value.size())) ||
       key_of(record) != key.ToStringView()) {
@@ -162,7 +163,7 @@ StoreResult<pb::Record> decode(const rocksdb::Slice& key, const rocksdb::Slice& 
   return record;
 }
 
-StoreResult<std::shared_ptr<Store>> open_checked(const fs::path& folder, Opening tables) {
+Expected<std::shared_ptr<Store>> open_checked(const fs::path& folder, Opening tables) {
   const auto acknowledged = last_acknowledged(folder);  // First, since a daemon may be writing.
   rocksdb::DB* opened = nullptr;
   auto status = rocksdb::DB::OpenForReadOnly(options(tables), folder, &opened);
@@ -171,12 +172,11 @@ StoreResult<std::shared_ptr<Store>> open_checked(const fs::path& folder, Opening
   std::string text;
   status = opened->Get({}, kFormatKey, &text);
   if (!status.ok() && !status.IsNotFound()) return error_of(status);
-  const auto version = core::parse_count(text, std::numeric_limits<int>::max());
+  const auto version = parse_count(text, std::numeric_limits<int>::max());
   if (!version) return damaged("it has no format version");
   if (*version > kFormatVersion) {
-    return tl::unexpected(StoreError{
-        false, fmt::format("it has format {}, and this release reads up to {}; upgrade Berth",
-                           *version, kFormatVersion)});
+    return fail("it has format {}, and this release reads up to {}; upgrade Berth", *version,
+                kFormatVersion);
   }
   // A checkpoint has everything in its tables.
   std::error_code error;
@@ -190,13 +190,12 @@ StoreResult<std::shared_ptr<Store>> open_checked(const fs::path& folder, Opening
 
 /// Opening for writing rewrites files, so the checks are made on a read-only view first, which this
 /// returns. A store that is not there is created, and gives null.
-StoreResult<std::shared_ptr<Store>> check_or_create(const fs::path& folder) {
+Expected<std::shared_ptr<Store>> check_or_create(const fs::path& folder) {
   std::error_code error;
   if (fs::exists(folder / kBackupMarker, error)) {
-    return tl::unexpected(
-        StoreError{false,
-                   "it is a backup, and starting from it would reuse job ids; restore it with "
-                   "'recover-inspect repair STATE_DIR --restore BACKUP'"});
+    return fail(
+        "it is a backup, and starting from it would reuse job ids; restore it with "
+        "'recover-inspect repair STATE_DIR --restore BACKUP'");
   }
   // RocksDB makes its files for all to read, and they hold jobs' environments.
   if (fs::status(folder, error).permissions() != fs::perms::owner_all)
@@ -205,7 +204,7 @@ StoreResult<std::shared_ptr<Store>> check_or_create(const fs::path& folder) {
   return create(folder).map([] { return std::shared_ptr<Store>(); });
 }
 
-StoreResult<std::shared_ptr<Store>> open_for_writing(const fs::path& folder, Pace pace = kCalm) {
+Expected<std::shared_ptr<Store>> open_for_writing(const fs::path& folder, Pace pace = kCalm) {
   auto checked_before = options();
   checked_before.level0_file_num_compaction_trigger = pace.tables;
   checked_before.max_bytes_for_level_base = pace.bytes;
@@ -229,7 +228,7 @@ void drop_from_page_cache(const fs::path& folder) {
   }
 }
 
-StoreResult<OpenedStore> with_live_records(const std::shared_ptr<Store>& store) {
+Expected<OpenedStore> with_live_records(const std::shared_ptr<Store>& store) {
   return Store::View(*store).records(kLivePrefix).map([&](std::vector<pb::Record> records) {
     return OpenedStore{store, std::move(records)};
   });
@@ -237,16 +236,16 @@ StoreResult<OpenedStore> with_live_records(const std::shared_ptr<Store>& store) 
 
 }  // namespace
 
-StoreResult<std::shared_ptr<Store>> Store::open_read_only(const fs::path& folder) {
+Expected<std::shared_ptr<Store>> Store::open_read_only(const fs::path& folder) {
   return open_checked(folder, Opening::all_held);
 }
 
-StoreResult<std::shared_ptr<Store>> Store::open(const fs::path& folder) {
+Expected<std::shared_ptr<Store>> Store::open(const fs::path& folder) {
   if (const auto usable = check_or_create(folder); !usable) return usable;
   return open_for_writing(folder);
 }
 
-StoreResult<OpenedStore> Store::load(const fs::path& folder, Access access) {
+Expected<OpenedStore> Store::load(const fs::path& folder, Access access) {
   if (access == Access::read_only) return open_read_only(folder).and_then(with_live_records);
   auto checked = check_or_create(folder);
   if (!checked) return tl::unexpected(checked.error());
@@ -274,7 +273,7 @@ fs::path Store::folder() const {
   return db_->GetName();
 }
 
-StoreResult<> Store::commit(const Batch& batch) {
+Expected<> Store::commit(const Batch& batch) {
   rocksdb::WriteBatch changes;
   if (!has_committed_) changes.Put(kFormatKey, std::to_string(kFormatVersion));
   batch.visit([&](std::string_view key, std::optional<std::string_view> value) {
@@ -286,8 +285,8 @@ StoreResult<> Store::commit(const Batch& batch) {
   });
 }
 
-StoreResult<> Store::remove(const std::vector<std::string>& keys,
-                            const std::vector<std::string>& prefixes) {
+Expected<> Store::remove(const std::vector<std::string>& keys,
+                         const std::vector<std::string>& prefixes) {
   rocksdb::WriteBatch batch;
   for (const auto key : std::set<std::string_view>(keys.begin(), keys.end())) batch.Delete(key);
   // One iterator, in key order: making one costs more than all the deletions of a small job.
@@ -310,18 +309,18 @@ StoreResult<> Store::remove(const std::vector<std::string>& keys,
   return check(db_->Write({}, &batch));
 }
 
-StoreResult<> Store::keep_pace() {
+Expected<> Store::keep_pace() {
   return check_read(upkeep_->on_tick());
 }
 
-StoreResult<> Store::checkpoint(const fs::path& folder) {
+Expected<> Store::checkpoint(const fs::path& folder) {
   rocksdb::Checkpoint* created = nullptr;
   const auto status = rocksdb::Checkpoint::Create(db_.get(), &created);
   const std::unique_ptr<rocksdb::Checkpoint> maker(created);
   return check(status.ok() ? maker->CreateCheckpoint(folder) : status);
 }
 
-StoreResult<> Store::verify() {
+Expected<> Store::verify() {
   const auto read_afresh = [&] {
     return open_checked(folder(), Opening::on_demand)
         .and_then([](const std::shared_ptr<Store>& reader) { return reader->check_tables(); });
@@ -333,15 +332,15 @@ StoreResult<> Store::verify() {
   // The reader may have caught the writer in the middle of a change. Damage shows again.
   if (!sound) sound = read_afresh();
   if (keeps_files) std::ignore = db_->EnableFileDeletions(false);
-  if (!sound) return noted(sound.error());
+  if (!sound) return noted(sound.error().message);
   return {};
 }
 
-StoreResult<> Store::check_tables() const {
+Expected<> Store::check_tables() const {
   rocksdb::ReadOptions reading;
   reading.fill_cache = false;
   const auto status = db_->VerifyChecksum(reading);
-  return status.IsPathNotFound() ? StoreResult<>() : check_read(status);
+  return status.IsPathNotFound() ? Expected<>() : check_read(status);
 }
 
 std::string Store::damage() const {
@@ -353,11 +352,11 @@ void Store::on_damage(std::function<void(const std::string&)> listener) {
   damage_listener_ = std::move(listener);
 }
 
-tl::unexpected<StoreError> Store::noted(StoreError error) const {
+tl::unexpected<Failure> Store::noted(Failure error) const {
   // RocksDB gives the cause of a failed read only as text.
   const bool is_bad_sector = error.message.find(strerrordesc_np(EIO)) != std::string::npos;
   std::unique_lock lock(damage_mutex_);
-  if ((error.damaged || is_bad_sector) && damage_.empty()) {
+  if ((error.code == Failure::Code::damaged || is_bad_sector) && damage_.empty()) {
     damage_ = error.message;
     lock.unlock();
     if (damage_listener_) damage_listener_(error.message);
@@ -365,7 +364,7 @@ tl::unexpected<StoreError> Store::noted(StoreError error) const {
   return tl::unexpected(std::move(error));
 }
 
-StoreResult<> Store::check_read(const rocksdb::Status& status) const {
+Expected<> Store::check_read(const rocksdb::Status& status) const {
   if (!status.ok()) return noted(error_of(status).value());
   return {};
 }
@@ -376,7 +375,7 @@ Store::View::View(const Store& store)
       snapshot_(db_->GetSnapshot(),
                 [db = db_](const rocksdb::Snapshot* taken) { db->ReleaseSnapshot(taken); }) {}
 
-StoreResult<std::optional<pb::Record>> Store::View::get(std::string_view key) const {
+Expected<std::optional<pb::Record>> Store::View::get(std::string_view key) const {
   rocksdb::ReadOptions reading;
   reading.snapshot = snapshot_.get();
   std::string value;
@@ -384,12 +383,11 @@ StoreResult<std::optional<pb::Record>> Store::View::get(std::string_view key) co
   if (status.IsNotFound()) return std::nullopt;
   if (!status.ok()) return store_->noted(error_of(status).value());
   auto record = decode(key, value);
-  if (!record) return store_->noted(record.error());
+  if (!record) return store_->noted(record.error().message);
   return std::optional(std::move(*record));
 }
 
-StoreResult<std::vector<pb::Record>> Store::View::get_all(
-    const std::vector<std::string>& keys) const {
+Expected<std::vector<pb::Record>> Store::View::get_all(const std::vector<std::string>& keys) const {
   rocksdb::ReadOptions reading;
   reading.snapshot = snapshot_.get();
   reading.fill_cache = false;
@@ -402,14 +400,14 @@ StoreResult<std::vector<pb::Record>> Store::View::get_all(
     if (!entry->Valid()) break;
     if (entry->key() != keys[i]) continue;
     auto record = decode(entry->key(), entry->value());
-    if (!record) return store_->noted(record.error());
+    if (!record) return store_->noted(record.error().message);
     records[i] = std::move(*record);
   }
   return store_->check_read(entry->status()).map([&] { return std::move(records); });
 }
 
-StoreResult<> Store::View::walk(std::string_view prefix, std::string_view from, bool back,
-                                const Visitor& visit) const {
+Expected<> Store::View::walk(std::string_view prefix, std::string_view from, bool back,
+                             const Visitor& visit) const {
   const std::string end = end_of(prefix);
   const rocksdb::Slice lower(prefix);
   const rocksdb::Slice upper(end);
@@ -422,27 +420,27 @@ StoreResult<> Store::View::walk(std::string_view prefix, std::string_view from, 
   for (; entry->Valid(); back ? entry->Prev() : entry->Next()) {
     if (entry->key() == kFormatKey) continue;
     auto record = decode(entry->key(), entry->value());
-    if (!record) return store_->noted(record.error());
+    if (!record) return store_->noted(record.error().message);
     if (!visit(std::move(*record))) break;
   }
   return store_->check_read(entry->status());
 }
 
-StoreResult<> Store::View::scan(std::string_view prefix, const Visitor& visit) const {
+Expected<> Store::View::scan(std::string_view prefix, const Visitor& visit) const {
   return scan_from(prefix, prefix, visit);
 }
 
-StoreResult<> Store::View::scan_from(std::string_view prefix, std::string_view from,
-                                     const Visitor& visit) const {
+Expected<> Store::View::scan_from(std::string_view prefix, std::string_view from,
+                                  const Visitor& visit) const {
   return walk(prefix, from, false, visit);
 }
 
-StoreResult<> Store::View::scan_back(std::string_view prefix, std::string_view from,
-                                     const Visitor& visit) const {
+Expected<> Store::View::scan_back(std::string_view prefix, std::string_view from,
+                                  const Visitor& visit) const {
   return walk(prefix, from, true, visit);
 }
 
-StoreResult<std::vector<pb::Record>> Store::View::records(std::string_view prefix) const {
+Expected<std::vector<pb::Record>> Store::View::records(std::string_view prefix) const {
   std::vector<pb::Record> found;
   const auto keep = [&](pb::Record record) {
     list_record(found, std::move(record));

@@ -9,8 +9,8 @@
 #include <string_view>
 #include <vector>
 
-#include "core/result.hpp"
-#include "core/step.hpp"
+#include "base/failure.hpp"
+#include "core/model/step.hpp"
 #include "state/batch.hpp"
 
 namespace rocksdb {
@@ -26,19 +26,10 @@ namespace berth::state {
 /// are, so a commit only raises the number.
 inline constexpr int kFormatVersion = 3;
 
-struct StoreError {
-  bool damaged = false;  ///< The files are wrong, as opposed to out of reach or from the future.
-  std::string message;
-  bool no_space = false;
-};
-
 /// In a store's folder, it marks a backup, which no daemon may start from.
 inline constexpr const char* kBackupMarker = "BACKUP";
 
 enum class Access : bool { read_write, read_only };
-
-template <class T = void>
-using StoreResult = tl::expected<T, StoreError>;
 
 class Store;
 class Upkeep;
@@ -55,13 +46,13 @@ class Store {
   /// Creates the store if `folder` does not exist. One of a newer format is refused untouched, and
   /// one that is damaged is never opened with less than it held: only a torn last write, which
   /// was never acknowledged, is dropped.
-  static StoreResult<std::shared_ptr<Store>> open(const std::filesystem::path& folder);
+  static Expected<std::shared_ptr<Store>> open(const std::filesystem::path& folder);
 
   /// A frozen view that changes no file, whether or not a daemon has the store open.
-  static StoreResult<std::shared_ptr<Store>> open_read_only(const std::filesystem::path& folder);
+  static Expected<std::shared_ptr<Store>> open_read_only(const std::filesystem::path& folder);
 
   /// Opens it, and reads its live records.
-  static StoreResult<OpenedStore> load(const std::filesystem::path& folder, Access access);
+  static Expected<OpenedStore> load(const std::filesystem::path& folder, Access access);
 
   explicit Store(std::unique_ptr<rocksdb::DB> db);
   ~Store();
@@ -69,24 +60,23 @@ class Store {
   [[nodiscard]] std::filesystem::path folder() const;
 
   /// Applies all the writes or none, and returns once they are synced.
-  StoreResult<> commit(const Batch& batch);
+  Expected<> commit(const Batch& batch);
 
   /// Removes keys, and all keys under prefixes, at once. Not synced.
-  StoreResult<> remove(const std::vector<std::string>& keys,
-                       const std::vector<std::string>& prefixes);
+  Expected<> remove(const std::vector<std::string>& keys, const std::vector<std::string>& prefixes);
 
   /// Due about once a second. It adapts compaction to how busy the store is; see state/upkeep.hpp.
-  StoreResult<> keep_pace();
+  Expected<> keep_pace();
 
   /// Makes `folder` a copy of the store as it is now, while writing goes on.
-  StoreResult<> checkpoint(const std::filesystem::path& folder);
+  Expected<> checkpoint(const std::filesystem::path& folder);
 
   /// Reads from the disk all that a start would, and checks every block of every table, while
   /// writing goes on.
-  StoreResult<> verify();
+  Expected<> verify();
 
   /// Only the check of the blocks. It ends early, and well, at a table that a writer has removed.
-  [[nodiscard]] StoreResult<> check_tables() const;
+  [[nodiscard]] Expected<> check_tables() const;
 
   /// The first damage that a read or `verify` has met, or nothing. Any thread may ask.
   [[nodiscard]] std::string damage() const;
@@ -102,29 +92,29 @@ class Store {
 
     explicit View(const Store& store);
 
-    [[nodiscard]] StoreResult<std::optional<pb::Record>> get(std::string_view key) const;
+    [[nodiscard]] Expected<std::optional<pb::Record>> get(std::string_view key) const;
 
     /// For keys that are ascending. One that is not there gives an empty record.
-    [[nodiscard]] StoreResult<std::vector<pb::Record>> get_all(
+    [[nodiscard]] Expected<std::vector<pb::Record>> get_all(
         const std::vector<std::string>& keys) const;
 
     /// Visits the records under `prefix` in key order while `visit` returns true.
-    [[nodiscard]] StoreResult<> scan(std::string_view prefix, const Visitor& visit) const;
+    [[nodiscard]] Expected<> scan(std::string_view prefix, const Visitor& visit) const;
 
     /// The same from the first key that is not below `from`.
-    [[nodiscard]] StoreResult<> scan_from(std::string_view prefix, std::string_view from,
-                                          const Visitor& visit) const;
+    [[nodiscard]] Expected<> scan_from(std::string_view prefix, std::string_view from,
+                                       const Visitor& visit) const;
 
     /// The same backwards, from the last key that is not above `from`.
-    [[nodiscard]] StoreResult<> scan_back(std::string_view prefix, std::string_view from,
-                                          const Visitor& visit) const;
+    [[nodiscard]] Expected<> scan_back(std::string_view prefix, std::string_view from,
+                                       const Visitor& visit) const;
 
     /// Unlike the others, it gives a bundled task as a record of its own.
-    [[nodiscard]] StoreResult<std::vector<pb::Record>> records(std::string_view prefix) const;
+    [[nodiscard]] Expected<std::vector<pb::Record>> records(std::string_view prefix) const;
 
    private:
-    [[nodiscard]] StoreResult<> walk(std::string_view prefix, std::string_view from, bool back,
-                                     const Visitor& visit) const;
+    [[nodiscard]] Expected<> walk(std::string_view prefix, std::string_view from, bool back,
+                                  const Visitor& visit) const;
 
     const Store* store_;
     rocksdb::DB* db_;
@@ -133,8 +123,8 @@ class Store {
 
  private:
   /// Remembers the error if it tells of damage, and passes it on.
-  tl::unexpected<StoreError> noted(StoreError error) const;
-  [[nodiscard]] StoreResult<> check_read(const rocksdb::Status& status) const;
+  tl::unexpected<Failure> noted(Failure error) const;
+  [[nodiscard]] Expected<> check_read(const rocksdb::Status& status) const;
 
   std::unique_ptr<rocksdb::DB> db_;
   std::unique_ptr<Upkeep> upkeep_;

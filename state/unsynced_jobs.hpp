@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/step.hpp"
+#include "core/model/step.hpp"
 
 namespace berth::state {
 

@@ -58,7 +58,7 @@ rocksdb::Status merge(rocksdb::DB* db, const std::vector<std::string>& names, in
 Pace pace_left_in(rocksdb::DB& db) {
   std::string tables;
   db.GetProperty(rocksdb::DB::Properties::kNumFilesAtLevelPrefix + "0", &tables);
-  const auto gathered = core::parse_count(tables, std::numeric_limits<int>::max()).value_or(0);
+  const auto gathered = parse_count(tables, std::numeric_limits<int>::max()).value_or(0);
   if (std::cmp_less(gathered + 1, kCalm.tables)) return kCalm;
   return std::cmp_greater(gathered, kStarting.tables) ? kBusy : kStarting;
 }

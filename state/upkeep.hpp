@@ -9,7 +9,7 @@
 #include <future>
 #include <span>
 
-#include "core/amounts.hpp"
+#include "base/amounts.hpp"
 
 namespace berth::state {
 
@@ -22,18 +22,18 @@ struct Pace {
 };
 
 /// Every flush overlaps all of the first level, so reads and starts are quickest if that is small.
-inline constexpr Pace kCalm{4, 16 * core::kMiB};
+inline constexpr Pace kCalm{4, 16 * kMiB};
 /// A start makes a table of the log. Until the first tick, that one is no reason to compact.
 inline constexpr Pace kStarting{kCalm.tables + 2, kCalm.bytes};
 /// Every compaction rewrites the live records. With 100,000 jobs this halves their cost.
-inline constexpr Pace kBusy{20, 64 * core::kMiB};
+inline constexpr Pace kBusy{20, 64 * kMiB};
 
 /// The pace to open a store at, so that no compaction competes with its start.
 Pace pace_left_in(rocksdb::DB& db);
 
 using Tables = std::span<const rocksdb::SstFileMetaData>;
 
-inline constexpr std::uint64_t kMaxMergedBytes = 256 * core::kMiB;
+inline constexpr std::uint64_t kMaxMergedBytes = 256 * kMiB;
 
 /// The first neighbours among a level's tables that are worth making into one, or none. Each table
 /// costs a start 14 us, and RocksDB leaves keys that only ascend, as the history's do, in small

@@ -11,18 +11,9 @@ berth_library(berth_test_checkout SOURCES checkout.cpp)
 target_compile_definitions(berth_test_checkout PRIVATE BERTH_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 berth_executable(berth-unit-tests
-  SOURCES client/transport_test.cpp actors/inbox_test.cpp config/config_test.cpp
-          core/adoption_test.cpp core/bundle_test.cpp core/following_test.cpp core/preemption_test.cpp core/resource_types_test.cpp
-          core/executors_test.cpp core/sharing_properties_test.cpp core/sharing_test.cpp core/training_test.cpp
-          core/device_choice_test.cpp core/node_preparation_test.cpp core/room_test.cpp core/small_map_test.cpp
-          devices/amd_script_test.cpp devices/intel_fpga_test.cpp devices/xrt_test.cpp devices/nvidia_test.cpp
-          core/amounts_test.cpp core/inventory_test.cpp core/job_spec_test.cpp core/node_test.cpp
-          core/promises_test.cpp core/restore_test.cpp core/scheduler_clients_test.cpp core/scheduler_nodes_test.cpp
-          core/scheduler_load_test.cpp core/packing_test.cpp sim/pack_test.cpp
-          devices/known_cards_test.cpp devices/plugins_test.cpp native/native_test.cpp native/task_folders_test.cpp sim/faults_test.cpp
-          state/damage_test.cpp state/group_commit_test.cpp state/scheduler_store_test.cpp state/store_test.cpp
-          state/upkeep_test.cpp core/giving_way_test.cpp core/inheritance_test.cpp core/late_result_test.cpp
-          core/attempts_test.cpp core/disk_filler_test.cpp core/privacy_test.cpp core/submissions_test.cpp state/history_test.cpp
+  FOLDERS actors config core native net sim state
+  SOURCES devices/amd_script_test.cpp devices/intel_fpga_test.cpp devices/known_cards_test.cpp
+          devices/nvidia_test.cpp devices/plugins_test.cpp devices/xrt_test.cpp
   USES berth_client berth_config berth_devices berth_fault_simulation berth_native berth_pack_simulation berth_state RocksDB::rocksdb-shared
        berth_test_checkout GTest::gtest_main GTest::gmock
   PRECOMPILE ${BERTH_COMMON_HEADERS} <filesystem> <fstream> <functional> <random>

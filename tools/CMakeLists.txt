@@ -56,7 +56,7 @@ if(BERTH_STATIC_CLI AND NOT CMAKE_BUILD_TYPE STREQUAL Sanitize)
   target_sources(berth PRIVATE berth/static_fmt.cpp)
   set_source_files_properties(berth/static_fmt.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
   # The archives follow all that needs them, and the shared libraries, which come last, are dropped.
-  target_link_libraries(berth PRIVATE berth_views berth_client berth_core berth_proto
+  target_link_libraries(berth PRIVATE berth_views berth_client berth_net berth_core berth_base berth_proto
     -l:libprotobuf.a -l:libyaml-cpp.a -l:libssl.a -l:libcrypto.a)
   target_link_options(berth PRIVATE -no-pie -static-libstdc++ -static-libgcc)
 endif()

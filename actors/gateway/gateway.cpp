@@ -10,7 +10,7 @@
 #include "actors/gateway/limits.hpp"
 #include "actors/gateway/porter.hpp"
 #include "actors/gateway/tls_transport.hpp"
-#include "actors/standing.hpp"
+#include "host/standing.hpp"
 
 namespace berth::actors {
 namespace {
@@ -45,7 +45,7 @@ core::Caller local_caller(io::connection_handle handle) {
   ucred peer{.uid = core::kNoUid, .gid = core::kNoUid};
   socklen_t size = sizeof peer;
   ::getsockopt(static_cast<int>(handle.id()), SOL_SOCKET, SO_PEERCRED, &peer, &size);
-  return {peer.uid, peer.gid, runs_the_cluster(peer.uid)};
+  return {peer.uid, peer.gid, host::runs_the_cluster(peer.uid)};
 }
 
 /// Of one end of a connection, by `getpeername` or `getsockname`.
@@ -61,13 +61,13 @@ std::string ip_address(io::connection_handle handle, int (*get_name)(int, sockad
   return std::string(found.starts_with(kMapped) ? found.substr(kMapped.size()) : found);
 }
 
-core::Caller remote_caller(const client::Identity& identity, io::connection_handle handle) {
+core::Caller remote_caller(const net::Identity& identity, io::connection_handle handle) {
   return {core::kNoUid,
           core::kNoUid,
-          identity.role == client::Role::admin,
+          identity.role == net::Role::admin,
           identity.name,
           true,
-          identity.role == client::Role::node,
+          identity.role == net::Role::node,
           ip_address(handle, ::getpeername),
           ip_address(handle, ::getsockname),
           identity.serial,
@@ -120,7 +120,7 @@ class GatewayBroker final : public Broker::broker_base {
   struct Peer {
     core::ConnectionId id{};
     io::connection_handle handle;
-    std::shared_ptr<client::TlsSession> tls;
+    std::shared_ptr<net::TlsSession> tls;
     Porter porter;
     Stage stage = Stage::admitted;
     std::string label;  // For the log; once admitted, also whose usage it counts toward.
@@ -133,7 +133,7 @@ class GatewayBroker final : public Broker::broker_base {
     bool unlimited = false;  // A node's link, which has heartbeats to watch over it.
     int unanswered = 0;
     std::size_t buffered = 0;  // As last counted.
-    client::FrameReader reader;
+    net::FrameReader reader;
   };
 
   struct Usage {
@@ -161,7 +161,7 @@ class GatewayBroker final : public Broker::broker_base {
                                  [this](auto session) { accepted_tls_ = std::move(session); }));
   }
 
-  Peer& open(io::connection_handle handle, std::shared_ptr<client::TlsSession> tls) {
+  Peer& open(io::connection_handle handle, std::shared_ptr<net::TlsSession> tls) {
     const core::ConnectionId id{++last_id_};
     handles_[id] = handle;
     configure_read(handle, io::receive_policy::at_most(kSmallRead));
@@ -268,7 +268,7 @@ class GatewayBroker final : public Broker::broker_base {
     size_next_read(message);
     if (peer.stage == Stage::handshake) {
       const auto identity = peer.tls->peer();
-      if (!identity || identity->role == client::Role::scheduler) {
+      if (!identity || identity->role == net::Role::scheduler) {
         evict(peer, "its certificate is not a node's, a user's or an admin's");
         return;
       }
@@ -293,7 +293,7 @@ class GatewayBroker final : public Broker::broker_base {
     while (!peer.held) {
       auto next = peer.reader.next();
       if (!next) {
-        evict(peer, next.error());
+        evict(peer, next.error().message);
         return;
       }
       std::optional<pb::Envelope>& envelope = *next;
@@ -330,7 +330,7 @@ class GatewayBroker final : public Broker::broker_base {
     peer.refusal.set_request_id(request.request_id());
     peer.refusal.set_epoch(request.epoch());
     peer.refusal.set_sequence(request.sequence());
-    write_frame(peer, client::encode_frame(peer.refusal));
+    write_frame(peer, net::encode_frame(peer.refusal));
     hang_up(peer);
   }
 
@@ -343,7 +343,7 @@ class GatewayBroker final : public Broker::broker_base {
 
   void transmit(Peer& peer, const core::Send& message) {
     if (!peer.unlimited) --peer.unanswered;
-    write_frame(peer, client::encode_frame(message.envelope, message.encoded));
+    write_frame(peer, net::encode_frame(message.envelope, message.encoded));
     check_buffers(peer);
   }
 
@@ -432,8 +432,8 @@ class GatewayBroker final : public Broker::broker_base {
   GatewayOwner owner_;
   ConnectionLimits limits_{descriptor_limit()};
   std::unordered_map<io::accept_handle, Porter> porters_;
-  std::optional<io::accept_handle> local_door_;       // The Unix socket.
-  std::shared_ptr<client::TlsSession> accepted_tls_;  // From the doorman to `accept`.
+  std::optional<io::accept_handle> local_door_;    // The Unix socket.
+  std::shared_ptr<net::TlsSession> accepted_tls_;  // From the doorman to `accept`.
   // CAF's handles are descriptors, and are reused at once. A late reply must not follow them.
   std::unordered_map<io::connection_handle, Peer> peers_;
   std::unordered_map<core::ConnectionId, io::connection_handle> handles_;

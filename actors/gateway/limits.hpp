@@ -4,7 +4,7 @@
 
 #include <chrono>
 
-#include "client/frame.hpp"
+#include "net/frame.hpp"
 
 namespace berth::actors {
 
@@ -18,10 +18,10 @@ inline constexpr int kMaxUnansweredRequests = 16;
 inline constexpr std::size_t kMaxRefusedBytes = 65536;
 
 /// Answers that one connection has yet to read.
-inline constexpr std::size_t kMaxUnreadBytes = 2 * client::kMaxFrameBytes;
+inline constexpr std::size_t kMaxUnreadBytes = 2 * net::kMaxFrameBytes;
 
 /// Those, and unfinished requests, over all the connections of one user.
-inline constexpr std::size_t kMaxBufferedBytesPerUser = 16 * client::kMaxFrameBytes;
+inline constexpr std::size_t kMaxBufferedBytesPerUser = 16 * net::kMaxFrameBytes;
 
 /// How the process's descriptors are shared out, so that there is always room for nodes and admins.
 struct ConnectionLimits {

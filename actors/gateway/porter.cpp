@@ -1,6 +1,6 @@
 #include "actors/gateway/porter.hpp"
 
-#include "actors/standing.hpp"
+#include "host/standing.hpp"
 
 namespace berth::actors {
 namespace {
@@ -41,8 +41,8 @@ class PorterImpl final : public Porter::base {
       }
       if (caller.node) return std::nullopt;
     }
-    auto standing =
-        caller.remote || again ? standing_of(core::user_of(caller)) : standing_of(caller.uid);
+    auto standing = caller.remote || again ? host::standing_of(core::user_of(caller))
+                                           : host::standing_of(caller.uid);
     if (!standing) return core::failure(standing.error().code, standing.error().message);
     caller.name = std::move(standing->name);
     caller.groups = std::move(standing->groups);

@@ -4,7 +4,7 @@
 
 #include <sstream>
 
-#include "native/files.hpp"
+#include "native/sys/files.hpp"
 
 namespace berth::actors {
 namespace {
@@ -24,7 +24,8 @@ Revocations::Revocations(RevocationFiles files)
 bool Revocations::reread() {
   if (auto text = native::read_file(files_.list); text != last_read_) {
     last_read_ = std::move(text);
-    if (!last_read_) spdlog::error("{}; what was revoked stays revoked", last_read_.error());
+    if (!last_read_)
+      spdlog::error("{}; what was revoked stays revoked", last_read_.error().message);
     for (const auto& serial : serials_in(last_read_.value_or(""))) {
       if (serials_.insert(serial).second) unkept_ += serial + '\n';
     }

@@ -3,7 +3,7 @@
 #include <set>
 #include <string>
 
-#include "native/result.hpp"
+#include "native/sys/errors.hpp"
 
 namespace berth::actors {
 
@@ -28,7 +28,7 @@ class Revocations {
   void keep_new_ones();
 
   RevocationFiles files_;
-  native::Result<std::string> last_read_;
+  Expected<std::string> last_read_;
   std::set<std::string> serials_;
   std::string unkept_;
   std::size_t reported_ = 0;

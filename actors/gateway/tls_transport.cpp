@@ -4,7 +4,7 @@
 #include <caf/io/network/doorman_impl.hpp>
 #include <caf/io/network/stream_impl.hpp>
 
-#include "client/network.hpp"
+#include "net/network.hpp"
 
 namespace berth::actors {
 namespace {
@@ -17,9 +17,9 @@ network::default_multiplexer& multiplexer_of(caf::actor_system& system) {
 
 /// How a CAF stream moves its bytes. To CAF, having to wait is a success with none.
 struct TlsPolicy {
-  std::shared_ptr<client::TlsSession> session;
+  std::shared_ptr<net::TlsSession> session;
 
-  static network::rw_state report(client::Transfer moved, std::size_t& bytes) {
+  static network::rw_state report(net::Transfer moved, std::size_t& bytes) {
     bytes = moved.bytes;
     return moved.closed() ? network::rw_state::failure : network::rw_state::success;
   }
@@ -39,7 +39,7 @@ struct TlsPolicy {
 class TlsScribe final : public caf::io::scribe {
  public:
   TlsScribe(network::default_multiplexer& multiplexer, int fd,
-            std::shared_ptr<client::TlsSession> session)
+            std::shared_ptr<net::TlsSession> session)
       : scribe(caf::io::connection_handle::from_int(fd)),
         stream_(multiplexer, fd, TlsPolicy{std::move(session)}) {}
 
@@ -73,8 +73,8 @@ class TlsScribe final : public caf::io::scribe {
 
 class TlsDoorman final : public network::doorman_impl {
  public:
-  TlsDoorman(network::default_multiplexer& multiplexer, int fd, client::Credentials credentials,
-             std::function<void(std::shared_ptr<client::TlsSession>)> on_accept)
+  TlsDoorman(network::default_multiplexer& multiplexer, int fd, net::Credentials credentials,
+             std::function<void(std::shared_ptr<net::TlsSession>)> on_accept)
       : doorman_impl(multiplexer, fd),
         credentials_(std::move(credentials)),
         on_accept_(std::move(on_accept)) {}
@@ -82,9 +82,9 @@ class TlsDoorman final : public network::doorman_impl {
   bool new_connection() override {
     if (detached()) return false;
     const int fd = acceptor_.accepted_socket();
-    auto session = std::make_shared<client::TlsSession>(credentials_, fd);
+    auto session = std::make_shared<net::TlsSession>(credentials_, fd);
     caf::io::scribe_ptr scribe = caf::make_counted<TlsScribe>(acceptor_.backend(), fd, session);
-    client::tune_for_frames(fd);
+    net::tune_for_frames(fd);
     const auto handle = scribe->hdl();
     parent()->add_scribe(std::move(scribe));
     on_accept_(std::move(session));
@@ -96,20 +96,20 @@ class TlsDoorman final : public network::doorman_impl {
     return static_cast<doorman*>(this)->new_connection(&acceptor_.backend(), handle);
   }
 
-  client::Credentials credentials_;
-  std::function<void(std::shared_ptr<client::TlsSession>)> on_accept_;
+  net::Credentials credentials_;
+  std::function<void(std::shared_ptr<net::TlsSession>)> on_accept_;
 };
 
 }  // namespace
 
 caf::io::scribe_ptr make_tls_scribe(caf::actor_system& system, int fd,
-                                    std::shared_ptr<client::TlsSession> session) {
+                                    std::shared_ptr<net::TlsSession> session) {
   return caf::make_counted<TlsScribe>(multiplexer_of(system), fd, std::move(session));
 }
 
 caf::io::doorman_ptr make_tls_doorman(
-    caf::actor_system& system, int fd, client::Credentials credentials,
-    std::function<void(std::shared_ptr<client::TlsSession>)> on_accept) {
+    caf::actor_system& system, int fd, net::Credentials credentials,
+    std::function<void(std::shared_ptr<net::TlsSession>)> on_accept) {
   return caf::make_counted<TlsDoorman>(multiplexer_of(system), fd, std::move(credentials),
                                        std::move(on_accept));
 }

@@ -6,18 +6,18 @@
 #include <caf/io/all.hpp>
 #include <functional>
 
-#include "client/tls.hpp"
+#include "net/tls.hpp"
 
 namespace berth::actors {
 
 /// It takes over the descriptor.
 caf::io::scribe_ptr make_tls_scribe(caf::actor_system& system, int fd,
-                                    std::shared_ptr<client::TlsSession> session);
+                                    std::shared_ptr<net::TlsSession> session);
 
 /// Takes over a listening descriptor. `on_accept` is called in the broker's thread for each
 /// connection, just before the broker hears of it.
 caf::io::doorman_ptr make_tls_doorman(
-    caf::actor_system& system, int fd, client::Credentials credentials,
-    std::function<void(std::shared_ptr<client::TlsSession>)> on_accept);
+    caf::actor_system& system, int fd, net::Credentials credentials,
+    std::function<void(std::shared_ptr<net::TlsSession>)> on_accept);
 
 }  // namespace berth::actors

@@ -1,6 +1,6 @@
 #include "actors/node/messages.hpp"
-#include "actors/node/talk.hpp"
-#include "native/fields.hpp"
+#include "host/talk.hpp"
+#include "native/sys/fields.hpp"
 
 namespace berth::actors {
 namespace {
@@ -8,8 +8,8 @@ namespace {
 namespace io = caf::io;
 
 constexpr std::size_t kReadBytes = 256;
-constexpr core::Duration kFirstPause(5);
-constexpr core::Duration kLongestPause(1000);
+constexpr Duration kFirstPause(5);
+constexpr Duration kLongestPause(1000);
 /// Followers that have gone away leave their requests behind. Past this many all are answered, and
 /// the live ones ask again.
 constexpr std::size_t kMaxHeldRequests = 256;
@@ -49,7 +49,7 @@ class ContainerBroker final : public Broker::broker_base {
         [this](core::DetachReader) { say("detach\n"); },
         [this](const core::ReleaseContainer& release) {
           release_requests(false);
-          while (!talks_.empty()) answer(talks_.begin()->first, input_taken(true));
+          while (!talks_.empty()) answer(talks_.begin()->first, host::input_taken(true));
           if (release.stored) say("stored\n");
           quit();
         },
@@ -91,7 +91,7 @@ class ContainerBroker final : public Broker::broker_base {
   /// At once the first time, which is how every container ends. Then ever more slowly, for one
   /// whose shim keeps dying or that can have none.
   void look_again() {
-    if (pause_ == core::Duration(0)) {
+    if (pause_ == Duration(0)) {
       send(machine_, Conclude{id_});
     } else {
       delayed_send(this, pause_, LookAgain{});
@@ -112,7 +112,7 @@ class ContainerBroker final : public Broker::broker_base {
       pass_on_stop();
       for (const auto& serve : held_) await_output(serve);
       for (auto next = talks_.begin(); next != talks_.end();) pass_on_talk(next++->first);
-    } else if (auto answered = parse_talk_answer(line)) {
+    } else if (auto answered = host::parse_talk_answer(line)) {
       answer(answered->first, std::move(answered->second));
     } else if (line == "output") {
       release_requests(true);
@@ -123,7 +123,7 @@ class ContainerBroker final : public Broker::broker_base {
       send(manager_, Stuck{id_});
     } else if (line == "disk-full" || line == "disk-free") {
       send(manager_,
-           Surroundings::Progress{
+           host::Surroundings::Progress{
                id_, line == "disk-full" ? "its output waits for room on the node's disk" : ""});
     }
   }
@@ -147,7 +147,7 @@ class ContainerBroker final : public Broker::broker_base {
              core::failure(pb::Failure::INVALID,
                            "the task was started by an earlier release, and takes no commands"));
     } else {
-      say(talk_line(id, talks_.at(id).request));
+      say(host::talk_line(id, talks_.at(id).request));
     }
   }
 
@@ -191,7 +191,7 @@ class ContainerBroker final : public Broker::broker_base {
   std::map<std::int64_t, core::TalkToContainer> talks_;  // Unanswered.
   std::int64_t last_talk_ = 0;
   bool shim_talks_ = false;
-  core::Duration pause_{0};
+  Duration pause_{0};
 };
 
 }  // namespace

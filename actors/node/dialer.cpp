@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "actors/node/messages.hpp"
-#include "client/network.hpp"
+#include "net/network.hpp"
 
 namespace berth::actors {
 namespace {
@@ -12,13 +12,13 @@ namespace {
 /// Both daemons start together, so a scheduler that is not there at once is no news.
 constexpr std::chrono::seconds kQuietWait(2);
 constexpr std::chrono::minutes kReminderInterval(5);
-constexpr core::Duration kFirstPause(20);
-constexpr core::Duration kLongestPause(2000);
+constexpr Duration kFirstPause(20);
+constexpr Duration kLongestPause(2000);
 
 class DialerImpl final : public Dialer::base {
  public:
   DialerImpl(caf::actor_config& config, std::string address,
-             std::optional<client::Credentials> credentials, Gateway gateway)
+             std::optional<net::Credentials> credentials, Gateway gateway)
       : Dialer::base(config),
         address_(std::move(address)),
         credentials_(std::move(credentials)),
@@ -28,7 +28,7 @@ class DialerImpl final : public Dialer::base {
   behavior_type make_behavior() override {
     return {[this](const Dial& dial) {
       std::this_thread::sleep_for(dial.after);
-      client::Connection connection =
+      net::Connection connection =
           credentials_ ? connect_remotely(*credentials_) : connect_locally();
       send(gateway_, Adopt{connection.socket.release(), std::move(connection.tls)});
     }};
@@ -39,7 +39,7 @@ class DialerImpl final : public Dialer::base {
     spdlog::warn("waiting for the scheduler at {}: {}", address_, cause);
   }
 
-  client::Connection connect_locally() {
+  net::Connection connect_locally() {
     auto socket = redialer_.connect_within(kQuietWait);
     while (!socket) {
       say_why_not(strerrordesc_np(socket.error()));
@@ -48,10 +48,10 @@ class DialerImpl final : public Dialer::base {
     return {std::move(*socket)};
   }
 
-  client::Connection connect_remotely(const client::Credentials& credentials) {
+  net::Connection connect_remotely(const net::Credentials& credentials) {
     std::string said;
     for (auto pause = kFirstPause;; pause = std::min(2 * pause, kLongestPause)) {
-      auto connection = client::dial(address_, credentials);
+      auto connection = net::dial(address_, credentials);
       if (connection) return std::move(*connection);
       if (connection.error().message != said) say_why_not(said = connection.error().message);
       // Spread out, so that a scheduler that returns does not meet all its nodes at once.
@@ -61,15 +61,15 @@ class DialerImpl final : public Dialer::base {
 
   std::minstd_rand random_{std::random_device()()};
   std::string address_;
-  std::optional<client::Credentials> credentials_;
-  client::Redialer redialer_;
+  std::optional<net::Credentials> credentials_;
+  net::Redialer redialer_;
   Gateway gateway_;
 };
 
 }  // namespace
 
 Dialer spawn_dialer(caf::actor_system& system, std::string address,
-                    std::optional<client::Credentials> credentials, Gateway gateway) {
+                    std::optional<net::Credentials> credentials, Gateway gateway) {
   return vital(system.spawn<DialerImpl, caf::detached>(std::move(address), std::move(credentials),
                                                        std::move(gateway)));
 }

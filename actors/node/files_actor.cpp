@@ -1,10 +1,10 @@
 #include "actors/node/messages.hpp"
-#include "native/task_files.hpp"
+#include "native/container/task_files.hpp"
 
 namespace berth::actors {
 namespace {
 
-constexpr std::size_t kPageBytes = core::kMiB;
+constexpr std::size_t kPageBytes = kMiB;
 constexpr int kPagePieces = 4096;
 /// So that a few users can fetch at once without each page listing a whole tree again.
 constexpr std::size_t kListingsKept = 4;
@@ -28,7 +28,7 @@ class FilesActorImpl final : public FilesActor::base {
   pb::Envelope answer(const pb::ReadFiles& request) {
     const std::string name = to_string(core::id_of(request.container()));
     // The folder moves once, and may do so at any time: then the second try finds it.
-    core::Result<pb::Envelope> page = core::fail("");
+    Expected<pb::Envelope> page = fail("");
     bool found = false;
     for (const auto& folder : {native::task_folder_in(task_folders_, name),
                                native::kept_folder_in(task_folders_, name)}) {
@@ -44,10 +44,10 @@ class FilesActorImpl final : public FilesActor::base {
                            "the files have been removed from their node, which keeps only the "
                            "newest");
     }
-    return page ? std::move(*page) : core::failure(pb::Failure::INTERNAL, page.error());
+    return page ? std::move(*page) : core::failure(pb::Failure::INTERNAL, page.error().message);
   }
 
-  core::Result<const Listing*> listing_of(const std::string& folder, const pb::ReadFiles& request) {
+  Expected<const Listing*> listing_of(const std::string& folder, const pb::ReadFiles& request) {
     const auto is_its = [&](const auto& entry) { return entry.first == folder; };
     if (request.position() == 0 && request.offset() == 0 && request.path().empty())
       std::erase_if(listings_, is_its);
@@ -59,9 +59,8 @@ class FilesActorImpl final : public FilesActor::base {
     });
   }
 
-  static core::Result<pb::FilePiece> read_piece(const std::string& folder,
-                                                const native::TaskFile& file, std::uint64_t offset,
-                                                bool list_only) {
+  static Expected<pb::FilePiece> read_piece(const std::string& folder, const native::TaskFile& file,
+                                            std::uint64_t offset, bool list_only) {
     if (!file.problem.empty()) return tl::unexpected(file.problem);
     const auto size = static_cast<std::uint64_t>(file.size);
     pb::FilePiece piece;
@@ -75,13 +74,13 @@ class FilesActorImpl final : public FilesActor::base {
     const auto wanted = std::min<std::uint64_t>(size - offset, kPageBytes);
     auto bytes = native::read_result(folder, file, offset, wanted);
     if (!bytes) return tl::unexpected(bytes.error());
-    if (bytes->size() < wanted) return core::fail("{} has changed on the node", file.path);
+    if (bytes->size() < wanted) return fail("{} has changed on the node", file.path);
     piece.set_bytes(std::move(*bytes));
     return piece;
   }
 
-  static core::Result<pb::Envelope> read_page(const std::string& folder, const Listing& files,
-                                              const pb::ReadFiles& request) {
+  static Expected<pb::Envelope> read_page(const std::string& folder, const Listing& files,
+                                          const pb::ReadFiles& request) {
     std::uint64_t position = request.position();
     std::uint64_t end = files.size();
     if (!request.path().empty()) {
@@ -102,7 +101,7 @@ class FilesActorImpl final : public FilesActor::base {
       if (!piece && !request.path().empty()) return tl::unexpected(piece.error());
       // A piece without a path says what had to be left out.
       pb::FilePiece& added = *page.add_pieces();
-      piece ? added.Swap(&*piece) : added.set_bytes(piece.error());
+      piece ? added.Swap(&*piece) : added.set_bytes(piece.error().message);
       if (!piece) added.set_offset(offset);
       used += added.ByteSizeLong();
       offset += added.bytes().size();

@@ -1,22 +1,22 @@
 #include <csignal>
 
-#include "actors/node/disk_guard.hpp"
 #include "actors/node/messages.hpp"
-#include "actors/node/process_guard.hpp"
-#include "actors/node/shim_watch.hpp"
 #include "actors/own_thread.hpp"
-#include "native/ports.hpp"
+#include "host/disk_guard.hpp"
+#include "host/process_guard.hpp"
+#include "host/shim_watch.hpp"
+#include "native/sys/ports.hpp"
 
 namespace berth::actors {
 namespace {
 
-constexpr core::Duration kProgressInterval(200);
-constexpr core::Duration kPatrolInterval(2000);
+constexpr Duration kProgressInterval(200);
+constexpr Duration kPatrolInterval(2000);
 
 class MachineActorImpl final : public MachineActor::base {
  public:
-  MachineActorImpl(caf::actor_config& config, Machine machine, NodeManager manager, Sweeper sweeper,
-                   core::Duration rule_check_interval)
+  MachineActorImpl(caf::actor_config& config, host::Machine machine, NodeManager manager,
+                   Sweeper sweeper, Duration rule_check_interval)
       : MachineActor::base(config),
         machine_(std::move(machine)),
         manager_(std::move(manager)),
@@ -62,7 +62,7 @@ class MachineActorImpl final : public MachineActor::base {
         },
         [this](Patrol) {
           guard_disk();
-          guard_process_ids(machine_.cgroups(), machine_.folders());
+          host::guard_process_ids(machine_.cgroups(), machine_.folders());
           machine_.limit_all_containers();
           patrolling_ = false;
           if (shim_watch_.look(machine_.folders())) patrol_later();
@@ -84,7 +84,7 @@ class MachineActorImpl final : public MachineActor::base {
   void start(const StartShim& message) {
     const auto& assignment = message.effect.launch.assignment();
     const auto id = core::id_of(assignment);
-    guard_process_ids(machine_.cgroups(), machine_.folders(), assignment.user().name());
+    host::guard_process_ids(machine_.cgroups(), machine_.folders(), assignment.user().name());
     if (assignment.port() != 0 &&
         native::is_port_taken(static_cast<std::uint16_t>(assignment.port()))) {
       send(manager_, PortTaken{id});
@@ -133,7 +133,7 @@ class MachineActorImpl final : public MachineActor::base {
     spawn_on_own_thread(
         system(), [request, login = machine_.login_of(request.user), images = machine_.images(),
                    manager = manager_](caf::event_based_actor* self) {
-          core::Result<core::Image> image = core::fail("{}", login ? "" : login.error().reason);
+          Expected<core::Image> image = fail("{}", login ? "" : login.error().reason);
           if (login)
             image = images.read(request, {login->account.uid, login->account.gid, login->groups});
           self->send(manager, ImageRead{request.id, std::move(image)});
@@ -141,19 +141,19 @@ class MachineActorImpl final : public MachineActor::base {
   }
 
   /// The manager hears of failures and repairs, and of the first check that passes after a failure.
-  void report(Machine::RuleCheck check) {
+  void report(host::Machine::RuleCheck check) {
     const bool was_failing = rules_failing_.erase(check.id) > 0;
     if (!check.error.empty()) rules_failing_.insert(check.id);
     if (was_failing || !check.error.empty() || !check.fault.empty())
       send(manager_, std::move(check));
   }
 
-  Machine machine_;
+  host::Machine machine_;
   NodeManager manager_;
   Sweeper sweeper_;
-  core::Duration rule_check_interval_;
-  DiskGuard disk_guard_;
-  ShimWatch shim_watch_;
+  Duration rule_check_interval_;
+  host::DiskGuard disk_guard_;
+  host::ShimWatch shim_watch_;
   std::set<core::ContainerId> rules_failing_;
   bool polling_ = false;
   bool patrolling_ = false;
@@ -161,8 +161,9 @@ class MachineActorImpl final : public MachineActor::base {
 
 }  // namespace
 
-MachineActor spawn_machine_actor(caf::actor_system& system, Machine machine, NodeManager manager,
-                                 Sweeper sweeper, core::Duration rule_check_interval) {
+MachineActor spawn_machine_actor(caf::actor_system& system, host::Machine machine,
+                                 NodeManager manager, Sweeper sweeper,
+                                 Duration rule_check_interval) {
   return vital(system.spawn<MachineActorImpl, caf::detached>(
       std::move(machine), std::move(manager), std::move(sweeper), rule_check_interval));
 }

@@ -13,9 +13,9 @@
 #include <memory>
 
 #include "actors/gateway.hpp"
-#include "actors/node/machine.hpp"
 #include "actors/plugin/plugin_supervisor.hpp"
 #include "actors/store_actor.hpp"
+#include "host/machine.hpp"
 
 namespace berth::actors {
 
@@ -28,11 +28,11 @@ struct Started {
 
 struct StartFailed {
   core::StartContainer effect;
-  Machine::StartFailure failure;
+  host::Machine::StartFailure failure;
 };
 
 struct Probed {
-  core::Result<> outcome;
+  Expected<> outcome;
   bool only_images = false;
 };
 
@@ -46,7 +46,7 @@ struct Stuck {
 
 struct ImageRead {
   core::ContainerId id;
-  core::Result<core::Image> image;
+  Expected<core::Image> image;
 };
 
 /// To a request that the scheduler relayed.
@@ -102,7 +102,7 @@ struct FilesKept {
 };
 
 struct Dial {
-  core::Duration after{0};
+  Duration after{0};
 };
 
 }  // namespace berth::actors
@@ -110,7 +110,7 @@ struct Dial {
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Started)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::StartFailed)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::PortTaken)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Surroundings::Progress)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::host::Surroundings::Progress)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::PollProgress)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::EmptyTrash)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Stuck)
@@ -129,7 +129,7 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Dial)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::DetachReader)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::ProbeNode)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::ServeFiles)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Machine::RuleCheck)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::host::Machine::RuleCheck)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::ApplyRules)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::DropImage)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::Evidence)
@@ -147,8 +147,9 @@ using ActorOf = caf::typed_actor<caf::reacts_to<Messages>...>;
 
 using NodeManager =
     ActorOf<Connected, Received, Disconnected, Synced, Flush, DiskState, Tick, pb::Discovery,
-            Started, StartFailed, PortTaken, Surroundings::Progress, Stuck, core::Evidence,
-            Machine::RuleCheck, Answered, ImageRead, pb::DeviceWork, Probed, core::StopContainer>;
+            Started, StartFailed, PortTaken, host::Surroundings::Progress, Stuck, core::Evidence,
+            host::Machine::RuleCheck, Answered, ImageRead, pb::DeviceWork, Probed,
+            core::StopContainer>;
 using MachineActor =
     ActorOf<StartShim, FindShim, Conclude, core::ApplyRules, core::RetireContainer, core::ReadImage,
             core::DropImage, pb::Discovery, PollProgress, Tick, Patrol, core::ProbeNode>;
@@ -161,14 +162,15 @@ using Dialer = ActorOf<Dial>;
 
 NodeManager spawn_node_manager(caf::actor_system& system, const config::NodeConfig& config,
                                core::Node node, core::NodeStep first_step, StoreOnDisk store,
-                               Machine machine, std::optional<client::Credentials> credentials);
+                               host::Machine machine, std::optional<net::Credentials> credentials);
 
-MachineActor spawn_machine_actor(caf::actor_system& system, Machine machine, NodeManager manager,
-                                 Sweeper sweeper, core::Duration rule_check_interval);
+MachineActor spawn_machine_actor(caf::actor_system& system, host::Machine machine,
+                                 NodeManager manager, Sweeper sweeper,
+                                 Duration rule_check_interval);
 
 /// Removes what tasks have left, unused images and old output, which can take minutes.
 Sweeper spawn_sweeper(caf::actor_system& system, const config::NodeConfig& config,
-                      Machine& machine);
+                      host::Machine& machine);
 
 /// Follows one container through its shim's control socket. It also holds back a follower's request
 /// for output until there is some, and passes input and further commands on.
@@ -184,6 +186,6 @@ FilesActor spawn_files_actor(caf::actor_system& system, std::string task_folders
 /// For each Dial, connects to the scheduler, however long that takes, and hands the connection to
 /// the gateway. With credentials, the address is HOST:PORT.
 Dialer spawn_dialer(caf::actor_system& system, std::string address,
-                    std::optional<client::Credentials> credentials, Gateway gateway);
+                    std::optional<net::Credentials> credentials, Gateway gateway);
 
 }  // namespace berth::actors

@@ -7,7 +7,7 @@
 #include "actors/node/messages.hpp"
 #include "actors/plugin/guard.hpp"
 #include "devices/plugin.hpp"
-#include "native/daemon_lock.hpp"
+#include "native/sys/daemon_lock.hpp"
 #include "state/node_store.hpp"
 
 namespace berth::actors {
@@ -15,16 +15,16 @@ namespace {
 
 pb::NodeStatus describe_machine(const config::NodeConfig& config, const native::Cgroups& cgroups) {
   pb::NodeStatus status;
-  status.set_cpu(config.cpu.value_or(native::usable_cpus() * core::kWhole));
+  status.set_cpu(config.cpu.value_or(native::usable_cpus() * kWhole));
   status.set_memory_bytes(config.memory_bytes.value_or(native::physical_memory()));
   status.set_isolation(name_of(cgroups.layout().backend));
   status.set_allow_root_jobs(config.allow_root_jobs);
   status.set_interactive(true);
   status.set_remote(config.remote);
   status.set_address(config.address);
-  const auto images = Surroundings::check_image_support(config);
+  const auto images = host::Surroundings::check_image_support(config);
   status.set_runs_images(images.has_value());
-  if (!images) status.set_why_no_images(images.error());
+  if (!images) status.set_why_no_images(images.error().message);
   if (::geteuid() != 0) {
     status.set_only_uid(::geteuid());
     status.set_only_user(native::find_account(::geteuid()).value_or(native::Account()).name);
@@ -44,11 +44,11 @@ pb::NodeStatus describe_machine(const config::NodeConfig& config, const native::
 }
 
 /// Root's node runs the jobs of all users, so it goes without isolation only if it is told to.
-core::Result<> check_isolation(const config::NodeConfig& config, const native::Cgroups& cgroups) {
+Expected<> check_isolation(const config::NodeConfig& config, const native::Cgroups& cgroups) {
   if (config.isolation != config::Isolation::not_given || ::geteuid() != 0 ||
       cgroups.layout().backend != native::Backend::off)
     return {};
-  return core::fail(
+  return fail(
       "a node that runs as root needs isolation, but {}. 'berth doctor' says what is missing. To "
       "run without it, add 'isolation: off' to the node's configuration file and start it again "
       "(give 'berth up' only --dir)",
@@ -65,7 +65,7 @@ std::vector<config::PluginConfig> plugins_of(const config::NodeConfig& config) {
   return plugins;
 }
 
-core::Result<> run_node(config::NodeConfig config) {
+Expected<> run_node(config::NodeConfig config) {
   auto credentials = load_credentials(config);
   if (!credentials) return tl::unexpected(credentials.error());
   if (config.name.empty()) config.name = native::host_name();
@@ -82,13 +82,13 @@ core::Result<> run_node(config::NodeConfig config) {
   on_disk.store = store->opened.store;
   for (const auto& record : store->opened.records) {
     if (record.has_node_self() && record.node_self().name() != config.name) {
-      return core::fail(
+      return fail(
           "the state folder {} belongs to node {}, not {}; set 'name' back, or use "
           "another state_dir",
           config.state_dir, record.node_self().name(), config.name);
     }
   }
-  auto machine = Machine::open(config);
+  auto machine = host::Machine::open(config);
   if (!machine) return tl::unexpected(machine.error());
   if (auto isolated = check_isolation(config, machine->cgroups()); !isolated) return isolated;
   if (machine->cgroups().layout().backend != native::Backend::off)

@@ -1,20 +1,20 @@
 #include "actors/daemons.hpp"
 #include "actors/node/messages.hpp"
 #include "actors/service.hpp"
-#include "native/crash_point.hpp"
+#include "native/sys/crash_point.hpp"
 #include "state/group_commit.hpp"
 
 namespace berth::actors {
 namespace {
 
-constexpr core::Duration kFirstRedialPause(10);
-constexpr core::Duration kLongestRedialPause(2000);
+constexpr Duration kFirstRedialPause(10);
+constexpr Duration kLongestRedialPause(2000);
 
 class NodeManagerImpl final : public NodeManager::base {
  public:
   NodeManagerImpl(caf::actor_config& actor_config, config::NodeConfig config, core::Node node,
-                  core::NodeStep first_step, StoreOnDisk store, Machine machine,
-                  std::optional<client::Credentials> credentials)
+                  core::NodeStep first_step, StoreOnDisk store, host::Machine machine,
+                  std::optional<net::Credentials> credentials)
       : NodeManager::base(actor_config),
         node_(std::move(node)),
         unwritable_(store.disk == core::Disk::unwritable) {
@@ -31,7 +31,7 @@ class NodeManagerImpl final : public NodeManager::base {
         },
         [this](const Received& message) {
           if (message.envelope.has_welcome()) {
-            redial_pause_ = core::Duration(0);
+            redial_pause_ = Duration(0);
             announce_ready();
           }
           if (message.envelope.has_launch()) native::crash_point("launch-received");
@@ -69,12 +69,12 @@ class NodeManagerImpl final : public NodeManager::base {
           if (containers_.contains(order.id)) perform(order);
         },
         [this](PortTaken event) { apply(node_.on_port_taken(event.id)); },
-        [this](Surroundings::Progress& event) {
+        [this](host::Surroundings::Progress& event) {
           apply(node_.on_progress(event.id, std::move(event.note), event.image_digest));
         },
         [this](const Stuck& event) { apply(node_.on_stuck(event.id)); },
         [this](const core::Evidence& evidence) { apply(node_.on_shim_gone(evidence)); },
-        [this](const Machine::RuleCheck& check) {
+        [this](const host::Machine::RuleCheck& check) {
           apply(node_.on_rules_failed(check.id, check.error));
           if (!check.fault.empty())
             apply(node_.on_rules_repaired(check.id, check.fault, current_time()));
@@ -93,8 +93,8 @@ class NodeManagerImpl final : public NodeManager::base {
     config::NodeConfig config;
     core::NodeStep first_step;
     StoreOnDisk store;
-    Machine machine;
-    std::optional<client::Credentials> credentials;
+    host::Machine machine;
+    std::optional<net::Credentials> credentials;
   };
 
   NodeManager handle() { return caf::actor_cast<NodeManager>(this); }
@@ -113,7 +113,7 @@ class NodeManagerImpl final : public NodeManager::base {
     apply(std::move(start.first_step));
     apply(node_.on_disk(start.store.disk));
     for (auto& plugin : plugins_of(start.config)) {
-      plugin.request.set_work_dir(work_folder(start.config));
+      plugin.request.set_work_dir(host::work_folder(start.config));
       plugin.request.set_job_cgroup(job_cgroup);
       plugins_[plugin.request.plugin()] = spawn_plugin_supervisor(
           system(), plugin, start.config.prepare_timeout, machine_, handle());
@@ -125,7 +125,7 @@ class NodeManagerImpl final : public NodeManager::base {
   }
 
   void take(StartFailed event) {
-    using Kind = Machine::StartFailure::Kind;
+    using Kind = host::Machine::StartFailure::Kind;
     const core::ContainerId id = core::id_of(event.effect.launch.assignment());
     auto& [reason, kind] = event.failure;
     if (kind == Kind::not_now) {
@@ -227,14 +227,14 @@ class NodeManagerImpl final : public NodeManager::base {
   Dialer dialer_;
   std::map<std::string, PluginSupervisor> plugins_;
   std::map<core::ContainerId, ContainerActor> containers_;
-  core::Duration redial_pause_{0};  // Grows while the scheduler refuses this node.
+  Duration redial_pause_{0};  // Grows while the scheduler refuses this node.
 };
 
 }  // namespace
 
 NodeManager spawn_node_manager(caf::actor_system& system, const config::NodeConfig& config,
                                core::Node node, core::NodeStep first_step, StoreOnDisk store,
-                               Machine machine, std::optional<client::Credentials> credentials) {
+                               host::Machine machine, std::optional<net::Credentials> credentials) {
   return vital(system.spawn<NodeManagerImpl>(config, std::move(node), std::move(first_step),
                                              std::move(store), std::move(machine),
                                              std::move(credentials)));

@@ -21,7 +21,8 @@ pb::Envelope read_output(const native::ContainerFolders& folders, const core::Se
     exit = native::parse_exit(file->bytes);
   auto out = read(native::kStdoutFile, request.stdout_offset());
   auto err = read(native::kStderrFile, request.stderr_offset());
-  if (!out || !err) return core::failure(pb::Failure::INTERNAL, out ? err.error() : out.error());
+  if (!out || !err)
+    return core::failure(pb::Failure::INTERNAL, out ? err.error().message : out.error().message);
   if (!out->has_value() && !serve.live && serve.request.expect_bytes()) {
     return core::failure(pb::Failure::OUTPUT_GONE,
                          "the output has been removed from its node, which keeps only the newest");

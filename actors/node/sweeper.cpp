@@ -4,17 +4,17 @@
 #include "actors/node/messages.hpp"
 #include "core/node/disk_filler.hpp"
 #include "core/node/kept_outputs.hpp"
-#include "native/disk.hpp"
-#include "native/task_files.hpp"
+#include "native/container/task_files.hpp"
+#include "native/sys/disk.hpp"
 
 namespace berth::actors {
 namespace {
 
-constexpr core::Duration kLongestPause = std::chrono::hours(1);
-constexpr core::Duration kShortestPause = std::chrono::seconds(1);
+constexpr Duration kLongestPause = std::chrono::hours(1);
+constexpr Duration kShortestPause = std::chrono::seconds(1);
 /// Output outlives its time by at most this part of it.
 constexpr int kRoundsPerOutputAge = 10;
-constexpr core::Duration kPatrolInterval = std::chrono::seconds(2);
+constexpr Duration kPatrolInterval = std::chrono::seconds(2);
 /// A task that is filling the disk is stopped in this time, before it costs anybody's results.
 constexpr int kPatrolsBeforeGivingWay = 3;
 
@@ -109,7 +109,7 @@ class SweeperImpl final : public Sweeper::base {
     const std::int64_t lacking = core::DiskFiller::kReserve - native::free_bytes(task_folders_);
     patrols_in_reserve_ = lacking < 0 ? 0 : patrols_in_reserve_ + 1;
     if (patrols_in_reserve_ <= kPatrolsBeforeGivingWay) return;
-    const auto taken = files_.take_for_room(static_cast<std::uint64_t>(lacking + core::kMiB));
+    const auto taken = files_.take_for_room(static_cast<std::uint64_t>(lacking + kMiB));
     for (const auto& container : taken) {
       spdlog::warn("the disk of {} is full, so the files of container {} are removed",
                    task_folders_, container);
@@ -121,7 +121,7 @@ class SweeperImpl final : public Sweeper::base {
 
   native::ContainerFolders folders_;
   std::string task_folders_;
-  core::Duration keep_unused_images_;
+  Duration keep_unused_images_;
   int patrols_in_reserve_ = 0;
   core::OutputPolicy policy_;
   core::KeptOutputs outputs_;
@@ -131,7 +131,7 @@ class SweeperImpl final : public Sweeper::base {
 }  // namespace
 
 Sweeper spawn_sweeper(caf::actor_system& system, const config::NodeConfig& config,
-                      Machine& machine) {
+                      host::Machine& machine) {
   return system.spawn<SweeperImpl, caf::detached>(config, machine.folders(),
                                                   machine.surroundings().task_folders().path());
 }

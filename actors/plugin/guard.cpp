@@ -5,7 +5,7 @@
 namespace berth::actors {
 namespace {
 
-constexpr core::Duration kInterval = std::chrono::seconds(2);
+constexpr Duration kInterval = std::chrono::seconds(2);
 
 using Guard = PluginSupervisor::extend<caf::reacts_to<Tick>>;
 

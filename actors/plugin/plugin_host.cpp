@@ -78,12 +78,12 @@ class PluginHost final : public GatewayOwner::base {
 
 }  // namespace
 
-core::Result<> run_plugin(const std::string& name) {
+Expected<> run_plugin(const std::string& name) {
   auto plugin = devices::make_plugin(name);
   if (!plugin) return tl::unexpected(plugin.error());
   struct stat socket {};
   if (::fstat(kPluginSocketFd, &socket) != 0 || !S_ISSOCK(socket.st_mode)) {
-    return core::fail(
+    return fail(
         "a node manager starts its plugins itself; to try one, use 'berth-node "
         "discover --plugin {}'",
         name);

@@ -5,8 +5,8 @@
 #include <csignal>
 
 #include "actors/plugin/guard.hpp"
-#include "native/process.hpp"
-#include "native/spawn.hpp"
+#include "native/sys/process.hpp"
+#include "native/sys/spawn.hpp"
 
 namespace berth::actors {
 
@@ -23,21 +23,21 @@ namespace berth::actors {
 namespace {
 
 /// The node waits this long for a first answer before it goes on without the plugin, if it can.
-constexpr core::Duration kFirstAnswerWait = std::chrono::seconds(5);
-constexpr core::Duration kUnsettledInterval(500);
+constexpr Duration kFirstAnswerWait = std::chrono::seconds(5);
+constexpr Duration kUnsettledInterval(500);
 constexpr int kMaxRestartsInWork = 3;
 /// A process that answers and dies sooner than this is restarted with back-off all the same.
-constexpr core::Duration kSteadyLife = std::chrono::seconds(2);
-constexpr core::Duration kFirstPause(100);
-constexpr core::Duration kLongestPause = std::chrono::seconds(30);
+constexpr Duration kSteadyLife = std::chrono::seconds(2);
+constexpr Duration kFirstPause(100);
+constexpr Duration kLongestPause = std::chrono::seconds(30);
 
 using Supervisor = GatewayOwner::extend_with<PluginSupervisor>::extend<caf::reacts_to<Alarm>,
                                                                        caf::reacts_to<Tick>>;
 
 class SupervisorImpl final : public Supervisor::base {
  public:
-  SupervisorImpl(caf::actor_config& config, config::PluginConfig plugin,
-                 core::Duration work_time_limit, DiscoverySink sink, WorkSink work_sink)
+  SupervisorImpl(caf::actor_config& config, config::PluginConfig plugin, Duration work_time_limit,
+                 DiscoverySink sink, WorkSink work_sink)
       : Supervisor::base(config),
         plugin_(std::move(plugin)),
         work_time_limit_(work_time_limit),
@@ -81,7 +81,7 @@ class SupervisorImpl final : public Supervisor::base {
         },
         [this](const Disconnected&) {
           fail(phase_ == Phase::hung
-                   ? "it did not answer in " + core::format_duration(answer_time_limit())
+                   ? "it did not answer in " + format_duration(answer_time_limit())
                    : "its process ended");
         },
         [this](const Alarm& alarm) {
@@ -99,8 +99,8 @@ class SupervisorImpl final : public Supervisor::base {
   };
 
   /// A discovery may run more than one tool.
-  [[nodiscard]] core::Duration answer_time_limit() const {
-    return (2 * core::Duration(plugin_.request.time_limit_ms())) + std::chrono::seconds(5);
+  [[nodiscard]] Duration answer_time_limit() const {
+    return (2 * Duration(plugin_.request.time_limit_ms())) + std::chrono::seconds(5);
   }
 
   void take_answer(pb::Discovery found) {
@@ -138,7 +138,7 @@ class SupervisorImpl final : public Supervisor::base {
     send(work_sink_, std::move(work));
   }
 
-  void wait(Phase phase, core::Duration time) {
+  void wait(Phase phase, Duration time) {
     phase_ = phase;
     delayed_send(this, time, Alarm{++last_alarm_});
   }
@@ -158,7 +158,7 @@ class SupervisorImpl final : public Supervisor::base {
     started_at_ = std::chrono::steady_clock::now();
     std::array<int, 2> ends{-1, -1};
     if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends.data()) != 0) {
-      fail(native::cannot("make", "a socket").value());
+      fail(native::cannot("make", "a socket").value().message);
       return;
     }
     native::Fd ours(ends[0]);
@@ -167,7 +167,7 @@ class SupervisorImpl final : public Supervisor::base {
         native::spawn({{native::sibling_program("berth-node"), "plugin", plugin_name()},
                        {-1, -1, STDERR_FILENO, theirs.get()}});
     if (!pid) {
-      fail(pid.error());
+      fail(pid.error().message);
       return;
     }
     process_ = native::open_process(native::identify(*pid));
@@ -188,7 +188,7 @@ class SupervisorImpl final : public Supervisor::base {
     failed.set_plugin_restarting(process_answered_ && phase_ != Phase::hung);
     if (std::exchange(process_answered_, false) &&
         std::chrono::steady_clock::now() - started_at_ >= kSteadyLife)
-      pause_ = core::Duration(0);
+      pause_ = Duration(0);
     pass_on(std::move(failed));
     std::vector<std::uint64_t> hopeless;
     for (auto& [id, pending] : work_) {
@@ -217,7 +217,7 @@ class SupervisorImpl final : public Supervisor::base {
   [[nodiscard]] const std::string& plugin_name() const { return plugin_.request.plugin(); }
 
   config::PluginConfig plugin_;
-  core::Duration work_time_limit_;
+  Duration work_time_limit_;
   DiscoverySink sink_;
   WorkSink work_sink_;
   std::map<std::uint64_t, PendingWork> work_;
@@ -231,7 +231,7 @@ class SupervisorImpl final : public Supervisor::base {
   core::ConnectionId connection_{};
   Phase phase_ = Phase::down;
   std::uint64_t last_alarm_ = 0;
-  core::Duration pause_{0};
+  Duration pause_{0};
   std::string last_error_;
 };
 
@@ -239,7 +239,7 @@ class SupervisorImpl final : public Supervisor::base {
 
 PluginSupervisor spawn_plugin_supervisor(caf::actor_system& system,
                                          const config::PluginConfig& plugin,
-                                         core::Duration work_time_limit, DiscoverySink sink,
+                                         Duration work_time_limit, DiscoverySink sink,
                                          WorkSink work_sink) {
   if (core::is_guard(plugin.request.plugin())) return spawn_guard(system, plugin, std::move(sink));
   return vital(system.spawn<SupervisorImpl, caf::detached>(plugin, work_time_limit, std::move(sink),

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "actors/gateway.hpp"
-#include "config/daemon_config.hpp"
+#include "config/daemon/daemon_config.hpp"
 #include "core/node/node.hpp"
 
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::Rediscover)
@@ -23,7 +23,7 @@ using PluginSupervisor = WorkSink::extend<caf::reacts_to<core::Rediscover>>;
 /// way. For a guard, this is `spawn_guard`.
 PluginSupervisor spawn_plugin_supervisor(caf::actor_system& system,
                                          const config::PluginConfig& plugin,
-                                         core::Duration work_time_limit, DiscoverySink sink,
+                                         Duration work_time_limit, DiscoverySink sink,
                                          WorkSink work_sink);
 
 }  // namespace berth::actors

@@ -10,9 +10,9 @@
 // After the standard's headers, since it would define bool.
 #include <ldns/ldns.h>
 
+#include "base/text.hpp"
 #include "client/client.hpp"
-#include "core/text.hpp"
-#include "native/result.hpp"
+#include "native/sys/errors.hpp"
 
 namespace berth::actors {
 namespace {
@@ -54,7 +54,7 @@ ldns_pkt_rcode fill_reply(ldns_pkt* reply, const ldns_rr* question, client::Clie
   const Owned<char, std::free> asked(ldns_rdf2str(ldns_rr_owner(question)));
   const std::string name = asked ? asked.get() : "";
   // "_worker._tcp.JOB..." is the usual way to ask for a service.
-  std::string wanted = core::to_lower(name);
+  std::string wanted = to_lower(name);
   constexpr std::string_view kProtocol = "._tcp";
   if (const auto protocol = wanted.find(kProtocol);
       wanted.starts_with('_') && protocol != std::string::npos)
@@ -111,7 +111,7 @@ std::string answer(std::span<const std::uint8_t> bytes, client::Client& schedule
 
 }  // namespace
 
-core::Result<int> open_dns_socket(const config::SchedulerConfig& config) {
+Expected<int> open_dns_socket(const config::SchedulerConfig& config) {
   const auto colon = config.dns.rfind(':');
   std::string host = config.dns.substr(0, colon);
   if (host.starts_with('[')) host = host.substr(1, host.size() - 2);
@@ -119,8 +119,7 @@ core::Result<int> open_dns_socket(const config::SchedulerConfig& config) {
   addrinfo* found = nullptr;
   const int error = ::getaddrinfo(host.empty() ? nullptr : host.c_str(),
                                   config.dns.substr(colon + 1).c_str(), &hints, &found);
-  if (error != 0)
-    return core::fail("cannot answer DNS at {}: {}", config.dns, ::gai_strerror(error));
+  if (error != 0) return fail("cannot answer DNS at {}: {}", config.dns, ::gai_strerror(error));
   const Owned<addrinfo, ::freeaddrinfo> address(found);
   const int socket = ::socket(found->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
   if (::bind(socket, found->ai_addr, found->ai_addrlen) != 0)

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "config/daemon_config.hpp"
+#include "config/daemon/daemon_config.hpp"
 
 namespace berth::actors {
 
 /// Binds the configuration's `dns` address, for UDP.
-core::Result<int> open_dns_socket(const config::SchedulerConfig& config);
+Expected<int> open_dns_socket(const config::SchedulerConfig& config);
 
 /// Answers A, AAAA and SRV queries for the registry's names, which it asks the scheduler for as any
 /// client would. It needs a thread of its own.

@@ -6,7 +6,6 @@
 #include "actors/daemons.hpp"
 #include "actors/gateway.hpp"
 #include "actors/gateway/porter.hpp"
-#include "actors/http/server.hpp"
 #include "actors/own_thread.hpp"
 #include "actors/scheduler/dns_responder.hpp"
 #include "actors/scheduler/inbox.hpp"
@@ -15,13 +14,14 @@
 #include "actors/scheduler/store_watch.hpp"
 #include "actors/service.hpp"
 #include "actors/store_actor.hpp"
-#include "client/network.hpp"
-#include "core/scheduler/listening_clock.hpp"
+#include "core/scheduler/nodes/listening_clock.hpp"
 #include "core/scheduler/scheduler.hpp"
-#include "native/crash_point.hpp"
-#include "native/daemon_lock.hpp"
-#include "native/port_keeper.hpp"
-#include "native/process.hpp"
+#include "http/server.hpp"
+#include "native/sys/crash_point.hpp"
+#include "native/sys/daemon_lock.hpp"
+#include "native/sys/port_keeper.hpp"
+#include "native/sys/process.hpp"
+#include "net/network.hpp"
 #include "state/backup.hpp"
 #include "state/cluster_mark.hpp"
 #include "state/description_reader.hpp"
@@ -41,7 +41,7 @@ struct Reload {
 
 struct Reloaded {
   std::optional<core::Query> query;
-  core::Result<Settings> settings;
+  Expected<Settings> settings;
 };
 
 struct LookedUp {
@@ -96,10 +96,10 @@ HistoryActor::behavior_type backup_actor(HistoryActor::pointer self,
   return {[=](const core::Query& query) {
     const std::string& folder = query.request.backup().folder();
     const auto written = state::write_backup(*store, folder);
-    write_log({!written, written ? "wrote the backup " + folder : written.error()});
-    self->send(gateway, core::reply_to(
-                            query, written ? query.request
-                                           : core::failure(pb::Failure::INVALID, written.error())));
+    write_log({!written, written ? "wrote the backup " + folder : written.error().message});
+    self->send(gateway, core::reply_to(query, written ? query.request
+                                                      : core::failure(pb::Failure::INVALID,
+                                                                      written.error().message)));
   }};
 }
 
@@ -245,8 +245,8 @@ class SchedulerActorImpl final : public SchedulerActor::base {
       answer.mutable_reload()->mutable_notices()->Add(result.settings->notices.begin(),
                                                       result.settings->notices.end());
     } else {
-      answer = core::failure(pb::Failure::INVALID,
-                             result.settings.error() + "; the former configuration stays in force");
+      answer = core::failure(pb::Failure::INVALID, result.settings.error().message +
+                                                       "; the former configuration stays in force");
       write_log({true, answer.failure().message()});
     }
     if (result.query) step.actions.emplace_back(core::reply_to(*result.query, std::move(answer)));
@@ -336,25 +336,24 @@ class SchedulerActorImpl final : public SchedulerActor::base {
   Porter revocations_;
 };
 
-core::Result<core::Scheduler> restore_scheduler(const core::SchedulerSettings& settings,
-                                                state::OpenedStore opened) {
+Expected<core::Scheduler> restore_scheduler(const core::SchedulerSettings& settings,
+                                            state::OpenedStore opened) {
   state::DescriptionReader descriptions(*opened.store, opened.records);
   return core::Scheduler::restore(
       settings, core::make_packer(), opened.records, [&](core::JobId id) {
-        return descriptions.take(id).map_error(
-            [](const state::StoreError& error) { return error.message; });
+        return descriptions.take(id).map_error([](const Failure& error) { return error.message; });
       });
 }
 
-core::Result<Listen> listen_with_tls(const config::SchedulerConfig& config) {
+Expected<Listen> listen_with_tls(const config::SchedulerConfig& config) {
   auto credentials = load_credentials(config);
   if (!credentials) return tl::unexpected(credentials.error());
-  auto socket = client::listen_on_network(config.listen);
-  if (!socket) return core::fail("cannot listen at {}: {}", config.listen, socket.error());
+  auto socket = net::listen_on_network(config.listen);
+  if (!socket) return fail("cannot listen at {}: {}", config.listen, socket.error().message);
   return Listen{socket->release(), std::move(*credentials), revocation_files(config)};
 }
 
-core::Result<std::optional<http::Server>> open_web(const config::SchedulerConfig& config) {
+Expected<std::optional<http::Server>> open_web(const config::SchedulerConfig& config) {
   if (!config.http.enabled) {
     native::take_port_back(config.state_dir);
     return std::nullopt;
@@ -362,13 +361,13 @@ core::Result<std::optional<http::Server>> open_web(const config::SchedulerConfig
   auto server = http::Server::open(config);
   const bool asked_for = !(config.http.listen + config.http.certificate + config.http.key).empty();
   if (server || asked_for) return server;
-  spdlog::warn("{}; going on without the web page", server.error());
+  spdlog::warn("{}; going on without the web page", server.error().message);
   return std::nullopt;
 }
 
 }  // namespace
 
-core::Result<> run_scheduler(const config::SchedulerConfig& config) {
+Expected<> run_scheduler(const config::SchedulerConfig& config) {
   prepare_process("scheduler", config.log_level);
   native::shield_from_oom_killer();
   // Before any thread starts, so that only this one takes it.
@@ -387,13 +386,13 @@ core::Result<> run_scheduler(const config::SchedulerConfig& config) {
   if (!opened) return tl::unexpected(opened.error());
   store.store = opened->store;
   if (const auto marked = state::mark_cluster(config.state_dir, opened->records); !marked)
-    spdlog::warn("{}", marked.error());
+    spdlog::warn("{}", marked.error().message);
   auto scheduler = restore_scheduler(settings.scheduler, std::move(*opened));
   if (!scheduler) {
-    return core::fail(
+    return fail(
         "the store in {0} is damaged ({1}); it is left as it is, and running jobs go on; "
         "'recover-inspect {0}' says what to do",
-        config.state_dir, scheduler.error());
+        config.state_dir, scheduler.error().message);
   }
   if (store.access() == state::Access::read_write) {
     if (const auto added = state::add_missing_outcomes(*store.store); !added)
@@ -405,11 +404,11 @@ core::Result<> run_scheduler(const config::SchedulerConfig& config) {
     if (!listener) return tl::unexpected(listener.error());
     listeners.push_back(std::move(*listener));
   }
-  const auto dns = config.dns.empty() ? core::Result<int>(-1) : open_dns_socket(config);
+  const auto dns = config.dns.empty() ? Expected<int>(-1) : open_dns_socket(config);
   if (!dns) return tl::unexpected(dns.error());
   const auto web = open_web(config);
   if (!web) return tl::unexpected(web.error());
-  auto listener = client::listen_at(config.socket);
+  auto listener = net::listen_at(config.socket);
   if (!listener) return native::cannot("listen at", config.socket, listener.error());
 
   listeners.push_back({listener->release()});

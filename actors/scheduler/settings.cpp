@@ -1,6 +1,6 @@
 #include "actors/scheduler/settings.hpp"
 
-#include "native/users.hpp"
+#include "native/sys/users.hpp"
 
 namespace berth::actors {
 namespace {
@@ -12,13 +12,13 @@ bool same_http(const config::HttpConfig& one, const config::HttpConfig& other) {
 
 /// A file that names another store or socket is cut short or another cluster's, and so are its
 /// rules.
-core::Result<> check_same_cluster(const config::SchedulerConfig& running,
-                                  const config::SchedulerConfig& read) {
+Expected<> check_same_cluster(const config::SchedulerConfig& running,
+                              const config::SchedulerConfig& read) {
   for (const auto& [key, path] : {std::pair("state_dir", &config::SchedulerConfig::state_dir),
                                   {"socket", &config::SchedulerConfig::socket}}) {
     if (read.*path == running.*path) continue;
-    return core::fail("{}: {} would change from {} to {}, which takes a restart of the scheduler",
-                      running.file, key, running.*path, read.*path);
+    return fail("{}: {} would change from {} to {}, which takes a restart of the scheduler",
+                running.file, key, running.*path, read.*path);
   }
   return {};
 }
@@ -38,8 +38,8 @@ Settings settings_of(const config::SchedulerConfig& config) {
   return settings;
 }
 
-core::Result<Settings> reload_settings(const config::SchedulerConfig& running) {
-  if (running.file.empty()) return core::fail("the scheduler was started with no --config");
+Expected<Settings> reload_settings(const config::SchedulerConfig& running) {
+  if (running.file.empty()) return fail("the scheduler was started with no --config");
   auto loaded = config::load_scheduler_config(running.file);
   if (loaded) {
     if (const auto same = check_same_cluster(running, *loaded); !same)

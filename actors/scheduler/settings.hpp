@@ -1,6 +1,6 @@
 #pragma once
 
-#include "config/daemon_config.hpp"
+#include "config/daemon/daemon_config.hpp"
 
 namespace berth::actors {
 
@@ -13,6 +13,6 @@ struct Settings {
 Settings settings_of(const config::SchedulerConfig& config);
 
 /// Reads the running scheduler's file again. The notices name the changes that need a restart.
-core::Result<Settings> reload_settings(const config::SchedulerConfig& running);
+Expected<Settings> reload_settings(const config::SchedulerConfig& running);
 
 }  // namespace berth::actors

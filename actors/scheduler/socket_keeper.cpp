@@ -3,8 +3,8 @@
 #include <spdlog/spdlog.h>
 #include <sys/stat.h>
 
-#include "client/socket.hpp"
-#include "native/files.hpp"
+#include "native/sys/files.hpp"
+#include "net/socket.hpp"
 
 namespace berth::actors {
 namespace {
@@ -42,11 +42,11 @@ class SocketKeeper final : public Keeper::base {
 
  private:
   void listen_again() {
-    auto socket = client::listen_at(path_);
+    auto socket = net::listen_at(path_);
     if (!socket) {
       if (std::exchange(last_error_, socket.error()) != socket.error()) {
         spdlog::error("the socket is gone, and no local client or node can connect: {}",
-                      native::cannot("listen at", path_, socket.error()).value());
+                      native::cannot("listen at", path_, socket.error()).value().message);
       }
       return;
     }

@@ -8,8 +8,8 @@
 
 #include "bench/load/peers.hpp"
 #include "client/client.hpp"
-#include "native/files.hpp"
-#include "native/process.hpp"
+#include "native/sys/files.hpp"
+#include "native/sys/process.hpp"
 #include "tools/common/terminal.hpp"
 
 namespace berth::load {
@@ -59,7 +59,7 @@ std::optional<Options> parse(const std::vector<std::string>& words) {
   Options options;
   for (std::size_t i = 0; i < words.size(); i += 2) {
     if (i + 1 == words.size()) return std::nullopt;
-    const auto number = core::parse_count(words[i + 1], UINT32_MAX);
+    const auto number = parse_count(words[i + 1], UINT32_MAX);
     if (const auto names = native::split(words[i + 1], ',');
         words[i] == "--queues" && !names.empty()) {
       options.queues.assign(names.begin(), names.end());

@@ -4,14 +4,12 @@
 
 #include <array>
 
-#include "native/process.hpp"
+#include "native/sys/process.hpp"
 
 namespace berth::load {
 namespace {
 
-using core::kWhole;
-
-constexpr std::int64_t kGiB = 1024 * core::kMiB;
+constexpr std::int64_t kGiB = 1024 * kMiB;
 /// What the scheduler allows a user's connection.
 constexpr std::size_t kMaxUnanswered = 16;
 
@@ -167,7 +165,7 @@ bool Submitter::submit() {
   pb::GroupSpec& group = *spec.mutable_groups(0);
   group.set_command(3, std::to_string(totals_.requested++));
   *group.mutable_resources() = draw_shape(random_);
-  send_frame(unanswered_[last_request_] = client::encode_frame(request_));
+  send_frame(unanswered_[last_request_] = net::encode_frame(request_));
   return true;
 }
 

@@ -8,7 +8,7 @@
 #include <random>
 
 #include "bench/load/wire.hpp"
-#include "core/link.hpp"
+#include "core/model/link.hpp"
 
 namespace berth::load {
 

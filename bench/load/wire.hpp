@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "client/frame.hpp"
-#include "client/socket.hpp"
+#include "net/frame.hpp"
+#include "net/socket.hpp"
 
 namespace berth::load {
 
@@ -27,7 +27,7 @@ class Wire {
 
  protected:
   /// It goes out at the end of the turn. Without a connection it is dropped.
-  void send(const pb::Envelope& envelope) { send_frame(client::encode_frame(envelope)); }
+  void send(const pb::Envelope& envelope) { send_frame(net::encode_frame(envelope)); }
   void send_frame(const std::string& frame);
 
   virtual void on_connected() = 0;
@@ -40,8 +40,8 @@ class Wire {
   void flush();
 
   Wires& wires_;
-  client::Socket socket_;
-  client::FrameReader reader_;
+  net::Socket socket_;
+  net::FrameReader reader_;
   std::string unsent_;
 };
 
@@ -56,7 +56,7 @@ class Wires {
   friend class Wire;
 
   std::string address_;
-  client::Socket poller_;
+  net::Socket poller_;
   std::vector<Wire*> with_output_;
 };
 

@@ -34,7 +34,7 @@ Error to_error(const client::Error& error) {
 
 Result<> check_size(const google::protobuf::Message& request) {
   constexpr std::size_t kRoomForEnvelope = 256;
-  if (request.ByteSizeLong() + kRoomForEnvelope <= client::kMaxFrameBytes) return {};
+  if (request.ByteSizeLong() + kRoomForEnvelope <= net::kMaxFrameBytes) return {};
   return Error{Error::Code::limit, "the request is above the limit of 16M"};
 }
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "core/check/invariants.hpp"
 #include "core/inspection/inspection.hpp"
-#include "core/invariants.hpp"
 
 namespace berth::core {
 namespace {

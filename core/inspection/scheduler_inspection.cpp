@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "core/check/invariants.hpp"
 #include "core/inspection/inspection.hpp"
-#include "core/invariants.hpp"
 
 namespace berth::core {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "core/device_choice.hpp"
+#include "core/model/device_choice.hpp"
+#include "core/model/users.hpp"
 #include "core/node/inventory.hpp"
-#include "core/users.hpp"
 
 namespace berth::core {
 

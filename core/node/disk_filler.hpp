@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "core/amounts.hpp"
+#include "base/amounts.hpp"
 
 namespace berth::core {
 

@@ -3,7 +3,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
-#include "core/amounts.hpp"
+#include "base/amounts.hpp"
 
 namespace berth::core {
 namespace {

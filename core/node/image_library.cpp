@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/text.hpp"
+#include "base/text.hpp"
 
 namespace berth::core {
 
@@ -11,8 +11,8 @@ std::string image_suffix(const std::string& plugin) {
   return plugin == "xrt" ? ".xclbin" : "";
 }
 
-Result<std::string> find_image(const std::string& id, const std::string& suffix,
-                               std::span<const std::string> names) {
+Expected<std::string> find_image(const std::string& id, const std::string& suffix,
+                                 std::span<const std::string> names) {
   for (const auto& exact : {id + suffix, id}) {
     if (std::ranges::count(names, exact) > 0) return exact;
   }

@@ -3,7 +3,7 @@
 #include <span>
 #include <string>
 
-#include "core/result.hpp"
+#include "base/failure.hpp"
 
 namespace berth::core {
 
@@ -12,7 +12,7 @@ std::string image_suffix(const std::string& plugin);
 
 /// The one of a library's file names that an id means: the name itself or the name without its
 /// suffix, in any case. Empty if there is none, and an error if that does not decide it.
-Result<std::string> find_image(const std::string& id, const std::string& suffix,
-                               std::span<const std::string> names);
+Expected<std::string> find_image(const std::string& id, const std::string& suffix,
+                                 std::span<const std::string> names);
 
 }  // namespace berth::core

@@ -1,6 +1,6 @@
 #include "core/node/inventory.hpp"
 
-#include "core/device_choice.hpp"
+#include "core/model/device_choice.hpp"
 
 #include <fmt/format.h>
 

@@ -124,7 +124,7 @@ void Node::start(Container& container) {
   const auto& assignment = container.record.assignment();
   capacity_.release(id_of(assignment));
   if (const auto fits = capacity_.check(assignment); !fits) {
-    const auto reason = fmt::format("{} refused it: {}", settings_.name, fits.error());
+    const auto reason = fmt::format("{} refused it: {}", settings_.name, fits.error().message);
     log(fmt::format("container {}: {}", to_string(id_of(assignment)), reason), true);
     end_unstarted(container, pb::ContainerResult::REFUSED, reason, !faults_.of_node().empty());
     return;
@@ -247,7 +247,7 @@ void Node::suspect_node(Container& container, std::string reason) {
   if (const auto probe = faults_.begin_probe(container.probe)) step_.actions.emplace_back(*probe);
 }
 
-NodeStep Node::on_probed(const Result<>& outcome, bool only_images) {
+NodeStep Node::on_probed(const Expected<>& outcome, bool only_images) {
   const std::string before = faults_.of_node();
   const std::string images_before = faults_.of_images();
   faults_.end_probe(outcome, only_images);

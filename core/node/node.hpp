@@ -9,9 +9,9 @@
 #include <variant>
 #include <vector>
 
-#include "core/capacity.hpp"
-#include "core/disk.hpp"
-#include "core/link.hpp"
+#include "core/model/capacity.hpp"
+#include "core/model/disk.hpp"
+#include "core/model/link.hpp"
 #include "core/node/inventory.hpp"
 #include "core/node/recovery.hpp"
 #include "core/node/service_faults.hpp"
@@ -157,7 +157,7 @@ class Node {
   NodeStep on_disk(Disk disk);
 
   NodeStep on_discovery(pb::Discovery found);
-  NodeStep on_image_read(ContainerId id, Result<Image> image);
+  NodeStep on_image_read(ContainerId id, Expected<Image> image);
   NodeStep on_work_done(const pb::DeviceWork& work);
   NodeStep on_started(ContainerId id, pb::ContainerProcess process);
   /// For a cause that lies with the job.
@@ -165,7 +165,7 @@ class Node {
   /// For a cause that may lie with the node. A probe decides whether it does.
   NodeStep on_start_broke(ContainerId id, std::string reason);
   /// With `only_images`, what has failed is needed by no task but those in an image.
-  NodeStep on_probed(const Result<>& outcome, bool only_images = false);
+  NodeStep on_probed(const Expected<>& outcome, bool only_images = false);
   /// Something that the start needs, such as the directory service, does not answer for now.
   NodeStep on_start_postponed(StartContainer effect, const std::string& reason);
   /// Something else on the host has the container's port, so it was not started.

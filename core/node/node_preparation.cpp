@@ -32,7 +32,7 @@ void Node::prepare(Container& container) {
                                        card->plugin()});
 }
 
-NodeStep Node::on_image_read(ContainerId id, Result<Image> image) {
+NodeStep Node::on_image_read(ContainerId id, Expected<Image> image) {
   const auto found = containers_.find(id);
   if (found == containers_.end() || found->second.phase != Phase::preparing) {
     if (image) step_.actions.emplace_back(DropImage{image->file});  // It was stopped meanwhile.
@@ -40,7 +40,7 @@ NodeStep Node::on_image_read(ContainerId id, Result<Image> image) {
     found->second.preparation.image = std::move(*image);
     prepare_devices(found->second);
   } else {
-    found->second.preparation.error = image.error();
+    found->second.preparation.error = image.error().message;
     continue_preparing(found->second);
   }
   return take_step();

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/ids.hpp"
+#include "core/model/ids.hpp"
 #include "core/node/inventory.hpp"
 #include "proto/records.pb.h"
 

@@ -57,10 +57,10 @@ std::optional<ProbeNode> ServiceFaults::begin_probe(const ProbeNode& probe) {
   return node_probe_;
 }
 
-void ServiceFaults::end_probe(const Result<>& outcome, bool only_images) {
+void ServiceFaults::end_probe(const Expected<>& outcome, bool only_images) {
   probing_node_ = false;
-  start_fault_ = outcome || only_images ? "" : outcome.error();
-  if (outcome || only_images) image_fault_ = outcome ? "" : outcome.error();
+  start_fault_ = outcome || only_images ? "" : outcome.error().message;
+  if (outcome || only_images) image_fault_ = outcome ? "" : outcome.error().message;
   if (outcome) {
     node_backoff_ = {};
   } else {

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "core/ids.hpp"
-#include "core/result.hpp"
+#include "base/failure.hpp"
+#include "core/model/ids.hpp"
 #include "proto/wire.pb.h"
 
 namespace berth::core {
@@ -49,7 +49,7 @@ class ServiceFaults {
 
   /// Returns the probe to send, unless one is under way.
   std::optional<ProbeNode> begin_probe(const ProbeNode& probe);
-  void end_probe(const Result<>& outcome, bool only_images);
+  void end_probe(const Expected<>& outcome, bool only_images);
 
   /// An empty error says that the container's rules are in force, or that it has gone. Returns
   /// whether that is news.

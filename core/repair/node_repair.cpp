@@ -72,7 +72,7 @@ NodeRepair plan_rebuild(const NodeFacts& facts) {
   return repair;
 }
 
-Result<NodeRepair> plan_release(const NodeFacts& facts, const std::string& device_id) {
+Expected<NodeRepair> plan_release(const NodeFacts& facts, const std::string& device_id) {
   if (facts.damaged) return fail("the store is damaged; run --rebuild-store first");
   const Inventory inventory = stored_inventory(facts.records);
   const pb::Device* device = inventory.find(device_id);

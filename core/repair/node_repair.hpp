@@ -4,8 +4,8 @@
 
 #include <functional>
 
+#include "base/failure.hpp"
 #include "core/inspection/inspection.hpp"
-#include "core/result.hpp"
 
 namespace berth::core {
 
@@ -29,6 +29,6 @@ NodeRepair plan_rebuild(const NodeFacts& facts);
 
 /// Takes a withheld device from containers that cannot be killed, and clears those that only might
 /// hold it. Fails while a container that is not being killed can open it.
-Result<NodeRepair> plan_release(const NodeFacts& facts, const std::string& device_id);
+Expected<NodeRepair> plan_release(const NodeFacts& facts, const std::string& device_id);
 
 }  // namespace berth::core

@@ -4,8 +4,8 @@
 #include <map>
 #include <span>
 
-#include "core/job_spec.hpp"
-#include "core/scheduler/job.hpp"
+#include "core/scheduler/jobs/job.hpp"
+#include "core/spec/job_spec.hpp"
 
 namespace berth::core {
 namespace {
@@ -360,8 +360,9 @@ void list_gaps(const pb::RestoreRecord& restore, std::uint64_t known_before,
 
 }  // namespace
 
-Result<RestorePlan> plan_restore(std::vector<pb::Record> records, const pb::ClusterRecord& replaced,
-                                 std::int64_t now_wall_ms, WithoutStatus without_status) {
+Expected<RestorePlan> plan_restore(std::vector<pb::Record> records,
+                                   const pb::ClusterRecord& replaced, std::int64_t now_wall_ms,
+                                   WithoutStatus without_status) {
   Contents contents = sort_out(std::move(records));
   contents.without_status = without_status;
   pb::ClusterRecord& cluster = contents.cluster;

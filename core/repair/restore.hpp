@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "core/result.hpp"
+#include "base/failure.hpp"
 #include "proto/records.pb.h"
 
 namespace berth::core {
@@ -31,8 +31,8 @@ enum class WithoutStatus : bool { may_have_ended, unfinished };
 
 /// `replaced` is as much as is known of the store that is being replaced, and may be empty. Fails
 /// if the cluster's id is unknown, or if the two are of different clusters.
-Result<RestorePlan> plan_restore(std::vector<pb::Record> records, const pb::ClusterRecord& replaced,
-                                 std::int64_t now_wall_ms,
-                                 WithoutStatus without_status = WithoutStatus::may_have_ended);
+Expected<RestorePlan> plan_restore(std::vector<pb::Record> records,
+                                   const pb::ClusterRecord& replaced, std::int64_t now_wall_ms,
+                                   WithoutStatus without_status = WithoutStatus::may_have_ended);
 
 }  // namespace berth::core

@@ -1,7 +1,7 @@
 #include "core/scheduler/scheduler.hpp"
 
-#include "core/scheduler/bounds.hpp"
-#include "core/scheduler/catalog.hpp"
+#include "core/scheduler/api/bounds.hpp"
+#include "core/scheduler/api/catalog.hpp"
 
 namespace berth::core {
 
@@ -46,7 +46,7 @@ SchedulerStep Scheduler::on_messages(std::vector<Message> messages, Now now) {
     if (peer == peers_.end() || !peer->second.node.empty()) continue;
     Query query{request->connection, peer->second.caller, whole_envelope(std::move(*request)), {}};
     if (const auto checked = check_bounds(query.request); !checked) {
-      reply(query, failure(pb::Failure::INVALID, checked.error()));
+      reply(query, failure(pb::Failure::INVALID, checked.error().message));
     } else {
       handle_request(std::move(query));
     }

@@ -10,19 +10,19 @@
 #include <unordered_map>
 #include <variant>
 
-#include "core/disk.hpp"
-#include "core/indexed_map.hpp"
-#include "core/link.hpp"
-#include "core/scheduler/clearing.hpp"
-#include "core/scheduler/given_up.hpp"
-#include "core/scheduler/job.hpp"
-#include "core/scheduler/ledger.hpp"
-#include "core/scheduler/node_sizes.hpp"
-#include "core/scheduler/queries.hpp"
-#include "core/scheduler/reservation.hpp"
-#include "core/scheduler/statistics.hpp"
-#include "core/scheduler/tokens.hpp"
-#include "core/scheduler/wait_queue.hpp"
+#include "base/indexed_map.hpp"
+#include "core/model/disk.hpp"
+#include "core/model/link.hpp"
+#include "core/scheduler/api/queries.hpp"
+#include "core/scheduler/api/statistics.hpp"
+#include "core/scheduler/api/tokens.hpp"
+#include "core/scheduler/dispatch/clearing.hpp"
+#include "core/scheduler/dispatch/reservation.hpp"
+#include "core/scheduler/jobs/given_up.hpp"
+#include "core/scheduler/jobs/job.hpp"
+#include "core/scheduler/nodes/node_sizes.hpp"
+#include "core/scheduler/queues/ledger.hpp"
+#include "core/scheduler/queues/wait_queue.hpp"
 
 namespace berth::core {
 
@@ -50,15 +50,15 @@ class Scheduler {
   };
 
   /// Gives a job's own record and that of its files, as far as they exist.
-  using Describe = std::function<Result<std::vector<pb::Record>>(JobId)>;
+  using Describe = std::function<Expected<std::vector<pb::Record>>(JobId)>;
 
   /// `records` are the store's live records, among them the cluster's, and the descriptions of the
   /// unfinished jobs. With `describe` those are read one by one instead, which halves the memory
   /// that a start needs. Fails if the records do not fit together.
-  static Result<Scheduler> restore(const SchedulerSettings& settings,
-                                   std::unique_ptr<PlacementPolicy> policy,
-                                   std::span<const pb::Record> records,
-                                   const Describe& describe = {});
+  static Expected<Scheduler> restore(const SchedulerSettings& settings,
+                                     std::unique_ptr<PlacementPolicy> policy,
+                                     std::span<const pb::Record> records,
+                                     const Describe& describe = {});
 
   void on_connected(ConnectionId connection, Caller caller);
   SchedulerStep on_message(ConnectionId connection, pb::Envelope envelope, Now now);
@@ -180,9 +180,9 @@ class Scheduler {
 
   // ---- Start-up (scheduler_restore.cpp) ----
   void restore_request_keys(std::span<const pb::Record> records);
-  Result<> restore_jobs(std::span<const pb::Record> records, const Describe& describe);
-  Result<> restore_tasks(std::span<const pb::Record> records);
-  Result<> restore_holdings(std::span<const pb::Record> records);
+  Expected<> restore_jobs(std::span<const pb::Record> records, const Describe& describe);
+  Expected<> restore_tasks(std::span<const pb::Record> records);
+  Expected<> restore_holdings(std::span<const pb::Record> records);
 
   // ---- Bookkeeping (scheduler.cpp) ----
   Job& add_job(Job job);
@@ -301,7 +301,7 @@ class Scheduler {
   void tell_dependents(JobId id, const std::optional<pb::JobStatus>& status);
 
   // ---- Why a job waits (scheduler_reasons.cpp) ----
-  [[nodiscard]] Result<> could_ever_start(const Claim& claim) const;
+  [[nodiscard]] Expected<> could_ever_start(const Claim& claim) const;
   [[nodiscard]] const std::string& never_of(const Line& line) const;
   /// `shortages` remembers what holds for a whole line, for the length of one request.
   [[nodiscard]] Outlook outlook_of(const Job& job, Shortages& shortages) const;
@@ -345,7 +345,7 @@ class Scheduler {
   /// Follows a change of the settings, which say whose priority counts against other users.
   void review_priorities();
   static KeyOwner owner_of(const RequestKey& key);
-  static Result<RequestKey> request_key_of(const Caller& caller, const std::string& key);
+  static Expected<RequestKey> request_key_of(const Caller& caller, const std::string& key);
   static std::optional<pb::Envelope> refuse_other_body(const Request& first,
                                                        std::uint64_t body_hash);
   void remember_request(const RequestKey& key, const Request& request);

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "core/scheduler/scheduler.hpp"
-#include "core/text.hpp"
 
 namespace berth::core {
 namespace {
@@ -70,7 +70,7 @@ pb::Envelope Scheduler::label(const pb::Label& request) {
   for (const auto& key : request.remove()) labels.erase(key);
   for (const auto& label : request.set()) {
     if (const auto checked = check_attribute(label.key(), label.value()); !checked)
-      return failure(pb::Failure::INVALID, checked.error());
+      return failure(pb::Failure::INVALID, checked.error().message);
     labels[label.key()] = label;
   }
   if (labels.size() > kMaxLabels)

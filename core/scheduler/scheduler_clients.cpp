@@ -61,7 +61,7 @@ void Scheduler::handle_request(Query query) {
   if (request.has_token()) {
     const auto holder = tokens_.holder_of(request.token(), query.caller, now_);
     if (!holder) {
-      reply(query, failure(pb::Failure::UNAUTHENTICATED, holder.error()));
+      reply(query, failure(pb::Failure::UNAUTHENTICATED, holder.error().message));
       return;
     }
     query.caller = *holder;

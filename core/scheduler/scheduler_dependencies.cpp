@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "core/job_spec.hpp"
 #include "core/scheduler/scheduler.hpp"
+#include "core/spec/job_spec.hpp"
 
 namespace berth::core {
 namespace {
@@ -64,7 +64,7 @@ void Scheduler::take(const JobEnded& ended) {
   // A node may have brought the job back meanwhile, and its next end is then told from memory.
   if (jobs_.contains(ended.job)) return;
   if (!ended.status) {
-    ask_again_later(ended.job, ended.status.error());
+    ask_again_later(ended.job, ended.status.error().message);
   } else if (const auto& status = *ended.status; !status || is_finished(status->state())) {
     tell_dependents(ended.job, status);
   }

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "core/scheduler/scheduler.hpp"
-#include "core/text.hpp"
-#include "core/training.hpp"
+#include "core/spec/training.hpp"
 
 namespace berth::core {
 

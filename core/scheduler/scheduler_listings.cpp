@@ -1,5 +1,5 @@
-#include "core/scheduler/catalog.hpp"
-#include "core/scheduler/privacy.hpp"
+#include "core/scheduler/api/catalog.hpp"
+#include "core/scheduler/api/privacy.hpp"
 #include "core/scheduler/scheduler.hpp"
 
 namespace berth::core {

@@ -2,11 +2,11 @@
 #include <csignal>
 #include <limits>
 
-#include "core/device_choice.hpp"
-#include "core/encoding.hpp"
-#include "core/scheduler/bounds.hpp"
+#include "base/text.hpp"
+#include "core/model/device_choice.hpp"
+#include "core/model/encoding.hpp"
+#include "core/scheduler/api/bounds.hpp"
 #include "core/scheduler/scheduler.hpp"
-#include "core/text.hpp"
 
 namespace berth::core {
 namespace {

@@ -1,8 +1,8 @@
 // Adds tasks to pools, and closes those whose owners have gone away.
 
-#include "core/job_spec.hpp"
-#include "core/scheduler/request_hash.hpp"
+#include "core/scheduler/api/request_hash.hpp"
 #include "core/scheduler/scheduler.hpp"
+#include "core/spec/job_spec.hpp"
 
 namespace berth::core {
 namespace {
@@ -13,7 +13,7 @@ pb::Envelope fed(std::uint32_t first_index) {
   return reply;
 }
 
-Result<> check_tasks(const pb::Feed& request) {
+Expected<> check_tasks(const pb::Feed& request) {
   for (const auto& task : request.tasks()) {
     if (auto checked = check_command("a task", task.command(), task.environment()); !checked)
       return checked;
@@ -29,7 +29,7 @@ void Scheduler::feed(Query query) {
   auto key = check_tasks(request).and_then(
       [&] { return request_key_of(query.caller, request.request_key()); });
   if (!key) {
-    reply(query, failure(pb::Failure::INVALID, key.error()));
+    reply(query, failure(pb::Failure::INVALID, key.error().message));
     return;
   }
   // A key counts within one pool, and is never taken for that of a submission.
@@ -60,7 +60,7 @@ void Scheduler::feed(Query query) {
   }
   const auto first = job.feed(request, step_.writes);
   if (!first) {
-    reply(query, failure(pb::Failure::LIMIT, first.error()));
+    reply(query, failure(pb::Failure::LIMIT, first.error().message));
     return;
   }
   remember_request(*key, {id, *first, body_hash});

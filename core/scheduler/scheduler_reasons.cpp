@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "core/scheduler/catalog.hpp"
-#include "core/scheduler/explain.hpp"
-#include "core/scheduler/privacy.hpp"
+#include "core/scheduler/api/catalog.hpp"
+#include "core/scheduler/api/privacy.hpp"
+#include "core/scheduler/explain/explain.hpp"
 #include "core/scheduler/scheduler.hpp"
 
 namespace berth::core {
@@ -93,7 +93,7 @@ bool want_the_same(const Claim& one, const Claim& other) {
 
 }  // namespace
 
-Result<> Scheduler::could_ever_start(const Claim& claim) const {
+Expected<> Scheduler::could_ever_start(const Claim& claim) const {
   bool simple = claim.size() == 1 && claim.together.empty() && claim.apart.empty();
   for (const auto& member : claim.members) {
     if (auto fits = sizes_.could_hold({member.resources, claim.user.uid(), claim.user.name()});
@@ -114,7 +114,7 @@ Result<> Scheduler::could_ever_start(const Claim& claim) const {
 const std::string& Scheduler::never_of(const Line& line) const {
   if (std::exchange(line.judged_in, cluster_version_) != cluster_version_) {
     const auto possible = could_ever_start(line.claim);
-    line.never = possible ? "" : possible.error();
+    line.never = possible ? "" : possible.error().message;
   }
   return line.never;
 }
@@ -124,9 +124,9 @@ std::string Scheduler::never_of(const Job& job, int depth) const {
   for (const std::uint32_t claimant : job.claimants()) {
     if (!is_executor_group(claimant) && job.unplaced(claimant) == 0) continue;
     const Line* line = queue_.line_of({job.id(), claimant});
-    const auto possible = line != nullptr ? Result<>() : could_ever_start(job.claim(claimant));
+    const auto possible = line != nullptr ? Expected<>() : could_ever_start(job.claim(claimant));
     std::string never = line != nullptr ? never_of(*line) : "";
-    if (!possible) never = possible.error();
+    if (!possible) never = possible.error().message;
     if (!never.empty()) return prefix_of(job, claimant) + never;
   }
   const auto& awaited = job.status().waits_for();

@@ -1,8 +1,8 @@
 // Requests that a container's node answers.
 
 #include <algorithm>
-#include "core/job_spec.hpp"
 #include "core/scheduler/scheduler.hpp"
+#include "core/spec/job_spec.hpp"
 
 namespace berth::core {
 namespace {
@@ -20,7 +20,8 @@ std::optional<pb::Envelope> Scheduler::refuse_relay(const pb::Envelope& request,
     const pb::Exec& exec = request.exec();
     if (exec.session() == 0) return failure(pb::Failure::INVALID, "a session's number cannot be 0");
     const auto checked = check_command("the session", exec.command(), exec.environment());
-    return checked ? std::nullopt : std::optional(failure(pb::Failure::INVALID, checked.error()));
+    return checked ? std::nullopt
+                   : std::optional(failure(pb::Failure::INVALID, checked.error().message));
   }
   // The whole request is kept until its answer, with whatever else it carries.
   if (request.send_input().bytes().size() > kMaxInputBytes ||

@@ -13,7 +13,7 @@ Scheduler::Describe describe_from(std::span<const pb::Record> records) {
     if (record.has_job()) by_job.emplace(JobId{record.job().id()}, &record);
     if (record.has_job_files()) by_job.emplace(JobId{record.job_files().job()}, &record);
   }
-  return [by_job = std::move(by_job)](JobId id) -> Result<std::vector<pb::Record>> {
+  return [by_job = std::move(by_job)](JobId id) -> Expected<std::vector<pb::Record>> {
     std::vector<pb::Record> found;
     for (auto [next, end] = by_job.equal_range(id); next != end; ++next)
       found.push_back(*next->second);
@@ -23,10 +23,10 @@ Scheduler::Describe describe_from(std::span<const pb::Record> records) {
 
 }  // namespace
 
-Result<Scheduler> Scheduler::restore(const SchedulerSettings& settings,
-                                     std::unique_ptr<PlacementPolicy> policy,
-                                     std::span<const pb::Record> records,
-                                     const Describe& describe) {
+Expected<Scheduler> Scheduler::restore(const SchedulerSettings& settings,
+                                       std::unique_ptr<PlacementPolicy> policy,
+                                       std::span<const pb::Record> records,
+                                       const Describe& describe) {
   Scheduler scheduler(settings, std::move(policy));
   for (const auto& record : records) {
     if (record.has_cluster()) {
@@ -76,7 +76,7 @@ void Scheduler::restore_request_keys(std::span<const pb::Record> records) {
   }
 }
 
-Result<> Scheduler::restore_jobs(std::span<const pb::Record> records, const Describe& describe) {
+Expected<> Scheduler::restore_jobs(std::span<const pb::Record> records, const Describe& describe) {
   for (const auto& record : records) {
     if (!record.has_job_status()) continue;
     const auto& status = record.job_status();
@@ -95,7 +95,7 @@ Result<> Scheduler::restore_jobs(std::span<const pb::Record> records, const Desc
   return {};
 }
 
-Result<> Scheduler::restore_tasks(std::span<const pb::Record> records) {
+Expected<> Scheduler::restore_tasks(std::span<const pb::Record> records) {
   for (const auto& record : records) {
     if (record.has_queued_task() && jobs_.contains(JobId{record.queued_task().job()}))
       jobs_.at(JobId{record.queued_task().job()}).restore_queued(record.queued_task());
@@ -113,7 +113,7 @@ Result<> Scheduler::restore_tasks(std::span<const pb::Record> records) {
   return {};
 }
 
-Result<> Scheduler::restore_holdings(std::span<const pb::Record> records) {
+Expected<> Scheduler::restore_holdings(std::span<const pb::Record> records) {
   for (const auto& record : records) {
     if (!record.has_executor()) continue;
     const pb::Slot& slot = record.executor().slot();

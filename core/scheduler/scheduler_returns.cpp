@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <csignal>
 
-#include "core/job_spec.hpp"
-#include "core/scheduler/reinstatement.hpp"
+#include "core/scheduler/jobs/reinstatement.hpp"
 #include "core/scheduler/scheduler.hpp"
+#include "core/spec/job_spec.hpp"
 
 namespace berth::core {
 namespace {
@@ -78,9 +78,9 @@ void Scheduler::take(Recalled recalled) {
   const JobId id = recalled.asked.job;
   bool holds = given_up_.end_recall(id);
   if (!recalled.found) {
-    ask_again_later(id, recalled.found.error());
+    ask_again_later(id, recalled.found.error().message);
     for (const Query& query : given_up_.take_cancels(id))
-      reply(query, failure(pb::Failure::INTERNAL, recalled.found.error()));
+      reply(query, failure(pb::Failure::INTERNAL, recalled.found.error().message));
     return;
   }
   Remembered stored = std::move(*recalled.found).value_or(Remembered());

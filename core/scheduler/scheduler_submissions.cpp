@@ -1,12 +1,12 @@
 // Accepts or refuses jobs, counts them for their users and queues, and remembers the keys by which
 // a repeated request is known.
 
-#include "core/inheritance.hpp"
-#include "core/scheduler/catalog.hpp"
-#include "core/scheduler/request_hash.hpp"
+#include "core/scheduler/api/catalog.hpp"
+#include "core/scheduler/api/request_hash.hpp"
 #include "core/scheduler/scheduler.hpp"
-#include "core/stages.hpp"
-#include "core/surroundings.hpp"
+#include "core/spec/inheritance.hpp"
+#include "core/spec/stages.hpp"
+#include "core/spec/surroundings.hpp"
 
 namespace berth::core {
 namespace {
@@ -48,10 +48,10 @@ std::optional<pb::Envelope> Scheduler::refuse_job(const Caller& caller, const Jo
     const auto possible = could_ever_start(claim);
     if (possible) continue;
     if (sizes_.shuts_out(caller.uid, caller.name))
-      return failure(pb::Failure::DENIED, possible.error());
+      return failure(pb::Failure::DENIED, possible.error().message);
     return failure(shares_.exceeded(claim, Shares::Beside::nothing) ? pb::Failure::LIMIT
                                                                     : pb::Failure::NEVER_FITS,
-                   possible.error());
+                   possible.error().message);
   }
   return std::nullopt;
 }
@@ -111,7 +111,7 @@ void Scheduler::review_priorities() {
 
 pb::Envelope Scheduler::submit(const Caller& caller, pb::Submit request) {
   const auto key = request_key_of(caller, request.request_key());
-  if (!key) return failure(pb::Failure::INVALID, key.error());
+  if (!key) return failure(pb::Failure::INVALID, key.error().message);
   const std::uint64_t body_hash = key->second.empty() ? 0 : hash_of(request);
   if (const auto known = request_keys_.find(*key); known != request_keys_.end())
     return refuse_other_body(known->second, body_hash)
@@ -123,22 +123,22 @@ pb::Envelope Scheduler::submit(const Caller& caller, pb::Submit request) {
       return !shape->profile().empty() || !shape->counted().empty();
     });
     return resolve_resources(shares_.settings(), checked)
-        .and_then([&](std::vector<std::string> found) -> Result<pb::JobSpec> {
+        .and_then([&](std::vector<std::string> found) -> Expected<pb::JobSpec> {
           notices = std::move(found);
           if (changes) return normalize(std::move(checked));
           return std::move(checked);
         });
   });
-  if (!spec) return failure(pb::Failure::INVALID, spec.error());
+  if (!spec) return failure(pb::Failure::INVALID, spec.error().message);
   resolve_images(shares_.settings(), *spec);
   drop_needless_inherited_names(*spec);
   if (const auto checked = check_mounts_have_images(*spec).and_then(
           [&] { return check_staged_files(request.files()); });
       !checked) {
-    return failure(pb::Failure::INVALID, checked.error());
+    return failure(pb::Failure::INVALID, checked.error().message);
   }
   const auto queue = choose_queue(shares_.settings(), caller, *spec);
-  if (!queue) return failure(pb::Failure::DENIED, queue.error());
+  if (!queue) return failure(pb::Failure::DENIED, queue.error().message);
   spec->set_queue(*queue);
   std::ranges::move(executor_notices(*spec), std::back_inserter(notices));
 
@@ -173,8 +173,8 @@ pb::Envelope Scheduler::submit(const Caller& caller, pb::Submit request) {
   return answer;
 }
 
-Result<Scheduler::RequestKey> Scheduler::request_key_of(const Caller& caller,
-                                                        const std::string& key) {
+Expected<Scheduler::RequestKey> Scheduler::request_key_of(const Caller& caller,
+                                                          const std::string& key) {
   if (key.size() > kMaxRequestKeyBytes)
     return fail("a request key has at most {} bytes", kMaxRequestKeyBytes);
   // Users with certificates share one uid.

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "core/job_spec.hpp"
-#include "core/small_map.hpp"
+#include "base/small_map.hpp"
+#include "core/spec/job_spec.hpp"
 
 namespace berth::core {
 

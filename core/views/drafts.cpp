@@ -1,7 +1,7 @@
 // A job in the keys of a job file, which reads back as the same job.
 
-#include "core/job_spec.hpp"
-#include "core/training.hpp"
+#include "core/spec/job_spec.hpp"
+#include "core/spec/training.hpp"
 #include "core/views/jobs.hpp"
 
 namespace berth::views {
@@ -142,8 +142,8 @@ Json draft_json(const pb::JobSpec& spec, const std::map<std::string, std::string
   if (!spec.after_any().empty()) json["after_any"] = list_json(spec.after_any());
   if (spec.hold()) json["hold"] = true;
   if (spec.time_limit_ms() != 0)
-    json["time_limit"] = core::format_duration(core::Duration(spec.time_limit_ms()));
-  json["grace"] = core::format_duration(core::Duration(spec.grace_ms()));
+    json["time_limit"] = format_duration(Duration(spec.time_limit_ms()));
+  json["grace"] = format_duration(Duration(spec.grace_ms()));
   json["retries"] = spec.retries();
   if (!variables.empty()) json["env"] = variables;
   return json;

@@ -1,10 +1,10 @@
 #include "core/views/jobs.hpp"
 
-#include "core/ids.hpp"
-#include "core/job_spec.hpp"
+#include "base/text.hpp"
+#include "core/model/ids.hpp"
 #include "core/scheduler/settings.hpp"
-#include "core/text.hpp"
-#include "core/training.hpp"
+#include "core/spec/job_spec.hpp"
+#include "core/spec/training.hpp"
 
 namespace berth::views {
 namespace {
@@ -173,8 +173,7 @@ Json why_json(const pb::JobView& job, const Viewer& viewer) {
 }
 
 std::string event_kind_name(pb::JobEvent::Kind kind) {
-  return pb::JobEvent::Kind_IsValid(kind) ? core::to_lower(pb::JobEvent::Kind_Name(kind))
-                                          : "unknown";
+  return pb::JobEvent::Kind_IsValid(kind) ? to_lower(pb::JobEvent::Kind_Name(kind)) : "unknown";
 }
 
 Json event_json(const pb::JobSpec& spec, const pb::JobEvent& event) {

@@ -2,21 +2,21 @@
 
 #include <fmt/chrono.h>
 
-#include "core/amounts.hpp"
-#include "core/device_choice.hpp"
-#include "core/unicode.hpp"
-#include "core/users.hpp"
+#include "base/amounts.hpp"
+#include "base/unicode.hpp"
+#include "core/model/device_choice.hpp"
+#include "core/model/users.hpp"
 
 namespace berth::views {
 
 std::string to_text(const Json& json, int indent) {
-  return core::escape_unicode(json.dump(indent, ' ', false, Json::error_handler_t::replace));
+  return escape_unicode(json.dump(indent, ' ', false, Json::error_handler_t::replace));
 }
 
 Json amount_json(std::int64_t amount) {
-  if (amount % core::kWhole == 0) return amount / core::kWhole;
+  if (amount % kWhole == 0) return amount / kWhole;
   // Read back from the text, so that 0.3 prints as 0.3.
-  return Json::parse(core::format_amount(amount));
+  return Json::parse(format_amount(amount));
 }
 
 Json uid_json(const pb::User& user) {

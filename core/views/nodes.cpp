@@ -2,9 +2,9 @@
 
 #include <cmath>
 
-#include "core/amounts.hpp"
-#include "core/device_choice.hpp"
-#include "core/text.hpp"
+#include "base/amounts.hpp"
+#include "base/text.hpp"
+#include "core/model/device_choice.hpp"
 
 namespace berth::views {
 namespace {
@@ -120,7 +120,7 @@ std::map<std::string, DeviceCount> count_devices(const core::Capacity& capacity)
   std::map<std::string, DeviceCount> counts;
   for (const auto& device : capacity.status().devices()) {
     auto& count = counts[device.kind()];
-    count.total += core::kWhole;
+    count.total += kWhole;
     count.free += capacity.free_share(device);
     count.stand_ins = count.stand_ins || device.stand_in();
   }
@@ -234,7 +234,7 @@ Json node_details_json(const pb::NodeView& node, const Viewer& viewer) {
   }
   json["incidents"] = Json::array();
   for (const auto& incident : node.status().incidents()) {
-    json["incidents"].push_back({{"kind", core::to_lower(pb::Incident::Kind_Name(incident.kind()))},
+    json["incidents"].push_back({{"kind", to_lower(pb::Incident::Kind_Name(incident.kind()))},
                                  {"at", time_json(incident.at())},
                                  {"text", incident.text()}});
   }

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/capacity.hpp"
+#include "core/model/capacity.hpp"
 #include "core/views/json.hpp"
 #include "core/views/viewer.hpp"
 #include "proto/wire.pb.h"

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <optional>
 
-#include "core/amounts.hpp"
-#include "core/text.hpp"
+#include "base/amounts.hpp"
+#include "base/text.hpp"
 #include "devices/amd/kfd_topology.hpp"
 #include "devices/amd/model_names.hpp"
 #include "devices/device_file.hpp"
@@ -32,7 +32,7 @@ struct Nodes {
   std::vector<std::string> hidden;
 };
 
-core::Result<Folders> find_folders(const pb::Discover& request) {
+Expected<Folders> find_folders(const pb::Discover& request) {
   const std::string root =
       or_default(request.captured_report(), or_default(request.sys_dir(), "/sys").c_str());
   if (native::exists(root + "/nodes")) return Folders{root + "/nodes", ""};
@@ -40,13 +40,12 @@ core::Result<Folders> find_folders(const pb::Discover& request) {
     const auto nodes = fmt::format("{}/{}/kfd/kfd/topology/nodes", root, parent);
     if (native::exists(nodes)) return Folders{nodes, root};
   }
-  return core::fail("there is no KFD topology in {}: {}", root,
-                    request.captured_report().empty()
-                        ? "the amdgpu driver is not loaded"
-                        : "name a folder that holds nodes/ or class/kfd/");
+  return fail("there is no KFD topology in {}: {}", root,
+              request.captured_report().empty() ? "the amdgpu driver is not loaded"
+                                                : "name a folder that holds nodes/ or class/kfd/");
 }
 
-core::Result<std::string> read_start(const std::string& path) {
+Expected<std::string> read_start(const std::string& path) {
   const auto file = native::open_file(path, O_RDONLY | O_NONBLOCK);
   if (!file) return tl::unexpected(file.error());
   return native::read_all(file->get(), kMaxFileBytes);
@@ -55,14 +54,14 @@ core::Result<std::string> read_start(const std::string& path) {
 /// Empty if it cannot be read: which files a card has depends on its model and state.
 std::string text_in(const std::string& folder, std::string_view name) {
   if (folder.empty()) return {};
-  return std::string(core::trim(read_start(join(folder, name)).value_or("")));
+  return std::string(trim(read_start(join(folder, name)).value_or("")));
 }
 
 /// The number in the first of these files that has one.
 std::optional<std::int64_t> number_in(const std::string& folder,
                                       std::initializer_list<std::string_view> names) {
   for (const auto name : names) {
-    if (const auto number = core::parse_count(text_in(folder, name), core::kMaxBytes))
+    if (const auto number = parse_count(text_in(folder, name), kMaxBytes))
       return static_cast<std::int64_t>(*number);
   }
   return std::nullopt;
@@ -73,7 +72,7 @@ std::vector<std::uint64_t> numbered(const std::string& folder, std::string_view 
   std::vector<std::uint64_t> numbers;
   for (const auto& name : native::list_folder(folder)) {
     if (!name.starts_with(prefix)) continue;
-    if (const auto number = core::parse_count(name.substr(prefix.size()), INT32_MAX))
+    if (const auto number = parse_count(name.substr(prefix.size()), INT32_MAX))
       numbers.push_back(*number);
   }
   std::ranges::sort(numbers);
@@ -101,10 +100,10 @@ KfdNode read_gpu(const Folders& folders, std::uint64_t number, KfdProperties pro
           !folders.sys.empty() && native::exists(render_node)};
 }
 
-core::Result<Nodes> read_nodes(const Folders& folders) {
+Expected<Nodes> read_nodes(const Folders& folders) {
   const auto numbers = numbered(folders.nodes);
   if (numbers.empty() || numbers.size() > kMaxNodes)
-    return core::fail("{} does not hold 1 to {} numbered folders", folders.nodes, kMaxNodes);
+    return fail("{} does not hold 1 to {} numbered folders", folders.nodes, kMaxNodes);
   Nodes nodes;
   for (const auto number : numbers) {
     const auto path = fmt::format("{}/{}/properties", folders.nodes, number);
@@ -152,7 +151,7 @@ void add_card_facts(const std::string& card_folder, pb::Device& device) {
   device.set_cpu_affinity(text_in(card_folder, "local_cpulist"));
   if (device.has_memory_mib() || !device.parent().empty()) return;
   if (const auto bytes = number_in(card_folder, {"mem_info_vram_total"}))
-    device.set_memory_mib(*bytes / core::kMiB);
+    device.set_memory_mib(*bytes / kMiB);
 }
 
 void add_usage(const std::string& card_folder, pb::Device& device) {
@@ -168,7 +167,7 @@ void add_usage(const std::string& card_folder, pb::Device& device) {
   if (const auto busy = number_in(card_folder, {"gpu_busy_percent"}))
     device.set_utilization_percent(static_cast<double>(*busy));
   if (const auto bytes = number_in(card_folder, {"mem_info_vram_used"}))
-    device.set_memory_used_mib(*bytes / core::kMiB);
+    device.set_memory_used_mib(*bytes / kMiB);
 }
 
 void add_files(const pb::Discover& request, const Folders& folders, pb::Device& device) {
@@ -211,7 +210,7 @@ pb::Discovery AmdPlugin::discover(const pb::Discover& request) {
   const auto folders = find_folders(request);
   const auto nodes = folders.and_then(read_nodes);
   if (!nodes) {
-    found.set_error(nodes.error());
+    found.set_error(nodes.error().message);
     return found;
   }
   auto devices = describe_gpus(nodes->gpus);

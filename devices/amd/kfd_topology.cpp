@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "core/amounts.hpp"
-#include "core/text.hpp"
+#include "base/amounts.hpp"
+#include "base/text.hpp"
 #include "devices/vendor_tool.hpp"
 
 namespace berth::devices {
@@ -89,8 +89,8 @@ void add_memory(const KfdNode& node, pb::Device& device) {
       bytes += value_of(bank, "size_in_bytes");
   }
   if (bytes == 0) bytes = value_of(node.properties, "local_mem_size");
-  if (bytes > 0 && bytes <= core::kMaxBytes)
-    device.set_memory_mib(static_cast<std::int64_t>(bytes) / core::kMiB);
+  if (bytes > 0 && bytes <= kMaxBytes)
+    device.set_memory_mib(static_cast<std::int64_t>(bytes) / kMiB);
 }
 
 /// The CPU nodes come first in the topology, one for each NUMA node.
@@ -124,10 +124,10 @@ KfdProperties parse_kfd_properties(std::string_view text) {
   if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
   KfdProperties properties;
   for (auto line : native::split(text, '\n')) {
-    line = core::trim(line);
+    line = trim(line);
     const auto gap = line.find_first_of(" \t");
     if (gap == std::string_view::npos) continue;
-    if (const auto value = core::parse_count(line.substr(gap), UINT64_MAX))
+    if (const auto value = parse_count(line.substr(gap), UINT64_MAX))
       properties.emplace(line.substr(0, gap), *value);
   }
   return properties;

@@ -4,8 +4,8 @@
 
 #include <array>
 
-#include "core/text.hpp"
-#include "native/files.hpp"
+#include "base/text.hpp"
+#include "native/sys/files.hpp"
 
 namespace berth::devices {
 namespace {
@@ -44,9 +44,9 @@ std::string listed_name(std::string_view list, std::uint64_t device_id, std::str
   const auto device = fmt::format("{:04x}", device_id);
   for (const auto line : native::split(list, '\n')) {
     const auto fields = native::split(line, ',');
-    if (fields.size() >= 3 && core::to_lower(fields[0]) == device &&
-        "0x" + core::to_lower(core::trim(fields[1])) == revision)
-      return std::string(core::trim(fields[2]));
+    if (fields.size() >= 3 && to_lower(fields[0]) == device &&
+        "0x" + to_lower(trim(fields[1])) == revision)
+      return std::string(trim(fields[2]));
   }
   return {};
 }

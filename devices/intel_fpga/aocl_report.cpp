@@ -5,14 +5,13 @@
 #include <optional>
 #include <set>
 
-#include "core/amounts.hpp"
-#include "core/text.hpp"
+#include "base/amounts.hpp"
+#include "base/text.hpp"
 #include "devices/vendor_tool.hpp"
 
 namespace berth::devices {
 namespace {
 
-using core::trim;
 using Cards = std::vector<pb::Device>;
 
 constexpr auto kNowhere = std::string_view::npos;
@@ -50,7 +49,7 @@ std::string_view take_word(std::string_view& text) {
 
 /// What follows `label`, which is in lower case, and an equals sign or a colon if there is one.
 std::optional<std::string_view> after(std::string_view line, std::string_view label) {
-  const auto at = core::to_lower(line).find(label);
+  const auto at = to_lower(line).find(label);
   if (at == kNowhere) return std::nullopt;
   line = trim(line.substr(at + label.size()));
   return line.starts_with('=') || line.starts_with(':') ? trim(line.substr(1)) : line;
@@ -66,8 +65,8 @@ std::optional<double> figure_after(std::string_view line, std::string_view label
 }
 
 std::optional<std::uint32_t> alias_number(std::string_view word) {
-  if (!word.starts_with("acl") || !core::is_plain_name(word)) return std::nullopt;
-  const auto number = core::parse_count(word.substr(3), UINT32_MAX);
+  if (!word.starts_with("acl") || !is_plain_name(word)) return std::nullopt;
+  const auto number = parse_count(word.substr(3), UINT32_MAX);
   return number ? std::optional<std::uint32_t>(*number) : std::nullopt;
 }
 
@@ -98,10 +97,10 @@ std::optional<Row> parse_row(std::string_view line) {
     row.status = take_word(line);
   }
   row.information = line;
-  if (!core::is_plain_name(row.name) || row.name.find_first_of(kDigits) == kNowhere ||
+  if (!is_plain_name(row.name) || row.name.find_first_of(kDigits) == kNowhere ||
       row.name.ends_with(':') || row.status.empty())
     return std::nullopt;
-  const std::string status = core::to_lower(row.status);
+  const std::string status = to_lower(row.status);
   const bool is_usual = status == "passed" || status == "failed" || status == "uninitialized";
   const bool is_a_cards = row.name.starts_with("acl") || row.name.find('_') != kNowhere;
   const bool is_a_word = status.find_first_not_of(kLowerCase) == kNowhere && status != row.status;
@@ -147,16 +146,16 @@ class Reader {
     }
   }
 
-  core::Result<Cards> finish() {
+  Expected<Cards> finish() {
     end_section(kNoVerdict);
     if (cards_.empty() && !says_none_)
-      return core::fail("not the output of 'aocl diagnose': it names no card");
+      return fail("not the output of 'aocl diagnose': it names no card");
     std::set<std::string> names;
     std::set<std::string> aliases;
     for (const auto& card : cards_) {
-      if (!names.insert(card.id()).second) return core::fail("aocl lists {} twice", card.id());
+      if (!names.insert(card.id()).second) return fail("aocl lists {} twice", card.id());
       if (!aliases.insert(card.address()).second)
-        return core::fail("aocl lists {} twice", card.address());
+        return fail("aocl lists {} twice", card.address());
     }
     return std::move(cards_);
   }
@@ -197,14 +196,14 @@ class Reader {
         open != kNowhere && row.information.ends_with(')')) {
       const auto inside = row.information.substr(open + 1, row.information.size() - open - 2);
       if (inside == row.name ||
-          (alias_number(row.name) && inside.starts_with("acl") && core::is_plain_name(inside))) {
+          (alias_number(row.name) && inside.starts_with("acl") && is_plain_name(inside))) {
         row.name = inside;
         row.information = trim(row.information.substr(0, open));
       }
     }
     auto& card = section_.emplace_back(card_named(alias));
     card.set_id(std::string(row.name));
-    card.set_healthy(core::to_lower(row.status) == "passed");
+    card.set_healthy(to_lower(row.status) == "passed");
     const std::string information(row.information.substr(0, kMaxTextBytes));
     if (card.healthy()) {
       card.set_model(information);
@@ -240,16 +239,16 @@ class Reader {
   bool says_none_ = false;
 };
 
-core::Result<pb::Device> parse_list_entry(std::string_view entry) {
+Expected<pb::Device> parse_list_entry(std::string_view entry) {
   const auto slash = entry.find('/');
   const auto numbers = slash == kNowhere ? "" : entry.substr(slash + 1);
   const auto colon = numbers.find(':');
-  const auto major_number = core::parse_count(numbers.substr(0, colon), kMaxMajor);
+  const auto major_number = parse_count(numbers.substr(0, colon), kMaxMajor);
   const auto minor_number =
-      core::parse_count(colon == kNowhere ? "" : numbers.substr(colon + 1), kMaxMinor);
-  if (!core::is_plain_name(entry.substr(0, slash)) || !major_number || !minor_number) {
-    return core::fail("'{}' is not ALIAS/MAJOR:MINOR in decimal, such as acl0/243:0",
-                      core::printable(entry.substr(0, kMaxTextBytes)));
+      parse_count(colon == kNowhere ? "" : numbers.substr(colon + 1), kMaxMinor);
+  if (!is_plain_name(entry.substr(0, slash)) || !major_number || !minor_number) {
+    return fail("'{}' is not ALIAS/MAJOR:MINOR in decimal, such as acl0/243:0",
+                printable(entry.substr(0, kMaxTextBytes)));
   }
   pb::Device card = card_named(entry.substr(0, slash));
   card.set_healthy(true);
@@ -262,7 +261,7 @@ core::Result<pb::Device> parse_list_entry(std::string_view entry) {
 
 }  // namespace
 
-core::Result<Cards> parse_aocl_report(std::string_view text) {
+Expected<Cards> parse_aocl_report(std::string_view text) {
   const std::string plain = plain_text(text);
   Reader reader;
   for (const auto line : native::split(plain, '\n')) {
@@ -271,7 +270,7 @@ core::Result<Cards> parse_aocl_report(std::string_view text) {
   return reader.finish();
 }
 
-core::Result<Cards> parse_card_list(std::string_view text) {
+Expected<Cards> parse_card_list(std::string_view text) {
   std::string plain = plain_text(text);
   std::ranges::replace_if(
       plain, [](char c) { return c == '\n' || c == ' '; }, ',');
@@ -283,10 +282,10 @@ core::Result<Cards> parse_card_list(std::string_view text) {
     const auto& number = card->files(0).number();
     if (!seen.insert(card->id()).second ||
         !seen.insert(fmt::format("/{}:{}", number.major_number(), number.minor_number())).second)
-      return core::fail("{} repeats an alias or a device number", entry);
+      return fail("{} repeats an alias or a device number", entry);
     cards.push_back(std::move(*card));
   }
-  if (cards.empty()) return core::fail("the list names no card; write it as acl0/243:0,acl1/244:0");
+  if (cards.empty()) return fail("the list names no card; write it as acl0/243:0,acl1/244:0");
   return cards;
 }
 

@@ -6,7 +6,7 @@
 #include "devices/device_file.hpp"
 #include "devices/intel_fpga/aocl_report.hpp"
 #include "devices/vendor_tool.hpp"
-#include "native/device_holders.hpp"
+#include "native/sys/device_holders.hpp"
 
 namespace berth::devices {
 namespace {

@@ -4,8 +4,8 @@
 #include "devices/intel_fpga/aocl_report.hpp"
 #include "devices/intel_fpga/card_files.hpp"
 #include "devices/vendor_tool.hpp"
-#include "native/device_holders.hpp"
-#include "native/fields.hpp"
+#include "native/sys/device_holders.hpp"
+#include "native/sys/fields.hpp"
 
 namespace berth::devices {
 namespace {
@@ -39,12 +39,12 @@ std::string find_aocl(const std::string& configured) {
 }
 
 /// Only the text counts, since `aocl` may exit with 1 when all is well.
-core::Result<Cards> diagnose(const std::string& aocl, const pb::Discover& request) {
-  if (aocl.empty()) return tl::unexpected(kNoAocl);
+Expected<Cards> diagnose(const std::string& aocl, const pb::Discover& request) {
+  if (aocl.empty()) return fail("{}", kNoAocl);
   const auto ran = run_tool({aocl, "diagnose"}, request);
   if (!ran) return tl::unexpected(ran.error());
-  return parse_aocl_report(ran->out).map_error([&](const std::string& error) {
-    return fmt::format("{}; {}", error, describe_exit(aocl, *ran));
+  return parse_aocl_report(ran->out).map_error([&](const Failure& error) {
+    return fmt::format("{}; {}", error.message, describe_exit(aocl, *ran));
   });
 }
 
@@ -52,7 +52,7 @@ bool is_listed_by_operator(const pb::Discover& request) {
   return !request.device_list().empty() || !request.script().empty();
 }
 
-core::Result<Cards> listed_cards(const pb::Discover& request) {
+Expected<Cards> listed_cards(const pb::Discover& request) {
   std::string text = request.device_list();
   std::string source = "plugins.intel-fpga.devices";
   if (text.empty()) {
@@ -63,7 +63,7 @@ core::Result<Cards> listed_cards(const pb::Discover& request) {
     text = ran->out;
   }
   auto cards = parse_card_list(text);
-  if (!cards) return core::fail("{}: {}", source, cards.error());
+  if (!cards) return fail("{}: {}", source, cards.error().message);
   for (auto& card : *cards) find_listed_file(request, *card.mutable_files(0));
   return cards;
 }
@@ -103,7 +103,7 @@ void store_addresses(const Addresses& addresses, const std::string& work_dir) {
   }
 }
 
-core::Result<Cards> captured_cards(const std::string& file) {
+Expected<Cards> captured_cards(const std::string& file) {
   auto cards = native::read_file(file).and_then(parse_aocl_report);
   if (cards) name_by_address(*cards);
   return cards;
@@ -139,18 +139,18 @@ std::string physical_name_of(const pb::Device& card) {
 }
 
 /// `aocl` counts only the cards that answer it, so a busy card renumbers those behind it.
-core::Result<std::string> present_alias(const std::string& aocl, const pb::DeviceWork& work) {
+Expected<std::string> present_alias(const std::string& aocl, const pb::DeviceWork& work) {
   const std::string name = physical_name_of(work.device());
   if (name.empty()) return work.device().address();
   const auto cards = diagnose(aocl, work.settings());
-  if (!cards) return core::fail("cannot tell the card's alias: {}", cards.error());
+  if (!cards) return fail("cannot tell the card's alias: {}", cards.error().message);
   const auto card = std::ranges::find(*cards, name, &pb::Device::id);
-  if (card == cards->end()) return core::fail("aocl no longer lists {}", name);
+  if (card == cards->end()) return fail("aocl no longer lists {}", name);
   return card->address();
 }
 
 /// `aocl` knows the image among its arguments by the ending.
-core::Result<std::string> image_as_aocx(const pb::DeviceWork& work) {
+Expected<std::string> image_as_aocx(const pb::DeviceWork& work) {
   if (work.image_file().ends_with(".aocx")) return work.image_file();
   auto link = fmt::format("{}/{}.aocx", work.settings().work_dir(), work.device().id());
   ::unlink(link.c_str());
@@ -187,9 +187,8 @@ Cards IntelFpgaPlugin::last_report() {
   return last_cards_;
 }
 
-core::Result<Cards> IntelFpgaPlugin::attached_cards(const std::string& aocl,
-                                                    const pb::Discover& request,
-                                                    pb::Discovery& found) {
+Expected<Cards> IntelFpgaPlugin::attached_cards(const std::string& aocl,
+                                                const pb::Discover& request, pb::Discovery& found) {
   const std::unique_lock lock(aocl_mutex_, std::try_to_lock);
   if (!last_cards_.empty() && (!lock || std::chrono::steady_clock::now() < starting_until_ ||
                                would_disturb_jobs(last_cards_, request)))
@@ -202,7 +201,7 @@ core::Result<Cards> IntelFpgaPlugin::attached_cards(const std::string& aocl,
       return cards;
     }
     found.add_warnings("a card is in use, so the last report stands in for this failure: " +
-                       cards.error());
+                       cards.error().message);
     return last_report();
   }
   for (const auto& card : *cards) {
@@ -219,7 +218,7 @@ core::Result<Cards> IntelFpgaPlugin::attached_cards(const std::string& aocl,
 pb::Discovery IntelFpgaPlugin::discover(const pb::Discover& request) {
   pb::Discovery found;
   std::string aocl;
-  core::Result<Cards> cards;
+  Expected<Cards> cards;
   if (request.captured_report().empty()) {
     aocl = find_aocl(request.tool());
     if (!request.tool().empty() && aocl_at(request.tool()).empty())
@@ -233,7 +232,7 @@ pb::Discovery IntelFpgaPlugin::discover(const pb::Discover& request) {
     cards = captured_cards(request.captured_report());
   }
   if (!cards) {
-    found.set_error(cards.error());
+    found.set_error(cards.error().message);
     return found;
   }
   for (auto& card : *cards) {
@@ -243,10 +242,10 @@ pb::Discovery IntelFpgaPlugin::discover(const pb::Discover& request) {
   return found;
 }
 
-core::Result<Command> IntelFpgaPlugin::prepare(const pb::DeviceWork& work) const {
+Expected<Command> IntelFpgaPlugin::prepare(const pb::DeviceWork& work) const {
   if (work.action() != pb::DeviceWork::PROGRAM) return Plugin::prepare(work);
   const std::string aocl = find_aocl(work.settings().tool());
-  if (aocl.empty()) return tl::unexpected(kNoAocl);
+  if (aocl.empty()) return fail("{}", kNoAocl);
   return present_alias(aocl, work).and_then([&](const std::string& alias) {
     return image_as_aocx(work).map([&](const std::string& image) {
       return Command{aocl, "program", alias, image};
@@ -255,15 +254,15 @@ core::Result<Command> IntelFpgaPlugin::prepare(const pb::DeviceWork& work) const
 }
 
 /// Each board package words success in its own way, so only the known words for failure count.
-core::Result<> IntelFpgaPlugin::confirm_image(const pb::DeviceWork& work, const Command& command,
-                                              const native::CommandOutput& output) const {
+Expected<> IntelFpgaPlugin::confirm_image(const pb::DeviceWork& work, const Command& command,
+                                          const native::CommandOutput& output) const {
   if (says(output, "program failed") || says(output, "error programming"))
-    return core::fail("aocl did not load the image: {}", last_words(output));
+    return fail("aocl did not load the image: {}", last_words(output));
   const std::string& used = command.at(2);
   const auto alias = present_alias(command[0], work);
-  if (!alias) return core::fail("cannot confirm which card was programmed: {}", alias.error());
+  if (!alias) return fail("cannot confirm which card was programmed: {}", alias.error().message);
   if (*alias != used) {
-    return core::fail(
+    return fail(
         "the card's alias changed from {} to {} during programming, so the image may have gone to "
         "another card",
         used, *alias);

@@ -14,16 +14,16 @@ class IntelFpgaPlugin final : public Plugin {
   static bool is_present();
 
   pb::Discovery discover(const pb::Discover& request) override;
-  [[nodiscard]] core::Result<Command> prepare(const pb::DeviceWork& work) const override;
-  [[nodiscard]] core::Result<> confirm_image(const pb::DeviceWork& work, const Command& command,
-                                             const native::CommandOutput& output) const override;
+  [[nodiscard]] Expected<Command> prepare(const pb::DeviceWork& work) const override;
+  [[nodiscard]] Expected<> confirm_image(const pb::DeviceWork& work, const Command& command,
+                                         const native::CommandOutput& output) const override;
   [[nodiscard]] std::unique_lock<std::mutex> lock_for_programming() const override;
 
  private:
   using Cards = std::vector<pb::Device>;
 
-  core::Result<Cards> attached_cards(const std::string& aocl, const pb::Discover& request,
-                                     pb::Discovery& found);
+  Expected<Cards> attached_cards(const std::string& aocl, const pb::Discover& request,
+                                 pb::Discovery& found);
   void recall_addresses(const pb::Discover& request, Cards& cards);
   Cards last_report();
 

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "core/amounts.hpp"
-#include "core/text.hpp"
+#include "base/amounts.hpp"
+#include "base/text.hpp"
 #include "devices/device_file.hpp"
 #include "devices/nvidia/tables.hpp"
 #include "devices/vendor_tool.hpp"
-#include "native/device_holders.hpp"
+#include "native/sys/device_holders.hpp"
 
 namespace berth::devices::nvidia {
 namespace {
@@ -27,7 +27,7 @@ std::string in_proc(const pb::Discover& request, std::string_view name) {
 }
 
 std::string text_of(const std::string& file) {
-  return std::string(core::trim(native::read_file(file).value_or("")));
+  return std::string(trim(native::read_file(file).value_or("")));
 }
 
 std::optional<std::uint32_t> capability_major(const pb::Discover& request) {
@@ -117,12 +117,12 @@ Survey cards_in_proc(const pb::Discover& request) {
 }
 
 void complete_affinity(const pb::Discover& request, pb::Device& card) {
-  if (!core::is_plain_name(card.bus_id())) return;
+  if (!is_plain_name(card.bus_id())) return;
   const std::string folder = fmt::format(
       "{}/bus/pci/devices/{}", or_default(request.sys_dir(), "/sys"), pci_address(card.bus_id()));
   if (card.cpu_affinity().empty()) card.set_cpu_affinity(text_of(folder + "/local_cpulist"));
   if (card.has_numa_node()) return;
-  if (const auto node = core::parse_count(text_of(folder + "/numa_node"), INT32_MAX))
+  if (const auto node = parse_count(text_of(folder + "/numa_node"), INT32_MAX))
     card.set_numa_node(static_cast<std::int32_t>(*node));
 }
 

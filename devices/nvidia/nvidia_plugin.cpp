@@ -37,8 +37,8 @@ bool NvidiaPlugin::is_present() {
   return native::exists("/dev/nvidiactl") || !nvidia::find_smi("").empty();
 }
 
-core::Result<Survey> NvidiaPlugin::survey_with_nvml(const pb::Discover& request,
-                                                    const Survey& in_proc) {
+Expected<Survey> NvidiaPlugin::survey_with_nvml(const pb::Discover& request,
+                                                const Survey& in_proc) {
   std::vector<std::string> addresses;
   addresses.reserve(in_proc.cards.size());
   for (const auto& card : in_proc.cards) addresses.push_back(card.bus_id());
@@ -58,7 +58,7 @@ core::Result<Survey> NvidiaPlugin::survey_with_nvml(const pb::Discover& request,
   return listed;
 }
 
-core::Result<Survey> NvidiaPlugin::survey(const pb::Discover& request, const Survey& in_proc) {
+Expected<Survey> NvidiaPlugin::survey(const pb::Discover& request, const Survey& in_proc) {
   const auto with_smi = [&](const std::string& why) {
     auto found = nvidia::survey_with_smi(request, last_.cards.empty() ? in_proc : last_);
     if (!found) return found;
@@ -75,9 +75,9 @@ core::Result<Survey> NvidiaPlugin::survey(const pb::Discover& request, const Sur
 
   auto listed = survey_with_nvml(request, in_proc);
   if (!listed || std::ranges::none_of(listed->cards, is_identified)) {
-    auto found = with_smi(listed ? listed->cards[0].reason() : listed.error());
+    auto found = with_smi(listed ? listed->cards[0].reason() : listed.error().message);
     if (found) return found;
-    if (!listed) return core::fail("NVML: {}; {}", listed.error(), found.error());
+    if (!listed) return fail("NVML: {}; {}", listed.error().message, found.error().message);
   }
   return listed;
 }
@@ -111,7 +111,7 @@ pb::Discovery NvidiaPlugin::discover(const pb::Discover& request) {
     nvidia::add_devices(request, *surveyed, found);
     for (const auto& warning : surveyed->warnings) found.add_warnings(warning);
   } else {
-    found.set_error(surveyed.error());
+    found.set_error(surveyed.error().message);
   }
   if (live) nvidia::add_driver_nodes(request, found);
   return found;

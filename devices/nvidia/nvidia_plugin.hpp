@@ -17,9 +17,9 @@ class NvidiaPlugin final : public Plugin {
   bool watch() override { return nvml_.watch(); }
 
  private:
-  core::Result<nvidia::Survey> survey(const pb::Discover& request, const nvidia::Survey& in_proc);
-  core::Result<nvidia::Survey> survey_with_nvml(const pb::Discover& request,
-                                                const nvidia::Survey& in_proc);
+  Expected<nvidia::Survey> survey(const pb::Discover& request, const nvidia::Survey& in_proc);
+  Expected<nvidia::Survey> survey_with_nvml(const pb::Discover& request,
+                                            const nvidia::Survey& in_proc);
   /// Calls `read` unless `wiring_` is recent, from that source and of the same cards.
   void refresh_wiring(const nvidia::Survey& survey, std::string source,
                       const std::function<nvidia::Wiring()>& read);

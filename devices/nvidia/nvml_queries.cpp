@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "core/amounts.hpp"
+#include "base/amounts.hpp"
 
 namespace berth::devices::nvml {
 namespace {
@@ -33,8 +33,8 @@ Status read_memory(const Api& api, Handle handle, pb::Device& device) {
   Memory memory{newer.total, newer.free, newer.used};
   if (status != kSuccess) status = api.memory(handle, &memory);
   if (status != kSuccess) return status;
-  device.set_memory_mib(static_cast<std::int64_t>(memory.total / core::kMiB));
-  device.set_memory_used_mib(static_cast<std::int64_t>(memory.used / core::kMiB));
+  device.set_memory_mib(static_cast<std::int64_t>(memory.total / kMiB));
+  device.set_memory_used_mib(static_cast<std::int64_t>(memory.used / kMiB));
   return status;
 }
 
@@ -171,7 +171,7 @@ void read_affinity(const Api& api, Handle handle, nvidia::Wiring::Card& card) {
   if (Mask cpus{}; api.cpus(handle, kWords, cpus.data()) == kSuccess) card.cpus = ranges_in(cpus);
   Mask nodes{};
   if (api.numa_nodes(handle, kWords, nodes.data(), kNodeScope) != kSuccess) return;
-  if (const auto node = core::parse_count(ranges_in(nodes), INT32_MAX))
+  if (const auto node = parse_count(ranges_in(nodes), INT32_MAX))
     card.numa_node = static_cast<std::int32_t>(*node);
 }
 
@@ -242,11 +242,11 @@ std::string describe(Status status) {
                      meaning == meanings.end() ? "unknown cause" : meaning->second, status);
 }
 
-core::Result<Listing> list_cards(const Api& api) {
+Expected<Listing> list_cards(const Api& api) {
   unsigned count = 0;
   if (const Status status = api.count(&count); status != kSuccess)
     return tl::unexpected(describe(status));
-  if (count == 0 || count > kMaxCards) return core::fail("it counts {} cards", count);
+  if (count == 0 || count > kMaxCards) return fail("it counts {} cards", count);
   Listing listing;
   for (unsigned index = 0; index < count; ++index)
     listing.handles.push_back(read_card(api, index, listing.survey));

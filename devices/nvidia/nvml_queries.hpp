@@ -2,7 +2,7 @@
 
 // Questions to an initialised NVML. Whatever it does not support is left unset.
 
-#include "core/result.hpp"
+#include "base/failure.hpp"
 #include "devices/nvidia/nvml_api.hpp"
 #include "devices/nvidia/survey.hpp"
 
@@ -15,7 +15,7 @@ struct Listing {
   std::vector<Handle> handles;  ///< For each card. Null for one that does not answer.
 };
 
-core::Result<Listing> list_cards(const Api& api);
+Expected<Listing> list_cards(const Api& api);
 
 nvidia::Wiring read_wiring(const Api& api, const Listing& listing);
 

@@ -20,15 +20,15 @@ std::string fault_in(const Event& event) {
 
 }  // namespace
 
-core::Result<> Session::load(const std::string& file) {
+Expected<> Session::load(const std::string& file) {
   if (api_) return {};
   void* library = ::dlopen(file.c_str(), RTLD_LAZY | RTLD_LOCAL);
-  if (library == nullptr) return core::fail("{}", ::dlerror());
+  if (library == nullptr) return fail("{}", ::dlerror());
   api_ = std::make_unique<const Api>(Api{library});
   return {};
 }
 
-core::Result<> Session::open() {
+Expected<> Session::open() {
   if (open_) return {};
   if (const Status status = api_->init(); status != kSuccess)
     return tl::unexpected(describe(status));
@@ -55,7 +55,7 @@ void Session::close() {
   watched_.clear();
 }
 
-core::Result<nvidia::Survey> Session::survey() {
+Expected<nvidia::Survey> Session::survey() {
   auto listing = open().and_then([&] { return list_cards(*api_); });
   troubled_ = !listing || std::ranges::count(listing->handles, nullptr) > 0;
   if (!listing) {

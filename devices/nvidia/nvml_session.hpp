@@ -18,10 +18,10 @@ class Session {
   ~Session() { close(); }
 
   /// Loads the library once. It is never unloaded, as it may have threads.
-  core::Result<> load(const std::string& file);
+  Expected<> load(const std::string& file);
 
   /// Opens the loaded library if need be, lists its cards and watches those that are new.
-  core::Result<nvidia::Survey> survey();
+  Expected<nvidia::Survey> survey();
 
   /// Of the cards in the last survey.
   [[nodiscard]] nvidia::Wiring wiring() const;
@@ -39,7 +39,7 @@ class Session {
   void report_faults(nvidia::Survey& survey);
 
  private:
-  core::Result<> open();
+  Expected<> open();
   void register_cards();
   /// Waits for one event, and keeps it if it is a fault. The caller holds `waiting_`.
   Status take_event(unsigned patience_ms, bool& is_news);

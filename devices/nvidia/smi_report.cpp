@@ -6,8 +6,8 @@
 #include <optional>
 #include <pugixml.hpp>
 
-#include "core/amounts.hpp"
-#include "core/text.hpp"
+#include "base/amounts.hpp"
+#include "base/text.hpp"
 
 namespace berth::devices {
 namespace {
@@ -16,7 +16,7 @@ using nvidia::kEveryInstance;
 
 /// Only direct children count: a MIG instance repeats some of its card's elements.
 std::string text_at(pugi::xml_node gpu, const char* path) {
-  const std::string_view text = core::trim(gpu.first_element_by_path(path).text().get());
+  const std::string_view text = trim(gpu.first_element_by_path(path).text().get());
   return text == "N/A" ? "" : std::string(text);
 }
 
@@ -34,7 +34,7 @@ std::optional<Number> number_at(pugi::xml_node gpu, const char* path) {
 
 std::optional<std::int64_t> mib_at(pugi::xml_node node, const char* path) {
   const auto mib = number_at<std::int64_t>(node, path);
-  return mib && *mib >= 0 && *mib <= core::kMaxBytes / core::kMiB ? mib : std::nullopt;
+  return mib && *mib >= 0 && *mib <= kMaxBytes / kMiB ? mib : std::nullopt;
 }
 
 void read_memory(pugi::xml_node node, pb::Device& device) {
@@ -96,7 +96,7 @@ std::pair<std::uint32_t, std::uint32_t> instance_named_by(pugi::xml_node node) {
 /// `owner` is the card, or one of its instances. A list that cannot be had is a word, such as N/A.
 void read_holders(pugi::xml_node gpu, pugi::xml_node owner, pb::Device& device) {
   const auto processes = gpu.child("processes");
-  device.set_holders_listed(!processes.empty() && core::trim(processes.text().get()).empty());
+  device.set_holders_listed(!processes.empty() && trim(processes.text().get()).empty());
   for (const auto process : processes.children("process_info")) {
     const auto pid = number_at<std::int32_t>(process, "pid");
     if (!pid || instance_named_by(process) != instance_named_by(owner)) continue;
@@ -118,7 +118,7 @@ pb::Device parse_gpu(pugi::xml_node gpu, std::uint32_t index) {
   pb::Device card = nvidia::new_card(index);
   card.set_model(text_at(gpu, "product_name"));
   card.set_bus_id(text_at(gpu, "pci/pci_bus_id"));
-  if (!core::is_plain_name(card.bus_id())) card.set_bus_id(gpu.attribute("id").value());
+  if (!is_plain_name(card.bus_id())) card.set_bus_id(gpu.attribute("id").value());
   if (const auto minor_number = number_at<std::uint32_t>(gpu, "minor_number"))
     card.set_minor_number(*minor_number);
   card.set_divided(is_divided(gpu));
@@ -132,15 +132,14 @@ pb::Device parse_gpu(pugi::xml_node gpu, std::uint32_t index) {
 
 }  // namespace
 
-core::Result<std::vector<pb::Device>> parse_smi_report(std::string_view xml) {
+Expected<std::vector<pb::Device>> parse_smi_report(std::string_view xml) {
   pugi::xml_document document;
   if (const auto parsed = document.load_buffer(xml.data(), xml.size()); !parsed) {
-    return core::fail("not the XML of 'nvidia-smi -x -q': {} at byte {}", parsed.description(),
-                      parsed.offset);
+    return fail("not the XML of 'nvidia-smi -x -q': {} at byte {}", parsed.description(),
+                parsed.offset);
   }
   const auto log = document.child("nvidia_smi_log");
-  if (!log)
-    return core::fail("not the XML of 'nvidia-smi -x -q': it has no nvidia_smi_log element");
+  if (!log) return fail("not the XML of 'nvidia-smi -x -q': it has no nvidia_smi_log element");
   std::vector<pb::Device> devices;
   for (const auto gpu : log.children("gpu")) {
     devices.push_back(parse_gpu(gpu, static_cast<std::uint32_t>(devices.size())));

@@ -10,10 +10,10 @@
 namespace berth::devices::nvidia {
 namespace {
 
-core::Result<native::CommandOutput> run_smi(Command arguments, const pb::Discover& request) {
+Expected<native::CommandOutput> run_smi(Command arguments, const pb::Discover& request) {
   const std::string tool = find_smi(request.tool());
   if (tool.empty())
-    return core::fail("nvidia-smi is not on PATH; install the driver, or set plugins.nvidia.tool");
+    return fail("nvidia-smi is not on PATH; install the driver, or set plugins.nvidia.tool");
   arguments.insert(arguments.begin(), tool);
   return run_tool(std::move(arguments), request);
 }
@@ -24,7 +24,7 @@ bool tells_of_lost_card(const native::CommandOutput& output) {
 }
 
 /// Fails only if the tool cannot be run, or hangs.
-core::Result<Survey> survey_each(const pb::Discover& request, const Survey& known) {
+Expected<Survey> survey_each(const pb::Discover& request, const Survey& known) {
   Survey all;
   for (const auto& former : known.cards) {
     const auto ran = run_smi({"-x", "-q", "-i", former.bus_id()}, request);
@@ -55,7 +55,7 @@ std::string find_smi(const std::string& configured) {
                                                             : configured;
 }
 
-core::Result<Survey> survey_report(std::string_view xml) {
+Expected<Survey> survey_report(std::string_view xml) {
   auto cards = parse_smi_report(xml);
   if (!cards) return tl::unexpected(cards.error());
   Survey survey{std::move(*cards)};
@@ -64,7 +64,7 @@ core::Result<Survey> survey_report(std::string_view xml) {
   return survey;
 }
 
-core::Result<Survey> survey_with_smi(const pb::Discover& request, const Survey& known) {
+Expected<Survey> survey_with_smi(const pb::Discover& request, const Survey& known) {
   const auto ran = run_smi({"-x", "-q"}, request);
   if (!ran) return tl::unexpected(ran.error());
   // One card in trouble makes the tool fail although it may report on the others.

@@ -9,10 +9,10 @@ namespace berth::devices::nvidia {
 std::string find_smi(const std::string& configured);
 
 /// From the output of `nvidia-smi -x -q` alone.
-core::Result<Survey> survey_report(std::string_view xml);
+Expected<Survey> survey_report(std::string_view xml);
 
 /// Runs nvidia-smi. Where a lost card spoils its report, it is asked about each of `known` alone.
-core::Result<Survey> survey_with_smi(const pb::Discover& request, const Survey& known);
+Expected<Survey> survey_with_smi(const pb::Discover& request, const Survey& known);
 
 /// Has no cards if the tool cannot tell.
 Wiring wiring_with_smi(const pb::Discover& request);

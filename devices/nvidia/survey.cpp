@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "core/text.hpp"
+#include "base/text.hpp"
 #include "devices/vendor_tool.hpp"
 
 namespace berth::devices::nvidia {
@@ -77,17 +77,17 @@ bool has_uuid(const pb::Device& card) {
 }
 
 bool is_usable_uuid(std::string uuid) {
-  return core::is_plain_name(id_from(std::move(uuid)));
+  return is_plain_name(id_from(std::move(uuid)));
 }
 
 void finish_card(pb::Device& card, const std::string& uuid, std::string_view source) {
   std::string lack;
   if (!card.has_minor_number()) lack = "minor number, so its device file is unknown";
-  if (core::is_plain_name(uuid)) {
+  if (is_plain_name(uuid)) {
     card.set_id(uuid);
   } else {
-    card.set_id(core::is_plain_name(card.bus_id()) ? card.bus_id()
-                                                   : fmt::format("unidentified-{}", card.index()));
+    card.set_id(is_plain_name(card.bus_id()) ? card.bus_id()
+                                             : fmt::format("unidentified-{}", card.index()));
     lack = "UUID";
   }
   if (card.reason().empty() && !lack.empty())
@@ -115,7 +115,7 @@ std::string describe_xid(std::uint64_t xid) {
 std::string pci_address(std::string_view bus_id) {
   constexpr std::size_t kDomainDigits = 4;
   while (bus_id.starts_with('0') && bus_id.find(':') > kDomainDigits) bus_id.remove_prefix(1);
-  return core::to_lower(bus_id);
+  return to_lower(bus_id);
 }
 
 void recall_identities(Survey& survey, const Survey& known) {
@@ -153,8 +153,7 @@ pb::Device as_device(const MigInstance& instance, const pb::Device& card) {
           : instance.uuid;
   device.set_id(id_from(name));
   if (device.id() != name) device.set_address(name);
-  device.set_model(
-      std::string(core::trim(fmt::format("{} MIG {}", card.model(), instance.profile))));
+  device.set_model(std::string(trim(fmt::format("{} MIG {}", card.model(), instance.profile))));
   device.set_parent(card.id());
   device.set_single_only(true);
   device.set_bus_id(card.bus_id());

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
-#include "core/amounts.hpp"
-#include "core/text.hpp"
-#include "native/files.hpp"
+#include "base/amounts.hpp"
+#include "base/text.hpp"
+#include "native/sys/files.hpp"
 
 namespace berth::devices::nvidia {
 namespace {
@@ -40,7 +40,7 @@ std::vector<Words> rows_of(std::string_view raw) {
 
 std::optional<std::uint32_t> number_after(std::string_view prefix, std::string_view word) {
   if (!word.starts_with(prefix)) return std::nullopt;
-  const auto number = core::parse_count(word.substr(prefix.size()), INT32_MAX);
+  const auto number = parse_count(word.substr(prefix.size()), INT32_MAX);
   return number ? std::optional(static_cast<std::uint32_t>(*number)) : std::nullopt;
 }
 
@@ -67,10 +67,10 @@ std::string uuid_in(const Words& row) {
 
 }  // namespace
 
-core::Result<Wiring> parse_topology(std::string_view text) {
+Expected<Wiring> parse_topology(std::string_view text) {
   const auto rows = rows_of(text);
   const auto header = std::ranges::find_if(rows, [](const Words& row) { return row[0] == "GPU0"; });
-  if (header == rows.end()) return core::fail("not the output of 'nvidia-smi topo -m'");
+  if (header == rows.end()) return fail("not the output of 'nvidia-smi topo -m'");
   const auto columns =
       static_cast<std::size_t>(std::ranges::find(*header, "CPU") - header->begin());
   Wiring wiring;
@@ -80,7 +80,7 @@ core::Result<Wiring> parse_topology(std::string_view text) {
     const std::string name = fmt::format("GPU{}", card);
     if (row == rows.end() || row->front() != name || row->size() <= columns ||
         (*row)[1 + card] != "X") {
-      return core::fail("not the output of 'nvidia-smi topo -m': it has no whole row for {}", name);
+      return fail("not the output of 'nvidia-smi topo -m': it has no whole row for {}", name);
     }
     wiring.cards.push_back(read_row(*row, card, columns));
   }

@@ -4,13 +4,13 @@
 
 #include <map>
 
-#include "core/result.hpp"
+#include "base/failure.hpp"
 #include "devices/nvidia/survey.hpp"
 
 namespace berth::devices::nvidia {
 
 /// `nvidia-smi topo -m`, without its network cards.
-core::Result<Wiring> parse_topology(std::string_view text);
+Expected<Wiring> parse_topology(std::string_view text);
 
 /// Gives the survey's instances the UUIDs and profiles in the output of `nvidia-smi -L`.
 void name_instances(std::string_view listing, Survey& survey);

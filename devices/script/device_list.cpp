@@ -4,8 +4,8 @@
 #include <map>
 #include <set>
 
-#include "core/amounts.hpp"
-#include "core/text.hpp"
+#include "base/amounts.hpp"
+#include "base/text.hpp"
 #include "devices/script/json_place.hpp"
 #include "devices/vendor_tool.hpp"
 
@@ -16,22 +16,22 @@ using Devices = std::vector<pb::Device>;
 
 constexpr std::size_t kMaxTextBytes = 1024;
 constexpr std::size_t kMaxKindBytes = 63;
-constexpr std::int64_t kMaxMib = core::kMaxBytes / core::kMiB;
+constexpr std::int64_t kMaxMib = kMaxBytes / kMiB;
 
 // ---- Values ----
 
 /// For what goes into a job's environment or a table.
 std::string one_line(const JsonPlace& place, std::string text) {
-  if (text.size() > kMaxTextBytes || core::printable(text) != text)
+  if (text.size() > kMaxTextBytes || printable(text) != text)
     place.refuse(fmt::format("it must be one line of up to {} bytes", kMaxTextBytes));
   return text;
 }
 
 std::string plain_name(const JsonPlace& place, std::string name) {
-  if (!core::is_plain_name(name)) {
-    place.refuse(place.is_present() ? fmt::format("{} is not a valid name; {}", quote_start(name),
-                                                  core::kPlainNameRule)
-                                    : "it is missing");
+  if (!is_plain_name(name)) {
+    place.refuse(place.is_present()
+                     ? fmt::format("{} is not a valid name; {}", quote_start(name), kPlainNameRule)
+                     : "it is missing");
   }
   return name;
 }
@@ -39,7 +39,7 @@ std::string plain_name(const JsonPlace& place, std::string name) {
 /// `expected`, unless empty, is also the default.
 std::string read_kind(const JsonPlace& place, const std::string& expected) {
   if (!place.is_present() && !expected.empty()) return expected;
-  std::string kind = core::to_lower(plain_name(place, place.text()));
+  std::string kind = to_lower(plain_name(place, place.text()));
   if (kind == "cpu" || kind == "memory") place.refuse(kind + " is not a kind of device");
   if (!expected.empty() && kind != expected)
     place.refuse(fmt::format("it is {}, but the configured kind is {}", kind, expected));
@@ -48,7 +48,7 @@ std::string read_kind(const JsonPlace& place, const std::string& expected) {
 
 std::string read_variable(const JsonPlace& place) {
   std::string name = place.text();
-  if (!name.empty() && (!core::is_plain_name(name) || name.find_first_of("-.:") != name.npos))
+  if (!name.empty() && (!is_plain_name(name) || name.find_first_of("-.:") != name.npos))
     place.refuse(quote_start(name) + " is not the name of an environment variable");
   return name;
 }
@@ -58,7 +58,7 @@ std::string read_variable(const JsonPlace& place) {
 /// "gpu-0" for the address "0". An address that had to be respelled gets its hash added.
 std::string derived_id(const pb::Device& device) {
   const std::string prefix = device.kind().substr(0, kMaxKindBytes) + '-';
-  if (core::is_plain_name(prefix + device.address())) return prefix + device.address();
+  if (is_plain_name(prefix + device.address())) return prefix + device.address();
   constexpr std::size_t kMaxKeptBytes = 48;
   std::string kept;
   std::uint32_t hash = 2166136261U;  // FNV-1a. Ids are stored, so this may never change.
@@ -84,9 +84,9 @@ void add_addresses(const JsonPlace& list, const std::string& kind, Devices& devi
     device.set_healthy(true);
     device.set_address(one_line(item, item.as_text()));
     const std::string& address = device.address();
-    if (core::trim(address).empty()) item.refuse("the address is empty");
+    if (trim(address).empty()) item.refuse("the address is empty");
     const bool is_number = address.find_first_not_of("0123456789") == std::string::npos;
-    device.set_id(core::is_plain_name(address) && !is_number ? address : derived_id(device));
+    device.set_id(is_plain_name(address) && !is_number ? address : derived_id(device));
     devices.push_back(std::move(device));
   }
 }
@@ -231,9 +231,9 @@ Devices read_any_form(const JsonPlace& root, const std::string& kind) {
 
 }  // namespace
 
-core::Result<Devices> parse_device_list(std::string_view text, const std::string& kind) {
+Expected<Devices> parse_device_list(std::string_view text, const std::string& kind) {
   if (text.size() > kMaxListBytes)
-    return core::fail("it is above the limit of {}", core::format_size(kMaxListBytes));
+    return fail("it is above the limit of {}", format_size(kMaxListBytes));
   const auto root = JsonPlace::parse(text);
   if (!root) return tl::unexpected(root.error());
   Devices devices = read_any_form(*root, kind);

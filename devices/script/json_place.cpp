@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "core/text.hpp"
+#include "base/text.hpp"
 
 namespace berth::devices {
 namespace {
@@ -16,8 +16,7 @@ constexpr std::size_t kMaxQuotedBytes = 100;
 const Json kAbsent;
 
 std::string shortened(std::string_view text) {
-  return core::printable(text.substr(0, kMaxQuotedBytes)) +
-         (text.size() > kMaxQuotedBytes ? "..." : "");
+  return printable(text.substr(0, kMaxQuotedBytes)) + (text.size() > kMaxQuotedBytes ? "..." : "");
 }
 
 bool is_too_deep(std::string_view text) {
@@ -58,16 +57,16 @@ std::string quote_start(std::string_view text) {
 JsonPlace::JsonPlace(std::shared_ptr<Document> document, const Json& value, std::string place)
     : document_(std::move(document)), value_(&value), place_(std::move(place)) {}
 
-core::Result<JsonPlace> JsonPlace::parse(std::string_view text) {
-  if (core::trim(text).empty()) return core::fail("it is empty");
-  if (is_too_deep(text)) return core::fail("it is nested more than {} deep", kMaxDepth);
+Expected<JsonPlace> JsonPlace::parse(std::string_view text) {
+  if (trim(text).empty()) return fail("it is empty");
+  if (is_too_deep(text)) return fail("it is nested more than {} deep", kMaxDepth);
   try {
     const auto document = std::make_shared<Document>(Document{Json::parse(text), {}});
     return JsonPlace(document, document->root, "");
   } catch (const Json::parse_error& error) {
     return tl::unexpected(describe_syntax_error(text, error.byte));
   } catch (const Json::out_of_range&) {
-    return core::fail("it has a number that is too large");
+    return fail("it has a number that is too large");
   }
 }
 
@@ -133,8 +132,7 @@ std::optional<std::int64_t> JsonPlace::count(std::int64_t most) const {
 void JsonPlace::allow_only(const std::vector<std::string>& known_keys) const {
   for (const auto& key : keys()) {
     if (std::ranges::count(known_keys, key) > 0) continue;
-    (*this)[key].refuse(
-        fmt::format("unknown key; did you mean '{}'?", core::nearest(key, known_keys)));
+    (*this)[key].refuse(fmt::format("unknown key; did you mean '{}'?", nearest(key, known_keys)));
     return;
   }
 }

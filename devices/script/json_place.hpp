@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "core/result.hpp"
+#include "base/failure.hpp"
 
 namespace berth::devices {
 
@@ -18,7 +18,7 @@ class JsonPlace {
   static constexpr std::size_t kMaxItems = 1024;  ///< In one list.
 
   /// Refuses deep nesting before it builds anything.
-  static core::Result<JsonPlace> parse(std::string_view text);
+  static Expected<JsonPlace> parse(std::string_view text);
 
   [[nodiscard]] bool is_present() const;
   [[nodiscard]] bool is_list() const;

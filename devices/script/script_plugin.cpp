@@ -11,7 +11,7 @@
 namespace berth::devices {
 namespace {
 
-core::Result<std::string> read_start(const std::string& path, std::size_t bytes) {
+Expected<std::string> read_start(const std::string& path, std::size_t bytes) {
   const auto file = native::open_file(path, O_RDONLY);
   if (!file) return tl::unexpected(file.error());
   auto text = native::read_all(file->get(), bytes);
@@ -26,22 +26,23 @@ Command command_for(const std::string& script) {
   return {"/bin/sh", script};
 }
 
-core::Result<std::string> output_of(const std::string& script, const pb::Discover& request) {
+Expected<std::string> output_of(const std::string& script, const pb::Discover& request) {
   auto ran = run_tool(command_for(script), request);
   if (!ran) return tl::unexpected(ran.error());
   if (ran->exit_code != 0) return tl::unexpected(describe_exit(script, *ran));
   return std::move(ran->out);
 }
 
-core::Result<std::vector<pb::Device>> list_devices(const pb::Discover& request) {
+Expected<std::vector<pb::Device>> list_devices(const pb::Discover& request) {
   const std::string file = or_default(request.captured_report(), request.resources_file().c_str());
   if (file.empty() && request.script().empty())
-    return core::fail("it needs plugins.script.discover or resources_file, or a saved output");
+    return fail("it needs plugins.script.discover or resources_file, or a saved output");
   const auto text =
       file.empty() ? output_of(request.script(), request) : read_start(file, kMaxListBytes + 1);
   if (!text) return tl::unexpected(text.error());
-  return parse_device_list(*text, request.kind()).map_error([&](const std::string& error) {
-    return fmt::format("{}: {}", file.empty() ? "the output of " + request.script() : file, error);
+  return parse_device_list(*text, request.kind()).map_error([&](const Failure& error) {
+    return fmt::format("{}: {}", file.empty() ? "the output of " + request.script() : file,
+                       error.message);
   });
 }
 
@@ -59,7 +60,7 @@ pb::Discovery ScriptPlugin::discover(const pb::Discover& request) {
   pb::Discovery found;
   auto devices = list_devices(request);
   if (!devices) {
-    found.set_error(devices.error());
+    found.set_error(devices.error().message);
     return found;
   }
   // Only a node that isolates its jobs has a cgroup for them.

@@ -22,7 +22,7 @@ pb::Discovery StaticPlugin::discover(const pb::Discover& request) {
   return found;
 }
 
-core::Result<Command> StaticPlugin::prepare(const pb::DeviceWork& work) const {
+Expected<Command> StaticPlugin::prepare(const pb::DeviceWork& work) const {
   if (work.action() != pb::DeviceWork::PROGRAM || !work.settings().program_command().empty())
     return Plugin::prepare(work);
   // It takes a second, as a fast card would, and keeps the image in a file.

@@ -10,7 +10,7 @@ class StaticPlugin final : public Plugin {
   pb::Discovery discover(const pb::Discover& request) override;
 
   /// A stand-in FPGA needs no `program` command.
-  [[nodiscard]] core::Result<Command> prepare(const pb::DeviceWork& work) const override;
+  [[nodiscard]] Expected<Command> prepare(const pb::DeviceWork& work) const override;
 };
 
 }  // namespace berth::devices

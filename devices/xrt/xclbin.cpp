@@ -5,7 +5,7 @@
 #include <array>
 #include <string_view>
 
-#include "native/files.hpp"
+#include "native/sys/files.hpp"
 
 namespace berth::devices {
 namespace {

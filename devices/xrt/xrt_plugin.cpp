@@ -2,8 +2,8 @@
 
 #include <filesystem>
 
-#include "core/amounts.hpp"
-#include "core/text.hpp"
+#include "base/amounts.hpp"
+#include "base/text.hpp"
 #include "devices/device_file.hpp"
 #include "devices/vendor_tool.hpp"
 #include "devices/xrt/xclbin.hpp"
@@ -25,7 +25,7 @@ std::string name_in(const std::string& folder, std::string_view prefix) {
 }
 
 std::string setting_in(const std::string& folder, std::string_view name) {
-  return std::string(core::trim(native::read_file(join(folder, name)).value_or("")));
+  return std::string(trim(native::read_file(join(folder, name)).value_or("")));
 }
 
 std::string pci_folder(const pb::Discover& request) {
@@ -37,7 +37,7 @@ std::string function_of(const pb::DeviceWork& work) {
 }
 
 /// `configured` is the program, its folder or XRT's.
-core::Result<std::string> find_xrt_tool(const std::string& configured) {
+Expected<std::string> find_xrt_tool(const std::string& configured) {
   if (is_executable(configured)) return configured;
   const char* root = std::getenv("XILINX_XRT");
   std::string folders = "/opt/xilinx/xrt/bin";
@@ -52,9 +52,8 @@ core::Result<std::string> find_xrt_tool(const std::string& configured) {
     }
   }
   if (!configured.empty())
-    return core::fail("plugins.xrt.tool: there is no executable xrt-smi or xbutil at {}",
-                      configured);
-  return core::fail(
+    return fail("plugins.xrt.tool: there is no executable xrt-smi or xbutil at {}", configured);
+  return fail(
       "neither xrt-smi nor xbutil is on PATH, under XILINX_XRT or in /opt/xilinx/xrt; install XRT, "
       "or set plugins.xrt.tool");
 }
@@ -80,7 +79,7 @@ class PrivateFolder {
 };
 
 /// The tool writes JSON only to a file. One card in trouble may fail it after it has done so.
-core::Result<XrtReport> examine(const std::string& tool, const pb::Discover& request) {
+Expected<XrtReport> examine(const std::string& tool, const pb::Discover& request) {
   const PrivateFolder folder("/tmp");
   if (folder.path().empty()) return native::cannot("make a folder in", "/tmp");
   const std::string file = join(folder.path(), "examine.json");
@@ -88,16 +87,16 @@ core::Result<XrtReport> examine(const std::string& tool, const pb::Discover& req
       run_tool({tool, "examine", "--format", "JSON", "--output", file, "--force"}, request);
   if (!ran) return tl::unexpected(ran.error());
   const auto text = native::read_file(file);
-  if (!text) return core::fail("no report was written; {}", describe_exit(tool, *ran));
-  return parse_xrt_report(*text).map_error([&](const std::string& error) {
-    return fmt::format("{}; {}", error, describe_exit(tool, *ran));
+  if (!text) return fail("no report was written; {}", describe_exit(tool, *ran));
+  return parse_xrt_report(*text).map_error([&](const Failure& error) {
+    return fmt::format("{}; {}", error.message, describe_exit(tool, *ran));
   });
 }
 
 /// In /dev/xfpga a management function's files are named like "icap.m45824.0".
 bool is_management_name(const std::string& name) {
   return std::ranges::any_of(native::split(name, '.'), [](std::string_view part) {
-    return part.starts_with('m') && core::parse_count(part.substr(1), UINT32_MAX);
+    return part.starts_with('m') && parse_count(part.substr(1), UINT32_MAX);
   });
 }
 
@@ -161,14 +160,14 @@ bool add_files(const std::string& function, const std::string& devices, pb::Devi
 
 /// A sensor that the card lacks reads 0.
 void add_readings(const std::string& function, pb::Device& card) {
-  if (const auto node = core::parse_count(setting_in(function, "numa_node"), INT32_MAX))
+  if (const auto node = parse_count(setting_in(function, "numa_node"), INT32_MAX))
     card.set_numa_node(static_cast<std::int32_t>(*node));
   card.set_cpu_affinity(setting_in(function, "local_cpulist"));
   const std::string controller = name_in(function, "xmc.");
   if (controller.empty()) return;
   const std::string folder = join(function, controller);
   const auto reading = [&](std::string_view name) {
-    return static_cast<double>(core::parse_count(setting_in(folder, name), INT32_MAX).value_or(0));
+    return static_cast<double>(parse_count(setting_in(folder, name), INT32_MAX).value_or(0));
   };
   if (const double degrees = reading("xmc_fpga_temp"); degrees > 0)
     card.set_temperature_celsius(degrees);
@@ -194,7 +193,7 @@ pb::Discovery XrtPlugin::discover(const pb::Discover& request) {
   if (!captured) add_forbidden_files(request, found);
   add_management_major(found);
   if (!report) {
-    found.set_error(report.error());
+    found.set_error(report.error().message);
     return found;
   }
   for (auto& warning : report->warnings) found.add_warnings(std::move(warning));
@@ -215,27 +214,27 @@ pb::Discovery XrtPlugin::discover(const pb::Discover& request) {
   return found;
 }
 
-core::Result<Command> XrtPlugin::prepare(const pb::DeviceWork& work) const {
+Expected<Command> XrtPlugin::prepare(const pb::DeviceWork& work) const {
   if (work.action() != pb::DeviceWork::PROGRAM) return Plugin::prepare(work);
   if (const auto function = function_of(work); !native::exists(function))
-    return core::fail("the card is not in {}", function);
+    return fail("the card is not in {}", function);
   return find_xrt_tool(work.settings().tool()).map([&](const std::string& tool) {
     return Command{tool, "program", "--device", work.device().id(), "--user", work.image_file()};
   });
 }
 
 /// The script that XRT installs around its tool may exit with 0 whatever the tool did.
-core::Result<> XrtPlugin::confirm_image(const pb::DeviceWork& work, const Command& command,
-                                        const native::CommandOutput& output) const {
+Expected<> XrtPlugin::confirm_image(const pb::DeviceWork& work, const Command& command,
+                                    const native::CommandOutput& output) const {
   const auto wanted = xclbin_uuid(work.image_file());
   const std::string held = setting_in(function_of(work), "xclbinuuid");
   const bool holds_it = wanted && held.find(*wanted) != std::string::npos;
   // The UUID alone proves little, since an earlier image may have had the same.
   if (!says(output, "program succeeded") && (!holds_it || says(output, "error")))
-    return core::fail("{} did not load the image: {}", name_of(command), last_words(output));
+    return fail("{} did not load the image: {}", name_of(command), last_words(output));
   // A card with several slots does not show the UUIDs of all of them.
   if (wanted && !holds_it && held.size() == wanted->size()) {
-    return core::fail("after programming, the card holds the image {}, and not {}", held, *wanted);
+    return fail("after programming, the card holds the image {}, and not {}", held, *wanted);
   }
   return {};
 }

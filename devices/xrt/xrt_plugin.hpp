@@ -11,9 +11,9 @@ class XrtPlugin final : public Plugin {
   static bool is_present();
 
   pb::Discovery discover(const pb::Discover& request) override;
-  [[nodiscard]] core::Result<Command> prepare(const pb::DeviceWork& work) const override;
-  [[nodiscard]] core::Result<> confirm_image(const pb::DeviceWork& work, const Command& command,
-                                             const native::CommandOutput& output) const override;
+  [[nodiscard]] Expected<Command> prepare(const pb::DeviceWork& work) const override;
+  [[nodiscard]] Expected<> confirm_image(const pb::DeviceWork& work, const Command& command,
+                                         const native::CommandOutput& output) const override;
 };
 
 }  // namespace berth::devices

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/result.hpp"
+#include "base/failure.hpp"
 #include "proto/model.pb.h"
 
 namespace berth::devices {
@@ -17,7 +17,7 @@ struct XrtReport {
 
 /// The JSON of `xrt-smi examine` or `xbutil examine`. That of `xbmgmt` is read too, and its cards
 /// are unhealthy, since they are management functions.
-core::Result<XrtReport> parse_xrt_report(std::string_view text);
+Expected<XrtReport> parse_xrt_report(std::string_view text);
 
 /// The number in the names of a PCI function's files in /dev/xfpga; nothing unless `address` is
 /// written as "0000:b3:00.1".

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "native/fields.hpp"
+#include "native/sys/fields.hpp"
 
 namespace berth::native {
 

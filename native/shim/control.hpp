@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "native/container_files.hpp"
+#include "native/container/container_files.hpp"
 
 namespace berth::native {
 

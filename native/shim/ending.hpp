@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "native/container_files.hpp"
+#include "native/container/container_files.hpp"
 #include "native/shim/termination.hpp"
 
 namespace berth::native {

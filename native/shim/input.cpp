@@ -20,7 +20,7 @@ void resize(const Fd& terminal, const InputWish& wish) {
 
 }  // namespace
 
-Result<Input> Input::open(const InputWish& wish, uid_t owner) {
+Expected<Input> Input::open(const InputWish& wish, uid_t owner) {
   Input input;
   if (wish.kind == InputWish::Kind::none) return input;
   input.terminal_ = wish.kind == InputWish::Kind::terminal;
@@ -47,7 +47,7 @@ void Input::hand_over() {
   if (!terminal_) theirs_ = Fd();
 }
 
-Result<> Input::take(const Talk& talk) {
+Expected<> Input::take(const Talk& talk) {
   if (!ours_ && !closing_ && !talk.bytes.empty()) return fail("it was started without input");
   if (talk.offset < 0 || (talk.offset > received_ && !talk.bytes.empty()))
     return fail("a part of the input is missing");

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "native/container_files.hpp"
+#include "native/container/container_files.hpp"
 
 namespace berth::native {
 
@@ -13,7 +13,7 @@ namespace berth::native {
 class Input {
  public:
   /// With a terminal, its device belongs to `owner`.
-  static Result<Input> open(const InputWish& wish, uid_t owner);
+  static Expected<Input> open(const InputWish& wish, uid_t owner);
 
   /// What the process gets, or -1 if it has no input.
   [[nodiscard]] int process_end() const { return theirs_.get(); }
@@ -25,7 +25,7 @@ class Input {
   [[nodiscard]] Fd terminal_output() const { return Fd(::fcntl(ours_.get(), F_DUPFD_CLOEXEC, 0)); }
 
   /// Queues the part of the bytes that is new. The answer comes from `pump`.
-  Result<> take(const Talk& talk);
+  Expected<> take(const Talk& talk);
 
   /// Writes what the process has room for, and adds the answers that are due.
   void pump(std::vector<std::string>& answers);

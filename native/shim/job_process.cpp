@@ -16,7 +16,7 @@
 namespace berth::native {
 namespace {
 
-Result<> join_v1_cgroups(const LaunchPlan& plan) {
+Expected<> join_v1_cgroups(const LaunchPlan& plan) {
   auto cgroups = plan.limit_cgroups;
   if (!plan.unified && !plan.manifest.cgroup.empty()) cgroups.push_back(plan.manifest.cgroup);
   for (const auto& cgroup : cgroups) {
@@ -26,7 +26,7 @@ Result<> join_v1_cgroups(const LaunchPlan& plan) {
   return {};
 }
 
-Result<> become_user(const LaunchPlan& plan) {
+Expected<> become_user(const LaunchPlan& plan) {
   const uid_t uid = plan.manifest.uid;
   const gid_t gid = plan.manifest.gid;
   if (::geteuid() == 0 && (::setgroups(plan.groups.size(), plan.groups.data()) != 0 ||
@@ -38,7 +38,7 @@ Result<> become_user(const LaunchPlan& plan) {
   return {};
 }
 
-Result<> redirect(const Redirect& file, std::initializer_list<int> streams) {
+Expected<> redirect(const Redirect& file, std::initializer_list<int> streams) {
   if (file.path.empty()) return {};
   const int flags = O_WRONLY | O_CREAT | O_APPEND | O_NOCTTY | (file.truncate ? O_TRUNC : 0);
   const auto opened = open_file(file.path, flags, 0666);
@@ -77,18 +77,20 @@ void check_path_variables(LaunchPlan& plan) {
 [[noreturn]] void run(LaunchPlan& plan, const Stdio& stdio, const Fd& go, const Fd& errors) {
   take_streams(stdio);
   if (const auto joined = join_v1_cgroups(plan); !joined) {
-    give_up(errors, joined.error(), kRefusedCode);
+    give_up(errors, joined.error().message, kRefusedCode);
   }
   if (go && read_all(go.get(), 1).value_or("").empty()) ::_exit(kStartFailedCode);
 
   reset_process_settings(plan.manifest.memory_bytes != 0);
-  if (const auto became = become_user(plan); !became) give_up(errors, became.error(), kRefusedCode);
+  if (const auto became = become_user(plan); !became)
+    give_up(errors, became.error().message, kRefusedCode);
   sigset_t none;
   sigemptyset(&none);
   ::sigprocmask(SIG_SETMASK, &none, nullptr);
   ::umask(plan.umask);
   if (::chdir(plan.working_dir.c_str()) != 0) {
-    give_up(errors, cannot("enter the working folder", plan.working_dir).value(), kStartFailedCode);
+    give_up(errors, cannot("enter the working folder", plan.working_dir).value().message,
+            kStartFailedCode);
   }
   // A program that needs the folder says so itself if it is missing.
   if (std::error_code ignored; !plan.folder_to_create.empty())
@@ -97,20 +99,20 @@ void check_path_variables(LaunchPlan& plan) {
   const auto redirected = redirect(plan.output_file, {STDOUT_FILENO, STDERR_FILENO}).and_then([&] {
     return redirect(plan.error_file, {STDERR_FILENO});
   });
-  if (!redirected) give_up(errors, redirected.error(), kStartFailedCode);
+  if (!redirected) give_up(errors, redirected.error().message, kStartFailedCode);
   auto arguments = to_argv(plan.command);
   auto environment = to_argv(plan.environment);
   environ = environment.data();
   set_soft_limits(plan.soft_limits);
   ::execvp(arguments[0], arguments.data());
   const int error = errno;
-  give_up(errors, cannot("run the command", plan.command[0], error).value(),
+  give_up(errors, cannot("run the command", plan.command[0], error).value().message,
           error == ENOENT ? kNotFoundCode : kCannotExecuteCode);
 }
 
 }  // namespace
 
-Result<pid_t> fork_into(const std::string& cgroup, bool sibling) {
+Expected<pid_t> fork_into(const std::string& cgroup, bool sibling) {
   if (cgroup.empty()) {
     const auto pid = static_cast<pid_t>(
         ::syscall(SYS_clone, sibling ? CLONE_PARENT | SIGCHLD : SIGCHLD, 0, 0, 0, 0));
@@ -128,20 +130,20 @@ Result<pid_t> fork_into(const std::string& cgroup, bool sibling) {
   return pid;
 }
 
-Result<pid_t> start_session(LaunchPlan plan, const Stdio& stdio) {
-  Result<pid_t> pid = fork_into(plan.unified ? plan.manifest.cgroup : "", false);
+Expected<pid_t> start_session(LaunchPlan plan, const Stdio& stdio) {
+  Expected<pid_t> pid = fork_into(plan.unified ? plan.manifest.cgroup : "", false);
   if (pid == 0) run(plan, stdio, {}, {});
   return pid;
 }
 
-Result<StartedJob> start_job(LaunchPlan& plan, const Stdio& stdio) {
+Expected<StartedJob> start_job(LaunchPlan& plan, const Stdio& stdio) {
   auto go = make_pipe();
   if (!go) return tl::unexpected(go.error());
   auto errors = make_pipe();
   if (!errors) return tl::unexpected(errors.error());
 
   Manifest& manifest = plan.manifest;
-  const Result<pid_t> pid = fork_into(plan.unified ? manifest.cgroup : "", false);
+  const Expected<pid_t> pid = fork_into(plan.unified ? manifest.cgroup : "", false);
   if (!pid) return tl::unexpected(pid.error());
   if (*pid == 0) {
     go->write = Fd();

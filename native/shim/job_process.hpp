@@ -2,13 +2,13 @@
 
 #include <string>
 
-#include "native/container_files.hpp"
+#include "native/container/container_files.hpp"
 
 namespace berth::native {
 
 /// Like fork, with the child born in the v2 cgroup `cgroup`, if any. Moving a process instead can
 /// stall for tens of milliseconds. A `sibling` becomes a child of the caller's parent.
-Result<pid_t> fork_into(const std::string& cgroup, bool sibling);
+Expected<pid_t> fork_into(const std::string& cgroup, bool sibling);
 
 struct Stdio {
   int in = -1;  ///< -1: /dev/null.
@@ -25,10 +25,10 @@ struct StartedJob {
 
 /// Forks the job inside its cgroups, completes and writes `plan.manifest`, and only then lets the
 /// job drop its privileges and run. If the shim dies before that, the job never runs.
-Result<StartedJob> start_job(LaunchPlan& plan, const Stdio& stdio);
+Expected<StartedJob> start_job(LaunchPlan& plan, const Stdio& stdio);
 
 /// Starts a further process in the job's cgroups.
-Result<pid_t> start_session(LaunchPlan plan, const Stdio& stdio);
+Expected<pid_t> start_session(LaunchPlan plan, const Stdio& stdio);
 
 /// The exit code of a job that failed to start for a cause other than its command.
 inline constexpr int kStartFailedCode = 125;

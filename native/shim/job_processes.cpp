@@ -9,7 +9,7 @@
 #include <csignal>
 #include <string_view>
 
-#include "native/fields.hpp"
+#include "native/sys/fields.hpp"
 
 namespace berth::native {
 namespace {

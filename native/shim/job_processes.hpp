@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
-#include "native/container_files.hpp"
-#include "native/process.hpp"
+#include "native/container/container_files.hpp"
+#include "native/sys/process.hpp"
 
 namespace berth::native {
 

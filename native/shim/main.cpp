@@ -8,15 +8,15 @@
 
 #include <csignal>
 
-#include "native/descriptor_passing.hpp"
-#include "native/port_keeper.hpp"
 #include "native/shim/supervisor.hpp"
+#include "native/sys/descriptor_passing.hpp"
+#include "native/sys/port_keeper.hpp"
 
 namespace berth::native {
 namespace {
 
-Result<StartedJob> start_on(LaunchPlan& plan, Input& input, OutputStream& out,
-                            const OutputStream& err) {
+Expected<StartedJob> start_on(LaunchPlan& plan, Input& input, OutputStream& out,
+                              const OutputStream& err) {
   const int in = input.process_end();
   if (input.is_terminal()) {
     out = OutputStream(input.terminal_output(), kStdoutFile, plan.manifest, plan.manifest.attached);
@@ -30,7 +30,7 @@ Result<StartedJob> start_on(LaunchPlan& plan, Input& input, OutputStream& out,
   return started;
 }
 
-Result<> supervise(LaunchPlan plan) {
+Expected<> supervise(LaunchPlan plan) {
   // Leaves the node manager's cgroup, which a service manager may kill as a whole. On v2 the shim
   // was born outside it.
   if (!plan.unified && !plan.shim_cgroup.empty()) {
@@ -74,7 +74,7 @@ bool serve_container() {
   const bool resume = plan && plan->resume;
   const auto done =
       plan ? supervise(std::move(*plan)) : fail("berth-shim is of another release than berth-node");
-  if (!done && !resume) record_start_failure(done.error());
+  if (!done && !resume) record_start_failure(done.error().message);
   return done.has_value();
 }
 
@@ -118,7 +118,7 @@ int main(int count, char** arguments) {
     if (pid == 0) run_shim();
     // A folder with a manifest has a job, whose result is not this.
     if (!pid && ::faccessat(kFolderFd, kManifestFile, F_OK, 0) != 0)
-      record_start_failure(pid.error());
+      record_start_failure(pid.error().message);
     ::close_range(kFolderFd, ~0U, 0);
   }
   if (errno != ENOTSOCK) return 0;

@@ -14,7 +14,7 @@ OutputStream::OutputStream(Fd source, std::string name, const Manifest& manifest
   ::fcntl(pipe_.get(), F_SETFL, O_NONBLOCK);
 }
 
-Result<OutputStream> OutputStream::open(const std::string& name, const Manifest& manifest) {
+Expected<OutputStream> OutputStream::open(const std::string& name, const Manifest& manifest) {
   const std::string pipe_name = name + kPipeSuffix;
   if (::mkfifoat(kFolderFd, pipe_name.c_str(), 0600) != 0 && errno != EEXIST) {
     return cannot("make", pipe_name);
@@ -26,7 +26,7 @@ Result<OutputStream> OutputStream::open(const std::string& name, const Manifest&
   return OutputStream(std::move(*pipe), name, manifest, manifest.attached);
 }
 
-Result<Fd> OutputStream::open_for_job() const {
+Expected<Fd> OutputStream::open_for_job() const {
   return open_file(name_ + kPipeSuffix, O_RDWR, 0, kFolderFd);
 }
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "native/container_files.hpp"
+#include "native/container/container_files.hpp"
 #include "native/shim/output_file.hpp"
 
 namespace berth::native {
@@ -20,9 +20,9 @@ class OutputStream {
   OutputStream(Fd source, std::string name, const Manifest& manifest, bool attached);
 
   /// Makes the FIFO, for the job's user to reopen, unless it is there already.
-  static Result<OutputStream> open(const std::string& name, const Manifest& manifest);
+  static Expected<OutputStream> open(const std::string& name, const Manifest& manifest);
 
-  [[nodiscard]] Result<Fd> open_for_job() const;
+  [[nodiscard]] Expected<Fd> open_for_job() const;
 
   /// What to poll, or -1 while the writer is held back.
   [[nodiscard]] int fd() const { return unwritten_.empty() ? pipe_.get() : -1; }

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "native/container_files.hpp"
+#include "native/container/container_files.hpp"
 
 namespace berth::native {
 

@@ -3,7 +3,7 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
-#include "native/control_socket.hpp"
+#include "native/container/control_socket.hpp"
 
 namespace berth::native {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "native/container_files.hpp"
+#include "native/container/container_files.hpp"
 
 namespace berth::native {
 

@@ -3,8 +3,8 @@
 
 #include <array>
 
-#include "native/descriptor_passing.hpp"
-#include "native/port_keeper.hpp"
+#include "native/sys/descriptor_passing.hpp"
+#include "native/sys/port_keeper.hpp"
 
 namespace berth::native {
 

@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <array>
 
-#include "native/files.hpp"
+#include "native/sys/files.hpp"
 
 namespace berth::native {
 namespace {

@@ -45,12 +45,12 @@ Sessions::Sessions(LaunchPlan plan, Input job_input) : plan_(std::move(plan)) {
 
 void Sessions::take(const Talk& talk) {
   const std::string id = std::to_string(talk.id);
-  Result<> done = fail("its shim was killed, so it takes no input and no commands");
+  Expected<> done = fail("its shim was killed, so it takes no input and no commands");
   if (plan_) done = talk.command.empty() ? give(talk) : start(*plan_, talk);
-  if (!done) answers_.push_back("refused " + id + ' ' + done.error());
+  if (!done) answers_.push_back("refused " + id + ' ' + done.error().message);
 }
 
-Result<> Sessions::start(const LaunchPlan& plan, const Talk& talk) {
+Expected<> Sessions::start(const LaunchPlan& plan, const Talk& talk) {
   if (!sessions_.contains(talk.session) && std::ranges::count(removed_, talk.session) == 0) {
     if (sessions_.size() - ended_.size() > kMaxRunning)
       return fail("a container runs at most " + std::to_string(kMaxRunning) + " further commands");
@@ -89,7 +89,7 @@ Result<> Sessions::start(const LaunchPlan& plan, const Talk& talk) {
   return {};
 }
 
-Result<> Sessions::give(const Talk& talk) {
+Expected<> Sessions::give(const Talk& talk) {
   const auto found = sessions_.find(talk.session);
   if (found == sessions_.end() ||
       (talk.session != 0 && (found->second.pid == 0 || found->second.exit_code))) {

@@ -43,8 +43,8 @@ class Sessions {
     std::optional<int> exit_code;  // Known, and to be recorded once all the output is.
   };
 
-  Result<> start(const LaunchPlan& plan, const Talk& talk);
-  Result<> give(const Talk& talk);
+  Expected<> start(const LaunchPlan& plan, const Talk& talk);
+  Expected<> give(const Talk& talk);
   void finish(std::uint32_t number);
   void remove(std::uint32_t number);
 

@@ -8,8 +8,8 @@
 #include <climits>
 #include <csignal>
 
-#include "native/fields.hpp"
 #include "native/shim/own_folder.hpp"
+#include "native/sys/fields.hpp"
 
 namespace berth::native {
 namespace {

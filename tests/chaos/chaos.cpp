@@ -12,7 +12,6 @@ namespace berth::test {
 namespace {
 
 using namespace std::chrono_literals;
-using core::Duration;
 using Kind = core::Incident::Kind;
 using native::wall_clock_ms;
 
@@ -83,10 +82,10 @@ class Load {
     const int exit_code = dice_.one_in(4) ? 1 + static_cast<int>(dice_.below(100)) : 0;
     const std::string request = fmt::format("request-{}", ++requests_);
     const Ran ran =
-        testbed_.berth(Words{"submit", "--name", request, "--gpu", core::format_amount(amount),
-                             "--array", fmt::format("0-{}", dice_.below(is_long ? 1 : 3)),
-                             "--retries", std::to_string(dice_.below(2)), "--"} +
-                       testbed_.job(request, std::min(amount, core::kWhole), length, exit_code));
+        testbed_.berth(Words{"submit", "--name", request, "--gpu", format_amount(amount), "--array",
+                             fmt::format("0-{}", dice_.below(is_long ? 1 : 3)), "--retries",
+                             std::to_string(dice_.below(2)), "--"} +
+                       testbed_.job(request, std::min(amount, kWhole), length, exit_code));
     if (ran.exit_code != 0) return;
     seen_.acknowledged.push_back({request, core::JobId{std::stoul(ran.out)}, wall_clock_ms()});
     if (dice_.one_in(25)) cancel();
@@ -280,7 +279,7 @@ std::optional<Options> parse_options(const Words& words) {
   Options options;
   for (std::size_t i = 0; i < words.size(); i += 2) {
     if (i + 1 == words.size()) return std::nullopt;
-    const auto count = core::parse_count(words[i + 1], UINT32_MAX);
+    const auto count = parse_count(words[i + 1], UINT32_MAX);
     if (words[i] == "--faults" && count) {
       options.faults = *count;
     } else if (words[i] == "--seed" && count) {

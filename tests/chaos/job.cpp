@@ -15,7 +15,7 @@
 #include <cstdlib>
 #include <span>
 
-#include "native/process.hpp"
+#include "native/sys/process.hpp"
 
 namespace {
 

@@ -60,7 +60,7 @@ void Testbed::write_configuration(const std::string& isolation) {
   issue("user", "nobody");
   append(kScheduler, fmt::format("listen: {}\ncertificate: ca/scheduler.pem\nlost_after: {}\n"
                                  "history_jobs: 1000000\n",
-                                 address_, core::format_duration(kLostAfter)));
+                                 address_, format_duration(kLostAfter)));
   for (const auto& node : kNodes) {
     issue("node", node);
     append(node, fmt::format("scheduler: {}\ncertificate: {}.pem\nisolation: {}\n", address_, node,
@@ -98,7 +98,7 @@ void Testbed::signal(const std::string& daemon, int number) const {
 bool Testbed::kill_plugin(const std::string& node) const {
   const pid_t manager = daemons_.at(node).pid;
   return std::ranges::any_of(native::list_folder("/proc", true), [&](const std::string& entry) {
-    const auto pid = core::parse_count(entry, INT32_MAX);
+    const auto pid = parse_count(entry, INT32_MAX);
     if (!pid || parent_of(static_cast<pid_t>(*pid)) != manager) return false;
     const auto process = native::open_process(native::identify(static_cast<pid_t>(*pid)));
     const std::string command = read("/proc/" + entry + "/cmdline");
@@ -117,7 +117,7 @@ Ran Testbed::berth(const Words& arguments) const {
              arguments);
 }
 
-Words Testbed::job(const std::string& request, std::int64_t share, core::Duration length,
+Words Testbed::job(const std::string& request, std::int64_t share, Duration length,
                    int exit_code) const {
   return Words{
              cluster_.file("bin/job"), cluster_.file("runs"),          request,

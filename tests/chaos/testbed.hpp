@@ -2,12 +2,12 @@
 
 #include <map>
 
-#include "core/promises.hpp"
+#include "core/check/promises.hpp"
 #include "tests/chaos/namespaces.hpp"
 
 namespace berth::test {
 
-inline constexpr core::Duration kLostAfter = std::chrono::seconds(30);
+inline constexpr Duration kLostAfter = std::chrono::seconds(30);
 inline const std::string kScheduler = "scheduler";
 inline const Words kNodes{"node-1", "node-2", "node-3"};
 
@@ -28,7 +28,7 @@ class Testbed {
   /// The CLI as the user nobody, over TLS.
   [[nodiscard]] Ran berth(const Words& arguments) const;
   /// The command line of a job that keeps a record.
-  [[nodiscard]] Words job(const std::string& request, std::int64_t share, core::Duration length,
+  [[nodiscard]] Words job(const std::string& request, std::int64_t share, Duration length,
                           int exit_code) const;
 
   /// Stops the daemons, and adds their stores and the jobs' records.

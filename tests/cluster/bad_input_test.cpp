@@ -115,7 +115,7 @@ TEST_F(BadInput, AStoppedSchedulerIsNamedAndDryRunNeedsNone) {
 }
 
 TEST_F(BadInput, AWrongClientLosesOnlyItsConnection) {
-  const auto socket = client::connect_to(cluster_.file("berth.sock"));
+  const auto socket = net::connect_to(cluster_.file("berth.sock"));
   ASSERT_TRUE(socket);
   ASSERT_TRUE(native::write_all(socket->get(), "GET / HTTP/1.1\r\n\r\n"));
   eventually("it is hung up on", [&] {
@@ -129,7 +129,7 @@ TEST_F(BadInput, AUserWhoFloodsAConnectionLosesIt) {
   BERTH_NEEDS_ROOT();
   const std::string job = cluster_.submit_held({});
   ASSERT_EQ(::seteuid(kNobody), 0);
-  const auto socket = client::connect_to(cluster_.file("berth.sock"));
+  const auto socket = net::connect_to(cluster_.file("berth.sock"));
   ASSERT_EQ(::seteuid(0), 0);
   ASSERT_TRUE(socket);
   pb::Envelope wait;
@@ -137,7 +137,7 @@ TEST_F(BadInput, AUserWhoFloodsAConnectionLosesIt) {
   wait.mutable_show_job()->set_job(1);
   wait.mutable_show_job()->set_wait(true);
   std::string frames;
-  for (int i = 0; i < 17; ++i) frames += client::encode_frame(wait);
+  for (int i = 0; i < 17; ++i) frames += net::encode_frame(wait);
   ASSERT_TRUE(native::write_all(socket->get(), frames));
   eventually("it is hung up on", [&] {
     return cluster_.log_of("scheduler").find("too many unanswered requests") != std::string::npos;

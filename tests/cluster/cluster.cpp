@@ -10,8 +10,8 @@
 #include <fstream>
 #include <thread>
 
-#include "core/invariants.hpp"
-#include "native/cgroup_layout.hpp"
+#include "core/check/invariants.hpp"
+#include "native/cgroup/cgroup_layout.hpp"
 #include "state/keys.hpp"
 #include "state/store.hpp"
 
@@ -24,8 +24,8 @@ constexpr std::chrono::seconds kPatience(60);
 constexpr int kPatienceMs = 60'000;
 
 template <class T>
-T or_throw(native::Result<T> result) {
-  if (!result) throw std::runtime_error(result.error());
+T or_throw(Expected<T> result) {
+  if (!result) throw std::runtime_error(result.error().message);
   return std::move(*result);
 }
 

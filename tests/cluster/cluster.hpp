@@ -10,8 +10,8 @@
 #include <string>
 #include <vector>
 
-#include "native/process.hpp"
-#include "native/spawn.hpp"
+#include "native/sys/process.hpp"
+#include "native/sys/spawn.hpp"
 #include "proto/records.pb.h"
 
 namespace berth::test {

@@ -1,7 +1,7 @@
 #include <deque>
 
+#include "base/amounts.hpp"
 #include "client/client.hpp"
-#include "core/amounts.hpp"
 #include "tests/cluster/cluster.hpp"
 
 namespace berth::test {
@@ -35,7 +35,7 @@ TEST(Connections, DoNotKeepTheRoomThatALargeAnswerTook) {
     ASSERT_GT(client.call(large, std::nullopt).value().ByteSizeLong(), 1'000'000U);
     ASSERT_TRUE(client.call(small, std::nullopt));
   }
-  EXPECT_LT(resident_bytes(cluster.pid_of("scheduler")) - before, kConnections * core::kMiB / 3);
+  EXPECT_LT(resident_bytes(cluster.pid_of("scheduler")) - before, kConnections * kMiB / 3);
 }
 
 }  // namespace

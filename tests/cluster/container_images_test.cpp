@@ -5,7 +5,7 @@
 
 #include <csignal>
 
-#include "native/image_task.hpp"
+#include "native/images/image_task.hpp"
 #include "tests/cluster/inspecting.hpp"
 #include "tests/cluster/surroundings.hpp"
 #include "tests/devices/nvidia_machine.hpp"
@@ -28,7 +28,7 @@ class InImage : public Surroundings {
  protected:
   void SetUp() override {
     if (const auto supported = native::check_image_support(kToolPath); !supported)
-      GTEST_SKIP() << supported.error();
+      GTEST_SKIP() << supported.error().message;
     const std::string busybox = native::find_program("busybox", kToolPath);
     if (busybox.empty() || run({"ldd", busybox}).exit_code == 0)
       GTEST_SKIP() << "needs busybox-static";

@@ -4,7 +4,7 @@
 
 #include <filesystem>
 
-#include "native/cgroups.hpp"
+#include "native/cgroup/cgroups.hpp"
 #include "tests/cluster/surroundings.hpp"
 
 namespace berth::test {

@@ -8,7 +8,7 @@
 #include <random>
 
 #include "client/client.hpp"
-#include "native/users.hpp"
+#include "native/sys/users.hpp"
 #include "tests/cluster/cluster.hpp"
 
 namespace berth::test {
@@ -22,13 +22,13 @@ std::string own_loopback_host() {
   return fmt::format("127.{}.{}.{}", 1 + (pid >> 16U), (pid >> 8U) & 0xffU, pid & 0xffU);
 }
 
-bool is_hung_up(const client::Socket& socket) {
+bool is_hung_up(const net::Socket& socket) {
   pollfd hangup{socket.get(), POLLRDHUP, 0};
   return ::poll(&hangup, 1, 0) == 1;
 }
 
 /// Returns whether all was sent before the other end hung up.
-bool send_all(const client::Connection& connection, std::string_view bytes) {
+bool send_all(const net::Connection& connection, std::string_view bytes) {
   while (!bytes.empty()) {
     const auto moved = connection.write(bytes);
     if (moved.closed()) return false;
@@ -79,8 +79,8 @@ class Hosts : public ::testing::Test {
     return run(cli_of(holder) + arguments);
   }
 
-  [[nodiscard]] client::Credentials credentials_of(const std::string& holder) const {
-    return client::Credentials::load(cluster_.file(holder + ".pem")).value();
+  [[nodiscard]] net::Credentials credentials_of(const std::string& holder) const {
+    return net::Credentials::load(cluster_.file(holder + ".pem")).value();
   }
   [[nodiscard]] client::Client client_of(const std::string& holder) const {
     client::Client made(address_);
@@ -96,8 +96,8 @@ class Hosts : public ::testing::Test {
     return answer ? "accepted" : answer.error().message;
   }
 
-  [[nodiscard]] static client::Socket connect_without_tls() {
-    client::Socket socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  [[nodiscard]] static net::Socket connect_without_tls() {
+    net::Socket socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
     const sockaddr_in address{AF_INET, htons(kPort), {::inet_addr(own_loopback_host().c_str())}};
     EXPECT_EQ(::connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address),
               0);
@@ -280,19 +280,18 @@ TEST_F(Hosts, AWrongClientCostsOnlyItsConnection) {
   std::string noise(4096, '\0');
   std::mt19937 random(7);  // NOLINT(bugprone-random-generator-seed): the same noise on each run.
   std::ranges::generate(noise, [&] { return static_cast<char>(random()); });
-  std::vector<client::Connection> wrong;
-  for (const auto& bytes :
-       {"GET / HTTP/1.1\r\n\r\n"s, noise, "\xff\xff\xff\xff"s, ""s, "\x16\x03\x01\x02\x00\x01"s,
-        client::encode_frame(request_for_nodes())}) {
-    send_all(wrong.emplace_back(client::Connection{connect_without_tls()}), bytes);
-    if (bytes == client::encode_frame(request_for_nodes())) continue;
-    send_all(wrong.emplace_back(client::dial(address_, credentials_of("guest")).value()), bytes);
-    send_all(wrong.emplace_back(
-                 client::Connection{client::connect_to(cluster_.file("berth.sock")).value()}),
-             bytes);
+  std::vector<net::Connection> wrong;
+  for (const auto& bytes : {"GET / HTTP/1.1\r\n\r\n"s, noise, "\xff\xff\xff\xff"s, ""s,
+                            "\x16\x03\x01\x02\x00\x01"s, net::encode_frame(request_for_nodes())}) {
+    send_all(wrong.emplace_back(net::Connection{connect_without_tls()}), bytes);
+    if (bytes == net::encode_frame(request_for_nodes())) continue;
+    send_all(wrong.emplace_back(net::dial(address_, credentials_of("guest")).value()), bytes);
+    send_all(
+        wrong.emplace_back(net::Connection{net::connect_to(cluster_.file("berth.sock")).value()}),
+        bytes);
   }
-  auto idle = client::dial(address_, credentials_of("guest")).value();
-  send_all(idle, client::encode_frame(request_for_nodes()));
+  auto idle = net::dial(address_, credentials_of("guest")).value();
+  send_all(idle, net::encode_frame(request_for_nodes()));
   expect_service();
   for (const auto& connection : wrong)
     eventually("it is hung up on", [&] { return is_hung_up(connection.socket); });
@@ -306,7 +305,7 @@ TEST_F(Hosts, TooManyConnectionsShutOutNobodyElse) {
   for (int i = 0; i < 64; ++i) ASSERT_TRUE(clients.emplace_back(client_of("guest")).list_nodes());
   expect_refusal(as("guest", {"jobs"}), 1, "guest has 64 connections open, which is the limit");
 
-  std::vector<client::Socket> silent;
+  std::vector<net::Socket> silent;
   silent.reserve(600);
   for (int i = 0; i < 600; ++i) silent.push_back(connect_without_tls());
   expect_service();
@@ -320,17 +319,17 @@ TEST_F(Hosts, AReaderThatStallsIsDroppedAdminOrNot) {
   large.insert(large.end(), 15, std::string(100'000, 'x'));
   pb::Envelope request = request_for_nodes();
   request.mutable_show_job()->set_job(std::stoull(cluster_.submit(large)));
-  const auto stalled = client::dial(address_, credentials_of("operator")).value();
-  for (int i = 0; i < 60; ++i) send_all(stalled, client::encode_frame(request));
+  const auto stalled = net::dial(address_, credentials_of("operator")).value();
+  for (int i = 0; i < 60; ++i) send_all(stalled, net::encode_frame(request));
   await_log("scheduler", "operator: it does not read its answers");
   expect_service();
 }
 
 TEST_F(Hosts, UnfinishedRequestsOfOneUserAreBounded) {
-  const std::string most_of_a_frame = "\x01\0\0\0"s + std::string(client::kMaxFrameBytes - 1, 'x');
-  std::vector<client::Connection> open;
+  const std::string most_of_a_frame = "\x01\0\0\0"s + std::string(net::kMaxFrameBytes - 1, 'x');
+  std::vector<net::Connection> open;
   for (int i = 0; i < 18; ++i)
-    send_all(open.emplace_back(client::dial(address_, credentials_of("guest")).value()),
+    send_all(open.emplace_back(net::dial(address_, credentials_of("guest")).value()),
              most_of_a_frame);
   await_log("scheduler", "guest: its user has too much in unfinished requests");
   expect_service();

@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "native/container_folder.hpp"
+#include "native/container/container_folder.hpp"
 #include "tests/cluster/cluster.hpp"
 
 namespace berth::test {

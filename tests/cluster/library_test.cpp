@@ -9,7 +9,7 @@
 
 #include "client/client.hpp"
 #include "client/include/berth/client.hpp"
-#include "native/users.hpp"
+#include "native/sys/users.hpp"
 #include "tests/cluster/cluster.hpp"
 
 namespace berth::test {
@@ -51,7 +51,7 @@ class LossyProxy {
  public:
   LossyProxy(const std::string& path, std::string scheduler)
       : scheduler_(std::move(scheduler)),
-        listener_(client::listen_at(path).value()),
+        listener_(net::listen_at(path).value()),
         acceptor_(std::async(std::launch::async, [this] { accept(); })) {}
   LossyProxy(const LossyProxy&) = delete;
   LossyProxy& operator=(const LossyProxy&) = delete;
@@ -67,15 +67,15 @@ class LossyProxy {
     std::vector<std::future<void>> servers;
     pollfd ready{listener_.get(), POLLIN, 0};
     while (::poll(&ready, 1, -1) == 1 && ready.revents == POLLIN) {
-      client::Socket peer(::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
+      net::Socket peer(::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
       servers.push_back(std::async(std::launch::async, &LossyProxy::serve, this, std::move(peer)));
     }
   }
 
-  void serve(client::Socket peer) {
-    const client::Connection connection{std::move(peer)};
+  void serve(net::Socket peer) {
+    const net::Connection connection{std::move(peer)};
     client::Client scheduler(scheduler_);
-    client::FrameReader reader;
+    net::FrameReader reader;
     std::array<char, 4096> buffer{};
     while (const std::size_t size = connection.read(buffer).bytes) {
       reader.feed({buffer.data(), size});
@@ -85,14 +85,14 @@ class LossyProxy {
       const std::scoped_lock lock(mutex_);
       const bool writes = request->has_submit() || request->has_feed();
       if (writes && seen_.insert(request->SerializeAsString()).second) return;
-      EXPECT_FALSE(connection.write(client::encode_frame(answer)).closed());
+      EXPECT_FALSE(connection.write(net::encode_frame(answer)).closed());
     }
   }
 
   std::string scheduler_;
   std::mutex mutex_;
   std::set<std::string> seen_;
-  client::Socket listener_;
+  net::Socket listener_;
   std::future<void> acceptor_;
 };
 

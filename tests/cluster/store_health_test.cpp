@@ -4,7 +4,7 @@
 
 #include <fstream>
 
-#include "core/scheduler/listening_clock.hpp"
+#include "core/scheduler/nodes/listening_clock.hpp"
 #include "tests/cluster/inspecting.hpp"
 
 namespace berth::test {

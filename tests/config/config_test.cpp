@@ -1,6 +1,6 @@
-#include "config/daemon_config.hpp"
-#include "config/job_draft.hpp"
-#include "core/job_spec.hpp"
+#include "config/daemon/daemon_config.hpp"
+#include "config/job/job_draft.hpp"
+#include "core/spec/job_spec.hpp"
 #include "tests/core/checks.hpp"
 
 namespace berth::test {
@@ -25,20 +25,20 @@ std::string replaced(std::string text, std::string_view from, std::string_view t
 
 class ConfigFiles : public testing::Test {
  protected:
-  core::Result<pb::JobSpec> job(std::string_view text) {
+  Expected<pb::JobSpec> job(std::string_view text) {
     draft = {};
     return config::read_job_file(temp.file("f.yaml", text), draft).and_then([&] {
       return draft.finish();
     });
   }
 
-  core::Result<config::NodeConfig> node(std::string_view text) {
+  Expected<config::NodeConfig> node(std::string_view text) {
     return config::load_node_config(temp.file("f.yaml", text));
   }
 
   /// The error after "FILE:", with which it has to begin.
   template <class T>
-  std::string placed(const core::Result<T>& result) {
+  std::string placed(const Expected<T>& result) {
     const std::string file = temp.path("f.yaml:");
     const std::string error = error_of(result);
     return error.starts_with(file) ? error.substr(file.size()) : "with no file: " + error;
@@ -148,7 +148,7 @@ TEST_F(ConfigFiles, MistakesInAJobAreNamedWithTheirLine) {
 TEST_F(ConfigFiles, FilesThatCannotBeReadSayWhy) {
   EXPECT_THAT(error_of(config::load_node_config(temp.path("none"))), HasSubstr("No such file"));
   EXPECT_THAT(error_of(config::load_node_config(temp.path())), HasSubstr("Is a directory"));
-  EXPECT_THAT(error_of(node(std::string(core::kMiB + 1, '#'))), HasSubstr("above the limit of 1M"));
+  EXPECT_THAT(error_of(node(std::string(kMiB + 1, '#'))), HasSubstr("above the limit of 1M"));
   EXPECT_EQ(error_of(job("")), "the job has no command");
 }
 

@@ -1,8 +1,8 @@
-#include "core/amounts.hpp"
+#include "base/amounts.hpp"
 
-#include "core/ids.hpp"
-#include "core/text.hpp"
-#include "core/unicode.hpp"
+#include "base/text.hpp"
+#include "base/unicode.hpp"
+#include "core/model/ids.hpp"
 #include "tests/core/checks.hpp"
 
 namespace berth::test {

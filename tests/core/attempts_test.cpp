@@ -98,8 +98,7 @@ TEST_F(Attempts, ALaunchThatNoFrameCanCarryFailsItsAttempt) {
   // No such job is accepted any more, but an earlier release may have stored one.
   core::Writes writes;
   pb::Record& record = core::put(writes) = only(store.records("job/"));
-  record.mutable_job()->mutable_spec()->mutable_groups(0)->add_command(
-      std::string(17 * core::kMiB, 'x'));
+  record.mutable_job()->mutable_spec()->mutable_groups(0)->add_command(std::string(17 * kMiB, 'x'));
   store.commit(writes);
   crash();
   pb::Envelope request;
@@ -212,7 +211,7 @@ TEST_F(Attempts, AJobStopsWaitingForAReaderThatHasBeenAwayForHalfAMinute) {
   spec.set_attached(true);
   pb::Envelope request = waiting_for(submit(spec));
   obey();
-  const auto detaches_after = [&](core::Duration time) {
+  const auto detaches_after = [&](Duration time) {
     now.uptime += time;
     say("a", reporting(running(containers.begin()->second.launch.assignment())));
     pass({});

@@ -1,6 +1,6 @@
 // A job of one task keeps that and its latest events in the record of its status.
 
-#include "core/encoding.hpp"
+#include "core/model/encoding.hpp"
 #include "core/repair/restore.hpp"
 #include "tests/core/scheduler_fixture.hpp"
 

@@ -44,9 +44,15 @@ T must(std::optional<T> value) {
 }
 
 template <class T, class Error>
-Error error_of(const tl::expected<T, Error>& result) {
+Error failure_of(const tl::expected<T, Error>& result) {
   if (result) throw std::runtime_error("expected an error, and there is none");
   return result.error();
+}
+
+/// The failure's message.
+template <class T, class Error>
+std::string error_of(const tl::expected<T, Error>& result) {
+  return failure_of(result).message;
 }
 
 template <class T>

@@ -1,8 +1,8 @@
 // Which devices a request gets, and which file an image's id means.
 
-#include "core/device_choice.hpp"
+#include "core/model/device_choice.hpp"
 
-#include "core/capacity.hpp"
+#include "core/model/capacity.hpp"
 #include "core/node/image_library.hpp"
 #include "tests/core/fixtures.hpp"
 
@@ -89,7 +89,7 @@ TEST_F(Choosing, ByModelAndLeastMemory) {
   EXPECT_THAT(pick(3), IsEmpty());
 
   request.clear_model();
-  request.set_memory_bytes(40'960 * core::kMiB);
+  request.set_memory_bytes(40'960 * kMiB);
   EXPECT_THAT(pick(2), ElementsAre("gpu1", "gpu2"));
   EXPECT_THAT(pick(3), IsEmpty()) << "a card of unknown size is not large enough";
   request.set_memory_bytes(request.memory_bytes() + 1);

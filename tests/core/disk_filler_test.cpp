@@ -6,7 +6,6 @@ namespace berth::test {
 namespace {
 
 using core::DiskFiller;
-using core::kMiB;
 using Cut = DiskFiller::Cut;
 using ::testing::ElementsAre;
 using ::testing::IsEmpty;

@@ -1,4 +1,4 @@
-#include "core/stages.hpp"
+#include "core/spec/stages.hpp"
 #include "tests/core/sharing_fixture.hpp"
 
 namespace berth::test {

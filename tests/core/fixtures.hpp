@@ -5,14 +5,13 @@
 #include <map>
 #include <variant>
 
-#include "core/scheduler/queries.hpp"
+#include "core/scheduler/api/queries.hpp"
 #include "state/keys.hpp"
 #include "state/memory_store.hpp"
 #include "tests/core/checks.hpp"
 
 namespace berth::test {
 
-using core::kWhole;
 using state::MemoryStore;
 
 inline const core::Caller kAlice{1000, 1000, false};
@@ -57,7 +56,7 @@ inline pb::Discovery failed_discovery(const std::string& plugin = "static") {
 inline pb::NodeStatus machine(std::uint32_t gpus) {
   pb::NodeStatus status;
   status.set_cpu(64 * kWhole);
-  status.set_memory_bytes(core::kMiB * 1024 * 64);
+  status.set_memory_bytes(kMiB * 1024 * 64);
   for (std::uint32_t i = 0; i < gpus; ++i) *status.add_devices() = gpu(fmt::format("gpu{}", i), i);
   return status;
 }

@@ -1,6 +1,6 @@
-#include "core/inheritance.hpp"
+#include "core/spec/inheritance.hpp"
 
-#include "core/job_spec.hpp"
+#include "core/spec/job_spec.hpp"
 #include "tests/core/sharing_fixture.hpp"
 
 namespace berth::test {
@@ -52,7 +52,7 @@ TEST(Inheritance, LimitsAreKnownByNameAndGivenOnce) {
 
 class NestedJobs : public SharingFixture {};
 
-// This fails if Berth learns to set a variable that core/inheritance.cpp does not know.
+// This fails if Berth learns to set a variable that core/spec/inheritance.cpp does not know.
 TEST_F(NestedJobs, InheritNothingOfWhatALaunchCarries) {
   add_node("a", 8);
   for (const char* job : {"{framework: pytorch, gpu: 1, roles: {worker: {replicas: 2}}}",

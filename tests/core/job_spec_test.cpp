@@ -1,7 +1,7 @@
-#include "core/job_spec.hpp"
+#include "core/spec/job_spec.hpp"
 
-#include "core/invariants.hpp"
-#include "core/surroundings.hpp"
+#include "core/check/invariants.hpp"
+#include "core/spec/surroundings.hpp"
 #include "tests/core/fixtures.hpp"
 
 namespace berth::test {
@@ -82,7 +82,7 @@ TEST(JobSpec, DeviceKindsComeOutSorted) {
   auto& fpga = *resources(spec).add_devices();
   fpga.set_kind("fpga");
   fpga.set_amount(2 * kWhole);
-  resources(spec).set_memory_bytes(4096 * core::kMiB);
+  resources(spec).set_memory_bytes(4096 * kMiB);
   EXPECT_EQ(core::describe(must(normalize(spec)).groups(0).resources()),
             "2 fpga, 0.25 gpu, 1 cpu, 4G memory");
 }
@@ -94,9 +94,8 @@ TEST(JobSpec, LimitsAreInclusive) {
   EXPECT_EQ(error_of(normalize(gpu_job(kWhole, 1, 101))), "a job has at most 100 retries");
   EXPECT_THAT(refusal_after([](auto& spec) { spec.set_name(std::string(257, 'n')); }),
               HasSubstr("at most 256 bytes"));
-  EXPECT_THAT(
-      refusal_after([](auto& spec) { spec.add_environment(std::string(2 * core::kMiB, '=')); }),
-      HasSubstr("above the limit of 2M"));
+  EXPECT_THAT(refusal_after([](auto& spec) { spec.add_environment(std::string(2 * kMiB, '=')); }),
+              HasSubstr("above the limit of 2M"));
   EXPECT_THAT(refusal_after([](auto& spec) { spec.mutable_groups(0)->set_first_index(~0U); }),
               HasSubstr("indices are too large"));
 }

@@ -156,7 +156,7 @@ TEST_F(LateResults, AFailedReadDecidesNothing) {
   fall_silent();
   holds_lookups = true;
   come_back();
-  std::get<core::Recalled>(late_lookups.at(0)).found = core::fail("bad sector");
+  std::get<core::Recalled>(late_lookups.at(0)).found = fail("bad sector");
   deliver_lookup();
   EXPECT_THAT(orders("a"), IsEmpty());
   holds_lookups = false;

@@ -1,7 +1,7 @@
 // What a node does to devices before and after a container, and what it remembers of them.
 
-#include "core/device_choice.hpp"
-#include "core/invariants.hpp"
+#include "core/check/invariants.hpp"
+#include "core/model/device_choice.hpp"
 #include "core/node/node.hpp"
 #include "tests/core/fixtures.hpp"
 

@@ -1,6 +1,6 @@
 #include "core/node/node.hpp"
 
-#include "core/invariants.hpp"
+#include "core/check/invariants.hpp"
 #include "tests/core/fixtures.hpp"
 
 namespace berth::test {

@@ -1,8 +1,8 @@
 #include <functional>
 
-#include "core/device_choice.hpp"
+#include "core/model/device_choice.hpp"
+#include "core/scheduler/packing/placement.hpp"
 #include "core/scheduler/packing/task_mix.hpp"
-#include "core/scheduler/placement.hpp"
 #include "tests/core/fixtures.hpp"
 
 namespace berth::test {
@@ -11,7 +11,7 @@ namespace {
 using core::Demand;
 using core::Placement;
 
-constexpr std::int64_t kGiB = 1024 * core::kMiB;
+constexpr std::int64_t kGiB = 1024 * kMiB;
 
 Demand needing(std::int64_t gpu, std::int64_t cpus = 1, const std::string& model = "") {
   Demand demand{.uid = kAlice.uid};

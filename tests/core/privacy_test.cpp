@@ -1,8 +1,8 @@
 // What users learn of one another's jobs.
 
-#include "core/scheduler/privacy.hpp"
+#include "core/scheduler/api/privacy.hpp"
 
-#include "core/device_choice.hpp"
+#include "core/model/device_choice.hpp"
 #include "tests/core/scheduler_fixture.hpp"
 
 namespace berth::test {

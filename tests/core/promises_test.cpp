@@ -1,4 +1,4 @@
-#include "core/promises.hpp"
+#include "core/check/promises.hpp"
 
 #include "tests/core/fixtures.hpp"
 
@@ -16,7 +16,7 @@ using Result = pb::ContainerResult;
 class Promises : public testing::Test {
  protected:
   Promises() {
-    seen_.lost_after = core::Duration(50);
+    seen_.lost_after = Duration(50);
     seen_.scheduler_records.reserve(16);  // The tests keep references.
     seen_.runs.reserve(16);
     add_record().mutable_cluster()->set_last_job_id(2);
@@ -214,7 +214,7 @@ TEST_F(Promises, AnExitCodeIsLostOnlyWithItsShimOrToARetryInALongSilence) {
 }
 
 TEST_F(Promises, TheSchedulersPauseIsNobodysSilence) {
-  seen_.lost_after = core::Duration(5000);
+  seen_.lost_after = Duration(5000);
   store_result(ended_as(Result::UNKNOWN), 9000);
   add_attempt("1.0.0.2", "node-2", {9000, 9100});
   happen(Kind::silence, {120, 10000});

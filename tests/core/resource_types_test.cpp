@@ -1,4 +1,4 @@
-#include "core/constraint.hpp"
+#include "core/model/constraint.hpp"
 #include "tests/core/sharing_fixture.hpp"
 
 namespace berth::test {

@@ -1,8 +1,8 @@
-#include "core/room.hpp"
+#include "core/model/room.hpp"
 
 #include <gtest/gtest.h>
 
-#include "core/amounts.hpp"
+#include "base/amounts.hpp"
 
 namespace berth::core {
 namespace {

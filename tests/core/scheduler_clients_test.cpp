@@ -123,7 +123,7 @@ TEST_F(Placing, ACardIsExactlyWholeAfterMuchChurn) {
 TEST_F(Placing, CpuAndMemoryAreReservedToo) {
   join({"a"});
   auto spec = gpu_job(0, 3);
-  spec.mutable_groups(0)->mutable_resources()->set_memory_bytes(core::kMiB * 1024 * 30);
+  spec.mutable_groups(0)->mutable_resources()->set_memory_bytes(kMiB * 1024 * 30);
   submit(spec);
   EXPECT_THAT(launches("a"), SizeIs(2));
   EXPECT_EQ(why(1), "needs 1 cpu, 30G memory; the most free on any node is 4G memory");

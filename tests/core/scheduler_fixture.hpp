@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/invariants.hpp"
+#include "core/check/invariants.hpp"
 #include "core/scheduler/scheduler.hpp"
 #include "tests/core/fixtures.hpp"
 
@@ -28,7 +28,7 @@ class SchedulerFixture : public testing::Test {
     now.uptime = {};
   }
 
-  void pass(core::Duration time) {
+  void pass(Duration time) {
     now.uptime += time;
     now.wall_ms += time.count();
     apply(scheduler.on_tick(now));

@@ -261,7 +261,7 @@ TEST_F(WildNumbers, OfANodeAreBroughtIntoBounds) {
   pb::Envelope request;
   request.mutable_list_nodes();
   const pb::NodeStatus seen = ask(request).node_list().nodes(0).status();
-  EXPECT_EQ(seen.cpu(), core::kMaxAmount);
+  EXPECT_EQ(seen.cpu(), kMaxAmount);
   EXPECT_EQ(seen.memory_bytes(), 0);
   EXPECT_THAT(seen.devices(), SizeIs(1));
 
@@ -277,11 +277,11 @@ TEST_F(WildNumbers, OfStrayContainersNeverAddUpToFreeRoom) {
   for (std::uint32_t index = 0; index < 4096; ++index) {
     pb::Assignment stray = assignment(fmt::format("99.0.{}.1", index), {"gpu0"}, -kWhole);
     stray.set_cpu(0);
-    stray.set_memory_bytes(core::kMaxBytes);
+    stray.set_memory_bytes(kMaxBytes);
     start("a", stray);
   }
   pb::JobSpec with_memory = gpu_job(0);
-  with_memory.mutable_groups(0)->mutable_resources()->set_memory_bytes(core::kMiB);
+  with_memory.mutable_groups(0)->mutable_resources()->set_memory_bytes(kMiB);
   submit(with_memory);
   submit(gpu_job(kWhole));
   EXPECT_THAT(launches("a"), IsEmpty());

@@ -1,13 +1,13 @@
 #pragma once
 
-#include "config/daemon_config.hpp"
-#include "config/job_draft.hpp"
+#include "config/daemon/daemon_config.hpp"
+#include "config/job/job_draft.hpp"
 #include "tests/core/scheduler_fixture.hpp"
 
 namespace berth::test {
 
 /// From the text of a job file, which needs no command.
-inline core::Result<pb::JobSpec> parse_job(const std::string& yaml) {
+inline Expected<pb::JobSpec> parse_job(const std::string& yaml) {
   static const TempFolder folder;
   config::JobDraft draft;
   draft.set_command({"/bin/train"});
@@ -16,7 +16,7 @@ inline core::Result<pb::JobSpec> parse_job(const std::string& yaml) {
   });
 }
 
-inline core::Result<config::SchedulerConfig> parse_scheduler_config(const std::string& yaml) {
+inline Expected<config::SchedulerConfig> parse_scheduler_config(const std::string& yaml) {
   static const TempFolder folder;
   return config::load_scheduler_config(folder.file("scheduler.yaml", yaml.empty() ? "{}" : yaml));
 }
@@ -96,7 +96,7 @@ class SharingFixture : public SchedulerFixture {
     }
   }
 
-  void wait(core::Duration time) {
+  void wait(Duration time) {
     pb::Envelope heartbeat;
     heartbeat.mutable_heartbeat();
     now.uptime += time;

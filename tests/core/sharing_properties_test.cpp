@@ -1,6 +1,6 @@
 // Random clusters, queues and jobs. What must hold is checked on what the nodes were told to run.
 
-#include "core/scheduler/claim.hpp"
+#include "core/scheduler/jobs/claim.hpp"
 #include "tests/core/sharing_fixture.hpp"
 
 namespace berth::test {
@@ -209,7 +209,7 @@ TEST_P(RandomCluster, KeepsEveryRuleAndEndsEveryJob) {
 /// BERTH_SEEDS runs more.
 std::uint64_t seed_count() {
   const char* text = std::getenv("BERTH_SEEDS");
-  return core::parse_count(text == nullptr ? "" : text, UINT32_MAX).value_or(40);
+  return parse_count(text == nullptr ? "" : text, UINT32_MAX).value_or(40);
 }
 
 INSTANTIATE_TEST_SUITE_P(Seeds, RandomCluster, testing::Range<std::uint64_t>(0, seed_count()));

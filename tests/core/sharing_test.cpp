@@ -19,7 +19,7 @@ class Queues : public SharingFixture {
 TEST_F(Queues, UsersAreServedByTheirDominantResource) {
   pb::NodeStatus node = machine(0);
   node.set_cpu(9 * kWhole);
-  node.set_memory_bytes(core::kMiB * 1024 * 18);
+  node.set_memory_bytes(kMiB * 1024 * 18);
   add_node("a", node);
   const auto memory_bound = run("{cpu: 1, memory: 4G, tasks: 1000}", kAlice);
   const auto cpu_bound = run("{cpu: 3, memory: 1G, tasks: 1000}", kBob);
@@ -235,7 +235,7 @@ TEST_F(Reserving, ALargeJobStartsOnceThoseBeforeItHaveEndedWhileSmallOnesKeepCom
   const auto before = run("{gpu: 1, tasks: 2, time_limit: 1h}", kBob);
   const auto large = run("gpu: 4");
   EXPECT_THAT(why(large), EndsWith("the most free on any node is 2 gpu; reserved on a"));
-  EXPECT_EQ(show(large).status().expected_at(), now.wall_ms + core::Duration(1h + 10s).count());
+  EXPECT_EQ(show(large).status().expected_at(), now.wall_ms + Duration(1h + 10s).count());
 
   const auto endless = run("gpu: 1", kBob);
   const auto too_long = run("{gpu: 1, time_limit: 61m}", kBob);

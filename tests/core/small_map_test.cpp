@@ -1,4 +1,4 @@
-#include "core/small_map.hpp"
+#include "base/small_map.hpp"
 
 #include <gmock/gmock.h>
 

@@ -1,6 +1,6 @@
 // What a submission is checked against: the outcomes of earlier jobs, and earlier requests.
 
-#include "core/scheduler/request_hash.hpp"
+#include "core/scheduler/api/request_hash.hpp"
 #include "tests/core/sharing_fixture.hpp"
 
 namespace berth::test {
@@ -44,7 +44,7 @@ TEST_F(Outcomes, AFailedReadCancelsNobody) {
   holds_lookups = true;
   deliver(connect(kAlice), submission(must(parse_job("after_ok: 1"))));
   deliver_lookup();
-  std::get<core::JobEnded>(late_lookups.at(0)).status = core::fail("bad sector");
+  std::get<core::JobEnded>(late_lookups.at(0)).status = fail("bad sector");
   deliver_lookup();
   EXPECT_EQ(why(3), "waits for job 1 to end");
   holds_lookups = false;
@@ -219,7 +219,7 @@ class PoolQueues : public SharingFixture {};
 
 TEST_F(PoolQueues, TheyCountAgainstTheirUsersLimitAlsoAfterARestart) {
   add_node("a", 0);
-  settings.max_pending_bytes = core::kMiB;
+  settings.max_pending_bytes = kMiB;
   reload();
   pb::JobSpec spec = gpu_job(0, 0);
   spec.mutable_groups(0)->clear_command();

@@ -1,6 +1,6 @@
-#include "core/training.hpp"
+#include "core/spec/training.hpp"
 
-#include "core/scheduler/request_hash.hpp"
+#include "core/scheduler/api/request_hash.hpp"
 #include "tests/checkout.hpp"
 #include "tests/core/sharing_fixture.hpp"
 
@@ -201,13 +201,13 @@ TEST_F(TrainingJobs, TheSizeCountsOnceThePlaceholdersAreFilled) {
 
 TEST(TrainingSize, CountsTheAddressesOfAGangAndTheDefaultPaths) {
   pb::JobSpec gang = must(parse_job("roles: {worker: {replicas: 4096}}"));
-  gang.add_environment("A=" + std::string(core::kMiB, 'a'));
+  gang.add_environment("A=" + std::string(kMiB, 'a'));
   EXPECT_THAT(error_of(core::normalize(gang)), HasSubstr("variables of its tasks"));
   gang.mutable_training()->set_framework(core::kPyTorch);
   must(core::normalize(gang));
 
   pb::JobSpec deep = must(parse_job("framework: pytorch"));
-  deep.set_working_dir('/' + std::string(core::kMiB, 'd'));
+  deep.set_working_dir('/' + std::string(kMiB, 'd'));
   EXPECT_THAT(error_of(core::normalize(deep)), HasSubstr("above the limit"));
 }
 

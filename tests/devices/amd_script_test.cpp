@@ -1,10 +1,10 @@
 // The amd plugin on sysfs trees, and the script plugin on scripts, that these tests write.
 
-#include "core/amounts.hpp"
+#include "base/amounts.hpp"
 #include "devices/amd/model_names.hpp"
 #include "devices/plugin.hpp"
 #include "devices/script/device_list.hpp"
-#include "native/files.hpp"
+#include "native/sys/files.hpp"
 #include "tests/checkout.hpp"
 #include "tests/core/checks.hpp"
 
@@ -240,7 +240,7 @@ std::string text_after(const std::string& text, const std::string& before, const
 /// Checks the devices against a row of SOURCES.md, which has a part for each card.
 void expect_answers(const std::string& row, const pb::Discovery& found) {
   EXPECT_THAT(row, HasSubstr(fmt::format("**{} GPU nodes**", found.devices_size())));
-  const auto version = core::parse_count(text_after(row, "gfx_target_version ", "."), UINT32_MAX);
+  const auto version = parse_count(text_after(row, "gfx_target_version ", "."), UINT32_MAX);
   std::vector<std::pair<std::string, std::string>> cards_and_hives;
   for (auto at = row.find("<br>0"); at != std::string::npos; at = row.find("<br>0", at + 1)) {
     const std::string card = row.substr(at);

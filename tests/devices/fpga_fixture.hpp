@@ -7,7 +7,7 @@
 #include <sys/sysmacros.h>
 
 #include "devices/plugin.hpp"
-#include "native/files.hpp"
+#include "native/sys/files.hpp"
 #include "tests/checkout.hpp"
 #include "tests/core/checks.hpp"
 

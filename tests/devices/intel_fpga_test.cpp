@@ -1,7 +1,7 @@
 #include <future>
 
 #include "devices/intel_fpga/aocl_report.hpp"
-#include "native/container_files.hpp"
+#include "native/container/container_files.hpp"
 #include "tests/devices/fpga_fixture.hpp"
 
 namespace berth::test {
@@ -215,22 +215,22 @@ TEST_F(IntelFpga, ProgrammingUsesTheAliasOfTheMomentAndANameThatAoclTakes) {
 
 TEST_F(IntelFpga, ProgrammingIsJudgedByTheWordsAndByTheAliasAfterwards) {
   const auto cards = discover().devices();
-  const auto failure_of = [&](int card) {
-    return error_of(devices::run_work(*plugin, programming(cards.at(card), "/a.aocx")));
+  const auto failure_at = [&](int card) {
+    return failure_of(devices::run_work(*plugin, programming(cards.at(card), "/a.aocx")));
   };
   on_program("echo 'aocl program: Program failed.'");
-  EXPECT_EQ(failure_of(1).reason, "aocl did not load the image: aocl program: Program failed.");
-  EXPECT_FALSE(failure_of(1).device_at_fault);
+  EXPECT_EQ(failure_at(1).reason, "aocl did not load the image: aocl program: Program failed.");
+  EXPECT_FALSE(failure_at(1).device_at_fault);
 
   put("shifted", section(0, passed("aclb1", "3c")));
   on_program("cp shifted report; echo 'Program succeed.'");
-  const auto shifted = failure_of(1);
+  const auto shifted = failure_at(1);
   EXPECT_THAT(shifted.reason, HasSubstr("changed from acl1 to acl0"));
   EXPECT_FALSE(shifted.device_at_fault);
-  EXPECT_TRUE(failure_of(0).device_at_fault);
+  EXPECT_TRUE(failure_at(0).device_at_fault);
 
   on_program("echo > report");
-  const auto vanished = failure_of(1);
+  const auto vanished = failure_at(1);
   EXPECT_THAT(vanished.reason, StartsWith("cannot confirm"));
   EXPECT_FALSE(vanished.device_at_fault);
 }

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "native/spawn.hpp"
+#include "native/sys/spawn.hpp"
 
 namespace berth::test {
 

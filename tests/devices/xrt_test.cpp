@@ -141,7 +141,7 @@ constexpr const char* kFailed = "ERROR: Could not program device 0000:b3:00.1";
 TEST_F(Xrt, AnExitCodeOfZeroIsNotEnough) {
   must(program(kSucceeded, "gates"));
   for (const char* said : {kFailed, ""}) {
-    const auto failure = error_of(program(said, "gates"));
+    const auto failure = failure_of(program(said, "gates"));
     EXPECT_THAT(failure.reason, AllOf(StartsWith("xrt-smi did not load"), HasSubstr(said)));
     EXPECT_FALSE(failure.device_at_fault);
   }
@@ -157,14 +157,14 @@ TEST_F(Xrt, TheLoadedUuidIsReadBack) {
   const std::string other = "ffffffff-89ab-cdef-3031-323334353637";
   const std::string held = pci + "0000:b3:00.1/xclbinuuid";
   put(held, other + '\n');
-  const auto failure = error_of(program(kSucceeded, image));
+  const auto failure = failure_of(program(kSucceeded, image));
   EXPECT_THAT(failure.reason, EndsWith("holds the image " + other + ", and not " + own));
   EXPECT_FALSE(failure.device_at_fault);
 
   put(held, own + '\n');
   must(program(kSucceeded, image));
   must(program("", image));
-  EXPECT_THAT(error_of(program(kFailed, image)).reason, HasSubstr(kFailed));
+  EXPECT_THAT(failure_of(program(kFailed, image)).reason, HasSubstr(kFailed));
 
   // The driver writes each slot's UUID over the one before.
   put(held, other + '\n' + std::string(37, '\0'));
@@ -173,7 +173,9 @@ TEST_F(Xrt, TheLoadedUuidIsReadBack) {
 
 TEST_F(Xrt, TheDeviceIsAtFaultOnlyIfNoImageCouldHaveBeenLoaded) {
   const pb::DeviceWork work = programming(discover().devices(0), put("image", "gates"));
-  const auto at_fault = [&] { return error_of(devices::run_work(*plugin, work)).device_at_fault; };
+  const auto at_fault = [&] {
+    return failure_of(devices::run_work(*plugin, work)).device_at_fault;
+  };
   for (const char* body : {"exit 1", "kill -SEGV $$", "no-such-program"}) {
     put_script("xrt-smi", body);
     EXPECT_FALSE(at_fault()) << body;

@@ -3,11 +3,11 @@
 
 #include <set>
 
-#include "core/text.hpp"
+#include "base/text.hpp"
 #include "devices/amd/kfd_topology.hpp"
 #include "devices/amd/model_names.hpp"
 #include "devices/script/device_list.hpp"
-#include "native/files.hpp"
+#include "native/sys/files.hpp"
 #include "tests/fuzz/target.hpp"
 
 namespace berth::fuzz {
@@ -16,11 +16,11 @@ namespace {
 void check_devices(const std::vector<pb::Device>& found) {
   std::set<std::string> ids;
   for (const auto& device : found) {
-    require(core::is_plain_name(device.id()) && core::is_plain_name(device.kind()),
+    require(is_plain_name(device.id()) && is_plain_name(device.kind()),
             "ids and kinds are plain names");
     require(ids.insert(device.id()).second, "ids are distinct");
     require(device.healthy() == device.reason().empty(), "just the unhealthy have a reason");
-    require(core::printable(device.address()) == device.address(), "an address is one line");
+    require(printable(device.address()) == device.address(), "an address is one line");
     for (const auto& file : device.files())
       require(file.path().starts_with('/'), "paths are absolute");
   }
@@ -29,8 +29,9 @@ void check_devices(const std::vector<pb::Device>& found) {
 void check_list(std::string_view text, const std::string& kind) {
   const auto found = devices::parse_device_list(text, kind);
   if (!found) {
-    require(!found.error().empty() && core::printable(found.error()) == found.error(),
-            "a refusal has a reason that is safe to show");
+    require(
+        !found.error().message.empty() && printable(found.error().message) == found.error().message,
+        "a refusal has a reason that is safe to show");
     return;
   }
   check_devices(*found);

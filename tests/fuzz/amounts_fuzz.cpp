@@ -1,24 +1,22 @@
-// The input is text as a user might type it, and goes to every parser of core/amounts.hpp.
+// The input is text as a user might type it, and goes to every parser of base/amounts.hpp.
 
 #include <cstdlib>
 #include <limits>
 
-#include "core/amounts.hpp"
-#include "core/text.hpp"
+#include "base/amounts.hpp"
+#include "base/text.hpp"
 #include "tests/fuzz/target.hpp"
 
 namespace berth::fuzz {
 namespace {
 
-using namespace core;
-
 template <class T>
-bool accepted(const Result<T>& result) {
-  require(result || !result.error().empty(), "a refusal has a reason");
+bool accepted(const Expected<T>& result) {
+  require(result || !result.error().message.empty(), "a refusal has a reason");
   return result.has_value();
 }
 
-void check_amount(std::string_view text, Result<Amount> (*parse)(std::string_view),
+void check_amount(std::string_view text, Expected<Amount> (*parse)(std::string_view),
                   std::int64_t min) {
   const auto amount = parse(text);
   if (!accepted(amount)) return;

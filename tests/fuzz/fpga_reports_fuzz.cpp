@@ -3,7 +3,7 @@
 #include <cmath>
 #include <set>
 
-#include "core/text.hpp"
+#include "base/text.hpp"
 #include "devices/intel_fpga/aocl_report.hpp"
 #include "devices/xrt/xrt_report.hpp"
 #include "tests/fuzz/target.hpp"
@@ -11,15 +11,15 @@
 namespace berth::fuzz {
 namespace {
 
-void check(const core::Result<std::vector<pb::Device>>& cards) {
+void check(const Expected<std::vector<pb::Device>>& cards) {
   if (!cards) {
-    require(!cards.error().empty(), "a refusal has a reason");
+    require(!cards.error().message.empty(), "a refusal has a reason");
     return;
   }
   std::set<std::string> ids;
   for (const auto& card : *cards) {
-    require(core::is_plain_name(card.id()), "an id is safe in a path");
-    require(card.address().empty() || core::is_plain_name(card.address()),
+    require(is_plain_name(card.id()), "an id is safe in a path");
+    require(card.address().empty() || is_plain_name(card.address()),
             "an alias is safe as an argument");
     require(ids.insert(card.id()).second, "no two cards have one id");
     require(card.healthy() == card.reason().empty(), "exactly the unhealthy have a reason");

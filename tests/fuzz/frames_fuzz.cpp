@@ -6,7 +6,7 @@
 #include <random>
 #include <vector>
 
-#include "client/frame.hpp"
+#include "net/frame.hpp"
 #include "tests/fuzz/target.hpp"
 
 namespace berth::fuzz {
@@ -15,19 +15,19 @@ namespace {
 constexpr std::size_t kHeaderBytes = 4;
 constexpr std::size_t kHeapSlack = std::size_t{1} << 20;
 
-struct Expected {
+struct ExpectedFrame {
   std::size_t due_at = 0;               ///< The number of bytes that settles it.
   std::optional<std::string> envelope;  ///< Serialized, or nothing for a refusal.
 };
 
-std::vector<Expected> walk(std::string_view stream) {
-  std::vector<Expected> expected;
+std::vector<ExpectedFrame> walk(std::string_view stream) {
+  std::vector<ExpectedFrame> expected;
   for (std::size_t at = 0; at + kHeaderBytes <= stream.size();) {
     std::size_t length = 0;
     for (const char byte : stream.substr(at, kHeaderBytes))
       length = (length << 8U) | static_cast<unsigned char>(byte);
     at += kHeaderBytes;
-    if (length > client::kMaxFrameBytes) {
+    if (length > net::kMaxFrameBytes) {
       expected.push_back({at, std::nullopt});
       break;
     }
@@ -43,11 +43,11 @@ std::vector<Expected> walk(std::string_view stream) {
 
 /// Feeds the stream in pieces of 1 to `max_piece` bytes. Unless `eager`, it sometimes feeds more
 /// while envelopes wait.
-void check_split(std::string_view stream, const std::vector<Expected>& expected,
+void check_split(std::string_view stream, const std::vector<ExpectedFrame>& expected,
                  std::size_t max_piece, bool eager) {
   std::minstd_rand random(std::hash<std::string_view>()(stream));
   const std::size_t heap_limit = heap_bytes() + (2 * stream.size()) + kHeapSlack;
-  client::FrameReader reader;
+  net::FrameReader reader;
   auto awaited = expected.begin();
   for (std::size_t fed = 0; fed < stream.size();) {
     const auto piece = stream.substr(fed, 1 + (random() % max_piece));
@@ -74,7 +74,7 @@ void check_split(std::string_view stream, const std::vector<Expected>& expected,
 void check_encoding(const std::string& serialized) {
   pb::Envelope envelope;
   require(envelope.ParseFromString(serialized), "an envelope can be passed on");
-  const std::string frame = client::encode_frame(envelope);
+  const std::string frame = net::encode_frame(envelope);
   const auto read = walk(frame);
   require(read.size() == 1 && read[0].due_at == frame.size() && read[0].envelope == serialized,
           "an encoded frame reads back");

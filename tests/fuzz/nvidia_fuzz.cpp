@@ -1,7 +1,7 @@
 // The input goes to every parser of nvidia-smi's and the driver's text.
 
-#include "core/amounts.hpp"
-#include "core/text.hpp"
+#include "base/amounts.hpp"
+#include "base/text.hpp"
 #include "devices/nvidia/smi_tool.hpp"
 #include "devices/nvidia/tables.hpp"
 #include "tests/fuzz/target.hpp"
@@ -12,10 +12,10 @@ namespace {
 namespace nvidia = devices::nvidia;
 
 void check_card(const pb::Device& card) {
-  require(core::is_plain_name(card.id()), "an id is a plain name");
+  require(is_plain_name(card.id()), "an id is a plain name");
   require(card.healthy() == card.reason().empty(), "just the unhealthy have a reason");
   require(!card.healthy() || card.has_minor_number(), "a healthy card has a minor number");
-  require(card.memory_mib() >= 0 && card.memory_mib() <= core::kMaxBytes / core::kMiB,
+  require(card.memory_mib() >= 0 && card.memory_mib() <= kMaxBytes / kMiB,
           "a size is one that can be counted in bytes");
 }
 

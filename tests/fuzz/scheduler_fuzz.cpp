@@ -8,7 +8,7 @@
 #include <deque>
 #include <map>
 
-#include "core/invariants.hpp"
+#include "core/check/invariants.hpp"
 #include "core/repair/restore.hpp"
 #include "core/scheduler/scheduler.hpp"
 #include "state/memory_store.hpp"
@@ -90,9 +90,9 @@ Parsed parsed(const char* text) {
 core::SchedulerSettings settings() {
   core::SchedulerSettings made{.lost_after = std::chrono::seconds(20)};
   made.sharing.resources = {{"disk", {}}, {"seats", {.total = 4}}};
-  made.sharing.profiles["small"].set_cpu(core::kWhole);
+  made.sharing.profiles["small"].set_cpu(kWhole);
   made.sharing.queues = {{.name = "default"}, {.name = "own"}};
-  made.sharing.queues.back().guarantee["gpu"] = {4 * core::kWhole};
+  made.sharing.queues.back().guarantee["gpu"] = {4 * kWhole};
   made.sharing.preemption.enabled = true;
   return made;
 }
@@ -103,7 +103,7 @@ void check_numbers(Message& part) {
     const FieldDescriptor* field = type->field(i);
     if (field->is_repeated() || field->cpp_type() != FieldDescriptor::CPPTYPE_INT64) continue;
     const std::int64_t value = part.GetReflection()->GetInt64(part, field);
-    require(value >= 0 && value <= core::kMaxBytes, (field->full_name() + " is bounded").c_str());
+    require(value >= 0 && value <= kMaxBytes, (field->full_name() + " is bounded").c_str());
   }
 }
 
@@ -191,7 +191,7 @@ class Cluster {
     for (pb::Record& record : records) visit_parts(record, check_numbers);
   }
 
-  void pass(core::Duration time) {
+  void pass(Duration time) {
     now_.uptime += time;
     now_.wall_ms += time.count();
     pb::Envelope heartbeat;

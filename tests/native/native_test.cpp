@@ -3,10 +3,10 @@
 
 #include <csignal>
 
-#include "native/container_files.hpp"
-#include "native/device_claims.hpp"
-#include "native/fields.hpp"
-#include "native/spawn.hpp"
+#include "native/container/container_files.hpp"
+#include "native/container/device_claims.hpp"
+#include "native/sys/fields.hpp"
+#include "native/sys/spawn.hpp"
 #include "tests/core/checks.hpp"
 
 namespace berth::test {
@@ -185,7 +185,7 @@ class RootsClaims : public testing::Test {
     return {temp.path("lock"), name, "/state/" + name, temp.path("roots")};
   }
 
-  static Result<> claim_as_user(DeviceClaims& claims) {
+  static Expected<> claim_as_user(DeviceClaims& claims) {
     EXPECT_EQ(::seteuid(kUser), 0);
     auto claimed = claims.claim(kCard);
     EXPECT_EQ(::seteuid(0), 0);

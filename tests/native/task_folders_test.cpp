@@ -1,9 +1,9 @@
-#include "native/task_folders.hpp"
+#include "native/container/task_folders.hpp"
 
 #include <sys/stat.h>
 
-#include "native/image_cache.hpp"
-#include "native/trees.hpp"
+#include "native/images/image_cache.hpp"
+#include "native/sys/trees.hpp"
 #include "tests/core/checks.hpp"
 
 namespace berth::test {
@@ -35,7 +35,7 @@ TEST_F(TaskFiles, NoStagedPathLeadsOutOfTheWorkingFolder) {
     const std::array files{FileToStage{path, "text"}};
     const auto staged = folders.stage("1.0.0.1", {::geteuid(), ::getegid()}, files, 022);
     ASSERT_FALSE(staged) << path;
-    EXPECT_THAT(staged.error(), HasSubstr("not a path within"));
+    EXPECT_THAT(staged.error().message, HasSubstr("not a path within"));
     EXPECT_THAT(list_folder(folders.path_of("1.0.0.1")), ElementsAre("work"));
   }
   EXPECT_FALSE(exists(absolute));
@@ -46,7 +46,8 @@ TEST_F(TaskFiles, AFolderThatOthersCanChangeIsNotUsed) {
   ::chmod(file("open").c_str(), 0777);
   fs::create_symlink(file(""), file("link"));
   for (const char* name : {"open", "link"})
-    EXPECT_THAT(TaskFolders(file(name)).create("1.0.0.1").error(), HasSubstr("only the node"));
+    EXPECT_THAT(TaskFolders(file(name)).create("1.0.0.1").error().message,
+                HasSubstr("only the node"));
   empty_trash(file("open"));
   EXPECT_TRUE(exists(file("open/trash/x/kept")));
 }
@@ -79,17 +80,17 @@ TEST_F(TaskFiles, ACacheEntryIsWholeOrAbsentAndStaysWhileInUse) {
   const auto use = [&](bool works) {
     return use_cached_image(
         file(""), "image", [] {},
-        [&](const std::string& draft, const Fd&) -> Result<> {
+        [&](const std::string& draft, const Fd&) -> Expected<> {
           EXPECT_THAT(list_folder(draft), IsEmpty());
           fs::create_directories(draft + "/entry/content");
-          return works ? Result<>() : fail("cut off");
+          return works ? Expected<>() : fail("cut off");
         });
   };
   const auto evict = [&](std::chrono::milliseconds unused_for) {
     evict_images(*open_subfolder(AT_FDCWD, file("")), unused_for);
     return list_folder(file(""));
   };
-  EXPECT_EQ(use(false).error(), "cut off");
+  EXPECT_EQ(use(false).error().message, "cut off");
   EXPECT_THAT(list_folder(file("")), IsEmpty());
   fs::create_directories(file("image.draft/entry/of-a-killed-pull"));
   fs::create_directories(file("other.draft/entry"));

@@ -49,7 +49,7 @@ class DamagedStores : public Stores {
 
   void expect_damaged_and_untouched() {
     const auto before = files_in(folder);
-    EXPECT_TRUE(error_of(Store::open(folder)).damaged);
+    EXPECT_EQ(failure_of(Store::open(folder)).code, Failure::Code::damaged);
     EXPECT_TRUE(files_in(folder) == before);
   }
 };

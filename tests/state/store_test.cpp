@@ -30,7 +30,7 @@ TEST_F(Stores, AViewAndAReadOnlyStoreStayAsTheyWere) {
 
 TEST_F(Stores, OneThatIsInUseIsNotCalledDamaged) {
   const auto store = open();
-  EXPECT_FALSE(error_of(Store::open(folder)).damaged);
+  EXPECT_NE(failure_of(Store::open(folder)).code, Failure::Code::damaged);
 }
 
 TEST_F(Stores, AnOlderFormatIsRaisedByTheFirstCommitAndNotBefore) {

@@ -64,7 +64,7 @@ Level level_of(std::initializer_list<std::uint64_t> mebibytes) {
   for (const auto size : mebibytes) {
     auto& table = level.emplace_back();
     table.file_number = level.size() - 1;
-    table.size = size * core::kMiB;
+    table.size = size * kMiB;
     table.smallestkey = state::job_key(core::JobId{2 * level.size()});
     table.largestkey = state::job_key(core::JobId{(2 * level.size()) + 1});
   }

@@ -30,7 +30,7 @@ constexpr const char* kWorkingDir = "/work";
 constexpr const char* kDefaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 constexpr const char* kHybridCgroups = "/sys/fs/cgroup/unified";
 
-Result<> check_mount(const ImageMount& mount) {
+Expected<> check_mount(const ImageMount& mount) {
   const auto is_absolute = [](const std::string& path) {
     return path.starts_with('/') && path.find('\0') == std::string::npos;
   };
@@ -60,7 +60,7 @@ bool has_file_suffix(const fs::path& path) {
 /// Makes sure that what the task writes at this path reaches the node, and returns the folder to
 /// mount for that. A missing path with a suffix, such as model.pt, may be meant for a file, so its
 /// parent is taken.
-Result<std::string> create_writable(const std::string& path) {
+Expected<std::string> create_writable(const std::string& path) {
   fs::path folder = fs::path(path).lexically_normal();
   if (!native::exists(path) && has_file_suffix(folder) && folder.parent_path() != "/")
     folder = folder.parent_path();
@@ -91,7 +91,7 @@ bool may_show_at_own_path(const std::string& folder, const std::vector<ImageMoun
 }
 
 /// The user is root there, with power over the new mount namespace and nothing else.
-Result<> enter_namespaces(const Task& task) {
+Expected<> enter_namespaces(const Task& task) {
   if (::unshare(CLONE_NEWUSER | CLONE_NEWNS) != 0) return cannot("make", "a user namespace");
   return native::write_setting("/proc/self/setgroups", "deny")
       .and_then([&] {
@@ -102,7 +102,7 @@ Result<> enter_namespaces(const Task& task) {
       });
 }
 
-Result<> mount_bundle(const Task& task, const std::string& image) {
+Expected<> mount_bundle(const Task& task, const std::string& image) {
   const std::string bundle = join(task.folder, native::kImageMountPoint);
   if (::mount("tmpfs", bundle.c_str(), "tmpfs", MS_NOSUID | MS_NODEV, "mode=700") != 0 ||
       ::chdir(bundle.c_str()) != 0) {
@@ -264,7 +264,7 @@ Json configuration_of(const Task& task, const Words& environment, const std::str
   return config;
 }
 
-Result<> write_configuration(const Json& config) try {
+Expected<> write_configuration(const Json& config) try {
   return native::replace_file(AT_FDCWD, "config.json", config.dump(), native::Sync::no);
 } catch (const Json::type_error&) {
   return native::fail(
@@ -273,7 +273,7 @@ Result<> write_configuration(const Json& config) try {
 
 }  // namespace
 
-Result<std::vector<ImageMount>> check_mounts(const native::ImageSpec& spec) {
+Expected<std::vector<ImageMount>> check_mounts(const native::ImageSpec& spec) {
   std::error_code error;
   if (!spec.checkpoint_dir.empty()) fs::create_directories(spec.checkpoint_dir, error);
   if (error) return cannot("create the checkpoint folder", spec.checkpoint_dir, error.value());
@@ -286,7 +286,7 @@ Result<std::vector<ImageMount>> check_mounts(const native::ImageSpec& spec) {
   }
   for (const auto& mount : spec.mounts) {
     if (mount.optional && fs::path(mount.target).lexically_normal() == "/") continue;
-    if (const auto checked = mount.optional ? Result<>() : check_mount(mount); !checked)
+    if (const auto checked = mount.optional ? Expected<>() : check_mount(mount); !checked)
       return tl::unexpected(checked.error());
     mounts.push_back(mount);
     const auto is_elsewhere = [&](const ImageMount& other) {
@@ -303,8 +303,8 @@ Result<std::vector<ImageMount>> check_mounts(const native::ImageSpec& spec) {
   return mounts;
 }
 
-Result<> enter_bundle(const Task& task, const std::string& image, std::vector<ImageMount> mounts,
-                      const DriverFiles& drivers) {
+Expected<> enter_bundle(const Task& task, const std::string& image, std::vector<ImageMount> mounts,
+                        const DriverFiles& drivers) {
   const Json settings =
       Json::parse(native::read_file(join(image, kConfigFile)).value_or(""), nullptr, false);
   if (!settings.is_object())

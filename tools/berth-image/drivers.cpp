@@ -9,7 +9,7 @@
 #include <filesystem>
 #include <optional>
 
-#include "native/spawn.hpp"
+#include "native/sys/spawn.hpp"
 #include "tools/berth-image/task.hpp"
 
 namespace berth::image {

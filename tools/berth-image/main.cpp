@@ -36,7 +36,7 @@ Variables take_job_variables() {
 }
 
 /// What can be refused at once is checked before the image is pulled.
-Result<native::CachedImage> prepare(const Task& task) {
+Expected<native::CachedImage> prepare(const Task& task) {
   auto mounts = native::check_image_support(task.spec.tool_path).and_then([&] {
     return check_mounts(task.spec);
   });
@@ -78,7 +78,7 @@ int run(Task task) {
   look_up_user(task);
 
   const auto image = prepare(task);
-  if (!image) return give_up(task, {image.error(), native::kStartFailedCode});
+  if (!image) return give_up(task, {image.error().message, native::kStartFailedCode});
   const auto status = run_bundle(task);
   if (!status) return give_up(task, status.error());
   native::mark_used(*image);

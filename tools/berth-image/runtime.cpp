@@ -7,9 +7,9 @@
 
 #include <csignal>
 
-#include "native/fields.hpp"
 #include "native/shim/job_process.hpp"
-#include "native/spawn.hpp"
+#include "native/sys/fields.hpp"
+#include "native/sys/spawn.hpp"
 #include "tools/berth-image/task.hpp"
 
 namespace berth::image {
@@ -42,7 +42,8 @@ tl::expected<pid_t, StartFailure> start(const Task& task) {
                                  "--pid-file=pid", "task"},
                      .descriptors = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO},
                      .empty_environment = true});
-  if (!runtime) return tl::unexpected(StartFailure{runtime.error(), native::kStartFailedCode});
+  if (!runtime)
+    return tl::unexpected(StartFailure{runtime.error().message, native::kStartFailedCode});
   int status = 0;
   ::waitpid(*runtime, &status, 0);
   const auto pid = native::to_number(native::read_file("pid").value_or("")).value_or(0);

@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <array>
 
-#include "native/fields.hpp"
-#include "native/process.hpp"
-#include "native/spawn.hpp"
+#include "native/sys/fields.hpp"
+#include "native/sys/process.hpp"
+#include "native/sys/spawn.hpp"
 #include "tools/berth-image/task.hpp"
 
 namespace berth::image {
@@ -51,9 +51,9 @@ std::string complaint_in(const native::CommandOutput& ran) {
   return {word, line.end()};
 }
 
-Result<std::string> output_of(Words command, int lock = -1) {
+Expected<std::string> output_of(Words command, int lock = -1) {
   return native::run_command(std::move(command), kNoLimit, lock)
-      .and_then([](native::CommandOutput ran) -> Result<std::string> {
+      .and_then([](native::CommandOutput ran) -> Expected<std::string> {
         if (ran.exit_code != 0) return native::fail(complaint_in(ran));
         return std::move(ran.out);
       });
@@ -108,7 +108,7 @@ void set_tool_variables(const Task& task) {
 }
 
 /// `place` is PATH or PATH:NAME. With no transport, what is at the path decides.
-Result<Source> file_source(std::string_view transport, const std::string& place) {
+Expected<Source> file_source(std::string_view transport, const std::string& place) {
   const auto colon = native::exists(place) ? place.npos : place.find(':');
   Source source{.file = place.substr(0, colon)};
   const std::string link = kSourceLink + (colon == place.npos ? "" : place.substr(colon));
@@ -133,7 +133,7 @@ Result<Source> file_source(std::string_view transport, const std::string& place)
 }
 
 /// Asks the store what the name stands for now.
-Result<Source> current_source(const Task& task, std::string reference) {
+Expected<Source> current_source(const Task& task, std::string reference) {
   Words command = skopeo_for(task, reference);
   if (reference.starts_with(kDockerStore)) {
     // skopeo would export the whole image to answer, and insists on a tag.
@@ -157,8 +157,8 @@ bool is_unreachable(std::string_view complaint) {
 
 /// Asks the registry what the tag stands for now. With `may_fall_back`, its last answer to this
 /// user on this node serves while it cannot be reached.
-Result<std::string> look_up_tag(const Task& task, const std::string& reference,
-                                bool may_fall_back) {
+Expected<std::string> look_up_tag(const Task& task, const std::string& reference,
+                                  bool may_fall_back) {
   report(task, {native::ImageStatus::Stage::note, "pulling " + task.spec.image});
   const std::string memo =
       join(task.spec.cache, fmt::format(".tag-{:016x}", native::stable_hash(reference)));
@@ -168,7 +168,7 @@ Result<std::string> look_up_tag(const Task& task, const std::string& reference,
   const auto ran = last.empty() ? native::run_command(std::move(command), kNoLimit)
                                 : native::run_command(std::move(command), kLookUpLimit);
   if (!ran || ran->exit_code != 0) {
-    const std::string complaint = ran ? complaint_in(*ran) : ran.error();
+    const std::string complaint = ran ? complaint_in(*ran) : ran.error().message;
     if (!last.empty() && (!ran || is_unreachable(complaint))) return last;
     return native::fail(complaint);
   }
@@ -185,9 +185,9 @@ Result<std::string> look_up_tag(const Task& task, const std::string& reference,
 }
 
 /// The image is pulled by its digest, so that a tag which moves meanwhile changes nothing.
-Result<Source> registry_source(const Task& task, std::string reference, bool may_fall_back) {
+Expected<Source> registry_source(const Task& task, std::string reference, bool may_fall_back) {
   const auto at = reference.find('@');
-  Result<std::string> digest = at == reference.npos ? task.spec.digest : reference.substr(at + 1);
+  Expected<std::string> digest = at == reference.npos ? task.spec.digest : reference.substr(at + 1);
   if (digest->empty()) digest = look_up_tag(task, reference, may_fall_back);
   reference.resize(std::min(reference.size(), at));
   reference.resize(std::min(reference.size(), reference.find(':', reference.rfind('/'))));
@@ -196,7 +196,7 @@ Result<Source> registry_source(const Task& task, std::string reference, bool may
   });
 }
 
-Result<Source> named_source(const Task& task, const std::string& name) {
+Expected<Source> named_source(const Task& task, const std::string& name) {
   if (!task.spec.digest.empty()) return registry_source(task, std::string(kRegistry) + name, true);
   Words local;
   const std::string store = task.uid == 0 ? "/var/lib" : join(tools_home(task), ".local/share");
@@ -214,7 +214,7 @@ Result<Source> named_source(const Task& task, const std::string& name) {
   return registry_source(task, std::string(kRegistry) + name, true);
 }
 
-Result<Source> find_source(const Task& task) {
+Expected<Source> find_source(const Task& task) {
   const std::string& image = task.spec.image;
   if (image.starts_with('/')) return file_source("", image);
   for (const auto transport : kFileTransports) {
@@ -228,8 +228,8 @@ Result<Source> find_source(const Task& task) {
 }
 
 /// Into the layout `pulled` in the draft, which is the current folder.
-Result<> pull(const Task& task, const Source& source, const std::string& draft,
-              const native::Fd& lock) {
+Expected<> pull(const Task& task, const Source& source, const std::string& draft,
+                const native::Fd& lock) {
   if (!source.file.empty() && ::symlink(source.file.c_str(), kSourceLink) != 0)
     return native::cannot("link to", source.file);
   Words complaints;
@@ -242,14 +242,14 @@ Result<> pull(const Task& task, const Source& source, const std::string& draft,
     if (is_on_loopback(reference)) command.emplace_back("--src-tls-verify=false");
     const auto copied = output_of(std::move(command), lock.get());
     if (copied) return {};
-    complaints.push_back(copied.error());
+    complaints.push_back(copied.error().message);
   }
   if (complaints.size() == 1) return native::fail(complaints[0]);
   return native::fail(fmt::format("it reads as neither a Docker nor an OCI archive ({})",
                                   fmt::join(complaints, "; ")));
 }
 
-Result<> unpack(const native::Fd& lock) {
+Expected<> unpack(const native::Fd& lock) {
   if (::mkdir("entry", 0700) != 0) return native::cannot("create", "a folder in the cache");
   return output_of({"umoci", "raw", "unpack", "--rootless", "--image", "pulled:image",
                     join("entry", kRootFolder)},
@@ -264,7 +264,7 @@ Result<> unpack(const native::Fd& lock) {
 
 }  // namespace
 
-Result<native::CachedImage> obtain_image(const Task& task) {
+Expected<native::CachedImage> obtain_image(const Task& task) {
   set_tool_variables(task);
   const std::string& image = task.spec.image;
   const auto note = [&](std::string_view verb) {
@@ -272,7 +272,7 @@ Result<native::CachedImage> obtain_image(const Task& task) {
   };
   const auto from = [&](const Source& source) {
     if (source.in_registry) report(task, {.digest = source.version});
-    const auto fill = [&](const std::string& draft, const native::Fd& lock) -> Result<> {
+    const auto fill = [&](const std::string& draft, const native::Fd& lock) -> Expected<> {
       if (::chdir(draft.c_str()) != 0) return native::cannot("enter", draft);
       return pull(task, source, draft, lock).and_then([&] {
         note("unpacking");
@@ -285,9 +285,8 @@ Result<native::CachedImage> obtain_image(const Task& task) {
     return native::use_cached_image(
         task.spec.cache, name, [&] { note("pulling"); }, fill);
   };
-  return find_source(task).and_then(from).map_error([&](const std::string& cause) {
-    return fmt::format("cannot get the image {}: {}", image, cause);
-  });
+  return find_source(task).and_then(from).map_error(
+      prefixed(fmt::format("cannot get the image {}: ", image)));
 }
 
 }  // namespace berth::image

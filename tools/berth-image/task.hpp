@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "native/image_cache.hpp"
-#include "native/image_task.hpp"
+#include "native/images/image_cache.hpp"
+#include "native/images/image_task.hpp"
 #include "native/shim/job_process.hpp"
 
 namespace berth::image {
@@ -17,7 +17,6 @@ namespace berth::image {
 using Json = nlohmann::json;
 using Words = std::vector<std::string>;
 using Variables = std::map<std::string, std::string>;
-using native::Result;
 
 struct Task {
   std::string folder;
@@ -49,7 +48,7 @@ inline constexpr const char* kRootFolder = "rootfs";
 inline constexpr const char* kConfigFile = "config.json";
 
 /// The task's image, which is pulled and unpacked if the cache does not have it.
-Result<native::CachedImage> obtain_image(const Task& task);
+Expected<native::CachedImage> obtain_image(const Task& task);
 
 // ---- drivers.cpp ----
 
@@ -66,11 +65,11 @@ DriverFiles find_driver_files(const native::ImageSpec& spec);
 // ---- bundle.cpp ----
 
 /// The working folder and the job's mounts, once the user has been seen to reach them.
-Result<std::vector<native::ImageMount>> check_mounts(const native::ImageSpec& spec);
+Expected<std::vector<native::ImageMount>> check_mounts(const native::ImageSpec& spec);
 
 /// Enters a user and a mount namespace, makes an OCI bundle in memory and changes to its folder.
-Result<> enter_bundle(const Task& task, const std::string& image,
-                      std::vector<native::ImageMount> mounts, const DriverFiles& drivers);
+Expected<> enter_bundle(const Task& task, const std::string& image,
+                        std::vector<native::ImageMount> mounts, const DriverFiles& drivers);
 
 // ---- runtime.cpp ----
 

@@ -50,7 +50,7 @@ int discover(const config::NodeConfig& config, const DiscoverOptions& options) {
   int exit_code = 0;
   for (const auto& chosen : chosen_plugins(config, options)) {
     const auto plugin = devices::make_plugin(chosen.request.plugin());
-    if (!plugin) return complain(plugin.error(), kExitUsage);
+    if (!plugin) return complain(plugin.error().message, kExitUsage);
     const pb::Discovery found = devices::run_discovery(**plugin, chosen.request);
     if (!found.error().empty()) {
       exit_code = complain(fmt::format("the {} plugin failed: {}", found.plugin(), found.error()));

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "config/daemon_config.hpp"
+#include "config/daemon/daemon_config.hpp"
 
 namespace berth::tools {
 

@@ -4,22 +4,22 @@
 #include "actors/daemons.hpp"
 #include "actors/service.hpp"
 #include "devices/plugin.hpp"
-#include "native/cgroups.hpp"
-#include "native/daemon_lock.hpp"
-#include "native/isolation_probe.hpp"
-#include "native/process.hpp"
+#include "native/cgroup/cgroups.hpp"
+#include "native/cgroup/isolation_probe.hpp"
+#include "native/sys/daemon_lock.hpp"
+#include "native/sys/process.hpp"
 #include "tools/berth-node/discover.hpp"
 #include "tools/common/daemon_flags.hpp"
 
 namespace berth::tools {
 namespace {
 
-core::Result<config::NodeConfig> load(const std::string& file) {
+Expected<config::NodeConfig> load(const std::string& file) {
   return file.empty() ? config::NodeConfig() : config::load_node_config(file);
 }
 
 /// The configuration with the node's name, unless a start would refuse it.
-core::Result<config::NodeConfig> checked(config::NodeConfig config) {
+Expected<config::NodeConfig> checked(config::NodeConfig config) {
   if (const auto credentials = actors::load_credentials(config); !credentials)
     return tl::unexpected(credentials.error());
   if (config.name.empty()) config.name = native::host_name();
@@ -28,28 +28,26 @@ core::Result<config::NodeConfig> checked(config::NodeConfig config) {
 
 int check_config(const DaemonFlags& flags, const config::NodeConfig& written) {
   const auto config = checked(written);
-  if (!config) return complain(config.error(), kExitUsage);
+  if (!config) return complain(config.error().message, kExitUsage);
   std::vector<std::string> plugins;
   for (const auto& plugin : actors::plugins_of(*config)) plugins.push_back(plugin.request.plugin());
   const auto size = config->keep_outputs_bytes;
-  return flags.report_valid(
-      {{"name", config->name},
-       {"state_dir", config->state_dir},
-       {"scheduler", config->scheduler},
-       {"cgroup_parent", config->cgroup_parent},
-       {"keep_outputs", std::to_string(config->keep_outputs)},
-       {"keep_outputs_for", core::format_duration(config->keep_outputs_for)},
-       {"keep_outputs_size", size == 0 ? "no limit" : core::format_size(size)},
-       {"plugins", fmt::to_string(fmt::join(plugins, ", "))}});
+  return flags.report_valid({{"name", config->name},
+                             {"state_dir", config->state_dir},
+                             {"scheduler", config->scheduler},
+                             {"cgroup_parent", config->cgroup_parent},
+                             {"keep_outputs", std::to_string(config->keep_outputs)},
+                             {"keep_outputs_for", format_duration(config->keep_outputs_for)},
+                             {"keep_outputs_size", size == 0 ? "no limit" : format_size(size)},
+                             {"plugins", fmt::to_string(fmt::join(plugins, ", "))}});
 }
 
 /// A reload is a new start, which has to find the same containers.
-core::Result<> check_reload(const std::string& file, const config::NodeConfig& running) {
-  return load(file).and_then(checked).and_then(
-      [&](const config::NodeConfig& read) -> core::Result<> {
-        if (read.name == running.name && read.state_dir == running.state_dir) return {};
-        return core::fail("{}: a reload cannot change name or state_dir", file);
-      });
+Expected<> check_reload(const std::string& file, const config::NodeConfig& running) {
+  return load(file).and_then(checked).and_then([&](const config::NodeConfig& read) -> Expected<> {
+    if (read.name == running.name && read.state_dir == running.state_dir) return {};
+    return fail("{}: a reload cannot change name or state_dir", file);
+  });
 }
 
 int run(const DaemonFlags& flags, const config::NodeConfig& written) {
@@ -63,7 +61,7 @@ int run(const DaemonFlags& flags, const config::NodeConfig& written) {
                            return actors::run_node(config);
                          });
   actors::report_failed_start(written.name.empty() ? native::host_name() : written.name,
-                              ended.error());
+                              ended.error().message);
   return kExitFailure;
 }
 
@@ -72,7 +70,7 @@ int probe(const std::string& what) {
       what == "cgroup-v2" ? native::Backend::cgroup_v2 : native::Backend::cgroup_v1;
   const auto works = what == "bpf" ? native::make_bpf_filter().map([](const auto&) {})
                                    : native::probe_isolation(backend);
-  return works ? 0 : complain(works.error());
+  return works ? 0 : complain(works.error().message);
 }
 
 }  // namespace
@@ -123,10 +121,10 @@ Examples:
   plugin->add_option("name", plugin_name)->required();
   if (const auto done = tools::parse(app, argc, argv)) return *done;
 
-  if (*plugin) return tools::complain(actors::run_plugin(plugin_name).error());
+  if (*plugin) return tools::complain(actors::run_plugin(plugin_name).error().message);
   if (*probe) return tools::probe(probed);
   const auto config = tools::load(flags.config);
-  if (!config) return tools::complain(config.error(), tools::kExitUsage);
+  if (!config) return tools::complain(config.error().message, tools::kExitUsage);
   if (flags.check_config) return tools::check_config(flags, *config);
   if (*discover) return tools::discover(*config, options);
   if (*clean) {
@@ -134,7 +132,7 @@ Examples:
         native::lock_state_folder(config->state_dir).and_then([&](const native::Fd&) {
           return native::Cgroups::destroy(config->state_dir);
         });
-    return removed ? 0 : tools::complain(removed.error());
+    return removed ? 0 : tools::complain(removed.error().message);
   }
   return tools::run(flags, *config);
 }

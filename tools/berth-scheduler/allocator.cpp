@@ -4,7 +4,7 @@
 #include <jemalloc/jemalloc.h>
 #include <sys/mman.h>
 
-#include "core/amounts.hpp"
+#include "base/amounts.hpp"
 
 /// The default of four arenas a core takes memory that few threads do not need.
 extern "C" {
@@ -16,7 +16,7 @@ namespace {
 
 constexpr int kArenas = 2;
 /// An arena grows in ever larger steps, and takes one of this size once it has about 40 MiB.
-constexpr std::size_t kLargeStep = 8 * core::kMiB;
+constexpr std::size_t kLargeStep = 8 * kMiB;
 
 extent_hooks_t& usual_hooks() {
   static extent_hooks_t hooks;

@@ -1,8 +1,8 @@
 #include "actors/credentials.hpp"
 #include "actors/daemons.hpp"
-#include "actors/http/server.hpp"
 #include "actors/scheduler/settings.hpp"
 #include "actors/service.hpp"
+#include "http/server.hpp"
 #include "tools/common/daemon_flags.hpp"
 
 namespace berth::tools {
@@ -11,10 +11,10 @@ namespace {
 int check_config(const DaemonFlags& flags, const config::SchedulerConfig& config) {
   if (!config.listen.empty()) {
     if (const auto credentials = actors::load_credentials(config); !credentials)
-      return complain(credentials.error(), kExitUsage);
+      return complain(credentials.error().message, kExitUsage);
   }
   if (const auto web = http::check_settings(config.http); !web)
-    return complain(web.error(), kExitUsage);
+    return complain(web.error().message, kExitUsage);
   for (const auto& notice : actors::settings_of(config).notices) tell("warning: " + notice);
   std::vector<std::string> queues;
   queues.reserve(config.sharing.queues.size());
@@ -24,7 +24,7 @@ int check_config(const DaemonFlags& flags, const config::SchedulerConfig& config
                              {"listen", config.listen},
                              {"http", config.http.enabled ? config.http.listen : "false"},
                              {"history_jobs", std::to_string(config.history_jobs)},
-                             {"lost_after", core::format_duration(config.lost_after)},
+                             {"lost_after", format_duration(config.lost_after)},
                              {"queues", fmt::to_string(fmt::join(queues, ", "))}});
 }
 
@@ -48,11 +48,11 @@ Examples:
 
   const auto config = flags.config.empty() ? config::SchedulerConfig()
                                            : config::load_scheduler_config(flags.config);
-  if (!config) return tools::complain(config.error(), tools::kExitUsage);
+  if (!config) return tools::complain(config.error().message, tools::kExitUsage);
   if (flags.check_config) return tools::check_config(flags, *config);
   const auto ended = actors::direct_log(config->log_format, flags.log_file).and_then([&] {
     return actors::run_scheduler(*config);
   });
-  actors::report_failed_start("scheduler", ended.error());
+  actors::report_failed_start("scheduler", ended.error().message);
   return tools::kExitFailure;
 }

@@ -3,7 +3,7 @@
 
 #include "client/include/berth/client.hpp"
 #include "client/include/berth/protocol.hpp"
-#include "core/constraint.hpp"
+#include "core/model/constraint.hpp"
 #include "tools/berth/commands.hpp"
 #include "tools/berth/views.hpp"
 #include "tools/common/terminal.hpp"
@@ -14,7 +14,7 @@ namespace {
 constexpr std::chrono::milliseconds kDrainPollInterval(500);
 
 void say(const std::string& sentence) {
-  print(core::printable(sentence) + '\n');
+  print(printable(sentence) + '\n');
 }
 
 std::string subject_of(const NodeOptions& options) {
@@ -104,7 +104,7 @@ int label_node(const std::string& node, const std::vector<std::string>& changes)
     const std::string key = change.substr(0, std::min(equals, change.size() - 1));
     const std::string value = equals == std::string::npos ? "-" : change.substr(equals + 1);
     if (const auto checked = core::check_attribute(key, value); !checked)
-      return complain(checked.error(), kExitUsage);
+      return complain(checked.error().message, kExitUsage);
     if (equals == std::string::npos) {
       request.add_remove(key);
     } else {

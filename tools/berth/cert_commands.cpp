@@ -10,10 +10,10 @@
 #include <filesystem>
 #include <sstream>
 
-#include "client/certificates.hpp"
+#include "base/amounts.hpp"
 #include "client/include/berth/protocol.hpp"
-#include "core/amounts.hpp"
-#include "native/process.hpp"
+#include "native/sys/process.hpp"
+#include "net/certificates.hpp"
 #include "tools/berth/commands.hpp"
 #include "tools/berth/views.hpp"
 #include "tools/common/table.hpp"
@@ -44,15 +44,15 @@ struct Entry {
 /// An authority's folder, locked against other `berth cert` commands.
 class Authority {
  public:
-  static core::Result<Authority> open(const CertOptions& options, bool is_new = false) {
+  static Expected<Authority> open(const CertOptions& options, bool is_new = false) {
     std::error_code error;
     const std::string path =
         fs::absolute(
             options.dir.empty() ? client::default_cluster_dir() + "/authority" : options.dir, error)
             .lexically_normal();
     if (native::exists(fs::path(path) / "authority" / kAuthorityFile)) {
-      return core::fail("--dir is the authority's own folder; did you mean {}?",
-                        (fs::path(path) / "authority").string());
+      return fail("--dir is the authority's own folder; did you mean {}?",
+                  (fs::path(path) / "authority").string());
     }
     if (is_new) {
       ::umask(022);
@@ -65,11 +65,11 @@ class Authority {
     if (native::exists(native::join(path, kAuthorityFile)) != is_new)
       return Authority(path, std::move(*folder));
     if (is_new)
-      return core::fail(
+      return fail(
           "{} has an authority already, and a new one would shut out every certificate that it "
           "issued",
           path);
-    return core::fail(
+    return fail(
         "there is no authority in {}; make one with 'berth cert init', or name its folder with "
         "--dir",
         path);
@@ -77,14 +77,14 @@ class Authority {
 
   [[nodiscard]] std::string path_of(const char* file) const { return fs::path(path_) / file; }
 
-  [[nodiscard]] core::Result<> write(const char* file, const std::string& text) const {
+  [[nodiscard]] Expected<> write(const char* file, const std::string& text) const {
     return native::replace_file(folder_.get(), file, text, native::Sync::yes);
   }
 
   /// The file keeps its owner and mode, on which the scheduler may rely.
-  [[nodiscard]] core::Result<> append(const char* file, const std::string& lines) const {
+  [[nodiscard]] Expected<> append(const char* file, const std::string& lines) const {
     return native::open_file(path_of(file), O_WRONLY | O_APPEND | O_CREAT, 0644)
-        .and_then([&](const native::Fd& fd) -> core::Result<> {
+        .and_then([&](const native::Fd& fd) -> Expected<> {
           const std::string before = native::read_file(path_of(file)).value_or("");
           const std::string text = (before.empty() || before.ends_with('\n') ? "" : "\n") + lines;
           if (!native::write_all(fd.get(), text) || ::fsync(fd.get()) != 0)
@@ -93,7 +93,7 @@ class Authority {
         });
   }
 
-  [[nodiscard]] core::Result<std::vector<Entry>> entries() const {
+  [[nodiscard]] Expected<std::vector<Entry>> entries() const {
     const auto issued = native::read_file(path_of(kIssuedFile));
     const auto revoked = native::read_file(path_of(kRevokedFile));
     if (!issued || !revoked) return tl::unexpected(issued ? revoked.error() : issued.error());
@@ -110,23 +110,24 @@ class Authority {
   }
 
   /// Returns the holder's file. It is entered in the list first, so that it can always be revoked.
-  [[nodiscard]] core::Result<std::string> issue(client::Role role, const std::string& name,
-                                                core::Duration validity) const {
+  [[nodiscard]] Expected<std::string> issue(net::Role role, const std::string& name,
+                                            Duration validity) const {
     return native::read_file(path_of(kAuthorityFile))
         .and_then([&](const std::string& pem) {
-          return client::issue_certificate(pem, role, name,
-                                           std::chrono::ceil<std::chrono::seconds>(validity));
+          return net::issue_certificate(pem, role, name,
+                                        std::chrono::ceil<std::chrono::seconds>(validity));
         })
-        .and_then([&](const client::Issued& issued) {
+        .and_then([&](const net::Issued& issued) {
           const Entry entry{issued.identity.serial, name_of(role), name,
                             native::wall_clock_ms() + validity.count()};
           return append(kIssuedFile, entry.line()).map([&] { return issued.pem; });
         });
   }
 
-  [[nodiscard]] core::Result<> renew_scheduler(core::Duration validity) const {
-    return issue(client::Role::scheduler, "scheduler", validity)
-        .and_then([&](const std::string& pem) { return write(kSchedulerFile, pem); });
+  [[nodiscard]] Expected<> renew_scheduler(Duration validity) const {
+    return issue(net::Role::scheduler, "scheduler", validity).and_then([&](const std::string& pem) {
+      return write(kSchedulerFile, pem);
+    });
   }
 
  private:
@@ -137,31 +138,30 @@ class Authority {
   native::Fd folder_;
 };
 
-core::Result<core::Duration> validity_of(const CertOptions& options) {
-  const auto validity = core::parse_duration(options.valid);
-  if (!validity) return core::fail("--valid: {}", validity.error());
-  if (*validity == core::Duration(0)) return core::fail("--valid: it must be longer than 0");
+Expected<Duration> validity_of(const CertOptions& options) {
+  const auto validity = parse_duration(options.valid);
+  if (!validity) return fail("--valid: {}", validity.error().message);
+  if (*validity == Duration(0)) return fail("--valid: it must be longer than 0");
   return *validity;
 }
 
-core::Result<> check_name(client::Role role, const std::string& name) {
-  if (name.size() > client::kMaxNameBytes)
-    return core::fail("a certificate's name has at most {} bytes", client::kMaxNameBytes);
-  if (role == client::Role::node && !core::is_plain_name(name)) {
-    return core::fail("'{}' is not a node's name; {}", name, core::kPlainNameRule);
+Expected<> check_name(net::Role role, const std::string& name) {
+  if (name.size() > net::kMaxNameBytes)
+    return fail("a certificate's name has at most {} bytes", net::kMaxNameBytes);
+  if (role == net::Role::node && !is_plain_name(name)) {
+    return fail("'{}' is not a node's name; {}", name, kPlainNameRule);
   }
-  if (name.empty() || name.find_first_of(" :/") != std::string::npos ||
-      core::printable(name) != name) {
-    return core::fail("'{}' is not an account's name", name);
+  if (name.empty() || name.find_first_of(" :/") != std::string::npos || printable(name) != name) {
+    return fail("'{}' is not an account's name", name);
   }
   return {};
 }
 
-std::string usage_of(client::Role role) {
-  if (role == client::Role::scheduler)
+std::string usage_of(net::Role role) {
+  if (role == net::Role::scheduler)
     return "Name it as 'certificate' in the scheduler's configuration, point 'revoked' at the "
            "authority's file of that name, and restart the scheduler.";
-  if (role == client::Role::node) {
+  if (role == net::Role::node) {
     return "Move it to the node, and set 'certificate' and 'scheduler: HOST:PORT' in the node's "
            "configuration.";
   }
@@ -178,15 +178,15 @@ std::string state_of(const Entry& entry) {
 
 int create_authority(const CertOptions& options) {
   const auto validity = validity_of(options);
-  if (!validity) return complain(validity.error(), kExitUsage);
+  if (!validity) return complain(validity.error().message, kExitUsage);
   const auto authority = Authority::open(options, true);
-  if (!authority) return complain(authority.error());
+  if (!authority) return complain(authority.error().message);
   const auto made =
       authority->append(kRevokedFile, "")
-          .and_then(client::make_authority)
+          .and_then(net::make_authority)
           .and_then([&](const std::string& pem) { return authority->write(kAuthorityFile, pem); })
           .and_then([&] { return authority->renew_scheduler(*validity); });
-  if (!made) return complain(made.error());
+  if (!made) return complain(made.error().message);
   print(fmt::format(
       "The authority is made. Add this to the scheduler's configuration, and restart it:\n\n"
       "listen: 0.0.0.0:7470\ncertificate: {}\n\n"
@@ -196,43 +196,41 @@ int create_authority(const CertOptions& options) {
 }
 
 int issue_certificate(const CertOptions& options) {
-  const client::Role role = client::parse_role(options.role).value_or(client::Role::user);
-  const std::string name = role == client::Role::scheduler ? "scheduler" : options.name;
+  const net::Role role = net::parse_role(options.role).value_or(net::Role::user);
+  const std::string name = role == net::Role::scheduler ? "scheduler" : options.name;
   const auto validity = check_name(role, name).and_then([&] { return validity_of(options); });
-  if (!validity) return complain(validity.error(), kExitUsage);
+  if (!validity) return complain(validity.error().message, kExitUsage);
   const auto authority = Authority::open(options);
-  if (!authority) return complain(authority.error());
+  if (!authority) return complain(authority.error().message);
 
-  if (role == client::Role::scheduler && options.out.empty()) {
+  if (role == net::Role::scheduler && options.out.empty()) {
     if (const auto renewed = authority->renew_scheduler(*validity); !renewed)
-      return complain(renewed.error());
+      return complain(renewed.error().message);
     print(fmt::format("Replaced {}. Restart the scheduler.\n",
-                      core::printable(authority->path_of(kSchedulerFile))));
+                      printable(authority->path_of(kSchedulerFile))));
     return 0;
   }
   const std::string out = options.out.empty() ? name + ".pem" : options.out;
   const auto file = native::open_file(out, O_WRONLY | O_CREAT | O_EXCL, 0600);
-  if (!file) return complain(file.error() + "; name a new file with --out");
-  const auto written = authority->issue(role, name, *validity)
-                           .and_then([&](const std::string& pem) -> core::Result<> {
-                             if (!native::write_all(file->get(), pem))
-                               return native::cannot("write", out);
-                             return {};
-                           });
+  if (!file) return complain(file.error().message + "; name a new file with --out");
+  const auto written =
+      authority->issue(role, name, *validity).and_then([&](const std::string& pem) -> Expected<> {
+        if (!native::write_all(file->get(), pem)) return native::cannot("write", out);
+        return {};
+      });
   if (!written) {
     ::unlink(out.c_str());
-    return complain(written.error());
+    return complain(written.error().message);
   }
-  print(fmt::format("Wrote {}, which holds a private key.\n{}\n", core::printable(out),
-                    usage_of(role)));
+  print(fmt::format("Wrote {}, which holds a private key.\n{}\n", printable(out), usage_of(role)));
   return 0;
 }
 
 int revoke_certificates(const CertOptions& options) {
   const auto authority = Authority::open(options);
-  if (!authority) return complain(authority.error());
+  if (!authority) return complain(authority.error().message);
   const auto entries = authority->entries();
-  if (!entries) return complain(entries.error());
+  if (!entries) return complain(entries.error().message);
   std::string lines;
   bool known = false;
   for (const auto& entry : *entries) {
@@ -245,9 +243,9 @@ int revoke_certificates(const CertOptions& options) {
                                 options.role, options.name));
   }
   if (const auto written = authority->append(kRevokedFile, lines); !written)
-    return complain(written.error());
-  print(core::printable(fmt::format("Every certificate issued so far to {} {} is revoked in {}.",
-                                    options.role, options.name, authority->path_of(kRevokedFile))) +
+    return complain(written.error().message);
+  print(printable(fmt::format("Every certificate issued so far to {} {} is revoked in {}.",
+                              options.role, options.name, authority->path_of(kRevokedFile))) +
         "\nA scheduler that reads that file closes their connections within a second. Their jobs "
         "go on.\n");
   for (const auto& entry : *entries) {
@@ -260,7 +258,7 @@ int revoke_certificates(const CertOptions& options) {
 
 int list_certificates(const CertOptions& options, bool json) {
   const auto entries = Authority::open(options).and_then(&Authority::entries);
-  if (!entries) return complain(entries.error());
+  if (!entries) return complain(entries.error().message);
   Json list = Json::array();
   Table table({"ROLE", "NAME", "STATE", "EXPIRES", "SERIAL"});
   for (const auto& entry : *entries) {

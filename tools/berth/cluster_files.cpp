@@ -6,11 +6,11 @@
 
 #include <filesystem>
 
+#include "base/amounts.hpp"
+#include "base/text.hpp"
 #include "client/include/berth/protocol.hpp"
-#include "core/amounts.hpp"
-#include "core/text.hpp"
-#include "native/process.hpp"
-#include "native/spawn.hpp"
+#include "native/sys/process.hpp"
+#include "native/sys/spawn.hpp"
 #include "tools/berth/systemd_unit.hpp"
 #include "tools/common/json.hpp"
 
@@ -54,12 +54,12 @@ std::string plan_stand_ins(const StandInKind& kind, std::uint32_t count, std::ui
 /// The ids of the machine's devices, by plugin.
 using RealDevices = std::map<std::string, std::vector<std::string>>;
 
-core::Result<RealDevices> find_real_devices() {
+Expected<RealDevices> find_real_devices() {
   const auto ran = native::run_command(
       {native::sibling_program("berth-node"), "discover", "--json"}, kDiscoveryTimeLimit);
   if (!ran) return tl::unexpected(ran.error());
   const Json list = Json::parse(ran->out, nullptr, false);
-  if (!list.is_array()) return core::fail("cannot divide the devices: {}", core::trim(ran->err));
+  if (!list.is_array()) return fail("cannot divide the devices: {}", trim(ran->err));
   RealDevices devices;
   for (const auto& device : list) {
     if (!device.value("divided", false))
@@ -82,10 +82,10 @@ std::string plan_share(const RealDevices& devices, std::uint32_t node, std::uint
   return yaml.empty() ? "" : "plugins:\n" + yaml;
 }
 
-core::Result<> check_stand_ins_work(const ClusterDir& dir) {
+Expected<> check_stand_ins_work(const ClusterDir& dir) {
   struct statvfs system {};
   if (::statvfs(dir.path().c_str(), &system) == 0 && (system.f_flag & ST_NODEV) != 0) {
-    return core::fail(
+    return fail(
         "{} is on a file system mounted 'nodev', where stand-in devices cannot work; "
         "choose another --dir",
         dir.path());
@@ -93,17 +93,16 @@ core::Result<> check_stand_ins_work(const ClusterDir& dir) {
   const std::string drivers = native::read_file("/proc/devices").value_or("");
   for (const auto& kind : {kGpu, kFpga}) {
     if (drivers.find(fmt::format("\n{} ", kind.major_number)) < drivers.find("Block")) {
-      return core::fail("a driver has the device major {}, which stand-ins need",
-                        kind.major_number);
+      return fail("a driver has the device major {}, which stand-ins need", kind.major_number);
     }
   }
   return {};
 }
 
-core::Result<> make_stand_ins(const ClusterDir& dir, const std::vector<StandIn>& stand_ins) {
+Expected<> make_stand_ins(const ClusterDir& dir, const std::vector<StandIn>& stand_ins) {
   if (stand_ins.empty()) return {};
   const bool root = ::geteuid() == 0;
-  if (auto works = root ? check_stand_ins_work(dir) : core::Result<>(); !works) return works;
+  if (auto works = root ? check_stand_ins_work(dir) : Expected<>(); !works) return works;
   ::mkdir(dir.file("devices").c_str(), 0755);
   for (const auto& stand_in : stand_ins) {
     const std::string path = dir.file(stand_in.path);
@@ -133,7 +132,7 @@ std::vector<std::string> ClusterDir::daemons() const {
   return names;
 }
 
-core::Result<> write_public(const std::string& path, const std::string& content) {
+Expected<> write_public(const std::string& path, const std::string& content) {
   const fs::path file(path);
   return native::open_file(file.parent_path(), O_RDONLY | O_DIRECTORY)
       .and_then([&](const native::Fd& folder) {
@@ -142,7 +141,7 @@ core::Result<> write_public(const std::string& path, const std::string& content)
       });
 }
 
-core::Result<ClusterPlan> plan_cluster(const ClusterDir& dir, const UpOptions& options) {
+Expected<ClusterPlan> plan_cluster(const ClusterDir& dir, const UpOptions& options) {
   const std::uint32_t nodes = options.nodes.value_or(1);
   const std::uint32_t gpus = options.demo_gpus.value_or(0);
   const std::uint32_t fpgas = options.demo_fpgas.value_or(0);
@@ -150,16 +149,15 @@ core::Result<ClusterPlan> plan_cluster(const ClusterDir& dir, const UpOptions& o
 
   std::string common = "scheduler: berth.sock\n";
   if (options.cpus) {
-    const auto cpu = core::parse_cpu(*options.cpus);
-    if (!cpu) return core::fail("--cpus: {}", cpu.error());
-    common += fmt::format("cpus: {}\n", core::format_amount(cpu->value));
+    const auto cpu = parse_cpu(*options.cpus);
+    if (!cpu) return fail("--cpus: {}", cpu.error().message);
+    common += fmt::format("cpus: {}\n", format_amount(cpu->value));
   } else {
     const std::int64_t share = (native::usable_cpus() + nodes - 1) / nodes;
     if (demo || nodes > 1)
       common += fmt::format("cpus: {}\n", std::max<std::int64_t>(share, gpus + fpgas));
   }
-  if (nodes > 1)
-    common += fmt::format("memory: {}M\n", native::physical_memory() / nodes / core::kMiB);
+  if (nodes > 1) common += fmt::format("memory: {}M\n", native::physical_memory() / nodes / kMiB);
   if (::geteuid() == 0) common += "allow_root_jobs: true\n";
   if (needs_jobs_unit()) common += fmt::format("cgroup_parent: {}\n", jobs_cgroup(dir.path()));
 
@@ -189,7 +187,7 @@ bool is_written(const ClusterDir& dir, const ClusterPlan& plan) {
          });
 }
 
-core::Result<> write_cluster(const ClusterDir& dir, const ClusterPlan& plan) {
+Expected<> write_cluster(const ClusterDir& dir, const ClusterPlan& plan) {
   std::error_code error;
   if (auto made = make_stand_ins(dir, plan.stand_ins); !made) return made;
   if (is_written(dir, plan)) return {};
@@ -207,7 +205,7 @@ core::Result<> write_cluster(const ClusterDir& dir, const ClusterPlan& plan) {
   }
   // Last, because it is what makes the folder count as a cluster.
   return before.empty() ? write(kSchedulerName, "state_dir: scheduler\nsocket: berth.sock\n")
-                        : core::Result<>();
+                        : Expected<>();
 }
 
 }  // namespace berth::tools

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/result.hpp"
+#include "base/failure.hpp"
 #include "tools/berth/commands.hpp"
 
 namespace berth::tools {
@@ -29,7 +29,7 @@ class ClusterDir {
 inline constexpr const char* kSchedulerName = "scheduler";
 
 /// Replaces a file, for all to read.
-core::Result<> write_public(const std::string& path, const std::string& content);
+Expected<> write_public(const std::string& path, const std::string& content);
 
 struct StandIn {
   std::string path;
@@ -43,12 +43,12 @@ struct ClusterPlan {
   std::vector<StandIn> stand_ins;
 };
 
-core::Result<ClusterPlan> plan_cluster(const ClusterDir& dir, const UpOptions& options);
+Expected<ClusterPlan> plan_cluster(const ClusterDir& dir, const UpOptions& options);
 
 /// Whether the folder has exactly these nodes, configured so.
 bool is_written(const ClusterDir& dir, const ClusterPlan& plan);
 
 /// A node's configuration that is replaced is kept as NAME.yaml.old.
-core::Result<> write_cluster(const ClusterDir& dir, const ClusterPlan& plan);
+Expected<> write_cluster(const ClusterDir& dir, const ClusterPlan& plan);
 
 }  // namespace berth::tools

@@ -13,7 +13,7 @@
 #include <cstring>
 #include <thread>
 
-#include "native/files.hpp"
+#include "native/sys/files.hpp"
 #include "tools/common/terminal.hpp"
 
 namespace berth::tools {

@@ -1,5 +1,5 @@
+#include "base/amounts.hpp"
 #include "client/include/berth/client.hpp"
-#include "core/amounts.hpp"
 #include "tools/berth/live_commands.hpp"
 #include "tools/common/json.hpp"
 #include "tools/common/names.hpp"
@@ -39,14 +39,14 @@ std::string text_line(const Event& event) {
   const std::string line = fmt::format("{:<5} {}  {:<16}  {}", event.sequence,
                                        local_time(event.at.time_since_epoch().count()),
                                        to_string(event.kind), fmt::join(parts, ": "));
-  return core::printable(core::trim(line));
+  return printable(trim(line));
 }
 
 }  // namespace
 
 int print_events(std::uint64_t job, const EventOptions& options) {
-  const auto after = core::parse_count(options.after, UINT64_MAX);
-  if (!after) return complain("--after: " + after.error(), kExitUsage);
+  const auto after = parse_count(options.after, UINT64_MAX);
+  if (!after) return complain("--after: " + after.error().message, kExitUsage);
   auto events = Client().events(job, *after, options.follow);
   if (!events) return complain(events.error().message);
   while (std::ferror(stdout) == 0) {

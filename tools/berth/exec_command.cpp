@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "client/include/berth/protocol.hpp"
-#include "core/job_spec.hpp"
+#include "core/spec/job_spec.hpp"
 #include "tools/berth/console.hpp"
 #include "tools/berth/output_copier.hpp"
 #include "tools/berth/task_choice.hpp"
@@ -21,9 +21,9 @@ using SharedProcess = std::shared_ptr<Process>;
 /// Taken for good by the thread that decides the exit code.
 std::mutex leaving;
 
-core::Result<ExecRequest> request_for(const ExecOptions& options) {
+Expected<ExecRequest> request_for(const ExecOptions& options) {
   if (options.command.empty())
-    return core::fail("give the command after '--', as in: berth exec 12 -- nvidia-smi");
+    return fail("give the command after '--', as in: berth exec 12 -- nvidia-smi");
   if (const auto checked =
           core::check_command("it", {options.command.begin(), options.command.end()},
                               {options.variables.begin(), options.variables.end()});
@@ -40,8 +40,7 @@ core::Result<ExecRequest> request_for(const ExecOptions& options) {
   return request;
 }
 
-core::Result<> choose_task(Client& client, JobId job, const std::string& task,
-                           ExecRequest& request) {
+Expected<> choose_task(Client& client, JobId job, const std::string& task, ExecRequest& request) {
   const auto view = client.protocol().show(job, 0);
   if (!view) return tl::unexpected(view.error().message);
   if (view->status().state() != pb::RUNNING)
@@ -50,8 +49,7 @@ core::Result<> choose_task(Client& client, JobId job, const std::string& task,
   if (!chosen) return tl::unexpected(chosen.error());
   const auto [group, indices] = chosen->front();
   if (chosen->size() > 1 || indices.count != 1)
-    return core::fail("job {} has {} tasks; choose one with --task", job,
-                      core::task_count(view->spec()));
+    return fail("job {} has {} tasks; choose one with --task", job, core::task_count(view->spec()));
   request.group = view->spec().groups(static_cast<int>(group)).name();
   request.task = indices.first;
   return {};
@@ -80,10 +78,10 @@ void forward_signals(std::shared_future<SharedProcess> process) {
 
 int exec_in_job(std::uint64_t job, const ExecOptions& options) {
   auto request = request_for(options);
-  if (!request) return complain(request.error(), kExitUsage);
+  if (!request) return complain(request.error().message, kExitUsage);
   Client client;
   if (const auto chosen = choose_task(client, job, options.task, *request); !chosen)
-    return complain(chosen.error(), kExitNoJobCode);
+    return complain(chosen.error().message, kExitNoJobCode);
 
   std::signal(SIGPIPE, SIG_IGN);
   static std::promise<SharedProcess> promised;  // The thread may look at it until the very end.

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "client/include/berth/client.hpp"
 #include "client/include/berth/protocol.hpp"
-#include "core/ids.hpp"
-#include "core/job_spec.hpp"
-#include "core/text.hpp"
+#include "core/model/ids.hpp"
+#include "core/spec/job_spec.hpp"
 #include "tools/berth/commands.hpp"
 #include "tools/berth/file_writer.hpp"
 #include "tools/berth/task_choice.hpp"
@@ -100,7 +100,7 @@ class Fetcher {
       }
       for (auto& piece : *page->mutable_pieces()) {
         if (piece.path().empty()) {
-          note_failure(fmt::format("{}: not fetched: {}", name, core::printable(piece.bytes())));
+          note_failure(fmt::format("{}: not fetched: {}", name, printable(piece.bytes())));
           if (piece.offset() > 0 && writer_.is_writing()) --files_;
           continue;
         }
@@ -116,9 +116,9 @@ class Fetcher {
   void take(const pb::FilePiece& piece) {
     if (piece.offset() == 0) ++files_;
     if (options_.list) {
-      print(fmt::format("{:>12}  {}\n", piece.size(), core::printable(piece.path())));
+      print(fmt::format("{:>12}  {}\n", piece.size(), printable(piece.path())));
     } else if (const auto taken = writer_.take(piece); !taken) {
-      note_failure(taken.error());
+      note_failure(taken.error().message);
       --files_;
     }
   }
@@ -144,7 +144,7 @@ int fetch_files(std::uint64_t job, const FetchOptions& options) {
   if (!view->environment_shown())
     return complain(fmt::format("job {} belongs to another user; ask its owner or an admin", job));
   const auto chosen = choose_tasks(*view, options.task, options.stage, true);
-  if (!chosen) return complain(chosen.error());
+  if (!chosen) return complain(chosen.error().message);
   return Fetcher(client.protocol(), *view, options).run(*chosen);
 }
 

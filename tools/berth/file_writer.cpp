@@ -5,10 +5,10 @@
 #include <array>
 #include <filesystem>
 
-#include "client/digest.hpp"
-#include "core/surroundings.hpp"
-#include "core/text.hpp"
-#include "native/trees.hpp"
+#include "base/text.hpp"
+#include "core/spec/surroundings.hpp"
+#include "native/sys/trees.hpp"
+#include "net/digest.hpp"
 
 namespace berth::tools {
 namespace {
@@ -25,14 +25,14 @@ bool has_same_content(const std::string& path, const std::string& draft, const s
   if (!fs::is_regular_file(path, error) ||
       fs::file_size(path, error) != fs::file_size(draft, error))
     return false;
-  const auto digest = client::sha256_of_file(draft);
-  return digest && digest == client::sha256_of_file(path);
+  const auto digest = net::sha256_of_file(draft);
+  return digest && digest == net::sha256_of_file(path);
 }
 
 }  // namespace
 
-core::Result<> FileWriter::take(const pb::FilePiece& piece) {
-  core::Result<> done = piece.offset() == 0 ? begin(piece) : core::Result<>();
+Expected<> FileWriter::take(const pb::FilePiece& piece) {
+  Expected<> done = piece.offset() == 0 ? begin(piece) : Expected<>();
   if (done && !parent_) return {};
   if (done && !native::write_all(draft_.get(), piece.bytes()))
     done = native::cannot("write", native::join(folder_, piece.path()));
@@ -42,10 +42,10 @@ core::Result<> FileWriter::take(const pb::FilePiece& piece) {
   return done;
 }
 
-core::Result<> FileWriter::begin(const pb::FilePiece& piece) {
+Expected<> FileWriter::begin(const pb::FilePiece& piece) {
   drop_draft();
   if (!core::is_inner_path(piece.path()))
-    return core::fail("'{}' is not a path within a folder", core::printable(piece.path()));
+    return fail("'{}' is not a path within a folder", printable(piece.path()));
   const fs::path path = native::join(folder_, piece.path());
   std::error_code error;
   fs::create_directories(folder_, error);
@@ -70,7 +70,7 @@ core::Result<> FileWriter::begin(const pb::FilePiece& piece) {
   return native::cannot("write", path.string());
 }
 
-core::Result<> FileWriter::finish(const pb::FilePiece& piece) {
+Expected<> FileWriter::finish(const pb::FilePiece& piece) {
   const fs::path path = native::join(folder_, piece.path());
   const timespec time{piece.modified_at() / 1000, (piece.modified_at() % 1000) * 1'000'000};
   if (draft_) {
@@ -81,8 +81,7 @@ core::Result<> FileWriter::finish(const pb::FilePiece& piece) {
   const std::string name = path.filename();
   if (!force_ && ::faccessat(parent_.get(), name.c_str(), F_OK, AT_SYMLINK_NOFOLLOW) == 0 &&
       !has_same_content(path, path.parent_path() / draft_name(), piece.link())) {
-    return core::fail("{} is there already with other contents; --force replaces it",
-                      path.string());
+    return fail("{} is there already with other contents; --force replaces it", path.string());
   }
   if (::renameat(parent_.get(), draft_name().c_str(), parent_.get(), name.c_str()) != 0)
     return native::cannot("write", path.string());

@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "core/result.hpp"
-#include "native/files.hpp"
+#include "base/failure.hpp"
+#include "native/sys/files.hpp"
 #include "proto/wire.pb.h"
 
 namespace berth::tools {
@@ -19,14 +19,14 @@ class FileWriter {
   ~FileWriter() { drop_draft(); }
 
   /// Takes each file's pieces in order. After a failure it passes over the rest of that file.
-  core::Result<> take(const pb::FilePiece& piece);
+  Expected<> take(const pb::FilePiece& piece);
 
   /// Whether it has taken some pieces of a file, and not the last.
   [[nodiscard]] bool is_writing() const { return static_cast<bool>(parent_); }
 
  private:
-  core::Result<> begin(const pb::FilePiece& piece);
-  core::Result<> finish(const pb::FilePiece& piece);
+  Expected<> begin(const pb::FilePiece& piece);
+  Expected<> finish(const pb::FilePiece& piece);
   void drop_draft();
 
   std::string folder_;

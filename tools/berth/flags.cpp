@@ -86,7 +86,7 @@ std::string unknown_flag(const Synopsis& command, const std::string& word) {
   for (const auto& entry : command.entries)
     std::ranges::copy(entry.names, std::back_inserter(flags));
   return fmt::format("'berth {}' has no flag {}; the nearest is {}", command.name, word,
-                     core::nearest(word.substr(0, word.find('=')), flags));
+                     nearest(word.substr(0, word.find('=')), flags));
 }
 
 /// For a command line that names no command.
@@ -236,7 +236,7 @@ int run_command_line(std::vector<std::string> words) {
     std::vector<std::string> names;
     for (const Command& known : all_commands()) names.emplace_back(known.name);
     return complain(fmt::format("there is no command '{}'; did you mean '{}'? See 'berth --help'",
-                                words[0], core::nearest(words[0], names)),
+                                words[0], nearest(words[0], names)),
                     kExitUsage);
   }
   Flags::Parser parser{.words = std::move(words)};

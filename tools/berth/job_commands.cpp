@@ -2,10 +2,10 @@
 #include <thread>
 
 #include "client/include/berth/protocol.hpp"
-#include "config/tensorboard_secret.hpp"
-#include "core/job_spec.hpp"
-#include "core/rerun.hpp"
-#include "core/stages.hpp"
+#include "config/job/tensorboard_secret.hpp"
+#include "core/spec/job_spec.hpp"
+#include "core/spec/rerun.hpp"
+#include "core/spec/stages.hpp"
 #include "tools/berth/commands.hpp"
 #include "tools/berth/console.hpp"
 #include "tools/berth/interrupts.hpp"
@@ -98,7 +98,7 @@ int queue(pb::Submit request, const JobOptions* options, bool wait) {
 int run_job(const JobOptions& options) {
   config::JobDraft draft;
   auto request = prepare(options, draft);
-  if (!request) return complain(request.error(), kExitUsage);
+  if (!request) return complain(request.error().message, kExitUsage);
   if (core::task_count(request->spec()) > 1) {
     return complain("'berth run' runs one task; queue an array with 'berth submit'", kExitUsage);
   }
@@ -161,7 +161,7 @@ int run_job(const JobOptions& options) {
 int submit_job(const JobOptions& options) {
   config::JobDraft draft;
   auto request = prepare(options, draft);
-  if (!request) return complain(request.error(), kExitUsage);
+  if (!request) return complain(request.error().message, kExitUsage);
   if (options.dry_run) {
     for (const auto& notice : core::executor_notices(request->spec())) tell(notice);
     Json job = draft_json(request->spec(), draft.own_variables());
@@ -170,7 +170,7 @@ int submit_job(const JobOptions& options) {
     return 0;
   }
   if (const auto checked = check_no_input(options); !checked)
-    return complain(checked.error(), kExitUsage);
+    return complain(checked.error().message, kExitUsage);
   return queue(std::move(*request), &options, options.wait || draft.waits());
 }
 
@@ -178,7 +178,7 @@ int rerun_job(std::uint64_t job, bool wait) {
   auto request = Client().protocol().submission_of(job);
   if (!request) return complain(request.error().message);
   if (const auto ready = core::prepare_rerun(*request->mutable_spec()); !ready)
-    return complain(ready.error());
+    return complain(ready.error().message);
   config::renew_tensorboard_secret(*request->mutable_spec());
   return queue(std::move(*request), nullptr, wait);
 }
@@ -235,7 +235,7 @@ int print_resources(const std::string& kind) {
   Json resources = Json::parse(variable == nullptr ? "" : variable, nullptr, false);
   if (!resources.is_object())
     return complain("this works only inside a job, where Berth sets BERTH_RESOURCES");
-  const Json::json_pointer addresses = Json::json_pointer() / core::to_lower(kind) / "addresses";
+  const Json::json_pointer addresses = Json::json_pointer() / to_lower(kind) / "addresses";
   const Json line{
       {"name", kind},
       {"addresses", resources.contains(addresses) ? resources[addresses] : Json::array()}};

@@ -4,8 +4,8 @@
 
 #include "client/include/berth/client.hpp"
 #include "client/include/berth/protocol.hpp"
-#include "core/job_spec.hpp"
-#include "core/users.hpp"
+#include "core/model/users.hpp"
+#include "core/spec/job_spec.hpp"
 #include "tools/berth/commands.hpp"
 #include "tools/common/terminal.hpp"
 
@@ -85,7 +85,7 @@ std::string list_of(const Namesakes& jobs) {
 }  // namespace
 
 std::optional<std::uint64_t> find_job(const std::string& id_or_name, Whose whose) {
-  if (const auto id = core::parse_count(id_or_name, UINT64_MAX)) return *id;
+  if (const auto id = parse_count(id_or_name, UINT64_MAX)) return *id;
   auto jobs = jobs_named(id_or_name);
   if (!jobs) {
     tell(jobs.error().message);

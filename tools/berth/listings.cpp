@@ -1,7 +1,7 @@
 #include "client/include/berth/client.hpp"
 #include "client/include/berth/protocol.hpp"
-#include "core/job_spec.hpp"
-#include "core/training.hpp"
+#include "core/spec/job_spec.hpp"
+#include "core/spec/training.hpp"
 #include "tools/berth/commands.hpp"
 #include "tools/berth/views.hpp"
 #include "tools/common/table.hpp"
@@ -96,7 +96,7 @@ int explain_job(std::uint64_t job, bool json) {
   if (json) {
     print_json(views::why_json(*view, this_host()));
   } else {
-    print(core::printable(outcome_sentence(status)) + '\n');
+    print(printable(outcome_sentence(status)) + '\n');
   }
   return 0;
 }

@@ -5,13 +5,13 @@
 
 #include <filesystem>
 
+#include "base/amounts.hpp"
 #include "client/include/berth/client.hpp"
 #include "client/include/berth/protocol.hpp"
-#include "core/amounts.hpp"
-#include "native/files.hpp"
-#include "native/port_keeper.hpp"
-#include "native/process.hpp"
-#include "native/trusted_path.hpp"
+#include "native/sys/files.hpp"
+#include "native/sys/port_keeper.hpp"
+#include "native/sys/process.hpp"
+#include "native/sys/trusted_path.hpp"
 #include "tools/berth/local_daemons.hpp"
 #include "tools/berth/systemd_unit.hpp"
 #include "tools/berth/views.hpp"
@@ -26,38 +26,38 @@ constexpr std::chrono::seconds kUsualGrace(10);
 constexpr std::chrono::seconds kKillWait(5);
 
 /// Whoever can change the folder or a configuration can have root run a program.
-core::Result<> check_only_root_can_change(const ClusterDir& dir) {
+Expected<> check_only_root_can_change(const ClusterDir& dir) {
   std::vector<std::string> paths{dir.path()};
   for (const auto& name : dir.daemons()) paths.push_back(dir.file(name + ".yaml"));
   for (const auto& path : paths) {
     const auto weak = native::changeable_by_others(path);
     if (!weak) continue;
-    return core::fail(
+    return fail(
         "others than root can change {0}, and through it gain root's rights; give --dir a folder "
         "that only root can change, such as a new one in /var/tmp. If this one is meant to be "
         "root's, run: chown -h root {1} && chmod go-w {1}",
-        core::printable(*weak), core::printable(shell_word(*weak)));
+        printable(*weak), printable(shell_word(*weak)));
   }
   return {};
 }
 
 /// A configuration names programs to run, so nobody starts another user's, root least of all.
-core::Result<> check_ownership(const ClusterDir& dir) {
+Expected<> check_ownership(const ClusterDir& dir) {
   struct stat info {};
   for (const auto& name : dir.daemons()) {
     for (const auto& path : {dir.file(name + ".yaml"), dir.file(name)}) {
       if (::stat(path.c_str(), &info) != 0 || info.st_uid == ::geteuid()) continue;
-      return core::fail("the cluster in {} belongs to {}; run this as that user", dir.path(),
-                        user_name(info.st_uid));
+      return fail("the cluster in {} belongs to {}; run this as that user", dir.path(),
+                  user_name(info.st_uid));
     }
   }
-  return ::geteuid() == 0 ? check_only_root_can_change(dir) : core::Result<>();
+  return ::geteuid() == 0 ? check_only_root_can_change(dir) : Expected<>();
 }
 
 /// One `up` or `down` at a time works on a folder.
-core::Result<native::Fd> lock_cluster(const ClusterDir& dir) {
+Expected<native::Fd> lock_cluster(const ClusterDir& dir) {
   ::umask(022);  // Other users have to reach the socket and the stand-ins.
-  const auto create = [&]() -> core::Result<> {
+  const auto create = [&]() -> Expected<> {
     std::error_code error;
     std::filesystem::create_directories(dir.path(), error);
     if (error) return native::cannot("create", dir.path(), error.value());
@@ -71,11 +71,11 @@ core::Result<native::Fd> lock_cluster(const ClusterDir& dir) {
 }
 
 /// Writes the cluster's files if there are none yet, or if the options ask for others.
-core::Result<> configure(const ClusterDir& dir, const UpOptions& options) {
+Expected<> configure(const ClusterDir& dir, const UpOptions& options) {
   if (!dir.daemons().empty() && !options.has_shape()) return {};
-  return plan_cluster(dir, options).and_then([&](const ClusterPlan& plan) -> core::Result<> {
+  return plan_cluster(dir, options).and_then([&](const ClusterPlan& plan) -> Expected<> {
     if (!is_up(dir) || is_written(dir, plan)) return write_cluster(dir, plan);
-    return core::fail(
+    return fail(
         "the cluster in {0} is up with other settings; run 'berth down --dir {0}' first, "
         "or give only --dir to restart its daemons",
         dir.path());
@@ -100,7 +100,7 @@ void report(const ClusterDir& dir, const std::vector<Daemon>& daemons, const pb:
   for (const auto& daemon : daemons) {
     if (daemon.started_pid != 0) started.push_back(daemon.name);
   }
-  print(fmt::format("Berth is up in {} ({}).\n\n{}", core::printable(dir.path()),
+  print(fmt::format("Berth is up in {} ({}).\n\n{}", printable(dir.path()),
                     started.empty() ? "every daemon was running"
                                     : fmt::format("started {}", fmt::join(started, ", ")),
                     nodes_text(nodes)));
@@ -110,13 +110,13 @@ void report(const ClusterDir& dir, const std::vector<Daemon>& daemons, const pb:
   }
   if (client::find_scheduler() != daemons.front().socket) {
     print(fmt::format("\nTo use it: export BERTH_ADDRESS={}\n",
-                      core::printable(shell_word(daemons.front().socket))));
+                      printable(shell_word(daemons.front().socket))));
   }
   const auto stats =
       Client({.address = daemons.front().socket, .patience = kKillWait}).protocol().stats();
   if (stats && !stats->web_address().empty()) {
     print(fmt::format("\nWeb page: {} ('berth token --url' prints a link that signs you in)\n",
-                      core::printable(stats->web_address())));
+                      printable(stats->web_address())));
     if (!stats->web_warning().empty()) tell(stats->web_warning());
   }
 }
@@ -130,13 +130,13 @@ Milliseconds time_to_stop(const pb::JobList& jobs) {
   if (grace > kUsualGrace) {
     tell(
         fmt::format("the jobs have up to {} to save their work; 'berth cancel --kill' ends one now",
-                    core::format_duration(grace)));
+                    format_duration(grace)));
   }
   return grace + kKillWait;
 }
 
 /// Returns how many jobs it cancelled.
-core::Result<int> cancel_everything(const std::string& socket) {
+Expected<int> cancel_everything(const std::string& socket) {
   Client client({.address = socket, .patience = kKillWait});
   int cancelled = 0;
   for (const bool kill : {false, true}) {
@@ -170,21 +170,21 @@ std::string cancelled_clause(int count) {
 }  // namespace
 
 int cluster_up(const UpOptions& options) {
-  if (const auto cpu = core::parse_cpu(options.cpus.value_or("1")); !cpu) {
-    return complain("--cpus: " + cpu.error(), kExitUsage);
+  if (const auto cpu = parse_cpu(options.cpus.value_or("1")); !cpu) {
+    return complain("--cpus: " + cpu.error().message, kExitUsage);
   }
   const ClusterDir dir(options.dir);
-  if (const auto free = check_not_of_services(dir); !free) return complain(free.error());
+  if (const auto free = check_not_of_services(dir); !free) return complain(free.error().message);
   const auto lock = lock_cluster(dir);
-  if (!lock) return complain(lock.error());
+  if (!lock) return complain(lock.error().message);
   // A new node's state folder may have been there before its configuration.
   auto daemons =
       configure(dir, options).and_then([&] { return check_ownership(dir); }).and_then([&] {
         return read_daemons(dir, true);
       });
-  if (!daemons) return complain(daemons.error());
+  if (!daemons) return complain(daemons.error().message);
   auto nodes = start_daemons(dir, *daemons);
-  if (!nodes) return complain(nodes.error());
+  if (!nodes) return complain(nodes.error().message);
   remove_dropped_nodes(dir, daemons->front().socket, *nodes);
   report(dir, *daemons, *nodes);
   return 0;
@@ -192,29 +192,29 @@ int cluster_up(const UpOptions& options) {
 
 int cluster_down(const std::string& folder) {
   const ClusterDir dir(folder);
-  if (const auto free = check_not_of_services(dir); !free) return complain(free.error());
+  if (const auto free = check_not_of_services(dir); !free) return complain(free.error().message);
   if (dir.daemons().empty()) {
     return complain(fmt::format(
         "there is no cluster in {}; name its folder with --dir, or use sudo if root started it",
         dir.path()));
   }
   const auto lock = lock_cluster(dir);
-  if (!lock) return complain(lock.error());
+  if (!lock) return complain(lock.error().message);
   auto daemons = read_daemons(dir, false);
-  if (!daemons) return complain(daemons.error());
+  if (!daemons) return complain(daemons.error().message);
 
   // Dead daemons are brought back first, so that the history records how each job ended.
-  core::Result<int> cancelled = 0;
+  Expected<int> cancelled = 0;
   bool keep_port = false;
   if (is_up(dir)) {
-    if (const auto ready = start_daemons(dir, *daemons); !ready) tell(ready.error());
+    if (const auto ready = start_daemons(dir, *daemons); !ready) tell(ready.error().message);
     cancelled = cancel_everything(daemons->front().socket);
     keep_port = cancelled && has_valid_tokens(daemons->front().socket);
   }
   int exit_code = 0;
   for (const auto& daemon : *daemons) {
     if (const auto stopped = stop_daemon(dir, daemon); !stopped)
-      exit_code = complain(stopped.error());
+      exit_code = complain(stopped.error().message);
   }
   if (exit_code != 0) return exit_code;
   if (keep_port) {
@@ -227,7 +227,7 @@ int cluster_down(const std::string& folder) {
   if (needs_jobs_unit()) stop_jobs_unit(dir.path());
   if (!cancelled) tell("the scheduler could not be told, so no job is recorded as cancelled");
   print(fmt::format("Berth is down{}. Its history stays in {}.\n",
-                    cancelled_clause(cancelled.value_or(0)), core::printable(dir.path())));
+                    cancelled_clause(cancelled.value_or(0)), printable(dir.path())));
   return 0;
 }
 

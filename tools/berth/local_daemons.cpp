@@ -7,14 +7,14 @@
 #include <filesystem>
 #include <thread>
 
+#include "base/text.hpp"
 #include "client/include/berth/client.hpp"
 #include "client/include/berth/protocol.hpp"
-#include "config/daemon_config.hpp"
+#include "config/daemon/daemon_config.hpp"
 #include "core/node/node.hpp"
-#include "core/text.hpp"
-#include "native/daemon_lock.hpp"
-#include "native/process.hpp"
-#include "native/spawn.hpp"
+#include "native/sys/daemon_lock.hpp"
+#include "native/sys/process.hpp"
+#include "native/sys/spawn.hpp"
 #include "tools/berth/systemd_unit.hpp"
 #include "tools/common/names.hpp"
 
@@ -41,7 +41,7 @@ std::string program_of(const Daemon& daemon) {
   return native::sibling_program(daemon.node_name.empty() ? "berth-scheduler" : "berth-node");
 }
 
-core::Result<Daemon> read_daemon(const std::string& name, const std::string& file) {
+Expected<Daemon> read_daemon(const std::string& name, const std::string& file) {
   if (name == kSchedulerName) {
     return config::load_scheduler_config(file).map([&](const config::SchedulerConfig& config) {
       return Daemon{name, file, config.state_dir, "", config.socket};
@@ -61,20 +61,20 @@ std::optional<pid_t> find_running(const Daemon& daemon) {
   return std::nullopt;
 }
 
-core::Result<Daemon> resolve(const ClusterDir& dir, const std::string& name, bool take_edits) {
+Expected<Daemon> resolve(const ClusterDir& dir, const std::string& name, bool take_edits) {
   const std::string file = dir.file(name + ".yaml");
   auto started = read_daemon(name, started_config(dir, name));
   if (!started) return read_daemon(name, file);
   if (!take_edits || find_running(*started)) return started;
   auto edited = read_daemon(name, file);
   if (edited && edited->state_dir != started->state_dir) {
-    return core::fail(
-        "{} has a new state_dir, which would abandon what runs now; run 'berth down' first", file);
+    return fail("{} has a new state_dir, which would abandon what runs now; run 'berth down' first",
+                file);
   }
   return edited;
 }
 
-core::Result<> start(const ClusterDir& dir, Daemon& daemon) {
+Expected<> start(const ClusterDir& dir, Daemon& daemon) {
   auto pid = find_running(daemon);
   if (!pid) {
     const std::string log_file = dir.file(daemon.name + ".log");
@@ -120,37 +120,36 @@ client::Result<pb::NodeList> ask_for_nodes(const std::string& socket) {
 }
 
 /// A scheduler notices that its store has gone, but not that its whole state folder has.
-core::Result<> check_scheduler_has_its_folder(const std::vector<Daemon>& daemons) {
+Expected<> check_scheduler_has_its_folder(const std::vector<Daemon>& daemons) {
   const auto has_store = [](const Daemon& daemon) {
     return native::exists(native::join(daemon.state_dir, "store"));
   };
   const Daemon& scheduler = daemons.front();
   if (has_store(scheduler) || std::ranges::none_of(daemons, has_store) || find_running(scheduler))
     return {};
-  return core::fail(
+  return fail(
       "the store {0}/store is missing, although the nodes have theirs. Put it back, or restore it "
       "with 'recover-inspect repair {0} --restore BACKUP' (--salvage if there is no backup). To "
       "begin a new cluster instead, move {0} and every node's state folder aside",
       scheduler.state_dir);
 }
 
-core::Result<pb::NodeList> wait_until_ready(const ClusterDir& dir,
-                                            const std::vector<Daemon>& daemons) {
+Expected<pb::NodeList> wait_until_ready(const ClusterDir& dir, const std::vector<Daemon>& daemons) {
   const auto began = Clock::now();
   for (auto pause = milliseconds(1);; pause = std::min(pause + milliseconds(1), milliseconds(50))) {
     const auto nodes = ask_for_nodes(daemons.front().socket);
     const Daemon* late = nodes ? nullptr : &daemons.front();
     for (const auto& daemon : daemons) {
       if (daemon.started_pid != 0 && ::waitpid(daemon.started_pid, nullptr, WNOHANG) != 0) {
-        return core::fail("{} did not start: {}", daemon.name, last_words(dir, daemon));
+        return fail("{} did not start: {}", daemon.name, last_words(dir, daemon));
       }
       if (late == nullptr && !takes_jobs(*nodes, daemon)) late = &daemon;
     }
     if (late == nullptr) return *nodes;
     if (!nodes && late->started_pid == 0 && Clock::now() - began > kSilenceLimit) {
       const auto pid = find_running(*late);
-      if (!pid) return core::fail("the scheduler has ended: {}", last_words(dir, *late));
-      return core::fail(
+      if (!pid) return fail("the scheduler has ended: {}", last_words(dir, *late));
+      return fail(
           "the scheduler runs, but does not answer at {}; unless it is still starting, run 'kill "
           "-9 {}', which ends no job, and try again. Its last words: {}",
           late->socket, *pid, last_words(dir, *late));
@@ -158,7 +157,7 @@ core::Result<pb::NodeList> wait_until_ready(const ClusterDir& dir,
     if (const auto waited = Clock::now() - began; waited > kRefusalLimit) {
       const std::string words = last_words(dir, *late);
       if (waited > kTimeLimit || words.find(core::kRefusedWords) != std::string::npos) {
-        return core::fail("{} is not ready: {}", late->name, words);
+        return fail("{} is not ready: {}", late->name, words);
       }
     }
     std::this_thread::sleep_for(pause);
@@ -167,7 +166,7 @@ core::Result<pb::NodeList> wait_until_ready(const ClusterDir& dir,
 
 }  // namespace
 
-core::Result<std::vector<Daemon>> read_daemons(const ClusterDir& dir, bool take_edits) {
+Expected<std::vector<Daemon>> read_daemons(const ClusterDir& dir, bool take_edits) {
   std::vector<Daemon> daemons;
   for (const auto& name : dir.daemons()) {
     auto daemon = resolve(dir, name, take_edits);
@@ -177,7 +176,7 @@ core::Result<std::vector<Daemon>> read_daemons(const ClusterDir& dir, bool take_
   return daemons;
 }
 
-core::Result<> check_not_of_services(const ClusterDir& dir) {
+Expected<> check_not_of_services(const ClusterDir& dir) {
   // The scheduler's unit makes this link, and a state folder for its own user.
   std::error_code ignored;
   struct stat state {};
@@ -185,7 +184,7 @@ core::Result<> check_not_of_services(const ClusterDir& dir) {
   const bool has_state = ::stat(dir.file(kSchedulerName).c_str(), &state) == 0 &&
                          user_name(state.st_uid) == kServiceUser && state.st_uid != ::geteuid();
   if (!has_link && !has_state) return {};
-  return core::fail(
+  return fail(
       "{} is the folder of Berth's system services; start and stop those with systemctl "
       "(berth-scheduler, berth-node), or give another cluster its own --dir",
       dir.path());
@@ -196,11 +195,11 @@ bool is_up(const ClusterDir& dir) {
       dir.daemons(), [&](const auto& name) { return native::exists(started_config(dir, name)); });
 }
 
-core::Result<pb::NodeList> start_daemons(const ClusterDir& dir, std::vector<Daemon>& daemons) {
+Expected<pb::NodeList> start_daemons(const ClusterDir& dir, std::vector<Daemon>& daemons) {
   if (auto there = check_scheduler_has_its_folder(daemons); !there)
     return tl::unexpected(there.error());
   std::signal(SIGCHLD, SIG_DFL);
-  if (auto unit = needs_jobs_unit() ? start_jobs_unit(dir.path()) : core::Result<>(); !unit) {
+  if (auto unit = needs_jobs_unit() ? start_jobs_unit(dir.path()) : Expected<>(); !unit) {
     return tl::unexpected(unit.error());
   }
   for (auto& daemon : daemons) {
@@ -209,20 +208,18 @@ core::Result<pb::NodeList> start_daemons(const ClusterDir& dir, std::vector<Daem
   return wait_until_ready(dir, daemons);
 }
 
-core::Result<> stop_daemon(const ClusterDir& dir, const Daemon& daemon) {
+Expected<> stop_daemon(const ClusterDir& dir, const Daemon& daemon) {
   if (const auto pid = native::state_folder_owner(daemon.state_dir)) {
     const native::Fd process = native::open_process(native::identify(*pid));
     native::send_signal(process, SIGKILL);
-    if (!native::wait_for_exit(process, kExitWaitMs))
-      return core::fail("cannot stop {}", daemon.name);
+    if (!native::wait_for_exit(process, kExitWaitMs)) return fail("cannot stop {}", daemon.name);
   }
   if (daemon.node_name.empty()) {
     ::unlink(daemon.socket.c_str());
   } else {
     const auto ran = native::run_command(
         {program_of(daemon), "remove-cgroups", "--config", daemon.config}, kTimeLimit);
-    if (!ran || ran->exit_code != 0)
-      return core::fail("{}", ran ? core::trim(ran->err) : ran.error());
+    if (!ran || ran->exit_code != 0) return fail("{}", ran ? trim(ran->err) : ran.error().message);
   }
   ::unlink(dir.file(daemon.name + ".pid").c_str());
   ::unlink(started_config(dir, daemon.name).c_str());

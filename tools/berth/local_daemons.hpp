@@ -24,18 +24,18 @@ struct Daemon {
 /// The scheduler first. Each daemon is described by the configuration that it was last started
 /// with, since its file may have been edited meanwhile. With `take_edits`, a dead one is described
 /// by its file.
-core::Result<std::vector<Daemon>> read_daemons(const ClusterDir& dir, bool take_edits);
+Expected<std::vector<Daemon>> read_daemons(const ClusterDir& dir, bool take_edits);
 
 /// `berth up` and `berth down` keep out of the folder that the systemd units use.
-core::Result<> check_not_of_services(const ClusterDir& dir);
+Expected<> check_not_of_services(const ClusterDir& dir);
 
 /// Whether the cluster has been started and not taken down. Jobs may run even with no daemon alive.
 bool is_up(const ClusterDir& dir);
 
 /// Starts the dead ones, and returns the nodes once they all take jobs.
-core::Result<pb::NodeList> start_daemons(const ClusterDir& dir, std::vector<Daemon>& daemons);
+Expected<pb::NodeList> start_daemons(const ClusterDir& dir, std::vector<Daemon>& daemons);
 
 /// Also removes a node's cgroups, with whatever is left in them.
-core::Result<> stop_daemon(const ClusterDir& dir, const Daemon& daemon);
+Expected<> stop_daemon(const ClusterDir& dir, const Daemon& daemon);
 
 }  // namespace berth::tools

@@ -2,8 +2,8 @@
 #include <future>
 
 #include "client/include/berth/protocol.hpp"
-#include "core/ids.hpp"
-#include "core/job_spec.hpp"
+#include "core/model/ids.hpp"
+#include "core/spec/job_spec.hpp"
 #include "tools/berth/commands.hpp"
 #include "tools/berth/output_copier.hpp"
 #include "tools/berth/task_choice.hpp"
@@ -77,7 +77,7 @@ int print_logs(std::uint64_t job, const LogOptions& options) {
   if (!view) return complain(view.error().message);
   const auto chosen = choose_tasks(*view, options.task, options.stage,
                                    !options.follow || core::is_finished(view->status().state()));
-  if (!chosen) return complain(chosen.error());
+  if (!chosen) return complain(chosen.error().message);
   for (const auto& file : {view->spec().output_file(), view->spec().error_file()}) {
     if (!file.empty()) tell(fmt::format("job {} writes to {}", job, file));
   }

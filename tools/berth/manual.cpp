@@ -1,4 +1,4 @@
-#include "native/files.hpp"
+#include "native/sys/files.hpp"
 #include "tools/berth/flags.hpp"
 #include "tools/berth/self_description.hpp"
 #include "tools/common/terminal.hpp"

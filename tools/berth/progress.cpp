@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "client/include/berth/protocol.hpp"
-#include "core/job_spec.hpp"
+#include "core/spec/job_spec.hpp"
 #include "tools/berth/views.hpp"
 #include "tools/common/table.hpp"
 

@@ -2,9 +2,9 @@
 
 #include <set>
 
+#include "base/amounts.hpp"
 #include "client/include/berth/client.hpp"
 #include "client/include/berth/protocol.hpp"
-#include "core/amounts.hpp"
 #include "core/views/sharing.hpp"
 #include "tools/berth/commands.hpp"
 #include "tools/common/json.hpp"
@@ -17,9 +17,9 @@ namespace {
 using Row = pb::QueueView::Row;
 
 std::string quantity_text(const Row& row, std::int64_t amount) {
-  if (row.has_unit()) return core::format_quantity(amount, row.unit());
-  return row.resource() == "memory" ? core::format_size(std::min(amount, core::kMaxBytes))
-                                    : core::format_amount(amount);
+  if (row.has_unit()) return format_quantity(amount, row.unit());
+  return row.resource() == "memory" ? format_size(std::min(amount, kMaxBytes))
+                                    : format_amount(amount);
 }
 
 std::string queues_text(const pb::QueueList& queues) {

@@ -9,11 +9,11 @@
 #include <filesystem>
 #include <span>
 
-#include "client/digest.hpp"
 #include "client/process_limits.hpp"
-#include "core/job_spec.hpp"
-#include "core/surroundings.hpp"
-#include "native/files.hpp"
+#include "core/spec/job_spec.hpp"
+#include "core/spec/surroundings.hpp"
+#include "native/sys/files.hpp"
+#include "net/digest.hpp"
 #include "tools/berth/train_flags.hpp"
 #include "tools/common/terminal.hpp"
 
@@ -24,36 +24,36 @@ namespace fs = std::filesystem;
 
 /// Splits each NAME=VALUE of a repeatable flag.
 template <class Take>
-core::Result<> apply_pairs(const char* flag, const std::vector<std::string>& pairs, Take take) {
+Expected<> apply_pairs(const char* flag, const std::vector<std::string>& pairs, Take take) {
   for (const auto& pair : pairs) {
     const auto equals = pair.find('=');
-    if (equals == std::string::npos) return core::fail("{}: '{}' has no '='", flag, pair);
+    if (equals == std::string::npos) return fail("{}: '{}' has no '='", flag, pair);
     if (const auto taken = take(pair.substr(0, equals), pair.substr(equals + 1)); !taken) {
-      return core::fail("{}: {}", flag, taken.error());
+      return fail("{}: {}", flag, taken.error().message);
     }
   }
   return {};
 }
 
 /// Refuses two flags that set the same amount.
-core::Result<> check_no_overlap(const JobOptions& options) {
+Expected<> check_no_overlap(const JobOptions& options) {
   for (const auto& [key, text] : options.settings) {
     const auto same_kind = [prefix = key + '='](const std::string& pair) {
       return pair.starts_with(prefix);
     };
     if (text && std::ranges::any_of(options.devices, same_kind))
-      return core::fail("--{0} and --device {0} are both given", key);
+      return fail("--{0} and --device {0} are both given", key);
   }
   if (options.training && options.training->settings.at("worker_resources")) {
     for (const char* key : {"gpu", "fpga", "cpu", "memory"}) {
       if (options.settings.at(key))
-        return core::fail("--{} and --worker_resources are both given; use one or the other", key);
+        return fail("--{} and --worker_resources are both given; use one or the other", key);
     }
   }
   return {};
 }
 
-core::Result<> apply_flags(const JobOptions& options, config::JobDraft& draft) {
+Expected<> apply_flags(const JobOptions& options, config::JobDraft& draft) {
   for (auto [key, text] : options.settings) {
     if (!text) continue;
     std::error_code ignored;
@@ -63,17 +63,17 @@ core::Result<> apply_flags(const JobOptions& options, config::JobDraft& draft) {
     if (const auto set = draft.set(key, *text); !set) {
       std::string flag = key;
       std::ranges::replace(flag, '_', '-');
-      return core::fail("--{}: {}", flag, set.error());
+      return fail("--{}: {}", flag, set.error().message);
     }
   }
   if (auto apart = check_no_overlap(options); !apart) return apart;
   for (const auto& mount : options.mounts) {
     if (const auto added = draft.surroundings().add_mount(mount, "."); !added)
-      return core::fail("--mount: {}", added.error());
+      return fail("--mount: {}", added.error().message);
   }
   for (const auto& file : options.copies) {
     if (const auto added = draft.surroundings().add_file(file, "."); !added)
-      return core::fail("--copy: {}", added.error());
+      return fail("--copy: {}", added.error().message);
   }
   // A task in an image inherits nothing.
   if (const char* term = std::getenv("TERM"); term != nullptr && options.console.terminal)
@@ -101,9 +101,9 @@ void hash_bitstreams(pb::JobSpec& spec) {
       const std::string& file = request.bitstream();
       std::error_code error;
       if (!file.starts_with('/') ||
-          std::cmp_greater(fs::file_size(file, error), client::kMaxImageBytes))
+          std::cmp_greater(fs::file_size(file, error), net::kMaxImageBytes))
         continue;
-      if (!known.contains(file)) known[file] = client::sha256_of_file(file).value_or("");
+      if (!known.contains(file)) known[file] = net::sha256_of_file(file).value_or("");
       request.set_bitstream_sha256(known[file]);
     }
   }
@@ -114,7 +114,7 @@ class Stager {
  public:
   explicit Stager(pb::Submit& request) : request_(request) {}
 
-  core::Result<> add(const pb::Staging& staging, std::uint32_t group) {
+  Expected<> add(const pb::Staging& staging, std::uint32_t group) {
     std::error_code error;
     if (!fs::is_directory(staging.source(), error))
       return add_file(staging.source(), staging.target(), group);
@@ -128,12 +128,12 @@ class Stager {
           !added)
         return added;
     }
-    if (error) return core::fail("cannot stage {}: {}", staging.source(), error.message());
+    if (error) return fail("cannot stage {}: {}", staging.source(), error.message());
     return {};
   }
 
  private:
-  core::Result<> add_file(const std::string& source, const std::string& path, std::uint32_t group) {
+  Expected<> add_file(const std::string& source, const std::string& path, std::uint32_t group) {
     if (const auto known = positions_.find({source, path}); known != positions_.end()) {
       auto& groups = *request_.mutable_files(known->second)->mutable_groups();
       if (*groups.rbegin() != group) groups.Add(group);
@@ -141,14 +141,13 @@ class Stager {
     }
     struct stat info {};
     if (::stat(source.c_str(), &info) != 0) return native::cannot("stage", source);
-    if (!S_ISREG(info.st_mode))
-      return core::fail("cannot stage {}: it is not a plain file", source);
+    if (!S_ISREG(info.st_mode)) return fail("cannot stage {}: it is not a plain file", source);
     bytes_ += info.st_size;
     if (bytes_ > core::kMaxStagedBytes || request_.files_size() == core::kMaxStagedFiles) {
-      return core::fail(
+      return fail(
           "cannot stage {}: a job stages at most {} in {} files; put larger data on a shared file "
           "system or in an image",
-          source, core::format_size(core::kMaxStagedBytes), core::kMaxStagedFiles);
+          source, format_size(core::kMaxStagedBytes), core::kMaxStagedFiles);
     }
     return native::read_file(source).map([&](std::string content) {
       positions_[{source, path}] = request_.files_size();
@@ -165,7 +164,7 @@ class Stager {
   std::int64_t bytes_ = 0;
 };
 
-core::Result<pb::Submit> with_files(pb::Submit request) {
+Expected<pb::Submit> with_files(pb::Submit request) {
   Stager stager(request);
   for (int group = 0; group < request.spec().groups_size(); ++group) {
     for (const auto& staging : request.spec().groups(group).files()) {
@@ -177,7 +176,7 @@ core::Result<pb::Submit> with_files(pb::Submit request) {
 }
 
 /// Warns of each setting that cannot be honoured. One that the job needs stops a real submission.
-core::Result<> check_support(const config::JobDraft& draft, bool dry_run) {
+Expected<> check_support(const config::JobDraft& draft, bool dry_run) {
   std::string needed;
   for (const auto& setting : draft.unsupported()) {
     if (setting.needed && !dry_run && needed.empty()) {
@@ -186,7 +185,7 @@ core::Result<> check_support(const config::JobDraft& draft, bool dry_run) {
       tell("warning: " + setting.text);
     }
   }
-  return needed.empty() ? core::Result<>() : tl::unexpected(needed);
+  return needed.empty() ? Expected<>() : tl::unexpected(needed);
 }
 
 /// Whether the value of -f or --copy has Berth itself read standard input.
@@ -233,16 +232,16 @@ bool reads_its_program(const std::vector<std::string>& command) {
 
 }  // namespace
 
-core::Result<> check_no_input(const JobOptions& options) {
+Expected<> check_no_input(const JobOptions& options) {
   const mode_t kind = kind_of_input(options);
   if (kind == S_IFREG) {
-    return core::fail(
+    return fail(
         "standard input comes from a file, but a queued job gets no input; use 'berth run', "
         "redirect "
         "inside the job, as in: -- sh -c 'COMMAND <FILE', or add </dev/null if it needs none");
   }
   if (!is_stream(kind) || !reads_its_program(options.command)) return {};
-  return core::fail(
+  return fail(
       "{} would read its program from standard input, but a queued job gets no input; use 'berth "
       "run', or give the program as a file or an argument",
       options.command.front());
@@ -254,21 +253,21 @@ bool has_unread_input(const JobOptions& options) {
          waiting > 0;
 }
 
-core::Result<pb::Submit> prepare(const JobOptions& options, config::JobDraft& draft) {
+Expected<pb::Submit> prepare(const JobOptions& options, config::JobDraft& draft) {
   if (options.command.empty() && options.file.empty() && !options.training) {
-    return core::fail(
+    return fail(
         "the job has no command; give it after '--', as in: berth run --gpu 1 -- nvidia-smi");
   }
   std::error_code error;
   const fs::path here = fs::current_path(error);
-  if (error) return core::fail("cannot tell the current folder: {}", error.message());
+  if (error) return fail("cannot tell the current folder: {}", error.message());
   const mode_t mask = ::umask(0);
   ::umask(mask);
   draft.set_umask(mask);
   draft.inherit_environment(environ);
   return draft.set("working_dir", here.string())
       .and_then([&] {
-        return options.file.empty() ? core::Result<>() : config::read_job_file(options.file, draft);
+        return options.file.empty() ? Expected<>() : config::read_job_file(options.file, draft);
       })
       .and_then([&] { return apply_flags(options, draft); })
       .and_then([&] { return draft.finish(); })

@@ -2,9 +2,9 @@
 
 #include <filesystem>
 
-#include "core/text.hpp"
-#include "native/fields.hpp"
-#include "native/spawn.hpp"
+#include "base/text.hpp"
+#include "native/sys/fields.hpp"
+#include "native/sys/spawn.hpp"
 
 namespace berth::tools {
 namespace {
@@ -27,7 +27,7 @@ std::string jobs_cgroup(const std::string& cluster_dir) {
   return "/system.slice/" + unit_name(cluster_dir);
 }
 
-core::Result<> start_jobs_unit(const std::string& cluster_dir) {
+Expected<> start_jobs_unit(const std::string& cluster_dir) {
   const std::string unit = unit_name(cluster_dir);
   const auto active = native::run_command({"systemctl", "is-active", "--quiet", unit}, kTimeLimit);
   if (active && active->exit_code == 0) return {};
@@ -39,8 +39,7 @@ core::Result<> start_jobs_unit(const std::string& cluster_dir) {
        "--property=TasksMax=infinity", "--property=ExitType=cgroup", "sleep", "infinity"},
       kTimeLimit);
   if (!started) return tl::unexpected(started.error());
-  if (started->exit_code != 0)
-    return core::fail("cannot start {}: {}", unit, core::trim(started->err));
+  if (started->exit_code != 0) return fail("cannot start {}: {}", unit, trim(started->err));
   return {};
 }
 

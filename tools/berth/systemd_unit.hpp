@@ -5,7 +5,7 @@
 
 #include <string>
 
-#include "core/result.hpp"
+#include "base/failure.hpp"
 
 namespace berth::tools {
 
@@ -16,7 +16,7 @@ bool needs_jobs_unit();
 std::string jobs_cgroup(const std::string& cluster_dir);
 
 /// Does nothing if it is running.
-core::Result<> start_jobs_unit(const std::string& cluster_dir);
+Expected<> start_jobs_unit(const std::string& cluster_dir);
 void stop_jobs_unit(const std::string& cluster_dir);
 
 }  // namespace berth::tools

@@ -1,20 +1,19 @@
 #include "tools/berth/task_choice.hpp"
 
-#include "core/training.hpp"
+#include "core/spec/training.hpp"
 
 namespace berth::tools {
 
-core::Result<std::vector<TaskChoice>> choose_tasks(const pb::JobView& job,
-                                                   const std::string& wanted,
-                                                   const std::string& only_stage, bool only_begun) {
+Expected<std::vector<TaskChoice>> choose_tasks(const pb::JobView& job, const std::string& wanted,
+                                               const std::string& only_stage, bool only_begun) {
   const std::string task = job.spec().has_training() ? core::task_name(wanted) : wanted;
   const auto dash = task.rfind('-');
   const std::string stage = dash == std::string::npos ? only_stage : task.substr(0, dash);
-  const auto index = core::parse_count(task.substr(dash + 1), UINT32_MAX);
+  const auto index = parse_count(task.substr(dash + 1), UINT32_MAX);
   std::vector<TaskChoice> chosen;
   for (int position = 0; position < job.spec().groups_size(); ++position) {
     const auto& group = job.spec().groups(position);
-    core::IndexRange indices{group.first_index(), group.count()};
+    IndexRange indices{group.first_index(), group.count()};
     if ((!stage.empty() && stage != group.name()) ||
         (!task.empty() && (!index || *index - indices.first >= indices.count)))
       continue;
@@ -29,9 +28,9 @@ core::Result<std::vector<TaskChoice>> choose_tasks(const pb::JobView& job,
     chosen.push_back({static_cast<std::uint32_t>(position), indices});
   }
   if (!chosen.empty()) return chosen;
-  if (task.empty()) return core::fail("job {} has no stage {}", job.status().id(), stage);
-  return core::fail("job {} has no task {}{}", job.status().id(), wanted,
-                    only_stage.empty() ? "" : " in stage " + only_stage);
+  if (task.empty()) return fail("job {} has no stage {}", job.status().id(), stage);
+  return fail("job {} has no task {}{}", job.status().id(), wanted,
+              only_stage.empty() ? "" : " in stage " + only_stage);
 }
 
 }  // namespace berth::tools

@@ -1,9 +1,9 @@
-#include "core/device_choice.hpp"
-#include "core/job_spec.hpp"
+#include "base/text.hpp"
+#include "core/model/device_choice.hpp"
 #include "core/scheduler/settings.hpp"
-#include "core/text.hpp"
-#include "core/training.hpp"
-#include "native/process.hpp"
+#include "core/spec/job_spec.hpp"
+#include "core/spec/training.hpp"
+#include "native/sys/process.hpp"
 #include "tools/berth/views.hpp"
 #include "tools/common/table.hpp"
 
@@ -21,7 +21,7 @@ std::string elapsed(std::int64_t from, std::int64_t to) {
       std::max<std::int64_t>(0, (to == 0 ? native::wall_clock_ms() : to) - from);
   std::int64_t step = ms < 1000 ? 1 : 1000;
   if (ms >= 3'600'000) step = 60'000;
-  return core::format_duration(core::Duration(ms - (ms % step)));
+  return format_duration(Duration(ms - (ms % step)));
 }
 
 /// Of a group, or of a pool's task.
@@ -113,7 +113,7 @@ std::string pool_text(const pb::JobView& job) {
   if (!job.spec().has_pool()) return {};
   if (job.status().closed() || job.status().has_stop()) return "closed";
   return fmt::format("open for tasks, until it has had none for {}",
-                     core::format_duration(core::Duration(job.spec().pool().idle_limit_ms())));
+                     format_duration(Duration(job.spec().pool().idle_limit_ms())));
 }
 
 std::string tasks_text(const pb::JobView& job) {
@@ -144,8 +144,7 @@ std::string tasks_text(const pb::JobView& job) {
 
 std::string memory_text(const pb::Device& device) {
   const auto size = [](std::int64_t mib) {
-    return core::format_size(std::clamp<std::int64_t>(mib, 0, core::kMaxBytes / core::kMiB) *
-                             core::kMiB);
+    return format_size(std::clamp<std::int64_t>(mib, 0, kMaxBytes / kMiB) * kMiB);
   };
   if (!device.has_memory_mib()) return {};
   return (device.has_memory_used_mib() ? size(device.memory_used_mib()) + " of " : "") +
@@ -249,7 +248,7 @@ std::string job_text(const pb::JobView& job) {
   const auto& spec = job.spec();
   std::string text;
   const auto line = [&](std::string_view label, const std::string& value) {
-    if (!value.empty()) text += fmt::format("{:<12}{}\n", label, core::printable(value));
+    if (!value.empty()) text += fmt::format("{:<12}{}\n", label, printable(value));
   };
   line("Job", fmt::format("{} ({})", status.id(), spec.name()));
   line("User", user_name(job.user()));
@@ -288,9 +287,8 @@ std::string job_text(const pb::JobView& job) {
   line("Gang", spec.gang() && !spec.has_training() ? "all tasks start together" : "");
   line("After ok", fmt::to_string(fmt::join(spec.after_ok(), ", ")));
   line("After any", fmt::to_string(fmt::join(spec.after_any(), ", ")));
-  line("Time limit", spec.time_limit_ms() == 0
-                         ? ""
-                         : core::format_duration(core::Duration(spec.time_limit_ms())));
+  line("Time limit",
+       spec.time_limit_ms() == 0 ? "" : format_duration(Duration(spec.time_limit_ms())));
   line("Retries", spec.retries() == 0 ? "" : std::to_string(spec.retries()));
   line("Tasks", progress(job));
   if (status.attempts_with_files() != 0 && !job.details_hidden())
@@ -315,37 +313,36 @@ std::string nodes_text(const pb::NodeList& nodes) {
     };
     std::vector<std::string> devices;
     for (const auto& [kind, count] : count_devices(capacity)) {
-      devices.push_back(fmt::format("{} {}{}", of(core::format_amount, count.free, count.total),
-                                    kind, count.stand_ins ? " (stand-ins)" : ""));
+      devices.push_back(fmt::format("{} {}{}", of(format_amount, count.free, count.total), kind,
+                                    count.stand_ins ? " (stand-ins)" : ""));
     }
     for (const auto& counted : status.counted()) {
       const auto format = [&](std::int64_t amount) {
-        return core::format_quantity(amount, core::unit_of(counted.text()));
+        return format_quantity(amount, unit_of(counted.text()));
       };
       devices.push_back(
           fmt::format("{} {}", of(format, capacity.free_count(counted.name()), counted.amount()),
                       counted.name()));
     }
-    table.add({node.name(), node_state(node),
-               of(core::format_amount, capacity.free_cpu(), status.cpu()),
-               of(core::format_size, capacity.free_memory(), status.memory_bytes()),
+    table.add({node.name(), node_state(node), of(format_amount, capacity.free_cpu(), status.cpu()),
+               of(format_size, capacity.free_memory(), status.memory_bytes()),
                fmt::to_string(fmt::join(devices, ", ")), std::to_string(node.assignments_size()),
                status.isolation(), status.runs_images() ? "yes" : "no",
                std::to_string(status.rule_repairs()),
                fmt::to_string(fmt::join(node.reserved_for(), ", ")), attributes_text(status)});
     for (const auto& device : status.devices()) {
       if (!node.online() || core::is_usable(device)) continue;
-      warnings += core::printable(fmt::format("{}: {} is {}", node.name(), device.id(),
-                                              health_text(node, device))) +
+      warnings += printable(fmt::format("{}: {} is {}", node.name(), device.id(),
+                                        health_text(node, device))) +
                   '\n';
     }
     if (const auto* order = drain_of(node, "")) {
-      warnings += core::printable(fmt::format("{}: {} (since {})", node.name(),
-                                              core::describe(*order), local_time(order->since()))) +
+      warnings += printable(fmt::format("{}: {} (since {})", node.name(), core::describe(*order),
+                                        local_time(order->since()))) +
                   '\n';
     }
     for (const auto& warning : status.warnings()) {
-      warnings += fmt::format("{}: {}\n", node.name(), core::printable(warning));
+      warnings += fmt::format("{}: {}\n", node.name(), printable(warning));
     }
   }
   return table.render() + (warnings.empty() ? "" : '\n' + warnings);
@@ -366,8 +363,7 @@ std::string devices_text(const pb::NodeList& nodes) {
                                             : "",
            device.has_temperature_celsius() ? fmt::format("{:.0f}C", device.temperature_celsius())
                                             : "",
-           image_text(device),
-           core::format_amount(takes_work(node) ? capacity.free_share(device) : 0),
+           image_text(device), format_amount(takes_work(node) ? capacity.free_share(device) : 0),
            owners_text(node, device), health_text(node, device)});
     }
   }

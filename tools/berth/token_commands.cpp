@@ -1,11 +1,11 @@
 // `berth token`. The secret is made here, and the scheduler learns only its digest.
 
-#include "client/digest.hpp"
+#include "base/amounts.hpp"
 #include "client/include/berth/client.hpp"
 #include "client/include/berth/protocol.hpp"
-#include "core/amounts.hpp"
 #include "core/views/sharing.hpp"
-#include "native/process.hpp"
+#include "native/sys/process.hpp"
+#include "net/digest.hpp"
 #include "tools/berth/commands.hpp"
 #include "tools/berth/views.hpp"
 #include "tools/common/table.hpp"
@@ -31,8 +31,8 @@ std::string tokens_text(const pb::TokenList& tokens) {
 }  // namespace
 
 int create_token(const TokenOptions& options) {
-  const auto valid = core::parse_duration(options.valid);
-  if (!valid) return complain("--valid: " + valid.error(), kExitUsage);
+  const auto valid = parse_duration(options.valid);
+  if (!valid) return complain("--valid: " + valid.error().message, kExitUsage);
   Client client;
   const auto stats = client.protocol().stats();
   if (!stats) return complain(stats.error().message);
@@ -41,7 +41,7 @@ int create_token(const TokenOptions& options) {
 
   const std::string secret = kSecretPrefix + native::random_hex(kSecretBytes);
   pb::AddToken request;
-  request.set_digest(client::sha256_of(secret));
+  request.set_digest(net::sha256_of(secret));
   request.set_name(options.name);
   request.set_valid_ms(valid->count());
   const auto token = client.protocol().add_token(request);
@@ -56,7 +56,7 @@ int create_token(const TokenOptions& options) {
     json["url"] = link;
     print_json(json);
   } else {
-    print(core::printable(options.url ? link : secret) + '\n');
+    print(printable(options.url ? link : secret) + '\n');
   }
   return 0;
 }
@@ -69,12 +69,12 @@ int list_tokens(bool json) {
 }
 
 int revoke_token(const std::string& id) {
-  if (!core::is_plain_name(id))
+  if (!is_plain_name(id))
     return complain(fmt::format("'{}' is not a token's id; 'berth token list' lists them", id),
                     kExitUsage);
   const auto token = Client().protocol().revoke_token(id);
   if (!token) return complain(token.error().message);
-  print(fmt::format("Token {} is revoked.\n", core::printable(token->digest())));
+  print(fmt::format("Token {} is revoked.\n", printable(token->digest())));
   return 0;
 }
 

@@ -12,7 +12,7 @@
 #include <mutex>
 #include <thread>
 
-#include "native/files.hpp"
+#include "native/sys/files.hpp"
 #include "tools/berth/live_commands.hpp"
 #include "tools/berth/top_view.hpp"
 #include "tools/common/terminal.hpp"

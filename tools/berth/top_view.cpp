@@ -3,9 +3,9 @@
 #include <cmath>
 #include <span>
 
-#include "core/amounts.hpp"
+#include "base/amounts.hpp"
 #include "core/scheduler/settings.hpp"
-#include "native/files.hpp"
+#include "native/sys/files.hpp"
 #include "tools/common/names.hpp"
 #include "tools/common/table.hpp"
 
@@ -24,7 +24,7 @@ constexpr std::size_t kNameWidth = 20;
 constexpr std::size_t kLeastJobNameWidth = 12;
 
 std::string amount_text(double amount) {
-  return core::format_amount(std::llround(amount * core::kWhole));
+  return format_amount(std::llround(amount * kWhole));
 }
 
 std::string brief(const std::string& text) {
@@ -134,7 +134,7 @@ std::vector<std::string> job_row(const JobInfo& job, Time now, std::size_t colum
           needs_text(job.resources),
           has_many ? std::to_string(job.tasks_running) : "",
           has_many ? fmt::format("{}/{}", job.tasks_ended, job.task_count) : "",
-          core::format_duration(age - (age % step)),
+          format_duration(age - (age % step)),
           job.reason};
 }
 

@@ -4,7 +4,7 @@
 
 #include "client/include/berth/client.hpp"
 #include "client/include/berth/protocol.hpp"
-#include "core/device_choice.hpp"
+#include "core/model/device_choice.hpp"
 #include "tools/berth/commands.hpp"
 #include "tools/berth/views.hpp"
 #include "tools/common/table.hpp"
@@ -45,7 +45,7 @@ std::string topology_text(const pb::NodeView& node) {
       table.render() + (labels.empty() ? "\nNo links are known, so devices are taken in order.\n"
                                        : "\nFrom best to worst:\n");
   for (const auto& [cost, label] : labels)
-    text += core::printable(fmt::format("  {:<6}{}", label, meaning_of(label))) + '\n';
+    text += printable(fmt::format("  {:<6}{}", label, meaning_of(label))) + '\n';
   return text;
 }
 

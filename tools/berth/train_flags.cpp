@@ -38,7 +38,7 @@ config::GroupDraft& role_of(const std::string& key, config::JobDraft& draft) {
   return role ? *role : role.emplace();
 }
 
-core::Result<> apply(const std::string& key, const std::string& text, config::JobDraft& draft) {
+Expected<> apply(const std::string& key, const std::string& text, config::JobDraft& draft) {
   config::TrainingDraft& training = draft.training();
   if (key == "framework" || key.ends_with("_path")) return training.set(key, text);
   if (key.starts_with("num_")) {
@@ -70,21 +70,20 @@ std::span<const config::JobSetting> train_settings() {
   return kSettings;
 }
 
-core::Result<> apply_train_flags(const TrainOptions& options,
-                                 const std::vector<std::string>& variables,
-                                 config::JobDraft& draft) {
+Expected<> apply_train_flags(const TrainOptions& options, const std::vector<std::string>& variables,
+                             config::JobDraft& draft) {
   config::TrainingDraft& training = draft.training();
   for (const auto& [key, text] : options.settings) {
-    if (const auto applied = text ? apply(key, *text, draft) : core::Result<>(); !applied)
-      return core::fail("--{}: {}", key, applied.error());
+    if (const auto applied = text ? apply(key, *text, draft) : Expected<>(); !applied)
+      return fail("--{}: {}", key, applied.error().message);
   }
   for (const auto& text : options.localizations) {
     if (const auto added = draft.surroundings().add_localization(text, "."); !added)
-      return core::fail("--localization: {}", added.error());
+      return fail("--localization: {}", added.error().message);
   }
   for (const auto& text : options.quicklinks) {
     if (const auto added = training.set("quicklink", text); !added)
-      return core::fail("--quicklink: {}", added.error());
+      return fail("--quicklink: {}", added.error().message);
   }
   for (const auto& text : options.confs) {
     draft.surroundings().unsupported.push_back(
@@ -98,7 +97,7 @@ core::Result<> apply_train_flags(const TrainOptions& options,
   }
   for (const auto& [name, parts] : values) {
     if (const auto set = draft.set_variable(name, fmt::to_string(fmt::join(parts, ":"))); !set)
-      return core::fail("--env: {}", set.error());
+      return fail("--env: {}", set.error().message);
   }
   return {};
 }

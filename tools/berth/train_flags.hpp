@@ -2,7 +2,7 @@
 
 // The flags of Submarine's `job run`, which `berth train` has beside those of `berth submit`.
 
-#include "config/job_draft.hpp"
+#include "config/job/job_draft.hpp"
 #include "tools/berth/commands.hpp"
 
 namespace berth::tools {
@@ -11,8 +11,7 @@ namespace berth::tools {
 std::span<const config::JobSetting> train_settings();
 
 /// `variables` are taken as Submarine does: repeats are joined with ':', and a bare name is empty.
-core::Result<> apply_train_flags(const TrainOptions& options,
-                                 const std::vector<std::string>& variables,
-                                 config::JobDraft& draft);
+Expected<> apply_train_flags(const TrainOptions& options, const std::vector<std::string>& variables,
+                             config::JobDraft& draft);
 
 }  // namespace berth::tools

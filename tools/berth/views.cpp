@@ -1,6 +1,6 @@
 #include "tools/berth/views.hpp"
 
-#include "native/process.hpp"
+#include "native/sys/process.hpp"
 
 namespace berth::tools {
 

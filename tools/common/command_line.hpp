@@ -3,7 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <optional>
 
-#include "core/amounts.hpp"
+#include "base/amounts.hpp"
 #include "tools/common/terminal.hpp"
 
 namespace berth::tools {
@@ -11,8 +11,8 @@ namespace berth::tools {
 /// Reads a number in decimal, where CLI11 would take 010 for 8 and -1 for a huge one.
 inline CLI::Validator count(std::uint64_t least, std::uint64_t most) {
   const auto convert = [=](std::string& text) -> std::string {
-    const auto number = core::parse_count(text, most);
-    if (!number) return number.error();
+    const auto number = parse_count(text, most);
+    if (!number) return number.error().message;
     if (*number < least) return fmt::format("it must be at least {}", least);
     text = std::to_string(*number);
     return {};

@@ -28,9 +28,9 @@ struct DaemonFlags {
   [[nodiscard]] int report_valid(
       const std::vector<std::pair<std::string_view, std::string>>& settings) const {
     print(fmt::format("{} is valid.\n",
-                      config.empty() ? "The default configuration" : core::printable(config)));
+                      config.empty() ? "The default configuration" : printable(config)));
     for (const auto& [key, value] : settings) {
-      if (!value.empty()) print(fmt::format("  {}: {}\n", key, core::printable(value)));
+      if (!value.empty()) print(fmt::format("  {}: {}\n", key, printable(value)));
     }
     return flush_output(0);
   }

@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "core/amounts.hpp"
-#include "native/users.hpp"
+#include "base/amounts.hpp"
+#include "native/sys/users.hpp"
 
 namespace berth::tools {
 
@@ -20,7 +20,7 @@ std::string user_name(const pb::User& user) {
 }
 
 std::string with_share(const std::string& what, std::int64_t share) {
-  return share == core::kWhole ? what : fmt::format("{} ({})", what, core::format_amount(share));
+  return share == kWhole ? what : fmt::format("{} ({})", what, format_amount(share));
 }
 
 }  // namespace berth::tools

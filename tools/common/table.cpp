@@ -2,18 +2,16 @@
 
 #include <algorithm>
 
-#include "core/text.hpp"
-#include "core/unicode.hpp"
+#include "base/text.hpp"
+#include "base/unicode.hpp"
 
 namespace berth::tools {
-
-using core::width_of;
 
 Table::Table(std::vector<std::string> headings) : rows_{std::move(headings)} {}
 
 void Table::add(std::vector<std::string> row) {
   row.resize(rows_.front().size());
-  for (auto& cell : row) cell = core::printable(cell);
+  for (auto& cell : row) cell = printable(cell);
   rows_.push_back(std::move(row));
 }
 
@@ -41,10 +39,10 @@ std::string Table::render() const {
 
 std::string shorten(const std::string& text, std::size_t max) {
   constexpr std::string_view kCut = "...";
-  std::string shown = core::printable(text);
+  std::string shown = printable(text);
   if (width_of(shown) <= max) return shown;
   const std::string_view cut = kCut.substr(0, max);
-  return std::string(core::first_columns(shown, max - cut.size())).append(cut);
+  return std::string(first_columns(shown, max - cut.size())).append(cut);
 }
 
 }  // namespace berth::tools

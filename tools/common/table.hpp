@@ -19,7 +19,7 @@ class Table {
   std::vector<std::vector<std::string>> rows_;
 };
 
-/// The text as `core::printable` shows it, in at most `max` columns, ending in "..." if cut.
+/// The text as `printable` shows it, in at most `max` columns, ending in "..." if cut.
 std::string shorten(const std::string& text, std::size_t max);
 
 }  // namespace berth::tools

@@ -6,7 +6,7 @@
 #include <cstdio>
 #include <string_view>
 
-#include "core/text.hpp"
+#include "base/text.hpp"
 
 namespace berth::tools {
 
@@ -15,8 +15,7 @@ inline constexpr int kExitUsage = 2;
 
 /// One line on standard error, after the program's name.
 inline void tell(std::string_view message) {
-  const auto line =
-      fmt::format("{}: {}\n", program_invocation_short_name, core::printable(message));
+  const auto line = fmt::format("{}: {}\n", program_invocation_short_name, printable(message));
   std::fputs(line.c_str(), stderr);
 }
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <thread>
 
-#include "actors/node/witnesses.hpp"
-#include "native/daemon_lock.hpp"
-#include "native/device_holders.hpp"
+#include "host/witnesses.hpp"
+#include "native/sys/daemon_lock.hpp"
+#include "native/sys/device_holders.hpp"
 #include "state/cluster_mark.hpp"
 #include "state/post_mortem.hpp"
 
@@ -38,7 +38,7 @@ void look_at_devices(const pb::InventoryRecord& inventory, const native::Cgroups
     for (const pid_t pid : native::cgroup_processes(cgroups.path_of(to_string(found.id))))
       members[pid] = found.id;
   }
-  for (const auto& holder : native::find_holders(actors::to_native(numbers))) {
+  for (const auto& holder : native::find_holders(host::to_native(numbers))) {
     auto& added = kernel.holders.emplace_back(
         core::Holder{holder.pid, holder.program, to_core(holder.number)});
     if (members.contains(holder.pid)) added.container = members[holder.pid];
@@ -49,14 +49,14 @@ void examine_node(Examined& examined) {
   const native::ContainerFolders folders(examined.folder);
   const auto cgroups = native::Cgroups::look_at(examined.folder);
   if (!cgroups) {
-    examined.notes.push_back("The kernel was not compared: " + cgroups.error() + ".");
+    examined.notes.push_back("The kernel was not compared: " + cgroups.error().message + ".");
     const native::Cgroups none;
-    examined.inspection = core::inspect_node(
-        examined.records, actors::Witnesses{folders, none, ""}.survey(), nullptr);
+    examined.inspection =
+        core::inspect_node(examined.records, host::Witnesses{folders, none, ""}.survey(), nullptr);
     return;
   }
   examined.kernel_compared = true;
-  const auto evidence = actors::Witnesses{folders, *cgroups, native::boot_id()}.survey();
+  const auto evidence = host::Witnesses{folders, *cgroups, native::boot_id()}.survey();
   const core::KernelView kernel = look_at_kernel(examined.records, *cgroups, evidence);
   if (cgroups->layout().backend == native::Backend::off) {
     examined.notes.emplace_back("Isolation is off on this node, so there are no rules to compare.");
@@ -99,14 +99,14 @@ void excuse_device_work(Examined& examined) {
   }
 }
 
-core::Result<Examined> look_at(const std::string& folder) {
+Expected<Examined> look_at(const std::string& folder) {
   if (::access(folder.c_str(), R_OK | X_OK) != 0) return native::cannot("read", folder);
   Examined examined{folder, native::exists(folder + "/containers"),
                     native::state_folder_owner(folder)};
   const std::string store = folder + "/store";
   if (!examined.is_node && !native::exists(store) &&
       !native::exists(native::join(folder, state::kClusterMark))) {
-    return core::fail(
+    return fail(
         "{} is not a state folder: it has no 'store'. In a cluster's folder, name 'scheduler' or "
         "'node-1'",
         folder);
@@ -149,17 +149,17 @@ core::Result<Examined> look_at(const std::string& folder) {
 }
 
 /// `busy` is set if a daemon runs on any of the folders.
-core::Result<Examined> look_at_all(const std::string& folder,
-                                   const std::vector<std::string>& node_folders, bool& busy) {
+Expected<Examined> look_at_all(const std::string& folder,
+                               const std::vector<std::string>& node_folders, bool& busy) {
   auto examined = look_at(folder);
   if (!examined) return examined;
   busy = examined->daemon_pid.has_value();
   if (examined->is_node && !node_folders.empty())
-    return core::fail("{} is a node's folder; name the scheduler's first", folder);
+    return fail("{} is a node's folder; name the scheduler's first", folder);
   for (const auto& node_folder : node_folders) {
     auto node = look_at(node_folder);
     if (!node) return node;
-    if (!node->is_node) return core::fail("{} is not a node's folder", node_folder);
+    if (!node->is_node) return fail("{} is not a node's folder", node_folder);
     busy = busy || node->daemon_pid;
     auto& problems = examined->inspection.problems;
     for (auto problem : node->inspection.problems) {
@@ -181,8 +181,8 @@ core::KernelView look_at_kernel(std::span<const pb::Record> records, const nativ
   core::KernelView kernel{native::boot_id()};
   for (const auto& [id, rules] : core::expected_rules(records)) {
     if (!cgroups.is_populated(to_string(id))) continue;
-    const auto fault = cgroups.compare(to_string(id), actors::to_native(rules));
-    if (!fault || !fault->empty()) kernel.rule_faults[id] = fault ? *fault : fault.error();
+    const auto fault = cgroups.compare(to_string(id), host::to_native(rules));
+    if (!fault || !fault->empty()) kernel.rule_faults[id] = fault ? *fault : fault.error().message;
   }
   for (const auto& found : evidence) {
     if (!cgroups.is_populated(to_string(found.id))) continue;
@@ -195,8 +195,8 @@ core::KernelView look_at_kernel(std::span<const pb::Record> records, const nativ
   return kernel;
 }
 
-core::Result<Examined> examine(const std::string& folder,
-                               const std::vector<std::string>& node_folders) {
+Expected<Examined> examine(const std::string& folder,
+                           const std::vector<std::string>& node_folders) {
   bool busy = false;
   auto first = look_at_all(folder, node_folders, busy);
   if (!busy || (first && first->inspection.problems.empty())) return first;

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
+#include "base/failure.hpp"
 #include "core/inspection/inspection.hpp"
-#include "core/result.hpp"
-#include "native/cgroups.hpp"
+#include "native/cgroup/cgroups.hpp"
 
 namespace berth::tools {
 
@@ -26,7 +26,6 @@ core::KernelView look_at_kernel(std::span<const pb::Record> records, const nativ
 /// Examines a scheduler's or a node's state folder, and compares a scheduler's with `node_folders`.
 /// It changes nothing. While a daemon runs, only the problems that last through a second look
 /// count, since work in flight passes through the same states as a crash leaves.
-core::Result<Examined> examine(const std::string& folder,
-                               const std::vector<std::string>& node_folders);
+Expected<Examined> examine(const std::string& folder, const std::vector<std::string>& node_folders);
 
 }  // namespace berth::tools

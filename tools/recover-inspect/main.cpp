@@ -82,7 +82,7 @@ Examples:
   if (const auto done = tools::parse(app, argc, argv)) return *done;
 
   const auto examined = tools::examine(folder, nodes);
-  if (!examined) return tools::complain(examined.error(), kExitUnreadable);
+  if (!examined) return tools::complain(examined.error().message, kExitUnreadable);
   const bool history = !examined->is_node && (job != 0 || !device.empty());
   auto owners = history ? core::ownership_history(examined->records) : examined->inspection.owners;
   std::erase_if(owners, [&](const core::Ownership& owner) {

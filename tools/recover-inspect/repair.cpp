@@ -5,8 +5,8 @@
 #include <filesystem>
 #include <iostream>
 
-#include "native/container_folder.hpp"
-#include "native/daemon_lock.hpp"
+#include "native/container/container_folder.hpp"
+#include "native/sys/daemon_lock.hpp"
 #include "state/cluster_mark.hpp"
 #include "state/store.hpp"
 #include "tools/common/names.hpp"
@@ -23,7 +23,7 @@ constexpr int kExitRefused = 2;
 
 /// The lock keeps a daemon from starting meanwhile. A folder that a restore has yet to create has
 /// none.
-core::Result<native::Fd> take_folder(const RepairOptions& options) {
+Expected<native::Fd> take_folder(const RepairOptions& options) {
   const std::string& folder = options.folder;
   const bool may_be_new = !options.restore.empty() || !options.cluster_id.empty();
   struct stat info {};
@@ -32,24 +32,22 @@ core::Result<native::Fd> take_folder(const RepairOptions& options) {
     return native::cannot("read", folder);
   }
   if (info.st_uid != ::geteuid()) {
-    return core::fail(
-        "{} belongs to {}; repair it as that user, so that its daemon can open the result", folder,
-        user_name(info.st_uid));
+    return fail("{} belongs to {}; repair it as that user, so that its daemon can open the result",
+                folder, user_name(info.st_uid));
   }
   const auto has = [&](const char* name) { return native::exists(native::join(folder, name)); };
   if (!has("store") && !has("lock") && !has("containers") && !has(state::kClusterMark) &&
       !(may_be_new && native::list_folder(folder).empty())) {
-    return core::fail(
-        "{} is not a state folder. In a cluster's folder, name 'scheduler' or 'node-1'", folder);
+    return fail("{} is not a state folder. In a cluster's folder, name 'scheduler' or 'node-1'",
+                folder);
   }
   if (native::exists(fs::path(folder) / "store" / state::kBackupMarker)) {
-    return core::fail(
-        "{} is a backup; name the scheduler's folder first, and the backup after --restore",
-        folder);
+    return fail("{} is a backup; name the scheduler's folder first, and the backup after --restore",
+                folder);
   }
   if (const auto pid = native::state_folder_owner(folder); pid && !native::is_being_killed(*pid)) {
-    return core::fail("the daemon of {0} is running; stop it first (kill {1}), which ends no job",
-                      folder, *pid);
+    return fail("the daemon of {0} is running; stop it first (kill {1}), which ends no job", folder,
+                *pid);
   }
   return native::lock_state_folder(folder);
 }
@@ -57,7 +55,7 @@ core::Result<native::Fd> take_folder(const RepairOptions& options) {
 void print_section(std::string_view heading, const std::vector<std::string>& lines) {
   if (lines.empty()) return;
   print(fmt::format("{}:\n", heading));
-  for (const auto& line : lines) print(fmt::format("  - {}\n", core::printable(line)));
+  for (const auto& line : lines) print(fmt::format("  - {}\n", printable(line)));
 }
 
 bool is_agreed(const RepairOptions& options) {
@@ -67,7 +65,7 @@ bool is_agreed(const RepairOptions& options) {
   std::fflush(stdout);
   std::string answer;
   std::getline(std::cin, answer);
-  answer = core::to_lower(core::trim(answer));
+  answer = to_lower(trim(answer));
   return answer == "y" || answer == "yes";
 }
 
@@ -80,7 +78,7 @@ std::string unused_backup_name(const std::string& folder) {
 
 /// Copies all that tells who owns what, laid out as a state folder. Jobs' output is left out, since
 /// no repair touches it.
-core::Result<> back_up(const fs::path& folder, const fs::path& copy) {
+Expected<> back_up(const fs::path& folder, const fs::path& copy) {
   std::vector<fs::path> files{"identity", state::kClusterMark};
   for (const auto& name : native::list_folder(folder / "store"))
     files.push_back(fs::path("store") / name);
@@ -97,7 +95,7 @@ core::Result<> back_up(const fs::path& folder, const fs::path& copy) {
     if (error) return native::cannot("back up", (folder / file).string(), error.value());
   }
   return native::open_file(copy, O_RDONLY | O_DIRECTORY)
-      .and_then([&](const native::Fd& opened) -> core::Result<> {
+      .and_then([&](const native::Fd& opened) -> Expected<> {
         if (::syncfs(opened.get()) != 0) return native::cannot("sync", copy.string());
         return {};
       });
@@ -107,9 +105,9 @@ core::Result<> back_up(const fs::path& folder, const fs::path& copy) {
 
 int repair(const RepairOptions& options) {
   auto lock = take_folder(options);
-  if (!lock) return complain(lock.error(), kExitRefused);
+  if (!lock) return complain(lock.error().message, kExitRefused);
   auto plan = plan_repair(options);
-  if (!plan) return complain(plan.error(), kExitRefused);
+  if (!plan) return complain(plan.error().message, kExitRefused);
   if (plan->steps.empty()) {
     print("There is nothing to repair.\n");
     return 0;
@@ -128,13 +126,14 @@ int repair(const RepairOptions& options) {
   }
 
   if (is_new) lock = native::lock_state_folder(options.folder);
-  if (!lock) return complain(lock.error(), kExitRefused);
-  if (const auto saved = is_new ? core::Result<>() : back_up(options.folder, copy); !saved) {
+  if (!lock) return complain(lock.error().message, kExitRefused);
+  if (const auto saved = is_new ? Expected<>() : back_up(options.folder, copy); !saved) {
     std::error_code ignored;
     fs::remove_all(copy, ignored);
-    return complain(saved.error() + "; nothing was changed", kExitRefused);
+    return complain(saved.error().message + "; nothing was changed", kExitRefused);
   }
-  if (const auto done = plan->carry_out(); !done) return complain(done.error(), kExitRefused);
+  if (const auto done = plan->carry_out(); !done)
+    return complain(done.error().message, kExitRefused);
   print(plan->afterwards.empty() ? "Done.\n" : fmt::format("Done. {}\n", plan->afterwards));
   return 0;
 }

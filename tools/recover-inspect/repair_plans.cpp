@@ -1,9 +1,9 @@
 #include "tools/recover-inspect/repair_plans.hpp"
 
-#include "actors/node/witnesses.hpp"
 #include "core/repair/node_repair.hpp"
 #include "core/repair/restore.hpp"
-#include "native/device_holders.hpp"
+#include "host/witnesses.hpp"
+#include "native/sys/device_holders.hpp"
 #include "state/backup.hpp"
 #include "state/cluster_mark.hpp"
 #include "state/post_mortem.hpp"
@@ -19,7 +19,7 @@ std::string store_in(const std::string& folder) {
   return native::join(folder, "store");
 }
 
-core::Result<state::PostMortem> read_store(const std::string& folder) {
+Expected<state::PostMortem> read_store(const std::string& folder) {
   if (!native::exists(store_in(folder))) return state::PostMortem{.damage = "the store is missing"};
   return state::examine_store(store_in(folder));
 }
@@ -31,15 +31,15 @@ bool is_node(const std::string& folder, const state::PostMortem& store) {
 
 // ---- The scheduler ----
 
-core::Result<std::vector<pb::Record>> read_backup(const std::string& folder) {
+Expected<std::vector<pb::Record>> read_backup(const std::string& folder) {
   if (!native::exists(store_in(folder)))
-    return core::fail("{} is not a backup: it has no 'store'", folder);
+    return fail("{} is not a backup: it has no 'store'", folder);
   auto backup = read_store(folder);
   if (!backup) return tl::unexpected(backup.error());
   if (is_node(folder, *backup))
-    return core::fail("{} is a node's folder, not a backup of the scheduler", folder);
+    return fail("{} is a node's folder, not a backup of the scheduler", folder);
   if (!backup->damage.empty()) {
-    return core::fail(
+    return fail(
         "the backup {} is damaged ({}); use another, or copy its 'store' into the state folder and "
         "use --salvage",
         folder, backup->damage);
@@ -81,7 +81,7 @@ RepairPlan describe(core::RestorePlan restore, const RepairOptions& options) {
   return plan;
 }
 
-core::Result<RepairPlan> plan_for_scheduler(const RepairOptions& options, state::PostMortem store) {
+Expected<RepairPlan> plan_for_scheduler(const RepairOptions& options, state::PostMortem store) {
   pb::ClusterRecord replaced = core::first_of(store.records, pb::Record::kCluster).cluster();
   if (options.salvage && store.damage.empty() &&
       core::inspect_scheduler(store.records).problems.empty())
@@ -93,7 +93,7 @@ core::Result<RepairPlan> plan_for_scheduler(const RepairOptions& options, state:
     replaced.set_cluster_id(state::marked_cluster(options.folder));
   if (!options.cluster_id.empty()) replaced.set_cluster_id(options.cluster_id);
   if (options.salvage && replaced.cluster_id().empty()) {
-    return core::fail(
+    return fail(
         "the cluster's id is lost; 'recover-inspect' shows it for any node's folder, to be given "
         "with --cluster-id");
   }
@@ -104,8 +104,8 @@ core::Result<RepairPlan> plan_for_scheduler(const RepairOptions& options, state:
       .and_then([&](std::vector<pb::Record> records) {
         return core::plan_restore(std::move(records), replaced, native::wall_clock_ms(),
                                   without_status)
-            .map_error([](const std::string& why) {
-              return why +
+            .map_error([](const Failure& why) -> Failure {
+              return why.message +
                      "; to replace that cluster's store all the same, move the folder aside first";
             });
       })
@@ -114,23 +114,23 @@ core::Result<RepairPlan> plan_for_scheduler(const RepairOptions& options, state:
 
 // ---- A node ----
 
-core::Result<> enforce_rules(native::Cgroups& cgroups, std::span<const pb::Record> records) {
+Expected<> enforce_rules(native::Cgroups& cgroups, std::span<const pb::Record> records) {
   for (const auto& [id, rules] : core::expected_rules(records)) {
     if (!cgroups.is_populated(to_string(id))) continue;
-    if (const auto fault = cgroups.enforce(to_string(id), actors::to_native(rules)); !fault) {
-      return core::fail("cannot enforce the rules of container {}: {}", to_string(id),
-                        fault.error());
+    if (const auto fault = cgroups.enforce(to_string(id), host::to_native(rules)); !fault) {
+      return fail("cannot enforce the rules of container {}: {}", to_string(id),
+                  fault.error().message);
     }
   }
   return {};
 }
 
-core::Result<RepairPlan> plan_rules(const core::NodeFacts& facts,
-                                    const std::shared_ptr<native::Cgroups>& cgroups) {
+Expected<RepairPlan> plan_rules(const core::NodeFacts& facts,
+                                const std::shared_ptr<native::Cgroups>& cgroups) {
   if (cgroups->layout().backend == native::Backend::off)
-    return core::fail("isolation is off on this node, so there are no rules");
+    return fail("isolation is off on this node, so there are no rules");
   if (facts.damaged || !core::stored_inventory(facts.records).covers_running_containers()) {
-    return core::fail(
+    return fail(
         "the node's list of devices is incomplete, and rules made from it could open too much; "
         "start the node, which finds them again");
   }
@@ -143,13 +143,13 @@ core::Result<RepairPlan> plan_rules(const core::NodeFacts& facts,
   return plan;
 }
 
-core::Result<RepairPlan> plan_for_node(const RepairOptions& options, state::PostMortem store) {
+Expected<RepairPlan> plan_for_node(const RepairOptions& options, state::PostMortem store) {
   auto found = native::Cgroups::look_at(options.folder);
-  if (!found) return core::fail("this repair needs the node's own kernel, but {}", found.error());
+  if (!found) return fail("this repair needs the node's own kernel, but {}", found.error().message);
   const auto cgroups = std::make_shared<native::Cgroups>(std::move(*found));
   const native::ContainerFolders folders(options.folder);
   core::NodeFacts facts{std::move(store.records), !store.damage.empty(),
-                        actors::Witnesses{folders, *cgroups, native::boot_id()}.survey()};
+                        host::Witnesses{folders, *cgroups, native::boot_id()}.survey()};
   facts.kernel = look_at_kernel(facts.records, *cgroups, facts.evidence);
   facts.is_denied = [&](core::ContainerId id, const std::string& path) {
     return cgroups->exists(to_string(id)) &&
@@ -164,7 +164,7 @@ core::Result<RepairPlan> plan_for_node(const RepairOptions& options, state::Post
                         .afterwards = "Start the node, which tells the scheduler."};
         plan.carry_out = [=, records = std::move(repair.records)] {
           return state::replace_store(store_in(options.folder), records).and_then([&] {
-            return options.rebuild_store ? core::Result<>() : enforce_rules(*cgroups, records);
+            return options.rebuild_store ? Expected<>() : enforce_rules(*cgroups, records);
           });
         };
         return plan;
@@ -173,17 +173,17 @@ core::Result<RepairPlan> plan_for_node(const RepairOptions& options, state::Post
 
 }  // namespace
 
-core::Result<RepairPlan> plan_repair(const RepairOptions& options) {
+Expected<RepairPlan> plan_repair(const RepairOptions& options) {
   auto store = read_store(options.folder);
   if (!store) return tl::unexpected(store.error());
   const bool for_scheduler = options.salvage || !options.restore.empty();
   if (is_node(options.folder, *store) == for_scheduler) {
     return for_scheduler
-               ? core::fail(
+               ? fail(
                      "{} is a node's folder; its repairs are --rebuild-store, --release and "
                      "--apply-rules",
                      options.folder)
-               : core::fail(
+               : fail(
                      "{} is not a node's folder; a scheduler's repairs are --restore and --salvage",
                      options.folder);
   }

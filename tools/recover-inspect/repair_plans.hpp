@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include "core/result.hpp"
+#include "base/failure.hpp"
 #include "tools/recover-inspect/repair.hpp"
 
 namespace berth::tools {
@@ -12,10 +12,10 @@ struct RepairPlan {
   std::vector<std::string> steps;  ///< None if there is nothing to do.
   std::vector<std::string> losses;
   std::string afterwards;
-  std::function<core::Result<>()> carry_out;
+  std::function<Expected<>()> carry_out;
 };
 
 /// Changes nothing in the folder.
-core::Result<RepairPlan> plan_repair(const RepairOptions& options);
+Expected<RepairPlan> plan_repair(const RepairOptions& options);
 
 }  // namespace berth::tools

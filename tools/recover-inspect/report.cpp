@@ -76,7 +76,7 @@ std::string owners_text(const std::vector<core::Ownership>& owners) {
 }
 
 void print_line(const std::string& line) {
-  print(core::printable(line) + '\n');
+  print(printable(line) + '\n');
 }
 
 void print_text(const Examined& examined, const std::vector<core::Ownership>& owners) {

@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/scheduler/placement.hpp"
+#include "core/scheduler/packing/placement.hpp"
 
 namespace berth::core {
 

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "core/amounts.hpp"
-#include "core/device_choice.hpp"
+#include "base/amounts.hpp"
+#include "core/model/device_choice.hpp"
 
 namespace berth::core::packing {
 namespace {

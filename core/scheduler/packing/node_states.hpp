@@ -11,7 +11,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "core/capacity.hpp"
+#include "core/model/capacity.hpp"
 
 namespace berth::core::packing {
 

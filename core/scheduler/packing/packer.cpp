@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/amounts.hpp"
+#include "base/amounts.hpp"
 #include "core/scheduler/packing/node_choice.hpp"
+#include "core/scheduler/packing/placement.hpp"
 #include "core/scheduler/packing/ranking.hpp"
 #include "core/scheduler/packing/valuation.hpp"
-#include "core/scheduler/placement.hpp"
 
 namespace berth::core {
 namespace packing {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/scheduler/packing/node_states.hpp"
-#include "core/scheduler/placement.hpp"
+#include "core/scheduler/packing/placement.hpp"
 
 namespace berth::core::packing {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/amounts.hpp"
+#include "base/amounts.hpp"
 
 namespace berth::core::packing {
 namespace {

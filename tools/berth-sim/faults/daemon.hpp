@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "core/disk.hpp"
+#include "core/model/disk.hpp"
 #include "state/group_commit.hpp"
 #include "state/memory_store.hpp"
 #include "tools/berth-sim/faults/world.hpp"

@@ -34,7 +34,7 @@ bool NodeProcess::has_stored(ContainerId id) const {
 void NodeProcess::on_start() {
   core::NodeSettings settings{
       name(), "instance", machine_.boot_id(), {}, {std::string(Machine::kPlugin)}};
-  settings.machine.set_cpu(8 * core::kWhole);
+  settings.machine.set_cpu(8 * kWhole);
   core::NodeStep first;
   node_ =
       std::make_unique<core::Node>(std::move(settings), store().live_records(), survey(), first);
@@ -188,15 +188,15 @@ void NodeProcess::break_starts(Duration time) {
   starts_fail_until_ = std::max(starts_fail_until_, world().now() + time.count());
 }
 
-core::Result<> NodeProcess::try_start() const {
-  if (world().now() < starts_fail_until_) return core::fail("no cgroup can be made");
+Expected<> NodeProcess::try_start() const {
+  if (world().now() < starts_fail_until_) return fail("no cgroup can be made");
   return {};
 }
 
 void NodeProcess::start(const core::StartContainer& effect) {
   const ContainerId id = core::id_of(effect.launch.assignment());
   if (const auto tried = try_start(); !tried) {
-    later(world().latency(), [this, id, error = tried.error()] {
+    later(world().latency(), [this, id, error = tried.error().message] {
       apply(world().planted(Bug::blame_job_for_node) ? node_->on_start_failed(id, error)
                                                      : node_->on_start_broke(id, error));
     });

@@ -41,7 +41,7 @@ class NodeProcess final : public Daemon<core::NodeAction>, public Endpoint {
   [[nodiscard]] bool has_stored(ContainerId id) const;
   void dial();
   void discover();
-  [[nodiscard]] core::Result<> try_start() const;
+  [[nodiscard]] Expected<> try_start() const;
   void start(const core::StartContainer& effect);
   void watch(const core::WatchContainer& effect);
   void look_soon(ContainerId id);

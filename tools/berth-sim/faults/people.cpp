@@ -9,7 +9,7 @@ using Kind = core::Incident::Kind;
 
 /// Two, so that reservations are lent.
 const std::array<core::Caller, 2> kUsers{{{.uid = 1000, .gid = 1000}, {.uid = 1001, .gid = 1001}}};
-constexpr std::array<std::int64_t, 6> kAmounts{0, 1000, 3000, 7000, core::kWhole, 2 * core::kWhole};
+constexpr std::array<std::int64_t, 6> kAmounts{0, 1000, 3000, 7000, kWhole, 2 * kWhole};
 
 void ask_for(std::int64_t amount, pb::Resources& resources) {
   auto& gpus = *resources.add_devices();
@@ -25,21 +25,21 @@ void People::describe_array(pb::JobSpec& spec) {
   const std::int64_t amount = world_.any_of(kAmounts);
   ask_for(amount, *group.mutable_resources());
   // Every gang fits on one node.
-  spec.set_gang(amount * group.count() <= Machine::kGpus * core::kWhole && amount != 7000 &&
+  spec.set_gang(amount * group.count() <= Machine::kGpus * kWhole && amount != 7000 &&
                 world_.one_in(3));
 }
 
 void People::describe_stages(pb::JobSpec& spec) {
   auto& executors = *spec.add_executors();
   executors.set_count(1 + world_.below(2));
-  ask_for(core::kWhole, *executors.mutable_resources());
+  ask_for(kWhole, *executors.mutable_resources());
   for (const char* name : {"map", "reduce"}) {
     auto& stage = *spec.add_groups();
     stage.set_name(name);
     stage.set_executors(1);
     stage.set_barrier(world_.one_in(3));
     stage.set_count(1 + world_.below(stage.barrier() ? 2 * executors.count() : 3));
-    ask_for(core::kWhole / 2, *stage.mutable_resources());
+    ask_for(kWhole / 2, *stage.mutable_resources());
   }
   spec.mutable_groups(1)->add_after("map");
 }

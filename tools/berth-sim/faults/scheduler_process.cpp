@@ -24,12 +24,13 @@ SchedulerProcess::SchedulerProcess(World& world, Network& network)
 void SchedulerProcess::on_start() {
   core::SchedulerSettings settings{world().planted(Bug::give_up_early) ? kLostAfter / 2
                                                                        : kLostAfter};
-  settings.sharing.queues = {{.name = kQueues[0], .guarantee = {{"gpu", {core::kWhole / 2, true}}}},
+  settings.sharing.queues = {{.name = kQueues[0], .guarantee = {{"gpu", {kWhole / 2, true}}}},
                              {.name = kQueues[1]}};
   settings.sharing.preemption = {.enabled = world().seen.preemption, .grace = 1s};
   auto restored = core::Scheduler::restore(settings, core::make_packer(), store().live_records());
   if (!restored) {
-    world().outcome.breaches.push_back({3, "the scheduler cannot start: " + restored.error()});
+    world().outcome.breaches.push_back(
+        {3, "the scheduler cannot start: " + restored.error().message});
     return;
   }
   scheduler_.emplace(std::move(*restored));
@@ -107,7 +108,8 @@ bool SchedulerProcess::restore() {
       world().one_in(2) ? store().records("live/cluster").at(0).cluster() : pb::ClusterRecord();
   auto plan = core::plan_restore(backup_, replaced, done_at);
   if (!plan) {
-    world().outcome.breaches.push_back({2, "the backup cannot be restored: " + plan.error()});
+    world().outcome.breaches.push_back(
+        {2, "the backup cannot be restored: " + plan.error().message});
     return true;
   }
   core::Writes writes;

@@ -4,7 +4,7 @@
 #include <map>
 #include <optional>
 
-#include "core/scheduler/listening_clock.hpp"
+#include "core/scheduler/nodes/listening_clock.hpp"
 #include "core/scheduler/scheduler.hpp"
 #include "tools/berth-sim/faults/daemon.hpp"
 #include "tools/berth-sim/faults/network.hpp"

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/promises.hpp"
+#include "core/check/promises.hpp"
 
 namespace berth::sim {
 

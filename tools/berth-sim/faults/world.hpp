@@ -8,12 +8,11 @@
 #include <random>
 #include <set>
 
-#include "core/step.hpp"
+#include "core/model/step.hpp"
 #include "tools/berth-sim/faults/simulation.hpp"
 
 namespace berth::sim {
 
-using core::Duration;
 using namespace std::chrono_literals;
 
 inline constexpr Duration kLostAfter = 20s;

@@ -6,14 +6,12 @@
 #include <numeric>
 #include <random>
 
-#include "core/amounts.hpp"
-#include "core/device_choice.hpp"
+#include "base/amounts.hpp"
+#include "core/model/device_choice.hpp"
 #include "core/scheduler/packing/node_choice.hpp"
 
 namespace berth::sim {
 namespace {
-
-using core::kWhole;
 
 struct Task {
   explicit Task(const pb::Resources& resources) : cpu(resources.cpu()) {

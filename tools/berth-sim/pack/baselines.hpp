@@ -7,7 +7,7 @@
 #include <memory>
 #include <span>
 
-#include "core/scheduler/placement.hpp"
+#include "core/scheduler/packing/placement.hpp"
 
 namespace berth::sim {
 

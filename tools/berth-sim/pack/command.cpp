@@ -4,7 +4,7 @@
 #include <chrono>
 #include <cmath>
 
-#include "native/files.hpp"
+#include "native/sys/files.hpp"
 #include "tools/common/json.hpp"
 #include "tools/common/terminal.hpp"
 
@@ -14,12 +14,12 @@ namespace {
 using tools::Json;
 
 template <class Item>
-core::Result<std::vector<Item>> load(const std::string& file,
-                                     core::Result<std::vector<Item>> (*parse)(std::string_view)) {
+Expected<std::vector<Item>> load(const std::string& file,
+                                 Expected<std::vector<Item>> (*parse)(std::string_view)) {
   const auto text = native::read_file(file);
   if (!text) return tl::unexpected(text.error());
   auto items = parse(*text);
-  if (!items) return core::fail("{}: {}", file, items.error());
+  if (!items) return fail("{}: {}", file, items.error().message);
   return items;
 }
 
@@ -73,9 +73,9 @@ void report(const PackOptions& options, std::size_t nodes, const std::vector<Rep
 
 int run_pack(const PackOptions& options) {
   const auto nodes = load(options.nodes_file, parse_nodes);
-  if (!nodes) return tools::complain(nodes.error());
+  if (!nodes) return tools::complain(nodes.error().message);
   const auto tasks = load(options.tasks_file, parse_tasks);
-  if (!tasks) return tools::complain(tasks.error());
+  if (!tasks) return tools::complain(tasks.error().message);
   if (std::ranges::all_of(*nodes, &std::string::empty, &TraceNode::model) &&
       !std::ranges::all_of(*tasks, &std::vector<std::string>::empty, &TraceTask::models)) {
     tools::tell(fmt::format("{} names no model, so the tasks with a gpu_spec fit nowhere",
@@ -86,7 +86,7 @@ int run_pack(const PackOptions& options) {
   std::vector<Replay> runs;
   for (std::uint64_t i = 0; i < options.runs; ++i) {
     const auto run = replay(*nodes, *tasks, options.policy, options.seed + i);
-    if (!run) return tools::complain(run.error());
+    if (!run) return tools::complain(run.error().message);
     runs.push_back(*run);
   }
   const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;

@@ -2,13 +2,10 @@
 
 #include <algorithm>
 
-#include "core/text.hpp"
+#include "base/text.hpp"
 
 namespace berth::sim {
 namespace {
-
-using core::fail;
-using core::Result;
 
 class Reader {
  public:
@@ -18,12 +15,12 @@ class Reader {
 
   [[nodiscard]] bool done() const { return rest_.empty(); }
 
-  Result<CsvRow> row() {
+  Expected<CsvRow> row() {
     CsvRow row{line_, {}};
     do {
       auto text = field();
-      if (!text) return fail("line {}: {}", row.line, text.error());
-      row.fields.emplace_back(core::trim(*text));
+      if (!text) return fail("line {}: {}", row.line, text.error().message);
+      row.fields.emplace_back(trim(*text));
     } while (skip(ends_[0]));
     skip('\r');
     skip('\n');
@@ -44,7 +41,7 @@ class Reader {
     return taken;
   }
 
-  Result<std::string> field() {
+  Expected<std::string> field() {
     rest_.remove_prefix(std::min(rest_.size(), rest_.find_first_not_of(' ')));
     if (!skip('"')) return std::string(take_until(ends_));
     std::string text;
@@ -55,7 +52,7 @@ class Reader {
       text += '"';
     }
     line_ += static_cast<std::size_t>(std::ranges::count(text, '\n'));
-    if (!core::trim(take_until(ends_)).empty())
+    if (!trim(take_until(ends_)).empty())
       return fail("text follows a closing quote; write a quote inside a field as \"\"");
     return text;
   }
@@ -67,7 +64,7 @@ class Reader {
 
 }  // namespace
 
-Result<std::vector<CsvRow>> parse_csv(std::string_view text) {
+Expected<std::vector<CsvRow>> parse_csv(std::string_view text) {
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
   if (const auto at = text.find('\0'); at != text.npos) {

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/result.hpp"
+#include "base/failure.hpp"
 
 namespace berth::sim {
 
@@ -15,6 +15,6 @@ struct CsvRow {
 
 /// The rows that are not blank, with their fields unquoted and trimmed. The separator is the first
 /// comma, semicolon or tab. An error begins with its line.
-core::Result<std::vector<CsvRow>> parse_csv(std::string_view text);
+Expected<std::vector<CsvRow>> parse_csv(std::string_view text);
 
 }  // namespace berth::sim

@@ -5,17 +5,14 @@
 #include <numeric>
 #include <random>
 
-#include "core/amounts.hpp"
-#include "core/scheduler/placement.hpp"
+#include "base/amounts.hpp"
+#include "core/scheduler/packing/placement.hpp"
 #include "tools/berth-sim/pack/baselines.hpp"
 
 namespace berth::sim {
 namespace {
 
-using core::fail;
-using core::Result;
-
-constexpr std::int64_t kPerMilli = core::kWhole / 1000;
+constexpr std::int64_t kPerMilli = kWhole / 1000;
 constexpr std::uint32_t kUid = 1000;
 constexpr std::size_t kMaxArrivals = 5'000'000;
 
@@ -26,7 +23,7 @@ class Translator {
   pb::NodeStatus status_of(const TraceNode& node) {
     pb::NodeStatus status;
     status.set_cpu(node.cpu_milli * kPerMilli);
-    status.set_memory_bytes(node.memory_mib * core::kMiB);
+    status.set_memory_bytes(node.memory_mib * kMiB);
     for (std::int64_t i = 0; i < node.gpus; ++i) {
       auto& device = *status.add_devices();
       device.set_id(std::to_string(i));
@@ -40,7 +37,7 @@ class Translator {
   pb::Resources resources_of(const TraceTask& task) {
     pb::Resources resources;
     resources.set_cpu(task.cpu_milli * kPerMilli);
-    resources.set_memory_bytes(task.memory_mib * core::kMiB);
+    resources.set_memory_bytes(task.memory_mib * kMiB);
     if (task.demand_milli() == 0) return resources;
     auto& request = *resources.add_devices();
     request.set_kind("gpu");
@@ -67,8 +64,9 @@ std::vector<std::size_t> shuffled(std::size_t count, std::mt19937_64& random) {
 }
 
 /// Positions in `tasks`, whose demand comes as near to `limit_milli` as the protocol has it.
-Result<std::vector<std::size_t>> draw_arrivals(std::span<const TraceTask> tasks,
-                                               std::int64_t limit_milli, std::mt19937_64& random) {
+Expected<std::vector<std::size_t>> draw_arrivals(std::span<const TraceTask> tasks,
+                                                 std::int64_t limit_milli,
+                                                 std::mt19937_64& random) {
   auto order = shuffled(tasks.size(), random);
   std::int64_t demand = 0;
   for (const auto& task : tasks) demand += task.demand_milli();
@@ -111,7 +109,7 @@ class Cluster {
   }
 
   /// Whether the task found room. The node checks the placement, as a real one does.
-  Result<bool> submit(const TraceTask& task, const pb::Resources& resources) {
+  Expected<bool> submit(const TraceTask& task, const pb::Resources& resources) {
     core::Demand demand{.resources = resources, .uid = kUid};
     if (resources.devices().empty() && !task.models.empty()) {
       demand.accepts = [&](const std::string& node, const core::Capacity& /*capacity*/) {
@@ -130,7 +128,7 @@ class Cluster {
     assignment.mutable_devices()->Add(placement->devices.begin(), placement->devices.end());
     Node& node = nodes_.at(placement->node);
     if (const auto checked = node.capacity.check(assignment); !checked)
-      return fail("the policy chose a node without room: {}", checked.error());
+      return fail("the policy chose a node without room: {}", checked.error().message);
     if (!task.models.empty() && !std::ranges::binary_search(task.models, node.model))
       return fail("the policy chose a {}, which the task does not allow", node.model);
     node.capacity.hold(assignment);
@@ -187,8 +185,8 @@ class Curve {
 
 }  // namespace
 
-Result<Replay> replay(std::span<const TraceNode> nodes, std::span<const TraceTask> tasks,
-                      std::string_view policy, std::uint64_t seed) {
+Expected<Replay> replay(std::span<const TraceNode> nodes, std::span<const TraceTask> tasks,
+                        std::string_view policy, std::uint64_t seed) {
   Replay result;
   for (const auto& node : nodes) result.gpus += node.gpus;
   if (result.gpus == 0) return fail("no node has a GPU");

@@ -7,7 +7,7 @@
 #include <span>
 #include <string_view>
 
-#include "core/result.hpp"
+#include "base/failure.hpp"
 #include "tools/berth-sim/pack/trace.hpp"
 
 namespace berth::sim {
@@ -27,7 +27,7 @@ struct Replay {
 };
 
 /// Gives the same result for the same arguments.
-core::Result<Replay> replay(std::span<const TraceNode> nodes, std::span<const TraceTask> tasks,
-                            std::string_view policy, std::uint64_t seed);
+Expected<Replay> replay(std::span<const TraceNode> nodes, std::span<const TraceTask> tasks,
+                        std::string_view policy, std::uint64_t seed);
 
 }  // namespace berth::sim

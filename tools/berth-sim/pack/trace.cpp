@@ -5,18 +5,15 @@
 #include <set>
 #include <span>
 
-#include "core/amounts.hpp"
-#include "core/text.hpp"
+#include "base/amounts.hpp"
+#include "base/text.hpp"
 #include "tools/berth-sim/pack/csv.hpp"
 
 namespace berth::sim {
 namespace {
 
-using core::fail;
-using core::Result;
-
-constexpr std::uint64_t kMaxCpuMilli = core::kMaxAmount / 10;
-constexpr std::uint64_t kMaxMemoryMib = core::kMaxBytes / core::kMiB;
+constexpr std::uint64_t kMaxCpuMilli = kMaxAmount / 10;
+constexpr std::uint64_t kMaxMemoryMib = kMaxBytes / kMiB;
 constexpr std::uint64_t kMaxGpus = 1024;
 
 template <class Item>
@@ -27,23 +24,23 @@ struct NumberColumn {
 };
 
 /// Data frames write a whole number as "8.0".
-Result<std::uint64_t> parse_whole(std::string_view text, std::uint64_t max) {
+Expected<std::uint64_t> parse_whole(std::string_view text, std::uint64_t max) {
   if (text.empty()) return fail("it is empty");
-  return core::parse_count(text.ends_with(".0") ? text.substr(0, text.size() - 2) : text, max);
+  return parse_count(text.ends_with(".0") ? text.substr(0, text.size() - 2) : text, max);
 }
 
 /// Past the end if there is no such column.
-Result<std::size_t> column_of(const CsvRow& header, std::string_view name) {
-  if (std::ranges::count(header.fields, name, core::to_lower) > 1)
+Expected<std::size_t> column_of(const CsvRow& header, std::string_view name) {
+  if (std::ranges::count(header.fields, name, to_lower) > 1)
     return fail("line {}: there are two columns named {}", header.line, name);
-  return std::ranges::find(header.fields, name, core::to_lower) - header.fields.begin();
+  return std::ranges::find(header.fields, name, to_lower) - header.fields.begin();
 }
 
 /// Reads the numbers, which are required, and gives `finish` the text of one optional column.
 template <class Item, class Finish>
-Result<std::vector<Item>> parse_table(std::string_view csv,
-                                      const std::vector<NumberColumn<Item>>& numbers,
-                                      std::string_view text_column, Finish finish) {
+Expected<std::vector<Item>> parse_table(std::string_view csv,
+                                        const std::vector<NumberColumn<Item>>& numbers,
+                                        std::string_view text_column, Finish finish) {
   const auto rows = parse_csv(csv);
   if (!rows) return tl::unexpected(rows.error());
   if (rows->empty()) return fail("the file is empty");
@@ -75,22 +72,22 @@ Result<std::vector<Item>> parse_table(std::string_view csv,
     Item& item = items.emplace_back();
     for (std::size_t i = 0; i < numbers.size(); ++i) {
       const auto value = parse_whole(field(columns[i]), numbers[i].max);
-      if (!value) return fail("line {}: {}: {}", row.line, numbers[i].name, value.error());
+      if (!value) return fail("line {}: {}: {}", row.line, numbers[i].name, value.error().message);
       item.*numbers[i].member = static_cast<std::int64_t>(*value);
     }
-    if (const Result<> done = finish(item, field(*text)); !done)
-      return fail("line {}: {}", row.line, done.error());
+    if (const Expected<> done = finish(item, field(*text)); !done)
+      return fail("line {}: {}", row.line, done.error().message);
   }
   return items;
 }
 
-Result<> finish_task(TraceTask& task, std::string_view spec) {
+Expected<> finish_task(TraceTask& task, std::string_view spec) {
   if (task.gpus > 1 && task.gpu_milli != 1000)
     return fail("gpu_milli is {}, and must be 1000 when num_gpu is above 1", task.gpu_milli);
   std::set<std::string> models;
   while (!spec.empty()) {
     const auto model = spec.substr(0, spec.find('|'));
-    if (!core::trim(model).empty()) models.emplace(core::trim(model));
+    if (!trim(model).empty()) models.emplace(trim(model));
     spec.remove_prefix(std::min(spec.size(), model.size() + 1));
   }
   task.models.assign(models.begin(), models.end());
@@ -99,18 +96,18 @@ Result<> finish_task(TraceTask& task, std::string_view spec) {
 
 }  // namespace
 
-Result<std::vector<TraceNode>> parse_nodes(std::string_view csv) {
+Expected<std::vector<TraceNode>> parse_nodes(std::string_view csv) {
   return parse_table<TraceNode>(csv,
                                 {{"cpu_milli", &TraceNode::cpu_milli, kMaxCpuMilli},
                                  {"memory_mib", &TraceNode::memory_mib, kMaxMemoryMib},
                                  {"gpu", &TraceNode::gpus, kMaxGpus}},
                                 "model", [](TraceNode& node, std::string_view model) {
                                   node.model = model;
-                                  return Result<>();
+                                  return Expected<>();
                                 });
 }
 
-Result<std::vector<TraceTask>> parse_tasks(std::string_view csv) {
+Expected<std::vector<TraceTask>> parse_tasks(std::string_view csv) {
   return parse_table<TraceTask>(csv,
                                 {{"cpu_milli", &TraceTask::cpu_milli, kMaxCpuMilli},
                                  {"memory_mib", &TraceTask::memory_mib, kMaxMemoryMib},

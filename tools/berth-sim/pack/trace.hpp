@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/result.hpp"
+#include "base/failure.hpp"
 
 namespace berth::sim {
 
@@ -29,7 +29,7 @@ struct TraceTask {
 };
 
 /// An error names the line, if one is at fault.
-core::Result<std::vector<TraceNode>> parse_nodes(std::string_view csv);
-core::Result<std::vector<TraceTask>> parse_tasks(std::string_view csv);
+Expected<std::vector<TraceNode>> parse_nodes(std::string_view csv);
+Expected<std::vector<TraceTask>> parse_tasks(std::string_view csv);
 
 }  // namespace berth::sim

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "config/job_draft.hpp"
+#include "config/job/job_draft.hpp"
 #include "tools/berth/command_lines.hpp"
 #include "tools/berth/train_flags.hpp"
 

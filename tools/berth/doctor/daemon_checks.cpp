@@ -4,9 +4,9 @@
 
 #include "client/include/berth/client.hpp"
 #include "client/include/berth/protocol.hpp"
-#include "client/network.hpp"
-#include "native/daemon_lock.hpp"
-#include "native/process.hpp"
+#include "native/sys/daemon_lock.hpp"
+#include "native/sys/process.hpp"
+#include "net/network.hpp"
 #include "tools/berth/doctor/findings.hpp"
 #include "tools/berth/views.hpp"
 
@@ -118,7 +118,8 @@ void check_config(const std::string& program, const Configured<Config>& daemon,
   } else if (const auto valid = ask_program(program, {"--config", daemon.file, "--check-config"})) {
     findings.push_back({"config", Status::ok, daemon.file + " is valid"});
   } else {
-    findings.push_back({"config", Status::failure, valid.error(), "correct " + daemon.file});
+    findings.push_back(
+        {"config", Status::failure, valid.error().message, "correct " + daemon.file});
   }
 }
 
@@ -169,9 +170,9 @@ void check_remote_node(const Node& node, Findings& findings) {
   }
   if (native::state_folder_owner(config.state_dir))
     findings.push_back({"node", Status::ok, "the node manager is running"});
-  const auto credentials = client::Credentials::load(config.certificate);
+  const auto credentials = net::Credentials::load(config.certificate);
   if (!credentials) return;  // The check of the configuration has said why.
-  if (const auto connection = client::dial(config.scheduler, *credentials)) {
+  if (const auto connection = net::dial(config.scheduler, *credentials)) {
     findings.push_back(
         {"scheduler", Status::ok,
          fmt::format("it answers at {}, and is of this node's authority", config.scheduler)});
@@ -227,7 +228,7 @@ void check_node(const Node& node, Findings& findings) {
 }
 
 void check_chosen_cluster(const std::string& address, Findings& findings) {
-  if (client::is_network_address(address)) {
+  if (net::is_network_address(address)) {
     check_certificate(client::find_certificate(),
                       "ask an admin for one from 'berth cert user NAME', and save it there",
                       findings);

@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <set>
 
-#include "core/text.hpp"
-#include "native/spawn.hpp"
+#include "base/text.hpp"
+#include "native/sys/spawn.hpp"
 #include "tools/berth/doctor/findings.hpp"
 #include "tools/common/json.hpp"
 
@@ -75,7 +75,7 @@ std::string sys_dir_of(const config::NodeConfig& config) {
 
 const Vendor* vendor_of(const std::string& card) {
   const auto read = [&](const char* name) {
-    return std::string(core::trim(native::read_file(native::join(card, name)).value_or("")));
+    return std::string(trim(native::read_file(native::join(card, name)).value_or("")));
   };
   const auto vendor = std::ranges::find(vendors(), read("vendor"), &Vendor::id);
   if (vendor == vendors().end()) return nullptr;
@@ -174,7 +174,8 @@ void check_devices(const Node& node, Findings& findings) {
   if (!ran || ran->exit_code > 1) {
     findings.push_back(
         {"plugins", Status::failure,
-         ran ? fmt::format("discovery ended with exit code {}", ran->exit_code) : ran.error(),
+         ran ? fmt::format("discovery ended with exit code {}", ran->exit_code)
+             : ran.error().message,
          fmt::format("run '{} --plugin NAME' for each plugin, and mend that vendor's driver",
                      typed)});
     return;

@@ -3,7 +3,7 @@
 #include <array>
 #include <filesystem>
 
-#include "native/spawn.hpp"
+#include "native/sys/spawn.hpp"
 #include "tools/berth/cluster_files.hpp"
 #include "tools/berth/doctor/findings.hpp"
 #include "tools/berth/views.hpp"
@@ -30,9 +30,9 @@ struct Host {
       if (loaded) {
         daemons.push_back({std::move(*loaded), file, how_to_start, how_to_debug});
       } else if (doctor::is_closed_to_us(file)) {
-        findings.push_back({"config", Status::skipped, loaded.error(), doctor::kAskRoot});
+        findings.push_back({"config", Status::skipped, loaded.error().message, doctor::kAskRoot});
       } else {
-        findings.push_back({"config", Status::failure, loaded.error(), "correct " + file});
+        findings.push_back({"config", Status::failure, loaded.error().message, "correct " + file});
       }
     };
     is_scheduler ? take(config::load_scheduler_config(file), schedulers)
@@ -134,9 +134,9 @@ void print_as_json(const Findings& findings) {
 void print_as_text(const Findings& findings) {
   for (const auto& finding : findings) {
     print(fmt::format("{:8} {:13} {}\n", status_name(finding), finding.check,
-                      core::printable(finding.text)));
+                      printable(finding.text)));
     if (!finding.remedy.empty())
-      print(fmt::format("{:22} To mend: {}\n", "", core::printable(finding.remedy)));
+      print(fmt::format("{:22} To mend: {}\n", "", printable(finding.remedy)));
   }
   const auto count = [&](Status status, const char* noun) {
     const auto number = std::ranges::count(findings, status, &Finding::status);

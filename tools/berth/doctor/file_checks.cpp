@@ -7,11 +7,11 @@
 
 #include <filesystem>
 
-#include "client/openssl.hpp"
-#include "native/disk.hpp"
-#include "native/files.hpp"
-#include "native/process.hpp"
-#include "native/trusted_path.hpp"
+#include "native/sys/disk.hpp"
+#include "native/sys/files.hpp"
+#include "native/sys/process.hpp"
+#include "native/sys/trusted_path.hpp"
+#include "net/openssl.hpp"
 #include "tools/berth/doctor/findings.hpp"
 #include "tools/berth/views.hpp"
 #include "tools/common/names.hpp"
@@ -22,9 +22,9 @@ namespace {
 namespace fs = std::filesystem;
 
 /// Below this, output is dropped and soon no job starts.
-constexpr std::uint64_t kLeastRoom = 64 * core::kMiB;
-constexpr std::uint64_t kComfortableRoom = 1024 * core::kMiB;
-constexpr core::Duration kExpiryNotice = std::chrono::days(30);
+constexpr std::uint64_t kLeastRoom = 64 * kMiB;
+constexpr std::uint64_t kComfortableRoom = 1024 * kMiB;
+constexpr Duration kExpiryNotice = std::chrono::days(30);
 
 void check_disk(const std::string& folder, const std::string& existing, Findings& findings) {
   const auto add = [&](Status status, const char* fault, const char* remedy) {
@@ -49,9 +49,9 @@ void check_disk(const std::string& folder, const std::string& existing, Findings
 
 /// Of all the certificates in the file, since the authority's ends the holder's too.
 std::optional<std::int64_t> earliest_expiry(const std::string& pem) {
-  const client::Bio text(BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())));
+  const net::Bio text(BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())));
   std::optional<std::int64_t> earliest;
-  while (const client::Certificate next{PEM_read_bio_X509(text.get(), nullptr, nullptr, nullptr)}) {
+  while (const net::Certificate next{PEM_read_bio_X509(text.get(), nullptr, nullptr, nullptr)}) {
     std::tm end{};
     ASN1_TIME_to_tm(X509_get0_notAfter(next.get()), &end);
     earliest = std::min(earliest.value_or(INT64_MAX), std::int64_t{::timegm(&end)} * 1000);
@@ -117,11 +117,11 @@ void check_certificate(const std::string& file, const std::string& how_to_renew,
   const auto pem = native::read_file(file);
   const auto expiry = pem ? earliest_expiry(*pem) : std::nullopt;
   if (!expiry) {
-    add(Status::failure, pem ? file + " holds no certificate" : pem.error(), how_to_renew);
+    add(Status::failure, pem ? file + " holds no certificate" : pem.error().message, how_to_renew);
     return;
   }
-  const core::Duration left(*expiry - native::wall_clock_ms());
-  const bool expired = left <= core::Duration(0);
+  const Duration left(*expiry - native::wall_clock_ms());
+  const bool expired = left <= Duration(0);
   const auto text =
       fmt::format("{} {} {}", file, expired ? "expired" : "expires", local_time(*expiry));
   if (left > kExpiryNotice) {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "config/daemon_config.hpp"
+#include "config/daemon/daemon_config.hpp"
 
 namespace berth::tools::doctor {
 
@@ -55,7 +55,7 @@ void check_node(const Node& node, Findings& findings);
 void check_chosen_cluster(const std::string& address, Findings& findings);
 
 /// Runs one of Berth's programs. Gives its standard output, or else its complaint.
-core::Result<std::string> ask_program(const std::string& name, std::vector<std::string> arguments);
+Expected<std::string> ask_program(const std::string& name, std::vector<std::string> arguments);
 
 /// Whether only the caller's rights stand in the way of reading it.
 bool is_closed_to_us(const std::string& path);

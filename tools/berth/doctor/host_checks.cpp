@@ -4,9 +4,9 @@
 
 #include <filesystem>
 
-#include "core/text.hpp"
-#include "native/image_task.hpp"
-#include "native/spawn.hpp"
+#include "base/text.hpp"
+#include "native/images/image_task.hpp"
+#include "native/sys/spawn.hpp"
 #include "tools/berth/doctor/findings.hpp"
 
 namespace berth::tools::doctor {
@@ -17,7 +17,7 @@ namespace fs = std::filesystem;
 constexpr std::chrono::seconds kTimeLimit(60);
 constexpr const char* kCgroupMounts = "/sys/fs/cgroup";
 
-core::Result<std::string> probe(const std::string& what) {
+Expected<std::string> probe(const std::string& what) {
   return ask_program("berth-node", {"probe", what});
 }
 
@@ -25,7 +25,7 @@ core::Result<std::string> probe(const std::string& what) {
 bool has_controller(const std::string& cgroup, const std::string& controller) {
   const std::string list =
       native::read_file(kCgroupMounts + cgroup + "/cgroup.controllers").value_or("");
-  return std::ranges::count(native::split(core::trim(list), ' '), controller) > 0;
+  return std::ranges::count(native::split(trim(list), ' '), controller) > 0;
 }
 
 bool is_open_to_all(const fs::path& program) {
@@ -38,15 +38,15 @@ bool is_open_to_all(const fs::path& program) {
 
 }  // namespace
 
-core::Result<std::string> ask_program(const std::string& name, std::vector<std::string> arguments) {
+Expected<std::string> ask_program(const std::string& name, std::vector<std::string> arguments) {
   arguments.insert(arguments.begin(), native::sibling_program(name));
   const auto ran = native::run_command(std::move(arguments), kTimeLimit);
   if (!ran) return tl::unexpected(ran.error());
   if (ran->exit_code == 0) return ran->out;
-  std::string_view words = core::trim(ran->err);
+  std::string_view words = trim(ran->err);
   if (words.starts_with(name + ": ")) words.remove_prefix(name.size() + 2);
-  if (words.empty()) return core::fail("{} exited with {}", name, ran->exit_code);
-  return core::fail("{}", words);
+  if (words.empty()) return fail("{} exited with {}", name, ran->exit_code);
+  return fail("{}", words);
 }
 
 void check_isolation(const config::NodeConfig& config, Findings& findings) {
@@ -71,7 +71,7 @@ void check_isolation(const config::NodeConfig& config, Findings& findings) {
     if (config.isolation == other || !working.empty()) continue;
     const auto tried = probe(backend);
     if (tried) working = backend;
-    if (!tried) causes.push_back(fmt::format("{}: {}", backend, tried.error()));
+    if (!tried) causes.push_back(fmt::format("{}: {}", backend, tried.error().message));
   }
   if (working.empty()) {
     findings.push_back(
@@ -85,7 +85,8 @@ void check_isolation(const config::NodeConfig& config, Findings& findings) {
   if (const auto loaded = probe("bpf")) {
     findings.push_back({"bpf", Status::ok, "the kernel loads device programs"});
   } else {
-    findings.push_back({"bpf", working.empty() ? Status::failure : Status::warning, loaded.error(),
+    findings.push_back({"bpf", working.empty() ? Status::failure : Status::warning,
+                        loaded.error().message,
                         "cgroup v2 needs a kernel with CONFIG_CGROUP_BPF, and no seccomp filter "
                         "or security module that forbids bpf()"});
   }
@@ -133,13 +134,13 @@ void check_programs(const config::NodeConfig& config, Findings& findings) {
       "to all users, as the package and 'cmake --install' do";
   if (const auto shim = native::sibling_program("berth-shim"); ::access(shim.c_str(), X_OK) != 0)
     findings.push_back(
-        {"programs", Status::failure, native::cannot("run", shim).value(), kReinstall});
+        {"programs", Status::failure, native::cannot("run", shim).value().message, kReinstall});
   const std::string helper = native::sibling_program(native::kImageProgram);
   if (!config.container_images.enabled) {
     findings.push_back({"images", Status::ok, "the configuration turns them off"});
   } else if (const auto supported = native::check_image_support(config.container_images.tool_path);
              !supported) {
-    findings.push_back({"images", Status::warning, supported.error(),
+    findings.push_back({"images", Status::warning, supported.error().message,
                         "jobs with --image need 'apt install crun skopeo umoci', and user "
                         "namespaces for ordinary users"});
   } else if (::geteuid() == 0 ? !is_open_to_all(helper) : !native::exists(helper)) {

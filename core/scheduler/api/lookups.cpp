@@ -1,0 +1,77 @@
+#include "core/scheduler/api/lookups.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "core/scheduler/jobs/job.hpp"
+#include "core/spec/job_spec.hpp"
+
+namespace berth::core {
+namespace {
+
+Expected<> add_tasks(const History& history, const Recall& recall, Remembered& found) {
+  const pb::JobSpec& spec = found.job.record.spec();
+  std::set<TaskId> asked;
+  std::set<std::uint32_t> gangs;
+  for (const ContainerId id : recall.attempts) {
+    asked.insert(id.task);
+    if (const auto leader = gang_of(spec, id.task.group)) gangs.insert(*leader);
+  }
+  const auto add = [&](const pb::Task& task) {
+    const TaskId id{task.group(), task.index()};
+    const auto leader = gang_of(spec, id.group);
+    if (asked.erase(id) > 0 || (leader && gangs.contains(*leader))) {
+      found.tasks[id] = task;
+    } else if (!found.other_failure && may_decide_outcome(found.job.status, task)) {
+      found.other_failure = task;
+    }
+    return !asked.empty() || !gangs.empty() || !found.other_failure;
+  };
+  if (!found.job.bundle.has_task()) return history.finished_tasks(recall.job, add);
+  if (is_finished(found.job.status.state())) add(found.job.bundle.task());
+  return {};
+}
+
+}  // namespace
+
+bool may_decide_outcome(const pb::JobStatus& status, const pb::Task& task) {
+  if (task.state() == pb::SUCCEEDED || task.excused() || task.attempts().empty()) return false;
+  return task.state() != pb::CANCELLED ||
+         (std::cmp_less(task.group(), status.groups_size()) &&
+          status.groups(static_cast<int>(task.group())).abandoned().empty());
+}
+
+Expected<Answer> check_dependencies(const History& history, Query query) {
+  for (const std::uint64_t id : dependencies_of(query.request.submit().spec())) {
+    const auto status = history.status(JobId{id});
+    if (!status) return tl::unexpected(status.error());
+    if (status->has_value()) continue;
+    return reply_to(
+        query, failure(pb::Failure::NOT_FOUND,
+                       fmt::format("it is to come after job {}, and the scheduler has no record "
+                                   "of how that ended; check its result, and leave it out",
+                                   id)));
+  }
+  query.dependencies_known = true;
+  return Lookup(std::move(query));
+}
+
+Expected<std::optional<Remembered>> remember(const History& history, const Recall& recall) {
+  auto job = history.job(recall.job);
+  if (!job) return tl::unexpected(job.error());
+  std::optional<StoredJob>& stored = *job;
+  if (!stored) return std::nullopt;
+  Remembered found{.job = std::move(*stored)};
+  if (const auto added = add_tasks(history, recall, found); !added)
+    return tl::unexpected(added.error());
+  if (!is_finished(found.job.status.state())) return found;
+  auto files = history.files(recall.job);
+  if (!files) return tl::unexpected(files.error());
+  found.files = std::move(*files);
+  const auto place = history.place_of(recall.job);
+  if (!place) return tl::unexpected(place.error());
+  found.place = *place;
+  return found;
+}
+
+}  // namespace berth::core

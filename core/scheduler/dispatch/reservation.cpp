@@ -1,0 +1,166 @@
+#include "core/scheduler/dispatch/reservation.hpp"
+
+#include <algorithm>
+
+#include "core/model/users.hpp"
+#include "core/scheduler/dispatch/clearing.hpp"
+
+namespace berth::core {
+namespace {
+
+/// A time limit beyond this says as little as none.
+constexpr Duration kFarAhead = std::chrono::days(7);
+
+/// A sum of assignments, device by device.
+class Balance {
+ public:
+  void add(const pb::Assignment& assignment, std::int64_t sign) {
+    cpu_ += sign * assignment.cpu();
+    memory_ += sign * assignment.memory_bytes();
+    for (const auto& device : assignment.devices()) shares_[device.id()] += sign * device.share();
+    for (const auto& counted : assignment.counted())
+      counts_[counted.name()] += sign * counted.amount();
+  }
+
+  [[nodiscard]] pb::Assignment positive_part() const {
+    pb::Assignment part;
+    part.set_cpu(std::max<std::int64_t>(0, cpu_));
+    part.set_memory_bytes(std::max<std::int64_t>(0, memory_));
+    for (const auto& [id, share] : shares_) {
+      auto& device = *part.add_devices();
+      device.set_id(id);
+      device.set_share(std::max<std::int64_t>(0, share));
+    }
+    for (const auto& [name, amount] : counts_) {
+      auto& counted = *part.add_counted();
+      counted.set_name(name);
+      counted.set_amount(std::max<std::int64_t>(0, amount));
+    }
+    return part;
+  }
+
+ private:
+  std::int64_t cpu_ = 0;
+  std::int64_t memory_ = 0;
+  std::map<std::string, std::int64_t> shares_;
+  std::map<std::string, std::int64_t> counts_;
+};
+
+}  // namespace
+
+Reservation::Reservation(pb::Reservation record, Account account, Priority priority)
+    : record_(std::move(record)), account_(std::move(account)), priority_(priority) {
+  for (const auto& slot : record_.slots()) {
+    if (!is_on(slot.node())) nodes_.push_back(slot.node());
+    parts_[slot.node()].slots.push_back(slot.assignment());
+    add_to(total_, amounts_of(slot.assignment()));
+  }
+  for (const auto& blocker : record_.blockers()) blockers_.insert(id_of(blocker));
+  for (const auto& borrower : record_.borrowers()) borrowers_.insert(id_of(borrower));
+}
+
+bool Reservation::is_backfilled_by(const Claim& claim, std::int64_t now_wall_ms) const {
+  return !record_.preempting() && claim.longest != Duration(0) &&
+         now_wall_ms + claim.longest.count() <= horizon();
+}
+
+bool Reservation::lends_to(const Claim& claim, std::int64_t now_wall_ms) const {
+  if (record_.preempting() || claim.account.user == account_.user) return false;
+  const std::int64_t far = now_wall_ms + kFarAhead.count();
+  const bool ends_soon = claim.longest != Duration(0) && claim.longest <= kFarAhead;
+  // A user whose jobs are all that it waits for cannot prolong that wait with more of the kind.
+  const auto is_endless_and_foreign = [&](const auto& entry) {
+    return entry.second > far && entry.first != claim.account.user;
+  };
+  return std::ranges::any_of(parts_, [&](const auto& entry) {
+    const Part& part = entry.second;
+    return ends_soon ? part.open_ended || part.horizon > far
+                     : std::ranges::any_of(part.ends_by_user, is_endless_and_foreign);
+  });
+}
+
+bool Reservation::is_stalled_by_owner(std::int64_t now_wall_ms) const {
+  return !record_.preempting() && std::ranges::any_of(parts_, [&](const auto& entry) {
+    const auto own = entry.second.ends_by_user.find(account_.user);
+    return own != entry.second.ends_by_user.end() && own->second > now_wall_ms + kFarAhead.count();
+  });
+}
+
+void Reservation::add_borrower(ContainerId id) {
+  borrowers_.insert(id);
+  record_.clear_blockers();
+  record_.clear_borrowers();
+  for (const ContainerId blocker : blockers_) *record_.add_blockers() = to_ref(blocker);
+  for (const ContainerId borrower : borrowers_) *record_.add_borrowers() = to_ref(borrower);
+}
+
+void Reservation::set_aside(const std::string& node, Capacity& capacity, const EndsBy& ends_by,
+                            Uncounted& uncounted) {
+  Part& part = parts_.at(node);
+  for (const ContainerId id : std::exchange(part.blockers, {})) {
+    if (capacity.find_tenant(id) != nullptr) continue;
+    blockers_.erase(id);
+    borrowers_.erase(id);
+  }
+  Balance balance;
+  for (const auto& slot : part.slots) balance.add(slot, 1);
+  part.horizon = 0;
+  part.open_ended = false;
+  part.ends_by_user.clear();
+  std::vector<pb::Assignment*> borrowed;
+  for (const auto* tenant : capacity.tenants()) {
+    const ContainerId id = id_of(*tenant);
+    if (!waits_for(id)) continue;
+    part.blockers.push_back(id);
+    const std::int64_t end = ends_by(id);
+    part.open_ended = part.open_ended || end == kNoKnownEnd;
+    if (end != kNoKnownEnd) part.horizon = std::max(part.horizon, end);
+    if (borrowers_.contains(id)) {
+      borrowed.push_back(&uncounted.try_emplace(id, *tenant).first->second);
+      continue;
+    }
+    balance.add(*tenant, -1);
+    std::int64_t& latest = part.ends_by_user[label_of(tenant->user())];
+    latest = std::max(latest, end);
+  }
+  for (pb::Assignment* held : borrowed) {
+    Balance rest;
+    rest.add(*held, 1);
+    rest.add(balance.positive_part(), -1);
+    balance.add(std::exchange(*held, rest.positive_part()), -1);
+  }
+  capacity.give(std::exchange(part.set_aside, balance.positive_part()));
+  capacity.take(part.set_aside);
+}
+
+bool Reservation::is_free_on(const std::string& node, Room room) const {
+  const Part& part = parts_.at(node);
+  room.give(part.set_aside);
+  for (const auto& slot : part.slots) {
+    if (!room.has_free(slot)) return false;
+    room.take(slot);
+  }
+  return true;
+}
+
+bool Reservation::is_possible_on(const std::string& node, const Capacity& capacity) const {
+  Room room = capacity.room();
+  for (const ContainerId id : parts_.at(node).blockers) {
+    if (const auto* blocker = capacity.find_tenant(id)) room.give(*blocker);
+  }
+  return is_free_on(node, std::move(room));
+}
+
+std::int64_t Reservation::horizon() const {
+  std::int64_t latest = 0;
+  for (const auto& [node, part] : parts_) latest = std::max(latest, part.horizon);
+  return latest;
+}
+
+std::int64_t Reservation::expected_at() const {
+  return std::ranges::any_of(parts_, [](const auto& entry) { return entry.second.open_ended; })
+             ? 0
+             : horizon();
+}
+
+}  // namespace berth::core

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+
+#include "core/model/capacity.hpp"
+#include "core/scheduler/jobs/claim.hpp"
+#include "core/scheduler/queues/priority.hpp"
+#include "proto/records.pb.h"
+
+namespace berth::core {
+
+/// Room that is promised to a claim. On each of its nodes it sets aside what its blockers do not
+/// hold, so that nothing new can delay it, and all else stays in use.
+///
+/// While its end is not known it lends that room to other users. It waits for those borrowers too,
+/// but only its first blockers let it lend to jobs with no known end, so the wait does not go on
+/// from one borrower to the next.
+class Reservation {
+ public:
+  /// When a container has surely ended, or kNoKnownEnd.
+  using EndsBy = std::function<std::int64_t(ContainerId)>;
+
+  /// Of the borrowers on a node, what no reservation has counted as its own room yet.
+  using Uncounted = std::map<ContainerId, pb::Assignment>;
+
+  Reservation(pb::Reservation record, Account account, Priority priority);
+
+  [[nodiscard]] const pb::Reservation& record() const { return record_; }
+  [[nodiscard]] GroupId owner() const { return {JobId{record_.job()}, record_.group()}; }
+  [[nodiscard]] const Account& account() const { return account_; }
+  [[nodiscard]] const Priority& priority() const { return priority_; }
+  [[nodiscard]] const Amounts& total() const { return total_; }
+  [[nodiscard]] const std::vector<std::string>& nodes() const { return nodes_; }
+  [[nodiscard]] bool is_on(const std::string& node) const { return parts_.contains(node); }
+  [[nodiscard]] bool waits_for(ContainerId id) const {
+    return blockers_.contains(id) || borrowers_.contains(id);
+  }
+
+  /// Whether the claim would surely have left before the reservation can start.
+  [[nodiscard]] bool is_backfilled_by(const Claim& claim, std::int64_t now_wall_ms) const;
+  /// Whether the claim may have the room, although that can delay the reservation.
+  [[nodiscard]] bool lends_to(const Claim& claim, std::int64_t now_wall_ms) const;
+
+  /// Whether it waits for a container of its own user that has no known end.
+  [[nodiscard]] bool is_stalled_by_owner(std::int64_t now_wall_ms) const;
+
+  /// For a task that backfills or borrows. The record then drops those that have gone.
+  void add_borrower(ContainerId id);
+
+  /// Brings what is set aside in the node's capacity up to date. All the node's reservations share
+  /// one `uncounted`, since a task may borrow from several.
+  void set_aside(const std::string& node, Capacity& capacity, const EndsBy& ends_by,
+                 Uncounted& uncounted);
+
+  /// What that is. To give it to a Room is to ignore the reservation there.
+  [[nodiscard]] const pb::Assignment& set_aside_on(const std::string& node) const {
+    return parts_.at(node).set_aside;
+  }
+
+  [[nodiscard]] bool is_free_on(const std::string& node, Room room) const;
+
+  /// Whether it is free there, or will be when its blockers have ended.
+  [[nodiscard]] bool is_possible_on(const std::string& node, const Capacity& capacity) const;
+
+  /// The latest end that a blocker's time limit gives: what ends by then does not delay it.
+  [[nodiscard]] std::int64_t horizon() const;
+
+  /// The same if every blocker has a time limit, and otherwise 0.
+  [[nodiscard]] std::int64_t expected_at() const;
+
+ private:
+  struct Part {
+    std::vector<pb::Assignment> slots;
+    pb::Assignment set_aside;
+    std::vector<ContainerId> blockers;  // Those that are still there, and the borrowers.
+    std::int64_t horizon = 0;
+    bool open_ended = false;
+    std::map<std::string, std::int64_t> ends_by_user;  // The latest, of the first blockers.
+  };
+
+  pb::Reservation record_;
+  Account account_;
+  Priority priority_;
+  Amounts total_;
+  std::set<ContainerId> blockers_;
+  std::set<ContainerId> borrowers_;
+  std::vector<std::string> nodes_;
+  std::map<std::string, Part> parts_;
+};
+
+}  // namespace berth::core

@@ -1,0 +1,139 @@
+#include "core/scheduler/jobs/claim.hpp"
+
+#include <fmt/compile.h>
+
+#include <algorithm>
+
+#include "core/model/capacity.hpp"
+#include "core/spec/job_spec.hpp"
+
+namespace berth::core {
+namespace {
+
+/// Resources, assignments and nodes name these alike.
+template <class Holder>
+Amounts amounts_without_devices(const Holder& holder) {
+  Amounts amounts{{"cpu", holder.cpu()}};
+  if (holder.memory_bytes() != 0) amounts["memory"] = holder.memory_bytes();
+  for (const auto& counted : holder.counted()) amounts[counted.name()] += counted.amount();
+  return amounts;
+}
+
+}  // namespace
+
+void add_to(Amounts& sum, const Amounts& amounts, std::int64_t times) {
+  // Only a gang that no cluster could hold comes near it.
+  constexpr std::int64_t kMost = std::int64_t{1} << 61;
+  for (const auto& [resource, amount] : amounts) {
+    std::int64_t& total = sum[resource];
+    total = std::min(kMost, total + (times > 1 && amount > kMost / times ? kMost : amount * times));
+    if (total == 0) sum.erase(resource);
+  }
+}
+
+std::int64_t amount_in(const Amounts& amounts, const std::string& resource) {
+  const auto found = amounts.find(resource);
+  return found == amounts.end() ? 0 : found->second;
+}
+
+Amounts amounts_of(const pb::Resources& resources) {
+  Amounts amounts = amounts_without_devices(resources);
+  for (const auto& request : resources.devices()) amounts[request.kind()] += request.amount();
+  return amounts;
+}
+
+Amounts amounts_of(const pb::Assignment& assignment) {
+  Amounts amounts = amounts_without_devices(assignment);
+  for (const auto& device : assignment.devices()) amounts[device.kind()] += device.share();
+  return amounts;
+}
+
+Amounts amounts_of(const pb::NodeStatus& node) {
+  Amounts amounts = amounts_without_devices(node);
+  for (const auto& device : node.devices()) amounts[device.kind()] += kWhole;
+  return amounts;
+}
+
+std::uint32_t Claim::size() const {
+  std::uint32_t count = 0;
+  for (const Member& member : members) count += member.count;
+  return count;
+}
+
+bool Claim::is_large() const {
+  std::int64_t devices = 0;
+  for (const auto& request : members.front().resources.devices()) devices += request.amount();
+  return devices > kWhole || size() > 1;
+}
+
+bool Claim::allows(const Member& member, const pb::NodeStatus& node) const {
+  if (!shuns.empty() && shuns.contains(attribute_of(node, kNodeAttribute))) return false;
+  if (!together.empty()) {
+    const std::string& value = attribute_of(node, together);
+    if (value.empty() || (!joins.empty() && value != joins)) return false;
+  }
+  if (!apart.empty()) {
+    const std::string& value = attribute_of(node, apart);
+    if (value.empty() || avoids.contains(value)) return false;
+  }
+  return (!member.in_image || node.runs_images()) && member.constraint.holds_on(node) &&
+         admits_user(node, user.uid(), user.name());
+}
+
+bool Claim::has_member_sized_for(const Room& room) const {
+  return std::ranges::any_of(members,
+                             [&](const Member& member) { return room.fits(member.resources); });
+}
+
+bool Claim::has_member_for(const Room& room) const {
+  return std::ranges::any_of(members, [&](const Member& member) {
+    return room.fits(member.resources) && allows(member, room.status());
+  });
+}
+
+std::string Claim::shape() const {
+  std::string text;
+  for (const Member& member : members) {
+    const std::string resources = member.resources.SerializeAsString();
+    text += fmt::format(FMT_COMPILE("{} {} {} {}:{}"), member.group, member.count, member.in_image,
+                        resources.size(), resources);
+  }
+  return text;
+}
+
+std::string Claim::key() const {
+  return fmt::format(FMT_COMPILE("{} {} {} {} {} {}:{}{}"), account.queue, longest.count(),
+                     together, apart, user.uid(), account.user.size(), account.user, shape());
+}
+
+std::string describe(const Claim& claim) {
+  std::vector<std::string> parts;
+  for (const auto& member : claim.members) {
+    const bool executor = is_executor_group(member.group);
+    const std::string shape = describe(member.resources);
+    if (claim.size() == 1) {
+      parts.push_back(executor ? "an executor of " + shape : shape);
+    } else {
+      parts.push_back(fmt::format("{} {}{} of {}", member.count, executor ? "executor" : "task",
+                                  member.count == 1 ? "" : "s", shape));
+    }
+  }
+  std::string text =
+      fmt::format("{}{}", fmt::join(parts, " and "), claim.size() == 1 ? "" : " at once");
+  if (!claim.together.empty())
+    text += fmt::format(", together by {}{}", claim.together,
+                        claim.joins.empty() ? "" : " (" + claim.joins + ')');
+  if (!claim.apart.empty()) text += ", apart by " + claim.apart;
+  return text;
+}
+
+pb::Slot slot_for(const Claim::Member& member, std::string node,
+                  std::vector<pb::DeviceShare> devices) {
+  pb::Slot slot;
+  slot.set_node(std::move(node));
+  *slot.mutable_assignment() = assignment_for(member.resources, std::move(devices));
+  slot.mutable_assignment()->mutable_container()->set_group(member.group);
+  return slot;
+}
+
+}  // namespace berth::core

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "base/amounts.hpp"
+#include "base/small_map.hpp"
+#include "core/model/constraint.hpp"
+#include "core/model/ids.hpp"
+#include "core/model/room.hpp"
+
+namespace berth::core {
+
+/// By resource, each in its own terms: ten-thousandths, bytes or counted units.
+using Amounts = SmallMap<std::int64_t>;
+
+/// Entries that come to 0 are removed.
+void add_to(Amounts& sum, const Amounts& amounts, std::int64_t times = 1);
+std::int64_t amount_in(const Amounts& amounts, const std::string& resource);
+
+Amounts amounts_of(const pb::Resources& resources);
+Amounts amounts_of(const pb::Assignment& assignment);
+Amounts amounts_of(const pb::NodeStatus& node);
+
+/// A part of a job that waits for room: a group, the gang that it leads, or a set of executors.
+struct GroupId {
+  JobId job{};
+  std::uint32_t group = 0;
+
+  auto operator<=>(const GroupId&) const = default;
+};
+
+/// Whose share of the cluster something counts against.
+struct Account {
+  std::string queue;
+  std::string user;
+
+  auto operator<=>(const Account&) const = default;
+};
+
+/// What has to be placed at once: one task, one executor, or a gang of either.
+struct Claim {
+  struct Member {
+    std::uint32_t group = 0;
+    std::uint32_t count = 1;
+    pb::Resources resources;
+    Constraint constraint;
+    bool in_image = false;
+  };
+
+  std::vector<Member> members;  ///< The largest first.
+  Amounts total;
+  pb::User user;
+  Account account;
+  Duration longest{0};  ///< By when it has surely ended after its start. 0: unknown.
+  std::string together;
+  std::string apart;
+  /// Where the group's running tasks are: their value of `together`, and those of `apart`.
+  std::string joins;
+  std::set<std::string> avoids;
+  std::set<std::string> shuns;  ///< The names of nodes that it is not to be placed on.
+
+  [[nodiscard]] std::uint32_t size() const;
+
+  /// Whether it needs more than one device or task, which smaller ones rarely leave free together.
+  [[nodiscard]] bool is_large() const;
+
+  /// Whether the member may run on the node, were there room.
+  [[nodiscard]] bool allows(const Member& member, const pb::NodeStatus& node) const;
+
+  /// Whether any one member fits in the room.
+  [[nodiscard]] bool has_member_sized_for(const Room& room) const;
+
+  /// Whether any one member fits in the room and may run on its node.
+  [[nodiscard]] bool has_member_for(const Room& room) const;
+
+  /// Equal for claims whose members ask for the same.
+  [[nodiscard]] std::string shape() const;
+
+  /// Equal for claims that fit in the same places at the same times.
+  [[nodiscard]] std::string key() const;
+};
+
+/// "2 gpu, 1 cpu", or for a gang "4 tasks of 2 gpu, 1 cpu at once".
+std::string describe(const Claim& claim);
+
+/// A slot for each task of a claim. Of its container, only the group is set.
+using Plan = std::vector<pb::Slot>;
+
+pb::Slot slot_for(const Claim::Member& member, std::string node,
+                  std::vector<pb::DeviceShare> devices);
+
+}  // namespace berth::core

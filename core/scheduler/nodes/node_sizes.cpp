@@ -1,0 +1,117 @@
+#include "core/scheduler/nodes/node_sizes.hpp"
+
+#include <algorithm>
+#include <vector>
+
+#include <set>
+
+#include "core/model/device_choice.hpp"
+#include "core/spec/job_spec.hpp"
+
+namespace berth::core {
+namespace {
+
+/// The amounts of a request, devices first, for finding the one that gives up least.
+std::vector<std::int64_t> amounts_of(const pb::Resources& resources) {
+  std::vector<std::int64_t> amounts;
+  for (const auto& device : resources.devices()) amounts.push_back(device.amount());
+  amounts.push_back(resources.cpu());
+  amounts.push_back(resources.memory_bytes());
+  return amounts;
+}
+
+}  // namespace
+
+NodeSizes::Size NodeSizes::size_of(const pb::NodeStatus& node) {
+  Size size{.cpu = node.cpu(),
+            .memory_bytes = node.memory_bytes(),
+            .devices_known = !node.discovering() || !node.devices().empty(),
+            .allow_root_jobs = node.allow_root_jobs(),
+            .remote = node.remote(),
+            .only_user = node.only_user()};
+  if (node.has_only_uid()) size.only_uid = node.only_uid();
+  for (const auto& device : node.devices()) {
+    ++size.devices[fmt::format("{} {} {} {} {}", device.kind(), device.memory_mib(),
+                               device.single_only(), device.programmable(), device.model())];
+  }
+  return size;
+}
+
+void NodeSizes::add(const pb::NodeStatus& node) {
+  auto& nodes = sizes_[size_of(node)];
+  if (nodes.count++ == 0) nodes.example = node;
+}
+
+void NodeSizes::remove(const pb::NodeStatus& node) {
+  const auto entry = sizes_.find(size_of(node));
+  if (entry != sizes_.end() && --entry->second.count == 0) sizes_.erase(entry);
+}
+
+pb::Resources NodeSizes::clamp(pb::Resources request, const pb::NodeStatus& node,
+                               bool devices_known) {
+  request.set_cpu(std::min(request.cpu(), node.cpu()));
+  request.set_memory_bytes(std::min(request.memory_bytes(), node.memory_bytes()));
+  if (!devices_known) return request;
+  for (auto& wanted : *request.mutable_devices()) {
+    const auto suitable = [&] {
+      return kWhole * std::ranges::count_if(node.devices(), [&](const pb::Device& device) {
+               return suits(device, wanted);
+             });
+    };
+    std::int64_t most = suitable();
+    if (most == 0 && wanted.amount() > kWhole) {
+      wanted.set_amount(kWhole);  // There may be devices that go only one at a time.
+      most = suitable();
+    }
+    wanted.set_amount(std::min(wanted.amount(), most));
+  }
+  return request;
+}
+
+std::string NodeSizes::describe_models(const pb::DeviceRequest& request) const {
+  std::set<std::string> models;
+  for (const auto& [size, nodes] : sizes_) {
+    for (const auto& device : nodes.example.devices()) {
+      if (device.kind() != request.kind()) continue;
+      models.insert(fmt::format(
+          "{}{}{}", device.model().empty() ? "one of no known model" : device.model(),
+          device.has_memory_mib() ? fmt::format(" ({}M)", device.memory_mib()) : "",
+          request.bitstream().empty() || device.programmable() ? ""
+                                                               : ", which Berth cannot program"));
+    }
+  }
+  return models.empty() ? "" : fmt::format("; the cluster has {}", fmt::join(models, "; "));
+}
+
+bool NodeSizes::shuts_out(std::uint32_t uid, const std::string& user) const {
+  return !sizes_.empty() && std::ranges::none_of(sizes_, [&](const auto& entry) {
+    return admits_user(entry.second.example, uid, user).has_value();
+  });
+}
+
+Expected<> NodeSizes::could_hold(const Demand& demand) const {
+  std::string refusal = "no node has joined the cluster";
+  std::optional<pb::Resources> largest;
+  for (const auto& [size, nodes] : sizes_) {
+    if (auto admitted = admits_user(nodes.example, demand.uid, demand.user); !admitted) {
+      refusal = admitted.error().message;
+      continue;
+    }
+    auto fitting = clamp(demand.resources, nodes.example, size.devices_known);
+    if (amounts_of(fitting) == amounts_of(demand.resources)) return {};
+    if (!largest || amounts_of(fitting) > amounts_of(*largest)) largest = std::move(fitting);
+  }
+  if (!largest) return tl::unexpected(refusal);
+  std::string models;
+  for (const auto& request : demand.resources.devices()) {
+    if (has_wishes(request)) models += describe_models(request);
+  }
+  const auto is_none = [](const pb::DeviceRequest& request) { return request.amount() == 0; };
+  if (!models.empty() && std::ranges::any_of(largest->devices(), is_none)) {
+    return fail("no node could ever hold {}{}", describe(demand.resources), models);
+  }
+  return fail("no node could ever hold {}; the largest request that would fit is {}{}",
+              describe(demand.resources), describe(*largest), models);
+}
+
+}  // namespace berth::core

@@ -1,0 +1,78 @@
+#include "core/scheduler/queues/ledger.hpp"
+
+namespace berth::core {
+namespace {
+
+void accrue(const Ledger::Charge& charge, std::int64_t until, const SharingSettings& settings,
+            pb::Usage& usage) {
+  usage.set_queue(charge.account.queue);
+  usage.set_user(charge.account.user);
+  const double seconds =
+      static_cast<double>(std::max<std::int64_t>(0, until - charge.since)) / 1000;
+  for (const auto& [resource, amount] : charge.amounts) {
+    if (resource == "memory" || settings.resources.contains(resource)) continue;
+    (*usage.mutable_seconds())[resource] += seconds * static_cast<double>(amount) / kWhole;
+  }
+}
+
+}  // namespace
+
+void Ledger::open(const Account& account, const pb::Assignment& assignment, std::int64_t since,
+                  Shares& shares) {
+  const auto [entry, is_new] =
+      open_.try_emplace(id_of(assignment), Charge{account, amounts_of(assignment), since});
+  if (is_new) shares.count_held(account, entry->second.amounts, 1);
+}
+
+void Ledger::close(ContainerId id, std::int64_t until, Shares& shares) {
+  const auto entry = open_.extract(id);
+  if (!entry) return;
+  deadlines_.erase(id);
+  const Charge& charge = entry.mapped();
+  shares.count_held(charge.account, charge.amounts, -1);
+  accrue(charge, until, shares.settings(), past_[charge.account]);
+  changed_.insert(charge.account);
+  if (charge.leaving) add_to(leaving_[charge.account.queue], charge.amounts, -1);
+}
+
+void Ledger::refund(const Account& account, const pb::Assignment& assignment, std::int64_t since,
+                    std::int64_t until, const Shares& shares) {
+  Charge reverse{.account = account, .since = since};
+  add_to(reverse.amounts, amounts_of(assignment), -1);
+  pb::Usage& usage = past_[account];
+  accrue(reverse, until, shares.settings(), usage);
+  for (auto& [resource, seconds] : *usage.mutable_seconds()) seconds = std::max(seconds, 0.0);
+  changed_.insert(account);
+}
+
+void Ledger::note_leaving(ContainerId id) {
+  const auto found = open_.find(id);
+  if (found == open_.end() || std::exchange(found->second.leaving, true)) return;
+  add_to(leaving_[found->second.account.queue], found->second.amounts);
+}
+
+const Ledger::Charge* Ledger::find(ContainerId id) const {
+  const auto found = open_.find(id);
+  return found == open_.end() ? nullptr : &found->second;
+}
+
+std::optional<std::int64_t> Ledger::deadline_of(ContainerId id) const {
+  const auto found = deadlines_.find(id);
+  return found == deadlines_.end() ? std::nullopt : std::optional(found->second);
+}
+
+void Ledger::flush(Writes& writes) {
+  for (const Account& account : std::exchange(changed_, {}))
+    *put(writes).mutable_usage() = past_.at(account);
+}
+
+pb::UsageList Ledger::usage(std::int64_t now_wall_ms, const SharingSettings& settings) const {
+  auto totals = past_;
+  for (const auto& [id, charge] : open_)
+    accrue(charge, now_wall_ms, settings, totals[charge.account]);
+  pb::UsageList list;
+  for (auto& [account, total] : totals) *list.add_entries() = std::move(total);
+  return list;
+}
+
+}  // namespace berth::core

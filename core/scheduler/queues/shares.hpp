@@ -1,0 +1,142 @@
+#pragma once
+
+#include <compare>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "core/scheduler/jobs/claim.hpp"
+#include "core/scheduler/queues/priority.hpp"
+#include "core/scheduler/settings.hpp"
+#include "proto/wire.pb.h"
+
+namespace berth::core {
+
+/// How well a queue is served. The lower goes first.
+struct Standing {
+  bool borrows = true;
+  /// Dominant: of its guarantee or, if it borrows, of the cluster beyond that, over its weight.
+  double share = 0;
+
+  auto operator<=>(const Standing&) const = default;
+};
+
+/// By what is held, and with the reservations too. A job that has a reservation goes by the first,
+/// so that this does not set it back.
+template <class T>
+struct Rating {
+  T held{};
+  T promised{};
+
+  [[nodiscard]] const T& of(bool reserved) const { return reserved ? held : promised; }
+};
+
+/// A limit that a claim would pass.
+struct Limit {
+  enum class Scope : std::uint8_t { user, queue, cluster };
+
+  Scope scope{};
+  Account account;
+  std::string resource;
+  std::int64_t most = 0;
+  std::int64_t used = 0;
+  std::int64_t reserved = 0;      ///< Of that.
+  std::int64_t held_by_user = 0;  ///< Of that too: by the claim's own user in its queue.
+
+  /// Whether the claim draws on what is limited.
+  [[nodiscard]] bool binds(const Claim& claim) const;
+};
+
+/// What of the reservations a claim need not leave room for under a limit.
+struct Lent {
+  Amounts in_queue;
+  Amounts in_cluster;
+};
+
+/// What each queue and each of its users has, against what they are entitled to. Reservations
+/// count against limits, but not against a guarantee.
+class Shares {
+ public:
+  /// What counts against a limit besides the claim itself.
+  enum class Beside : std::uint8_t { nothing, held, promised };
+
+  /// A queue that is no longer there keeps its settings for its remaining jobs, but for its
+  /// guarantee.
+  void configure(SharingSettings settings);
+  [[nodiscard]] const SharingSettings& settings() const { return settings_; }
+  [[nodiscard]] const QueueSettings& settings_of(const std::string& queue) const {
+    return queue_of(queue).settings;
+  }
+
+  /// Anybody may give way to other users. To pass them takes an admin or the operator's grant.
+  [[nodiscard]] Priority priority_of(const pb::JobSpec& spec, bool by_admin) const;
+
+  /// `sign` is 1 or -1.
+  void count_node(const pb::NodeStatus& node, std::int64_t sign);
+  void count_held(const Account& account, const Amounts& amounts, std::int64_t sign);
+  void count_reserved(const Account& account, const Amounts& amounts, std::int32_t priority,
+                      std::int64_t sign);
+
+  /// These stay valid and current. A claim for nothing that is guaranteed always borrows.
+  const Rating<Standing>& standing_of(const Claim& claim);
+  const Rating<double>& user_share_of(const Account& account);
+  const std::multiset<std::int32_t>& reserved_priorities_in(const std::string& queue);
+
+  /// Changes with every count.
+  [[nodiscard]] std::uint64_t version() const { return version_; }
+
+  /// If not, no claim is ever `exceeded`.
+  [[nodiscard]] bool has_limits() const { return has_limits_; }
+
+  /// The first limit that the claim would pass.
+  [[nodiscard]] std::optional<Limit> exceeded(const Claim& claim, Beside beside = Beside::promised,
+                                              const Lent* lent = nullptr) const;
+  [[nodiscard]] std::string describe(const Limit& limit, const Claim& claim) const;
+
+  /// Whether the queue would still be within its guarantee if it held this too.
+  [[nodiscard]] bool is_guaranteed(const std::string& queue, const Amounts& more) const;
+
+  /// What the queue holds beyond its guarantee, or lacks of it, in those of these resources that
+  /// the guarantee names.
+  [[nodiscard]] Amounts surplus_of(const std::string& queue, const Amounts& resources) const;
+
+  /// Without `jobs` and `open_to_caller`.
+  [[nodiscard]] pb::QueueView view_of(const std::string& queue) const;
+
+ private:
+  struct User {
+    Rating<Amounts> used;
+    Rating<double> share;
+  };
+
+  struct Queue {
+    QueueSettings settings;
+    Rating<Amounts> used;
+    Rating<Standing> for_guaranteed;
+    Rating<Standing> for_others;
+    std::map<std::string, User> users;
+    std::multiset<std::int32_t> reserved_priorities;
+  };
+
+  void count_promised(const Account& account, const Amounts& amounts, std::int64_t sign);
+  [[nodiscard]] const Queue& queue_of(const std::string& name) const;
+  [[nodiscard]] std::int64_t total_of(const std::string& resource) const;
+  [[nodiscard]] std::optional<std::int64_t> resolve(const Portions& portions,
+                                                    const std::string& resource) const;
+  [[nodiscard]] bool guarantees(const Claim& claim, const std::string& resource) const;
+  [[nodiscard]] double dominant_share(const Amounts& used) const;
+  [[nodiscard]] Standing standing_within(const QueueSettings& queue, const Amounts& used) const;
+  [[nodiscard]] double part_of_cluster(const std::string& resource, std::int64_t amount) const;
+  void rate(Queue& queue) const;
+  void rate(User& user) const;
+  void rate_all();
+
+  SharingSettings settings_;
+  bool has_limits_ = false;
+  Amounts on_nodes_;
+  Rating<Amounts> used_;
+  std::uint64_t version_ = 0;
+  std::map<std::string, Queue> queues_;  // Nothing is erased, since lines point into it.
+};
+
+}  // namespace berth::core

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "core/node/disk_filler.hpp"
+#include "native/container/task_folders.hpp"
+
+namespace berth::host {
+
+/// Keeps tasks' files from filling the disk for good, which would hold up every other job's
+/// output. While there is room, a look costs one system call.
+class DiskGuard {
+ public:
+  /// For each task that is taking the disk's reserve, calls `kill`, takes back what it wrote last
+  /// until there is room, and marks its folder so that its result says so.
+  void look(const native::TaskFolders& folders,
+            const std::function<void(const std::string& container)>& kill);
+
+ private:
+  core::DiskFiller filler_;
+};
+
+}  // namespace berth::host

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "native/cgroup/cgroup_layout.hpp"
+#include "native/cgroup/device_filter.hpp"
+#include "native/cgroup/spare_cgroups.hpp"
+#include "native/container/container_files.hpp"
+
+namespace berth::native {
+
+struct Limits {
+  std::int64_t cpu = 0;           ///< In ten-thousandths of a CPU.
+  std::int64_t memory_bytes = 0;  ///< 0: none.
+  std::int64_t processes = 0;     ///< Threads count too.
+};
+
+struct IsolationWish {
+  std::optional<Backend> backend;  ///< Unset: the best that works.
+  bool required = false;           ///< Fail rather than run with none.
+  std::string delegated;           ///< See `create_layout`.
+};
+
+/// The cgroups of one node's containers. With isolation off there are none, and every call
+/// succeeds at doing nothing.
+///
+/// The layout is kept in the file `identity` in the node's state folder, apart from the store so
+/// that it survives damage to that. The file names the folder's inode: a copy of the folder is
+/// another node, and gets cgroups of its own.
+class Cgroups {
+ public:
+  /// Keeps the stored layout while it holds containers, and otherwise makes one as wished.
+  static Expected<Cgroups> open(const std::string& state_dir, const IsolationWish& wish);
+
+  /// The stored layout, only to look at. Fails if this machine does not run the node in
+  /// `state_dir`, as when that is a copy.
+  static Expected<Cgroups> look_at(const std::string& state_dir);
+
+  /// For taking a stopped node down: kills what is left and removes the node's cgroups.
+  static Expected<> destroy(const std::string& state_dir);
+
+  /// Tells this state folder from every other.
+  [[nodiscard]] const std::string& instance() const { return instance_; }
+  [[nodiscard]] const CgroupLayout& layout() const { return layout_; }
+  /// What is not enforced, and why.
+  [[nodiscard]] const std::vector<std::string>& warnings() const { return warnings_; }
+
+  /// The cgroup that carries the container's device rules; empty with isolation off.
+  [[nodiscard]] std::string path_of(const std::string& container) const;
+  [[nodiscard]] std::vector<std::string> containers() const;
+  [[nodiscard]] bool exists(const std::string& container) const;
+  [[nodiscard]] bool is_populated(const std::string& container) const;
+
+  /// Makes the node's own cgroups again, if someone has removed them.
+  Expected<> mend();
+
+  /// Limits all containers together: to this much memory, unless it is 0, and to three quarters of
+  /// the process ids that the host has to give. `mend` does it again.
+  Expected<> limit_all(std::int64_t memory_bytes);
+
+  /// What containers, also finished ones, have put into shared memory and tmpfs.
+  [[nodiscard]] std::int64_t shared_memory() const;
+
+  /// Processes and threads. With no name, those of all containers.
+  [[nodiscard]] std::int64_t count_processes(const std::string& container = "") const;
+  /// What all containers may have together; 0 if nothing limits them.
+  [[nodiscard]] std::int64_t process_limit() const;
+
+  /// Creates the cgroups of `plan.manifest.container` with their limits, and enters them in `plan`.
+  Expected<> create(LaunchPlan& plan, const Limits& limits);
+  void enter_shim_cgroup(LaunchPlan& plan) const;
+
+  /// See `DeviceFilter::enforce`.
+  Expected<std::string> enforce(const std::string& container, const DeviceRules& rules);
+
+  /// See `DeviceFilter::compare`.
+  [[nodiscard]] Expected<std::string> compare(const std::string& container,
+                                              const DeviceRules& rules) const;
+
+  void kill(const std::string& container) const;
+  void remove(const std::string& container);
+
+ private:
+  Expected<> use(Backend backend, const std::string& delegated);
+  Expected<> choose_layout(const IsolationWish& wish);
+  [[nodiscard]] std::int64_t read_pids(const std::string& file) const;
+
+  std::string instance_;
+  CgroupLayout layout_;
+  std::unique_ptr<DeviceFilter> filter_;
+  SpareCgroups spares_;
+  std::vector<std::string> warnings_;
+  std::int64_t total_memory_ = 0;
+};
+
+}  // namespace berth::native

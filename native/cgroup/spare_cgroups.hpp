@@ -1,0 +1,31 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "native/cgroup/cgroup_layout.hpp"
+
+namespace berth::native {
+
+/// Makes and removes containers' cgroups in the v1 hierarchies for limits. Those cost a seventh of
+/// a short task, so an emptied one is reset, renamed and used again.
+class SpareCgroups {
+ public:
+  /// Removes those of an earlier run, whose settings are unknown.
+  static void clear(const CgroupLayout& layout);
+
+  /// A memory cgroup keeps the pages of its last user, so one that gets a limit must not be
+  /// `reusable`.
+  Expected<> make(const std::string& controller, const std::string& parent,
+                  const std::string& container, bool reusable);
+
+  void remove(const std::string& parent, const std::string& container);
+
+ private:
+  std::map<std::string, std::vector<std::string>> spares_;  // By parent.
+  std::map<std::string, std::string> reusable_;             // The controller of each cgroup.
+  std::uint64_t last_number_ = 0;
+};
+
+}  // namespace berth::native

@@ -1,0 +1,193 @@
+#pragma once
+
+// What a node and its shims exchange. A shim outlives upgrades of the node, so everything here
+// apart from LaunchPlan is a versioned format that later releases must go on reading.
+//
+// A container's folder belongs to the node's user, and its shim holds a lock on the folder itself:
+//   manifest                  who runs here, on which devices; there before the job's first step
+//   exit                      how the main process ended; synced unless the node's store has it
+//   stdout, stderr            the output, from its first byte on
+//   stdout.cut, stderr.cut    the part of that which is not kept, and is a hole in the file
+//   stdout.pipe, stderr.pipe  FIFOs that the job writes to
+//   control                   the shim's socket
+//   exec/N.stdout, .stderr, .exit  of a further process, a session, until its client hangs up
+//
+// The control socket carries lines, and either side ignores those it does not know:
+//   shim:  "berth-control 1 PID TIME"  greets each connection with the job's pid and start time
+//          ... "talks"                 and says with a further word that it takes "talk"
+//   shim:  "stuck"                     some processes have survived a kill
+//   shim:  "disk-full", "disk-free"    output waits for room on the disk; it no longer does
+//   shim:  "ended"                     the exit is written, nothing is left and the lock is free
+//   node:  "stored"                    the result is synced in the node's store
+//   node:  "stop SERIAL SIGNAL GRACE"  signal, then kill after GRACE ms; -1 is never
+//   node:  "await BYTES"               asks for one "output" once there is more than BYTES
+//   node:  "await-session N BYTES"     the same for a session, or for its end
+//   node:  "delivered N OUT ERR"       the attached reader of session N has so much of each stream
+//   node:  "detach"                    the job's attached reader has gone
+//   node:  "talk TEXT"                 an escaped Talk, answered by one of the next three
+//   shim:  "taken ID", "unread ID" (nothing reads the input any more), "refused ID WHY"
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "native/sys/process.hpp"
+
+namespace berth::native {
+
+inline constexpr const char* kManifestFile = "manifest";
+inline constexpr const char* kExitFile = "exit";
+inline constexpr const char* kControlSocket = "control";
+inline constexpr const char* kStdoutFile = "stdout";
+inline constexpr const char* kStderrFile = "stderr";
+inline constexpr const char* kPipeSuffix = ".pipe";
+inline constexpr const char* kCutSuffix = ".cut";
+inline constexpr const char* kSessionFolder = "exec";
+inline constexpr std::string_view kControlGreeting = "berth-control 1";
+inline constexpr std::string_view kTalksWord = "talks";
+
+/// `file` is kStdoutFile, kStderrFile or kExitFile. Session 0 is the job itself.
+inline std::string session_file(std::uint32_t session, const std::string& file) {
+  return session == 0 ? file : join(kSessionFolder, std::to_string(session) + '.' + file);
+}
+
+/// In the sessions' folder, it says that each session has a stdout file from its start. An older
+/// shim makes that only with the first byte.
+inline constexpr const char* kEagerOutputFile = "eager";
+
+// The descriptors that a shim inherits. Any further ones are claims on devices, only to be held.
+inline constexpr int kFolderFd = 3;
+inline constexpr int kControlFd = 4;
+inline constexpr int kPlanFd = 5;
+/// The most that one message can carry.
+inline constexpr std::size_t kMaxInheritedFds = 253;
+
+struct HeldDevice {
+  std::string kind;
+  std::string id;
+  std::int64_t share = 0;
+};
+
+struct Manifest {
+  std::string container;
+  std::string user;  ///< The name that the scheduler knows the owner by, if any.
+  uid_t uid = 0;
+  gid_t gid = 0;
+  std::int64_t cpu = 0;
+  std::int64_t memory_bytes = 0;
+  std::vector<HeldDevice> devices;
+  std::string cgroup;       ///< Empty without isolation.
+  std::string oom_counter;  ///< The cgroup file that counts out-of-memory kills, if any.
+  std::int64_t time_limit_ms = 0;
+  std::int64_t grace_ms = 0;
+  std::int64_t max_output_bytes = 0;  ///< For each stream. 0: no limit.
+  bool attached = false;              ///< No output is cut before its reader has it.
+
+  // Filled in by the shim.
+  std::string boot_id;
+  ProcessIdentity shim;
+  ProcessIdentity job;
+  std::int64_t started_wall_ms = 0;
+  std::int64_t started_boot_ms = 0;
+};
+
+struct ExitRecord {
+  enum class Cause : std::uint8_t {
+    unknown,
+    exited,
+    stopped,
+    timed_out,
+    out_of_memory,
+    start_failed,
+    refused  ///< It did not start, for a cause that lies with the node.
+  };
+
+  Cause cause = Cause::unknown;
+  std::optional<int> code;  ///< 128 + N after signal N. Unknown to a shim that is not the parent.
+  int signal = 0;
+  std::string message;
+  std::int64_t ended_wall_ms = 0;
+  std::string container;           ///< Empty if no job was started, and from an earlier release.
+  std::string killed;              ///< The names of the processes that the shim had to end.
+  bool left_behind = false;        ///< Those outlasted a main process that ended by itself.
+  bool ran_out_of_memory = false;  ///< Also if it was being stopped for another cause by then.
+  std::int64_t output_bytes = 0;   ///< The length of both streams.
+};
+
+/// The bytes of a stream, from `from` up to `to`, that are not kept.
+struct OutputCut {
+  std::int64_t from = 0;
+  std::int64_t to = 0;
+};
+
+/// What a process reads.
+struct InputWish {
+  enum class Kind : std::uint8_t { none, pipe, terminal };
+
+  Kind kind = Kind::none;
+  std::uint16_t rows = 0;
+  std::uint16_t columns = 0;
+};
+
+/// A client's request to a shim. With a `command` it starts the session; otherwise it is input.
+struct Talk {
+  std::int64_t id = 0;
+  std::uint32_t session = 0;
+  std::vector<std::string> command;
+  std::vector<std::string> environment;
+  InputWish input;  ///< Without a command, only a new size, if any.
+  std::int64_t offset = 0;
+  std::string bytes;
+  bool close = false;
+  int signal = 0;
+  bool hang_up = false;
+};
+
+struct Redirect {
+  std::string path;  ///< Empty: none.
+  bool truncate = false;
+};
+
+/// A variable that keeps its value only if that is a path which the job's user can reach.
+struct PathVariable {
+  std::string name;
+  std::string otherwise;  ///< Empty: it is unset.
+};
+
+/// What a new shim is to do. It is handed over in memory, so no environment is left on disk.
+struct LaunchPlan {
+  bool resume = false;  ///< Take over the running job of `manifest` from a shim that died.
+  Manifest manifest;
+  std::string shim_cgroup;
+  bool unified = false;                    ///< The two cgroups are on the v2 hierarchy.
+  std::vector<std::string> limit_cgroups;  ///< Further v1 cgroups for the job to join.
+  std::vector<gid_t> groups;
+  mode_t umask = 0;
+  std::string working_dir;
+  std::vector<std::string> command;
+  std::vector<std::string> environment;
+  std::vector<PathVariable> path_variables;
+  std::map<std::string, std::uint64_t> soft_limits;  ///< By the names that prlimit(1) uses.
+  std::string folder_to_create;                      ///< As the user, if the user may. Empty: none.
+  InputWish input;
+  Redirect output_file;
+  Redirect error_file;
+  /// For a job in an image: a session is this, the job's pid and the session's command.
+  std::vector<std::string> join_command;
+};
+
+std::string format(const Manifest& manifest);
+std::string format(const ExitRecord& exit);
+std::string format(const OutputCut& cut);
+std::string format(const LaunchPlan& plan);
+std::string format(const Talk& talk);
+std::optional<Talk> parse_talk(std::string_view text);
+std::optional<Manifest> parse_manifest(std::string_view text);
+std::optional<ExitRecord> parse_exit(std::string_view text);
+/// Of the stream in the file `stream` of `folder`. It is empty if nothing is cut.
+OutputCut read_cut(int folder, const std::string& stream);
+std::optional<LaunchPlan> parse_plan(std::string_view text);
+
+}  // namespace berth::native
