@@ -1,8 +1,7 @@
-berth_import(httplib::httplib httplib.h cpp-httplib)
-# As Debian builds it. The layout of its classes depends on these.
-target_compile_definitions(httplib::httplib INTERFACE
-  CPPHTTPLIB_OPENSSL_SUPPORT CPPHTTPLIB_ZLIB_SUPPORT CPPHTTPLIB_BROTLI_SUPPORT)
-# Its own CMake package would need the libraries of the parts that are not used.
+# Beast and Asio are only headers, so the scheduler loads no library of Boost's.
+find_package(Boost 1.74 CONFIG REQUIRED)
+find_package(ZLIB REQUIRED)
+# The CMake package of prometheus-cpp would need the libraries of the parts that are not used.
 berth_import(prometheus::core prometheus/text_serializer.h prometheus-cpp-core)
 
 file(GLOB_RECURSE files CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/assets/*)
@@ -23,6 +22,6 @@ berth_library(berth_http
   FOLDERS .
   USES berth_client berth_config berth_native berth_host berth_views spdlog::spdlog
   PRECOMPILE ${BERTH_COMMON_HEADERS} <filesystem> <functional> <mutex> <nlohmann/json.hpp>)
-target_link_libraries(berth_http PRIVATE httplib::httplib prometheus::core Threads::Threads)
+target_link_libraries(berth_http PRIVATE Boost::headers ZLIB::ZLIB prometheus::core Threads::Threads)
 # Its time goes into the views and the libraries.
 target_compile_options(berth_http PRIVATE $<$<CONFIG:Release>:-O1>)

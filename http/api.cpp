@@ -56,7 +56,7 @@ const std::vector<Route>& all_routes() {
   return routes;
 }
 
-/// If the path fits the pattern, what stands for its placeholder.
+/// If the path fits the pattern, returns the part that matches the placeholder.
 std::optional<std::string_view> match(std::string_view pattern, std::string_view path) {
   const auto open = pattern.find('{');
   if (open == pattern.npos)
@@ -161,7 +161,8 @@ Response Api::answer(const Request& request, client::Client& scheduler) {
     return error_response(401, "unauthenticated",
                           "send the header 'Authorization: Bearer TOKEN'; 'berth token' makes one");
   }
-  // The scheduler checks it again with each question, so no route can do more than its holder may.
+  // The scheduler checks the token again with each request, so no route can do more than the
+  // token's holder may.
   const std::string digest =
       net::sha256_of(trim(std::string_view(authorization).substr(kScheme.size())));
   scheduler.use_token(digest);
@@ -183,7 +184,7 @@ Response Api::answer(const Request& request, client::Client& scheduler) {
     if (route.method == (request.method == "HEAD" ? "GET" : request.method)) {
       Call call{scheduler,
                 request,
-                commons_,
+                shared_,
                 std::move(*stats),
                 {native::wall_clock_ms(), account_name},
                 std::string(*subject)};

@@ -4,9 +4,10 @@
 
 #include "core/views/json.hpp"
 #include "core/views/viewer.hpp"
+#include "http/cached_response.hpp"
 #include "http/limits.hpp"
-#include "http/sharing.hpp"
-#include "http/worker.hpp"
+#include "http/quota.hpp"
+#include "http/serial_worker.hpp"
 
 namespace berth::http {
 
@@ -14,22 +15,22 @@ using views::Json;
 
 inline constexpr std::string_view kApiPrefix = "/api/v1";
 
-/// What the calls have in common.
-struct Commons {
-  SharedResponse map;
-  Worker listings;  ///< Those of all nodes.
+/// The state that all calls share.
+struct SharedState {
+  CachedResponse map;
+  SerialWorker listings;  ///< Makes the answers that cover all nodes.
 };
 
 /// A request whose token and parameters have been checked.
 struct Call {
   client::Client& scheduler;  ///< Has the token's rights.
   const Request& request;
-  Commons& commons;
+  SharedState& shared;
   pb::Stats stats;
   views::Viewer viewer;
-  std::string subject;    ///< What stands in the path for the route's {placeholder}.
-  std::uint64_t job = 0;  ///< The same, for {job}.
-  std::string body;       ///< An empty one reads as {}.
+  std::string subject;    ///< The part of the path that matches the route's {placeholder}.
+  std::uint64_t job = 0;  ///< The subject as a number, if the placeholder is {job}.
+  std::string body;       ///< An empty body reads as {}.
   std::chrono::steady_clock::time_point deadline;
 
   [[nodiscard]] std::string text(const std::string& parameter) const;
@@ -37,13 +38,14 @@ struct Call {
   [[nodiscard]] std::uint64_t number(const std::string& parameter,
                                      std::uint64_t otherwise = 0) const;
 
-  /// The task that the parameter `index` names, if it is given.
+  /// Returns the parameter `index`, if it is given.
   [[nodiscard]] std::optional<std::uint32_t> index() const {
     if (text("index").empty()) return std::nullopt;
     return static_cast<std::uint32_t>(number("index"));
   }
 
-  /// For a request that may wait, until `deadline`. Nothing if that came first.
+  /// Asks the scheduler, for no longer than until `deadline`. If the request `waits` and the
+  /// deadline comes first, the result is empty and no error.
   client::Result<std::optional<pb::Envelope>> ask_in_time(const pb::Envelope& question, bool waits);
 };
 
@@ -59,11 +61,11 @@ struct Parameter {
 using Outcome = client::Result<Response>;
 
 struct Route {
-  /// Which quota it counts against. A request with `follow` waits, whatever its route.
+  /// Says which quota a request counts against. One with `follow` waits, whatever its route.
   enum class Load : std::uint8_t { light, waits, uploads };
 
   std::string method;
-  std::string path;  ///< After the prefix.
+  std::string path;  ///< The path after `kApiPrefix`.
   Outcome (*run)(Call& call);
   std::vector<Parameter> parameters;
   Load load = Load::light;
@@ -84,7 +86,7 @@ class Api {
  private:
   Response run(const Route& route, Call& call);
 
-  Commons commons_;
+  SharedState shared_;
   Quota followers_;
   Quota others_;
   Quota uploads_{kMaxUploads, kMaxUploadsPerUser};

@@ -23,7 +23,8 @@ inline config::Value::Reader text_into(std::string& target) {
   };
 }
 
-/// The keys "command" and "env", as in a job file, for a pb::Exec or a pb::FedTask.
+/// Returns readers for the keys "command" and "env", as in a job file, which fill in a pb::Exec or
+/// a pb::FedTask.
 template <class Message>
 config::Readers process_into(Message& process) {
   const auto command = [&process](const config::Value& value) {
@@ -41,7 +42,7 @@ config::Readers process_into(Message& process) {
   return {{"command", command}, {"env", variables}};
 }
 
-/// {"rows": 24, "columns": 80}, which are the defaults too.
+/// Reads an object such as {"rows": 24, "columns": 80}. Those are also the defaults.
 inline Expected<> read_window(const config::Value& value, pb::Window& window) {
   std::uint32_t rows = 24;
   std::uint32_t columns = 80;
@@ -54,7 +55,8 @@ inline Expected<> read_window(const config::Value& value, pb::Window& window) {
       });
 }
 
-/// The keys "input" and "terminal". `console` is called only if one of them asks for it.
+/// Returns readers for the keys "input" and "terminal". They call `console` only if the job asks
+/// for one of the two.
 inline config::Readers console_into(const std::function<pb::Console&()>& console) {
   const auto input = [console](const config::Value& value) {
     return value.with_text([&](const std::string& text) {

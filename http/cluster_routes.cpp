@@ -1,4 +1,4 @@
-// Nodes, devices, queues, tokens, and what admins do.
+// The routes for nodes, devices, queues and tokens, and for what admins do.
 
 #include "base/text.hpp"
 #include "core/model/constraint.hpp"
@@ -31,8 +31,8 @@ Outcome status(Call& call) {
                                                            stats.jobs_ended().end())}});
 }
 
-/// One list of all that `items_of` gives. As text a cluster takes a tenth of the memory of its
-/// tree, so each node's items become text at once.
+/// Joins what `items_of` gives for each node into one JSON list. Each node's items become text at
+/// once, because text takes a tenth of the memory of a JSON tree.
 Outcome list_over_nodes(Call& call, const std::function<Json(const pb::NodeView&)>& items_of) {
   const auto list = [&](const pb::NodeList& nodes) {
     std::string text = "[";
@@ -42,7 +42,7 @@ Outcome list_over_nodes(Call& call, const std::function<Json(const pb::NodeView&
     }
     return Response{200, "application/json", std::move(text) + "]\n"};
   };
-  return call.commons.listings.run([&] { return call.scheduler.list_nodes().map(list); });
+  return call.shared.listings.run([&] { return call.scheduler.list_nodes().map(list); });
 }
 
 Outcome list_nodes(Call& call) {
@@ -56,7 +56,7 @@ Outcome list_devices(Call& call) {
 }
 
 Outcome map(Call& call) {
-  return call.commons.map.get([&] {
+  return call.shared.map.get([&] {
     return list_over_nodes(
                call,
                [&](const auto& node) { return Json::array({views::map_json(node, call.viewer)}); })

@@ -1,23 +1,28 @@
-// cpp-httplib parses requests and writes responses, over a stream of ours. Its own sockets would
-// not do: they poll while idle, fail for descriptors above 1023, and put no bound on a whole
-// request.
-
 #include "http/connection.hpp"
 
-#include <httplib.h>
-#include <poll.h>
+#include <spdlog/spdlog.h>
+
+#include <boost/asio/post.hpp>
+#include <boost/asio/write.hpp>
+#include <boost/beast/http/read.hpp>
+#include <boost/beast/http/write.hpp>
+#include <future>
+#include <sstream>
 
 #include "base/amounts.hpp"
 #include "base/text.hpp"
-#include "http/limits.hpp"
-#include "net/openssl.hpp"
+#include "http/encodings.hpp"
 
 namespace berth::http {
 namespace {
 
-using Clock = std::chrono::steady_clock;
+namespace asio = boost::asio;
+namespace beast = boost::beast::http;
+
+using RequestHead = beast::request_header<>;
 
 constexpr std::chrono::seconds kLingerTime(2);
+constexpr std::size_t kReadBytes = 8192;
 
 /// The page may use only what this server gives it, and no other page may embed or read any of it.
 constexpr std::array<std::pair<const char*, const char*>, 6> kSafetyHeaders{{
@@ -31,240 +36,209 @@ constexpr std::array<std::pair<const char*, const char*>, 6> kSafetyHeaders{{
     {"Cross-Origin-Opener-Policy", "same-origin"},
 }};
 
-/// Fails once it has used up the time or the bytes that it was last allowed.
-class BoundedStream final : public httplib::Stream {
- public:
-  BoundedStream(int socket, SSL_CTX* tls)
-      : socket_(socket),
-        tls_(tls != nullptr ? SSL_new(tls) : nullptr),
-        broken_(tls != nullptr && !tls_) {
-    if (!tls_) return;
-    SSL_set_fd(tls_.get(), socket);
-    SSL_set_accept_state(tls_.get());
+/// Whether the client sent something wrong, as opposed to leaving or being too slow.
+bool is_syntax_error(boost::system::error_code error) {
+  return error.category() == make_error_code(beast::error::bad_method).category() &&
+         error != beast::error::end_of_stream && error != beast::error::partial_message;
+}
+
+Response malformed(int status) {
+  return error_response(
+      status, "invalid",
+      fmt::format("the request is not valid HTTP, or it has a line above {} or headers above {}",
+                  format_size(kMaxLineBytes), format_size(kMaxHeaderBytes)));
+}
+
+/// Applies the rules that are stricter than the parser's, and copies what the routes need.
+tl::expected<Request, Response> to_request(const RequestHead& head) {
+  if (head.method() == beast::verb::unknown) return tl::unexpected(malformed(400));
+  if (head.target().size() > kMaxLineBytes) return tl::unexpected(malformed(414));
+  Request request{std::string(head.method_string())};
+  decode_target(std::string(head.target()), request);
+  std::size_t total_bytes = head.target().size();
+  for (const auto& field : head) {
+    const std::size_t line_bytes = field.name_string().size() + field.value().size();
+    total_bytes += line_bytes;
+    if (line_bytes > kMaxLineBytes || total_bytes > kMaxHeaderBytes)
+      return tl::unexpected(malformed(400));
+    std::string& values = request.headers[to_lower(std::string(field.name_string()))];
+    values += (values.empty() ? "" : ", ") + std::string(field.value());
   }
+  // The parser would take a body in any other coding for the next request.
+  if (request.headers.contains("transfer-encoding") &&
+      to_lower(request.header("transfer-encoding")) != "chunked")
+    return tl::unexpected(error_response(400, "invalid", "the body's length is unclear"));
+  return request;
+}
 
-  void allow(Clock::duration time, std::size_t bytes_to_read) {
-    deadline_ = Clock::now() + time;
-    budget_ = bytes_to_read;
+void compress(Response& response) {
+  if (response.body.empty() || response.content_type == "image/png") return;
+  if (auto packed = gzip(response.body)) {
+    response.body = std::move(*packed);
+    response.headers.emplace_back("Content-Encoding", "gzip");
+    response.headers.emplace_back("Vary", "Accept-Encoding");
   }
+}
 
-  /// Waits for at least a byte.
-  bool fill() {
-    if (!unread_.empty()) return true;
-    const auto got = transfer(POLLIN, [&] {
-      return tls_ ? SSL_read(tls_.get(), buffer_.data(), static_cast<int>(buffer_.size()))
-                  : ::recv(socket_, buffer_.data(), buffer_.size(), 0);
-    });
-    unread_ = {buffer_.data(), got};
-    return got > 0;
-  }
-
-  ssize_t read(char* into, std::size_t size) override {
-    if (budget_ == 0 || !fill()) return -1;
-    const std::size_t count = unread_.copy(into, std::min(size, budget_));
-    unread_.remove_prefix(count);
-    budget_ -= count;
-    return static_cast<ssize_t>(count);
-  }
-
-  ssize_t write(const char* bytes, std::size_t size) override {
-    for (std::string_view rest(bytes, size); !rest.empty();) {
-      const auto sent = transfer(POLLOUT, [&] {
-        return tls_ ? SSL_write(tls_.get(), rest.data(), static_cast<int>(rest.size()))
-                    : ::send(socket_, rest.data(), rest.size(), MSG_NOSIGNAL);
-      });
-      if (sent == 0) return -1;
-      rest.remove_prefix(sent);
-    }
-    return static_cast<ssize_t>(size);
-  }
-
-  /// Closing with bytes unread resets the connection, and the peer might never see the response.
-  void finish() {
-    if (tls_ && !broken_) SSL_shutdown(tls_.get());
-    ::shutdown(socket_, SHUT_WR);
-    tls_.reset();
-    allow(kLingerTime, 0);
-    while (fill()) unread_ = {};
-  }
-
-  [[nodiscard]] bool is_readable() const override { return !broken_; }
-  [[nodiscard]] bool is_writable() const override { return !broken_; }
-  void get_remote_ip_and_port(std::string& /*ip*/, int& /*port*/) const override {}
-  void get_local_ip_and_port(std::string& /*ip*/, int& /*port*/) const override {}
-  /// The library only asks in order to refuse a high number.
-  [[nodiscard]] socket_t socket() const override { return 0; }
-
- private:
-  /// The bytes moved. After 0 the stream is broken for good.
-  std::size_t transfer(short direction, const std::function<ssize_t()>& attempt) {
-    while (!broken_ && Clock::now() < deadline_) {
-      const ssize_t moved = attempt();
-      if (moved > 0) return static_cast<std::size_t>(moved);
-      pollfd ready{socket_, direction, 0};
-      if (tls_) {
-        const int error = SSL_get_error(tls_.get(), static_cast<int>(moved));
-        if (error != SSL_ERROR_WANT_READ && error != SSL_ERROR_WANT_WRITE) break;
-        ready.events = error == SSL_ERROR_WANT_READ ? POLLIN : POLLOUT;
-      } else if (moved == 0 || (errno != EAGAIN && errno != EINTR)) {
-        break;
-      }
-      const auto left = std::chrono::ceil<Duration>(deadline_ - Clock::now()).count();
-      ::poll(&ready, 1, static_cast<int>(std::max<std::int64_t>(left, 0)));
-    }
-    broken_ = true;
-    return 0;
-  }
-
-  int socket_;
-  std::unique_ptr<SSL, net::Freeing<SSL_free>> tls_;
-  bool broken_;
-  Clock::time_point deadline_;
-  std::size_t budget_ = 0;
-  std::array<char, 8192> buffer_{};
-  std::string_view unread_;
-};
-
-class Connection final : httplib::Server {
- public:
-  Connection(int socket, SSL_CTX* tls, std::function<Response(const Request&)> answer)
-      : stream_(socket, tls), secure_(tls != nullptr), answer_(std::move(answer)) {
-    // Without a socket of its own the library takes itself for shut down, and streams no body.
-    svr_sock_ = socket;
-    set_default_headers({kSafetyHeaders.begin(), kSafetyHeaders.end()});
-    set_pre_routing_handler([this](const httplib::Request& parsed, httplib::Response& out) {
-      if (parsed.method == "POST") return HandlerResponse::Unhandled;
-      respond(out);
-      return HandlerResponse::Handled;
-    });
-    Post("/", [this](const auto& /*parsed*/, auto& out, const httplib::ContentReader& reader) {
-      request_.read_body = [&](std::size_t max_bytes) { return read_body(reader, max_bytes); };
-      respond(out);
-    });
-    set_exception_handler([](const auto& /*parsed*/, auto& out, const std::exception_ptr&) {
-      fill_in(error_response(500, "internal", "the request could not be carried out"), out);
-    });
-    set_error_handler(HandlerWithResponse([](const auto& /*parsed*/, auto& out) {
-      if (out.body.empty()) explain_refusal(out);
-      return HandlerResponse::Unhandled;
-    }));
-    set_post_routing_handler([this](const auto& /*parsed*/, httplib::Response& out) {
-      out.headers.erase("Keep-Alive");
-      out.headers.erase("Accept-Ranges");
-      if (!in_step_ && !out.has_header("Connection")) out.set_header("Connection", "close");
-      stream_.allow(kWriteTimeLimit, 0);
-    });
-  }
-
-  void serve() {
-    for (bool closed = false; in_step_ && !closed; ticket_.reset()) {
-      stream_.allow(kReadTimeLimit, 0);
-      if (!stream_.fill()) break;
-      stream_.allow(kReadTimeLimit, kMaxHeaderBytes);
-      in_step_ = false;
-      if (!process_request(stream_, false, closed, [this](auto& parsed) { take(parsed); }))
-        closed = true;
-    }
-    stream_.finish();
-  }
-
- private:
-  /// Copies the request, and leaves the library nothing to act on but the length of the body.
-  void take(httplib::Request& parsed) {
-    request_ = {parsed.method, std::exchange(parsed.path, "/"), parsed.params};
-    for (const auto& [name, value] : parsed.headers) {
-      std::string& all = request_.headers[to_lower(name)];
-      all += (all.empty() ? "" : ", ") + value;
-    }
-    const std::string length = request_.header("content-length");
-    in_step_ = !request_.headers.contains("transfer-encoding") && (length.empty() || length == "0");
-    parsed.ranges.clear();
-    for (const char* name : {"Accept-Encoding", "Content-Encoding", "Content-Type"})
-      parsed.headers.erase(name);
-    // It would choose Brotli at its slowest. On loopback even gzip costs more than it saves.
-    if (secure_ && request_.header("accept-encoding").find("gzip") != std::string::npos)
-      parsed.set_header("Accept-Encoding", "gzip");
-  }
-
-  tl::expected<std::string, Response> read_body(const httplib::ContentReader& reader,
-                                                std::size_t max_bytes) {
-    std::string body;
-    if (in_step_) return body;
-    const std::string length = request_.header("content-length");
-    const std::string framing = to_lower(request_.header("transfer-encoding"));
-    const auto size = parse_count(length, UINT64_MAX);
-    if (framing.empty() ? !size : framing != "chunked" || !length.empty())
-      return tl::unexpected(error_response(400, "invalid", "the body's length is unclear"));
-    if (request_.headers.contains("content-encoding"))
-      return tl::unexpected(error_response(415, "invalid", "send the body uncompressed"));
-    bool fits = size.value_or(0) <= max_bytes;
-    // With room for the chunks' own lines.
-    stream_.allow(max_bytes > kMaxBodyBytes ? kUploadTimeLimit : kReadTimeLimit, 2 * max_bytes);
-    in_step_ = fits && reader([&](const char* bytes, std::size_t count) {
-                 return fits = body.append(bytes, count).size() <= max_bytes;
-               });
-    if (in_step_) return body;
-    return tl::unexpected(
-        fits ? error_response(400, "invalid", "the body is cut short")
-             : error_response(413, "limit",
-                              "this body may have at most " +
-                                  format_size(static_cast<std::int64_t>(max_bytes))));
-  }
-
-  void respond(httplib::Response& out) {
-    Response response = answer_(request_);
-    ticket_ = std::move(response.ticket);
-    if (!response.etag.empty() && request_.header("if-none-match") == response.etag) {
-      response.status = 304;
-      response.content_type.clear();
-      response.body.clear();
-    }
-    if (response.read_piece && response.length > 0) {
-      out.set_content_provider(
-          response.length, std::exchange(response.content_type, {}),
-          [this, read = std::move(response.read_piece)](std::size_t offset, std::size_t /*length*/,
-                                                        httplib::DataSink& sink) {
-            const std::string piece = read(offset);
-            stream_.allow(kWriteTimeLimit, 0);
-            return !piece.empty() && sink.write(piece.data(), piece.size());
-          });
-    }
-    fill_in(std::move(response), out);
-  }
-
-  static void fill_in(Response response, httplib::Response& out) {
-    out.status = response.status;
-    out.body = std::move(response.body);
-    if (!response.content_type.empty()) out.set_header("Content-Type", response.content_type);
-    if (!response.etag.empty()) out.set_header("ETag", response.etag);
-    out.headers.insert(response.headers.begin(), response.headers.end());
-    if (!out.has_header("Cache-Control")) out.set_header("Cache-Control", "no-store");
-  }
-
-  /// For what the library refuses by itself.
-  static void explain_refusal(httplib::Response& out) {
-    fill_in(
-        error_response(out.status, "invalid",
-                       fmt::format("the request is not valid HTTP, or it has a line above 8K or "
-                                   "headers above {}",
-                                   format_size(kMaxHeaderBytes))),
-        out);
-    out.set_header("Content-Length", std::to_string(out.body.size()));
-  }
-
-  BoundedStream stream_;
-  bool secure_;
-  std::function<Response(const Request&)> answer_;
-  Request request_;
-  std::shared_ptr<void> ticket_;
-  bool in_step_ = true;  // The next byte begins a request.
-};
+/// The status line and the headers.
+std::string head_of(const Response& response, bool keep_alive) {
+  beast::response_header<> head;
+  head.result(static_cast<unsigned>(response.status));
+  for (const auto& [name, value] : kSafetyHeaders) head.set(name, value);
+  head.set(beast::field::cache_control, "no-store");
+  for (const auto& [name, value] : response.headers) head.set(name, value);
+  if (!response.content_type.empty()) head.set(beast::field::content_type, response.content_type);
+  if (!response.etag.empty()) head.set(beast::field::etag, response.etag);
+  if (head.result() != beast::status::not_modified)
+    head.set(beast::field::content_length, std::to_string(response.body.size() + response.length));
+  head.set(beast::field::connection, keep_alive ? "keep-alive" : "close");
+  return (std::ostringstream() << head).str();
+}
 
 }  // namespace
 
-void serve_connection(int socket, SSL_CTX* tls,
-                      const std::function<Response(const Request&)>& answer) {
-  Connection(socket, tls, answer).serve();
+Connection::Connection(asio::ip::tcp::socket socket, asio::ssl::context* tls)
+    : tcp_(std::move(socket)) {
+  if (tls != nullptr) tls_.emplace(tcp_, *tls);
+}
+
+/// Calls `start(stream, done)` on the I/O thread, and waits until the operation that it starts has
+/// called `done`. If the deadline comes first, Beast closes the socket.
+template <class Start>
+Connection::ErrorCode Connection::await(Start start) {
+  auto promise = std::make_shared<std::promise<ErrorCode>>();
+  auto result = promise->get_future();
+  asio::post(tcp_.get_executor(), [this, start, promise = std::move(promise)] {
+    const auto done = [promise](ErrorCode error, std::size_t /*bytes*/ = 0) {
+      promise->set_value(error);
+    };
+    tcp_.expires_at(deadline_);
+    tls_ ? start(*tls_, done) : start(tcp_, done);
+  });
+  return result.get();
+}
+
+void Connection::serve(const Handler& handler) {
+  set_time_limit(kReadTimeLimit);
+  if (tls_ && await([this](auto& /*stream*/, auto done) {
+        tls_->async_handshake(asio::ssl::stream_base::server, done);
+      }))
+    return;
+  while (await_request() && serve_request(handler)) set_time_limit(kReadTimeLimit);
+  linger();
+}
+
+/// Waits for the first byte of a request, so that the time for its headers counts from there.
+bool Connection::await_request() {
+  return unparsed_.size() > 0 || !await([this](auto& stream, auto done) {
+           stream.async_read_some(unparsed_.prepare(kReadBytes),
+                                  [this, done](ErrorCode error, std::size_t bytes) {
+                                    unparsed_.commit(bytes);
+                                    done(error);
+                                  });
+         });
+}
+
+/// Returns whether another request may follow.
+bool Connection::serve_request(const Handler& handler) {
+  parser_.emplace();
+  parser_->header_limit(kMaxHeaderBytes);
+  parser_->body_limit(UINT64_MAX);  // The route sets the real limit, through `read_body`.
+  set_time_limit(kReadTimeLimit);
+  if (const ErrorCode error = await([this](auto& stream, auto done) {
+        beast::async_read_header(stream, unparsed_, *parser_, done);
+      })) {
+    // A peer that has not even ended its first line may not speak HTTP at all.
+    const std::string_view rest(static_cast<const char*>(unparsed_.data().data()),
+                                unparsed_.size());
+    const bool has_line = !parser_->get().target().empty() || rest.find('\n') != rest.npos;
+    if (is_syntax_error(error) && has_line) send(malformed(400), {}, false);
+    return false;
+  }
+  auto request = to_request(parser_->get());
+  if (!request) return send(std::move(request.error()), {}, false);
+  request->read_body = [&](std::size_t max_bytes) { return read_body(*request, max_bytes); };
+  Response response = run(handler, *request);
+  // What is left of an unread body must not be taken for the next request.
+  return send(std::move(response), *request, parser_->is_done() && parser_->keep_alive());
+}
+
+Response Connection::run(const Handler& handler, const Request& request) {
+  Response response;
+  idle_since_ = Clock::time_point::max();
+  try {
+    response = handler(request);
+  } catch (const std::exception& error) {
+    spdlog::warn("an HTTP request failed: {}", printable(error.what()));
+    response = error_response(500, "internal", "the request could not be carried out");
+  }
+  idle_since_ = Clock::now();
+  return response;
+}
+
+tl::expected<std::string, Response> Connection::read_body(const Request& request,
+                                                          std::size_t max_bytes) {
+  if (parser_->is_done()) return std::string();
+  if (request.headers.contains("content-encoding"))
+    return tl::unexpected(error_response(415, "invalid", "send the body uncompressed"));
+  ErrorCode error = beast::error::body_limit;
+  if (parser_->content_length().value_or(0) <= max_bytes) {
+    parser_->body_limit(max_bytes);
+    set_time_limit(max_bytes > kMaxBodyBytes ? kUploadTimeLimit : kReadTimeLimit);
+    if (to_lower(request.header("expect")) == "100-continue")
+      write("HTTP/1.1 100 Continue\r\n\r\n");
+    error = await(
+        [this](auto& stream, auto done) { beast::async_read(stream, unparsed_, *parser_, done); });
+  }
+  if (!error) return std::move(parser_->get().body());
+  if (error != beast::error::body_limit)
+    return tl::unexpected(error_response(400, "invalid", "the body is cut short"));
+  return tl::unexpected(error_response(
+      413, "limit",
+      "this body may have at most " + format_size(static_cast<std::int64_t>(max_bytes))));
+}
+
+/// Returns whether another request may follow, which needs `keep_alive` and a whole answer.
+bool Connection::send(Response response, const Request& request, bool keep_alive) {
+  if (!response.etag.empty() && request.header("if-none-match") == response.etag) {
+    response.status = 304;
+    response.content_type.clear();
+    response.body.clear();
+  }
+  // Plain HTTP is served only on loopback, where gzip costs more than it saves.
+  if (tls_ && request.header("accept-encoding").find("gzip") != std::string::npos)
+    compress(response);
+  set_time_limit(kWriteTimeLimit);
+  if (!write(head_of(response, keep_alive))) return false;
+  if (request.method == "HEAD") return keep_alive;
+  if (!response.body.empty() && !write(response.body)) return false;
+  for (std::uint64_t offset = 0; offset < response.length;) {
+    const std::string piece = response.read_piece(offset).substr(0, response.length - offset);
+    set_time_limit(kWriteTimeLimit);
+    if (piece.empty() || !write(piece)) return false;
+    offset += piece.size();
+  }
+  return keep_alive;
+}
+
+bool Connection::write(std::string_view bytes) {
+  return !await([bytes](auto& stream, auto done) {
+    asio::async_write(stream, asio::buffer(bytes.data(), bytes.size()), done);
+  });
+}
+
+/// Reads and drops what the client still sends. Closing a socket that has unread bytes resets the
+/// connection, and the client might then never see the last answer.
+void Connection::linger() {
+  set_time_limit(kLingerTime);
+  if (tls_) await([this](auto& /*stream*/, auto done) { tls_->async_shutdown(done); });
+  std::array<char, kReadBytes> dropped{};
+  const auto drop_some = [&](auto& /*stream*/, auto done) {
+    ErrorCode ignored;
+    tcp_.socket().shutdown(asio::socket_base::shutdown_send, ignored);
+    tcp_.async_read_some(asio::buffer(dropped), done);
+  };
+  for (ErrorCode error; !error && Clock::now() < deadline_;) error = await(drop_some);
 }
 
 }  // namespace berth::http

@@ -21,7 +21,7 @@ std::string listed_name(const std::string& name) {
   return listed;
 }
 
-/// The name that is listed like this.
+/// Undoes `listed_name`.
 std::string real_name(const std::string& listed) {
   constexpr std::size_t kEscapeSize = 4;
   std::string name;
@@ -35,7 +35,8 @@ std::string real_name(const std::string& listed) {
   return listed_name(name) == listed ? name : listed;
 }
 
-/// Of the attempt that the call names, or else of the task's newest that has left files.
+/// Builds the request for the files of the attempt that the call names, or else of the task's
+/// newest attempt that has left files.
 client::Result<pb::ReadFiles> request_for(Call& call) {
   const auto job = call.scheduler.show(call.job, 0);
   if (!job) return tl::unexpected(job.error());

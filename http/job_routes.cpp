@@ -15,7 +15,7 @@ constexpr std::uint64_t kDefaultJobs = 50;
 constexpr std::uint64_t kDefaultTasks = 100;
 constexpr std::uint64_t kMaxItems = 1000;
 constexpr std::uint32_t kTasksAskedWhy = 32;
-/// For one page of a search, so that the scheduler's other work does not wait for it.
+/// One page of a search looks at no more jobs, so that the scheduler's other work does not wait.
 constexpr std::uint32_t kMaxJobsExamined = 5000;
 constexpr std::chrono::seconds kAnswerTimeLimit(30);
 

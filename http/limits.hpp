@@ -7,22 +7,24 @@
 
 namespace berth::http {
 
-/// For a request to begin, then again for its headers, and again for its body.
+/// A client has this long to begin a request, again for its headers, and again for its body.
 inline constexpr std::chrono::seconds kReadTimeLimit(10);
 inline constexpr std::chrono::seconds kWriteTimeLimit(30);
 inline constexpr std::chrono::seconds kFollowTime(20);
 
+inline constexpr std::size_t kMaxLineBytes = 8192;
 inline constexpr std::size_t kMaxHeaderBytes = 32768;
 inline constexpr std::size_t kMaxBodyBytes = std::size_t{1} << 20;
 
-/// A job with its files in Base64. Few may be that large at once, and they have longer to arrive.
+/// An upload is a job whose files make its body larger than `kMaxBodyBytes`. Few are read at once,
+/// and they have longer to arrive.
 inline constexpr std::size_t kMaxUploadBytes = std::size_t{12} << 20;
 inline constexpr std::chrono::seconds kUploadTimeLimit(60);
 inline constexpr std::size_t kMaxUploads = 4;
 inline constexpr std::size_t kMaxUploadsPerUser = 2;
 
-/// Requests that follow a job, and all other requests with a token, have these quotas each, so some
-/// connections are always left for those that need none.
+/// Requests that follow a job have one quota of `requests`, and all others with a token have a
+/// second. Some connections are thus always left for requests that need no token.
 struct Limits {
   static constexpr std::size_t kMaxConnections = 512;
 

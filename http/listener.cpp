@@ -22,7 +22,7 @@ std::string_view host_of(std::string_view authority) {
   return authority.ends_with(']') ? authority : authority.substr(0, authority.rfind(':'));
 }
 
-/// Null if the settings ask for no TLS.
+/// Returns null if the settings ask for no TLS.
 Expected<std::shared_ptr<SSL_CTX>> load_tls(const config::HttpConfig& config) {
   if (config.certificate.empty() != config.key.empty())
     return fail("http: 'certificate' and 'key' go together; they may name the same file");
@@ -37,7 +37,7 @@ Expected<std::shared_ptr<SSL_CTX>> load_tls(const config::HttpConfig& config) {
   if (!tls) return fail("http: cannot set up TLS: {}", net::openssl_error());
   SSL_CTX_set_min_proto_version(tls.get(), TLS1_2_VERSION);
   SSL_CTX_set_options(tls.get(), SSL_OP_NO_RENEGOTIATION);
-  // Else a key with a passphrase would make it ask the terminal.
+  // Without this, a key with a passphrase would make OpenSSL ask at the terminal.
   SSL_CTX_set_default_passwd_cb(tls.get(), [](char*, int, int, void*) { return 0; });
   for (const auto& file : {config.certificate, config.key}) {
     if (::access(file.c_str(), R_OK) != 0)
@@ -55,7 +55,7 @@ Expected<std::shared_ptr<SSL_CTX>> load_tls(const config::HttpConfig& config) {
   return tls;
 }
 
-/// With 0 it takes a free port. None if the port is taken.
+/// With 0 it takes a free port. It returns no socket if the port is taken.
 net::Socket listen_on_loopback(std::uint16_t port) {
   net::Socket socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   const int on = 1;
@@ -114,7 +114,7 @@ Expected<std::string> listen_as_told(const std::string& address, net::Socket& so
   return everywhere ? native::host_name() + address.substr(host.size()) : address;
 }
 
-/// The socket of the last run, if that had the same `listen`.
+/// Takes back the socket of the last run from the port keeper, if that run had the same `listen`.
 net::Socket former_socket(const config::SchedulerConfig& config) {
   auto kept = native::take_port_back(config.state_dir);
   if (!kept || kept->label != config.http.listen) return {};
@@ -143,7 +143,7 @@ Expected<Listener> open_listener(const config::SchedulerConfig& config) {
                          : listen_as_told(told, listener.socket))
         .map([&](const std::string& authority) {
           listener.address = (listener.tls ? "https://" : "http://") + authority;
-          // With TLS, a client can tell an impostor.
+          // With TLS the port needs no keeper, because a client can tell an impostor.
           const auto kept = listener.tls
                                 ? Expected<>()
                                 : native::keep_port(config.state_dir, listener.socket.get(), told);

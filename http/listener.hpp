@@ -12,8 +12,8 @@ namespace berth::http {
 
 struct Listener {
   net::Socket socket;
-  std::shared_ptr<SSL_CTX> tls;  ///< Null for plain HTTP, which is only on loopback.
-  std::string address;           ///< For a browser.
+  std::shared_ptr<SSL_CTX> tls;  ///< It is null for plain HTTP, which is only on loopback.
+  std::string address;           ///< The URL that a browser opens.
   std::string warning;
 };
 

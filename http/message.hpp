@@ -16,22 +16,23 @@ struct Response {
   std::string body;
   std::vector<std::pair<std::string, std::string>> headers;
   std::string etag;
-  std::shared_ptr<void> ticket;  ///< Its place in a quota, which is kept until it is sent.
+  std::shared_ptr<void> ticket;  ///< The request counts against a quota until this is destroyed.
 
-  /// For a body that is too long to hold: its length, and its bytes from an offset on. If it gives
-  /// none, the connection ends, which tells the client that the body is not whole.
+  /// A body that is too long to hold in memory has these two in place of `body`. `read_piece`
+  /// returns some bytes from an offset on. If it returns none, the connection is closed, which
+  /// tells the client that the body is not whole.
   std::uint64_t length = 0;
   std::function<std::string(std::uint64_t offset)> read_piece;
 };
 
-/// In the API's form. `code` is such as "not_found".
+/// Builds an error in the API's form. `code` is a word such as "not_found".
 Response error_response(int status, std::string_view code, std::string_view message);
 
 struct Request {
   std::string method;
   std::string path;
   std::multimap<std::string, std::string> query;
-  /// By their names in lower case. Repeats are joined with commas.
+  /// The names are in lower case. The values of a repeated header are joined with commas.
   std::map<std::string, std::string> headers;
   /// Not a byte of the body is read until this is called.
   std::function<tl::expected<std::string, Response>(std::size_t max_bytes)> read_body;

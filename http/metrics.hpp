@@ -7,14 +7,14 @@
 
 namespace berth::http {
 
-/// Anyone who reaches the port can read them, so they name no user, job or command.
+/// Anyone who reaches the port can read the metrics, so they name no user, job or command.
 class Metrics {
  public:
   Metrics();
 
   void observe_sync(double seconds, std::size_t records);
 
-  /// In Prometheus's text format.
+  /// Returns all metrics in Prometheus's text format.
   client::Result<std::string> collect(client::Client& scheduler) const;
 
  private:

@@ -23,7 +23,7 @@ struct Target {
   pb::ContainerRef attempt;
   std::uint32_t session = 0;
 
-  /// For any of the requests that name a process.
+  /// Makes the request name this process.
   template <class Message>
   Message& address(Message& request) const {
     *request.mutable_container() = attempt;
@@ -43,7 +43,7 @@ client::Result<Target> chosen_task(Call& call) {
       });
 }
 
-/// It says where the process is, so the server keeps nothing and may restart.
+/// The id encodes where the process runs, so the server keeps no state and may restart.
 std::string session_id(const Target& target) {
   const pb::ContainerRef& in = target.attempt;
   return fmt::format("{}-{}-{}-{}-{}", in.job(), in.group(), in.index(), in.attempt(),
@@ -66,7 +66,7 @@ client::Result<Target> chosen_session(Call& call) {
 
 // ---- Output ----
 
-/// Without a UTF-8 character at the end whose last bytes have yet to come.
+/// Drops a UTF-8 character at the end whose last bytes have yet to come.
 std::string_view whole_characters(std::string_view bytes) {
   for (std::size_t back = 1; back <= std::min<std::size_t>(3, bytes.size()); ++back) {
     const auto length = static_cast<std::size_t>(
@@ -103,7 +103,7 @@ Outcome read_output(Call& call, const Target& target) {
     next.mutable_stdout_bytes()->insert(0, output.stdout_bytes());
     next.mutable_stderr_bytes()->insert(0, output.stderr_bytes());
     output = std::move(next);
-    // Half a character that a cut follows is never completed.
+    // Half a character just before a gap in the kept output will never be completed.
     const bool is_before_cut = output.more() && whole_characters(output.stdout_bytes()).empty() &&
                                whole_characters(output.stderr_bytes()).empty();
     const bool as_it_is = encoded || output.ended() || is_before_cut;
@@ -148,7 +148,7 @@ Outcome send_input(Call& call, const Target& target) {
   pb::InputTaken answer;
   bool taken = false;
   for (std::string_view rest = bytes; !taken;) {
-    // The answer to nothing tells where the input ends so far.
+    // The answer to an empty write tells how much input the process has had.
     const bool is_probe = offset == kAtItsEnd;
     piece.set_offset(is_probe ? 0 : offset);
     piece.set_bytes(std::string(rest.substr(0, is_probe ? 0 : kInputPieceBytes)));

@@ -1,68 +1,29 @@
 #include "http/server.hpp"
 
-#include <poll.h>
-#include <pthread.h>
+#include <fcntl.h>
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <set>
 #include <thread>
 
 #include "base/text.hpp"
 #include "http/connection.hpp"
 #include "http/listener.hpp"
-#include "http/site.hpp"
+#include "http/router.hpp"
+#include "net/network.hpp"
 
 namespace berth::http {
 namespace {
 
+namespace asio = boost::asio;
+
+using Tcp = asio::ip::tcp;
+
 constexpr std::chrono::milliseconds kPauseWithoutDescriptors(100);
-/// Whatever `ulimit -s` says: the library's regular expressions recurse for each byte of a header.
-constexpr std::size_t kStackBytes = std::size_t{16} << 20;
-
-/// The open connections. At the limit, a new one pushes out the one that has gone longest without a
-/// request being worked on, so that silent and slow peers keep nobody out.
-class Seats {
- public:
-  explicit Seats(std::size_t count) : count_(count) {}
-
-  bool take(int socket) {
-    const std::scoped_lock lock(mutex_);
-    if (seats_.size() >= count_) {
-      const auto oldest = std::ranges::find(seats_, false, &Seat::busy);
-      if (oldest == seats_.end()) return false;
-      ::shutdown(oldest->socket, SHUT_RDWR);
-      seats_.erase(oldest);
-    }
-    seats_.push_back({socket});
-    return true;
-  }
-
-  void set_busy(int socket, bool busy) {
-    const std::scoped_lock lock(mutex_);
-    if (std::erase_if(seats_, is(socket)) > 0) seats_.push_back({socket, busy});
-  }
-
-  /// Before the socket is closed.
-  void leave(int socket) {
-    const std::scoped_lock lock(mutex_);
-    std::erase_if(seats_, is(socket));
-  }
-
- private:
-  struct Seat {
-    int socket;
-    bool busy = false;
-  };
-
-  static std::function<bool(const Seat&)> is(int socket) {
-    return [socket](const Seat& seat) { return seat.socket == socket; };
-  }
-
-  std::size_t count_;
-  std::mutex mutex_;
-  std::vector<Seat> seats_;
-};
 
 Limits limits_of_process() {
   rlimit files{};
@@ -70,87 +31,111 @@ Limits limits_of_process() {
   return Limits(files.rlim_cur);
 }
 
+void log_failure(const std::exception& error) {
+  spdlog::warn("an HTTP connection failed: {}", printable(error.what()));
+}
+
+/// Accepts connections, starts a thread for each, and keeps their number within the limit.
+class Acceptor {
+ public:
+  /// Takes the listener's socket. `router` has to outlive the acceptor.
+  Acceptor(Listener& listener, Router& router, std::size_t max_connections)
+      : router_(router),
+        max_connections_(max_connections),
+        // Asio needs the address family only to open sockets, so this also serves IPv6.
+        port_(io_, Tcp::v4(), listener.socket.release()) {
+    if (!listener.tls) return;
+    SSL_CTX_up_ref(listener.tls.get());
+    tls_.emplace(listener.tls.get());
+  }
+
+  /// Makes the calling thread the I/O thread of all connections.
+  [[noreturn]] void run() {
+    accept_next();
+    while (true) {
+      try {
+        io_.run();
+      } catch (const std::exception& error) {
+        log_failure(error);
+      }
+    }
+  }
+
+ private:
+  void accept_next() {
+    port_.async_accept([this](boost::system::error_code error, Tcp::socket socket) {
+      if (error) {
+        pause_.expires_after(kPauseWithoutDescriptors);
+        pause_.async_wait([this](boost::system::error_code) { accept_next(); });
+        return;
+      }
+      accept_next();
+      if (connections_.size() < max_connections_ || close_longest_idle()) serve(std::move(socket));
+    });
+  }
+
+  /// Makes room for a new connection, so that silent and slow clients keep nobody out. Returns
+  /// false if every connection is running a route.
+  bool close_longest_idle() {
+    const auto oldest = std::ranges::min_element(connections_, {}, &Connection::idle_since);
+    if ((*oldest)->idle_since() == Connection::Clock::time_point::max()) return false;
+    (*oldest)->close();
+    connections_.erase(oldest);
+    return true;
+  }
+
+  void serve(Tcp::socket socket) {
+    ::fcntl(socket.native_handle(), F_SETFD, FD_CLOEXEC);
+    net::tune_for_frames(socket.native_handle());
+    auto connection = std::make_shared<Connection>(std::move(socket), tls_ ? &*tls_ : nullptr);
+    std::thread([this, own = connection]() mutable {
+      try {
+        client::Client scheduler = router_.make_client();
+        own->serve([&](const Request& request) { return router_.answer(request, scheduler); });
+      } catch (const std::exception& error) {
+        log_failure(error);
+      }
+      // The last reference goes on the I/O thread, since that closes the socket.
+      asio::post(io_, [this, ended = std::move(own)] { connections_.erase(ended); });
+    }).detach();
+    connections_.insert(std::move(connection));
+  }
+
+  Router& router_;
+  std::size_t max_connections_;
+  asio::io_context io_;
+  Tcp::acceptor port_;
+  asio::steady_timer pause_{io_};
+  std::optional<asio::ssl::context> tls_;
+  std::set<std::shared_ptr<Connection>> connections_;  // Only the I/O thread uses it.
+};
+
 }  // namespace
 
 struct Server::State {
   State(Listener opened, const std::string& socket, const Limits& limits)
       : listener(std::move(opened)),
-        site(socket, listener.tls != nullptr, limits),
-        seats(limits.connections) {}
+        router(socket, listener.tls != nullptr, limits),
+        acceptor(listener, router, limits.connections) {}
 
   Listener listener;
-  Site site;
-  Seats seats;
+  Router router;
+  Acceptor acceptor;
 };
-
-namespace {
-
-/// One connection, which its thread owns.
-class Visit {
- public:
-  Visit(Server::State& server, net::Socket socket) : server_(server), socket_(std::move(socket)) {}
-  Visit(const Visit&) = delete;
-  Visit& operator=(const Visit&) = delete;
-  ~Visit() { server_.seats.leave(socket_.get()); }
-
-  static void start(std::unique_ptr<Visit> visit) {
-    const auto run = [](void* handed) -> void* {
-      std::unique_ptr<Visit>(static_cast<Visit*>(handed))->serve();
-      return nullptr;
-    };
-    pthread_attr_t attributes;
-    ::pthread_attr_init(&attributes);
-    ::pthread_attr_setstacksize(&attributes, kStackBytes);
-    ::pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    if (pthread_t thread{}; ::pthread_create(&thread, &attributes, run, visit.get()) == 0)
-      std::ignore = visit.release();
-    ::pthread_attr_destroy(&attributes);
-  }
-
- private:
-  void serve() {
-    try {
-      client::Client scheduler = server_.site.make_client();
-      serve_connection(socket_.get(), server_.listener.tls.get(), [&](const Request& request) {
-        server_.seats.set_busy(socket_.get(), true);
-        Response response = server_.site.answer(request, scheduler);
-        server_.seats.set_busy(socket_.get(), false);
-        return response;
-      });
-    } catch (const std::exception& error) {
-      spdlog::warn("an HTTP connection failed: {}", printable(error.what()));
-    }
-  }
-
-  Server::State& server_;
-  net::Socket socket_;
-};
-
-[[noreturn]] void accept_connections(Server::State& server) {
-  pollfd waiting{server.listener.socket.get(), POLLIN, 0};
-  while (true) {
-    ::poll(&waiting, 1, -1);
-    net::Socket socket(::accept4(waiting.fd, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
-    if (!socket) {
-      if (errno != EAGAIN && errno != ECONNABORTED)
-        std::this_thread::sleep_for(kPauseWithoutDescriptors);
-    } else if (server.seats.take(socket.get())) {
-      net::tune_for_frames(socket.get());
-      Visit::start(std::make_unique<Visit>(server, std::move(socket)));
-    }
-  }
-}
-
-}  // namespace
 
 Expected<Server> Server::open(const config::SchedulerConfig& config) {
-  return open_listener(config).map([&](Listener listener) {
-    return Server(std::make_shared<State>(std::move(listener), config.socket, limits_of_process()));
+  return open_listener(config).and_then([&](Listener listener) -> Expected<Server> {
+    try {
+      return Server(
+          std::make_shared<State>(std::move(listener), config.socket, limits_of_process()));
+    } catch (const boost::system::system_error& error) {
+      return fail("http: cannot start the server: {}", error.what());
+    }
   });
 }
 
 void Server::start() const {
-  std::thread([state = state_] { accept_connections(*state); }).detach();
+  std::thread([state = state_] { state->acceptor.run(); }).detach();
 }
 
 const std::string& Server::address() const {
@@ -162,7 +147,7 @@ const std::string& Server::warning() const {
 }
 
 void Server::observe_sync(std::chrono::duration<double> time, std::size_t records) const {
-  state_->site.metrics().observe_sync(time.count(), records);
+  state_->router.metrics().observe_sync(time.count(), records);
 }
 
 }  // namespace berth::http

@@ -11,10 +11,10 @@
 
 namespace berth::http {
 
-/// What a start would refuse in the settings, short of opening the port.
+/// Checks the settings as a start would, but opens no port.
 Expected<> check_settings(const config::HttpConfig& config);
 
-/// It lasts until the process ends.
+/// Once it is started, the server runs until the process ends.
 class Server {
  public:
   /// Opens the port. Connections wait until `start`.
@@ -22,13 +22,13 @@ class Server {
 
   void start() const;
 
-  /// Such as http://127.0.0.1:7471.
+  /// Returns a URL such as http://127.0.0.1:7471.
   [[nodiscard]] const std::string& address() const;
 
-  /// What an admin has to know about the port, such as that it is not the former one.
+  /// Returns what an admin has to know about the port, such as that it is not the former one.
   [[nodiscard]] const std::string& warning() const;
 
-  /// A batch of this many records took this long to reach the disk.
+  /// Records for the metrics how long a batch of `records` took to reach the disk.
   void observe_sync(std::chrono::duration<double> time, std::size_t records) const;
 
   struct State;

@@ -22,7 +22,7 @@ Outcome send_job(Call& call, pb::Submit request, std::vector<std::string> notice
   });
 }
 
-/// What only a program that stays in touch with its job can ask for.
+/// Reads the settings that are of use only to a program that stays in touch with its job.
 config::Readers live_settings(config::JobDraft& draft) {
   config::Readers readers = console_into([&draft]() -> pb::Console& { return draft.console(); });
   readers["pool"] = [&draft](const config::Value& value) {

@@ -2,6 +2,7 @@
 
 import os
 import select
+import socket
 import unittest
 from contextlib import suppress
 
@@ -48,6 +49,8 @@ class Limits(Served):
             (head("POST", f"{API}/jobs", "Content-Length: -1"), 400),
             (head("POST", f"{API}/jobs", "Content-Length: 2", "Content-Length: 3"), 400),
             (head("POST", f"{API}/jobs", "Content-Length: 2", "Transfer-Encoding: chunked"), 400),
+            (head("POST", f"{API}/jobs", "Transfer-Encoding: gzip"), 400),
+            (head("POST", f"{API}/jobs", "Transfer-Encoding: gzip, chunked"), 400),
             (head("POST", f"{API}/jobs", "Transfer-Encoding: chunked") + b"zz\r\n", 400),
             (head("POST", f"{API}/jobs", "Content-Length: 2", "Content-Encoding: gzip"), 415),
             (head("POST", f"{API}/jobs", f"Content-Length: {1 << 60}"), 413),
@@ -96,6 +99,35 @@ class Limits(Served):
         )
         self.assertEqual(received.count(b"HTTP/1.1 200 "), 3)
         self.assertNotIn(b"cluster_id", received)
+
+    def test_a_request_may_arrive_byte_by_byte(self) -> None:
+        peer = self.sending()
+        peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        head = self.admin.head("POST", f"{API}/reload", "Transfer-Encoding: chunked")
+        for byte in head + b"2\r\n{}\r\n0\r\n\r\n":
+            peer.sendall(bytes([byte]))
+            self.stranger.send("GET", "/nothing")  # The server reads the byte meanwhile.
+        self.assertEqual(answer_on(peer).status, 200)
+
+    def test_a_body_is_asked_for_only_if_it_will_be_read(self) -> None:
+        lines = "Content-Length: 2", "Expect: 100-continue"
+        refused = self.sending(self.stranger.head("POST", f"{API}/reload", *lines))
+        self.assertRegex(rest_of(refused), rb"\AHTTP/1.1 401 ")
+        peer = self.sending(self.admin.head("POST", f"{API}/reload", *lines))
+        self.assertEqual(peer.recv(100), b"HTTP/1.1 100 Continue\r\n\r\n")
+        peer.sendall(b"{}")
+        self.assertEqual(answer_on(peer).status, 200)
+
+    def test_headers_that_keep_trickling_in_do_not_extend_their_time(self) -> None:
+        peer = self.sending(self.admin.head("GET", "/")[:-2])
+
+        def is_closed() -> bool:
+            with suppress(ConnectionError):
+                peer.sendall(b"A: b\r\n")
+            return bool(select.select([peer], [], [], 1)[0])
+
+        eventually("the server hangs up", is_closed)
+        self.assertEqual(rest_of(peer), b"")
 
     def test_silent_peers_keep_nobody_out_and_leave_nothing_behind(self):
         def count(what):

@@ -155,6 +155,11 @@ class Safety(Served):
         self.assertNotIn("\x1b", table)
         self.assertRegex(table, rf"(?m)^{token['id']} .*<img .* é$")
 
+    def test_a_query_is_decoded_once_and_a_stray_percent_sign_stays(self) -> None:
+        for sent, meant in ("a+b%2B%2541%3d", "a b+%41="), ("%zz%4", "%zz%4"):
+            answer = self.admin.send("GET", f"{API}/jobs?&{sent}=1&")
+            self.assert_refused(answer, 400, f"no parameter '{meant}'")
+
     def test_a_request_cannot_write_its_own_answer(self):
         forged = "%0d%0aX-Forged:%201%0d%0a%0d%0a%3Cb%3E%ff"
         for path in (

@@ -5,13 +5,14 @@
 
 namespace berth::http {
 
-/// Everything that the server answers. Any number of threads may use it at once.
-class Site {
+/// Hands each request to the API, the metrics, the health checks or the page's files. Any number of
+/// threads may use it at once.
+class Router {
  public:
-  Site(std::string socket, bool secure, const Limits& limits)
+  Router(std::string socket, bool secure, const Limits& limits)
       : socket_(std::move(socket)), secure_(secure), api_(limits) {}
 
-  /// For one connection. It connects when it is first used.
+  /// Makes the scheduler client for one HTTP connection. It connects when it is first used.
   [[nodiscard]] client::Client make_client() const;
 
   Response answer(const Request& request, client::Client& scheduler);
@@ -26,8 +27,8 @@ class Site {
   bool secure_;
   Api api_;
   Metrics metrics_;
-  Worker collector_;
-  SharedResponse latest_metrics_;
+  SerialWorker collector_;
+  CachedResponse latest_metrics_;
 };
 
 }  // namespace berth::http

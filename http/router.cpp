@@ -1,4 +1,4 @@
-#include "http/site.hpp"
+#include "http/router.hpp"
 
 #include <yaml-cpp/yaml.h>
 
@@ -81,11 +81,11 @@ client::Result<Response> health_response(client::Client& scheduler, bool for_new
 
 }  // namespace
 
-client::Client Site::make_client() const {
+client::Client Router::make_client() const {
   return client::Client(socket_, kPatience);
 }
 
-std::optional<Response> Site::refuse_other_sites(const Request& request) const {
+std::optional<Response> Router::refuse_other_sites(const Request& request) const {
   const std::string host = request.header("host");
   // Another site can point its own name at 127.0.0.1. With TLS the certificate gives that away.
   if (!secure_ && !is_loopback(host)) {
@@ -99,7 +99,7 @@ std::optional<Response> Site::refuse_other_sites(const Request& request) const {
 }
 
 /// Here alone the scheduler is asked with the daemon's own rights, and only fixed questions.
-client::Result<Response> Site::answer_without_token(const std::string& path) {
+client::Result<Response> Router::answer_without_token(const std::string& path) {
   client::Client scheduler = make_client();
   if (path == "/healthz" || path == "/readyz") return health_response(scheduler, path == "/readyz");
   if (path == "/openapi.json") return openapi_response();
@@ -117,7 +117,7 @@ client::Result<Response> Site::answer_without_token(const std::string& path) {
   return error_response(404, "not_found", "there is no such page; /openapi.json lists the routes");
 }
 
-Response Site::answer(const Request& request, client::Client& scheduler) {
+Response Router::answer(const Request& request, client::Client& scheduler) {
   if (auto refusal = refuse_other_sites(request)) return std::move(*refusal);
   if (request.path.starts_with(kApiPrefix)) return api_.answer(request, scheduler);
   if (request.method != "GET" && request.method != "HEAD") return wrong_method("GET");
