@@ -21,17 +21,17 @@ class Client final : public Protocol {
   /// Makes the first connection as patient as later ones, for a scheduler that is known to exist.
   void expect_restart() { has_connected_ = true; }
 
-  /// The certificate for HOST:PORT, in place of `find_certificate()`.
+  /// Sets the certificate for HOST:PORT, in place of `find_certificate()`.
   void use_credentials(net::Credentials credentials) { credentials_ = std::move(credentials); }
 
-  /// The same from a file, which is read when it is first needed.
+  /// Names a file with the certificate, which is read when it is first needed.
   void use_certificate(std::string file) { certificate_file_ = std::move(file); }
 
-  /// Nothing until it has them.
+  /// It is empty until the credentials have been set or read.
   [[nodiscard]] const std::optional<net::Credentials>& credentials() const { return credentials_; }
 
-  /// Later requests have the rights of the token with this digest. Only for an admin on the socket.
-  /// `groups` are those that its holder is in.
+  /// Gives later requests the rights of the token with this digest. Only an admin on the socket may
+  /// do that. `groups` are those that the token's holder is in.
   void use_token(std::optional<std::string> digest, std::vector<std::string> groups = {}) {
     token_ = std::move(digest);
     groups_ = std::move(groups);
@@ -46,7 +46,7 @@ class Client final : public Protocol {
   Result<void> connect();
   Result<net::Connection> connect_locally(Duration patience);
   Result<net::Connection> connect_remotely(Duration patience);
-  /// Nothing if the connection broke.
+  /// The result is empty if the connection broke.
   Result<std::optional<pb::Envelope>> exchange(const pb::Envelope& request, Deadline deadline);
 
   std::string address_;

@@ -14,7 +14,7 @@ namespace {
 
 constexpr Protocol::Duration kAnswerTimeLimit = std::chrono::seconds(30);
 constexpr std::size_t kRequestKeyBytes = 16;
-/// Few enough that the scheduler's other work does not wait for a listing.
+/// A page is small enough that the scheduler's other work does not wait for a listing.
 constexpr std::uint32_t kNodesPerPage = 100;
 
 std::uint32_t page_size(std::uint64_t wanted) {
@@ -125,7 +125,7 @@ Result<pb::Submitted> Protocol::submit(pb::Submit request) {
   ensure_key(*request.mutable_request_key());
   pb::Envelope envelope;
   *envelope.mutable_submit() = std::move(request);
-  // No time limit: giving up would leave the caller not knowing whether there is a job.
+  // There is no time limit, since a caller who gave up would not know whether there is a job.
   return call(std::move(envelope), std::nullopt).map([](const auto& reply) {
     return reply.submitted();
   });

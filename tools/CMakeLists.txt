@@ -1,59 +1,15 @@
 berth_library(berth_tools_common
-  SOURCES common/json.cpp common/names.cpp common/table.cpp
+  FOLDERS common
   USES berth_views berth_native)
 
 # The CLI links neither CAF nor RocksDB, whose loading would take longer than starting a job.
 berth_executable(berth
-  SOURCES
-    berth/admin_commands.cpp
-    berth/cert_commands.cpp
-    berth/cluster_files.cpp
-    berth/command_lines/admin.cpp
-    berth/command_lines/cluster.cpp
-    berth/command_lines/jobs.cpp
-    berth/command_lines/listings.cpp
-    berth/command_lines/live.cpp
-    berth/command_lines/starting.cpp
-    berth/completion.cpp
-    berth/console.cpp
-    berth/doctor/daemon_checks.cpp
-    berth/doctor/device_checks.cpp
-    berth/doctor/doctor_command.cpp
-    berth/doctor/file_checks.cpp
-    berth/doctor/host_checks.cpp
-    berth/events_command.cpp
-    berth/exec_command.cpp
-    berth/fetch_command.cpp
-    berth/file_writer.cpp
-    berth/flags.cpp
-    berth/interrupts.cpp
-    berth/job_commands.cpp
-    berth/job_names.cpp
-    berth/listings.cpp
-    berth/local_cluster.cpp
-    berth/local_daemons.cpp
-    berth/logs_command.cpp
-    berth/main.cpp
-    berth/manual.cpp
-    berth/output_copier.cpp
-    berth/progress.cpp
-    berth/sharing_commands.cpp
-    berth/submission.cpp
-    berth/systemd_unit.cpp
-    berth/task_choice.cpp
-    berth/text_views.cpp
-    berth/token_commands.cpp
-    berth/top_command.cpp
-    berth/top_view.cpp
-    berth/topology.cpp
-    berth/train_flags.cpp
-    berth/views.cpp
+  FOLDERS berth
   USES berth_tools_common berth_api berth_config berth_native CLI11::CLI11 Threads::Threads
   PRECOMPILE ${BERTH_COMMON_HEADERS} <filesystem> <nlohmann/json.hpp>)
 
 # Loading and relocating the others would take a third of the time from `berth run` to the job.
 if(BERTH_STATIC_CLI AND NOT CMAKE_BUILD_TYPE STREQUAL Sanitize)
-  target_sources(berth PRIVATE berth/static_fmt.cpp)
   set_source_files_properties(berth/static_fmt.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
   # The archives follow all that needs them, and the shared libraries, which come last, are dropped.
   target_link_libraries(berth PRIVATE berth_views berth_client berth_net berth_core berth_base berth_proto

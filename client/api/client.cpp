@@ -9,9 +9,9 @@
 namespace berth {
 namespace {
 
-/// So that even a timeout of 0 gives the scheduler the time to say that there is no need to wait.
+/// Even with a timeout of 0, the scheduler gets this long to answer a request that need not wait.
 constexpr Milliseconds kShortestWait(100);
-/// poll() takes an int.
+/// One wait is no longer than this, because poll() takes an int of milliseconds.
 constexpr Milliseconds kLongestWait = std::chrono::hours(24);
 constexpr Milliseconds kRetryPause(50);
 constexpr Milliseconds kAnswerTimeLimit = std::chrono::seconds(30);

@@ -131,7 +131,7 @@ class Pool::Tracker {
     return {};
   }
 
-  /// The job has ended. The tasks that never began had no events.
+  /// Once the job has ended, this finds the tasks that never began, which had no events.
   Result<> read_the_rest() {
     const auto view = session_.wire().show(job_.id, fed_);
     if (!view) return to_error(view.error());

@@ -71,7 +71,7 @@ class Writer {
     into.set_profile(name("a profile's name", from.profile));
   }
 
-  /// Returns the one group.
+  /// Returns the job's only group.
   pb::GroupSpec& write(const Settings& from, const std::string& key, pb::Submit& into) {
     into.set_request_key(key);
     into.set_queue_anyway(from.queue_anyway);
@@ -108,7 +108,7 @@ class Writer {
     return group;
   }
 
-  /// From a JobRequest or an ExecRequest.
+  /// `Request` is a JobRequest or an ExecRequest.
   template <class Request, class Message>
   void write_console(const Request& from, Message& into) {
     if (from.input) into.mutable_console();
@@ -125,7 +125,8 @@ class Writer {
     return valid ? static_cast<std::int64_t>(units) : 0;
   }
 
-  /// For a `string` field: one that is not UTF-8 would spoil the whole frame.
+  /// Checks the text for a `string` field, where bytes that are not UTF-8 would spoil the whole
+  /// frame.
   std::string name(const std::string& what, const std::string& text) {
     const bool plain = std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~'; });
     check(plain, what + " must be printable ASCII");
@@ -240,7 +241,7 @@ std::string problem_of(const pb::Device& device, const NodeInfo& node) {
   return device.withheld().empty() ? "" : "withheld: " + device.withheld();
 }
 
-/// Whether it draws on an executor's room, and so takes nothing more from the node.
+/// Returns whether the task runs inside an executor, and so takes nothing more from the node.
 bool is_in_executor(const pb::Assignment& task, const pb::NodeView& node) {
   const pb::ContainerRef& own = task.executor();
   return task.has_executor() && std::ranges::any_of(node.executors(), [&](const auto& executor) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Between the public structs and the protocol's messages.
+// These functions convert between the public structs and the protocol's messages.
 
 #include "client/include/berth/client.hpp"
 #include "proto/wire.pb.h"
@@ -11,7 +11,7 @@ namespace berth {
 Result<pb::Submit> to_message(const JobRequest& request, const std::string& key);
 Result<pb::Submit> to_message(const PoolRequest& request, const std::string& key);
 Result<pb::FedTask> to_message(const Command& command);
-/// Without its container and session.
+/// The caller has to fill in the container and the session.
 Result<pb::Exec> to_message(const ExecRequest& request);
 pb::Window to_message(Window window);
 

@@ -11,7 +11,7 @@ namespace berth {
 namespace {
 
 constexpr std::size_t kPieceBytes = 65536;
-/// Long enough to ride out a restart of the scheduler, and short enough for someone at a keyboard.
+/// This is long enough for a restart of the scheduler, and short enough for someone at a keyboard.
 constexpr Milliseconds kShortPatience = std::chrono::seconds(5);
 
 }  // namespace
@@ -33,7 +33,7 @@ class Input::Sender {
 
   Result<bool> write(std::string_view bytes) {
     if (next_.close()) return Error{Error::Code::invalid, "the input is closed"};
-    // The answer to nothing tells where the input ends so far.
+    // The answer to an empty write tells how much input the process has had.
     if (auto read = placed_ || bytes.empty() ? true : send({}); !read || !*read) return read;
     while (true) {
       auto read = send(bytes.substr(0, kPieceBytes));
@@ -175,7 +175,7 @@ struct Process::Handle {
     return tell(std::move(order));
   }
 
-  Session origin;  ///< Only ever copied, which makes it safe to share.
+  Session origin;  ///< It is only ever copied, which makes it safe to share.
   pb::SendInput target;
   pb::ReadOutput unread;
   std::atomic<bool> hung_up = false;

@@ -8,10 +8,10 @@ namespace berth {
 /// The protocol-level client behind each object of the public interface.
 class Session {
  public:
-  /// The address is not empty.
+  /// `options.address` must not be empty.
   explicit Session(const ClientOptions& options);
 
-  /// With connections of its own, to a scheduler that is known to exist.
+  /// Returns a session with connections of its own, to a scheduler that is known to exist.
   [[nodiscard]] Session another(Timeout patience = {}) const;
 
   [[nodiscard]] const std::string& address() const { return options_.address; }
@@ -19,7 +19,7 @@ class Session {
 
   Result<Submitted> submit(Result<pb::Submit> request);
 
-  /// For a request that waits. The timeout also holds while the scheduler is away.
+  /// Sends a request that may wait. The timeout also holds while the scheduler is away.
   Result<pb::Envelope> await(const pb::Envelope& request, Timeout timeout);
 
  private:
@@ -33,7 +33,7 @@ class Deadline {
  public:
   explicit Deadline(Timeout timeout) : timeout_(timeout) {}
 
-  /// Never below zero.
+  /// The result is never below zero.
   [[nodiscard]] Timeout left() const;
   [[nodiscard]] bool has_passed() const { return left() == Milliseconds(0); }
 
@@ -44,7 +44,7 @@ class Deadline {
 
 Error to_error(const client::Error& error);
 
-/// The scheduler would only hang up on a request that is too large for a frame.
+/// Refuses a request that is too large for a frame, on which the scheduler would only hang up.
 Result<> check_size(const google::protobuf::Message& request);
 
 /// How far `read_output` came.

@@ -63,7 +63,7 @@ int discover(const config::NodeConfig& config, const DiscoverOptions& options) {
   if (exit_code != 0 && devices.empty()) return exit_code;
   if (options.json) {
     Json list = Json::array();
-    for (const auto& device : devices) list.push_back(device_json(device));
+    for (const auto& device : devices) list.push_back(views::device_json(device));
     print_json(list);
   } else {
     print(render(devices));

@@ -1,23 +1,39 @@
-#include "tools/berth/command_lines.hpp"
-#include "tools/berth/self_description.hpp"
+// The table of commands. To add one, define a `Command` in the file that has its flags and its
+// body, declare it below and put it into the table.
+
+#include "tools/berth/command_line/flags.hpp"
+#include "tools/berth/command_line/self_description.hpp"
 
 namespace berth::tools {
 
+// local/ defines these.
+extern const Command kUpCommand, kDownCommand;
+
+// doctor/ defines this.
+extern const Command kDoctorCommand;
+
+// jobs/ defines these.
+extern const Command kRunCommand, kSubmitCommand, kTrainCommand, kRerunCommand, kExecCommand,
+    kWaitCommand, kCancelCommand, kHoldCommand, kReleaseCommand, kLogsCommand, kFetchCommand,
+    kEventsCommand, kShowCommand, kWhyCommand, kJobsCommand, kEndpointsCommand, kResourcesCommand;
+
+// cluster/ defines these.
+extern const Command kNodesCommand, kDevicesCommand, kQueuesCommand, kUsageCommand,
+    kTopologyCommand, kTopCommand;
+
+// admin/ defines these.
+extern const Command kDrainCommand, kResumeCommand, kRemoveNodeCommand, kLabelCommand,
+    kReloadCommand, kBackupCommand, kCertCommand, kTokenCommand;
+
 const std::vector<Command>& all_commands() {
-  static const std::vector<Command> commands = [] {
-    std::vector<Command> all;
-    for (const auto& section : {
-             cluster_commands(),
-             starting_commands(),
-             job_commands(),
-             listing_commands(),
-             live_commands(),
-             admin_commands(),
-         }) {
-      all.insert(all.end(), section.begin(), section.end());
-    }
-    return all;
-  }();
+  static const std::vector<Command> commands{
+      kUpCommand,     kDownCommand,      kDoctorCommand,     kRunCommand,     kSubmitCommand,
+      kTrainCommand,  kRerunCommand,     kExecCommand,       kWaitCommand,    kCancelCommand,
+      kHoldCommand,   kLogsCommand,      kFetchCommand,      kShowCommand,    kWhyCommand,
+      kJobsCommand,   kEndpointsCommand, kNodesCommand,      kDevicesCommand, kQueuesCommand,
+      kUsageCommand,  kResourcesCommand, kTopologyCommand,   kEventsCommand,  kTopCommand,
+      kDrainCommand,  kResumeCommand,    kRemoveNodeCommand, kLabelCommand,   kReloadCommand,
+      kBackupCommand, kReleaseCommand,   kCertCommand,       kTokenCommand};
   return commands;
 }
 

@@ -20,8 +20,8 @@ inline CLI::Validator count(std::uint64_t least, std::uint64_t most) {
   return {convert, ""};
 }
 
-/// For a flag whose absence means more than its presence, so that an unset shell variable is
-/// caught.
+/// Refuses an empty value, so that an unset shell variable is not taken for a flag that was left
+/// out.
 inline CLI::Validator not_empty() {
   return {[](const std::string& text) { return text.empty() ? "it is empty" : ""; }, ""};
 }

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "base/amounts.hpp"
+#include "native/sys/process.hpp"
 #include "native/sys/users.hpp"
 
 namespace berth::tools {
@@ -17,6 +18,18 @@ std::string user_name(std::uint32_t uid) {
 
 std::string user_name(const pb::User& user) {
   return user.name().empty() ? user_name(user.uid()) : user.name();
+}
+
+views::Viewer this_host() {
+  return {native::wall_clock_ms(), user_name};
+}
+
+std::string shell_word(const std::string& word) {
+  if (!word.empty() && word.find_first_of(" \t\n\"'\\$&|;<>()*?[]{}#~`!") == std::string::npos)
+    return word;
+  std::string quoted = "'";
+  for (const char c : word) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  return quoted + "'";
 }
 
 std::string with_share(const std::string& what, std::int64_t share) {

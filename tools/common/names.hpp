@@ -9,13 +9,19 @@
 
 namespace berth::tools {
 
-/// The account's name, or else the number.
+/// Returns the account's name, or else the number.
 std::string user_name(std::uint32_t uid);
 std::string user_name(const pb::User& user);
 
 using views::local_time;
 
-/// "gpu0", or "gpu0 (0.25)" for less than the whole.
+/// Returns the clock and the accounts of this host, for the functions of core/views/.
+views::Viewer this_host();
+
+/// Quotes the word as it would be typed into a shell.
+std::string shell_word(const std::string& word);
+
+/// Returns "gpu0" for a whole device, and "gpu0 (0.25)" for a share.
 std::string with_share(const std::string& what, std::int64_t share);
 
 }  // namespace berth::tools

@@ -13,7 +13,7 @@ namespace berth::tools {
 inline constexpr int kExitFailure = 1;
 inline constexpr int kExitUsage = 2;
 
-/// One line on standard error, after the program's name.
+/// Prints one line on standard error, after the program's name.
 inline void tell(std::string_view message) {
   const auto line = fmt::format("{}: {}\n", program_invocation_short_name, printable(message));
   std::fputs(line.c_str(), stderr);
@@ -29,7 +29,12 @@ inline void print(std::string_view text) {
   std::fwrite(text.data(), 1, text.size(), stdout);
 }
 
-/// The exit code, unless standard output could not be written.
+/// Prints one line, with its control characters as escapes.
+inline void say(std::string_view sentence) {
+  print(printable(sentence) + '\n');
+}
+
+/// Returns `exit_code`, unless standard output could not be written.
 inline int flush_output(int exit_code) {
   if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return exit_code;
   return complain("cannot write to standard output");

@@ -10,6 +10,12 @@
 namespace berth::tools {
 namespace {
 
+using views::shares_json;
+using views::text_or_null;
+using views::time_json;
+using views::uid_json;
+using views::value_or_null;
+
 namespace protobuf = google::protobuf;
 
 std::string cluster_of(const Examined& examined) {

@@ -21,7 +21,7 @@ namespace berth {
 
 using JobId = std::uint64_t;
 using Milliseconds = std::chrono::milliseconds;
-/// Nothing: no limit.
+/// An empty timeout means no limit.
 using Timeout = std::optional<Milliseconds>;
 using Time = std::chrono::time_point<std::chrono::system_clock, Milliseconds>;
 
@@ -89,7 +89,8 @@ struct Mount {
 
 using Environment = std::map<std::string, std::string>;
 
-/// With any of these a task runs in a folder of its own, which has them. A job has at most 8 MiB.
+/// A task with any such files runs in a folder of its own, which has them. A job's files have at
+/// most 8 MiB in all.
 struct File {
   std::string name;  ///< Relative, such as "data/input.csv".
   std::string content;
@@ -159,7 +160,7 @@ struct ExecRequest {
 
 enum class State : std::uint8_t { pending, running, succeeded, failed, cancelled, lost };
 
-/// "pending", "running", ...
+/// Returns a word such as "pending" or "running".
 std::string to_string(State state);
 inline bool has_ended(State state) {
   return state != State::pending && state != State::running;
@@ -170,7 +171,7 @@ struct Submitted {
   std::vector<std::string> notices;  ///< What the job really gets, where that is not what it said.
 };
 
-/// As of its latest attempt.
+/// Describes a task as of its latest attempt.
 struct TaskInfo {
   std::string group;
   std::uint32_t index = 0;
@@ -276,7 +277,7 @@ struct Event {
   std::string reason;
 };
 
-/// "task_started", ...
+/// Returns a word such as "task_started".
 std::string to_string(Event::Kind kind);
 
 struct LogRequest {
@@ -301,13 +302,13 @@ namespace client {
 class Protocol;
 }
 
-/// Gets output piece by piece. It returns false for no more.
+/// Receives output piece by piece. It returns false to stop the reading.
 using OutputTaker = std::function<bool(std::string_view out, std::string_view err)>;
 
 /// A job's events in order, with none left out and none twice.
 class EventStream {
  public:
-  /// Nothing after the job's last event or, unless following, after the latest.
+  /// The result is empty after the job's last event or, unless following, after the latest one.
   Result<std::optional<Event>> next(Timeout timeout = {});
 
   /// Give it to `Client::events` as `after` to go on from here, in any process.
@@ -332,15 +333,17 @@ class Pool {
   [[nodiscard]] JobId id() const;
   [[nodiscard]] const std::vector<std::string>& notices() const;
 
-  /// Returns the first one's index; the others follow it. `key` is as for `Client::submit`.
+  /// Returns the index of the first new task; the others follow it. `key` is as for
+  /// `Client::submit`.
   Result<std::uint32_t> feed(const std::vector<Command>& commands, const std::string& key = {});
 
   Result<TaskInfo> wait(std::uint32_t index, Timeout timeout = {});
 
-  /// Each task once, in the order of their ends. Nothing when all that were fed have been returned.
+  /// Returns each task once, in the order in which they end. The result is empty when all tasks
+  /// that were fed have been returned.
   Result<std::optional<TaskInfo>> next(Timeout timeout = {});
 
-  /// What was fed still runs. The job then ends, and its executors are given up.
+  /// The tasks that were fed still run. The job then ends, and its executors are given up.
   Result<> close();
 
   Pool(Pool&&) noexcept;
@@ -355,13 +358,13 @@ class Pool {
   std::unique_ptr<Tracker> tracker_;
 };
 
-/// The standard input of a task or a Process. Each call waits until that has started and has room,
-/// and returns false if nothing will read any more. A new one adds to what was written before; two
-/// must not take turns. A task that has been sent input is not retried, unless `recall_from`
-/// allows.
+/// The standard input of a task or a Process. Each call waits until the process has started and has
+/// room, and returns false if it will read no more. A new Input continues after what was written
+/// before, but two must not write in turns. A task that has been sent input is not retried, unless
+/// `recall_from` allows it.
 class Input {
  public:
-  /// Gives some of what has been written, from an offset on.
+  /// Returns some of the bytes that were written before, from an offset on.
   using Recall = std::function<Result<std::string>(std::uint64_t offset)>;
 
   /// Lets the task be retried for as long as no more than `limit` bytes have been written. Each
@@ -373,8 +376,8 @@ class Input {
   Result<bool> resize(Window window);
   Result<bool> close();
 
-  /// Like `close`, and then for each later attempt too, which would otherwise wait for its input
-  /// for ever. It returns once there can be none.
+  /// Closes the input of this attempt and of each later one, which would otherwise wait for its
+  /// input for ever. It returns once there can be no further attempt.
   Result<> close_for_good();
 
   Input(Input&&) noexcept;
@@ -396,13 +399,14 @@ class Process {
  public:
   [[nodiscard]] Input input() const;
 
-  /// Follows the output to its end, and returns the exit code. Nothing if `take`, a hang-up or the
-  /// end of the task came first. A further call goes on where this one stopped.
+  /// Follows the output to its end, and returns the exit code. The result is empty if `take`
+  /// returned false, the process was hung up on or its task ended first. A further call goes on
+  /// where this one stopped.
   Result<std::optional<int>> stream_output(const OutputTaker& take);
 
   /// These two give up after 5 seconds.
   [[nodiscard]] Result<> signal(int number) const;
-  /// Ends what is left of it with SIGHUP, and removes its output.
+  /// Ends what is left of the process with SIGHUP, and removes its output.
   [[nodiscard]] Result<> hang_up() const;
 
   Process(Process&&) noexcept;
@@ -426,15 +430,15 @@ struct ClientOptions {
 
 class Client {
  public:
-  /// Fails at once if the scheduler is not there.
+  /// Connects, and fails at once if the scheduler is not there.
   static Result<Client> connect(const ClientOptions& options = {});
 
-  /// The same, except that it connects, or fails, with its first request.
+  /// Makes a client that connects, or fails, with its first request.
   explicit Client(const ClientOptions& options = {});
 
   [[nodiscard]] const std::string& address() const;
 
-  /// For all that this header lacks, on the same connection. See <berth/protocol.hpp>.
+  /// Offers the requests that this header lacks, on the same connection. See <berth/protocol.hpp>.
   client::Protocol& protocol();
 
   /// For 15 minutes, a submission with the same `key` of up to 128 bytes returns the same job. That
@@ -444,36 +448,36 @@ class Client {
   /// Takes over a pool of the same user's, with all that it has been fed.
   Result<Pool> attach_pool(JobId job);
 
-  /// With up to `max_tasks` of its tasks.
+  /// Returns the job with up to `max_tasks` of its tasks.
   Result<JobInfo> show(JobId job, std::uint64_t max_tasks = 1000);
-  /// Once it has ended, and without its tasks.
+  /// Returns the job, without its tasks, once it has ended.
   Result<JobInfo> wait(JobId job, Timeout timeout = {});
   /// It returns before the job has ended. `kill` skips the grace period.
   Result<JobInfo> cancel(JobId job, bool kill = false);
-  /// Cancels it as Ctrl-C would: with SIGINT, and no kill.
+  /// Cancels the job as Ctrl-C would: with SIGINT, and no kill.
   Result<JobInfo> interrupt(JobId job);
-  /// It starts no more tasks until it is released. Those that run go on.
+  /// The job starts no more tasks until it is released. Those that run go on.
   Result<JobInfo> hold(JobId job);
-  /// With `force` even if, after a restore, some node has yet to say what it runs.
+  /// Lifts a hold. After a restore, `force` does so although some node has yet to say what it runs.
   Result<JobInfo> release(JobId job, bool force = false);
 
-  /// For a job that was submitted with `input` or `terminal`.
+  /// Returns the input of a job that was submitted with `input` or `terminal`.
   [[nodiscard]] Input input(JobId job) const;
-  /// Only for the job's owner. It is `unavailable` until the task runs, which has at most 16 at
-  /// once.
+  /// Starts a further process in a task. Only the job's owner may. It fails as `unavailable` until
+  /// the task runs, and a task has at most 16 such processes at once.
   Result<Process> exec(JobId job, const ExecRequest& request);
 
   Result<Logs> logs(JobId job, const LogRequest& request = {});
-  /// The same piece by piece, until `take` returns false. If a part of the output was not kept,
-  /// this gives all the rest before it fails as `output_gone`.
+  /// Reads the output piece by piece, until `take` returns false. If a part of the output was not
+  /// kept, this gives all the rest before it fails as `output_gone`.
   Result<> stream_logs(JobId job, const LogRequest& request, const OutputTaker& take);
 
-  /// Those after the sequence number `after`.
+  /// Returns the events after the sequence number `after`.
   Result<EventStream> events(JobId job, std::uint64_t after = 0, bool follow = true);
 
-  /// Unfinished ones, newest first.
+  /// Returns the unfinished jobs, newest first.
   Result<std::vector<JobInfo>> jobs(std::uint64_t limit);
-  /// Up to `limit` whose names come after `after`.
+  /// Returns up to `limit` nodes whose names come after `after`.
   Result<NodePage> nodes(std::uint32_t limit, const std::string& after = {});
   Result<std::vector<DeviceInfo>> devices();
   Result<Overview> overview();

@@ -22,21 +22,23 @@ struct Error {
 template <class T>
 using Result = tl::expected<T, Error>;
 
-/// The folder of the cluster that `berth up` makes for this user when given no other.
+/// Returns the folder that `berth up` uses for this user when it is given no other.
 std::string default_cluster_dir();
 std::string socket_in(const std::string& cluster_dir);
 
-/// BERTH_ADDRESS; else this user's default cluster if it has a socket; else root's.
+/// Returns BERTH_ADDRESS if that is set, else the socket of this user's default cluster if it
+/// exists, and else the socket of root's.
 std::string find_scheduler();
 
-/// BERTH_CERTIFICATE, or else ~/.config/berth/certificate.pem.
+/// Returns BERTH_CERTIFICATE, or else ~/.config/berth/certificate.pem.
 std::string find_certificate();
 
-/// A task's first attempt. With no `group` it is the job's first, and with no `index` the group's.
+/// Returns a task's first attempt. An empty `group` means the job's first group, and no `index`
+/// means the group's first task.
 Result<pb::ContainerRef> find_task(const pb::JobView& job, const std::string& group,
                                    std::optional<std::uint32_t> index);
 
-/// The task's newest attempt that has left files, or 0.
+/// Returns the number of the task's newest attempt that has left files, or 0.
 std::uint32_t attempt_with_files(const pb::Task& task);
 
 /// Blocking requests. If a connection breaks, the request is repeated on a new one, which is safe
@@ -47,31 +49,32 @@ class Protocol {
 
   /// Adds a request key, unless there is one, so that a repeat cannot make a second job.
   Result<pb::Submitted> submit(pb::Submit request);
-  /// The same for a pool's tasks.
+  /// Adds tasks to a pool. A repeat is as safe as with `submit`.
   Result<pb::Fed> feed(pb::Feed request);
   Result<pb::JobView> cancel(std::uint64_t job, pb::Cancel::Manner manner);
 
-  /// The job with up to `max_tasks` of its tasks, from as many pages as that takes.
+  /// Returns the job with up to `max_tasks` of its tasks, from as many pages as that takes.
   Result<pb::JobView> show(std::uint64_t job, std::uint64_t max_tasks);
 
-  /// The job with one page of its tasks, after the first `skip` of all its groups.
+  /// Returns the job with one page of its tasks. `skip` counts through all of its groups.
   Result<pb::JobView> show_page(std::uint64_t job, std::uint64_t skip, std::uint32_t max_tasks);
 
-  /// The record of the task that `find_task` has found in `job`.
+  /// Returns the record of the task that `find_task` has found in `job`.
   Result<pb::Task> show_task(const pb::JobView& job, const pb::ContainerRef& task);
 
-  /// The job, without tasks, once it has ended. Past a `time_limit` it fails as UNAVAILABLE.
+  /// Returns the job, without its tasks, once it has ended. Past a `time_limit` it fails as
+  /// UNAVAILABLE.
   Result<pb::JobView> wait(std::uint64_t job, std::optional<Duration> time_limit = std::nullopt);
 
-  /// One page. Past a `time_limit` it fails as UNAVAILABLE.
+  /// Returns one page of events. Past a `time_limit` it fails as UNAVAILABLE.
   Result<pb::EventList> read_events(const pb::ReadEvents& request,
                                     std::optional<Duration> time_limit = std::nullopt);
 
-  /// Up to `limit` jobs, newest first.
+  /// Returns up to `limit` jobs, newest first.
   Result<pb::JobList> list_jobs(bool finished, std::uint64_t limit);
-  /// The same with the request's filters.
+  /// Returns up to `limit` jobs that pass the filter, newest first.
   Result<pb::JobList> list_jobs(const pb::ListJobs& filter, std::uint64_t limit);
-  /// The job as it was submitted, with its files. Only its owner and admins get it.
+  /// Returns the job as it was submitted, with its files. Only its owner and admins get it.
   Result<pb::Submit> submission_of(std::uint64_t job);
   Result<pb::EndpointList> list_endpoints(pb::ListEndpoints request);
   Result<pb::NodeList> list_nodes();
@@ -87,22 +90,22 @@ class Protocol {
   Result<pb::JobView> hold(std::uint64_t job);
   Result<pb::JobView> release(std::uint64_t job, bool force = false);
 
-  // For admins.
+  // Only admins may send these.
   Result<pb::NodeView> label(pb::Label request);
   Result<pb::Reload> reload();
   Result<void> remove_node(const std::string& name, bool force = false);
   Result<pb::NodeView> drain(pb::Drain request);
   Result<void> back_up(const std::string& folder);
 
-  /// The attempt that runs a task now. The task is chosen as by `find_task`, except that a job with
-  /// several has no default.
+  /// Returns the attempt that runs a task now. The task is chosen as by `find_task`, except that a
+  /// job with several has no default.
   Result<pb::ContainerRef> running_attempt(std::uint64_t job, const std::string& group,
                                            std::optional<std::uint32_t> index);
 
   /// With `follow`, it also waits for a node that is offline.
   Result<pb::Output> read_output(const pb::ReadOutput& request);
 
-  /// One page of what an attempt has left in its staged folder or its image.
+  /// Returns one page of what an attempt has left in its staged folder or its image.
   Result<pb::Files> read_files(const pb::ReadFiles& request);
 
   /// These wait for a node that is offline too.

@@ -4,11 +4,13 @@
 
 #include "client/include/berth/client.hpp"
 #include "client/include/berth/protocol.hpp"
+#include "core/views/nodes.hpp"
 #include "native/sys/daemon_lock.hpp"
 #include "native/sys/process.hpp"
 #include "net/network.hpp"
 #include "tools/berth/doctor/findings.hpp"
-#include "tools/berth/views.hpp"
+#include "tools/common/json.hpp"
+#include "tools/common/names.hpp"
 
 namespace berth::tools::doctor {
 namespace {
@@ -16,7 +18,7 @@ namespace {
 constexpr std::chrono::seconds kAnswerTimeLimit(5);
 constexpr std::size_t kMaxFaultsShown = 20;
 
-/// With a time limit, since a scheduler that hangs still takes connections.
+/// The request has a time limit, since a scheduler that hangs still takes connections.
 client::Result<pb::NodeList> ask_for_nodes(const std::string& address) {
   Client client({.address = address, .patience = Milliseconds(0)});
   pb::Envelope ping;
@@ -26,7 +28,7 @@ client::Result<pb::NodeList> ask_for_nodes(const std::string& address) {
   });
 }
 
-/// The client's errors end in advice of their own.
+/// Drops the advice at the end of a client's error, since a finding has a remedy of its own.
 std::string cause_of(const client::Error& error) {
   return error.message.substr(0, error.message.find(';'));
 }
@@ -52,7 +54,7 @@ void report_troubles(const std::string& address, const std::string& state_dir, F
                                   shell_word(state_dir))});
 }
 
-/// What a connected node has taken out of service.
+/// Reports what a connected node has taken out of service.
 void report_faults(const pb::NodeView& node, Findings& findings) {
   if (!node.online()) return;
   if (const std::string& fault = node.status().fault(); !fault.empty()) {

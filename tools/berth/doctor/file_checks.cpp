@@ -13,7 +13,7 @@
 #include "native/sys/trusted_path.hpp"
 #include "net/openssl.hpp"
 #include "tools/berth/doctor/findings.hpp"
-#include "tools/berth/views.hpp"
+#include "tools/common/json.hpp"
 #include "tools/common/names.hpp"
 
 namespace berth::tools::doctor {
@@ -47,7 +47,7 @@ void check_disk(const std::string& folder, const std::string& existing, Findings
     add(Status::warning, "is on NFS, where locks and syncs depend on the server", kMove);
 }
 
-/// Of all the certificates in the file, since the authority's ends the holder's too.
+/// Looks at all certificates in the file, since the holder's is void once the authority's expires.
 std::optional<std::int64_t> earliest_expiry(const std::string& pem) {
   const net::Bio text(BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())));
   std::optional<std::int64_t> earliest;
@@ -146,7 +146,8 @@ void check_issued_certificates(const std::string& folder, Findings& findings) {
     auto& last = last_expiry[entry.value("role", "") + ' ' + entry.value("name", "")];
     last = std::max(last, entry.value("expires_at", ""));
   }
-  const auto soon = time_json(native::wall_clock_ms() + kExpiryNotice.count()).get<std::string>();
+  const auto soon =
+      views::time_json(native::wall_clock_ms() + kExpiryNotice.count()).get<std::string>();
   for (const auto& [holder, expiry] : last_expiry) {
     if (expiry > soon) continue;
     findings.push_back({"certificates", Status::warning,

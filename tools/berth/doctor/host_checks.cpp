@@ -21,7 +21,7 @@ Expected<std::string> probe(const std::string& what) {
   return ask_program("berth-node", {"probe", what});
 }
 
-/// Of cgroup v2, where a cgroup gets its controllers from its parent.
+/// This is for cgroup v2, where a cgroup gets its controllers from its parent.
 bool has_controller(const std::string& cgroup, const std::string& controller) {
   const std::string list =
       native::read_file(kCgroupMounts + cgroup + "/cgroup.controllers").value_or("");

@@ -1,0 +1,188 @@
+// `berth drain`, `resume`, `remove-node` and `label`.
+
+#include <thread>
+
+#include "client/include/berth/client.hpp"
+#include "client/include/berth/protocol.hpp"
+#include "core/model/constraint.hpp"
+#include "core/views/nodes.hpp"
+#include "tools/berth/command_line/flags.hpp"
+#include "tools/common/terminal.hpp"
+
+namespace berth::tools {
+namespace {
+
+constexpr std::chrono::milliseconds kDrainPollInterval(500);
+
+struct NodeOptions {
+  std::string node;
+  std::string device;
+  std::string reason;
+  bool wait = false;
+  bool force = false;
+};
+
+void add_node(Flags& flags, std::string& node) {
+  flags.option("NODE", node, "", "The node").required();
+}
+
+void add_node_or_device(Flags& flags, NodeOptions& options) {
+  add_node(flags, options.node);
+  flags.option("--device", options.device, "ID", "Only this device").not_empty();
+}
+
+std::string subject_of(const NodeOptions& options) {
+  return options.device.empty() ? options.node
+                                : fmt::format("{} on {}", options.device, options.node);
+}
+
+client::Result<pb::NodeView> send_drain(Client& client, const NodeOptions& options, bool resume) {
+  pb::Drain request;
+  request.set_node(options.node);
+  request.set_device(options.device);
+  request.set_reason(options.reason);
+  request.set_resume(resume);
+  return client.protocol().drain(std::move(request));
+}
+
+std::size_t containers_on(const pb::NodeView& node, const std::string& device_id) {
+  if (device_id.empty()) return static_cast<std::size_t>(node.assignments_size());
+  pb::Device device;
+  device.set_id(device_id);
+  return static_cast<std::size_t>(
+      std::ranges::count_if(views::owners_of(node, device),
+                            [](const views::Owner& owner) { return !owner.is_executor(); }));
+}
+
+int drain_node(const NodeOptions& options) {
+  Client client;
+  auto node = send_drain(client, options, false);
+  if (!node) return complain(node.error().message);
+  if (const auto left = containers_on(*node, options.device); left > 0) {
+    say(fmt::format("{} gets no new work; {} still {} there.", subject_of(options),
+                    left == 1 ? "1 container" : fmt::format("{} containers", left),
+                    left == 1 ? "runs" : "run"));
+    if (!options.wait) return 0;
+    std::fflush(stdout);
+  }
+  while (containers_on(*node, options.device) > 0) {
+    std::this_thread::sleep_for(kDrainPollInterval);
+    node = client.protocol().find_node(options.node);
+    if (!node) return complain(node.error().message);
+    if (views::drain_of(*node, options.device) == nullptr)
+      return complain(subject_of(options) + " has been resumed meanwhile");
+  }
+  say(subject_of(options) + " is drained.");
+  return 0;
+}
+
+int drain(Flags& flags) {
+  NodeOptions options;
+  add_node_or_device(flags, options);
+  flags.option("--reason", options.reason, "TEXT", "Shown in listings, and to those who wait");
+  flags.flag("--wait", options.wait, "Return only when nothing runs there any more");
+  return flags.then([&] { return drain_node(options); });
+}
+
+int resume_node(const NodeOptions& options) {
+  Client client;
+  const auto node = send_drain(client, options, true);
+  if (!node) return complain(node.error().message);
+  say(subject_of(options) + (node->online()
+                                 ? " is resumed, and is being checked afresh."
+                                 : " is resumed. The node is offline, so no fault was cleared."));
+  for (const auto& order : node->drains()) {
+    if (!options.device.empty() && !order.device().empty()) continue;
+    say(fmt::format("{} is still {}", order.device().empty() ? options.node : order.device(),
+                    core::describe(order)));
+  }
+  return 0;
+}
+
+int resume(Flags& flags) {
+  NodeOptions options;
+  add_node_or_device(flags, options);
+  return flags.then([&] { return resume_node(options); });
+}
+
+int remove_node(const NodeOptions& options) {
+  Client client;
+  const auto removed = client.protocol().find_node(options.node).and_then([&](const pb::NodeView&) {
+    return client.protocol().remove_node(options.node, options.force);
+  });
+  if (!removed) return complain(removed.error().message);
+  say(
+      fmt::format("{0} is removed. If it has a certificate, 'berth cert revoke node {0}' keeps it "
+                  "from joining again.",
+                  options.node));
+  return 0;
+}
+
+int remove(Flags& flags) {
+  NodeOptions options;
+  add_node(flags, options.node);
+  flags.flag("--force", options.force, "Declare its containers lost now");
+  return flags.then([&] { return remove_node(options); });
+}
+
+/// Each change is KEY=VALUE, or KEY- to remove one. With no change it only prints the attributes.
+int label_node(const std::string& node, const std::vector<std::string>& changes) {
+  pb::Label request;
+  request.set_node(node);
+  for (const auto& change : changes) {
+    const auto equals = change.find('=');
+    if (equals == std::string::npos && !change.ends_with('-')) {
+      return complain(
+          fmt::format("'{0}' has no '='; write {0}=VALUE, or {0}- to remove it", change),
+          kExitUsage);
+    }
+    const std::string key = change.substr(0, std::min(equals, change.size() - 1));
+    const std::string value = equals == std::string::npos ? "-" : change.substr(equals + 1);
+    if (const auto checked = core::check_attribute(key, value); !checked)
+      return complain(checked.error().message, kExitUsage);
+    if (equals == std::string::npos) {
+      request.add_remove(key);
+    } else {
+      request.add_set()->set_key(key);
+      request.mutable_set()->rbegin()->set_value(value);
+    }
+  }
+  Client client;
+  const auto view = changes.empty() ? client.protocol().find_node(node)
+                                    : client.protocol().label(std::move(request));
+  if (!view) return complain(view.error().message);
+  for (const auto& attribute : view->status().attributes())
+    say(attribute.key() + '=' + attribute.value());
+  return 0;
+}
+
+int label(Flags& flags) {
+  std::string node;
+  std::vector<std::string> changes;
+  add_node(flags, node);
+  flags.option("KEY=VALUE", changes, "", "The labels to set; KEY- removes one");
+  return flags.then([&] { return label_node(node, changes); });
+}
+
+}  // namespace
+
+extern const Command kDrainCommand{"drain",
+                                   "Give a node or a device no new work; what runs there goes on",
+                                   "  berth drain node-3 --reason 'kernel upgrade' --wait\n"
+                                   "  berth drain node-3 --device gpu5 --reason 'fan noise'",
+                                   drain};
+
+extern const Command kResumeCommand{
+    "resume", "Put a node or a device back in service, after a drain or a fault",
+    "  berth resume node-3\n  berth resume node-3 --device gpu5", resume};
+
+extern const Command kRemoveNodeCommand{"remove-node", "Forget a node that is offline for good",
+                                        "  berth remove-node node-3", remove};
+
+extern const Command kLabelCommand{
+    "label", "Set or list a node's attributes, which --constraint tests",
+    "  berth label node-3 rack=r2 network=infiniband\n"
+    "  berth label node-3 network-     remove one\n  berth label node-3",
+    label};
+
+}  // namespace berth::tools
