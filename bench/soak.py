@@ -40,7 +40,7 @@ def measure(tasks: int) -> bool:
             settings.write(f"history_jobs: {HISTORY_JOBS}\n")
         cluster.kill("scheduler")
         cluster.restart("scheduler")
-        job = berth("submit", "--wait", "--", "true").strip()
+        job = berth("submit", "--wait", "--memory", "64M", "--", "true").strip()
         cgroup = Path(json.loads(berth("show", job, "--json"))["tasks"][0]["cgroup"]).parent
         readings = []
         for done in range(1, READINGS + 1):

@@ -7,6 +7,7 @@
 #include "core/model/accounts.hpp"
 #include "core/model/users.hpp"
 #include "core/node/host_variables.hpp"
+#include "core/node/resource_pressure.hpp"
 #include "host/talk.hpp"
 #include "native/container/task_files.hpp"
 #include "native/sys/crash_point.hpp"
@@ -80,31 +81,18 @@ Machine::Machine(native::Cgroups cgroups, native::ContainerFolders folders,
       shims_(std::move(shims)),
       images_(config),
       surroundings_(config, folders_),
+      memory_guard_(cgroups_, folders_, config.memory_bytes.value_or(native::physical_memory())),
       boot_id_(native::boot_id()),
       state_dir_(config.state_dir),
       remote_(config.remote),
       allow_root_jobs_(config.allow_root_jobs),
-      memory_bytes_(config.memory_bytes.value_or(0)),
       max_processes_(config.max_processes),
       max_output_bytes_(config.max_output_bytes) {
   remove_probe();
   retire_leftovers();
-  limit_all_containers();
-}
-
-/// On cgroup v2 the shims are within the limit too, so it has room for them, in steps.
-void Machine::limit_all_containers() {
-  constexpr std::int64_t kShimsPerStep = 32;
-  constexpr std::int64_t kShimBytes = kMiB;
-  std::int64_t limit = memory_bytes_;
-  if (limit != 0) limit += cgroups_.shared_memory();
-  if (limit != 0 && cgroups_.layout().backend == native::Backend::cgroup_v2) {
-    const auto shims = memory_limit_ ? std::ssize(rules_) : std::ssize(cgroups_.containers());
-    limit += ((shims / kShimsPerStep) + 1) * kShimsPerStep * kShimBytes;
-  }
-  if (std::exchange(memory_limit_, limit) == limit) return;
-  if (const auto limited = cgroups_.limit_all(limit); !limited)
-    spdlog::warn("the jobs are not limited together: {}", limited.error().message);
+  if (const auto limited = cgroups_.limit_processes(); !limited)
+    spdlog::warn("the jobs' processes are not limited together: {}", limited.error().message);
+  memory_guard_.check();
 }
 
 void Machine::retire_leftovers() {
@@ -180,11 +168,12 @@ tl::expected<native::Fd, Machine::StartFailure> Machine::start(const core::Start
   if (!login) return tl::unexpected(login.error());
   native::LaunchPlan plan = plan_for(effect, *login);
   plan.manifest.max_output_bytes = max_output_bytes_;
+  plan.max_user_processes = core::process_limit_for_user(cgroups_.process_limit());
   settle_variables(effect, login->account, plan);
   const std::string& name = plan.manifest.container;
   const native::DeviceRules& rules = rules_[id] = to_native(effect.rules);
 
-  limit_all_containers();
+  memory_guard_.add(name, plan.manifest.user, plan.manifest.memory_bytes);
 
   native::crash_point("container-stored");
   spare_folders_.provide(name, plan.manifest.uid);
@@ -220,6 +209,7 @@ Expected<> Machine::probe(const core::ProbeNode& probe) {
     return tl::unexpected(exit->message.empty() ? "a trial container was killed" : exit->message);
   };
   auto outcome = cgroups_.mend()
+                     .map([&] { memory_guard_.check(); })
                      .and_then([&] { return surroundings_.probe(probe, kProbe); })
                      .and_then([&] { return folders_.lock(kProbe); })
                      .and_then([&](native::Fd folder) {
@@ -267,12 +257,14 @@ void Machine::kill(core::ContainerId id) const {
 bool Machine::retire(core::ContainerId id) {
   native::crash_point("record-erased");
   if (cgroups_.exists(to_string(id))) remove_cgroups(id);
+  memory_guard_.remove(to_string(id));
   rules_.erase(id);
   return !spare_folders_.keep(to_string(id)) && folders_.retire(to_string(id));
 }
 
 void Machine::remove_cgroups(core::ContainerId id) {
   rules_.erase(id);
+  memory_guard_.remove(to_string(id));
   cgroups_.remove(to_string(id));
 }
 

@@ -8,6 +8,7 @@
 #include "config/daemon/daemon_config.hpp"
 #include "core/node/node.hpp"
 #include "host/images.hpp"
+#include "host/memory_guard.hpp"
 #include "host/surroundings.hpp"
 #include "host/witnesses.hpp"
 #include "native/container/device_claims.hpp"
@@ -53,9 +54,7 @@ class Machine {
   /// Returns a connection to the new shim.
   tl::expected<native::Fd, StartFailure> start(const core::StartContainer& effect);
 
-  /// Holds all containers together to the node's `memory`. What a kill would not free comes on top,
-  /// or the kernel would go on to kill jobs that are within their reservations.
-  void limit_all_containers();
+  MemoryGuard& memory_guard() { return memory_guard_; }
 
   /// Runs a container of the node's own to its end.
   Expected<> probe(const core::ProbeNode& probe);
@@ -99,13 +98,12 @@ class Machine {
   native::ShimLauncher shims_;
   Images images_;
   Surroundings surroundings_;
+  MemoryGuard memory_guard_;
   native::Logins logins_;
   std::string boot_id_;
   std::string state_dir_;
   bool remote_;
   bool allow_root_jobs_;
-  std::int64_t memory_bytes_;  // 0: the machine's.
-  std::optional<std::int64_t> memory_limit_;
   std::int64_t max_processes_;
   std::int64_t max_output_bytes_;
   std::map<core::ContainerId, native::DeviceRules> rules_;

@@ -8,9 +8,6 @@
 
 namespace berth::host {
 
-/// In the folder of a container that `guard_process_ids` has killed.
-inline constexpr const char* kCrowdedFile = "crowded";
-
 /// Keeps one user from taking the process ids that all jobs share: when they run short, it kills
 /// the container that has to give way. `newcomer` is a user whose job is about to start. While
 /// there are enough, it only reads two numbers.

@@ -5,7 +5,6 @@
 
 #include "base/amounts.hpp"
 #include "base/text.hpp"
-#include "host/process_guard.hpp"
 #include "native/container/task_files.hpp"
 #include "native/container/task_folders.hpp"
 
@@ -38,9 +37,13 @@ core::Manifest to_core(core::ContainerId id, const native::Manifest& manifest) {
   return converted;
 }
 
-std::string out_of_memory_words(const native::Manifest& manifest) {
+std::string out_of_memory_words(const native::ExitRecord& exit, const native::Manifest& manifest) {
   if (manifest.memory_bytes == 0)
-    return "out of memory: a process was killed when the node ran out";
+    return "out of memory: a process was killed when the node ran out of unreserved memory";
+  if (exit.below_memory_limit) {
+    return "out of memory: a process was killed when the host ran out, below its limit of " +
+           format_size(manifest.memory_bytes);
+  }
   return "out of memory: killed at its limit of " + format_size(manifest.memory_bytes);
 }
 
@@ -48,7 +51,7 @@ std::string out_of_memory_words(const native::Manifest& manifest) {
 std::string killed_words(const native::ExitRecord& exit, const native::Manifest& manifest) {
   std::vector<std::string> clauses;
   if (exit.ran_out_of_memory && exit.cause != native::ExitRecord::Cause::out_of_memory)
-    clauses.push_back(out_of_memory_words(manifest));
+    clauses.push_back(out_of_memory_words(exit, manifest));
   if (!exit.killed.empty()) {
     clauses.push_back(fmt::format(
         exit.left_behind ? fmt::runtime("it left {} running, which had to be killed")
@@ -82,7 +85,7 @@ pb::ContainerResult to_result(const native::ExitRecord& exit, const native::Mani
         "reached its time limit of " + format_duration(Duration(manifest.time_limit_ms)));
     if (exit.code == 0) result.set_exit_code(kTimedOutCode);
   } else if (exit.cause == Cause::out_of_memory) {
-    set(pb::ContainerResult::OUT_OF_MEMORY, out_of_memory_words(manifest));
+    set(pb::ContainerResult::OUT_OF_MEMORY, out_of_memory_words(exit, manifest));
     if (exit.code == 0) result.set_exit_code(kKilledCode);
   } else if (exit.cause == Cause::refused) {
     set(pb::ContainerResult::REFUSED, exit.message);
@@ -133,10 +136,14 @@ core::Evidence Witnesses::inspect(core::ContainerId id) const {
     evidence.exit = to_result(*contents.exit, contents.manifest.value_or(native::Manifest()));
     if (contents.exit->cause == native::ExitRecord::Cause::exited && contents.exit->code != 0)
       explain_by_image(image, *evidence.exit);
-    if (contents.exit->code != 0 &&
-        native::exists(native::join(folders.path_of(name), kCrowdedFile))) {
+    if (contents.exit->code != 0 && folders.is_marked(name, native::kShortOfProcessesFile)) {
       evidence.exit->set_reason(
           "it was killed because the node was short of process ids, and its user had the most");
+    } else if (contents.exit->code != 0 && folders.is_marked(name, native::kShortOfMemoryFile)) {
+      evidence.exit->set_outcome(pb::ContainerResult::OUT_OF_MEMORY);
+      evidence.exit->set_reason(
+          "out of memory: killed to make room for a reservation, since it had none and its user "
+          "had the most");
     }
   }
   const std::string task_folder = native::task_folder_in(task_folders, name);

@@ -44,6 +44,7 @@ class MachineActorImpl final : public MachineActor::base {
           if (!evidence.manifest && is_nearly_full(machine_.state_dir()))
             send(manager_, DiskState{core::Disk::low});
           send(manager_, std::move(evidence));
+          shrink_later();
         },
         [this](const core::ApplyRules& effect) { report(machine_.apply_rules(effect)); },
         [this](const core::RetireContainer& effect) {
@@ -63,9 +64,16 @@ class MachineActorImpl final : public MachineActor::base {
         [this](Patrol) {
           guard_disk();
           host::guard_process_ids(machine_.cgroups(), machine_.folders());
-          machine_.limit_all_containers();
+          machine_.memory_guard().check();
+          shrink_later();
+          machine_.cgroups().balance_cpu_weights();
           patrolling_ = false;
           if (shim_watch_.look(machine_.folders())) patrol_later();
+        },
+        [this](ShrinkMemory) {
+          shrinking_ = false;
+          machine_.memory_guard().apply_limit();
+          shrink_later();
         },
         [this](const core::ReadImage& request) { read_image(request); },
         [](const core::DropImage& effect) { ::unlink(effect.file.c_str()); },
@@ -92,6 +100,7 @@ class MachineActorImpl final : public MachineActor::base {
       hand_over(message.container, id, std::move(*connection));
       guard_disk();
       poll_later();
+      shrink_later();
     } else {
       if (is_nearly_full(machine_.state_dir())) send(manager_, DiskState{core::Disk::low});
       send(manager_, StartFailed{message.effect, connection.error()});
@@ -114,6 +123,12 @@ class MachineActorImpl final : public MachineActor::base {
 
   void patrol_later() {
     if (!std::exchange(patrolling_, true)) delayed_send(this, kPatrolInterval, Patrol{});
+  }
+
+  /// The next step waits behind the messages that have arrived meanwhile.
+  void shrink_later() {
+    if (machine_.memory_guard().is_shrinking() && !std::exchange(shrinking_, true))
+      send(this, ShrinkMemory{});
   }
 
   void poll_later() {
@@ -156,6 +171,7 @@ class MachineActorImpl final : public MachineActor::base {
   host::ShimWatch shim_watch_;
   std::set<core::ContainerId> rules_failing_;
   bool polling_ = false;
+  bool shrinking_ = false;
   bool patrolling_ = false;
 };
 

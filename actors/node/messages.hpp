@@ -86,6 +86,9 @@ struct Conclude {
 /// To itself, while a container's image is being made ready.
 struct PollProgress {};
 
+/// To itself, while the limit on unreserved memory is being lowered step by step.
+struct ShrinkMemory {};
+
 /// To itself, while there are containers.
 struct Patrol {};
 
@@ -112,6 +115,7 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::StartFailed)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::PortTaken)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::host::Surroundings::Progress)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::PollProgress)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::ShrinkMemory)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::EmptyTrash)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Stuck)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::ImageRead)
@@ -150,9 +154,9 @@ using NodeManager =
             Started, StartFailed, PortTaken, host::Surroundings::Progress, Stuck, core::Evidence,
             host::Machine::RuleCheck, Answered, ImageRead, pb::DeviceWork, Probed,
             core::StopContainer>;
-using MachineActor =
-    ActorOf<StartShim, FindShim, Conclude, core::ApplyRules, core::RetireContainer, core::ReadImage,
-            core::DropImage, pb::Discovery, PollProgress, Tick, Patrol, core::ProbeNode>;
+using MachineActor = ActorOf<StartShim, FindShim, Conclude, core::ApplyRules, core::RetireContainer,
+                             core::ReadImage, core::DropImage, pb::Discovery, PollProgress,
+                             ShrinkMemory, Tick, Patrol, core::ProbeNode>;
 using ContainerActor = ActorOf<ShimConnection, core::StopContainer, core::ServeOutput,
                                core::TalkToContainer, core::DetachReader, core::ReleaseContainer>;
 using OutputActor = ActorOf<core::ServeOutput>;

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
+#include <filesystem>
 #include <optional>
 
 #include "native/sys/process.hpp"
@@ -88,6 +90,21 @@ std::string name_of(Backend backend) {
   return backend == Backend::cgroup_v2 ? "cgroup-v2" : "cgroup-v1";
 }
 
+std::string CgroupLayout::memory_parent() const {
+  const auto found = limit_parents.find("memory");
+  return found == limit_parents.end() ? "" : found->second;
+}
+
+std::string CgroupLayout::unreserved_in(const std::string& folder) const {
+  return is_unified(folder) || folder == memory_parent() ? folder + "/unreserved" : folder;
+}
+
+std::string CgroupLayout::find_in(const std::string& folder, const std::string& container) const {
+  const std::string direct = join(folder, container);
+  const std::string nested = join(unreserved_in(folder), container);
+  return nested != direct && exists(nested) ? nested : direct;
+}
+
 std::vector<std::string> CgroupLayout::folders() const {
   std::vector<std::string> distinct;
   if (!parent.empty()) distinct.push_back(parent);
@@ -130,16 +147,23 @@ Expected<CgroupLayout> create_layout(Backend backend, const std::string& name,
   }
   if (unified && !delegated.empty()) prepare_delegated(*base);
   add_limit_parents(layout, name, delegated);
-  return make_cgroup(layout.shim_cgroup()).map([&] { return layout; });
+  return mend_layout(layout).map([&] { return layout; });
 }
 
 Expected<> mend_layout(const CgroupLayout& layout) {
-  for (const auto& folder : layout.folders()) {
-    if (auto made = make_cgroup(folder); !made) return made;
-  }
-  for (const auto& [controller, parent] : layout.limit_parents) {
-    if (layout.backend == Backend::cgroup_v2 && parent == layout.parent)
-      write_setting(parent + "/cgroup.subtree_control", "+" + controller);
+  for (const auto& parent : layout.folders()) {
+    for (const auto& folder : {parent, layout.unreserved_in(parent)}) {
+      if (auto made = make_cgroup(folder); !made) return made;
+      for (const auto& [controller, limit_parent] : layout.limit_parents) {
+        if (limit_parent != parent) continue;
+        if (layout.is_unified(parent)) {
+          write_setting(folder + "/cgroup.subtree_control", "+" + controller);
+        } else if (controller == "memory") {
+          // Before Linux 5.11, a v1 limit covers the cgroups beneath it only on request.
+          write_setting(folder + "/memory.use_hierarchy", "1");
+        }
+      }
+    }
   }
   return make_cgroup(layout.shim_cgroup());
 }
@@ -162,6 +186,18 @@ bool remove_cgroup(const std::string& cgroup) {
   if (remove()) return true;
   for (const auto& child : list_folder(cgroup, true)) remove_cgroup(join(cgroup, child));
   return remove();
+}
+
+std::int64_t read_number(const std::string& file) {
+  return std::strtoll(read_file(file).value_or("").c_str(), nullptr, 10);
+}
+
+std::int64_t least_limit_above(const std::string& cgroup, const char* file, std::int64_t most) {
+  for (auto above = std::filesystem::path(cgroup).parent_path();
+       exists((above / "cgroup.procs").string()); above = above.parent_path()) {
+    if (const auto limit = read_number(above / file); limit > 0) most = std::min(most, limit);
+  }
+  return most;
 }
 
 }  // namespace berth::native

@@ -16,6 +16,14 @@ enum class Backend : std::uint8_t { off, cgroup_v2, cgroup_v1 };
 std::string name_of(Backend backend);
 
 /// Where one node keeps its cgroups. Every folder here is that node's alone, and holds no daemon.
+///
+///   PARENT/shims                 the shims
+///   PARENT/CONTAINER             a container that has reserved memory
+///   PARENT/unreserved/CONTAINER  a container that has not
+///
+/// The limit on `unreserved` makes the kernel choose among those containers alone when they run out
+/// of memory. Only the v2 hierarchy and the v1 memory hierarchy have that level. A container that
+/// release 0.1.0 started is always directly in PARENT.
 struct CgroupLayout {
   Backend backend = Backend::off;
   /// Holds a cgroup for each container, which carries its device rules, and one for the shims.
@@ -25,6 +33,20 @@ struct CgroupLayout {
   std::map<std::string, std::string> limit_parents;
 
   [[nodiscard]] std::string shim_cgroup() const { return parent + "/shims"; }
+
+  /// Empty if the host has no memory controller to offer.
+  [[nodiscard]] std::string memory_parent() const;
+
+  /// Whether `folder`, one of the parents, is in the v2 hierarchy.
+  [[nodiscard]] bool is_unified(const std::string& folder) const {
+    return backend == Backend::cgroup_v2 && folder == parent;
+  }
+
+  /// Where the hierarchy of the parent `folder` has the containers with no memory reservation.
+  [[nodiscard]] std::string unreserved_in(const std::string& folder) const;
+
+  /// The container's cgroup beneath the parent `folder`, at whichever level the kernel has it.
+  [[nodiscard]] std::string find_in(const std::string& folder, const std::string& container) const;
 
   /// The distinct parent folders, `parent` first.
   [[nodiscard]] std::vector<std::string> folders() const;
@@ -50,5 +72,11 @@ Expected<> make_cgroup(const std::string& folder);
 
 /// Removes a cgroup and those beneath it. Returns whether it is gone.
 bool remove_cgroup(const std::string& cgroup);
+
+/// The number in a cgroup's or the kernel's file. It is 0 if the file is missing or says "max".
+std::int64_t read_number(const std::string& file);
+
+/// The least of `most` and the limits that the cgroups above `cgroup` have in their `file`.
+std::int64_t least_limit_above(const std::string& cgroup, const char* file, std::int64_t most);
 
 }  // namespace berth::native

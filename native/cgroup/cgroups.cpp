@@ -5,10 +5,10 @@
 
 #include <algorithm>
 #include <chrono>
-#include <filesystem>
 #include <ranges>
-#include <sstream>
 #include <thread>
+
+#include "native/cgroup/memory_cgroup.hpp"
 
 namespace berth::native {
 namespace {
@@ -17,6 +17,8 @@ constexpr const char* kIdentityFile = "identity";
 constexpr std::string_view kIdentityKind = "berth-node-identity";
 constexpr std::int64_t kCpuPeriodMicros = 100'000;
 constexpr std::int64_t kCpuUnit = 10'000;
+constexpr std::int64_t kDefaultCpuWeight = 100;
+constexpr std::int64_t kMaxCpuWeight = 10'000;
 
 struct Identity {
   std::string instance;
@@ -70,39 +72,11 @@ Expected<> limit_cpu(const std::string& cgroup, bool unified, std::int64_t cpu) 
   return !set && (errno == EINVAL || errno == ENOENT) ? Expected<>() : set;
 }
 
-/// With 0 bytes it lifts the limit.
-Expected<> limit_memory(const std::string& cgroup, bool unified, std::int64_t bytes) {
-  const std::string no_limit = unified ? "max" : "-1";
-  const std::string limit = bytes == 0 ? no_limit : std::to_string(bytes);
-  const auto set = [&] {
-    return write_setting(cgroup + (unified ? "/memory.max" : "/memory.limit_in_bytes"), limit);
-  };
-  // These files exist only where swap is accounted for.
-  const auto set_swap = [&] {
-    write_setting(cgroup + (unified ? "/memory.swap.max" : "/memory.memsw.limit_in_bytes"),
-                  unified && bytes != 0 ? "0" : limit);
-  };
-  const bool done = set().has_value();
-  set_swap();
-  // On v1 the limit cannot rise above the one that includes swap.
-  return done ? Expected<>() : set();
-}
-
-/// 0 if the file is missing or says "max".
-std::int64_t read_number(const std::string& file) {
-  return std::strtoll(read_file(file).value_or("").c_str(), nullptr, 10);
-}
-
 /// The least of the kernel's limits and those of the cgroups above this one.
 std::int64_t process_ids_for(const std::string& cgroup) {
-  std::int64_t least = std::min(read_number("/proc/sys/kernel/pid_max"),
-                                read_number("/proc/sys/kernel/threads-max"));
-  for (auto above = std::filesystem::path(cgroup).parent_path();
-       exists((above / "cgroup.procs").string()); above = above.parent_path()) {
-    if (const auto limit = read_number(above / "pids.max"); limit > 0)
-      least = std::min(least, limit);
-  }
-  return least;
+  return least_limit_above(cgroup, "pids.max",
+                           std::min(read_number("/proc/sys/kernel/pid_max"),
+                                    read_number("/proc/sys/kernel/threads-max")));
 }
 
 }  // namespace
@@ -123,6 +97,8 @@ Expected<Cgroups> Cgroups::open(const std::string& state_dir, const IsolationWis
     if (!filter) return fail("the running containers need " + filter.error().message);
     cgroups.filter_ = std::move(*filter);
     SpareCgroups::clear(stored->layout);
+    // Recovery goes on if this fails. The next start then fails too, and the node tries again.
+    mend_layout(stored->layout);
     if (wish.backend.value_or(backend) != backend) {
       cgroups.warnings_.push_back(
           fmt::format("isolation stays {} until a restart with no containers", name_of(backend)));
@@ -202,12 +178,20 @@ Expected<> Cgroups::destroy(const std::string& state_dir) {
 }
 
 std::string Cgroups::path_of(const std::string& container) const {
-  return layout_.parent.empty() ? "" : join(layout_.parent, container);
+  return layout_.parent.empty() ? "" : layout_.find_in(layout_.parent, container);
 }
 
 std::vector<std::string> Cgroups::containers() const {
+  if (layout_.parent.empty()) return {};
+  const std::string unreserved = layout_.unreserved_in(layout_.parent);
   auto names = list_folder(layout_.parent, true);
-  std::erase_if(names, [&](const auto& name) { return path_of(name) == layout_.shim_cgroup(); });
+  std::erase_if(names, [&](const auto& name) {
+    const std::string cgroup = join(layout_.parent, name);
+    return cgroup == layout_.shim_cgroup() || cgroup == unreserved;
+  });
+  if (unreserved != layout_.parent) {
+    for (auto& name : list_folder(unreserved, true)) names.push_back(std::move(name));
+  }
   return names;
 }
 
@@ -229,77 +213,66 @@ void Cgroups::enter_shim_cgroup(LaunchPlan& plan) const {
 
 Expected<> Cgroups::mend() {
   if (layout_.parent.empty()) return {};
-  return mend_layout(layout_).and_then([&] { return limit_all(total_memory_); });
+  return mend_layout(layout_).and_then([&] { return limit_processes(); });
 }
 
-Expected<> Cgroups::limit_all(std::int64_t memory_bytes) {
-  total_memory_ = memory_bytes;
-  for (const auto& [controller, parent] : layout_.limit_parents) {
-    Expected<> limited;
-    if (controller == "pids") {
-      limited =
-          write_setting(parent + "/pids.max", std::to_string(process_ids_for(parent) / 4 * 3));
-    } else if (controller == "memory") {
-      const bool unified = layout_.backend == Backend::cgroup_v2 && parent == layout_.parent;
-      limited = limit_memory(parent, unified, memory_bytes);
-    }
-    if (!limited) return limited;
-  }
-  return {};
-}
-
-std::int64_t Cgroups::shared_memory() const {
-  const auto parent = layout_.limit_parents.find("memory");
-  if (parent == layout_.limit_parents.end()) return 0;
-  std::istringstream lines(read_file(parent->second + "/memory.stat").value_or(""));
-  std::int64_t bytes = 0;
-  std::string key;
-  // On v1 the line that includes the cgroups beneath comes last.
-  for (std::uint64_t value = 0; lines >> key >> value;) {
-    if (key == "shmem" || key == "total_shmem") bytes = static_cast<std::int64_t>(value);
-  }
-  return bytes;
-}
-
-std::int64_t Cgroups::read_pids(const std::string& file) const {
+Expected<> Cgroups::limit_processes() {
   const auto parent = layout_.limit_parents.find("pids");
-  return parent == layout_.limit_parents.end() ? 0 : read_number(join(parent->second, file));
+  if (parent == layout_.limit_parents.end()) return {};
+  return write_setting(parent->second + "/pids.max",
+                       std::to_string(process_ids_for(parent->second) / 4 * 3));
+}
+
+void Cgroups::balance_cpu_weights() const {
+  const auto parent = layout_.limit_parents.find("cpu");
+  if (parent == layout_.limit_parents.end() || !layout_.is_unified(parent->second)) return;
+  const std::string unreserved = layout_.unreserved_in(parent->second);
+  const std::int64_t weight = kDefaultCpuWeight * std::ssize(list_folder(unreserved, true));
+  write_setting(unreserved + "/cpu.weight",
+                std::to_string(std::clamp(weight, kDefaultCpuWeight, kMaxCpuWeight)));
 }
 
 std::int64_t Cgroups::count_processes(const std::string& container) const {
-  return read_pids(join(container, "pids.current"));
+  const auto parent = layout_.limit_parents.find("pids");
+  if (parent == layout_.limit_parents.end()) return 0;
+  return read_number(
+      (container.empty() ? parent->second : layout_.find_in(parent->second, container)) +
+      "/pids.current");
 }
 
 std::int64_t Cgroups::process_limit() const {
-  return read_pids("pids.max");
+  const auto parent = layout_.limit_parents.find("pids");
+  return parent == layout_.limit_parents.end() ? 0 : read_number(parent->second + "/pids.max");
 }
 
 Expected<> Cgroups::create(LaunchPlan& plan, const Limits& limits) {
   if (layout_.parent.empty()) return {};
+  const bool has_reserved = limits.memory_bytes != 0;
+  const auto cgroup_in = [&](const std::string& parent) {
+    return join(has_reserved ? parent : layout_.unreserved_in(parent), plan.manifest.container);
+  };
   enter_shim_cgroup(plan);
-  plan.manifest.cgroup = path_of(plan.manifest.container);
+  plan.manifest.cgroup = cgroup_in(layout_.parent);
   if (auto made = make_cgroup(plan.manifest.cgroup); !made) return made;
 
   for (const auto& [controller, parent] : layout_.limit_parents) {
-    const std::string cgroup = join(parent, plan.manifest.container);
-    const bool unified = plan.unified && parent == layout_.parent;
+    const std::string cgroup = cgroup_in(parent);
     if (parent != layout_.parent) {
       const bool reusable =
           std::ranges::count(std::views::values(layout_.limit_parents), parent) == 1 &&
-          (controller != "memory" || limits.memory_bytes == 0);
-      if (auto made = spares_.make(controller, parent, plan.manifest.container, reusable); !made)
-        return made;
+          (controller != "memory" || !has_reserved);
+      if (auto made = spares_.make(controller, cgroup, reusable); !made) return made;
       plan.limit_cgroups.push_back(cgroup);
     }
     Expected<> limited;
     if (controller == "cpu") {
-      limited = limit_cpu(cgroup, unified, limits.cpu);
+      limited = limit_cpu(cgroup, layout_.is_unified(parent), limits.cpu);
     } else if (controller == "pids") {
       limited = write_setting(cgroup + "/pids.max", std::to_string(limits.processes));
     } else {
-      // Also with no limit, since the counter tells of kills when the whole host runs out.
-      if (limits.memory_bytes != 0) limited = limit_memory(cgroup, unified, limits.memory_bytes);
-      plan.manifest.oom_counter = cgroup + (unified ? "/memory.events" : "/memory.oom_control");
+      const MemoryCgroup memory(layout_, cgroup);
+      if (has_reserved) limited = memory.set_limit_without_swap(limits.memory_bytes);
+      plan.manifest.oom_counter = memory.oom_counter();
     }
     if (!limited) return limited;
   }
@@ -322,8 +295,8 @@ void Cgroups::kill(const std::string& container) const {
 }
 
 void Cgroups::remove(const std::string& container) {
-  for (const auto& parent : layout_.folders()) spares_.remove(parent, container);
   if (layout_.backend == Backend::cgroup_v1) remove_cgroup(shelter_of(path_of(container)));
+  for (const auto& parent : layout_.folders()) spares_.remove(layout_.find_in(parent, container));
 }
 
 }  // namespace berth::native

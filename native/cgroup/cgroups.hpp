@@ -59,12 +59,13 @@ class Cgroups {
   /// Makes the node's own cgroups again, if someone has removed them.
   Expected<> mend();
 
-  /// Limits all containers together: to this much memory, unless it is 0, and to three quarters of
-  /// the process ids that the host has to give. `mend` does it again.
-  Expected<> limit_all(std::int64_t memory_bytes);
+  /// Limits all containers together to three quarters of the process ids that the host has to give.
+  /// `mend` does it again.
+  Expected<> limit_processes();
 
-  /// What containers, also finished ones, have put into shared memory and tmpfs.
-  [[nodiscard]] std::int64_t shared_memory() const;
+  /// On cgroup v2 the containers with no memory reservation compete for busy CPUs as one group.
+  /// This gives the group the weight that its members would have by themselves.
+  void balance_cpu_weights() const;
 
   /// Processes and threads. With no name, those of all containers.
   [[nodiscard]] std::int64_t count_processes(const std::string& container = "") const;
@@ -88,14 +89,12 @@ class Cgroups {
  private:
   Expected<> use(Backend backend, const std::string& delegated);
   Expected<> choose_layout(const IsolationWish& wish);
-  [[nodiscard]] std::int64_t read_pids(const std::string& file) const;
 
   std::string instance_;
   CgroupLayout layout_;
   std::unique_ptr<DeviceFilter> filter_;
   SpareCgroups spares_;
   std::vector<std::string> warnings_;
-  std::int64_t total_memory_ = 0;
 };
 
 }  // namespace berth::native

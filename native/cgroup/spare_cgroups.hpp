@@ -15,12 +15,11 @@ class SpareCgroups {
   /// Removes those of an earlier run, whose settings are unknown.
   static void clear(const CgroupLayout& layout);
 
-  /// A memory cgroup keeps the pages of its last user, so one that gets a limit must not be
-  /// `reusable`.
-  Expected<> make(const std::string& controller, const std::string& parent,
-                  const std::string& container, bool reusable);
+  /// A memory cgroup keeps the cached files of its last container, so one that gets a limit must
+  /// not be `reusable`.
+  Expected<> make(const std::string& controller, const std::string& cgroup, bool reusable);
 
-  void remove(const std::string& parent, const std::string& container);
+  void remove(const std::string& cgroup);
 
  private:
   std::map<std::string, std::vector<std::string>> spares_;  // By parent.

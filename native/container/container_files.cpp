@@ -112,6 +112,7 @@ std::string format(const ExitRecord& exit) {
   if (!exit.killed.empty())
     fields.add("killed", exit.killed).add("left_behind", exit.left_behind ? 1 : 0);
   if (exit.ran_out_of_memory) fields.add("ran_out_of_memory", 1);
+  if (exit.below_memory_limit) fields.add("below_memory_limit", 1);
   if (exit.output_bytes != 0) fields.add("output_bytes", exit.output_bytes);
   return fields.add("ended_wall_ms", exit.ended_wall_ms).format(kExitKind);
 }
@@ -126,7 +127,8 @@ std::optional<ExitRecord> parse_exit(std::string_view text) {
                   .killed = fields->text("killed"),
                   .left_behind = fields->number<bool>("left_behind"),
                   .ran_out_of_memory = fields->number<bool>("ran_out_of_memory"),
-                  .output_bytes = fields->number("output_bytes")};
+                  .output_bytes = fields->number("output_bytes"),
+                  .below_memory_limit = fields->number<bool>("below_memory_limit")};
   const auto* cause = std::ranges::find(kCauses, fields->text("cause"));
   if (cause != kCauses.end()) exit.cause = static_cast<ExitRecord::Cause>(cause - kCauses.begin());
   if (!fields->text("code").empty()) exit.code = fields->number<int>("code");
@@ -153,6 +155,7 @@ std::string format(const LaunchPlan& plan) {
     fields.add("path_variable", name).add("otherwise", otherwise);
   for (const auto& [name, soft] : plan.soft_limits)
     fields.add("limit", name).add("limit_" + name, static_cast<std::int64_t>(soft));
+  fields.add("max_user_processes", plan.max_user_processes);
   fields.add("folder_to_create", plan.folder_to_create);
   add_input(fields, plan.input);
   fields.add("output_file", plan.output_file.path).add("error_file", plan.error_file.path);
@@ -178,6 +181,7 @@ std::optional<LaunchPlan> parse_plan(std::string_view text) {
       .working_dir = fields->text("working_dir"),
       .command = fields->all("argument"),
       .environment = fields->all("env"),
+      .max_user_processes = fields->number("max_user_processes"),
       .folder_to_create = fields->text("folder_to_create"),
       .input = input_in(*fields),
       .output_file = {fields->text("output_file"), fields->number<bool>("truncate_output")},

@@ -10,6 +10,7 @@
 //   stdout.cut, stderr.cut    the part of that which is not kept, and is a hole in the file
 //   stdout.pipe, stderr.pipe  FIFOs that the job writes to
 //   control                   the shim's socket
+//   short-of-memory, short-of-processes  empty; the node has killed the container for that cause
 //   exec/N.stdout, .stderr, .exit  of a further process, a session, until its client hangs up
 //
 // The control socket carries lines, and either side ignores those it does not know:
@@ -44,6 +45,8 @@ inline constexpr const char* kStdoutFile = "stdout";
 inline constexpr const char* kStderrFile = "stderr";
 inline constexpr const char* kPipeSuffix = ".pipe";
 inline constexpr const char* kCutSuffix = ".cut";
+inline constexpr const char* kShortOfMemoryFile = "short-of-memory";
+inline constexpr const char* kShortOfProcessesFile = "short-of-processes";
 inline constexpr const char* kSessionFolder = "exec";
 inline constexpr std::string_view kControlGreeting = "berth-control 1";
 inline constexpr std::string_view kTalksWord = "talks";
@@ -114,6 +117,8 @@ struct ExitRecord {
   bool left_behind = false;        ///< Those outlasted a main process that ended by itself.
   bool ran_out_of_memory = false;  ///< Also if it was being stopped for another cause by then.
   std::int64_t output_bytes = 0;   ///< The length of both streams.
+  /// It ran out of memory without reaching its own limit, so something larger than it ran out.
+  bool below_memory_limit = false;
 };
 
 /// The bytes of a stream, from `from` up to `to`, that are not kept.
@@ -170,7 +175,8 @@ struct LaunchPlan {
   std::vector<std::string> environment;
   std::vector<PathVariable> path_variables;
   std::map<std::string, std::uint64_t> soft_limits;  ///< By the names that prlimit(1) uses.
-  std::string folder_to_create;                      ///< As the user, if the user may. Empty: none.
+  std::int64_t max_user_processes = 0;  ///< For all of the user's processes on the host. 0: any.
+  std::string folder_to_create;         ///< As the user, if the user may. Empty: none.
   InputWish input;
   Redirect output_file;
   Redirect error_file;

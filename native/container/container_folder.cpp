@@ -119,6 +119,14 @@ Expected<Fd> ContainerFolders::lock(const std::string& container) const {
       });
 }
 
+void ContainerFolders::mark(const std::string& container, const char* file) const {
+  open_file(join(path_of(container), file), O_WRONLY | O_CREAT, 0600);
+}
+
+bool ContainerFolders::is_marked(const std::string& container, const char* file) const {
+  return exists(join(path_of(container), file));
+}
+
 Fd ContainerFolders::connect(const std::string& container) const {
   const auto folder = open_folder(live_, container);
   return folder ? connect_in(folder->get()) : Fd();

@@ -53,6 +53,10 @@ class ContainerFolders {
   /// Creates the folder if need be and takes its lock, for a shim to inherit.
   [[nodiscard]] Expected<Fd> lock(const std::string& container) const;
 
+  /// Leaves an empty `file` in the container's folder, which says why the node has killed it.
+  void mark(const std::string& container, const char* file) const;
+  [[nodiscard]] bool is_marked(const std::string& container, const char* file) const;
+
   /// A connection to the container's shim; none if no shim listens.
   [[nodiscard]] Fd connect(const std::string& container) const;
 

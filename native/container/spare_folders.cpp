@@ -30,7 +30,8 @@ bool SpareFolders::keep(const std::string& container) {
   const auto has = [&](const char* name) { return ::faccessat(folder->get(), name, F_OK, 0) == 0; };
   // The FIFOs' owner could still have one open, so they go to no other user.
   struct stat pipe {};
-  if (has(kStdoutFile) || has(kStderrFile) || has(kSessionFolder) ||
+  if (has(kStdoutFile) || has(kStderrFile) || has(kSessionFolder) || has(kShortOfMemoryFile) ||
+      has(kShortOfProcessesFile) ||
       ::fstatat(folder->get(), (std::string(kStdoutFile) + kPipeSuffix).c_str(), &pipe, 0) != 0) {
     return false;
   }

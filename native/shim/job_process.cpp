@@ -82,6 +82,7 @@ void check_path_variables(LaunchPlan& plan) {
   if (go && read_all(go.get(), 1).value_or("").empty()) ::_exit(kStartFailedCode);
 
   reset_process_settings(plan.manifest.memory_bytes != 0);
+  if (plan.max_user_processes != 0) limit_user_processes(plan.max_user_processes);
   if (const auto became = become_user(plan); !became)
     give_up(errors, became.error().message, kRefusedCode);
   sigset_t none;

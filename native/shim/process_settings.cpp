@@ -48,6 +48,13 @@ void reset_process_settings(bool has_reserved_memory) {
   }
 }
 
+void limit_user_processes(std::int64_t most) {
+  rlimit now{};
+  if (::getrlimit(RLIMIT_NPROC, &now) != 0) return;
+  now.rlim_cur = now.rlim_max = std::min(now.rlim_max, static_cast<rlim_t>(most));
+  ::setrlimit(RLIMIT_NPROC, &now);
+}
+
 void set_soft_limits(const std::map<std::string, std::uint64_t>& limits) {
   for (const Limit& limit : kLimits) {
     rlimit now{};

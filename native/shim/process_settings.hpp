@@ -14,6 +14,10 @@ namespace berth::native {
 /// takes every process of a job that has reserved none before any other.
 void reset_process_settings(bool has_reserved_memory);
 
+/// Lowers the hard limit on processes, which the kernel compares with all that the user has on the
+/// host. It does not bind root.
+void limit_user_processes(std::int64_t most);
+
 /// Sets these soft limits, as far as the hard ones allow, and all others to their defaults.
 void set_soft_limits(const std::map<std::string, std::uint64_t>& limits);
 

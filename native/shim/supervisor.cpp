@@ -8,6 +8,7 @@
 #include <climits>
 #include <csignal>
 
+#include "native/shim/oom_kills.hpp"
 #include "native/shim/own_folder.hpp"
 #include "native/sys/fields.hpp"
 
@@ -170,16 +171,8 @@ void Supervisor::look_around() {
   has_folder_ = keep_own_folder(manifest_);
   for (auto& stream : streams_) stream.file().notice_deletion();
   // The rest of the job would go on with a part missing.
-  if (job_running_ && !stop_cause_ && has_run_out_of_memory())
+  if (job_running_ && !stop_cause_ && has_oom_kill(manifest_))
     stop(ExitRecord::Cause::out_of_memory, manifest_.grace_ms);
-}
-
-bool Supervisor::has_run_out_of_memory() const {
-  if (manifest_.oom_counter.empty()) return false;
-  const std::string text = read_file(manifest_.oom_counter).value_or("");
-  return std::ranges::any_of(split(text, '\n'), [](std::string_view line) {
-    return line.starts_with("oom_kill ") && line != "oom_kill 0";
-  });
 }
 
 void Supervisor::note_main_exit(std::optional<int> status) {
@@ -214,7 +207,10 @@ void Supervisor::note_main_exit(std::optional<int> status) {
 /// Returns whether the exit file is up to date.
 bool Supervisor::record_exit(Sync sync) {
   using Cause = ExitRecord::Cause;
-  exit_.ran_out_of_memory = exit_.ran_out_of_memory || has_run_out_of_memory();
+  if (!exit_.ran_out_of_memory && has_oom_kill(manifest_)) {
+    exit_.ran_out_of_memory = true;
+    exit_.below_memory_limit = !has_reached_memory_limit(manifest_);
+  }
   if (exit_.ran_out_of_memory && (exit_.cause == Cause::exited || exit_.cause == Cause::unknown))
     exit_.cause = Cause::out_of_memory;
   ending_.describe(exit_);

@@ -33,7 +33,6 @@ class Supervisor {
   void look_around();
   void note_main_exit(std::optional<int> status);
   bool record_exit(Sync sync);
-  [[nodiscard]] bool has_run_out_of_memory() const;
   [[nodiscard]] bool anything_left() const;
   [[nodiscard]] std::optional<std::int64_t> time_limit_at() const;
 

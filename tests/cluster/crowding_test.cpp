@@ -2,15 +2,21 @@
 
 #include <fmt/format.h>
 
+#include <csignal>
 #include <filesystem>
 
+#include "base/amounts.hpp"
 #include "native/cgroup/cgroups.hpp"
+#include "native/cgroup/memory_cgroup.hpp"
+#include "native/container/container_folder.hpp"
 #include "tests/cluster/surroundings.hpp"
 
 namespace berth::test {
 namespace {
 
 constexpr uid_t kDaemon = 1;
+constexpr uid_t kMail = 8;
+constexpr uid_t kNews = 9;
 
 class Crowding : public OnEachBackend {
  protected:
@@ -28,42 +34,156 @@ class Crowding : public OnEachBackend {
     return job;
   }
 
-  /// A script that keeps this much in the memory of one process.
-  static std::string hold(int mebibytes) {
+  /// A command that keeps this much in the memory of one process. It starts once the file `gate`
+  /// exists, and prints `word` when it has the memory.
+  static std::string take(int mebibytes, const std::string& word, const std::string& gate = "/") {
     return fmt::format(
-        "exec python3 -c 'import time; b = b\"x\" * ({} << 20); print(\"ready\", flush=True); "
-        "time.sleep(600)'",
-        mebibytes);
+        "until [ -e {} ]; do sleep 0.05; done; python3 -c 'import time; b = b\"x\" * ({} << 20); "
+        "print(\"{}\", flush=True); time.sleep(600)'",
+        gate, mebibytes, word);
+  }
+  static std::string hold(int mebibytes) { return take(mebibytes, "ready"); }
+
+  [[nodiscard]] std::string reason_of_failure(const std::string& job) const {
+    return cluster_.await(job, "failed")["reason"];
   }
 };
 
-TEST_P(Crowding, AJobWithoutAReservationUsesWhatIsFreeAndIsKilledFirst) {
-  if (parent_for("memory").empty()) GTEST_SKIP() << "needs the memory controller";
-  cluster_.configure("node-1", "memory", "400M");
+/// With swap, jobs that have no reservation are slowed before they are killed.
+class MemoryCrowding : public Crowding {
+ protected:
+  void SetUp() override {
+    Crowding::SetUp();
+    if (IsSkipped() || HasFatalFailure()) return;
+    if (parent_for("memory").empty()) GTEST_SKIP() << "needs the memory controller";
+    if (lines_of(native::read_file("/proc/swaps").value_or("")).size() > 1)
+      GTEST_SKIP() << "needs a host without swap";
+    cluster_.configure("node-1", "memory", "400M");
+  }
+
+  void TearDown() override { std::filesystem::remove(shared_file_); }
+
+  [[nodiscard]] native::MemoryCgroup unreserved() const {
+    const auto layout = native::Cgroups::look_at(cluster_.file("node-1")).value().layout();
+    return {layout, layout.unreserved_in(layout.memory_parent())};
+  }
+
+  void await_limit(std::int64_t mebibytes) const {
+    eventually("the limit has moved", [&] { return unreserved().limit() == mebibytes * kMiB; });
+  }
+
+  const std::string shared_file_ = fmt::format("/dev/shm/berth-test-{}", ::getpid());
+};
+
+TEST_P(MemoryCrowding, AJobWithoutAReservationUsesWhatIsFreeAndIsKilledFirst) {
   const std::string large = start(kNobody, {}, hold(300));
   const std::string reserved = start(kDaemon, {"--memory", "350M"}, hold(280));
-  EXPECT_THAT(cluster_.await(large, "failed")["reason"].get<std::string>(), HasSubstr("memory"));
+  EXPECT_THAT(reason_of_failure(large), HasSubstr("to make room for a reservation"));
 
-  // The smaller process goes too, although the kernel would rather take the larger.
-  const Ran small = run(cluster_.cli(kNobody) + Words{"run", "--cpu", "0.2"} + shell(hold(200)));
+  // The smaller process goes too, although it has made itself as unlikely a victim as it can.
+  const Ran small = run(cluster_.cli(kNobody) + Words{"run", "--cpu", "0.2"} +
+                        shell("echo 0 >/proc/self/oom_score_adj; " + hold(200)));
   EXPECT_EQ(small.exit_code, 137);
+  EXPECT_THAT(small.err, HasSubstr("the node ran out of unreserved memory"));
   EXPECT_EQ(cluster_.show(reserved)["state"], "running");
 
+  // The restarted node still knows of the reservation, and frees it with its job.
   cluster_.configure("node-1", "memory", "800M");
+  await_limit(450);
   EXPECT_EQ(cluster_.show(start(kNobody, {}, hold(300)))["state"], "running");
   EXPECT_EQ(cluster_.show(reserved)["state"], "running");
+  cluster_.must({"cancel", reserved});
+  await_limit(800);
 }
 
-TEST_P(Crowding, SharedMemoryThatAJobHasLeftCostsNoOtherItsReservation) {
-  if (parent_for("memory").empty()) GTEST_SKIP() << "needs the memory controller";
+TEST_P(MemoryCrowding, ABurstOfSharedMemoryCostsNoOtherItsReservation) {
+  const std::string gate = cluster_.file("gate");
+  const std::string reserved =
+      start(kDaemon, {"--memory", "300M"}, "echo ready; " + take(260, "grown", gate));
+  // The kernel has to hold the line by itself.
+  const std::string burst = start(kNobody, {},
+                                  fmt::format("echo ready; until [ -e {}.burst ]; do sleep 0.05; "
+                                              "done; exec head -c 390M /dev/zero >{}",
+                                              gate, shared_file_));
+  const pid_t writer = cluster_.await(burst, "running")["pid"];
+  {
+    const Paused node(cluster_.pid_of("node-1"));
+    write(gate + ".burst", "");
+    eventually("the writer is killed", [&] { return !is_alive(writer); });
+    EXPECT_LE(std::filesystem::file_size(shared_file_), 100 * kMiB);
+    write(gate, "");
+    eventually("the reservation is in use", [&] {
+      return contains(
+          native::read_file(cluster_.file("node-1/containers/1.0.0.1/stdout")).value_or(""),
+          "grown");
+    });
+  }
+  EXPECT_THAT(reason_of_failure(burst), HasSubstr("the node ran out of unreserved memory"));
+  EXPECT_EQ(cluster_.show(reserved)["state"], "running");
+  // What it has left does not starve the next job either.
+  EXPECT_EQ(cluster_.show(start(kDaemon, {}, hold(50)))["state"], "running");
+}
+
+TEST_P(MemoryCrowding, TheLargestUserMakesRoomForAReservation) {
+  const std::string other = start(kDaemon, {}, hold(130));
+  const std::string small = start(kNobody, {}, hold(60));
+  const std::string large = start(kNobody, {}, hold(110));
+  const std::string reserved = start(kDaemon, {"--memory", "150M"}, hold(100));
+  EXPECT_THAT(reason_of_failure(large), HasSubstr("its user had the most"));
+  await_limit(250);
+  for (const auto& job : {other, small, reserved})
+    EXPECT_EQ(cluster_.show(job)["state"], "running");
+}
+
+TEST_P(MemoryCrowding, TheKernelKillsAProcessOfTheLargestUser) {
+  const std::string gate = cluster_.file("gate");
+  const std::string other = start(kDaemon, {}, hold(130));
+  const std::string small = start(kNobody, {}, "echo ready; " + take(70, "grown", gate));
+  const std::string many =
+      start(kNobody, {},
+            fmt::format("for i in 1 2 3; do ({}) & done; echo ready; wait", take(68, "held")));
+  const std::string score =
+      fmt::format("/proc/{}/oom_score_adj", cluster_.await(other, "running")["pid"].get<int>());
+  eventually("the smaller user is spared", [&] { return read(score) == "500\n"; });
+  write(gate, "");
+  eventually("one of the larger user's jobs has failed", [&] {
+    return cluster_.show(many)["state"] == "failed" || cluster_.show(small)["state"] == "failed";
+  });
+  EXPECT_EQ(cluster_.show(other)["state"], "running");
+  cluster_.berth({"cancel", many});
+  cluster_.berth({"cancel", small});
+  eventually("all are equal again", [&] { return read(score) == "1000\n"; });
+}
+
+TEST_P(MemoryCrowding, CachedFilesMakeRoomForAReservationAndCostNoJob) {
+  const std::string reader = start(
+      0, {},
+      "dd if=/dev/zero of=cached bs=1M count=300 conv=fsync status=none; echo ready; sleep 600");
+  if (unreserved().use().shared > 100 * kMiB) GTEST_SKIP() << "needs a folder on a disk";
+  EXPECT_GT(unreserved().charged(), 250 * kMiB);
+  const std::string reserved = start(kDaemon, {"--memory", "400M"}, hold(10));
+  await_limit(64);
+  EXPECT_EQ(cluster_.show(reader)["state"], "running");
+  EXPECT_EQ(cluster_.must({"run", "--cpu", "0.2", "--", "echo", "small"}), "small\n");
+}
+
+TEST_P(MemoryCrowding, AKillBelowAJobsLimitDoesNotNameThatLimitAsItsCause) {
+  // A limit above the node's containers stands in for a host that something else has filled.
+  const auto layout = native::Cgroups::look_at(cluster_.file("node-1")).value().layout();
+  ASSERT_TRUE(native::MemoryCgroup(layout, layout.memory_parent()).set_limit(100 * kMiB));
+  const Ran ran = cluster_.berth({"run", "--memory", "300M", "--", cluster_.probe(), "hog", "200"});
+  EXPECT_THAT(ran.err, HasSubstr("when the host ran out, below its limit of 300M"));
+}
+
+TEST_P(MemoryCrowding, SharedMemoryThatAJobHasLeftCostsNoOtherItsReservation) {
   cluster_.configure("node-1", "memory", "200M");
-  const std::string left = fmt::format("/dev/shm/berth-test-{}", ::getpid());
-  cluster_.must(Words{"run"} + shell("head -c 120M /dev/zero >" + left));
+  cluster_.must(Words{"run"} + shell("head -c 120M /dev/zero >" + shared_file_));
   const Ran reserved = cluster_.berth(
       {"run", "--memory", "200M", "--", "python3", "-c", "print(len(b'x' * (150 << 20)) >> 20)"});
-  std::filesystem::remove(left);
   EXPECT_EQ(reserved.out, "150\n") << reserved.err;
 }
+
+BERTH_ON_EACH_BACKEND(MemoryCrowding);
 
 TEST_P(Crowding, TheUserWithTheMostProcessesGivesWay) {
   const std::string parent = parent_for("pids");
@@ -75,16 +195,28 @@ TEST_P(Crowding, TheUserWithTheMostProcessesGivesWay) {
     return fmt::format(
         "i=1; while [ $i -lt {} ]; do sleep 600 & i=$((i+1)); done; echo ready; wait", count);
   };
-  const std::string small = start(kNobody, {}, spawn(30));
-  const std::string large = start(kNobody, {}, spawn(62));
-  EXPECT_EQ(run(cluster_.cli(kNobody) + Words{"run", "--cpu", "0.2", "--", "true"}).exit_code, 0);
-  EXPECT_EQ(cluster_.show(large)["state"], "running") << "a user who is alone keeps all";
+  // The kernel counts all of a user's processes, so no other test may run as this one.
+  const uid_t greedy = GetParam() == "v2" ? kMail : kNews;
+  const std::string small = start(greedy, {}, spawn(20));
+  const std::string large = start(greedy, {}, spawn(50));
+  const Ran more = run(cluster_.cli(greedy) + Words{"run", "--cpu", "0.2"} + shell(spawn(10)));
+  EXPECT_THAT(more.err, HasSubstr("fork")) << "one user gets three quarters";
 
-  const std::string other = start(kDaemon, {}, spawn(40));
-  EXPECT_THAT(cluster_.await(large, "failed")["reason"].get<std::string>(),
-              HasSubstr("short of process ids"));
+  // So another user's forks succeed at once. When the two run short, the larger gives way.
+  const std::string other = start(kDaemon, {}, spawn(24));
+  EXPECT_THAT(reason_of_failure(large), HasSubstr("short of process ids"));
   EXPECT_EQ(cluster_.show(small)["state"], "running");
   EXPECT_EQ(cluster_.show(other)["state"], "running");
+}
+
+TEST_P(Crowding, AFolderThatIsUsedAgainCarriesNoReasonOver) {
+  const std::string job = cluster_.submit({"--", "sleep", "600"});
+  const pid_t pid = cluster_.await(job, "running")["pid"];
+  native::ContainerFolders(cluster_.file("node-1")).mark("1.0.0.1", native::kShortOfMemoryFile);
+  ::kill(pid, SIGKILL);
+  EXPECT_THAT(reason_of_failure(job), HasSubstr("out of memory"));
+  eventually("it is retired", [&] { return !exists(cluster_.file("node-1/containers/1.0.0.1")); });
+  EXPECT_EQ(reason_of_failure(cluster_.submit({"--", "false"})), "exited with code 1");
 }
 
 TEST_P(Crowding, ACgroupThatIsUsedAgainCarriesNothingOver) {

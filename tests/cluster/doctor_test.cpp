@@ -92,7 +92,7 @@ TEST_F(Doctor, TriesTheKernelAsRootAndSaysWhatAUserCannot) {
   BERTH_NEEDS_ROOT();
   cluster_.up({"--demo-gpus", "1"});
   EXPECT_THAT(examine(0), has("ok cgroups", "denied a device"));
-  const std::string job = cluster_.submit_held({});
+  const std::string job = cluster_.submit_held({"--memory", "64M"});
   const fs::path cgroup = cluster_.await(job, "running").value("cgroup", "");
   // Other tests' doctors may be at work beside this one.
   eventually("no probe's cgroup is left", [&] {

@@ -2,8 +2,9 @@
 
 #include <gmock/gmock.h>
 
+#include "base/amounts.hpp"
 #include "core/node/kept_outputs.hpp"
-#include "core/node/process_shares.hpp"
+#include "core/node/resource_pressure.hpp"
 
 namespace berth::core {
 namespace {
@@ -12,11 +13,46 @@ using ::testing::ElementsAre;
 using ::testing::IsEmpty;
 
 TEST(ProcessShares, TheLargestContainerOfTheLargestUserGoes) {
-  EXPECT_EQ(choose_to_give_way({{"a1", "a", 25}, {"a2", "a", 30}, {"b1", "b", 40}}, 100), "a2");
-  EXPECT_EQ(choose_to_give_way({{"a1", "a", 50}, {"a2", "a", 50}}, 100), std::nullopt);
+  EXPECT_EQ(choose_process_victim({{"a1", "a", 25}, {"a2", "a", 30}, {"b1", "b", 40}}, 100), "a2");
+  EXPECT_EQ(choose_process_victim({{"a1", "a", 50}, {"a2", "a", 50}}, 100), std::nullopt);
   // Something else has taken the rest.
-  EXPECT_EQ(choose_to_give_way({{"a1", "a", 20}, {"b1", "b", 10}}, 100), std::nullopt);
+  EXPECT_EQ(choose_process_victim({{"a1", "a", 20}, {"b1", "b", 10}}, 100), std::nullopt);
   EXPECT_FALSE(is_short_of_processes(0, 0));
+}
+
+TEST(ProcessShares, OneUserLeavesAQuarterToTheOthers) {
+  EXPECT_EQ(process_limit_for_user(100), 75);
+  EXPECT_EQ(process_limit_for_user(0), 0);
+}
+
+TEST(UnreservedMemory, IsWhatIsOfferedAndNotReserved) {
+  const auto limit = [](MemoryBudget mebibytes) {
+    return unreserved_memory_limit({mebibytes.offered * kMiB, mebibytes.host * kMiB,
+                                    mebibytes.reserved * kMiB, mebibytes.left_by_unreserved * kMiB,
+                                    mebibytes.left_by_reserved * kMiB}) /
+           kMiB;
+  };
+  EXPECT_EQ(limit({.offered = 1000, .host = 32'000, .reserved = 300}), 700);
+  EXPECT_EQ(limit({.offered = 1000, .host = 32'000, .reserved = 1000}), 64);
+  EXPECT_EQ(limit({.offered = 32'000, .host = 32'000, .reserved = 300}), 30'700);
+  EXPECT_EQ(limit({.offered = 400, .host = 400}), 300);
+  // Leftovers cost the jobs nothing while the host has room, and never cost a reservation.
+  EXPECT_EQ(limit({1000, 32'000, 300, 500, 200}), 1200);
+  EXPECT_EQ(limit({32'000, 32'000, 300, 500, 200}), 30'500);
+  EXPECT_EQ(limit({32'000, 32'000, 32'000, 500, 0}), 564);
+}
+
+TEST(UnreservedMemory, TheLargestUserGivesWayUntilThereIsRoom) {
+  const std::vector<ContainerUse> uses{
+      {"a1", "a", 25}, {"a2", "a", 30}, {"b1", "b", 40}, {"c1", "c"}};
+  EXPECT_THAT(choose_memory_victims(uses, 0), IsEmpty());
+  EXPECT_THAT(choose_memory_victims(uses, 30), ElementsAre("a2"));
+  EXPECT_THAT(choose_memory_victims(uses, 31), ElementsAre("a2", "b1"));
+  EXPECT_THAT(choose_memory_victims(uses, 999), ElementsAre("a2", "b1", "a1"));
+
+  EXPECT_EQ(user_over_memory_share(uses, 150), "a");
+  EXPECT_EQ(user_over_memory_share(uses, 165), std::nullopt);
+  EXPECT_EQ(user_over_memory_share({{"a1", "a", 99}}, 50), std::nullopt);
 }
 
 TEST(KeptOutputs, TheUserWithTheMostOfWhatIsShortGivesWay) {

@@ -1,0 +1,79 @@
+#include "core/node/resource_pressure.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "base/amounts.hpp"
+
+namespace berth::core {
+namespace {
+
+constexpr std::int64_t kLeastUnreserved = 64 * kMiB;
+/// The system keeps a thirty-second of the host within these bounds, and at most a quarter.
+constexpr std::int64_t kLeastForSystem = 256 * kMiB;
+constexpr std::int64_t kMostForSystem = 4096 * kMiB;
+
+struct Largest {
+  std::vector<ContainerUse>::const_iterator use;  ///< The largest container of the largest user.
+  std::int64_t user_total = 0;
+  std::int64_t users = 0;
+};
+
+Largest find_largest(const std::vector<ContainerUse>& uses) {
+  std::map<std::string, std::int64_t> by_user;
+  for (const auto& use : uses) by_user[use.user] += use.amount;
+  const auto largest = std::ranges::max_element(uses, {}, [&](const ContainerUse& use) {
+    return std::pair(by_user.at(use.user), use.amount);
+  });
+  return {largest, uses.empty() ? 0 : by_user.at(largest->user), std::ssize(by_user)};
+}
+
+}  // namespace
+
+std::int64_t process_limit_for_user(std::int64_t limit) {
+  return limit - (limit / 4);
+}
+
+bool is_short_of_processes(std::int64_t in_use, std::int64_t limit) {
+  return limit > 0 && in_use * 10 >= limit * 9;
+}
+
+std::optional<std::string> choose_process_victim(const std::vector<ContainerUse>& uses,
+                                                 std::int64_t limit) {
+  const Largest largest = find_largest(uses);
+  if (largest.users < 2 || !is_short_of_processes(largest.user_total * largest.users, limit))
+    return std::nullopt;
+  return largest.use->container;
+}
+
+std::int64_t unreserved_memory_limit(const MemoryBudget& budget) {
+  const std::int64_t for_system =
+      std::min(std::clamp(budget.host / 32, kLeastForSystem, kMostForSystem), budget.host / 4);
+  const std::int64_t for_jobs = std::min(budget.offered + budget.left_by_unreserved,
+                                         budget.host - for_system - budget.left_by_reserved);
+  const std::int64_t limit =
+      std::max(for_jobs - budget.reserved, budget.left_by_unreserved + kLeastUnreserved);
+  return limit / kMiB * kMiB;
+}
+
+std::vector<std::string> choose_memory_victims(std::vector<ContainerUse> uses,
+                                               std::int64_t excess) {
+  std::vector<std::string> victims;
+  while (excess > 0) {
+    const Largest largest = find_largest(uses);
+    if (largest.user_total == 0) break;
+    victims.push_back(largest.use->container);
+    excess -= largest.use->amount;
+    uses.erase(largest.use);
+  }
+  return victims;
+}
+
+std::optional<std::string> user_over_memory_share(const std::vector<ContainerUse>& uses,
+                                                  std::int64_t limit) {
+  const Largest largest = find_largest(uses);
+  if (largest.users < 2 || largest.user_total * largest.users <= limit) return std::nullopt;
+  return largest.use->user;
+}
+
+}  // namespace berth::core

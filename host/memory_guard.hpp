@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "core/node/resource_pressure.hpp"
+#include "native/cgroup/cgroups.hpp"
+#include "native/cgroup/memory_cgroup.hpp"
+#include "native/container/container_folder.hpp"
+
+namespace berth::host {
+
+/// Keeps the containers that have reserved no memory within what the others have not reserved.
+///
+/// They share one cgroup, whose limit this class moves as reservations come and go. That cgroup
+/// holds no other container, no shim and no daemon, so the kernel can kill none of those when it is
+/// full. Without a memory controller the class does nothing.
+class MemoryGuard {
+ public:
+  /// Takes in the containers that are running already. `offered` is the node's `memory`, in bytes.
+  MemoryGuard(const native::Cgroups& cgroups, native::ContainerFolders folders,
+              std::int64_t offered);
+
+  /// Called before a container starts. If its reservation is in use, containers that have none are
+  /// killed.
+  void add(const std::string& container, const std::string& user, std::int64_t reserved);
+
+  /// Called once a container has ended, and before its cgroups are removed.
+  void remove(const std::string& container);
+
+  /// Due every few seconds while there are containers. It counts leftover shared memory, corrects
+  /// the limit, and has the kernel prefer the largest user's processes when it has to kill.
+  void check();
+
+  /// Whether the limit is still on its way down, so that `apply_limit` is due again at once.
+  /// Dropping many gigabytes of cached files in one call would hold up every start for seconds.
+  [[nodiscard]] bool is_shrinking() const { return shrinking_; }
+  void apply_limit();
+
+ private:
+  struct Container {
+    std::string user;
+    std::int64_t reserved = 0;
+    /// It is in the shared cgroup. One that release 0.1.0 started is not, whatever it has reserved.
+    bool unreserved = false;
+  };
+
+  [[nodiscard]] native::MemoryCgroup memory_of(const std::string& container) const;
+  std::vector<core::ContainerUse> measure();
+  void kill_excess();
+  void set_oom_scores(const std::optional<std::string>& largest_user) const;
+
+  native::CgroupLayout layout_;
+  native::ContainerFolders folders_;
+  native::MemoryCgroup all_;
+  native::MemoryCgroup unreserved_;
+  bool enabled_;
+  core::MemoryBudget budget_;
+  std::map<std::string, Container> containers_;
+  std::set<std::string> victims_;  // They are killed, not yet removed, and not in `containers_`.
+  bool shrinking_ = false;
+  bool failing_ = false;
+  bool scores_changed_ = true;  // An earlier node manager may have changed them.
+};
+
+}  // namespace berth::host
