@@ -8,6 +8,7 @@
 #include "actors/plugin/guard.hpp"
 #include "devices/plugin.hpp"
 #include "native/sys/daemon_lock.hpp"
+#include "native/sys/refusal_file.hpp"
 #include "state/node_store.hpp"
 
 namespace berth::actors {
@@ -76,6 +77,7 @@ Expected<> run_node(config::NodeConfig config) {
 
   const auto lock = native::lock_state_folder(config.state_dir, config.work_dir);
   if (!lock) return tl::unexpected(lock.error());
+  native::write_refusal(config.state_dir, "");
   StoreOnDisk on_disk(config.state_dir);
   auto store = state::open_node_store(config.state_dir + "/store", on_disk.access());
   if (!store) return tl::unexpected(store.error());

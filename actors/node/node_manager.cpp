@@ -2,6 +2,7 @@
 #include "actors/node/messages.hpp"
 #include "actors/service.hpp"
 #include "native/sys/crash_point.hpp"
+#include "native/sys/refusal_file.hpp"
 #include "state/group_commit.hpp"
 
 namespace berth::actors {
@@ -17,6 +18,7 @@ class NodeManagerImpl final : public NodeManager::base {
                   std::optional<net::Credentials> credentials)
       : NodeManager::base(actor_config),
         node_(std::move(node)),
+        state_dir_(config.state_dir),
         unwritable_(store.disk == core::Disk::unwritable) {
     start_ = Start{std::move(config), std::move(first_step), std::move(store), std::move(machine),
                    std::move(credentials)};
@@ -166,6 +168,9 @@ class NodeManagerImpl final : public NodeManager::base {
     if (message.envelope.container_report().has_result()) native::crash_point("result-stored");
     send(gateway_, std::move(message));
   }
+  void perform(const core::ReportRefusal& effect) const {
+    native::write_refusal(state_dir_, effect.reason);
+  }
   void perform(core::Close message) { send(gateway_, message); }
   static void perform(const core::Log& entry) { write_log(entry); }
   void perform(core::StartContainer effect) {
@@ -215,6 +220,7 @@ class NodeManagerImpl final : public NodeManager::base {
   }
 
   core::Node node_;
+  std::string state_dir_;
   bool unwritable_;  // See Node::on_disk.
   Commits commits_;
   bool flush_sent_ = false;

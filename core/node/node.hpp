@@ -18,9 +18,6 @@
 
 namespace berth::core {
 
-/// How the log line begins that gives the scheduler's reason.
-inline constexpr std::string_view kRefusedWords = "the scheduler refuses this node";
-
 struct NodeSettings {
   std::string name;
   std::string instance;
@@ -128,10 +125,15 @@ struct TalkToContainer {
   pb::Envelope request;
 };
 
+/// Tell `berth up` why the scheduler refuses this node. The reason is empty once it no longer does.
+struct ReportRefusal {
+  std::string reason;
+};
+
 using NodeAction =
     std::variant<Send, Close, Log, StartContainer, WatchContainer, ApplyRules, StopContainer,
                  ReleaseContainer, RetireContainer, ServeOutput, ReadImage, DropImage, WorkOnDevice,
-                 Rediscover, TalkToContainer, DetachReader, ServeFiles, ProbeNode>;
+                 Rediscover, TalkToContainer, DetachReader, ServeFiles, ProbeNode, ReportRefusal>;
 using NodeStep = Step<NodeAction>;
 
 /// The node manager's state machine. Every method is one event; see `Step` for what it returns.

@@ -72,7 +72,8 @@ NodeStep Node::on_message(ConnectionId connection, const pb::Envelope& envelope,
     // hello.
     if (envelope.failure().last_epoch() == 0 && envelope.failure().message() != last_refusal_) {
       last_refusal_ = envelope.failure().message();
-      log(fmt::format("{}: {}", kRefusedWords, last_refusal_), true);
+      log("the scheduler refuses this node: " + last_refusal_, true);
+      step_.actions.emplace_back(ReportRefusal{last_refusal_});
     }
   }
   return take_step();
@@ -97,7 +98,7 @@ void Node::cut_off(std::string_view why) {
 
 void Node::handle_welcome(const pb::Welcome& welcome) {
   log("joined cluster " + welcome.cluster_id());
-  last_refusal_.clear();
+  if (!std::exchange(last_refusal_, {}).empty()) step_.actions.emplace_back(ReportRefusal{});
   if (self_.cluster_id() == welcome.cluster_id() && self_.incarnation() == welcome.incarnation()) {
     return;
   }

@@ -58,7 +58,8 @@ TEST_F(UpAndDown, UpSaysWhyANodeIsRefused) {
   other.kill("scheduler");
   std::filesystem::copy(other.file("scheduler"), cluster_.file("scheduler"),
                         std::filesystem::copy_options::recursive);
-  EXPECT_THAT(cluster_.berth({"up", "--dir", "."}).err, HasSubstr("the node belongs to cluster"));
+  EXPECT_THAT(cluster_.berth({"up", "--dir", "."}).err,
+              HasSubstr("not ready: the scheduler refuses this node: the node belongs to cluster"));
 }
 
 TEST_F(UpAndDown, AFollowerDoesNotWaitForAClusterThatWasTakenDown) {

@@ -11,9 +11,9 @@
 #include "client/include/berth/client.hpp"
 #include "client/include/berth/protocol.hpp"
 #include "config/daemon/daemon_config.hpp"
-#include "core/node/node.hpp"
 #include "native/sys/daemon_lock.hpp"
 #include "native/sys/process.hpp"
+#include "native/sys/refusal_file.hpp"
 #include "native/sys/spawn.hpp"
 #include "tools/berth/local/systemd_unit.hpp"
 #include "tools/common/names.hpp"
@@ -25,7 +25,7 @@ using Clock = std::chrono::steady_clock;
 using std::chrono::milliseconds;
 
 constexpr std::chrono::seconds kTimeLimit(60);
-/// Until then the last line of a log may be from an earlier run.
+/// Until then a refusal may be from before the scheduler or the node was restarted.
 constexpr std::chrono::seconds kRefusalLimit(2);
 /// A running scheduler makes a deleted socket again within a second, and answers far sooner.
 constexpr std::chrono::seconds kSilenceLimit(10);
@@ -95,7 +95,7 @@ Expected<> start(const ClusterDir& dir, Daemon& daemon) {
   return write_public(dir.file(daemon.name + ".pid"), fmt::format("{}\n", *pid));
 }
 
-std::string last_words(const ClusterDir& dir, const Daemon& daemon) {
+std::string last_log_line(const ClusterDir& dir, const Daemon& daemon) {
   const std::string file = dir.file(daemon.name + ".log");
   const std::string log = native::read_file(file).value_or("");
   const auto lines = native::split(log, '\n');
@@ -142,25 +142,25 @@ Expected<pb::NodeList> wait_until_ready(const ClusterDir& dir, const std::vector
     const Daemon* late = nodes ? nullptr : &daemons.front();
     for (const auto& daemon : daemons) {
       if (daemon.started_pid != 0 && ::waitpid(daemon.started_pid, nullptr, WNOHANG) != 0) {
-        return fail("{} did not start: {}", daemon.name, last_words(dir, daemon));
+        return fail("{} did not start: {}", daemon.name, last_log_line(dir, daemon));
       }
       if (late == nullptr && !takes_jobs(*nodes, daemon)) late = &daemon;
     }
     if (late == nullptr) return *nodes;
     if (!nodes && late->started_pid == 0 && Clock::now() - began > kSilenceLimit) {
       const auto pid = find_running(*late);
-      if (!pid) return fail("the scheduler has ended: {}", last_words(dir, *late));
+      if (!pid) return fail("the scheduler has ended: {}", last_log_line(dir, *late));
       return fail(
           "the scheduler runs, but does not answer at {}; unless it is still starting, run 'kill "
           "-9 {}', which ends no job, and try again. Its last words: {}",
-          late->socket, *pid, last_words(dir, *late));
+          late->socket, *pid, last_log_line(dir, *late));
     }
-    if (const auto waited = Clock::now() - began; waited > kRefusalLimit) {
-      const std::string words = last_words(dir, *late);
-      if (waited > kTimeLimit || words.find(core::kRefusedWords) != std::string::npos) {
-        return fail("{} is not ready: {}", late->name, words);
-      }
-    }
+    const auto waited = Clock::now() - began;
+    const std::string refusal = waited > kRefusalLimit ? native::read_refusal(late->state_dir) : "";
+    if (!refusal.empty())
+      return fail("{} is not ready: the scheduler refuses this node: {}", late->name, refusal);
+    if (waited > kTimeLimit)
+      return fail("{} is not ready: {}", late->name, last_log_line(dir, *late));
     std::this_thread::sleep_for(pause);
   }
 }
