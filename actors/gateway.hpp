@@ -42,9 +42,6 @@ struct Received {
   pb::Envelope envelope;
   /// It is a client's only open request, so someone waits for it.
   bool urgent = false;
-  /// In place of `envelope`, for most messages of a peer that has dialled in. It is known to parse,
-  /// and parsing it again costs less than fetching a parsed one from another thread's cache.
-  std::string encoded;
 };
 
 /// Comes once for each connection that has had a Connected, also after a Close.

@@ -13,10 +13,9 @@ constexpr std::size_t kKeptBufferBytes = 65536;
 
 }  // namespace
 
-std::string encode_frame(const pb::Envelope& envelope, std::string_view encoded) {
+std::string encode_frame(const pb::Envelope& envelope) {
   std::string frame(sizeof(std::uint32_t), '\0');
   envelope.AppendToString(&frame);
-  frame += encoded;
   const std::uint32_t length = htonl(static_cast<std::uint32_t>(frame.size() - sizeof length));
   std::memcpy(frame.data(), &length, sizeof length);
   return frame;
@@ -44,10 +43,8 @@ Expected<std::optional<pb::Envelope>> FrameReader::next() {
     return tl::unexpected(std::string("a frame does not hold a Berth message"));
   }
   consumed_ += sizeof length + length;
-  last_length_ = length;
   // An idle connection must not keep the room that one large frame took.
   if (length > kKeptBufferBytes) {
-    last_length_ = 0;
     buffer_.erase(0, std::exchange(consumed_, 0));
     buffer_.shrink_to_fit();
   }

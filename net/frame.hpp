@@ -13,8 +13,8 @@ namespace berth::net {
 
 inline constexpr std::size_t kMaxFrameBytes = std::size_t{16} << 20;
 
-/// A 4-byte big-endian length and the envelope, of which `encoded` is a further part.
-std::string encode_frame(const pb::Envelope& envelope, std::string_view encoded = {});
+/// A 4-byte big-endian length and the envelope.
+std::string encode_frame(const pb::Envelope& envelope);
 
 /// Splits a byte stream into envelopes. A length is checked before its body is awaited.
 class FrameReader {
@@ -24,18 +24,12 @@ class FrameReader {
   /// The next envelope, or nothing until more is fed. After an error the stream is useless.
   Expected<std::optional<pb::Envelope>> next();
 
-  /// The encoding of the envelope that `next` has just given, or nothing if it was a large one.
-  [[nodiscard]] std::string_view last_encoded() const {
-    return std::string_view(buffer_).substr(consumed_ - last_length_, last_length_);
-  }
-
   /// The bytes that wait for the rest of their frame.
   [[nodiscard]] std::size_t buffered() const { return buffer_.size() - consumed_; }
 
  private:
   std::string buffer_;
   std::size_t consumed_ = 0;
-  std::size_t last_length_ = 0;
 };
 
 }  // namespace berth::net

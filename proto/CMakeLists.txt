@@ -1,5 +1,5 @@
 set(generated)
-foreach(name model records wire)
+foreach(name bundle model records wire)
   set(outputs ${CMAKE_CURRENT_BINARY_DIR}/${name}.pb.cc ${CMAKE_CURRENT_BINARY_DIR}/${name}.pb.h)
   add_custom_command(OUTPUT ${outputs}
     COMMAND protobuf::protoc --proto_path ${PROJECT_SOURCE_DIR} --cpp_out ${PROJECT_BINARY_DIR}

@@ -44,9 +44,9 @@ Expected<> fill(Store& store, const std::vector<pb::Record>& records) {
   for (const auto& record : records) {
     core::put(writes) = record;
     if (writes.size() < kRecordsPerCommit) continue;
-    if (auto committed = store.commit(std::exchange(writes, {})); !committed) return committed;
+    if (auto committed = store.import(std::exchange(writes, {})); !committed) return committed;
   }
-  return store.commit(writes);
+  return store.import(writes);
 }
 
 Expected<> sync_file(const fs::path& path) {

@@ -8,10 +8,9 @@ namespace berth::state {
 
 void Batch::add(const core::Writes& writes) {
   writes_ += writes.size();
-  for (const auto& [record, erase, encoded] : writes) {
-    if (const auto former = erase ? std::nullopt : former_key_of(record))
-      append(*former, nullptr, {});
-    append(key_of(record), erase ? nullptr : &record, encoded);
+  for (const auto& [record, erase] : writes) {
+    if (const auto former = erase ? std::nullopt : former_key_of(record)) append(*former, nullptr);
+    append(key_of(record), erase ? nullptr : &record);
     if (!record.has_history_entry()) continue;
     if (erase) {
       withdrawn_.push_back(record.history_entry().position());
@@ -21,12 +20,11 @@ void Batch::add(const core::Writes& writes) {
   }
 }
 
-void Batch::append(std::string_view key, const pb::Record* record, std::string_view encoded) {
+void Batch::append(std::string_view key, const pb::Record* record) {
   Entry& entry = entries_.emplace_back(Entry{bytes_.size(), key.size()});
   bytes_ += key;
   if (record == nullptr) return;
   record->AppendToString(&bytes_);
-  bytes_ += encoded;
   entry.value_size = bytes_.size() - entry.offset - key.size();
 }
 

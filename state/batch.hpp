@@ -34,7 +34,8 @@ class Batch {
   /// The positions of those that are erased, because their jobs go on after all.
   [[nodiscard]] const std::vector<std::uint64_t>& withdrawn_positions() const { return withdrawn_; }
 
-  /// Visits the last write to each key, in the order of the keys.
+  /// Visits the last write to each key, in the order of the keys. The views that it passes are
+  /// valid until the batch changes.
   void visit(const Visitor& visitor) const;
 
  private:
@@ -44,7 +45,7 @@ class Batch {
     std::optional<std::size_t> value_size;
   };
 
-  void append(std::string_view key, const pb::Record* record, std::string_view encoded);
+  void append(std::string_view key, const pb::Record* record);
 
   std::string bytes_;
   std::vector<Entry> entries_;

@@ -1,9 +1,17 @@
 #include "state/keys.hpp"
 
+#include <array>
+
 #include "core/spec/job_spec.hpp"
 
 namespace berth::state {
 namespace {
+
+constexpr std::string_view kLiveStatusPrefix = "live/status/";
+constexpr std::string_view kLiveTaskPrefix = "live/task/";
+constexpr std::string_view kFinishedTaskPrefix = "done/task/";
+constexpr std::string_view kEventsPrefix = "events/";
+constexpr std::string_view kFilesPrefix = "files/";
 
 template <class Number>
 std::string big_endian(Number value) {
@@ -32,15 +40,15 @@ std::string job_key(core::JobId id) {
 }
 
 std::string files_key(core::JobId id) {
-  return "files/" + big_endian(number(id));
+  return std::string(kFilesPrefix) + big_endian(number(id));
 }
 
 std::string status_key(core::JobId id, bool finished) {
-  return std::string(finished ? kFinishedStatusPrefix : "live/status/") + big_endian(number(id));
+  return std::string(finished ? kFinishedStatusPrefix : kLiveStatusPrefix) + big_endian(number(id));
 }
 
 std::string task_prefix(core::JobId id, bool finished) {
-  return (finished ? "done/task/" : "live/task/") + big_endian(number(id));
+  return std::string(finished ? kFinishedTaskPrefix : kLiveTaskPrefix) + big_endian(number(id));
 }
 
 std::string task_key(core::JobId id, core::TaskId task, bool finished) {
@@ -48,7 +56,7 @@ std::string task_key(core::JobId id, core::TaskId task, bool finished) {
 }
 
 std::string events_prefix(core::JobId id) {
-  return "events/" + big_endian(number(id));
+  return std::string(kEventsPrefix) + big_endian(number(id));
 }
 
 std::string events_key(core::JobId id, std::uint64_t last) {
@@ -133,11 +141,27 @@ pb::JobStatus status_in(const pb::Record& record) {
   return status;
 }
 
-void list_record(std::vector<pb::Record>& records, pb::Record stored) {
-  pb::Record task;
-  if (stored.bundle().has_task()) task.set_allocated_task(stored.mutable_bundle()->release_task());
-  records.push_back(std::move(stored));
-  if (task.has_task()) records.push_back(std::move(task));
+std::optional<JobKey> parse_job_key(std::string_view key) {
+  using Kind = JobKey::Kind;
+  static constexpr std::array<std::pair<std::string_view, Kind>, 6> kPrefixes{
+      {{kLiveStatusPrefix, Kind::status},
+       {kFinishedStatusPrefix, Kind::status},
+       {kLiveTaskPrefix, Kind::task},
+       {kFinishedTaskPrefix, Kind::task},
+       {kEventsPrefix, Kind::events},
+       {kFilesPrefix, Kind::files}}};
+  for (const auto& [prefix, kind] : kPrefixes) {
+    if (!key.starts_with(prefix)) continue;
+    std::uint64_t job = 0;
+    for (const char byte : key.substr(prefix.size(), sizeof job))
+      job = (job << 8U) | static_cast<unsigned char>(byte);
+    return JobKey{kind, core::JobId{job}};
+  }
+  return std::nullopt;
+}
+
+std::string_view task_id_in(std::string_view key) {
+  return key.substr(key.size() - sizeof(core::TaskId::group) - sizeof(core::TaskId::index));
 }
 
 }  // namespace berth::state

@@ -26,14 +26,13 @@
 //   live/inventory                  InventoryRecord
 //   live/container/JOB GROUP INDEX ATTEMPT   ContainerRecord
 //
-// A job of one task keeps that and its latest events in a Bundle, in the record of its status.
+// A small job keeps its task and its events in the entry of its status instead; see bundle.hpp.
 // Start-up reads `live/` alone, and nothing of the jobs that have ended.
 
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "core/model/ids.hpp"
 #include "proto/records.pb.h"
@@ -65,7 +64,18 @@ std::optional<std::string> former_key_of(const pb::Record& record);
 /// Of a record that has a JobStatus or a JobOutcome.
 pb::JobStatus status_in(const pb::Record& record);
 
-/// Appends a stored record to a list, where a bundled task follows as a record of its own.
-void list_record(std::vector<pb::Record>& records, pb::Record stored);
+/// What the key of a job's status, task, events or files says.
+struct JobKey {
+  enum class Kind : std::uint8_t { status, task, events, files };
+
+  Kind kind{};
+  core::JobId job{};
+};
+
+/// Gives nothing for any other key.
+std::optional<JobKey> parse_job_key(std::string_view key);
+
+/// The part of a task's key that tells it from the other tasks of its job.
+std::string_view task_id_in(std::string_view key);
 
 }  // namespace berth::state

@@ -31,7 +31,7 @@ std::vector<pb::Record> MemoryStore::records(std::string_view prefix) const {
   std::vector<pb::Record> found;
   for (auto entry = records_.lower_bound(prefix);
        entry != records_.end() && entry->first.starts_with(prefix); ++entry) {
-    list_record(found, entry->second);
+    found.push_back(entry->second);
   }
   return found;
 }
@@ -39,7 +39,6 @@ std::vector<pb::Record> MemoryStore::records(std::string_view prefix) const {
 std::vector<pb::Record> MemoryStore::live_records() const {
   auto live = records(kLivePrefix);
   for (const auto& status : records("live/status/")) {
-    if (!status.has_job_status()) continue;
     live.push_back(records_.at(job_key(core::JobId{status.job_status().id()})));
     const auto files = records_.find(files_key(core::JobId{status.job_status().id()}));
     if (files != records_.end()) live.push_back(files->second);
@@ -51,8 +50,7 @@ Expected<std::optional<core::StoredJob>> MemoryStore::job(core::JobId id) const 
   for (const bool finished : {false, true}) {
     const auto status = records_.find(status_key(id, finished));
     if (status == records_.end()) continue;
-    return core::StoredJob{records_.at(job_key(id)).job(), status->second.job_status(),
-                           status->second.bundle()};
+    return core::StoredJob{records_.at(job_key(id)).job(), status->second.job_status()};
   }
   return std::nullopt;
 }
@@ -108,9 +106,7 @@ Expected<> MemoryStore::finished_jobs(
   for (auto entry = std::reverse_iterator(records_.lower_bound(status_key(before, true)));
        entry != records_.rend() && entry->first.starts_with(kFinishedStatusPrefix); ++entry) {
     const auto& status = entry->second.job_status();
-    if (!visit(
-            {records_.at(job_key(core::JobId{status.id()})).job(), status, entry->second.bundle()}))
-      break;
+    if (!visit({records_.at(job_key(core::JobId{status.id()})).job(), status})) break;
   }
   return {};
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "state/bundle.hpp"
 #include "state/keys.hpp"
 
 namespace berth::state {
@@ -93,7 +94,7 @@ Expected<PostMortem> examine_store(const fs::path& folder) {
     return fail("cannot read {}: {}", folder.string(), records.error().message);
   PostMortem found{{}, records.error().message};
   for (pb::Record& record : salvage(folder, found.hides_live_statuses_only))
-    list_record(found.records, std::move(record));
+    unbundle(std::move(record), found.records);
   return found;
 }
 

@@ -1,5 +1,6 @@
 #include "state/scheduler_store.hpp"
 
+#include "state/bundle.hpp"
 #include "state/keys.hpp"
 
 namespace berth::state {
@@ -117,7 +118,10 @@ Expected<> HistoryTrimmer::after_commit(Store& store, const Batch& batch) {
   has_unread_ = has_unread_ || batch.history_position() != 0;
   {
     const std::scoped_lock lock(mutex_);
-    for (const std::uint64_t position : batch.withdrawn_positions()) shares_.withdraw(position);
+    for (const std::uint64_t position : batch.withdrawn_positions()) {
+      shares_.withdraw(position);
+      with_more_entries_.erase(position);
+    }
     if (!has_unread_) return {};
     const auto all_read = read_on(store, batch.size() + kEntriesPerSlice);
     if (!all_read) return tl::unexpected(all_read.error());
@@ -145,6 +149,7 @@ Expected<bool> HistoryTrimmer::read_on(const Store& store, std::size_t most) {
       bytes_read += entry.bytes();
     }
     shares_.add(entry);
+    if (!entry.two_records()) with_more_entries_.insert(entry.position());
     goes_on = --most > 0 && bytes_read < kDescriptionBytesPerSlice;
     return goes_on;
   };
@@ -161,11 +166,14 @@ Expected<> HistoryTrimmer::forget(Store& store) {
     keys.insert(keys.end(), {history_key(entry.position), job_key(id), status_key(id, true)});
     if (number(id) % kOutcomesPerBlock == 0 && number(id) > kOutcomesKept)
       prefixes.push_back(outcome_block(number(id) - kOutcomesKept - kOutcomesPerBlock));
-    if (entry.two_records) continue;
+    if (!with_more_entries_.contains(entry.position)) continue;
     keys.push_back(files_key(id));
     prefixes.insert(prefixes.end(), {task_prefix(id, true), events_prefix(id)});
   }
-  return store.remove(keys, prefixes).map([&] { leaving_.clear(); });
+  return store.remove(keys, prefixes).map([&] {
+    for (const auto& entry : leaving_) with_more_entries_.erase(entry.position);
+    leaving_.clear();
+  });
 }
 
 Expected<std::optional<pb::Record>> StoredHistory::either(const std::string& key,
@@ -181,22 +189,55 @@ Expected<core::StoredJob> StoredHistory::with_record(pb::Record status) const {
   if (!found) return tl::unexpected(unreadable(found.error().message));
   std::optional<pb::Record>& record = *found;
   if (!record) return fail("the store has lost the description of job {}", id);
-  return core::StoredJob{std::move(*record->mutable_job()), std::move(*status.mutable_job_status()),
-                         std::move(*status.mutable_bundle())};
+  return core::StoredJob{std::move(*record->mutable_job()),
+                         std::move(*status.mutable_job_status())};
+}
+
+Expected<std::span<const pb::Record>> StoredHistory::status_entry(core::JobId job) const {
+  if (!last_status_entry_.contains(job)) {
+    auto stored = either(status_key(job, false), status_key(job, true));
+    if (!stored) return tl::unexpected(stored.error());
+    last_status_entry_.clear();
+    std::vector<pb::Record>& records = last_status_entry_[job];
+    if (std::optional<pb::Record>& entry = *stored) unbundle(std::move(*entry), records);
+  }
+  return last_status_entry_.at(job);
+}
+
+Expected<> StoredHistory::scan_job(core::JobId job, const std::string& prefix,
+                                   const std::string& from,
+                                   const Store::View::Visitor& visit) const {
+  bool goes_on = true;
+  auto scanned = view_.scan_from(prefix, from, [&](pb::Record record) {
+    goes_on = visit(std::move(record));
+    return goes_on;
+  });
+  if (!scanned || !goes_on) return scanned.map_error(unreadable);
+  return status_entry(job).map([&](std::span<const pb::Record> records) {
+    for (const pb::Record& record : records) {
+      const std::string key = key_of(record);
+      if (key.starts_with(prefix) && key >= from && !visit(record)) break;
+    }
+  });
 }
 
 Expected<std::optional<core::StoredJob>> StoredHistory::job(core::JobId id) const {
   using Found = Expected<std::optional<core::StoredJob>>;
-  return either(status_key(id, false), status_key(id, true))
-      .and_then([&](std::optional<pb::Record> status) -> Found {
-        if (!status) return std::nullopt;
-        return with_record(std::move(*status)).map([](core::StoredJob job) {
-          return std::optional(std::move(job));
-        });
-      });
+  return status_entry(id).and_then([&](std::span<const pb::Record> records) -> Found {
+    if (records.empty()) return std::nullopt;
+    return with_record(records.front()).map([](core::StoredJob job) {
+      return std::optional(std::move(job));
+    });
+  });
 }
 
 Expected<std::optional<pb::Task>> StoredHistory::task(core::JobId job, core::TaskId id) const {
+  const auto bundled = status_entry(job);
+  if (!bundled) return tl::unexpected(bundled.error());
+  for (const pb::Record& record : *bundled) {
+    if (record.has_task() && id == core::TaskId{record.task().group(), record.task().index()})
+      return record.task();
+  }
   return either(task_key(job, id, true), task_key(job, id, false))
       .map([](const std::optional<pb::Record>& record) {
         return record ? std::optional(record->task()) : std::nullopt;
@@ -237,17 +278,15 @@ Expected<std::optional<core::HistoryPlace>> StoredHistory::place_of(core::JobId 
 
 Expected<> StoredHistory::finished_tasks(core::JobId job,
                                          const std::function<bool(const pb::Task&)>& visit) const {
-  return view_
-      .scan(task_prefix(job, true), [&](const pb::Record& record) { return visit(record.task()); })
-      .map_error(unreadable);
+  const std::string prefix = task_prefix(job, true);
+  return scan_job(job, prefix, prefix,
+                  [&](const pb::Record& record) { return visit(record.task()); });
 }
 
 Expected<> StoredHistory::events(core::JobId job, std::uint64_t from,
                                  const std::function<bool(const pb::JobEvents&)>& visit) const {
-  return view_
-      .scan_from(events_prefix(job), events_key(job, from),
-                 [&](const pb::Record& record) { return visit(record.job_events()); })
-      .map_error(unreadable);
+  return scan_job(job, events_prefix(job), events_key(job, from),
+                  [&](const pb::Record& record) { return visit(record.job_events()); });
 }
 
 Expected<> StoredHistory::finished_jobs(

@@ -1,8 +1,11 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <mutex>
+#include <span>
 #include <string>
+#include <unordered_set>
 
 #include "core/scheduler/api/queries.hpp"
 #include "core/scheduler/queues/history_shares.hpp"
@@ -55,8 +58,11 @@ class HistoryTrimmer {
   std::uint64_t ended_ = 0;
   bool has_unread_ = false;
   std::vector<core::HistoryShares::Entry> leaving_;  // They stay here while a removal fails.
+  /// The positions of the jobs that may have more entries than their description and their status.
+  std::unordered_set<std::uint64_t> with_more_entries_;
 };
 
+/// One thread at a time may use it.
 class StoredHistory final : public core::History {
  public:
   /// `trimmer` is the store's, if it has one.
@@ -83,8 +89,17 @@ class StoredHistory final : public core::History {
                                                            const std::string& other) const;
   [[nodiscard]] Expected<core::StoredJob> with_record(pb::Record status) const;
 
+  /// Visits the job's records under `prefix` from the key `from` on, while `visit` returns true.
+  /// Those in its bundle are the newest, and come last.
+  [[nodiscard]] Expected<> scan_job(core::JobId job, const std::string& prefix,
+                                    const std::string& from,
+                                    const Store::View::Visitor& visit) const;
+  /// The records in the entry of the job's status. They are valid until another job is asked for.
+  [[nodiscard]] Expected<std::span<const pb::Record>> status_entry(core::JobId job) const;
+
   Store::View view_;
   HistoryTrimmer* trimmer_;
+  mutable std::map<core::JobId, std::vector<pb::Record>> last_status_entry_;  // At most one.
 };
 
 }  // namespace berth::state

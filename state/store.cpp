@@ -16,6 +16,7 @@
 #include <set>
 #include <tuple>
 
+#include "state/bundle.hpp"
 #include "state/dead_keys.hpp"
 #include "state/keys.hpp"
 #include "state/upkeep.hpp"
@@ -265,7 +266,9 @@ Expected<OpenedStore> Store::load(const fs::path& folder, Access access) {
 }
 
 Store::Store(std::unique_ptr<rocksdb::DB> db)
-    : db_(std::move(db)), upkeep_(std::make_unique<Upkeep>(*db_)) {}
+    : db_(std::move(db)),
+      upkeep_(std::make_unique<Upkeep>(*db_)),
+      bundler_(std::make_unique<Bundler>()) {}
 
 Store::~Store() = default;
 
@@ -274,11 +277,27 @@ fs::path Store::folder() const {
 }
 
 Expected<> Store::commit(const Batch& batch) {
+  const auto read = [this](std::string_view key) { return View(*this).get(key); };
+  auto written =
+      write([&](const Batch::Visitor& add) { return bundler_->encode(batch, read, add); });
+  if (!written) bundler_->reset();
+  return written;
+}
+
+Expected<> Store::import(const Batch& batch) {
+  return write([&](const Batch::Visitor& add) {
+    batch.visit(add);
+    return Expected<>();
+  });
+}
+
+Expected<> Store::write(const std::function<Expected<>(const Batch::Visitor&)>& fill) {
   rocksdb::WriteBatch changes;
   if (!has_committed_) changes.Put(kFormatKey, std::to_string(kFormatVersion));
-  batch.visit([&](std::string_view key, std::optional<std::string_view> value) {
+  auto filled = fill([&](std::string_view key, std::optional<std::string_view> value) {
     value ? changes.Put(key, *value) : changes.Delete(key);
   });
+  if (!filled) return filled;
   return check(db_->Write(synced(), &changes)).map([&] {
     has_committed_ = true;
     note_acknowledged(db_->GetName(), db_->GetLatestSequenceNumber());
@@ -442,8 +461,11 @@ Expected<> Store::View::scan_back(std::string_view prefix, std::string_view from
 
 Expected<std::vector<pb::Record>> Store::View::records(std::string_view prefix) const {
   std::vector<pb::Record> found;
+  const auto is_outside = [&](const pb::Record& part) { return !key_of(part).starts_with(prefix); };
   const auto keep = [&](pb::Record record) {
-    list_record(found, std::move(record));
+    const auto first_part = std::ssize(found) + 1;
+    unbundle(std::move(record), found);
+    found.erase(std::remove_if(found.begin() + first_part, found.end(), is_outside), found.end());
     return true;
   };
   return scan(prefix, keep).map([&] { return std::move(found); });

@@ -21,9 +21,9 @@ class Status;
 
 namespace berth::state {
 
-/// Format 1 had no Bundle. Format 2 had no JobOutcome, which `add_missing_outcomes` makes up for,
-/// and its releases would retry a job whose input is spent. The records of both are valid as they
-/// are, so a commit only raises the number.
+/// Format 2 had no JobOutcome, which `add_missing_outcomes` makes up for, and its release would
+/// retry a job whose input is spent. Its records are valid as they are, so a commit only raises the
+/// number.
 inline constexpr int kFormatVersion = 3;
 
 /// In a store's folder, it marks a backup, which no daemon may start from.
@@ -31,6 +31,7 @@ inline constexpr const char* kBackupMarker = "BACKUP";
 
 enum class Access : bool { read_write, read_only };
 
+class Bundler;
 class Store;
 class Upkeep;
 
@@ -61,6 +62,10 @@ class Store {
 
   /// Applies all the writes or none, and returns once they are synced.
   Expected<> commit(const Batch& batch);
+
+  /// The same, but it bundles nothing. It is for filling a new store, where the records of one job
+  /// may come in any order and in several batches.
+  Expected<> import(const Batch& batch);
 
   /// Removes keys, and all keys under prefixes, at once. Not synced.
   Expected<> remove(const std::vector<std::string>& keys, const std::vector<std::string>& prefixes);
@@ -109,7 +114,8 @@ class Store {
     [[nodiscard]] Expected<> scan_back(std::string_view prefix, std::string_view from,
                                        const Visitor& visit) const;
 
-    /// Unlike the others, it gives a bundled task as a record of its own.
+    /// The records under `prefix`. The other methods give entries as they are stored. This one
+    /// takes each bundle that it meets apart, and keeps the parts whose own keys have the prefix.
     [[nodiscard]] Expected<std::vector<pb::Record>> records(std::string_view prefix) const;
 
    private:
@@ -122,12 +128,15 @@ class Store {
   };
 
  private:
+  /// `fill` passes the entries of one synced write to its visitor.
+  Expected<> write(const std::function<Expected<>(const Batch::Visitor&)>& fill);
   /// Remembers the error if it tells of damage, and passes it on.
   tl::unexpected<Failure> noted(Failure error) const;
   [[nodiscard]] Expected<> check_read(const rocksdb::Status& status) const;
 
   std::unique_ptr<rocksdb::DB> db_;
   std::unique_ptr<Upkeep> upkeep_;
+  std::unique_ptr<Bundler> bundler_;
   bool has_committed_ = false;
   mutable std::mutex damage_mutex_;
   mutable std::string damage_;

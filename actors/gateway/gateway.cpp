@@ -314,10 +314,8 @@ class GatewayBroker final : public Broker::broker_base {
         send(peer.porter, Admission{peer.id, peer.caller, true});
         break;
       }
-      Received message{.connection = peer.id, .urgent = !peer.unlimited && peer.unanswered == 1};
-      if (peer.porter && !envelope->has_node_hello()) message.encoded = peer.reader.last_encoded();
-      if (message.encoded.empty()) message.envelope = std::move(*envelope);
-      send(owner_, std::move(message));
+      send(owner_,
+           Received{peer.id, std::move(*envelope), !peer.unlimited && peer.unanswered == 1});
     }
     if (const auto since = silent_.find(peer.id); since != silent_.end())
       since->second = Clock::now();
@@ -343,7 +341,7 @@ class GatewayBroker final : public Broker::broker_base {
 
   void transmit(Peer& peer, const core::Send& message) {
     if (!peer.unlimited) --peer.unanswered;
-    write_frame(peer, net::encode_frame(message.envelope, message.encoded));
+    write_frame(peer, net::encode_frame(message.envelope));
     check_buffers(peer);
   }
 

@@ -161,8 +161,7 @@ class SchedulerActorImpl final : public SchedulerActor::base {
         [this](const Connected& peer) { scheduler_.on_connected(peer.connection, peer.caller); },
         [this](Received& message) {
           if (inbox_.empty()) send(this, TakeInbox{});
-          inbox_.add({message.connection, std::move(message.envelope), std::move(message.encoded)},
-                     message.urgent);
+          inbox_.add({message.connection, std::move(message.envelope)}, message.urgent);
         },
         [this](const Disconnected& peer) {
           if (inbox_.empty()) send(this, TakeInbox{});

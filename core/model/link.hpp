@@ -22,11 +22,11 @@ class Link {
 
   [[nodiscard]] ConnectionId connection() const { return connection_; }
 
-  Send send(pb::Envelope envelope, std::string encoded = {}) {
+  Send send(pb::Envelope envelope) {
     envelope.set_protocol(pb::PROTOCOL_CURRENT);
     envelope.set_epoch(epoch_);
     envelope.set_sequence(++sent_);
-    return {connection_, std::move(envelope), std::move(encoded)};
+    return {connection_, std::move(envelope)};
   }
 
   Verdict receive(const pb::Envelope& envelope) {

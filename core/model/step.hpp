@@ -21,8 +21,7 @@ struct Now {
 
 struct Write {
   pb::Record record;
-  bool erase = false;   ///< Remove the record with this one's key.
-  std::string encoded;  ///< More of the record, which does not change its key; see encoding.hpp.
+  bool erase = false;  ///< Remove the record with this one's key.
 };
 
 using Writes = std::vector<Write>;
@@ -47,14 +46,7 @@ struct Step {
 struct Send {
   ConnectionId connection{};
   pb::Envelope envelope;
-  std::string encoded;  ///< More of the envelope; see encoding.hpp.
 };
-
-/// Of a Send, or of a message that has come in the same two parts.
-pb::Envelope whole_envelope(auto message) {
-  message.envelope.MergeFromString(message.encoded);
-  return std::move(message.envelope);
-}
 
 struct Close {
   ConnectionId connection{};

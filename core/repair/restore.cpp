@@ -40,8 +40,6 @@ void add_if_of_a_job(std::map<std::uint64_t, Remains>& jobs, pb::Record record) 
     jobs[record.queued_task().job()].queued.push_back(record.queued_task());
   if (record.has_job_events())
     jobs[record.job_events().job()].events.push_back(record.job_events());
-  if (record.has_bundle())
-    jobs[record.job_status().id()].events.push_back(record.bundle().events());
   if (record.has_job()) {
     auto& job = jobs[record.job().id()];
     job.record = std::move(*record.mutable_job());

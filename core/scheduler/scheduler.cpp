@@ -30,7 +30,7 @@ SchedulerStep Scheduler::on_messages(std::vector<Message> messages, Now now) {
     const auto peer = peers_.find(message.connection);
     if (peer == peers_.end()) continue;
     if (!peer->second.node.empty()) {
-      handle_node_message(nodes_.at(peer->second.node), whole_envelope(std::move(message)));
+      handle_node_message(nodes_.at(peer->second.node), std::move(message.envelope));
     } else if (message.envelope.has_node_hello()) {
       force_into_bounds(message.envelope);
       handle_hello(message.connection, peer->second, message.envelope);
@@ -44,7 +44,7 @@ SchedulerStep Scheduler::on_messages(std::vector<Message> messages, Now now) {
     // It may have become a node's since.
     const auto peer = peers_.find(request->connection);
     if (peer == peers_.end() || !peer->second.node.empty()) continue;
-    Query query{request->connection, peer->second.caller, whole_envelope(std::move(*request)), {}};
+    Query query{request->connection, peer->second.caller, std::move(request->envelope), {}};
     if (const auto checked = check_bounds(query.request); !checked) {
       reply(query, failure(pb::Failure::INVALID, checked.error().message));
     } else {
@@ -160,14 +160,6 @@ void Scheduler::touch(Job& job) {
 void Scheduler::write(Job& job) {
   job.write_status(now_, step_.writes);
   statistics_.note_state(job.id(), job.status().state());
-}
-
-/// A job of one task seldom changes twice in an event, and by the end of a long one it has left the
-/// processor's cache.
-void Scheduler::write_early(Job& job) {
-  if (job.is_bundled() && !is_finished(job.status().state()) && !parked_.contains(job.id()) &&
-      changed_jobs_.erase(job.id()) > 0)
-    write(job);
 }
 
 void Scheduler::requeue(const Job& job) {
@@ -286,7 +278,6 @@ void Scheduler::retire(JobId id) {
   auto& entry = *put(step_.writes).mutable_history_entry();
   entry.set_position(cluster_.finished_jobs());
   entry.set_job(number(id));
-  entry.set_two_records(job.has_two_records());
   entry.set_user(job.account().user);
   entry.set_bytes(job.bytes());
   auto& outcome = *put(step_.writes).mutable_job_outcome();

@@ -42,11 +42,9 @@ using SchedulerStep = Step<SchedulerAction>;
 /// Each section of the private part names the file that has it.
 class Scheduler {
  public:
-  /// As its peer sent it. All but a hello may still be encoded, to be parsed when its turn comes.
   struct Message {
     ConnectionId connection{};
     pb::Envelope envelope;
-    std::string encoded;  ///< More of the envelope; see encoding.hpp.
   };
 
   /// Gives a job's own record and that of its files, as far as they exist.
@@ -189,7 +187,6 @@ class Scheduler {
   /// Follows every change to a job: it is written, its evictions are sent and its claims updated.
   void touch(Job& job);
   void write(Job& job);
-  void write_early(Job& job);
   void requeue(const Job& job);
   /// Why the node takes no work, as in "is offline"; empty if it does.
   static std::string why_closed(const Node& node);
@@ -422,7 +419,7 @@ class Scheduler {
   void cut_off(Node& node, std::string_view why);
   void give_up(Node& node, const std::string& reason, bool may_return);
   void check_silence();
-  void send(Node& node, pb::Envelope envelope, std::string encoded = {});
+  void send(Node& node, pb::Envelope envelope);
   void send_launch(Node& node, const Job& job, const pb::Attempt& attempt);
   void fail_oversized(ContainerId id);
   void send_stop(Node& node, ContainerId id, const pb::StopOrder& order);

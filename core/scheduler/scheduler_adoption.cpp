@@ -104,7 +104,7 @@ void Scheduler::lift_needless_holds(const pb::NodeHello& hello) {
     Job& job = found->second;
     if (job.status().held() && !job.has_unplaced_task() &&
         std::ranges::none_of(job.open_attempts(), is_in_doubt)) {
-      job.release(now_, step_.writes);
+      job.lift_quarantine(now_, step_.writes);
       touch(job);
     }
   }

@@ -202,7 +202,7 @@ void Scheduler::release(Query query) {
     if (status.held() || status.has_hold())
       log(fmt::format("job {} is released by {}", number(id), label_of(user_of(query.caller))));
     job.set_hold(std::nullopt);
-    if (status.held()) job.release(now_, step_.writes);
+    if (status.held()) job.lift_quarantine(now_, step_.writes);
     touch(job);
   }
   ask_store(std::move(query), id);

@@ -273,7 +273,6 @@ void Scheduler::start(GroupId id, const Found& found) {
     *put(step_.writes).mutable_reservation() = reservations_.at(serial).record();
   for (const auto serial : displaced) revoke(serial);
   touch(job);
-  write_early(job);
 }
 
 /// Or executors. The caller offers the nodes and touches the job.

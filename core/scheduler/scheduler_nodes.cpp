@@ -4,8 +4,8 @@
 
 #include "base/text.hpp"
 #include "core/model/device_choice.hpp"
-#include "core/model/encoding.hpp"
 #include "core/scheduler/api/bounds.hpp"
+#include "core/scheduler/jobs/launch.hpp"
 #include "core/scheduler/scheduler.hpp"
 
 namespace berth::core {
@@ -294,7 +294,6 @@ void Scheduler::handle_report(Node& node, const pb::ContainerReport& report) {
   if (job != nullptr && job->update_attempt(report, step_.writes)) changed_jobs_.insert(id.job);
   if (job != nullptr && job->note_images(report, step_.writes)) touch(*job);
   if (!report.has_result()) {
-    if (job != nullptr) write_early(*job);
     if (report.released().empty() && node.capacity.held().contains(id)) return;
     vacate(node, id);
     // An open attempt holds what the store says, as it would after a restart.
@@ -415,16 +414,14 @@ void Scheduler::check_silence() {
 }
 
 /// Nothing is kept for a node that is offline: `reconcile` works out what it has missed.
-void Scheduler::send(Node& node, pb::Envelope envelope, std::string encoded) {
-  if (node.link)
-    step_.actions.emplace_back(node.link->send(std::move(envelope), std::move(encoded)));
+void Scheduler::send(Node& node, pb::Envelope envelope) {
+  if (node.link) step_.actions.emplace_back(node.link->send(std::move(envelope)));
 }
 
 void Scheduler::send_launch(Node& node, const Job& job, const pb::Attempt& attempt) {
   pb::Envelope envelope;
-  pb::Launch& launch = *envelope.mutable_launch();
-  const std::string encoded = job.launch_for(attempt);
-  if (encoded.size() + job.files().ByteSizeLong() > kMaxLaunchBytes) {
+  pb::Launch& launch = *envelope.mutable_launch() = make_launch(job.state(), attempt);
+  if (launch.ByteSizeLong() + job.files().ByteSizeLong() > kMaxLaunchBytes) {
     oversized_.insert(id_of(attempt.assignment()));
     return;
   }
@@ -434,7 +431,7 @@ void Scheduler::send_launch(Node& node, const Job& job, const pb::Attempt& attem
       *launch.mutable_files() = job.files().files();
     node.has_files.insert(id_of(attempt.assignment()));
   }
-  send(node, std::move(envelope), as_field(pb::Envelope::kLaunchFieldNumber, encoded));
+  send(node, std::move(envelope));
 }
 
 /// Such a launch would cost its node the connection, each time that it was sent.

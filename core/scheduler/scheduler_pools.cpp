@@ -53,7 +53,7 @@ void Scheduler::feed(Query query) {
     return;
   }
   Job& job = found->second;
-  if (auto refusal = refuse_bytes(job.account().user, Job::queue_memory(request));
+  if (auto refusal = refuse_bytes(job.account().user, TaskFeed::memory_of(request));
       refusal && !request.tasks().empty()) {
     reply(query, std::move(*refusal));
     return;

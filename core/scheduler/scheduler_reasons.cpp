@@ -78,7 +78,7 @@ std::string stage_reason(const Job& job, std::uint32_t group) {
   }
   if (job.executors_of(group) == 0) return {};
   return fmt::format("{} more wait for room in its executors, of which it has {}",
-                     job.unplaced(group), job.executors_held(job.executors_of(group)));
+                     job.unplaced(group), job.executor_count(job.executors_of(group)));
 }
 
 bool want_the_same(const Claim& one, const Claim& other) {

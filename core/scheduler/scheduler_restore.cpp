@@ -86,7 +86,6 @@ Expected<> Scheduler::restore_jobs(std::span<const pb::Record> records, const De
     if (own == parts->end() || own->job().spec().groups_size() != status.groups_size())
       return fail("job {} has a status but no matching description", status.id());
     Job job(std::move(*own->mutable_job()), status);
-    if (record.has_bundle()) job.restore_bundle(record.bundle());
     for (auto& part : *parts) {
       if (part.has_job_files()) job.set_files(std::move(*part.mutable_job_files()));
     }
@@ -98,7 +97,7 @@ Expected<> Scheduler::restore_jobs(std::span<const pb::Record> records, const De
 Expected<> Scheduler::restore_tasks(std::span<const pb::Record> records) {
   for (const auto& record : records) {
     if (record.has_queued_task() && jobs_.contains(JobId{record.queued_task().job()}))
-      jobs_.at(JobId{record.queued_task().job()}).restore_queued(record.queued_task());
+      jobs_.at(JobId{record.queued_task().job()}).load_queued(record.queued_task());
     if (!record.has_task()) continue;
     const auto& task = record.task();
     const auto job = jobs_.find(JobId{task.job()});
@@ -108,7 +107,7 @@ Expected<> Scheduler::restore_tasks(std::span<const pb::Record> records) {
          !nodes_.contains(task.attempts().rbegin()->node()))) {
       return fail("task {} of job {} belongs to no known job or node", task.index(), task.job());
     }
-    job->second.restore_task(task);
+    job->second.load_task(task);
   }
   return {};
 }
@@ -124,7 +123,7 @@ Expected<> Scheduler::restore_holdings(std::span<const pb::Record> records) {
         !is_executor_group(id.task.group)) {
       return fail("an executor of job {} belongs to no known job or node", number(id.job));
     }
-    job->second.restore_executor(record.executor());
+    job->second.load_executor(record.executor());
     nodes_.at(slot.node()).capacity.hold(slot.assignment());
     ledger_.open(job->second.account(), slot.assignment(), record.executor().assigned_at(),
                  shares_);

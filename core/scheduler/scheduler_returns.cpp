@@ -39,7 +39,6 @@ bool has_its_devices(const pb::ContainerReport& report, const pb::Assignment& as
 Job job_from(const Remembered& stored) {
   Job job(stored.job.record, stored.job.status);
   job.set_files(stored.files);
-  if (stored.job.bundle.has_task()) job.restore_bundle(stored.job.bundle);
   return job;
 }
 
@@ -65,8 +64,9 @@ void Scheduler::weigh_returns(JobId id) {
         std::ranges::any_of(job->second.open_attempts(), is_unheard))
       return;
     std::vector<ContainerId> at_hand = given_up_.reported(id);
-    std::erase_if(at_hand,
-                  [&](ContainerId one) { return !Reinstatement::is_at_hand(job->second, one); });
+    std::erase_if(at_hand, [&](ContainerId one) {
+      return !Reinstatement::is_at_hand(job->second.state(), one);
+    });
     decide_returns(id, at_hand, {});
   }
   if (auto rest = given_up_.reported(id);
@@ -86,7 +86,7 @@ void Scheduler::take(Recalled recalled) {
   Remembered stored = std::move(*recalled.found).value_or(Remembered());
   if (const auto job = jobs_.find(id); job != jobs_.end()) {
     holds = holds && stored.job.status.groups_size() == job->second.status().groups_size() &&
-            !Reinstatement::is_outdated(job->second, stored);
+            !Reinstatement::is_outdated(job->second.state(), stored);
     for (Query& query : given_up_.take_cancels(id)) {
       cancel(std::move(query));
       holds = false;
@@ -113,9 +113,7 @@ void Scheduler::cancel_ended(JobId id, Remembered& stored) {
         status.state() != pb::SUCCEEDED && !status.has_stop() &&
         may_control(query.caller, stored.job.record.user())) {
       status.mutable_stop()->set_signal(SIGKILL);
-      pb::Record& record = put(step_.writes);
-      *record.mutable_job_status() = status;
-      if (stored.job.bundle.has_events()) *record.mutable_bundle() = stored.job.bundle;
+      *put(step_.writes).mutable_job_status() = status;
       log(fmt::format("job {} is cancelled after its end, and will not count again", number(id)));
       for (const ContainerId one : given_up_.of(id)) {
         if (!given_up_.at(one).report) stop_awaiting(nodes_.at(given_up_.at(one).node), one);
@@ -132,10 +130,10 @@ void Scheduler::decide_returns(JobId id, const std::vector<ContainerId>& attempt
       [this](const pb::Attempt& attempt) { return may_exist(attempt); },
       std::max(lost_after_ - kSilenceLimit, Duration(0))};
   if (const auto live = jobs_.find(id); live != jobs_.end()) {
-    reinstate(live->second, Reinstatement(live->second, stored, terms, attempts));
+    reinstate(live->second, Reinstatement(live->second.state(), stored, terms, attempts));
   } else if (stored.place && cluster_.finished_jobs() < stored.place->forgotten_at) {
     Job ended = job_from(stored);
-    if (const Reinstatement chosen(ended, stored, terms, attempts); !chosen.is_empty()) {
+    if (const Reinstatement chosen(ended.state(), stored, terms, attempts); !chosen.is_empty()) {
       take_from_history(ended.status(), *stored.place, step_.writes);
       reinstate(add_job(std::move(ended)), chosen);
     }
@@ -158,7 +156,7 @@ bool Scheduler::may_exist(const pb::Attempt& attempt) const {
 
 void Scheduler::reinstate(Job& job, const Reinstatement& chosen) {
   if (chosen.is_empty()) return;
-  const std::vector<pb::Attempt> attempts = chosen.apply(job, now_, step_.writes);
+  const std::vector<pb::Attempt> attempts = job.reinstate(chosen, now_, step_.writes);
   for (const pb::Attempt& attempt : attempts) {
     const ContainerId id = id_of(attempt.assignment());
     Node& node = nodes_.at(attempt.node());
@@ -177,7 +175,7 @@ void Scheduler::reinstate(Job& job, const Reinstatement& chosen) {
       file_in(offline_, node);
     }
     // The store that the restore replaced may have run the job's later stages already.
-    if (given_up_.at(id).predates_restore && job.has_unplaced_task()) job.hold_for_restore();
+    if (given_up_.at(id).predates_restore && job.has_unplaced_task()) job.quarantine();
   }
   note_leaving(job);
   touch(job);

@@ -167,7 +167,6 @@ pb::Envelope Scheduler::submit(const Caller& caller, pb::Submit request) {
   await_dependencies(job);
   touch(job);
   settle();
-  write_early(job);
   pb::Envelope answer = submitted(id, job.has_unplaced_task());
   answer.mutable_submitted()->mutable_notices()->Add(notices.begin(), notices.end());
   return answer;

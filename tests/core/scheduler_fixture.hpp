@@ -234,7 +234,7 @@ class SchedulerFixture : public testing::Test {
           sends.push_back(std::get<core::Send>(answer));
         }
       }
-      for (auto& send : sends) sent_[send.connection].push_back(core::whole_envelope(send));
+      for (auto& send : sends) sent_[send.connection].push_back(std::move(send.envelope));
     }
   }
 

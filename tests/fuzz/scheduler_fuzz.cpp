@@ -276,7 +276,7 @@ class Cluster {
   }
 
   void receive(const core::Send& send) {
-    const pb::Envelope message = core::whole_envelope(send);
+    const pb::Envelope& message = send.envelope;
     last_job_ = std::max(last_job_, message.submitted().job());
     for (Node& node : nodes_) {
       if (!node.link || node.link->connection() != send.connection) continue;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "core/scheduler/jobs/job.hpp"
+#include "core/scheduler/jobs/job_description.hpp"
 #include "core/spec/job_spec.hpp"
 
 namespace berth::core {
@@ -27,9 +27,7 @@ Expected<> add_tasks(const History& history, const Recall& recall, Remembered& f
     }
     return !asked.empty() || !gangs.empty() || !found.other_failure;
   };
-  if (!found.job.bundle.has_task()) return history.finished_tasks(recall.job, add);
-  if (is_finished(found.job.status.state())) add(found.job.bundle.task());
-  return {};
+  return history.finished_tasks(recall.job, add);
 }
 
 }  // namespace

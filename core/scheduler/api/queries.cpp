@@ -66,13 +66,6 @@ pb::Task unopened_task(const pb::JobStatus& status, TaskId id) {
   return task;
 }
 
-Expected<std::optional<pb::Task>> find_task(const History& history, const StoredJob& job,
-                                            TaskId id) {
-  const pb::Task& bundled = job.bundle.task();
-  if (job.bundle.has_task() && id == TaskId{bundled.group(), bundled.index()}) return bundled;
-  return history.task(JobId{job.record.id()}, id);
-}
-
 Expected<> add_tasks(const History& history, const StoredJob& job, const Query& query,
                      pb::JobView& view) {
   const pb::ShowJob& request = query.request.show_job();
@@ -85,7 +78,7 @@ Expected<> add_tasks(const History& history, const StoredJob& job, const Query& 
     for (auto i = skip; i < group.count() && room > 0 && bytes < kMaxPageBytes; ++i, --room) {
       const TaskId id{static_cast<std::uint32_t>(position),
                       static_cast<std::uint32_t>(group.first_index() + i)};
-      auto task = find_task(history, job, id);
+      auto task = history.task(JobId{job.record.id()}, id);
       if (!task) return tl::unexpected(task.error());
       auto& shown = *view.add_tasks() = task->value_or(unopened_task(view.status(), id));
       if (shown.has_fed() && !view.environment_shown()) shown.mutable_fed()->clear_environment();
@@ -148,7 +141,7 @@ Expected<Answer> route_output(const History& history, Query query, const StoredJ
       !same_user(user_of(query.caller), job.record.user()))
     return reply_to(query, not_yours(job.record.id()));
   const ContainerId id = id_of(container_of(query.request));
-  const auto found = find_task(history, job, id.task);
+  const auto found = history.task(JobId{job.record.id()}, id.task);
   if (!found) return tl::unexpected(found.error());
   const pb::Task task = found->value_or(pb::Task());
 
@@ -202,7 +195,6 @@ Expected<Answer> read_events(const History& history, const Query& query, const S
     return !list.more();
   };
   return history.events(JobId{job.record.id()}, after, add).map([&] {
-    if (!list.more()) add(job.bundle.events());
     list.set_next(list.more() ? after : std::max(after, job.status.events()));
     list.set_ended(!list.more() && is_finished(job.status.state()));
     return Answer(reply_to(query, std::move(reply)));
@@ -230,7 +222,7 @@ Expected<Answer> refuse_late(const History& history, const Query& query, const S
                                         job.record.spec().has_pool() ? "closed" : "no pool")));
   }
   const ContainerId id = id_of(container_of(request));
-  const auto found = find_task(history, job, id.task);
+  const auto found = history.task(JobId{job.record.id()}, id.task);
   if (!found) return tl::unexpected(found.error());
   const pb::Task task = found->value_or(pb::Task());
   pb::Envelope reply;

@@ -48,7 +48,6 @@ struct OutputRoute {
 struct StoredJob {
   pb::JobRecord record;
   pb::JobStatus status;
-  pb::Bundle bundle;  ///< What is here is not among the History's tasks and events.
 };
 
 struct HistoryPlace {

@@ -1,137 +1,129 @@
-// What a job asks of the cluster at any one time.
+#include "core/scheduler/jobs/job_claims.hpp"
 
 #include <algorithm>
 
-#include "core/scheduler/jobs/job.hpp"
 #include "core/spec/stages.hpp"
 
 namespace berth::core {
+namespace {
 
-bool Job::may_start() const {
-  return !status_.held() && !status_.has_hold() && !status_.has_stop() &&
-         status_.waits_for().empty();
+/// Members that are harder to place compare greater.
+auto difficulty_of(const Claim::Member& member) {
+  std::int64_t devices = 0;
+  for (const auto& request : member.resources.devices()) devices += request.amount();
+  return std::tuple(!member.resources.constraint().empty(), devices, member.resources.cpu(),
+                    member.resources.memory_bytes());
 }
 
-bool Job::is_ready(std::uint32_t group) const {
-  return may_start() && (groups_[group].predecessors == 0 || awaited_stages(group).empty());
-}
+}  // namespace
 
-std::uint32_t Job::unplaced(std::uint32_t group) const {
-  return unopened(group) + static_cast<std::uint32_t>(groups_[group].retries.size());
-}
-
-std::uint32_t Job::startable(std::uint32_t group) const {
-  if (unplaced(group) == 0 || !is_ready(group)) return 0;
-  if (const auto leader = gang_of(group); leader && gang_size(*leader) > 0) return 0;
-  const std::uint32_t cap = group_spec(group).max_running();
-  return cap == 0 ? unplaced(group)
-                  : std::min(unplaced(group), cap - std::min(cap, groups_[group].open));
-}
-
-std::vector<std::uint32_t> Job::claimants() const {
-  std::vector<std::uint32_t> groups;
-  for (std::uint32_t group = 0; group < group_count(); ++group) {
-    if (executors_of(group) == 0 && gang_of(group).value_or(group) == group)
-      groups.push_back(group);
+std::vector<std::uint32_t> JobClaims::claimants() const {
+  std::vector<std::uint32_t> all;
+  for (std::uint32_t group = 0; group < job_.group_count(); ++group) {
+    if (executor_group_of(job_.group_spec(group)) == 0 &&
+        gang_of(job_.spec(), group).value_or(group) == group)
+      all.push_back(group);
   }
-  for (std::uint32_t i = 0; i < executor_groups_.size(); ++i)
-    groups.push_back(kFirstExecutorGroup + i);
-  return groups;
+  std::ranges::copy(executors_.groups(), std::back_inserter(all));
+  return all;
 }
 
-std::uint32_t Job::claims_waiting(std::uint32_t claimant) const {
-  if (is_executor_group(claimant))
-    return needs_all(claimant) ? std::min(1U, executors_wanted(claimant))
-                               : executors_wanted(claimant);
-  if (!gang_of(claimant)) return startable(claimant);
-  return std::ranges::any_of(members_of(claimant),
-                             [&](std::uint32_t member) { return startable(member) > 0; })
-             ? 1
-             : 0;
+std::uint32_t JobClaims::waiting(std::uint32_t claimant) const {
+  if (is_executor_group(claimant)) {
+    const std::uint32_t wanted = executors_.wanted(job_, claimant);
+    return ExecutorSet::needs_all(job_, claimant) ? std::min(1U, wanted) : wanted;
+  }
+  if (!gang_of(job_.spec(), claimant)) return job_.startable(claimant);
+  const auto can_start = [&](std::uint32_t member) { return job_.startable(member) > 0; };
+  return std::ranges::any_of(job_.description().members_of(claimant), can_start) ? 1 : 0;
 }
 
-std::uint32_t Job::claims_of_use(std::uint32_t claimant) const {
-  if (!is_executor_group(claimant) || needs_all(claimant)) return claims_waiting(claimant);
+std::uint32_t JobClaims::of_use(std::uint32_t claimant) const {
+  if (!is_executor_group(claimant) || ExecutorSet::needs_all(job_, claimant))
+    return waiting(claimant);
+  const pb::Resources& room = executor_spec(job_.spec(), claimant).resources();
   std::int64_t executors = 0;
-  for (std::uint32_t group = 0; group < group_count(); ++group) {
-    if (executors_of(group) != claimant) continue;
-    const auto each =
-        tasks_per_executor(executor_spec(claimant).resources(), group_spec(group).resources())
-            .count;
-    executors += (startable(group) + each - 1) / each;
+  for (std::uint32_t group = 0; group < job_.group_count(); ++group) {
+    if (executor_group_of(job_.group_spec(group)) != claimant) continue;
+    const auto each = tasks_per_executor(room, job_.group_spec(group).resources()).count;
+    executors += (job_.startable(group) + each - 1) / each;
   }
   return static_cast<std::uint32_t>(executors);
 }
 
-Claim Job::claim(std::uint32_t claimant) const {
-  Claim claim{.user = record_.user(), .account = account_};
+Claim JobClaims::claim(std::uint32_t claimant) const {
+  Claim claim{.user = job_.description().record().user(), .account = job_.description().account()};
   if (is_executor_group(claimant)) {
-    const pb::ExecutorSpec& executors = executor_spec(claimant);
-    claim.members.push_back({claimant, needs_all(claimant) ? executors.count() : 1,
-                             executors.resources(),
-                             executor_groups_[claimant - kFirstExecutorGroup].constraint});
-    claim.together = executors.together();
-    claim.apart = executors.apart();
+    add_executors(claimant, claim);
   } else {
-    for (const auto member : members_of(claimant)) {
-      const std::uint32_t count = gang_of(claimant) ? unplaced(member) : 1;
-      if (count > 0)
-        claim.members.push_back(
-            {member, count, group_spec(member).resources(), groups_[member].constraint});
-    }
-    claim.together = group_spec(claimant).together();
-    claim.apart = group_spec(claimant).apart();
-    if (spec().time_limit_ms() > 0)
-      claim.longest = Duration(spec().time_limit_ms() + spec().grace_ms());
+    add_tasks(claimant, claim);
   }
-  for (auto& member : claim.members) {
-    for (std::uint32_t group = 0; group < group_count(); ++group) {
-      if (group == member.group ||
-          (is_executor_group(member.group) && executors_of(group) == member.group))
-        member.in_image = member.in_image || !group_spec(group).image().empty();
-    }
+  for (const auto& member : claim.members) {
     add_to(claim.total, amounts_of(member.resources), member.count);
-    // Its time limit runs only from when the cards are programmed.
+    // A time limit runs only from when the cards are programmed, so it bounds nothing then.
     for (const auto& request : member.resources.devices()) {
       if (!request.bitstream().empty()) claim.longest = {};
     }
   }
-  std::ranges::stable_sort(claim.members, std::greater(), [](const Claim::Member& member) {
-    std::int64_t devices = 0;
-    for (const auto& request : member.resources.devices()) devices += request.amount();
-    return std::tuple(!member.resources.constraint().empty(), devices, member.resources.cpu(),
-                      member.resources.memory_bytes());
-  });
+  std::ranges::stable_sort(claim.members, std::greater(), difficulty_of);
   return claim;
 }
 
-std::set<std::string> Job::nodes_failed_on(std::uint32_t claimant) const {
-  std::set<std::string> nodes;
-  const auto add = [&](TaskId id) {
-    for (const auto& attempt : tasks_.at(id).attempts()) {
-      const bool succeeded = attempt.result().outcome() == pb::ContainerResult::EXITED &&
-                             attempt.result().exit_code() == 0;
-      if (!succeeded && !attempt.has_eviction()) nodes.insert(attempt.node());
+void JobClaims::add_executors(std::uint32_t executor_group, Claim& claim) const {
+  const pb::ExecutorSpec& spec = executor_spec(job_.spec(), executor_group);
+  const bool in_image = std::ranges::any_of(job_.spec().groups(), [&](const pb::GroupSpec& group) {
+    return executor_group_of(group) == executor_group && !group.image().empty();
+  });
+  claim.members.push_back({executor_group,
+                           ExecutorSet::needs_all(job_, executor_group) ? spec.count() : 1,
+                           spec.resources(), executors_.constraint(executor_group), in_image});
+  claim.together = spec.together();
+  claim.apart = spec.apart();
+}
+
+void JobClaims::add_tasks(std::uint32_t group, Claim& claim) const {
+  for (const auto member : job_.description().members_of(group)) {
+    const std::uint32_t count = gang_of(job_.spec(), group) ? job_.unplaced(member) : 1;
+    if (count == 0) continue;
+    const pb::GroupSpec& spec = job_.group_spec(member);
+    claim.members.push_back({member, count, spec.resources(), job_.description().constraint(member),
+                             !spec.image().empty()});
+  }
+  claim.together = job_.group_spec(group).together();
+  claim.apart = job_.group_spec(group).apart();
+  if (job_.spec().time_limit_ms() > 0)
+    claim.longest = Duration(job_.spec().time_limit_ms() + job_.spec().grace_ms());
+}
+
+std::vector<std::string> JobClaims::nodes_of(std::uint32_t claimant, std::size_t most) const {
+  std::vector<std::string> nodes;
+  if (is_executor_group(claimant)) {
+    for (const auto& [id, executor] : executors_.all()) {
+      if (nodes.size() == most) break;
+      if (id.task.group == claimant) nodes.push_back(executor.slot().node());
     }
-  };
-  if (is_executor_group(claimant)) return nodes;
-  if (gang_of(claimant)) {
-    std::ranges::for_each(tasks_with(claimant), add);
-  } else if (const auto& retries = groups_[claimant].retries; !retries.empty()) {
-    add({claimant, *retries.begin()});
+    return nodes;
+  }
+  for (const auto& [index, task] : job_.group(claimant).tasks()) {
+    if (nodes.size() == most) break;
+    if (!last_attempt_of(task).has_result()) nodes.push_back(last_attempt_of(task).node());
   }
   return nodes;
 }
 
-std::vector<std::string> Job::nodes_of(std::uint32_t claimant, std::size_t most) const {
-  std::vector<std::string> nodes;
-  for (const auto& [id, executor] : executors_) {
-    if (id.task.group == claimant && nodes.size() < most) nodes.push_back(executor.slot().node());
-  }
-  for (auto task = tasks_.lower_bound({claimant, 0});
-       task != tasks_.end() && task->first.group == claimant && nodes.size() < most; ++task) {
-    const pb::Attempt& last = *task->second.attempts().rbegin();
-    if (!last.has_result()) nodes.push_back(last.node());
+std::set<std::string> JobClaims::nodes_failed_on(std::uint32_t claimant) const {
+  std::set<std::string> nodes;
+  if (is_executor_group(claimant)) return nodes;
+  const auto add = [&](TaskId id) {
+    for (const auto& attempt : job_.find(id)->attempts()) {
+      if (state_after(attempt.result(), false) != pb::SUCCEEDED && !attempt.has_eviction())
+        nodes.insert(attempt.node());
+    }
+  };
+  if (gang_of(job_.spec(), claimant)) {
+    std::ranges::for_each(job_.tasks_with(claimant), add);
+  } else if (const auto& retries = job_.group(claimant).retries(); !retries.empty()) {
+    add({claimant, *retries.begin()});
   }
   return nodes;
 }

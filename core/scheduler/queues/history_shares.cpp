@@ -7,8 +7,7 @@ namespace berth::core {
 void HistoryShares::add(const pb::HistoryEntry& entry) {
   const auto user = users_.try_emplace(entry.user()).first;
   count(user, false);
-  user->second.entries.push_back(
-      {entry.position(), JobId{entry.job()}, entry.bytes(), entry.two_records()});
+  user->second.entries.push_back({entry.position(), JobId{entry.job()}, entry.bytes()});
   user->second.bytes += entry.bytes();
   count(user, true);
   next_position_ = entry.position() + 1;

@@ -24,7 +24,6 @@ class HistoryShares {
     std::uint64_t position = 0;
     JobId job{};
     std::uint64_t bytes = 0;
-    bool two_records = false;
   };
 
   HistoryShares(std::uint64_t max_jobs, std::uint64_t max_bytes)

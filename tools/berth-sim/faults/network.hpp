@@ -42,7 +42,6 @@ class Network {
   void send(const Endpoint& from, core::Send message) {
     const auto found = connections_.find(message.connection);
     if (found == connections_.end() || is_cut_off(*found->second.node)) return;
-    message = {found->first, core::whole_envelope(std::move(message))};
     Connection& connection = found->second;
     Endpoint& to = connection.peer_of(from);
     const auto mishap = mishaps_.empty() || !world_.one_in(4) ? std::nullopt : take_mishap();

@@ -1,0 +1,72 @@
+#include "core/scheduler/jobs/gang.hpp"
+
+#include "core/scheduler/jobs/retries.hpp"
+
+namespace berth::core {
+
+void Gang::end_member(const pb::Task& task, pb::State state, Writes& writes) {
+  const TaskId id = id_of(task);
+  const pb::Attempt& last = last_attempt_of(task);
+  const bool was_refused = last.result().outcome() == pb::ContainerResult::REFUSED;
+  const std::string reason_for_others = fmt::format("stopped because of {} of its gang: {}",
+                                                    job_.description().title_of(id), task.reason());
+  const auto duty = job_.group_spec(id.group).duty();
+  const bool is_dismissed = duty != pb::GroupSpec::MAIN && only_helpers_remain();
+  const bool is_ignored = duty == pb::GroupSpec::OBSERVER && !last.has_eviction() &&
+                          !job_.status().has_stop() && !was_refused;
+  if (!is_dismissed && last.has_eviction() && deserves_retry(job_, task)) {
+    // The others were stopped together with this one.
+    const bool was_stopped = last.result().outcome() == pb::ContainerResult::STOPPED;
+    retry(job_, task, was_stopped ? task.reason() : last.eviction().reason(), writes);
+  } else if (state == pb::SUCCEEDED || is_dismissed || is_ignored) {
+    await_others(id, state, writes);
+  } else if (deserves_retry(job_, task)) {
+    pb::GroupProgress& leader = job_.edit_progress(gang_of(job_.spec(), group_).value_or(group_));
+    if (!was_refused) leader.set_restarts(leader.restarts() + 1);
+    retry(job_, task, task.reason(), writes);
+    interrupt(reason_for_others, Duration(job_.spec().grace_ms()), writes);
+  } else {
+    job_.end_task(id, state, writes);
+    for (const auto member : job_.description().members_of(group_))
+      job_.abandon(member, reason_for_others, writes);
+  }
+  end_if_done(writes);
+}
+
+void Gang::await_others(TaskId id, pb::State state, Writes& writes) {
+  job_.await_gang(id, state, writes);
+  if (job_.group_spec(id.group).duty() != pb::GroupSpec::MAIN || !only_helpers_remain()) return;
+  for (const TaskId helper : job_.tasks_with(group_)) {
+    job_.order_stop(helper, "stopped, since the training has ended",
+                    Duration(job_.spec().grace_ms()), writes);
+  }
+}
+
+void Gang::interrupt(const std::string& reason, Duration grace, Writes& writes) {
+  for (const TaskId id : job_.tasks_with(group_)) {
+    job_.order_stop(id, reason, grace, writes);
+    const pb::Task& task = *job_.find(id);
+    if (task.awaits_gang() && !job_.status().has_stop() &&
+        job_.progress(id.group).abandoned().empty())
+      retry(job_, task, reason, writes);
+  }
+}
+
+void Gang::end_if_done(Writes& writes) {
+  for (const auto member : job_.description().members_of(group_)) {
+    if (job_.group(member).open() + job_.unplaced(member) > 0) return;
+  }
+  for (const TaskId id : job_.tasks_with(group_)) job_.end_task(id, job_.find(id)->state(), writes);
+}
+
+bool Gang::only_helpers_remain() const {
+  if (!job_.spec().gang() || job_.status().has_stop()) return false;
+  for (std::uint32_t group = 0; group < job_.group_count(); ++group) {
+    if (job_.group_spec(group).duty() == pb::GroupSpec::MAIN &&
+        job_.group(group).open() + job_.unplaced(group) + job_.progress(group).unsuccessful() > 0)
+      return false;
+  }
+  return true;
+}
+
+}  // namespace berth::core
