@@ -99,7 +99,7 @@ std::string head_of(const Response& response, bool keep_alive) {
 
 Connection::Connection(asio::ip::tcp::socket socket, asio::ssl::context* tls)
     : tcp_(std::move(socket)) {
-  if (tls != nullptr) tls_.emplace(tcp_, *tls);
+  if (tls != nullptr) tls_ = std::make_unique<TlsStream>(tcp_, *tls);
 }
 
 /// Calls `start(stream, done)` on the I/O thread, and waits until the operation that it starts has
@@ -108,7 +108,7 @@ template <class Start>
 Connection::ErrorCode Connection::await(Start start) {
   auto promise = std::make_shared<std::promise<ErrorCode>>();
   auto result = promise->get_future();
-  asio::post(tcp_.get_executor(), [this, start, promise = std::move(promise)] {
+  asio::post(tcp_.get_executor(), [this, start = std::move(start), promise = std::move(promise)] {
     const auto done = [promise](ErrorCode error, std::size_t /*bytes*/ = 0) {
       promise->set_value(error);
     };
@@ -120,7 +120,7 @@ Connection::ErrorCode Connection::await(Start start) {
 
 void Connection::serve(const Handler& handler) {
   set_time_limit(kReadTimeLimit);
-  if (tls_ && await([this](auto& /*stream*/, auto done) {
+  if (tls_ && await([this](auto& /*stream*/, const auto& done) {
         tls_->async_handshake(asio::ssl::stream_base::server, done);
       }))
     return;
@@ -130,7 +130,7 @@ void Connection::serve(const Handler& handler) {
 
 /// Waits for the first byte of a request, so that the time for its headers counts from there.
 bool Connection::await_request() {
-  return unparsed_.size() > 0 || !await([this](auto& stream, auto done) {
+  return unparsed_.size() > 0 || !await([this](auto& stream, const auto& done) {
            stream.async_read_some(unparsed_.prepare(kReadBytes),
                                   [this, done](ErrorCode error, std::size_t bytes) {
                                     unparsed_.commit(bytes);
@@ -141,11 +141,11 @@ bool Connection::await_request() {
 
 /// Returns whether another request may follow.
 bool Connection::serve_request(const Handler& handler) {
-  parser_.emplace();
+  parser_ = std::make_unique<Parser>();
   parser_->header_limit(kMaxHeaderBytes);
   parser_->body_limit(UINT64_MAX);  // The route sets the real limit, through `read_body`.
   set_time_limit(kReadTimeLimit);
-  if (const ErrorCode error = await([this](auto& stream, auto done) {
+  if (const ErrorCode error = await([this](auto& stream, const auto& done) {
         beast::async_read_header(stream, unparsed_, *parser_, done);
       })) {
     // A peer that has not even ended its first line may not speak HTTP at all.
@@ -187,8 +187,9 @@ tl::expected<std::string, Response> Connection::read_body(const Request& request
     set_time_limit(max_bytes > kMaxBodyBytes ? kUploadTimeLimit : kReadTimeLimit);
     if (to_lower(request.header("expect")) == "100-continue")
       write("HTTP/1.1 100 Continue\r\n\r\n");
-    error = await(
-        [this](auto& stream, auto done) { beast::async_read(stream, unparsed_, *parser_, done); });
+    error = await([this](auto& stream, const auto& done) {
+      beast::async_read(stream, unparsed_, *parser_, done);
+    });
   }
   if (!error) return std::move(parser_->get().body());
   if (error != beast::error::body_limit)
@@ -222,7 +223,7 @@ bool Connection::send(Response response, const Request& request, bool keep_alive
 }
 
 bool Connection::write(std::string_view bytes) {
-  return !await([bytes](auto& stream, auto done) {
+  return !await([bytes](auto& stream, const auto& done) {
     asio::async_write(stream, asio::buffer(bytes.data(), bytes.size()), done);
   });
 }
@@ -231,11 +232,11 @@ bool Connection::write(std::string_view bytes) {
 /// connection, and the client might then never see the last answer.
 void Connection::linger() {
   set_time_limit(kLingerTime);
-  if (tls_) await([this](auto& /*stream*/, auto done) { tls_->async_shutdown(done); });
+  if (tls_)
+    std::ignore = await([this](auto& /*stream*/, const auto& done) { tls_->async_shutdown(done); });
   std::array<char, kReadBytes> dropped{};
-  const auto drop_some = [&](auto& /*stream*/, auto done) {
-    ErrorCode ignored;
-    tcp_.socket().shutdown(asio::socket_base::shutdown_send, ignored);
+  const auto drop_some = [&](auto& /*stream*/, const auto& done) {
+    ::shutdown(tcp_.socket().native_handle(), SHUT_WR);
     tcp_.async_read_some(asio::buffer(dropped), done);
   };
   for (ErrorCode error; !error && Clock::now() < deadline_;) error = await(drop_some);

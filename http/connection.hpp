@@ -7,7 +7,7 @@
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
 #include <chrono>
-#include <optional>
+#include <memory>
 
 #include "http/limits.hpp"
 #include "http/message.hpp"
@@ -38,6 +38,8 @@ class Connection {
 
  private:
   using ErrorCode = boost::system::error_code;
+  using Parser = boost::beast::http::request_parser<boost::beast::http::string_body>;
+  using TlsStream = boost::asio::ssl::stream<boost::beast::tcp_stream&>;
 
   template <class Start>
   ErrorCode await(Start start);
@@ -52,9 +54,9 @@ class Connection {
   void linger();
 
   boost::beast::tcp_stream tcp_;
-  std::optional<boost::asio::ssl::stream<boost::beast::tcp_stream&>> tls_;
+  std::unique_ptr<TlsStream> tls_;
   boost::beast::flat_buffer unparsed_{kMaxHeaderBytes};
-  std::optional<boost::beast::http::request_parser<boost::beast::http::string_body>> parser_;
+  std::unique_ptr<Parser> parser_;  // Each request has a new one.
   Clock::time_point deadline_;
   std::atomic<Clock::time_point> idle_since_{Clock::now()};
 };
