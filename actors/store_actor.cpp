@@ -8,7 +8,7 @@
 namespace berth::actors {
 namespace {
 
-constexpr std::chrono::seconds kLookInterval(1);
+constexpr std::chrono::seconds kDiskCheckInterval(1);
 constexpr std::uint64_t kRoomForNewWork = 32 * kMiB;
 /// Opening a store flushes its log and reserves a new one, each about the size of a write buffer.
 constexpr std::uint64_t kRoomForStore = 16 * kMiB;
@@ -16,16 +16,16 @@ constexpr std::uint64_t kRoomForStore = 16 * kMiB;
 class StoreActorImpl final : public StoreActor::base {
  public:
   StoreActorImpl(caf::actor_config& config, StoreOnDisk opened, StoreOwner owner,
-                 AfterCommit after_commit)
+                 StoreLog::AfterCommit after_commit)
       : StoreActor::base(config),
         opened_(std::move(opened)),
         owner_(std::move(owner)),
         after_commit_(std::move(after_commit)) {}
 
   behavior_type make_behavior() override {
-    delayed_send(this, kLookInterval, Tick{});
+    delayed_send(this, kDiskCheckInterval, Tick{});
     return {
-        [this](const Commit& commit) { write(commit.writes); },
+        [this](Commit& commit) { write(commit.batch, std::move(commit.on_durable)); },
         [this](Tick) {
           if (opened_.disk != core::Disk::unwritable) {
             send(owner_,
@@ -34,14 +34,14 @@ class StoreActorImpl final : public StoreActor::base {
           } else if (native::can_allocate(opened_.state_dir, kRoomForStore)) {
             restart("the disk has room again");
           }
-          delayed_send(this, kLookInterval, Tick{});
+          delayed_send(this, kDiskCheckInterval, Tick{});
         },
     };
   }
 
  private:
-  void write(const state::Batch& writes) {
-    if (const auto written = opened_.store->commit(writes); !written) {
+  void write(const state::Batch& batch, DriverCallback on_durable) {
+    if (const auto written = opened_.store->commit(batch); !written) {
       const std::string why = "cannot write to the store: " + written.error().message;
       if (written.error().code == Failure::Code::disk_full ||
           !native::can_allocate(opened_.state_dir, kRoomForStore))
@@ -50,8 +50,8 @@ class StoreActorImpl final : public StoreActor::base {
       die(fmt::format("{}; it is damaged, and 'recover-inspect {}' says what to do", why,
                       opened_.state_dir));
     }
-    send(owner_, Synced{});
-    if (after_commit_) note_failure(after_commit_(writes));
+    send(owner_, std::move(on_durable));
+    if (after_commit_) note_failure(after_commit_(batch));
   }
 
   /// Damage would fail the same way after every commit, so a repeat is not logged.
@@ -63,7 +63,7 @@ class StoreActorImpl final : public StoreActor::base {
 
   StoreOnDisk opened_;
   StoreOwner owner_;
-  AfterCommit after_commit_;
+  StoreLog::AfterCommit after_commit_;
   std::string last_failure_;
 };
 
@@ -79,10 +79,20 @@ StoreOnDisk::StoreOnDisk(std::string folder) : state_dir(std::move(folder)) {
     disk = core::Disk::unwritable;
 }
 
-StoreActor spawn_store_actor(caf::actor_system& system, StoreOnDisk store, StoreOwner owner,
-                             AfterCommit after_commit) {
-  return vital(system.spawn<StoreActorImpl, caf::detached>(std::move(store), std::move(owner),
-                                                           std::move(after_commit)));
+void StoreLog::start(caf::actor_system& system, StoreOnDisk store, StoreOwner owner,
+                     AfterCommit after_commit, SyncObserver observer) {
+  writer_ = vital(system.spawn<StoreActorImpl, caf::detached>(std::move(store), std::move(owner),
+                                                              std::move(after_commit)));
+  observer_ = std::move(observer);
+}
+
+void StoreLog::append(state::Batch batch, std::function<void()> on_durable) {
+  using Clock = std::chrono::steady_clock;
+  auto report = [this, began = Clock::now(), size = batch.size(), then = std::move(on_durable)] {
+    if (observer_) observer_(Clock::now() - began, size);
+    then();
+  };
+  caf::anon_send(writer_, Commit{std::move(batch), {std::move(report)}});
 }
 
 }  // namespace berth::actors

@@ -1,6 +1,5 @@
 #include "state/memory_store.hpp"
 
-#include "state/batch.hpp"
 #include "state/keys.hpp"
 
 namespace berth::state {
@@ -13,8 +12,8 @@ MemoryStore MemoryStore::for_scheduler() {
   return store;
 }
 
-void MemoryStore::commit(const core::Writes& writes) {
-  Batch(writes).visit([&](std::string_view key, std::optional<std::string_view> value) {
+void MemoryStore::commit(const Batch& batch) {
+  batch.visit([&](std::string_view key, std::optional<std::string_view> value) {
     if (value) {
       records_[std::string(key)].ParseFromArray(value->data(), static_cast<int>(value->size()));
     } else {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/scheduler/api/queries.hpp"
+#include "state/batch.hpp"
 
 namespace berth::state {
 
@@ -15,7 +16,7 @@ class MemoryStore final : public core::History {
   /// As a scheduler's store is when it is new.
   static MemoryStore for_scheduler();
 
-  void commit(const core::Writes& writes);
+  void commit(const Batch& batch);
 
   /// Whether it has a record with the key of this one.
   [[nodiscard]] bool has(const pb::Record& record) const;

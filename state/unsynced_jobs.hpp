@@ -1,35 +1,41 @@
 #pragma once
 
 #include <algorithm>
-#include <utility>
-#include <vector>
+#include <cstdint>
+#include <deque>
 
 #include "core/model/step.hpp"
 
 namespace berth::state {
 
-/// The jobs of which the scheduler knows more than its store. Any other can be shown from the store
-/// at once, however many commits wait. Each change to a job writes its status.
+/// The jobs of which the scheduler knows more than its store. It relies on every change to a job
+/// writing the job's status.
 class UnsyncedJobs {
  public:
-  void on_step(const core::Writes& writes) {
+  /// `batch` is the number of the batch that takes the writes. It never goes down.
+  void add(const core::Writes& writes, std::uint64_t batch) {
     for (const core::Write& write : writes) {
-      if (write.record.has_job_status()) waiting_.push_back(write.record.job_status().id());
+      if (write.record.has_job_status())
+        changes_.push_back({core::JobId{write.record.job_status().id()}, batch});
     }
   }
 
-  /// The writes of all steps so far are handed to the store. The commit before has been synced.
-  void on_commit() { syncing_ = std::exchange(waiting_, {}); }
-  void on_synced() { syncing_.clear(); }
+  /// Forgets the changes in this batch and in all earlier ones.
+  void mark_durable(std::uint64_t batch) {
+    while (!changes_.empty() && changes_.front().batch <= batch) changes_.pop_front();
+  }
 
   [[nodiscard]] bool contains(core::JobId job) const {
-    return std::ranges::count(waiting_, number(job)) + std::ranges::count(syncing_, number(job)) >
-           0;
+    return std::ranges::find(changes_, job, &Change::job) != changes_.end();
   }
 
  private:
-  std::vector<std::uint64_t> waiting_;
-  std::vector<std::uint64_t> syncing_;
+  struct Change {
+    core::JobId job{};
+    std::uint64_t batch = 0;
+  };
+
+  std::deque<Change> changes_;
 };
 
 }  // namespace berth::state

@@ -150,7 +150,7 @@ template <class... Messages>
 using ActorOf = caf::typed_actor<caf::reacts_to<Messages>...>;
 
 using NodeManager =
-    ActorOf<Connected, Received, Disconnected, Synced, Flush, DiskState, Tick, pb::Discovery,
+    ActorOf<Connected, Received, Disconnected, DriverCallback, DiskState, Tick, pb::Discovery,
             Started, StartFailed, PortTaken, host::Surroundings::Progress, Stuck, core::Evidence,
             host::Machine::RuleCheck, Answered, ImageRead, pb::DeviceWork, Probed,
             core::StopContainer>;

@@ -3,7 +3,7 @@
 #include "actors/service.hpp"
 #include "native/sys/crash_point.hpp"
 #include "native/sys/refusal_file.hpp"
-#include "state/group_commit.hpp"
+#include "state/node_driver.hpp"
 
 namespace berth::actors {
 namespace {
@@ -11,7 +11,7 @@ namespace {
 constexpr Duration kFirstRedialPause(10);
 constexpr Duration kLongestRedialPause(2000);
 
-class NodeManagerImpl final : public NodeManager::base {
+class NodeManagerImpl final : public NodeManager::base, private state::NodeDriver::Host {
  public:
   NodeManagerImpl(caf::actor_config& actor_config, config::NodeConfig config, core::Node node,
                   core::NodeStep first_step, StoreOnDisk store, host::Machine machine,
@@ -19,7 +19,7 @@ class NodeManagerImpl final : public NodeManager::base {
       : NodeManager::base(actor_config),
         node_(std::move(node)),
         state_dir_(config.state_dir),
-        unwritable_(store.disk == core::Disk::unwritable) {
+        driver_(node_, log_, *this, store.disk) {
     start_ = Start{std::move(config), std::move(first_step), std::move(store), std::move(machine),
                    std::move(credentials)};
   }
@@ -37,22 +37,15 @@ class NodeManagerImpl final : public NodeManager::base {
             announce_ready();
           }
           if (message.envelope.has_launch()) native::crash_point("launch-received");
-          auto step = node_.on_message(message.connection, message.envelope, current_time());
-          message.envelope.has_result_stored() ? defer(std::move(step)) : apply(std::move(step));
+          driver_.on_message(message.connection, message.envelope);
         },
         [this](const Disconnected& peer) {
           node_.on_disconnected(peer.connection);
           send(dialer_, Dial{redial_pause_});
           redial_pause_ = std::clamp(2 * redial_pause_, kFirstRedialPause, kLongestRedialPause);
         },
-        [this](Synced) { carry_out(commits_.on_synced()); },
-        [this](Flush) {
-          flush_sent_ = false;
-          carry_out(commits_.flush());
-        },
-        [this](DiskState state) {
-          if (!unwritable_) apply(node_.on_disk(state.disk));
-        },
+        [](const DriverCallback& callback) { callback.run(); },
+        [this](DiskState state) { driver_.on_disk(state.disk); },
         [this](Tick) {
           show_life();
           apply(node_.on_tick(current_time()));
@@ -64,7 +57,7 @@ class NodeManagerImpl final : public NodeManager::base {
           if (work.action() == pb::DeviceWork::PROGRAM) native::crash_point("card-programmed");
           apply(node_.on_work_done(work));
         },
-        [this](Started& event) { defer(node_.on_started(event.id, std::move(event.process))); },
+        [this](Started& event) { driver_.on_started(event.id, std::move(event.process)); },
         [this](StartFailed& event) { take(std::move(event)); },
         [this](const Probed& event) { apply(node_.on_probed(event.outcome, event.only_images)); },
         [this](const core::StopContainer& order) {
@@ -88,8 +81,6 @@ class NodeManagerImpl final : public NodeManager::base {
   }
 
  private:
-  using Commits = state::GroupCommit<core::NodeAction, state::Batch>;
-
   /// What is handed on to the other actors, which can be spawned only once this one runs.
   struct Start {
     config::NodeConfig config;
@@ -103,7 +94,7 @@ class NodeManagerImpl final : public NodeManager::base {
 
   void begin(Start start) {
     gateway_ = spawn_gateway(system(), handle());
-    writer_ = spawn_store_actor(system(), start.store, handle());
+    log_.start(system(), start.store, handle());
     output_ = spawn_output_actor(system(), start.machine.folders(), handle());
     files_ =
         spawn_files_actor(system(), start.machine.surroundings().task_folders().path(), handle());
@@ -113,7 +104,7 @@ class NodeManagerImpl final : public NodeManager::base {
     machine_ = spawn_machine_actor(system(), std::move(start.machine), handle(), sweeper,
                                    start.config.rule_check_interval);
     apply(std::move(start.first_step));
-    apply(node_.on_disk(start.store.disk));
+    driver_.on_disk(start.store.disk);
     for (auto& plugin : plugins_of(start.config)) {
       plugin.request.set_work_dir(host::work_folder(start.config));
       plugin.request.set_job_cgroup(job_cgroup);
@@ -139,21 +130,16 @@ class NodeManagerImpl final : public NodeManager::base {
     }
   }
 
-  void apply(core::NodeStep step) {
-    if (unwritable_) step.writes.clear();
-    carry_out(commits_.add(std::move(step)));
+  void apply(core::NodeStep step) { driver_.apply(std::move(step)); }
+
+  core::Now now() override { return current_time(); }
+
+  void call_after(Duration delay, std::function<void()> callback) override {
+    send_callback(this, delay, std::move(callback));
   }
 
-  /// For what no task waits for.
-  void defer(core::NodeStep step) {
-    if (unwritable_) step.writes.clear();
-    commits_.defer(std::move(step));
-    if (!std::exchange(flush_sent_, true)) delayed_send(this, kDeferTime, Flush{});
-  }
-
-  void carry_out(Commits::Work work) {
-    if (!work.writes.empty()) send(writer_, Commit{std::move(work.writes)});
-    for (auto& action : work.actions) {
+  void perform(std::vector<core::NodeAction> actions) override {
+    for (auto& action : actions) {
       std::visit([this](auto& one) { this->perform(std::move(one)); }, action);
     }
   }
@@ -221,12 +207,10 @@ class NodeManagerImpl final : public NodeManager::base {
 
   core::Node node_;
   std::string state_dir_;
-  bool unwritable_;  // See Node::on_disk.
-  Commits commits_;
-  bool flush_sent_ = false;
+  StoreLog log_;
+  state::NodeDriver driver_;
   std::optional<Start> start_;
   Gateway gateway_;
-  StoreActor writer_;
   MachineActor machine_;
   OutputActor output_;
   FilesActor files_;

@@ -8,7 +8,6 @@
 #include "actors/gateway/porter.hpp"
 #include "actors/own_thread.hpp"
 #include "actors/scheduler/dns_responder.hpp"
-#include "actors/scheduler/inbox.hpp"
 #include "actors/scheduler/settings.hpp"
 #include "actors/scheduler/socket_keeper.hpp"
 #include "actors/scheduler/store_watch.hpp"
@@ -25,14 +24,10 @@
 #include "state/backup.hpp"
 #include "state/cluster_mark.hpp"
 #include "state/description_reader.hpp"
-#include "state/group_commit.hpp"
+#include "state/scheduler_driver.hpp"
 #include "state/scheduler_store.hpp"
-#include "state/unsynced_jobs.hpp"
 
 namespace berth::actors {
-
-/// The scheduler sends it to itself, behind the messages that have come so far.
-struct TakeInbox {};
 
 /// `query` is unset if a signal asked for it.
 struct Reload {
@@ -50,7 +45,6 @@ struct LookedUp {
 
 }  // namespace berth::actors
 
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::TakeInbox)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Reload)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Reloaded)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::LookedUp)
@@ -61,15 +55,14 @@ namespace berth::actors {
 namespace {
 
 constexpr std::chrono::seconds kTickInterval(1);
-constexpr std::size_t kMaxSends = 128;
+constexpr std::size_t kMaxOutbox = 128;
 
 using HistoryActor = caf::typed_actor<caf::reacts_to<core::Query>>;
 using SchedulerActor =
-    GatewayOwner::extend<caf::reacts_to<Synced>, caf::reacts_to<DiskState>, caf::reacts_to<Tick>,
-                         caf::reacts_to<core::OutputRoute>, caf::reacts_to<LookedUp>,
-                         caf::reacts_to<TakeInbox>, caf::reacts_to<Flush>, caf::reacts_to<Reload>,
-                         caf::reacts_to<Reloaded>, caf::reacts_to<Admission>,
-                         caf::reacts_to<Revoked>>;
+    GatewayOwner::extend<caf::reacts_to<DriverCallback>, caf::reacts_to<DiskState>,
+                         caf::reacts_to<Tick>, caf::reacts_to<core::OutputRoute>,
+                         caf::reacts_to<LookedUp>, caf::reacts_to<Reload>, caf::reacts_to<Reloaded>,
+                         caf::reacts_to<Admission>, caf::reacts_to<Revoked>>;
 using ConfigActor = caf::typed_actor<caf::reacts_to<Reload>>;
 
 /// Answers queries from the store on a thread of its own, so that a long listing delays no commit.
@@ -117,7 +110,7 @@ RevocationFiles revocation_files(const config::SchedulerConfig& config) {
   return {config.revoked, native::join(config.state_dir, "revocations")};
 }
 
-class SchedulerActorImpl final : public SchedulerActor::base {
+class SchedulerActorImpl final : public SchedulerActor::base, private state::SchedulerDriver::Host {
  public:
   SchedulerActorImpl(caf::actor_config& config, core::Scheduler scheduler, StoreOnDisk store,
                      config::SchedulerConfig running, std::vector<Listen> listeners,
@@ -133,9 +126,12 @@ class SchedulerActorImpl final : public SchedulerActor::base {
   behavior_type make_behavior() override {
     const auto self = caf::actor_cast<SchedulerActor>(this);
     gateway_ = spawn_gateway(system(), self);
-    writer_ = spawn_store_actor(system(), store_, self, [this](const state::Batch& writes) {
-      return trimmer_->after_commit(*store_.store, writes);
-    });
+    log_.start(
+        system(), store_, self,
+        [this](const state::Batch& batch) { return trimmer_->after_commit(*store_.store, batch); },
+        [this](auto time, std::size_t records) {
+          if (web_) web_->observe_sync(time, records);
+        });
     history_ = vital(spawn_on_own_thread<HistoryActor::pointer>(
         system(), [store = store_.store, trimmer = trimmer_, gateway = gateway_,
                    self](HistoryActor::pointer reader) {
@@ -160,23 +156,11 @@ class SchedulerActorImpl final : public SchedulerActor::base {
     return {
         [this](const Connected& peer) { scheduler_.on_connected(peer.connection, peer.caller); },
         [this](Received& message) {
-          if (inbox_.empty()) send(this, TakeInbox{});
-          inbox_.add({message.connection, std::move(message.envelope)}, message.urgent);
+          driver_.on_message({message.connection, std::move(message.envelope)},
+                             message.urgent ? state::Urgency::urgent : state::Urgency::normal);
         },
-        [this](const Disconnected& peer) {
-          if (inbox_.empty()) send(this, TakeInbox{});
-          inbox_.add_end_of(peer.connection);
-        },
-        [this](TakeInbox) { take_inbox(); },
-        [this](Synced) {
-          if (web_) web_->observe_sync(Clock::now() - syncing_.sent_at, syncing_.records);
-          unsynced_.on_synced();
-          carry_out(commits_.on_synced());
-        },
-        [this](Flush) {
-          flush_sent_ = false;
-          carry_out(commits_.flush());
-        },
+        [this](const Disconnected& peer) { driver_.on_disconnected(peer.connection); },
+        [](const DriverCallback& callback) { callback.run(); },
         [this](DiskState state) { apply(scheduler_.on_disk(state.disk, now())); },
         [this](Tick) {
           show_life();
@@ -188,53 +172,23 @@ class SchedulerActorImpl final : public SchedulerActor::base {
         },
         [this](LookedUp& found) { apply(scheduler_.on_lookup(std::move(found.lookup), now())); },
         [this](Reload& request) { send(configs_, std::move(request)); },
-        [this](const Reloaded& result) { take(result); },
+        [this](const Reloaded& result) { on_reloaded(result); },
         [](const Admission&) {},
         [this](const Revoked& list) { apply(scheduler_.on_revoked(list.serials, now())); },
     };
   }
 
  private:
-  using Clock = std::chrono::steady_clock;
-  using Commits = state::GroupCommit<core::SchedulerAction, state::Batch>;
-
-  struct Syncing {
-    Clock::time_point sent_at;
-    std::size_t records = 0;
-  };
-
-  core::Now now() {
+  core::Now now() override {
     const core::Now time = current_time();
     return {time.wall_ms, listening_.uptime_at(time.uptime)};
   }
 
-  void take_inbox() {
-    if (auto urgent = inbox_.take_urgent(); !urgent.empty()) take_urgent(std::move(urgent));
-    Inbox::Event next = inbox_.take_other();
-    if (const auto* closed = std::get_if<core::ConnectionId>(&next)) {
-      apply(scheduler_.on_disconnected(*closed, now()));
-    } else if (auto& messages = std::get<Inbox::Messages>(next); !messages.empty()) {
-      apply(scheduler_.on_messages(std::move(messages), now()));
-    }
-    if (!inbox_.empty()) send(this, TakeInbox{});
+  void call_after(Duration delay, std::function<void()> callback) override {
+    send_callback(this, delay, std::move(callback));
   }
 
-  /// A job that the store has caught up with is shown without waiting for other jobs' writes.
-  void take_urgent(Inbox::Messages requests) {
-    auto step = scheduler_.on_messages(std::move(requests), now());
-    unsynced_.on_step(step.writes);
-    std::erase_if(step.actions, [this](const core::SchedulerAction& action) {
-      const auto* query = std::get_if<core::Query>(&action);
-      if (query == nullptr || !query->request.has_show_job() ||
-          unsynced_.contains(core::JobId{query->request.show_job().job()}))
-        return false;
-      send(history_, *query);
-      return true;
-    });
-    apply(std::move(step));
-  }
-
-  void take(const Reloaded& result) {
+  void on_reloaded(const Reloaded& result) {
     core::SchedulerStep step;
     pb::Envelope answer;
     if (result.settings) {
@@ -252,28 +206,15 @@ class SchedulerActorImpl final : public SchedulerActor::base {
     apply(std::move(step));
   }
 
-  /// Nobody waits for a step without actions, such as the news that a task has started.
-  void apply(core::SchedulerStep step) {
-    unsynced_.on_step(step.writes);
-    if (!step.actions.empty()) {
-      carry_out(commits_.add(std::move(step)));
-    } else if (!step.writes.empty()) {
-      commits_.defer(std::move(step));
-      if (!std::exchange(flush_sent_, true)) delayed_send(this, kDeferTime, Flush{});
-    }
-  }
+  void apply(core::SchedulerStep step) { driver_.apply(std::move(step)); }
 
-  void carry_out(Commits::Work work) {
-    if (!work.writes.empty()) {
-      syncing_ = {Clock::now(), work.writes.size()};
-      unsynced_.on_commit();
-      send(writer_, Commit{std::move(work.writes)});
-    }
-    perform_all(std::move(work.actions));
+  void perform(std::vector<core::SchedulerAction> actions) override {
+    perform_each(std::move(actions));
     send_outbox();
   }
 
-  void perform_all(std::vector<core::SchedulerAction> actions) {
+  /// The actions' log lines are written when it returns, before the last replies are sent.
+  void perform_each(std::vector<core::SchedulerAction> actions) {
     const LogBurst burst;
     for (auto& action : actions) {
       std::visit([this](auto& one) { this->perform(std::move(one)); }, action);
@@ -297,7 +238,7 @@ class SchedulerActorImpl final : public SchedulerActor::base {
       }
     }
     outbox_.messages.push_back(std::move(message));
-    if (outbox_.messages.size() == kMaxSends) send_outbox();
+    if (outbox_.messages.size() == kMaxOutbox) send_outbox();
   }
   void perform(core::Close message) {
     send_outbox();
@@ -305,30 +246,32 @@ class SchedulerActorImpl final : public SchedulerActor::base {
   }
   void perform(core::Query query) {
     send_outbox();
-    if (query.request.has_reload()) {
-      send(configs_, Reload{std::move(query)});
-      return;
+    switch (state::kind_of(query)) {
+      case state::QueryKind::show_job:
+      case state::QueryKind::read:
+        send(history_, std::move(query));
+        break;
+      case state::QueryKind::backup:
+        send(backups_, std::move(query));
+        break;
+      case state::QueryKind::reload:
+        send(configs_, Reload{std::move(query)});
+        break;
     }
-    const HistoryActor& reader = query.request.has_backup() ? backups_ : history_;
-    send(reader, std::move(query));
   }
   static void perform(const core::Log& entry) { write_log(entry); }
 
   core::Scheduler scheduler_;
   core::ListeningClock listening_;
-  Inbox inbox_;
-  SendAll outbox_;
-  state::UnsyncedJobs unsynced_;
-  Commits commits_;
-  bool flush_sent_ = false;
+  StoreLog log_;
+  state::SchedulerDriver driver_{scheduler_, log_, *this};
+  SendAll outbox_;  // Replies are gathered here, so that they wake the gateway only once.
   StoreOnDisk store_;
   std::shared_ptr<state::HistoryTrimmer> trimmer_;
   config::SchedulerConfig running_;
   std::vector<Listen> listeners_;
   std::optional<http::Server> web_;
-  Syncing syncing_;  // The batch that the store is writing.
   Gateway gateway_;
-  StoreActor writer_;
   HistoryActor history_;
   HistoryActor backups_;
   ConfigActor configs_;

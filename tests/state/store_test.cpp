@@ -89,6 +89,24 @@ TEST_F(Stores, TheListOfTablesDoesNotGrowWithTheWorkThatWasDone) {
   EXPECT_THAT(records(*open()), SizeIs(1));
 }
 
+TEST_F(Stores, TheStepsInOneBatchAreCommittedAsTheyFollowedEachOther) {
+  const auto store = open();
+  must(store->commit(job_writes(1, pb::RUNNING)));
+  core::Writes removal;
+  core::erase(removal).mutable_node()->set_name("gone");
+  state::Batch batch;
+  for (const auto& writes :
+       {job_writes(2, pb::RUNNING), node_named("gone"), job_writes(2, pb::FAILED, 1),
+        job_writes(1, pb::FAILED, 2), removal, node_named("kept")})
+    batch.add(writes);
+
+  EXPECT_EQ(batch.size(), 14U);
+  EXPECT_EQ(batch.history_position(), 2U);
+  must(store->commit(batch));
+  EXPECT_EQ(only(records(*store, "live/")).node().name(), "kept");
+  EXPECT_THAT(history_page(*store), ElementsAre(2, 1));
+}
+
 TEST_F(Stores, TheLastWriteToAKeyInOneCommitCounts) {
   auto writes = job_writes(1, pb::RUNNING);
   std::ranges::move(job_writes(1, pb::FAILED), std::back_inserter(writes));

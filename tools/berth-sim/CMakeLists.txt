@@ -1,6 +1,5 @@
 berth_library(berth_fault_simulation
-  SOURCES faults/campaign.cpp faults/machine.cpp faults/node_process.cpp faults/people.cpp
-          faults/scheduler_process.cpp faults/simulation.cpp
+  FOLDERS faults
   USES berth_state Threads::Threads
   PRECOMPILE ${BERTH_COMMON_HEADERS} <deque> <functional> <random>)
 # The time goes into the code under test, so more would only slow the build.

@@ -1,9 +1,10 @@
 #pragma once
 
 #include <deque>
+#include <optional>
 
 #include "core/model/disk.hpp"
-#include "state/group_commit.hpp"
+#include "state/driver.hpp"
 #include "state/memory_store.hpp"
 #include "tools/berth-sim/faults/world.hpp"
 
@@ -11,52 +12,53 @@ namespace berth::sim {
 
 inline constexpr std::string_view kDroppedWrite = "unsynced write dropped";
 
-/// A process around a state machine: its disk, its group commit and its timers. A crash leaves
-/// only the store.
+/// A simulated process, which is both the host and the log of a real driver. It models the disk,
+/// the timers and crashes. A crash leaves only the store.
 template <class Action>
-class Daemon {
+class Daemon : protected state::DriverHost<Action>, protected state::CommitLog {
  public:
   Daemon(World& world, std::string name) : world_(world), name_(std::move(name)) {}
   Daemon(const Daemon&) = delete;
   Daemon& operator=(const Daemon&) = delete;
-  virtual ~Daemon() = default;
+  ~Daemon() override = default;
 
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] const state::MemoryStore& store() const { return store_; }
-  [[nodiscard]] bool is_up() const { return up_; }
+  [[nodiscard]] bool is_up() const { return is_up_; }
 
-  /// Kills it, and starts it again later. A write under way may or may not have landed.
+  /// Kills the process, and starts it again after `downtime`. A batch that was being written may or
+  /// may not have reached the store.
   void crash(Duration downtime) {
     world_.trace(name_, "is down");
-    if (!life_.syncing.empty() && disk_ != core::Disk::unwritable && world_.one_in(2)) {
-      store_.commit(life_.syncing);
-    } else if (!life_.syncing.empty()) {
+    if (process_.syncing && disk_ != core::Disk::unwritable && world_.one_in(2)) {
+      store_.commit(*process_.syncing);
+    } else if (process_.syncing) {
       ++world_.outcome.tally.faults[kDroppedWrite];
     }
-    if (std::exchange(up_, false)) on_death();
-    life_ = {};
-    ++lives_;
+    if (std::exchange(is_up_, false)) on_crash();
+    process_ = {};
+    ++crashes_;
     later(downtime, [this] {
       world_.trace(name_, "starts");
-      up_ = true;
-      life_.began = world_.now();
-      life_.read_only = disk_ == core::Disk::unwritable;
+      is_up_ = true;
+      process_.started_at = world_.now();
+      process_.is_read_only = disk_ == core::Disk::unwritable;
       on_start();
       if (disk_ != core::Disk::ok) on_disk(disk_);
     });
   }
 
-  /// Crashes it within its next few writes and actions, where a timer would seldom hit.
-  void crash_at_work() { life_.fuse = 1 + world_.below(12); }
+  /// Crashes the process within its next few syncs and actions, which a random time seldom hits.
+  void crash_while_busy() { process_.operations_until_crash = 1 + world_.below(12); }
 
-  /// A write to an unwritable disk ends the process, and the next one only reads the store.
+  /// A write to an unwritable disk ends the process, and the next process only reads the store.
   void fill_disk(core::Disk disk, Duration time) {
     disk_ = disk;
-    if (up_) on_disk(core::Disk::low);
+    if (is_up_) on_disk(core::Disk::low);
     world_.after(time, [this] {
       disk_ = core::Disk::ok;
-      if (life_.read_only) crash(world_.latency());
-      if (up_) on_disk(disk_);
+      if (process_.is_read_only) crash(world_.latency());
+      if (is_up_) on_disk(disk_);
     });
   }
 
@@ -64,25 +66,27 @@ class Daemon {
 
  protected:
   virtual void on_start() = 0;
-  virtual void on_death() = 0;
+  virtual void on_crash() = 0;
   virtual void on_disk(core::Disk disk) = 0;
-  virtual void perform(Action& action) = 0;
-  /// Whether a planted bug carries out this action without waiting for the sync.
-  [[nodiscard]] virtual bool jumps_the_sync(const Action& action) const = 0;
+  virtual void carry_out(Action& action) = 0;
+  /// Whether a planted bug releases this action without waiting for the sync.
+  [[nodiscard]] virtual bool skips_sync(const Action& action) const = 0;
 
   [[nodiscard]] World& world() const { return world_; }
-  [[nodiscard]] core::Now now() const {
-    return {world_.now(), Duration(world_.now() - life_.began)};
-  }
+  state::DriverHost<Action>& host() { return *this; }
+  state::CommitLog& commit_log() { return *this; }
+  [[nodiscard]] core::Disk disk() const { return disk_; }
+  [[nodiscard]] bool is_syncing() const { return process_.syncing.has_value(); }
+  [[nodiscard]] Duration uptime() const { return Duration(world_.now() - process_.started_at); }
 
-  /// Only while it is down.
+  /// May be called only while the process is down.
   void replace_store(state::MemoryStore store) { store_ = std::move(store); }
 
-  /// An event that a crash cancels.
+  /// Plans an event that a crash cancels.
   template <class Event>
   void later(Duration delay, Event event) {
-    world_.after(delay, [this, life = lives_, event = std::move(event)] {
-      if (life == lives_) event();
+    world_.after(delay, [this, crashes = crashes_, event = std::move(event)] {
+      if (crashes == crashes_) event();
     });
   }
 
@@ -94,60 +98,71 @@ class Daemon {
     });
   }
 
-  void apply(core::Step<Action> step) {
-    if (life_.read_only) step.writes.clear();
-    core::Step<Action> early;
+  // ---- What the driver calls ----
+
+  core::Now now() override { return {world_.now(), uptime()}; }
+
+  /// The actions take effect a little later, so that a crash can come in between.
+  void perform(std::vector<Action> actions) override {
+    std::ranges::move(actions, std::back_inserter(process_.released));
+    if (!std::exchange(process_.is_draining, true)) later(world_.up_to(3ms), [this] { drain(); });
+  }
+
+  void call_after(Duration delay, std::function<void()> callback) override {
+    later(delay, std::move(callback));
+  }
+
+  void on_step(core::Step<Action>& step) override {
+    std::vector<Action> early;
     std::erase_if(step.actions, [&](const Action& action) {
-      if (jumps_the_sync(action)) early.actions.push_back(action);
-      return jumps_the_sync(action);
+      if (skips_sync(action)) early.push_back(action);
+      return skips_sync(action);
     });
-    carry_out(std::move(early));
-    carry_out(life_.commits.add(std::move(step)));
+    if (!early.empty()) Daemon::perform(std::move(early));
+  }
+
+  void append(state::Batch batch, std::function<void()> on_durable) override {
+    process_.syncing = std::move(batch);
+    later(world_.latency(), [this, on_durable = std::move(on_durable)] {
+      if (sync()) on_durable();
+    });
   }
 
  private:
-  struct Life {
-    std::int64_t began = 0;
-    state::GroupCommit<Action> commits;
-    core::Writes syncing;
+  /// What is lost in a crash.
+  struct Process {
+    std::int64_t started_at = 0;
+    std::optional<state::Batch> syncing;
     std::deque<Action> released;
-    bool draining = false;
-    bool read_only = false;
-    std::uint32_t fuse = 0;
+    bool is_draining = false;
+    bool is_read_only = false;
+    std::uint32_t operations_until_crash = 0;  // With 0, no such crash is planned.
   };
 
-  void carry_out(core::Step<Action> work) {
-    if (!work.writes.empty()) {
-      life_.syncing = std::move(work.writes);
-      later(world_.latency(), [this] { sync(); });
-    }
-    std::ranges::move(work.actions, std::back_inserter(life_.released));
-    if (life_.released.empty() || std::exchange(life_.draining, true)) return;
-    later(world_.up_to(3ms), [this] { drain(); });
-  }
-
-  void sync() {
-    if (fuse_blows()) return;
+  /// Returns false if the process has crashed instead.
+  bool sync() {
+    if (crashes_now()) return false;
     if (disk_ == core::Disk::unwritable) {
       crash(world_.latency());
-      return;
+      return false;
     }
-    store_.commit(std::exchange(life_.syncing, {}));
-    carry_out(life_.commits.on_synced());
+    if (const auto batch = std::exchange(process_.syncing, std::nullopt)) store_.commit(*batch);
+    return true;
   }
 
   void drain() {
-    while (!life_.released.empty() && !fuse_blows()) {
-      Action action = std::move(life_.released.front());
-      life_.released.pop_front();
-      perform(action);
+    while (!process_.released.empty() && !crashes_now()) {
+      Action action = std::move(process_.released.front());
+      process_.released.pop_front();
+      carry_out(action);
     }
-    life_.draining = false;
+    process_.is_draining = false;
   }
 
-  bool fuse_blows() {
-    if (life_.fuse == 0) return false;
-    if (--life_.fuse > 0) return false;
+  /// Counts one operation toward `crash_while_busy`.
+  bool crashes_now() {
+    if (process_.operations_until_crash == 0) return false;
+    if (--process_.operations_until_crash > 0) return false;
     crash(world_.up_to(1s));
     return true;
   }
@@ -156,9 +171,9 @@ class Daemon {
   std::string name_;
   state::MemoryStore store_;
   core::Disk disk_ = core::Disk::ok;
-  Life life_;
-  std::uint64_t lives_ = 0;
-  bool up_ = false;
+  Process process_;
+  std::uint64_t crashes_ = 0;
+  bool is_up_ = false;
 };
 
 }  // namespace berth::sim

@@ -38,6 +38,7 @@ void NodeProcess::on_start() {
   core::NodeStep first;
   node_ =
       std::make_unique<core::Node>(std::move(settings), store().live_records(), survey(), first);
+  driver_ = std::make_unique<state::NodeDriver>(*node_, commit_log(), host(), disk());
   if (world().planted(Bug::no_rules_at_start)) {
     std::erase_if(first.actions, [](const core::NodeAction& action) {
       return std::holds_alternative<core::ApplyRules>(action);
@@ -69,7 +70,8 @@ std::vector<core::Evidence> NodeProcess::survey() {
   return evidence;
 }
 
-void NodeProcess::on_death() {
+void NodeProcess::on_crash() {
+  driver_.reset();
   node_.reset();
   connection_.reset();
   watched_.clear();
@@ -107,7 +109,7 @@ void NodeProcess::on_message(ConnectionId connection, pb::Envelope envelope) {
   if (world().tracing() && !envelope.has_heartbeat()) {
     world().trace(name(), "gets " + envelope.ShortDebugString());
   }
-  apply(node_->on_message(connection, envelope, now()));
+  driver_->on_message(connection, envelope);
 }
 
 void NodeProcess::on_closed(ConnectionId connection) {
@@ -153,7 +155,7 @@ void NodeProcess::discover() {
 
 // ---- Containers ----
 
-void NodeProcess::perform(core::NodeAction& action) {
+void NodeProcess::carry_out(core::NodeAction& action) {
   if (auto* send = std::get_if<core::Send>(&action)) {
     network_.send(*this, std::move(*send));
   } else if (const auto* closing = std::get_if<core::Close>(&action)) {
@@ -179,7 +181,7 @@ void NodeProcess::perform(core::NodeAction& action) {
   }
 }
 
-bool NodeProcess::jumps_the_sync(const core::NodeAction& action) const {
+bool NodeProcess::skips_sync(const core::NodeAction& action) const {
   return world().planted(Bug::start_before_store) &&
          std::holds_alternative<core::StartContainer>(action);
 }
@@ -223,7 +225,7 @@ void NodeProcess::look_soon(ContainerId id) {
 void NodeProcess::look_at(ContainerId id) {
   core::Evidence evidence = machine_.inspect(id);
   if (evidence.shim_alive) {
-    apply(node_->on_started(id, evidence.manifest.value_or(core::Manifest()).process));
+    driver_->on_started(id, evidence.manifest.value_or(core::Manifest()).process);
     return;
   }
   if (world().planted(Bug::free_when_shim_dies)) evidence.processes_alive = false;

@@ -6,12 +6,13 @@
 #include <set>
 
 #include "core/node/node.hpp"
+#include "state/node_driver.hpp"
 #include "tools/berth-sim/faults/machine.hpp"
 #include "tools/berth-sim/faults/scheduler_process.hpp"
 
 namespace berth::sim {
 
-/// Stands in for berth-node's actors, around the real state machine.
+/// Stands in for berth-node's actors, around the real state machine and its driver.
 class NodeProcess final : public Daemon<core::NodeAction>, public Endpoint {
  public:
   NodeProcess(World& world, std::string name, Network& network, SchedulerProcess& scheduler);
@@ -32,11 +33,12 @@ class NodeProcess final : public Daemon<core::NodeAction>, public Endpoint {
 
  private:
   void on_start() override;
-  void on_death() override;
-  void on_disk(core::Disk disk) override { apply(node_->on_disk(disk)); }
-  void perform(core::NodeAction& action) override;
-  [[nodiscard]] bool jumps_the_sync(const core::NodeAction& action) const override;
+  void on_crash() override;
+  void on_disk(core::Disk disk) override { driver_->on_disk(disk); }
+  void carry_out(core::NodeAction& action) override;
+  [[nodiscard]] bool skips_sync(const core::NodeAction& action) const override;
 
+  void apply(core::NodeStep step) { driver_->apply(std::move(step)); }
   std::vector<core::Evidence> survey();
   [[nodiscard]] bool has_stored(ContainerId id) const;
   void dial();
@@ -60,6 +62,7 @@ class NodeProcess final : public Daemon<core::NodeAction>, public Endpoint {
 
   // ---- Gone with the process ----
   std::unique_ptr<core::Node> node_;
+  std::unique_ptr<state::NodeDriver> driver_;
   std::optional<ConnectionId> connection_;
   std::set<ContainerId> watched_;
   std::map<ContainerId, core::DeviceRules> rules_;

@@ -9,6 +9,7 @@ using Kind = core::Incident::Kind;
 
 /// Two, so that reservations are lent.
 const std::array<core::Caller, 2> kUsers{{{.uid = 1000, .gid = 1000}, {.uid = 1001, .gid = 1001}}};
+constexpr std::uint32_t kMaxShows = 12;
 constexpr std::array<std::int64_t, 6> kAmounts{0, 1000, 3000, 7000, kWhole, 2 * kWhole};
 
 void ask_for(std::int64_t amount, pb::Resources& resources) {
@@ -71,7 +72,7 @@ void People::submit() {
 void People::repeat(const pb::Envelope& submission) {
   const std::string& request = submission.submit().request_key();
   const core::Caller& user = kUsers.at(static_cast<std::size_t>(request.back()) % kUsers.size());
-  scheduler_.request(user, submission, [this, request](const pb::Envelope& reply) {
+  scheduler_.request(user, submission, [this, request, user](const pb::Envelope& reply) {
     // A restore has wiped out the job that it was to come after.
     if (reply.failure().code() == pb::Failure::NOT_FOUND) unanswered_.erase(request);
     // Now and then the answer is lost on its way.
@@ -79,9 +80,20 @@ void People::repeat(const pb::Envelope& submission) {
     world_.seen.acknowledged.push_back(
         {request, core::JobId{reply.submitted().job()}, world_.now()});
     unanswered_.erase(request);
+    watch(user, reply.submitted().job(), 1 + world_.below(kMaxShows));
   });
   world_.after(world_.up_to(3s), [this, submission] {
     if (unanswered_.contains(submission.submit().request_key())) repeat(submission);
+  });
+}
+
+void People::watch(const core::Caller& user, std::uint64_t job, std::uint32_t times) {
+  world_.after(world_.up_to(world_.one_in(2) ? 50ms : 2s), [this, user, job, times] {
+    pb::Envelope envelope;
+    envelope.mutable_show_job()->set_job(job);
+    envelope.mutable_show_job()->set_wait(times == 1);
+    scheduler_.request(user, std::move(envelope));
+    if (times > 1) watch(user, job, times - 1);
   });
 }
 

@@ -26,6 +26,8 @@ class People {
   void describe_array(pb::JobSpec& spec);
   void describe_stages(pb::JobSpec& spec);
   void repeat(const pb::Envelope& submission);
+  /// Asks for the job `times` times at short intervals. The last request waits for its end.
+  void watch(const core::Caller& user, std::uint64_t job, std::uint32_t times);
 
   World& world_;
   SchedulerProcess& scheduler_;

@@ -7,6 +7,10 @@ namespace {
 
 using Kind = core::Incident::Kind;
 
+constexpr std::string_view kShowsChecked = "answers to ShowJob checked";
+constexpr std::string_view kShowsBypassing = "answers that bypassed a sync";
+constexpr std::string_view kDeferralTimers = "timers for the scheduler's deferred steps";
+
 /// Whether the action shows that the scheduler has heard a node.
 bool is_answer(const core::SchedulerAction& action) {
   const auto* send = std::get_if<core::Send>(&action);
@@ -16,8 +20,10 @@ bool is_answer(const core::SchedulerAction& action) {
 }  // namespace
 
 SchedulerProcess::SchedulerProcess(World& world, Network& network)
-    : Daemon(world, "scheduler"), network_(network) {
+    : Daemon(world, "scheduler"), network_(network), answers_(world) {
   replace_store(state::MemoryStore::for_scheduler());
+  for (const auto name : {kShowsChecked, kShowsBypassing, kDeferralTimers})
+    world.outcome.tally.work[name] = 0;
   world.seen.preemption = world.one_in(2);
 }
 
@@ -34,17 +40,18 @@ void SchedulerProcess::on_start() {
     return;
   }
   scheduler_.emplace(std::move(*restored));
+  driver_ = std::make_unique<state::SchedulerDriver>(*scheduler_, commit_log(), host());
   for (auto& [node, time] : last_answered_) time = world().now();
   listening_ = {};
-  listening_.uptime_at(now().uptime);
+  listening_.uptime_at(uptime());
   every(1s, [this] {
-    if (!paused_at_) apply(scheduler_->on_tick(listening_now()));
+    if (!paused_at_) apply(scheduler_->on_tick(now()));
   });
 }
 
-core::Now SchedulerProcess::listening_now() {
-  if (world().planted(Bug::pause_counts_as_silence)) return now();
-  return {now().wall_ms, listening_.uptime_at(now().uptime)};
+core::Now SchedulerProcess::now() {
+  if (world().planted(Bug::pause_counts_as_silence)) return Daemon::now();
+  return {world().now(), listening_.uptime_at(uptime())};
 }
 
 bool SchedulerProcess::pause(Duration time) {
@@ -52,8 +59,8 @@ bool SchedulerProcess::pause(Duration time) {
   paused_at_ = world().now();
   later(time, [this] {
     end_pause();
-    if (scheduler_) apply(scheduler_->on_tick(listening_now()));
-    for (const auto& event : std::exchange(missed_, {})) event();
+    if (scheduler_) apply(scheduler_->on_tick(now()));
+    for (const auto& event : std::exchange(paused_events_, {})) event();
   });
   return true;
 }
@@ -63,28 +70,30 @@ void SchedulerProcess::end_pause() {
     world().note({.kind = Kind::pause, .when = {*since, world().now()}});
 }
 
-void SchedulerProcess::when_awake(std::function<void()> event) {
+void SchedulerProcess::when_running(std::function<void()> event) {
   if (paused_at_) {
-    missed_.push_back(std::move(event));
+    paused_events_.push_back(std::move(event));
   } else {
     event();
   }
 }
 
-void SchedulerProcess::on_death() {
+void SchedulerProcess::on_crash() {
   finish();
-  missed_.clear();
+  paused_events_.clear();
+  driver_.reset();
   scheduler_.reset();
-  inbox_.clear();
+  open_connections_.clear();
   clients_.clear();
+  expected_.clear();
   nodes_.clear();
   network_.close_all(*this);
   world().seen.other_stores.push_back({"the scheduler's store at a crash", store().records()});
 }
 
 void SchedulerProcess::on_disk(core::Disk disk) {
-  when_awake([this, disk] {
-    if (scheduler_) apply(scheduler_->on_disk(disk, listening_now()));
+  when_running([this, disk] {
+    if (scheduler_) apply(scheduler_->on_disk(disk, now()));
   });
 }
 
@@ -117,6 +126,7 @@ bool SchedulerProcess::restore() {
   state::MemoryStore restored;
   restored.commit(writes);
   replace_store(std::move(restored));
+  answers_.note_restore();
   world().note({.kind = Kind::restore, .when = {backup_asked_at_, done_at}});
   return true;
 }
@@ -126,34 +136,55 @@ void SchedulerProcess::request(const core::Caller& caller, pb::Envelope envelope
   if (!scheduler_ || paused_at_) return;
   if (world().tracing()) world().trace(name(), "is asked " + envelope.ShortDebugString());
   const ConnectionId connection = network_.new_id();
-  if (on_reply) clients_[connection] = std::move(on_reply);
+  clients_[connection] = std::move(on_reply);
+  if (envelope.has_show_job()) expected_.emplace(connection, answers_.expect(envelope.show_job()));
   envelope.set_protocol(pb::PROTOCOL_CURRENT);
   scheduler_->on_connected(connection, caller);
-  receive({connection, std::move(envelope)});
+  // Some clients have other requests open, so that this one is not urgent.
+  driver_->on_message({connection, std::move(envelope)},
+                      world().one_in(4) ? state::Urgency::normal : state::Urgency::urgent);
 }
 
-/// Now and then it is busy, and takes all that has come meanwhile as one event.
-void SchedulerProcess::receive(core::Scheduler::Message message) {
-  inbox_.push_back(std::move(message));
-  if (inbox_.size() > 1) return;
-  if (world().one_in(4)) {
-    later(world().up_to(100ms), [this] { when_awake([this] { take_inbox(); }); });
-  } else {
-    when_awake([this] { take_inbox(); });
+void SchedulerProcess::reply(ConnectionId connection, const pb::Envelope& answer) {
+  const auto client = clients_.extract(connection);
+  if (!client) return;
+  if (world().tracing()) world().trace(name(), "replies " + answer.ShortDebugString());
+  if (const auto expected = expected_.extract(connection)) {
+    ++world().outcome.tally.work[kShowsChecked];
+    answers_.check(expected.mapped(), answer, store());
   }
+  answers_.note_answer(answer);
+  if (client.mapped()) client.mapped()(answer);
 }
 
-void SchedulerProcess::take_inbox() {
-  if (!scheduler_) return;
-  std::set<ConnectionId> senders;
-  for (const auto& message : inbox_) senders.insert(message.connection);
-  auto step = scheduler_->on_messages(std::exchange(inbox_, {}), listening_now());
+/// Now and then the process is busy before it gets to its inbox, so that a backlog forms.
+void SchedulerProcess::call_after(Duration delay, std::function<void()> callback) {
+  const bool is_inbox = delay == Duration(0);
+  if (!is_inbox) ++world().outcome.tally.work[kDeferralTimers];
+  if (is_inbox && world().one_in(4)) delay = world().up_to(100ms);
+  later(delay, [this, is_inbox, callback = std::move(callback)] {
+    when_running([this, is_inbox, callback] {
+      is_processing_inbox_ = is_inbox;
+      callback();
+      is_processing_inbox_ = false;
+    });
+  });
+}
+
+void SchedulerProcess::on_step(core::SchedulerStep& step) {
   for (const auto& action : step.actions) {
     if (!is_answer(action)) continue;
     const auto node = nodes_.find(std::get<core::Send>(action).connection);
-    if (node != nodes_.end() && senders.contains(node->first)) end_silence(node->second);
+    if (node != nodes_.end()) end_silence(node->second);
   }
-  apply(std::move(step));
+  Daemon::on_step(step);
+}
+
+/// While a sync is under way, an event can release only what bypasses the group commit.
+void SchedulerProcess::perform(std::vector<core::SchedulerAction> actions) {
+  if (is_processing_inbox_ && is_syncing())
+    world().outcome.tally.work[kShowsBypassing] += actions.size();
+  Daemon::perform(std::move(actions));
 }
 
 std::optional<ConnectionId> SchedulerProcess::accept(Endpoint& node, const std::string& name) {
@@ -161,33 +192,29 @@ std::optional<ConnectionId> SchedulerProcess::accept(Endpoint& node, const std::
   const auto connection = network_.connect(node, *this);
   if (!connection) return std::nullopt;
   nodes_[*connection] = name;
+  open_connections_.insert(*connection);
   scheduler_->on_connected(*connection, kAdmin);
   return connection;
 }
 
 void SchedulerProcess::on_message(ConnectionId connection, pb::Envelope envelope) {
-  const auto node = nodes_.find(connection);
-  if (!scheduler_ || node == nodes_.end()) return;
+  if (!open_connections_.contains(connection)) return;
   if (world().tracing() && !envelope.has_heartbeat()) {
-    world().trace(name(), fmt::format("from {}: {}", node->second, envelope.ShortDebugString()));
+    world().trace(name(),
+                  fmt::format("from {}: {}", nodes_.at(connection), envelope.ShortDebugString()));
   }
-  receive({connection, std::move(envelope)});
+  driver_->on_message({connection, std::move(envelope)}, state::Urgency::normal);
 }
 
 void SchedulerProcess::on_closed(ConnectionId connection) {
-  when_awake([this, connection] {
-    if (!scheduler_ || !nodes_.contains(connection)) return;
-    take_inbox();
-    nodes_.erase(connection);
-    if (scheduler_) apply(scheduler_->on_disconnected(connection, listening_now()));
-  });
+  if (open_connections_.erase(connection) > 0) driver_->on_disconnected(connection);
 }
 
 /// The pauses between heartbeats are too many to note, and too short to matter.
 void SchedulerProcess::end_silence(const std::string& node) {
   const std::int64_t end = world().now();
   const auto since = std::exchange(last_answered_.try_emplace(node, end).first->second, end);
-  if (Duration(end - since) > core::kSilenceLimit || since == end - now().uptime.count()) {
+  if (Duration(end - since) > core::kSilenceLimit || since == end - uptime().count()) {
     world().note({.kind = Kind::silence, .when = {since, end}, .node = node});
   }
 }
@@ -197,11 +224,10 @@ void SchedulerProcess::finish() {
   for (const auto& [node, time] : last_answered_) end_silence(node);
 }
 
-void SchedulerProcess::perform(core::SchedulerAction& action) {
+void SchedulerProcess::carry_out(core::SchedulerAction& action) {
   if (auto* send = std::get_if<core::Send>(&action)) {
-    if (const auto client = clients_.extract(send->connection)) {
-      if (world().tracing()) world().trace(name(), "replies " + send->envelope.ShortDebugString());
-      client.mapped()(send->envelope);
+    if (clients_.contains(send->connection)) {
+      reply(send->connection, send->envelope);
     } else {
       network_.send(*this, std::move(*send));
     }
@@ -210,33 +236,41 @@ void SchedulerProcess::perform(core::SchedulerAction& action) {
   } else if (const auto* entry = std::get_if<core::Log>(&action)) {
     world().log(name(), entry->text);
   } else if (const auto& query = std::get<core::Query>(action);
-             query.outcome_of || query.recall || query.request.has_submit()) {
-    look_up(query);
-  } else if (const auto client = clients_.extract(query.connection)) {
-    client.mapped()({});  // No client here reads what the store has to say.
+             state::kind_of(query) == state::QueryKind::backup) {
+    reply(query.connection, query.request);
+  } else {
+    answer_from_store(query);
   }
 }
 
-/// The store is read at one time, and the scheduler gets the answer at a later one.
-void SchedulerProcess::look_up(const core::Query& query) {
-  core::Answer answer = core::answer(store(), query);
-  if (const auto* refusal = std::get_if<core::Send>(&answer)) {
-    if (const auto client = clients_.extract(query.connection)) client.mapped()(refusal->envelope);
+/// A reply goes out at once. What is for the scheduler itself reaches it some time after the read.
+void SchedulerProcess::answer_from_store(const core::Query& query) {
+  const bool is_stale = world().planted(Bug::show_from_stale_store) &&
+                        state::kind_of(query) == state::QueryKind::show_job;
+  core::Answer answer = core::answer(is_stale ? stale_store_ : store(), query);
+  if (is_stale) stale_store_ = store();
+  if (const auto* send = std::get_if<core::Send>(&answer)) {
+    reply(send->connection, send->envelope);
     return;
   }
   auto& lookup = std::get<core::Lookup>(answer);
   if (query.recall && world().planted(Bug::ignore_late_results))
     std::get<core::Recalled>(lookup).found = std::nullopt;
   later(world().latency(), [this, lookup] {
-    when_awake([this, lookup] {
-      if (scheduler_) apply(scheduler_->on_lookup(lookup, listening_now()));
+    when_running([this, lookup] {
+      if (scheduler_) apply(scheduler_->on_lookup(lookup, now()));
     });
   });
 }
 
-bool SchedulerProcess::jumps_the_sync(const core::SchedulerAction& action) const {
+bool SchedulerProcess::skips_sync(const core::SchedulerAction& action) const {
+  if (const auto* query = std::get_if<core::Query>(&action)) {
+    return state::kind_of(*query) == state::QueryKind::show_job &&
+           world().planted(query->request.show_job().wait() ? Bug::end_wait_before_store
+                                                            : Bug::show_before_store);
+  }
   const auto* send = std::get_if<core::Send>(&action);
-  // All that goes to a node jumps together, or the node would see gaps and hang up.
+  // All messages to a node skip the sync together, or the node would see gaps and hang up.
   return send != nullptr &&
          world().planted(nodes_.contains(send->connection) ? Bug::launch_before_store
                                                            : Bug::acknowledge_before_store);

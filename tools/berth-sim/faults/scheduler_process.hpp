@@ -2,10 +2,14 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
+#include <set>
 
 #include "core/scheduler/nodes/listening_clock.hpp"
 #include "core/scheduler/scheduler.hpp"
+#include "state/scheduler_driver.hpp"
+#include "tools/berth-sim/faults/answer_checker.hpp"
 #include "tools/berth-sim/faults/daemon.hpp"
 #include "tools/berth-sim/faults/network.hpp"
 
@@ -15,7 +19,7 @@ inline const core::Caller kAdmin{.admin = true};
 /// The first is guaranteed half the GPUs.
 inline constexpr std::array<const char*, 2> kQueues{"first", "second"};
 
-/// Stands in for berth-scheduler's actors, around the real state machine.
+/// Stands in for berth-scheduler's actors, around the real state machine and its driver.
 class SchedulerProcess final : public Daemon<core::SchedulerAction>, public Endpoint {
  public:
   using OnReply = std::function<void(const pb::Envelope&)>;
@@ -44,28 +48,38 @@ class SchedulerProcess final : public Daemon<core::SchedulerAction>, public Endp
 
  private:
   void on_start() override;
-  void on_death() override;
+  void on_crash() override;
   void on_disk(core::Disk disk) override;
-  void perform(core::SchedulerAction& action) override;
-  [[nodiscard]] bool jumps_the_sync(const core::SchedulerAction& action) const override;
-  void receive(core::Scheduler::Message message);
-  void take_inbox();
+  void carry_out(core::SchedulerAction& action) override;
+  [[nodiscard]] bool skips_sync(const core::SchedulerAction& action) const override;
+  core::Now now() override;
+  void perform(std::vector<core::SchedulerAction> actions) override;
+  void call_after(Duration delay, std::function<void()> callback) override;
+  void on_step(core::SchedulerStep& step) override;
+
+  void apply(core::SchedulerStep step) { driver_->apply(std::move(step)); }
+  void reply(ConnectionId connection, const pb::Envelope& answer);
+  void answer_from_store(const core::Query& query);
   void end_silence(const std::string& node);
-  void look_up(const core::Query& query);
-  void when_awake(std::function<void()> event);
+  /// Runs `event` now or, during a pause, when that ends.
+  void when_running(std::function<void()> event);
   void end_pause();
-  [[nodiscard]] core::Now listening_now();
 
   Network& network_;
+  AnswerChecker answers_;
   std::optional<core::Scheduler> scheduler_;
-  std::vector<core::Scheduler::Message> inbox_;
+  std::unique_ptr<state::SchedulerDriver> driver_;
+  bool is_processing_inbox_ = false;
   core::ListeningClock listening_;
   std::optional<std::int64_t> paused_at_;
-  std::vector<std::function<void()>> missed_;  // During the pause.
+  std::vector<std::function<void()>> paused_events_;
+  state::MemoryStore stale_store_;  // Only for Bug::show_from_stale_store.
   std::vector<pb::Record> backup_;
   std::int64_t backup_asked_at_ = 0;
   std::map<ConnectionId, OnReply> clients_;
-  std::map<ConnectionId, std::string> nodes_;
+  std::map<ConnectionId, AnswerChecker::Expectation> expected_;
+  std::map<ConnectionId, std::string> nodes_;          // It keeps closed connections until a crash.
+  std::set<ConnectionId> open_connections_;            // Of nodes.
   std::map<std::string, std::int64_t> last_answered_;  // By node.
 };
 

@@ -86,7 +86,7 @@ class Simulation {
   template <class Process>
   bool crash(Process& process) {
     if (!process.is_up()) return false;
-    world_.one_in(3) ? process.crash(world_.up_to(3s)) : process.crash_at_work();
+    world_.one_in(3) ? process.crash(world_.up_to(3s)) : process.crash_while_busy();
     return true;
   }
 
@@ -180,7 +180,8 @@ class Simulation {
     Outcome outcome = std::move(world_.outcome);
     std::ranges::move(core::find_breaches(world_.seen), std::back_inserter(outcome.breaches));
     if (!at_rest()) outcome.breaches.push_back({3, "the cluster never came to rest"});
-    outcome.tally.work = {{"jobs", kJobs}, {"containers", world_.seen.runs.size()}};
+    outcome.tally.work["jobs"] = kJobs;
+    outcome.tally.work["containers"] = world_.seen.runs.size();
     count_attempts(outcome.tally.work);
     return outcome;
   }

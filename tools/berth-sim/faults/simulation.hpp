@@ -20,6 +20,9 @@ enum class Bug : std::uint8_t {
   acknowledge_before_store,
   launch_before_store,
   start_before_store,
+  show_before_store,
+  end_wait_before_store,
+  show_from_stale_store,
   jobs_die_with_node,
   ignore_exit_files,
   give_up_early,
@@ -38,11 +41,14 @@ struct PlantedBug {
   int promise;  ///< The one that it breaks.
 };
 
-inline constexpr std::array<PlantedBug, 14> kPlantedBugs{{
+inline constexpr std::array<PlantedBug, 17> kPlantedBugs{{
     {Bug::free_when_shim_dies, "free-when-shim-dies", 1},
     {Bug::acknowledge_before_store, "acknowledge-before-store", 2},
     {Bug::launch_before_store, "launch-before-store", 2},
     {Bug::start_before_store, "start-before-store", 2},
+    {Bug::show_before_store, "show-before-store", 2},
+    {Bug::end_wait_before_store, "end-wait-before-store", 2},
+    {Bug::show_from_stale_store, "show-from-stale-store", 2},
     {Bug::jobs_die_with_node, "jobs-die-with-node", 3},
     {Bug::ignore_exit_files, "ignore-exit-files", 3},
     {Bug::give_up_early, "give-up-early", 3},
