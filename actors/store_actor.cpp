@@ -30,7 +30,6 @@ class StoreActorImpl final : public StoreActor::base {
           if (opened_.disk != core::Disk::unwritable) {
             send(owner_,
                  DiskState{is_nearly_full(opened_.state_dir) ? core::Disk::low : core::Disk::ok});
-            note_failure(opened_.store->keep_pace());
           } else if (native::can_allocate(opened_.state_dir, kRoomForStore)) {
             restart("the disk has room again");
           }

@@ -18,7 +18,7 @@ struct PostMortem {
 };
 
 /// Changes nothing in `folder`; a damaged store is salvaged from a temporary copy. Fails only for
-/// a store that is out of reach or of a newer format.
+/// a store that is out of reach or of an unknown format.
 Expected<PostMortem> examine_store(const std::filesystem::path& folder);
 
 }  // namespace berth::state

@@ -25,9 +25,9 @@ Failure unreadable(const Failure& error) {
 
 /// For an entry that a restore or an earlier release wrote. A job whose description cannot be read
 /// counts for nobody, so that damage does not stop the trimming.
-void add_user_and_bytes(const Store::View& view, pb::HistoryEntry& entry) {
+void add_user_and_bytes(JobDescriptions& descriptions, pb::HistoryEntry& entry) {
   for (const pb::Record& part :
-       description_of(view, core::JobId{entry.job()}).value_or(std::vector<pb::Record>())) {
+       descriptions.read(core::JobId{entry.job()}).value_or(std::vector<pb::Record>())) {
     if (part.has_job()) entry.set_user(core::label_of(part.job().user()));
     entry.set_bytes(entry.bytes() + part.ByteSizeLong());
   }
@@ -45,10 +45,10 @@ Expected<OpenedStore> complete(OpenedStore opened, const std::string& new_cluste
     return opened.store->commit(writes).map([&] { return std::move(opened); });
   }
   if (descriptions == Descriptions::left_out) return opened;
-  const Store::View view(*opened.store);
+  JobDescriptions stored(*opened.store);
   for (std::size_t i = 0, live = records.size(); i < live; ++i) {
     if (!records[i].has_job_status()) continue;
-    auto parts = description_of(view, core::JobId{records[i].job_status().id()});
+    auto parts = stored.read(core::JobId{records[i].job_status().id()});
     if (!parts) return tl::unexpected(parts.error());
     std::ranges::move(*parts, std::back_inserter(records));
   }
@@ -57,19 +57,14 @@ Expected<OpenedStore> complete(OpenedStore opened, const std::string& new_cluste
 
 }  // namespace
 
-Expected<std::vector<pb::Record>> description_of(const Store::View& view, core::JobId id) {
-  return view.get(job_key(id)).and_then([&](std::optional<pb::Record> job) {
-    return with_files(view, std::move(job).value_or(pb::Record()));
-  });
-}
-
-Expected<std::vector<pb::Record>> with_files(const Store::View& view, pb::Record job) {
-  const core::JobId id{job.job().id()};
+Expected<std::vector<pb::Record>> JobDescriptions::read(core::JobId id) {
+  auto job = jobs_.get(job_key(id));
+  if (!job) return tl::unexpected(job.error());
   std::vector<pb::Record> parts;
-  parts.push_back(std::move(job));
+  parts.push_back(std::move(*job).value_or(pb::Record()));
   const auto stages_files = [](const pb::GroupSpec& group) { return !group.files().empty(); };
   if (std::ranges::none_of(parts.back().job().spec().groups(), stages_files)) return parts;
-  auto files = view.get(files_key(id));
+  auto files = files_.get(files_key(id));
   if (!files) return tl::unexpected(files.error());
   parts.push_back(std::move(*files).value_or(pb::Record()));
   return parts;
@@ -140,12 +135,14 @@ std::optional<core::HistoryPlace> HistoryTrimmer::spare(std::uint64_t position,
 
 Expected<bool> HistoryTrimmer::read_on(const Store& store, std::size_t most) {
   const Store::View view(store);
+  std::optional<JobDescriptions> descriptions;  // Most commits need none.
   std::uint64_t bytes_read = 0;
   bool goes_on = true;
   const auto add = [&](pb::Record record) {
     pb::HistoryEntry& entry = *record.mutable_history_entry();
     if (entry.user().empty()) {
-      add_user_and_bytes(view, entry);
+      if (!descriptions) descriptions.emplace(store);
+      add_user_and_bytes(*descriptions, entry);
       bytes_read += entry.bytes();
     }
     shares_.add(entry);

@@ -22,10 +22,18 @@ Expected<OpenedStore> open_scheduler_store(const std::filesystem::path& folder,
                                            Access access = Access::read_write,
                                            Descriptions descriptions = Descriptions::included);
 
-/// A job's own record and that of its files, as far as they exist.
-Expected<std::vector<pb::Record>> description_of(const Store::View& view, core::JobId id);
-/// The same, where its own has been read.
-Expected<std::vector<pb::Record>> with_files(const Store::View& view, pb::Record job);
+/// Reads a job's description: its own record and that of its files, as far as they exist. It is
+/// quickest for ascending ids, which is how a start reads them. It must not outlive the store.
+class JobDescriptions {
+ public:
+  explicit JobDescriptions(const Store& store) : jobs_(store), files_(store) {}
+
+  Expected<std::vector<pb::Record>> read(core::JobId id);
+
+ private:
+  Store::Cursor jobs_;
+  Store::Cursor files_;
+};
 
 /// Gives the finished jobs their JobOutcome, if none has one, as in a store from before format 3.
 /// Those that damage hides get none.

@@ -5,6 +5,7 @@
 #include <rocksdb/env.h>
 #include <rocksdb/table.h>
 #include <rocksdb/utilities/checkpoint.h>
+#include <rocksdb/utilities/table_properties_collectors.h>
 #include <rocksdb/write_batch.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -12,14 +13,11 @@
 #include <algorithm>
 #include <cstring>
 #include <fstream>
-#include <future>
 #include <set>
 #include <tuple>
 
 #include "state/bundle.hpp"
-#include "state/dead_keys.hpp"
 #include "state/keys.hpp"
-#include "state/upkeep.hpp"
 
 namespace berth::state {
 namespace {
@@ -28,7 +26,14 @@ namespace fs = std::filesystem;
 
 /// Range tombstones slow every later read, so they are kept for ranges longer than this.
 constexpr int kMaxPointDeletes = 1000;
+/// A seek costs about as much as this many steps to the next key.
 constexpr int kStepsForOneSeek = 8;
+/// A start and a listing step over every deletion in their range, and RocksDB keeps a deletion for
+/// as long as a lower level may hold its key. So a table is compacted further down if it has
+/// `kMaxDeletions` within `kDeletionWindow` entries. That is more than one flush of a busy
+/// scheduler has, since compacting after every flush would slow it down.
+constexpr std::size_t kDeletionWindow = 32768;
+constexpr std::size_t kMaxDeletions = 20000;
 constexpr std::uint64_t kMaxManifestBytes = 32768;
 
 /// To RocksDB a log that was cut short looks like a torn last write. This file tells them apart: it
@@ -62,13 +67,15 @@ rocksdb::Options options(Opening tables = Opening::on_demand) {
   // The default mode opens a log that is corrupt in the middle, and silently drops the rest.
   options.wal_recovery_mode = rocksdb::WALRecoveryMode::kTolerateCorruptedTailRecords;
   options.write_buffer_size = 4 * kMiB;
-  options.level0_file_num_compaction_trigger = kCalm.tables;
-  options.max_bytes_for_level_base = kCalm.bytes;
-  options.level0_slowdown_writes_trigger = 2 * kBusy.tables;
-  options.level0_stop_writes_trigger = 3 * kBusy.tables;
+  // Each compaction of the first level rewrites the live records, so a busy scheduler wants few of
+  // them. But every read looks into each table of that level.
+  options.level0_file_num_compaction_trigger = 10;
+  options.level0_slowdown_writes_trigger = 40;
+  options.level0_stop_writes_trigger = 60;
+  options.max_bytes_for_level_base = 64 * kMiB;
   // Twice this size would cost a busy scheduler a quarter more compaction.
   options.target_file_size_base = 8 * kMiB;
-  // Else the sync at the end of a large merge holds up those of the log.
+  // Otherwise the sync at the end of a large compaction would delay the syncs of the log.
   options.bytes_per_sync = kMiB;
   options.compression_per_level = {rocksdb::kNoCompression, rocksdb::kNoCompression,
                                    rocksdb::kLZ4Compression};
@@ -80,7 +87,8 @@ rocksdb::Options options(Opening tables = Opening::on_demand) {
   // Opening a table then reads only the top of its index.
   table.index_type = rocksdb::BlockBasedTableOptions::kTwoLevelIndexSearch;
   options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
-  options.table_properties_collector_factories = {make_dead_key_watch()};
+  options.table_properties_collector_factories = {
+      rocksdb::NewCompactOnDeletionCollectorFactory(kDeletionWindow, kMaxDeletions)};
   // The list of tables is a log of changes, which a start replays. Past this size it is rewritten.
   options.max_manifest_file_size = kMaxManifestBytes;
   options.keep_log_file_num = 3;
@@ -179,6 +187,12 @@ Expected<std::shared_ptr<Store>> open_checked(const fs::path& folder, Opening ta
     return fail("it has format {}, and this release reads up to {}; upgrade Berth", *version,
                 kFormatVersion);
   }
+  if (*version < kOldestFormatVersion) {
+    return fail(
+        "it has format {}, from before the first release, and Berth reads formats "
+        "{} to {}; move the state folder aside to begin with an empty one",
+        *version, kOldestFormatVersion, kFormatVersion);
+  }
   // A checkpoint has everything in its tables.
   std::error_code error;
   if (!has_log(folder) && !fs::exists(folder / kBackupMarker, error))
@@ -189,9 +203,9 @@ Expected<std::shared_ptr<Store>> open_checked(const fs::path& folder, Opening ta
   return store;
 }
 
-/// Opening for writing rewrites files, so the checks are made on a read-only view first, which this
-/// returns. A store that is not there is created, and gives null.
-Expected<std::shared_ptr<Store>> check_or_create(const fs::path& folder) {
+/// Opening for writing rewrites files, so the checks are made on a read-only view first. A
+/// store that is not there is created.
+Expected<> check_or_create(const fs::path& folder) {
   std::error_code error;
   if (fs::exists(folder / kBackupMarker, error)) {
     return fail(
@@ -201,14 +215,12 @@ Expected<std::shared_ptr<Store>> check_or_create(const fs::path& folder) {
   // RocksDB makes its files for all to read, and they hold jobs' environments.
   if (fs::status(folder, error).permissions() != fs::perms::owner_all)
     fs::permissions(folder, fs::perms::owner_all, error);
-  if (fs::exists(folder, error)) return open_checked(folder, Opening::on_demand);
-  return create(folder).map([] { return std::shared_ptr<Store>(); });
+  if (!fs::exists(folder, error)) return create(folder);
+  return open_checked(folder, Opening::on_demand).map([](const std::shared_ptr<Store>&) {});
 }
 
-Expected<std::shared_ptr<Store>> open_for_writing(const fs::path& folder, Pace pace = kCalm) {
+Expected<std::shared_ptr<Store>> open_for_writing(const fs::path& folder) {
   auto checked_before = options();
-  checked_before.level0_file_num_compaction_trigger = pace.tables;
-  checked_before.max_bytes_for_level_base = pace.bytes;
   checked_before.skip_checking_sst_file_sizes_on_db_open = true;
   rocksdb::DB* opened = nullptr;
   const auto status = rocksdb::DB::Open(checked_before, folder, &opened);
@@ -242,33 +254,16 @@ Expected<std::shared_ptr<Store>> Store::open_read_only(const fs::path& folder) {
 }
 
 Expected<std::shared_ptr<Store>> Store::open(const fs::path& folder) {
-  if (const auto usable = check_or_create(folder); !usable) return usable;
-  return open_for_writing(folder);
+  return check_or_create(folder).and_then([&] { return open_for_writing(folder); });
 }
 
 Expected<OpenedStore> Store::load(const fs::path& folder, Access access) {
-  if (access == Access::read_only) return open_read_only(folder).and_then(with_live_records);
-  auto checked = check_or_create(folder);
-  if (!checked) return tl::unexpected(checked.error());
-  if (*checked == nullptr) return open_for_writing(folder).and_then(with_live_records);
-  const Pace pace = pace_left_in(*(*checked)->db_);
-  // Among the live records lie the deleted ones of all jobs since the last compaction. Stepping
-  // over them takes no time from the start if it is done while the writer waits for its syncs.
-  auto reading = std::async(std::launch::async, [&] {
-    const auto reader = std::move(*checked);
-    return View(*reader).records(kLivePrefix);
-  });
-  return open_for_writing(folder, pace).and_then([&](const std::shared_ptr<Store>& store) {
-    // The writer may have compacted a table away under the reader. Damage shows again.
-    auto records = reading.get();
-    return records ? OpenedStore{store, std::move(*records)} : with_live_records(store);
-  });
+  const auto opened = access == Access::read_only ? open_read_only(folder) : open(folder);
+  return opened.and_then(with_live_records);
 }
 
 Store::Store(std::unique_ptr<rocksdb::DB> db)
-    : db_(std::move(db)),
-      upkeep_(std::make_unique<Upkeep>(*db_)),
-      bundler_(std::make_unique<Bundler>()) {}
+    : db_(std::move(db)), bundler_(std::make_unique<Bundler>()) {}
 
 Store::~Store() = default;
 
@@ -326,10 +321,6 @@ Expected<> Store::remove(const std::vector<std::string>& keys,
     if (!check_read(entry->status())) batch.DeleteRange(prefix, end);
   }
   return check(db_->Write({}, &batch));
-}
-
-Expected<> Store::keep_pace() {
-  return check_read(upkeep_->on_tick());
 }
 
 Expected<> Store::checkpoint(const fs::path& folder) {
@@ -406,25 +397,6 @@ Expected<std::optional<pb::Record>> Store::View::get(std::string_view key) const
   return std::optional(std::move(*record));
 }
 
-Expected<std::vector<pb::Record>> Store::View::get_all(const std::vector<std::string>& keys) const {
-  rocksdb::ReadOptions reading;
-  reading.snapshot = snapshot_.get();
-  reading.fill_cache = false;
-  const std::unique_ptr<rocksdb::Iterator> entry(db_->NewIterator(reading));
-  std::vector<pb::Record> records(keys.size());
-  for (std::size_t i = 0; i < keys.size(); ++i) {
-    const auto is_before = [&] { return entry->Valid() && entry->key().compare(keys[i]) < 0; };
-    for (int steps = 0; steps < kStepsForOneSeek && is_before(); ++steps) entry->Next();
-    if (i == 0 || is_before()) entry->Seek(keys[i]);
-    if (!entry->Valid()) break;
-    if (entry->key() != keys[i]) continue;
-    auto record = decode(entry->key(), entry->value());
-    if (!record) return store_->noted(record.error().message);
-    records[i] = std::move(*record);
-  }
-  return store_->check_read(entry->status()).map([&] { return std::move(records); });
-}
-
 Expected<> Store::View::walk(std::string_view prefix, std::string_view from, bool back,
                              const Visitor& visit) const {
   const std::string end = end_of(prefix);
@@ -469,6 +441,24 @@ Expected<std::vector<pb::Record>> Store::View::records(std::string_view prefix) 
     return true;
   };
   return scan(prefix, keep).map([&] { return std::move(found); });
+}
+
+Store::Cursor::Cursor(const Store& store) : store_(&store) {
+  rocksdb::ReadOptions reading;
+  reading.fill_cache = false;
+  entry_.reset(store.db_->NewIterator(reading));
+}
+
+Expected<std::optional<pb::Record>> Store::Cursor::get(std::string_view key) {
+  const auto is_before = [&] { return entry_->Valid() && entry_->key().compare(key) < 0; };
+  const auto is_there = [&] { return entry_->Valid() && entry_->key() == key; };
+  for (int steps = 0; steps < kStepsForOneSeek && is_before(); ++steps) entry_->Next();
+  if (!is_there()) entry_->Seek(key);
+  if (!is_there())
+    return store_->check_read(entry_->status()).map([] { return std::optional<pb::Record>(); });
+  auto record = decode(entry_->key(), entry_->value());
+  if (!record) return store_->noted(record.error());
+  return std::optional(std::move(*record));
 }
 
 }  // namespace berth::state

@@ -15,6 +15,7 @@
 
 namespace rocksdb {
 class DB;
+class Iterator;
 class Snapshot;
 class Status;
 }  // namespace rocksdb
@@ -25,6 +26,8 @@ namespace berth::state {
 /// retry a job whose input is spent. Its records are valid as they are, so a commit only raises the
 /// number.
 inline constexpr int kFormatVersion = 3;
+/// The format of the first release.
+inline constexpr int kOldestFormatVersion = 2;
 
 /// In a store's folder, it marks a backup, which no daemon may start from.
 inline constexpr const char* kBackupMarker = "BACKUP";
@@ -33,7 +36,6 @@ enum class Access : bool { read_write, read_only };
 
 class Bundler;
 class Store;
-class Upkeep;
 
 /// A store, and the records that its state machine starts from.
 struct OpenedStore {
@@ -44,8 +46,8 @@ struct OpenedStore {
 /// A RocksDB of `pb::Record`s. One thread may write while others read.
 class Store {
  public:
-  /// Creates the store if `folder` does not exist. One of a newer format is refused untouched, and
-  /// one that is damaged is never opened with less than it held: only a torn last write, which
+  /// Creates the store if `folder` does not exist. One of an unknown format is refused untouched,
+  /// and one that is damaged is never opened with less than it held: only a torn last write, which
   /// was never acknowledged, is dropped.
   static Expected<std::shared_ptr<Store>> open(const std::filesystem::path& folder);
 
@@ -69,9 +71,6 @@ class Store {
 
   /// Removes keys, and all keys under prefixes, at once. Not synced.
   Expected<> remove(const std::vector<std::string>& keys, const std::vector<std::string>& prefixes);
-
-  /// Due about once a second. It adapts compaction to how busy the store is; see state/upkeep.hpp.
-  Expected<> keep_pace();
 
   /// Makes `folder` a copy of the store as it is now, while writing goes on.
   Expected<> checkpoint(const std::filesystem::path& folder);
@@ -99,10 +98,6 @@ class Store {
 
     [[nodiscard]] Expected<std::optional<pb::Record>> get(std::string_view key) const;
 
-    /// For keys that are ascending. One that is not there gives an empty record.
-    [[nodiscard]] Expected<std::vector<pb::Record>> get_all(
-        const std::vector<std::string>& keys) const;
-
     /// Visits the records under `prefix` in key order while `visit` returns true.
     [[nodiscard]] Expected<> scan(std::string_view prefix, const Visitor& visit) const;
 
@@ -127,6 +122,19 @@ class Store {
     std::shared_ptr<const rocksdb::Snapshot> snapshot_;
   };
 
+  /// Reads single records of the store as it was when the cursor was made. For many keys in
+  /// ascending order it is quicker than `View::get`. It must not outlive the store.
+  class Cursor {
+   public:
+    explicit Cursor(const Store& store);
+
+    [[nodiscard]] Expected<std::optional<pb::Record>> get(std::string_view key);
+
+   private:
+    const Store* store_;
+    std::shared_ptr<rocksdb::Iterator> entry_;
+  };
+
  private:
   /// `fill` passes the entries of one synced write to its visitor.
   Expected<> write(const std::function<Expected<>(const Batch::Visitor&)>& fill);
@@ -135,7 +143,6 @@ class Store {
   [[nodiscard]] Expected<> check_read(const rocksdb::Status& status) const;
 
   std::unique_ptr<rocksdb::DB> db_;
-  std::unique_ptr<Upkeep> upkeep_;
   std::unique_ptr<Bundler> bundler_;
   bool has_committed_ = false;
   mutable std::mutex damage_mutex_;

@@ -9,8 +9,7 @@ berth_executable(berth
   PRECOMPILE ${BERTH_COMMON_HEADERS} <filesystem> <nlohmann/json.hpp>)
 
 # Loading and relocating the others would take a third of the time from `berth run` to the job.
-if(BERTH_STATIC_CLI AND NOT CMAKE_BUILD_TYPE STREQUAL Sanitize)
-  set_source_files_properties(berth/static_fmt.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+if(BERTH_LINKS_CLI_STATICALLY)
   # The archives follow all that needs them, and the shared libraries, which come last, are dropped.
   target_link_libraries(berth PRIVATE berth_views berth_client berth_net berth_core berth_base berth_proto
     -l:libprotobuf.a -l:libyaml-cpp.a -l:libssl.a -l:libcrypto.a)

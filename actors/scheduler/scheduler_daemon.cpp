@@ -23,7 +23,6 @@
 #include "net/network.hpp"
 #include "state/backup.hpp"
 #include "state/cluster_mark.hpp"
-#include "state/description_reader.hpp"
 #include "state/scheduler_driver.hpp"
 #include "state/scheduler_store.hpp"
 
@@ -280,11 +279,9 @@ class SchedulerActorImpl final : public SchedulerActor::base, private state::Sch
 
 Expected<core::Scheduler> restore_scheduler(const core::SchedulerSettings& settings,
                                             state::OpenedStore opened) {
-  state::DescriptionReader descriptions(*opened.store, opened.records);
-  return core::Scheduler::restore(
-      settings, core::make_packer(), opened.records, [&](core::JobId id) {
-        return descriptions.take(id).map_error([](const Failure& error) { return error.message; });
-      });
+  state::JobDescriptions descriptions(*opened.store);
+  return core::Scheduler::restore(settings, core::make_packer(), opened.records,
+                                  [&](core::JobId id) { return descriptions.read(id); });
 }
 
 Expected<Listen> listen_with_tls(const config::SchedulerConfig& config) {

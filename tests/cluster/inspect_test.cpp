@@ -255,7 +255,8 @@ TEST(Inspect, ATornTailIsNotCorruption) {
 
 using Formats = testing::TestWithParam<int>;
 
-INSTANTIATE_TEST_SUITE_P(All, Formats, testing::Range(1, state::kFormatVersion + 1));
+INSTANTIATE_TEST_SUITE_P(All, Formats,
+                         testing::Range(state::kOldestFormatVersion, state::kFormatVersion + 1));
 
 TEST_P(Formats, TheStoresOpenWhole) {
   BERTH_NEEDS_ROOT();  // The stored jobs are root's.

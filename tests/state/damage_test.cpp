@@ -65,6 +65,17 @@ TEST_F(Stores, ANewerFormatIsRefusedWithNoByteChanged) {
   EXPECT_TRUE(files_in(folder) == before);
 }
 
+TEST_F(Stores, AFormatFromBeforeTheFirstReleaseIsRefusedWithNoByteChanged) {
+  open();
+  put_raw("format", "1");
+  const auto before = files_in(folder);
+  const auto names_the_format = HasSubstr("it has format 1, from before the first release");
+  EXPECT_THAT(error_of(state::open_scheduler_store(folder, "id")), names_the_format);
+  EXPECT_THAT(error_of(state::open_node_store(folder)), names_the_format);
+  EXPECT_THAT(error_of(state::examine_store(folder)), names_the_format);
+  EXPECT_TRUE(files_in(folder) == before);
+}
+
 TEST_F(Stores, ARecordUnderTheWrongKeyIsDamage) {
   open();
   put_raw("live/node/b", node_named("a").front().record.SerializeAsString());

@@ -1,6 +1,5 @@
 #include "state/scheduler_store.hpp"
 
-#include "state/description_reader.hpp"
 #include "tests/state/fixtures.hpp"
 
 namespace berth::test {
@@ -103,7 +102,7 @@ TEST_F(Stores, JobsOfTwoRecordsAreForgottenInOrderPastWhatIsReadAhead) {
   }
 }
 
-TEST_F(Stores, DescriptionsAreReadAheadAcrossGapsAndInAnyOrder) {
+TEST_F(Stores, DescriptionsAreReadAcrossGapsAndInAnyOrder) {
   core::Writes writes;
   for (std::uint64_t id = 1; id <= 900; ++id) {
     const bool has_ended = id % 7 == 0 || id % 100 < 30;
@@ -114,13 +113,13 @@ TEST_F(Stores, DescriptionsAreReadAheadAcrossGapsAndInAnyOrder) {
   const auto store = open();
   must(store->commit(writes));
   const auto live = records(*store, "live/");
-  state::DescriptionReader reader(*store, live);
-  EXPECT_EQ(only(must(reader.take(core::JobId{7}))).job().id(), 7U);
+  state::JobDescriptions reader(*store);
+  EXPECT_EQ(only(must(reader.read(core::JobId{7}))).job().id(), 7U);
   int found = 0;
   for (const pb::Record& record : live) {
     if (!record.has_job_status()) continue;
     const std::uint64_t id = record.job_status().id();
-    EXPECT_EQ(only(must(reader.take(core::JobId{id}))).job().id(), id == 450 || id == 899 ? 0 : id);
+    EXPECT_EQ(only(must(reader.read(core::JobId{id}))).job().id(), id == 450 || id == 899 ? 0 : id);
     ++found;
   }
   EXPECT_EQ(found, 540);

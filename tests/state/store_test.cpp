@@ -1,4 +1,7 @@
+#include <rocksdb/perf_context.h>
+
 #include <fstream>
+#include <thread>
 
 #include "tests/state/fixtures.hpp"
 
@@ -42,9 +45,9 @@ TEST_F(Stores, AnOlderFormatIsRaisedByTheFirstCommitAndNotBefore) {
     return version;
   };
   must(open()->commit(node_named("a")));
-  put_raw("format", "1");
+  put_raw("format", "2");
   EXPECT_THAT(records(*open()), SizeIs(1));
-  EXPECT_EQ(stored_format(), "1");
+  EXPECT_EQ(stored_format(), "2");
   must(open()->commit(node_named("b")));
   EXPECT_EQ(stored_format(), std::to_string(state::kFormatVersion));
 }
@@ -72,6 +75,35 @@ TEST_F(Stores, LoadingGivesTheLiveRecordsOfTablesAndLogWhileTheWriterCompacts) {
     names.insert(std::to_string(start));
     names.erase(std::to_string(start - 10));
   }
+}
+
+TEST_F(Stores, ManyDeletionsDoNotStayAboveLiveRecordsThatLieDeep) {
+  must(open()->commit(node_named("a")));
+  must(open()->commit(node_named("z")));
+  {
+    rocksdb::DB* opened = nullptr;
+    ASSERT_TRUE(rocksdb::DB::Open({}, folder, &opened).ok());
+    const rocksdb::CompactRangeOptions to_third_level{.change_level = true, .target_level = 2};
+    ASSERT_TRUE(
+        std::unique_ptr<rocksdb::DB>(opened)->CompactRange(to_third_level, nullptr, nullptr).ok());
+  }
+  const auto store = open();
+  const auto deletions_passed = [&] {
+    rocksdb::get_perf_context()->Reset();
+    EXPECT_THAT(records(*store, "live/"), SizeIs(2));
+    return rocksdb::get_perf_context()->internal_delete_skipped_count;
+  };
+  constexpr std::uint64_t kDeletions = 25'000;
+  core::Writes writes;
+  for (std::uint64_t i = 0; i < kDeletions; ++i)
+    core::erase(writes).mutable_node()->set_name(fmt::format("n{}", i));
+  must(store->commit(writes));
+  ASSERT_GE(deletions_passed(), kDeletions);
+  must(store->checkpoint(temp.path("copy")));  // This flushes the deletions into a table.
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(1);
+  while (deletions_passed() > 0 && std::chrono::steady_clock::now() < deadline)
+    std::this_thread::yield();
+  EXPECT_EQ(deletions_passed(), 0U);
 }
 
 TEST_F(Stores, TheListOfTablesDoesNotGrowWithTheWorkThatWasDone) {
