@@ -183,7 +183,7 @@ Expected<std::optional<pb::Record>> StoredHistory::either(const std::string& key
 Expected<core::StoredJob> StoredHistory::with_record(pb::Record status) const {
   const std::uint64_t id = status.job_status().id();
   auto found = view_.get(job_key(core::JobId{id}));
-  if (!found) return tl::unexpected(unreadable(found.error().message));
+  if (!found) return tl::unexpected(unreadable(found.error()));
   std::optional<pb::Record>& record = *found;
   if (!record) return fail("the store has lost the description of job {}", id);
   return core::StoredJob{std::move(*record->mutable_job()),

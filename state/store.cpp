@@ -342,7 +342,7 @@ Expected<> Store::verify() {
   // The reader may have caught the writer in the middle of a change. Damage shows again.
   if (!sound) sound = read_afresh();
   if (keeps_files) std::ignore = db_->EnableFileDeletions(false);
-  if (!sound) return noted(sound.error().message);
+  if (!sound) return noted(sound.error());
   return {};
 }
 
@@ -393,7 +393,7 @@ Expected<std::optional<pb::Record>> Store::View::get(std::string_view key) const
   if (status.IsNotFound()) return std::nullopt;
   if (!status.ok()) return store_->noted(error_of(status).value());
   auto record = decode(key, value);
-  if (!record) return store_->noted(record.error().message);
+  if (!record) return store_->noted(record.error());
   return std::optional(std::move(*record));
 }
 
@@ -411,7 +411,7 @@ Expected<> Store::View::walk(std::string_view prefix, std::string_view from, boo
   for (; entry->Valid(); back ? entry->Prev() : entry->Next()) {
     if (entry->key() == kFormatKey) continue;
     auto record = decode(entry->key(), entry->value());
-    if (!record) return store_->noted(record.error().message);
+    if (!record) return store_->noted(record.error());
     if (!visit(std::move(*record))) break;
   }
   return store_->check_read(entry->status());
