@@ -6,7 +6,7 @@ namespace berth::test {
 namespace {
 
 /// A gang of three, all of them placed.
-class Gangs : public testing::Test {
+class GangOfThree : public testing::Test {
  protected:
   void place(std::uint32_t retries) {
     pb::JobSpec spec = gpu_job(kWhole, 3, retries);
@@ -30,7 +30,7 @@ class Gangs : public testing::Test {
   core::Writes writes;
 };
 
-TEST_F(Gangs, NoEndIsFinalUntilTheLast) {
+TEST_F(GangOfThree, NoEndIsFinalUntilTheLast) {
   place(0);
   end(0, exited(0));
   end(1, exited(0));
@@ -41,7 +41,7 @@ TEST_F(Gangs, NoEndIsFinalUntilTheLast) {
   EXPECT_THAT(job.tasks_with(0), IsEmpty());
 }
 
-TEST_F(Gangs, AFailureStartsAllAgainForOneRetry) {
+TEST_F(GangOfThree, AFailureStartsAllAgainForOneRetry) {
   place(1);
   end(0, exited(0));
   end(1, exited(1));
@@ -53,7 +53,7 @@ TEST_F(Gangs, AFailureStartsAllAgainForOneRetry) {
   EXPECT_EQ(job.progress(0).restarts(), 1U);
 }
 
-TEST_F(Gangs, WithNoRetryLeftTheFailedMemberGivesTheOutcome) {
+TEST_F(GangOfThree, WithNoRetryLeftTheFailedMemberGivesTheOutcome) {
   place(0);
   end(2, exited(7));
   EXPECT_THAT(job.take_stopped(), SizeIs(2));
