@@ -100,7 +100,7 @@ TEST_F(Following, ARestoreReusesNoEventsNumberAndClosesPools) {
   const auto seen = ask(reading(pool, 0)).event_list().next();
   const auto plan = must(core::plan_restore(store.records(), {}, now.wall_ms));
   store = {};
-  for (const auto& record : plan.records) store.commit({{record}});
+  for (const auto& record : plan.records) store.commit(core::Writes{{record}});
   restart();
   EXPECT_GT(ask(reading(pool, seen + 100)).event_list().next(), seen + 100);
   EXPECT_THAT(events(pool), SizeIs(seen));
