@@ -116,8 +116,8 @@ void restart(std::string_view why) {
 }
 
 core::Now current_time() {
-  static const std::int64_t started = native::boot_clock_ms();
-  return {native::wall_clock_ms(), Duration(native::boot_clock_ms() - started)};
+  static const std::int64_t started = native::monotonic_clock_ms();
+  return {native::wall_clock_ms(), Duration(native::monotonic_clock_ms() - started)};
 }
 
 void write_log(const core::Log& entry) {

@@ -29,8 +29,8 @@ std::vector<DiskFiller::Task> measure(const native::TaskFolders& folders) {
 
 }  // namespace
 
-void DiskGuard::look(const native::TaskFolders& folders,
-                     const std::function<void(const std::string&)>& kill) {
+void DiskGuard::check(const native::TaskFolders& folders,
+                      const std::function<void(const std::string&)>& kill) {
   const auto verdict = filler_.look(native::wall_clock_ms(), native::free_bytes(folders.path()),
                                     [&] { return measure(folders); });
   const auto mark = [&](const std::string& container) {

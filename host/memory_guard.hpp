@@ -25,15 +25,16 @@ class MemoryGuard {
   MemoryGuard(const native::Cgroups& cgroups, native::ContainerFolders folders,
               std::int64_t offered);
 
-  /// Called before a container starts. If its reservation is in use, containers that have none are
-  /// killed.
+  /// This is called before a container starts. If its reservation is in use, containers that have
+  /// none are killed.
   void add(const std::string& container, const std::string& user, std::int64_t reserved);
 
-  /// Called once a container has ended, and before its cgroups are removed.
+  /// This is called once a container has ended, and before its cgroups are removed.
   void remove(const std::string& container);
 
-  /// Due every few seconds while there are containers. It counts leftover shared memory, corrects
-  /// the limit, and has the kernel prefer the largest user's processes when it has to kill.
+  /// This is due every few seconds while there are containers. It counts leftover shared memory,
+  /// corrects the limit, and has the kernel prefer the largest user's processes when it has to
+  /// kill.
   void check();
 
   /// Whether the limit is still on its way down, so that `apply_limit` is due again at once.

@@ -24,7 +24,7 @@ void guard_process_ids(const native::Cgroups& cgroups, const native::ContainerFo
 
   spdlog::warn("the jobs are short of process ids, so container {} is killed", *chosen);
   folders.mark(*chosen, native::kShortOfProcessesFile);
-  // The ids are free only once the shim has collected the dead.
+  // The ids are free only once the shim has reaped the killed processes.
   constexpr int kRounds = 200;
   for (int round = 0; round < kRounds && cgroups.count_processes(*chosen) > 0; ++round) {
     cgroups.kill(*chosen);

@@ -7,12 +7,12 @@
 namespace berth::host {
 namespace {
 
-constexpr int kLooksBeforeWaking = 2;
-constexpr int kLooksBeforeKilling = 30;
+constexpr int kChecksBeforeWaking = 2;
+constexpr int kChecksBeforeKilling = 30;
 
 }  // namespace
 
-bool ShimWatch::look(const native::ContainerFolders& folders) {
+bool ShimWatch::check(const native::ContainerFolders& folders) {
   for (const auto& container : folders.unfinished()) {
     if (watched_.contains(container)) continue;
     if (const auto contents = folders.read(container); contents.locked && contents.manifest)
@@ -21,12 +21,12 @@ bool ShimWatch::look(const native::ContainerFolders& folders) {
   const auto is_over = [&](const std::string& container, Watched& watched) {
     const auto info = native::process_info(watched.shim.pid);
     if (!info || info->ended || info->start_time != watched.shim.start_time) return true;
-    watched.looks_stopped = info->stopped ? watched.looks_stopped + 1 : 0;
-    if (watched.looks_stopped == kLooksBeforeWaking)
+    watched.checks_stopped = info->stopped ? watched.checks_stopped + 1 : 0;
+    if (watched.checks_stopped == kChecksBeforeWaking)
       spdlog::warn("the shim of container {} was stopped, and is continued", container);
-    if (watched.looks_stopped >= kLooksBeforeWaking) {
+    if (watched.checks_stopped >= kChecksBeforeWaking) {
       native::send_signal(native::open_process(watched.shim),
-                          watched.looks_stopped < kLooksBeforeKilling ? SIGCONT : SIGKILL);
+                          watched.checks_stopped < kChecksBeforeKilling ? SIGCONT : SIGKILL);
     }
     return !info->stopped && !native::exists(folders.path_of(container));
   };

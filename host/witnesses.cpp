@@ -1,20 +1,11 @@
 #include "host/witnesses.hpp"
 
-#include <csignal>
-#include <cstring>
-
-#include "base/amounts.hpp"
-#include "base/text.hpp"
+#include "core/node/container_result.hpp"
 #include "native/container/task_files.hpp"
 #include "native/container/task_folders.hpp"
 
 namespace berth::host {
 namespace {
-
-/// As timeout(1) has it: for a job that answers its time limit by exiting with 0.
-constexpr int kTimedOutCode = 124;
-/// For a job that exits with 0 although a part of it was killed.
-constexpr int kKilledCode = 128 + SIGKILL;
 
 core::Manifest to_core(core::ContainerId id, const native::Manifest& manifest) {
   core::Manifest converted{.boot_id = manifest.boot_id};
@@ -37,81 +28,6 @@ core::Manifest to_core(core::ContainerId id, const native::Manifest& manifest) {
   return converted;
 }
 
-std::string out_of_memory_words(const native::ExitRecord& exit, const native::Manifest& manifest) {
-  if (manifest.memory_bytes == 0)
-    return "out of memory: a process was killed when the node ran out of unreserved memory";
-  if (exit.below_memory_limit) {
-    return "out of memory: a process was killed when the host ran out, below its limit of " +
-           format_size(manifest.memory_bytes);
-  }
-  return "out of memory: killed at its limit of " + format_size(manifest.memory_bytes);
-}
-
-/// What else happened to its processes, beside the cause of its end.
-std::string killed_words(const native::ExitRecord& exit, const native::Manifest& manifest) {
-  std::vector<std::string> clauses;
-  if (exit.ran_out_of_memory && exit.cause != native::ExitRecord::Cause::out_of_memory)
-    clauses.push_back(out_of_memory_words(exit, manifest));
-  if (!exit.killed.empty()) {
-    clauses.push_back(fmt::format(
-        exit.left_behind ? fmt::runtime("it left {} running, which had to be killed")
-                         : fmt::runtime("{} outlasted the grace period, and had to be killed"),
-        printable(exit.killed)));
-  }
-  return fmt::format("{}", fmt::join(clauses, "; "));
-}
-
-pb::ContainerResult to_result(const native::ExitRecord& exit, const native::Manifest& manifest) {
-  using Cause = native::ExitRecord::Cause;
-  pb::ContainerResult result;
-  result.set_ended_at(exit.ended_wall_ms);
-  if (exit.code) result.set_exit_code(*exit.code);
-  result.set_killed(killed_words(exit, manifest));
-  const auto set = [&](pb::ContainerResult::Outcome outcome, std::string reason) {
-    result.set_outcome(outcome);
-    result.set_reason(std::move(reason));
-  };
-  if (exit.cause == Cause::exited && exit.signal != 0) {
-    const char* name = sigabbrev_np(exit.signal);
-    set(pb::ContainerResult::EXITED,
-        fmt::format("killed by signal {} ({})", exit.signal, name != nullptr ? name : "real-time"));
-  } else if (exit.cause == Cause::exited) {
-    set(pb::ContainerResult::EXITED,
-        exit.code == 0 ? "" : fmt::format("exited with code {}", result.exit_code()));
-  } else if (exit.cause == Cause::stopped) {
-    set(pb::ContainerResult::STOPPED, "stopped");
-  } else if (exit.cause == Cause::timed_out) {
-    set(pb::ContainerResult::TIMED_OUT,
-        "reached its time limit of " + format_duration(Duration(manifest.time_limit_ms)));
-    if (exit.code == 0) result.set_exit_code(kTimedOutCode);
-  } else if (exit.cause == Cause::out_of_memory) {
-    set(pb::ContainerResult::OUT_OF_MEMORY, out_of_memory_words(exit, manifest));
-    if (exit.code == 0) result.set_exit_code(kKilledCode);
-  } else if (exit.cause == Cause::refused) {
-    set(pb::ContainerResult::REFUSED, exit.message);
-  } else if (exit.cause == Cause::start_failed) {
-    set(pb::ContainerResult::START_FAILED, exit.message);
-  } else {
-    set(pb::ContainerResult::UNKNOWN, "exit code unknown: its shim was killed");
-  }
-  return result;
-}
-
-/// To its shim, a berth-image that gives up is a job that exits.
-void explain_by_image(const std::optional<native::ImageStatus>& status,
-                      pb::ContainerResult& result) {
-  if (!status || status->stage != native::ImageStatus::Stage::failed) return;
-  result.set_outcome(pb::ContainerResult::START_FAILED);
-  result.set_reason(printable(status->text));
-}
-
-void explain_by_full_disk(pb::ContainerResult& result) {
-  result.set_outcome(pb::ContainerResult::EXITED);
-  if (result.exit_code() == 0) result.set_exit_code(kKilledCode);
-  result.set_reason(
-      "its files filled the node's disk, so it was stopped and what it wrote last was removed");
-}
-
 }  // namespace
 
 core::Evidence Witnesses::inspect(core::ContainerId id) const {
@@ -132,27 +48,26 @@ core::Evidence Witnesses::inspect(core::ContainerId id) const {
         evidence.processes_alive || (!contents.exit && contents.manifest->boot_id == boot_id &&
                                      native::open_process(contents.manifest->job));
   }
-  if (contents.exit) {
-    evidence.exit = to_result(*contents.exit, contents.manifest.value_or(native::Manifest()));
-    if (contents.exit->cause == native::ExitRecord::Cause::exited && contents.exit->code != 0)
-      explain_by_image(image, *evidence.exit);
-    if (contents.exit->code != 0 && folders.is_marked(name, native::kShortOfProcessesFile)) {
-      evidence.exit->set_reason(
-          "it was killed because the node was short of process ids, and its user had the most");
-    } else if (contents.exit->code != 0 && folders.is_marked(name, native::kShortOfMemoryFile)) {
-      evidence.exit->set_outcome(pb::ContainerResult::OUT_OF_MEMORY);
-      evidence.exit->set_reason(
-          "out of memory: killed to make room for a reservation, since it had none and its user "
-          "had the most");
-    }
-  }
   const std::string task_folder = native::task_folder_in(task_folders, name);
-  if (!evidence.shim_alive && !evidence.processes_alive && !task_folders.empty() &&
-      native::exists(task_folder)) {
-    evidence.files_kept = native::count_results(task_folder);
-    if (evidence.exit && native::exists(native::join(task_folder, native::kFilledDiskFile)))
-      explain_by_full_disk(*evidence.exit);
+  const bool has_final_files = !evidence.shim_alive && !evidence.processes_alive &&
+                               !task_folders.empty() && native::exists(task_folder);
+  if (has_final_files) evidence.files_kept = native::count_results(task_folder);
+  if (!contents.exit) return evidence;
+
+  core::ContainerEnd end{.exit = *contents.exit};
+  if (contents.manifest) {
+    end.memory_limit = contents.manifest->memory_bytes;
+    end.time_limit = Duration(contents.manifest->time_limit_ms);
   }
+  if (image && image->stage == native::ImageStatus::Stage::failed) end.image_failure = image->text;
+  if (has_final_files && native::exists(native::join(task_folder, native::kFilledDiskFile))) {
+    end.node_kill = core::NodeKill::disk;
+  } else if (folders.is_marked(name, native::kShortOfProcessesFile)) {
+    end.node_kill = core::NodeKill::process_ids;
+  } else if (folders.is_marked(name, native::kShortOfMemoryFile)) {
+    end.node_kill = core::NodeKill::memory;
+  }
+  evidence.exit = core::result_of(end);
   return evidence;
 }
 

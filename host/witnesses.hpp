@@ -1,7 +1,7 @@
 #pragma once
 
-// What the container folders and the kernel say, in the terms of `core`. Nothing here changes
-// anything, so the node manager and recover-inspect look in the same way.
+// Reads the container folders and the kernel, which are two of recovery's three witnesses; the
+// store is the third. Nothing here changes anything, so recover-inspect uses it too.
 
 #include <set>
 #include <string>
@@ -18,11 +18,11 @@ struct Witnesses {
   const native::ContainerFolders& folders;
   const native::Cgroups& cgroups;
   std::string boot_id;       ///< Processes of any other boot count as gone.
-  std::string task_folders;  ///< Where tasks' files are. Empty: they are not looked at.
+  std::string task_folders;  ///< Tasks' files are here. If it is empty, they are not looked at.
 
   [[nodiscard]] core::Evidence inspect(core::ContainerId id) const;
 
-  /// Evidence on every container that has a folder or a cgroup.
+  /// Inspects every container that has a folder or a cgroup.
   [[nodiscard]] std::vector<core::Evidence> survey() const;
 };
 

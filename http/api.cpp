@@ -3,7 +3,7 @@
 #include "base/amounts.hpp"
 #include "base/text.hpp"
 #include "core/model/users.hpp"
-#include "host/standing.hpp"
+#include "host/caller_account.hpp"
 #include "native/sys/process.hpp"
 #include "native/sys/users.hpp"
 #include "net/digest.hpp"
@@ -168,13 +168,13 @@ Response Api::answer(const Request& request, client::Client& scheduler) {
   scheduler.use_token(digest);
   auto stats = scheduler.stats();
   if (!stats) return response_of(tl::unexpected(stats.error()));
-  const auto standing = host::standing_of(stats->caller());
-  if (!standing) {
-    client::Error error = standing.error();
+  const auto account = host::look_up_caller(stats->caller());
+  if (!account) {
+    client::Error error = account.error();
     if (error.code == pb::Failure::DENIED) error.code = pb::Failure::UNAUTHENTICATED;
     return response_of(tl::unexpected(error));
   }
-  scheduler.use_token(digest, {standing->groups.begin(), standing->groups.end()});
+  scheduler.use_token(digest, {account->groups.begin(), account->groups.end()});
 
   std::vector<std::string> methods;
   for (const Route& route : all_routes()) {

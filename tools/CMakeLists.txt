@@ -42,7 +42,7 @@ target_compile_options(berth-image PRIVATE -O0)
 berth_executable(recover-inspect
   SOURCES recover-inspect/examine.cpp recover-inspect/main.cpp recover-inspect/repair.cpp
           recover-inspect/repair_plans.cpp recover-inspect/report.cpp
-  USES berth_tools_common berth_actors CLI11::CLI11)
+  USES berth_tools_common berth_host berth_state CLI11::CLI11)
 # It runs once, on one folder, and its libraries do the work.
 target_compile_options(recover-inspect PRIVATE $<$<CONFIG:Release>:-O1>)
 

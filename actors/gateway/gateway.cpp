@@ -7,10 +7,10 @@
 
 #include <unordered_map>
 
+#include "actors/gateway/authenticator.hpp"
 #include "actors/gateway/limits.hpp"
-#include "actors/gateway/porter.hpp"
 #include "actors/gateway/tls_transport.hpp"
-#include "host/standing.hpp"
+#include "host/caller_account.hpp"
 
 namespace berth::actors {
 namespace {
@@ -25,7 +25,7 @@ constexpr std::size_t kLargeRead = 16384;
 constexpr std::chrono::seconds kSweepInterval(1);
 /// A submission that comes later than this after the look at its caller's account waits for
 /// another.
-constexpr std::chrono::milliseconds kStandingLife(250);
+constexpr std::chrono::milliseconds kAccountLife(250);
 /// For each sweep, so that a wrong client cannot fill the log.
 constexpr int kMaxComplaints = 10;
 
@@ -115,19 +115,19 @@ class GatewayBroker final : public Broker::broker_base {
   }
 
  private:
-  enum class Stage : std::uint8_t { handshake, with_porter, refused, admitted };
+  enum class Stage : std::uint8_t { handshake, authenticating, refused, admitted };
 
   struct Peer {
     core::ConnectionId id{};
     io::connection_handle handle;
     std::shared_ptr<net::TlsSession> tls;
-    Porter porter;
+    Authenticator authenticator;
     Stage stage = Stage::admitted;
     std::string label;  // For the log; once admitted, also whose usage it counts toward.
     core::Caller caller;
     Clock::time_point looked_up_at;
     std::optional<pb::Envelope>
-        held;  // A request that waits for the porter, and holds up the rest.
+        held;  // A request that waits for the authenticator, and holds up the rest.
     pb::Envelope refusal;
     bool trusted = false;    // An admin or a node.
     bool unlimited = false;  // A node's link, which has heartbeats to watch over it.
@@ -144,13 +144,14 @@ class GatewayBroker final : public Broker::broker_base {
   // ---- Letting peers in ----
 
   void listen(const Listen& request) {
-    if (porters_.empty()) delayed_send(this, kSweepInterval, Tick{});
+    if (authenticators_.empty()) delayed_send(this, kSweepInterval, Tick{});
     const auto door = io::accept_handle::from_int(request.fd);
     if (!request.credentials && local_door_) {
-      porters_[door] = porters_.extract(*local_door_).mapped();
+      authenticators_[door] = authenticators_.extract(*local_door_).mapped();
       close(*local_door_);
     } else {
-      porters_[door] = spawn_porter(system(), caf::actor_cast<Broker>(this), request.revocations);
+      authenticators_[door] =
+          spawn_authenticator(system(), caf::actor_cast<Broker>(this), request.revocations);
     }
     if (!request.credentials) {
       local_door_ = door;
@@ -183,14 +184,14 @@ class GatewayBroker final : public Broker::broker_base {
 
   void accept(const io::new_connection_msg& message) {
     Peer& peer = open(message.handle, std::exchange(accepted_tls_, nullptr));
-    peer.porter = porters_.at(message.source);
+    peer.authenticator = authenticators_.at(message.source);
     silent_[peer.id] = Clock::now();
     if (peer.tls) {
       peer.stage = Stage::handshake;
       peer.label = remote_addr(peer.handle);
       strangers_.insert(peer.id);
     } else {
-      ask_porter(peer, local_caller(peer.handle));
+      authenticate(peer, local_caller(peer.handle));
     }
     if (peers_.size() > limits_.all && strangers_.empty()) {
       evict(peer, "the process has no descriptors left");
@@ -199,10 +200,10 @@ class GatewayBroker final : public Broker::broker_base {
     }
   }
 
-  void ask_porter(Peer& peer, core::Caller caller) {
-    peer.stage = Stage::with_porter;
+  void authenticate(Peer& peer, core::Caller caller) {
+    peer.stage = Stage::authenticating;
     peer.label = core::label_of(core::user_of(caller));
-    send(peer.porter, Admission{peer.id, std::move(caller)});
+    send(peer.authenticator, Admission{peer.id, std::move(caller)});
   }
 
   void admit(Peer& peer, const Admission& admission) {
@@ -247,7 +248,7 @@ class GatewayBroker final : public Broker::broker_base {
 
   static bool needs_another_look(const Peer& peer, const pb::Envelope& request) {
     return !peer.trusted && (request.has_submit() || request.has_add_token()) &&
-           Clock::now() - peer.looked_up_at > kStandingLife;
+           Clock::now() - peer.looked_up_at > kAccountLife;
   }
 
   /// The refusal is the answer to its first message. Until that comes, it counts as a stranger.
@@ -272,10 +273,10 @@ class GatewayBroker final : public Broker::broker_base {
         evict(peer, "its certificate is not a node's, a user's or an admin's");
         return;
       }
-      ask_porter(peer, remote_caller(*identity, peer.handle));
+      authenticate(peer, remote_caller(*identity, peer.handle));
     }
     // Reading goes on meanwhile, because CAF can lose a connection that is halted and soon resumed.
-    if (peer.stage != Stage::with_porter) {
+    if (peer.stage != Stage::authenticating) {
       take_frames(peer);
     } else if (peer.reader.buffered() > kMaxUnreadBytes) {
       evict(peer, "it sent too much before it was let in");
@@ -311,7 +312,7 @@ class GatewayBroker final : public Broker::broker_base {
       }
       if (needs_another_look(peer, *envelope)) {
         peer.held = std::move(*envelope);
-        send(peer.porter, Admission{peer.id, peer.caller, true});
+        send(peer.authenticator, Admission{peer.id, peer.caller, true});
         break;
       }
       send(owner_,
@@ -418,7 +419,7 @@ class GatewayBroker final : public Broker::broker_base {
   }
 
   void complain(const Peer& peer, const std::string& why) {
-    if (!porters_.empty() && ++complaints_ > kMaxComplaints) return;
+    if (!authenticators_.empty() && ++complaints_ > kMaxComplaints) return;
     write_log({true, fmt::format("closed a connection of {}: {}", peer.label, why)});
   }
 
@@ -429,7 +430,7 @@ class GatewayBroker final : public Broker::broker_base {
 
   GatewayOwner owner_;
   ConnectionLimits limits_{descriptor_limit()};
-  std::unordered_map<io::accept_handle, Porter> porters_;
+  std::unordered_map<io::accept_handle, Authenticator> authenticators_;
   std::optional<io::accept_handle> local_door_;    // The Unix socket.
   std::shared_ptr<net::TlsSession> accepted_tls_;  // From the doorman to `accept`.
   // CAF's handles are descriptors, and are reused at once. A late reply must not follow them.

@@ -1,5 +1,5 @@
 #include "actors/node/messages.hpp"
-#include "host/talk.hpp"
+#include "host/session_requests.hpp"
 #include "native/sys/fields.hpp"
 
 namespace berth::actors {
@@ -10,12 +10,13 @@ namespace io = caf::io;
 constexpr std::size_t kReadBytes = 256;
 constexpr Duration kFirstPause(5);
 constexpr Duration kLongestPause(1000);
-/// Followers that have gone away leave their requests behind. Past this many all are answered, and
-/// the live ones ask again.
-constexpr std::size_t kMaxHeldRequests = 256;
+/// Clients that have gone away leave their waiting requests behind. Past this many, requests are
+/// answered early, and the clients that are still there ask again.
+constexpr std::size_t kMaxWaitingRequests = 256;
 
-using Broker = ContainerActor::extend<caf::reacts_to<LookAgain>, caf::reacts_to<io::new_data_msg>,
-                                      caf::reacts_to<io::connection_closed_msg>>;
+using Broker =
+    ContainerActor::extend<caf::reacts_to<InspectAgain>, caf::reacts_to<io::new_data_msg>,
+                           caf::reacts_to<io::connection_closed_msg>>;
 
 class ContainerBroker final : public Broker::broker_base {
  public:
@@ -35,37 +36,38 @@ class ContainerBroker final : public Broker::broker_base {
           pass_on_stop();
         },
         [this](const core::ServeOutput& serve) {
-          if (held_.size() >= kMaxHeldRequests) release_requests(true);
-          held_.push_back(serve);
+          if (output_requests_.size() >= kMaxWaitingRequests) answer_output_requests(true);
+          output_requests_.push_back(serve);
           await_output(serve);
         },
-        [this](core::TalkToContainer& talk) {
-          if (talks_.size() >= kMaxHeldRequests)
-            answer(talks_.begin()->first,
+        [this](core::ForwardToShim& forwarded) {
+          if (forwarded_.size() >= kMaxWaitingRequests)
+            answer(forwarded_.begin()->first,
                    core::failure(pb::Failure::UNAVAILABLE, "the task is busy"));
-          talks_[++last_talk_] = std::move(talk);
-          pass_on_talk(last_talk_);
+          forwarded_[++last_forwarded_id_] = std::move(forwarded);
+          send_line(host::format_request_line(last_forwarded_id_,
+                                              forwarded_.at(last_forwarded_id_).request));
         },
-        [this](core::DetachReader) { say("detach\n"); },
+        [this](core::DetachReader) { send_line("detach\n"); },
         [this](const core::ReleaseContainer& release) {
-          release_requests(false);
-          while (!talks_.empty()) answer(talks_.begin()->first, host::input_taken(true));
-          if (release.stored) say("stored\n");
+          answer_output_requests(false);
+          while (!forwarded_.empty()) answer(forwarded_.begin()->first, host::input_taken(true));
+          if (release.stored) send_line("stored\n");
           quit();
         },
-        [this](LookAgain) {
-          send(machine_, Conclude{id_, shimless_ && stop_ && stop_->has_grace_ms()});
+        [this](InspectAgain) {
+          send(machine_, InspectContainer{id_, shimless_ && stop_ && stop_->has_grace_ms()});
         },
         [this](const io::new_data_msg& message) {
           unread_.append(message.buf.begin(), message.buf.end());
           const auto whole = unread_.rfind('\n') + 1;
           for (const auto line : native::split(std::string_view(unread_).substr(0, whole), '\n')) {
-            hear(line);
+            handle_line(line);
           }
           unread_.erase(0, whole);
         },
         [this](const io::connection_closed_msg& closed) {
-          if (shim_ == closed.handle && !ended_) look_again();
+          if (shim_ == closed.handle && !ended_) inspect_again();
           if (shim_ == closed.handle) shim_.reset();
         },
     };
@@ -76,7 +78,7 @@ class ContainerBroker final : public Broker::broker_base {
     if (const auto former = std::exchange(shim_, std::nullopt)) close(*former);
     shimless_ = connection.fd < 0;
     if (shimless_) {
-      look_again();
+      inspect_again();
       return;
     }
     cgroup_ = connection.cgroup;
@@ -88,18 +90,19 @@ class ContainerBroker final : public Broker::broker_base {
     configure_read(handle, io::receive_policy::at_most(kReadBytes));
   }
 
-  /// At once the first time, which is how every container ends. Then ever more slowly, for one
-  /// whose shim keeps dying or that can have none.
-  void look_again() {
+  /// Asks the machine actor whether the container has ended. The first time is at once, since every
+  /// container ends this way. Later ones back off, for a shim that keeps dying or cannot be
+  /// started.
+  void inspect_again() {
     if (pause_ == Duration(0)) {
-      send(machine_, Conclude{id_});
+      send(machine_, InspectContainer{id_});
     } else {
-      delayed_send(this, pause_, LookAgain{});
+      delayed_send(this, pause_, InspectAgain{});
     }
     pause_ = std::clamp(2 * pause_, kFirstPause, kLongestPause);
   }
 
-  void hear(std::string_view line) {
+  void handle_line(std::string_view line) {
     const auto words = native::split(line, ' ');
     if (line.starts_with(native::kControlGreeting) && words.size() >= 4) {
       Started started{id_};
@@ -108,27 +111,27 @@ class ContainerBroker final : public Broker::broker_base {
       started.process.set_cgroup(cgroup_);
       send(manager_, std::move(started));
       greeted_ = true;
-      shim_talks_ = words.back() == native::kTalksWord;
       pass_on_stop();
-      for (const auto& serve : held_) await_output(serve);
-      for (auto next = talks_.begin(); next != talks_.end();) pass_on_talk(next++->first);
-    } else if (auto answered = host::parse_talk_answer(line)) {
+      for (const auto& serve : output_requests_) await_output(serve);
+      for (const auto& [id, forwarded] : forwarded_)
+        send_line(host::format_request_line(id, forwarded.request));
+    } else if (auto answered = host::parse_answer_line(line)) {
       answer(answered->first, std::move(answered->second));
     } else if (line == "output") {
-      release_requests(true);
+      answer_output_requests(true);
     } else if (line == "ended") {
       ended_ = true;
-      look_again();
+      inspect_again();
     } else if (line == "stuck") {
       send(manager_, Stuck{id_});
     } else if (line == "disk-full" || line == "disk-free") {
       send(manager_,
-           host::Surroundings::Progress{
+           host::Stager::Progress{
                id_, line == "disk-full" ? "its output waits for room on the node's disk" : ""});
     }
   }
 
-  void say(const std::string& line) {
+  void send_line(const std::string& line) {
     if (!shim_ || !greeted_) return;
     const auto handle = *shim_;
     write(handle, line.size(), line.data());
@@ -137,40 +140,31 @@ class ContainerBroker final : public Broker::broker_base {
 
   void pass_on_stop() {
     if (!stop_) return;
-    say(fmt::format("stop {} {} {}\n", stop_->serial(), stop_->signal(),
-                    stop_->has_grace_ms() ? stop_->grace_ms() : -1));
-  }
-
-  void pass_on_talk(std::int64_t id) {
-    if (greeted_ && !shim_talks_) {
-      answer(id,
-             core::failure(pb::Failure::INVALID,
-                           "the task was started by an earlier release, and takes no commands"));
-    } else {
-      say(host::talk_line(id, talks_.at(id).request));
-    }
+    send_line(fmt::format("stop {} {} {}\n", stop_->serial(), stop_->signal(),
+                          stop_->has_grace_ms() ? stop_->grace_ms() : -1));
   }
 
   void answer(std::int64_t id, pb::Envelope envelope) {
-    if (const auto talk = talks_.extract(id)) {
-      send(manager_, Answered{talk.mapped().connection, talk.mapped().request.request_id(),
-                              std::move(envelope)});
+    if (const auto forwarded = forwarded_.extract(id)) {
+      send(manager_, Answered{forwarded.mapped().connection,
+                              forwarded.mapped().request.request_id(), std::move(envelope)});
     }
   }
 
   void await_output(const core::ServeOutput& serve) {
     const pb::ReadOutput& request = serve.request;
     if (request.attached() || request.session() != 0) {
-      say(fmt::format("delivered {} {} {}\n", request.session(), request.stdout_offset(),
-                      request.stderr_offset()));
+      send_line(fmt::format("delivered {} {} {}\n", request.session(), request.stdout_offset(),
+                            request.stderr_offset()));
     }
     const std::uint64_t bytes = request.stdout_offset() + request.stderr_offset();
-    say(request.session() == 0 ? fmt::format("await {}\n", bytes)
-                               : fmt::format("await-session {} {}\n", request.session(), bytes));
+    send_line(request.session() == 0
+                  ? fmt::format("await {}\n", bytes)
+                  : fmt::format("await-session {} {}\n", request.session(), bytes));
   }
 
-  void release_requests(bool live) {
-    for (auto& serve : std::exchange(held_, {})) {
+  void answer_output_requests(bool live) {
+    for (auto& serve : std::exchange(output_requests_, {})) {
       serve.live = live;
       send(output_, std::move(serve));
     }
@@ -186,11 +180,10 @@ class ContainerBroker final : public Broker::broker_base {
   bool shimless_ = false;
   std::string unread_;
   std::string cgroup_;
-  std::optional<pb::StopOrder> stop_;  // Kept for a shim that is not there yet, or comes next.
-  std::vector<core::ServeOutput> held_;
-  std::map<std::int64_t, core::TalkToContainer> talks_;  // Unanswered.
-  std::int64_t last_talk_ = 0;
-  bool shim_talks_ = false;
+  std::optional<pb::StopOrder> stop_;  // It is repeated to each shim that connects.
+  std::vector<core::ServeOutput> output_requests_;
+  std::map<std::int64_t, core::ForwardToShim> forwarded_;  // The shim has yet to answer these.
+  std::int64_t last_forwarded_id_ = 0;
   Duration pause_{0};
 };
 

@@ -9,7 +9,7 @@
 namespace berth::actors {
 namespace {
 
-/// Both daemons start together, so a scheduler that is not there at once is no news.
+/// Both daemons often start together, so a missing scheduler is logged only after this long.
 constexpr std::chrono::seconds kQuietWait(2);
 constexpr std::chrono::minutes kReminderInterval(5);
 constexpr Duration kFirstPause(20);
@@ -54,7 +54,7 @@ class DialerImpl final : public Dialer::base {
       auto connection = net::dial(address_, credentials);
       if (connection) return std::move(*connection);
       if (connection.error().message != said) say_why_not(said = connection.error().message);
-      // Spread out, so that a scheduler that returns does not meet all its nodes at once.
+      // The pause is random, so that a scheduler that returns does not meet all its nodes at once.
       std::this_thread::sleep_for(pause * std::uniform_real_distribution(0.5, 1.0)(random_));
     }
   }

@@ -6,7 +6,8 @@ namespace {
 
 constexpr std::size_t kPageBytes = kMiB;
 constexpr int kPagePieces = 4096;
-/// So that a few users can fetch at once without each page listing a whole tree again.
+/// This many listings are cached, so that a few users can fetch at once without each page listing a
+/// whole tree again.
 constexpr std::size_t kListingsKept = 4;
 
 using Listing = std::vector<native::TaskFile>;
@@ -27,7 +28,8 @@ class FilesActorImpl final : public FilesActor::base {
  private:
   pb::Envelope answer(const pb::ReadFiles& request) {
     const std::string name = to_string(core::id_of(request.container()));
-    // The folder moves once, and may do so at any time: then the second try finds it.
+    // The folder moves when its task is retired, which can happen at any time. The second try then
+    // finds it.
     Expected<pb::Envelope> page = fail("");
     bool found = false;
     for (const auto& folder : {native::task_folder_in(task_folders_, name),
@@ -118,7 +120,8 @@ class FilesActorImpl final : public FilesActor::base {
 
   std::string task_folders_;
   NodeManager manager_;
-  std::deque<std::pair<std::string, Listing>> listings_;  // By folder, oldest first.
+  // Each has its folder, and the oldest is first.
+  std::deque<std::pair<std::string, Listing>> listings_;
 };
 
 }  // namespace

@@ -11,7 +11,7 @@ namespace berth::actors {
 namespace {
 
 constexpr Duration kProgressInterval(200);
-constexpr Duration kPatrolInterval(2000);
+constexpr Duration kCheckInterval(2000);
 
 class MachineActorImpl final : public MachineActor::base {
  public:
@@ -33,14 +33,15 @@ class MachineActorImpl final : public MachineActor::base {
         },
         [this](PollProgress) {
           polling_ = false;
-          for (auto& progress : machine_.surroundings().poll()) send(manager_, std::move(progress));
+          for (auto& progress : machine_.stager().poll()) send(manager_, std::move(progress));
           poll_later();
         },
-        [this](const Conclude& message) {
+        [this](const InspectContainer& message) {
           if (message.kill_first) machine_.kill(message.id);
           guard_disk();
           core::Evidence evidence = machine_.conclude(message.id);
-          // Said first, so that a shim that found no room for its files is not tried again here.
+          // The full disk is reported first, so that a container whose shim found no room for its
+          // files is not started on this node again.
           if (!evidence.manifest && is_nearly_full(machine_.state_dir()))
             send(manager_, DiskState{core::Disk::low});
           send(manager_, std::move(evidence));
@@ -49,7 +50,7 @@ class MachineActorImpl final : public MachineActor::base {
         [this](const core::ApplyRules& effect) { report(machine_.apply_rules(effect)); },
         [this](const core::RetireContainer& effect) {
           rules_failing_.erase(effect.id);
-          if (machine_.surroundings().retire(effect.id, effect.keeps_files)) {
+          if (machine_.stager().retire(effect.id, effect.keeps_files)) {
             effect.keeps_files ? send(sweeper_, FilesKept{to_string(effect.id)})
                                : send(sweeper_, EmptyTrash{});
           }
@@ -57,18 +58,17 @@ class MachineActorImpl final : public MachineActor::base {
         },
         [this](const core::ProbeNode& probe) {
           Probed probed{machine_.probe(probe)};
-          if (probed.outcome && probe.in_image)
-            probed = {machine_.surroundings().check_tools(), true};
+          if (probed.outcome && probe.in_image) probed = {machine_.stager().check_tools(), true};
           send(manager_, std::move(probed));
         },
-        [this](Patrol) {
+        [this](PeriodicCheck) {
           guard_disk();
           host::guard_process_ids(machine_.cgroups(), machine_.folders());
           machine_.memory_guard().check();
           shrink_later();
           machine_.cgroups().balance_cpu_weights();
-          patrolling_ = false;
-          if (shim_watch_.look(machine_.folders())) patrol_later();
+          checking_ = false;
+          if (shim_watch_.check(machine_.folders())) check_later();
         },
         [this](ShrinkMemory) {
           shrinking_ = false;
@@ -108,11 +108,11 @@ class MachineActorImpl final : public MachineActor::base {
   }
 
   void guard_disk() {
-    disk_guard_.look(machine_.surroundings().task_folders(), [this](const std::string& name) {
+    disk_guard_.check(machine_.stager().task_folders(), [this](const std::string& name) {
       const auto id = core::parse_container_id(name);
       if (!id) return;
       machine_.kill(*id);
-      // Without isolation, only the shim can do it.
+      // Without isolation there is no cgroup to kill, so the shim is told as well.
       core::StopContainer stop{*id};
       stop.order.set_serial(UINT32_MAX);
       stop.order.set_signal(SIGKILL);
@@ -121,8 +121,8 @@ class MachineActorImpl final : public MachineActor::base {
     });
   }
 
-  void patrol_later() {
-    if (!std::exchange(patrolling_, true)) delayed_send(this, kPatrolInterval, Patrol{});
+  void check_later() {
+    if (!std::exchange(checking_, true)) delayed_send(this, kCheckInterval, PeriodicCheck{});
   }
 
   /// The next step waits behind the messages that have arrived meanwhile.
@@ -132,18 +132,18 @@ class MachineActorImpl final : public MachineActor::base {
   }
 
   void poll_later() {
-    if (machine_.surroundings().is_following() && !std::exchange(polling_, true))
+    if (machine_.stager().is_following() && !std::exchange(polling_, true))
       delayed_send(this, kProgressInterval, PollProgress{});
   }
 
   void hand_over(const caf::strong_actor_ptr& container, core::ContainerId id,
                  native::Fd connection) {
-    patrol_later();
+    check_later();
     send(caf::actor_cast<ContainerActor>(container),
          ShimConnection{connection.release(), machine_.cgroups().path_of(to_string(id))});
   }
 
-  /// On a thread of its own, since the file may be large or its server dead.
+  /// Reads on a thread of its own, since the file may be large or its server dead.
   void read_image(const core::ReadImage& request) {
     spawn_on_own_thread(
         system(), [request, login = machine_.login_of(request.user), images = machine_.images(),
@@ -172,7 +172,7 @@ class MachineActorImpl final : public MachineActor::base {
   std::set<core::ContainerId> rules_failing_;
   bool polling_ = false;
   bool shrinking_ = false;
-  bool patrolling_ = false;
+  bool checking_ = false;
 };
 
 }  // namespace

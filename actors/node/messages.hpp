@@ -49,7 +49,7 @@ struct ImageRead {
   Expected<core::Image> image;
 };
 
-/// To a request that the scheduler relayed.
+/// Carries the answer to a request that the scheduler has relayed.
 struct Answered {
   core::ConnectionId connection{};
   std::uint64_t request_id = 0;
@@ -58,17 +58,17 @@ struct Answered {
 
 // ---- To a container actor ----
 
-/// It takes over the descriptor. With none, no shim can be had for now.
+/// The receiver takes over the descriptor. It is -1 if no shim can be had for now.
 struct ShimConnection {
   int fd = -1;
   std::string cgroup;
 };
 
-struct LookAgain {};
+struct InspectAgain {};
 
 // ---- To the machine actor ----
 
-/// An effect, and the container actor that gets the resulting ShimConnection.
+/// Pairs an effect with the container actor that gets the resulting ShimConnection.
 template <class Effect>
 struct ForContainer {
   Effect effect;
@@ -77,20 +77,21 @@ struct ForContainer {
 using StartShim = ForContainer<core::StartContainer>;
 using FindShim = ForContainer<core::WatchContainer>;
 
-/// Answered by core::Evidence, to the node manager.
-struct Conclude {
+/// Asks whether a container has ended. The answer is core::Evidence, sent to the node manager.
+struct InspectContainer {
   core::ContainerId id;
   bool kill_first = false;
 };
 
-/// To itself, while a container's image is being made ready.
+/// The machine actor sends this to itself while a container's image is being made ready.
 struct PollProgress {};
 
-/// To itself, while the limit on unreserved memory is being lowered step by step.
+/// The machine actor sends this to itself while the limit on unreserved memory is being lowered
+/// step by step.
 struct ShrinkMemory {};
 
-/// To itself, while there are containers.
-struct Patrol {};
+/// The machine actor and the sweeper send this to themselves every few seconds.
+struct PeriodicCheck {};
 
 // ---- To the sweeper and the dialer ----
 
@@ -113,7 +114,7 @@ struct Dial {
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Started)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::StartFailed)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::PortTaken)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::host::Surroundings::Progress)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::host::Stager::Progress)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::PollProgress)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::ShrinkMemory)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::EmptyTrash)
@@ -121,13 +122,13 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Stuck)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::ImageRead)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Answered)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::ShimConnection)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::LookAgain)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::InspectAgain)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::StartShim)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::FindShim)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Conclude)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::InspectContainer)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::OutputKept)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::FilesKept)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Patrol)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::PeriodicCheck)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Probed)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Dial)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::DetachReader)
@@ -142,26 +143,25 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::ReleaseContainer)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::RetireContainer)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::ServeOutput)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::StopContainer)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::TalkToContainer)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::ForwardToShim)
 
 namespace berth::actors {
 
 template <class... Messages>
 using ActorOf = caf::typed_actor<caf::reacts_to<Messages>...>;
 
-using NodeManager =
-    ActorOf<Connected, Received, Disconnected, DriverCallback, DiskState, Tick, pb::Discovery,
-            Started, StartFailed, PortTaken, host::Surroundings::Progress, Stuck, core::Evidence,
-            host::Machine::RuleCheck, Answered, ImageRead, pb::DeviceWork, Probed,
-            core::StopContainer>;
-using MachineActor = ActorOf<StartShim, FindShim, Conclude, core::ApplyRules, core::RetireContainer,
-                             core::ReadImage, core::DropImage, pb::Discovery, PollProgress,
-                             ShrinkMemory, Tick, Patrol, core::ProbeNode>;
+using NodeManager = ActorOf<Connected, Received, Disconnected, DriverCallback, DiskState, Tick,
+                            pb::Discovery, Started, StartFailed, PortTaken, host::Stager::Progress,
+                            Stuck, core::Evidence, host::Machine::RuleCheck, Answered, ImageRead,
+                            pb::DeviceWork, Probed, core::StopContainer>;
+using MachineActor = ActorOf<StartShim, FindShim, InspectContainer, core::ApplyRules,
+                             core::RetireContainer, core::ReadImage, core::DropImage, pb::Discovery,
+                             PollProgress, ShrinkMemory, Tick, PeriodicCheck, core::ProbeNode>;
 using ContainerActor = ActorOf<ShimConnection, core::StopContainer, core::ServeOutput,
-                               core::TalkToContainer, core::DetachReader, core::ReleaseContainer>;
+                               core::ForwardToShim, core::DetachReader, core::ReleaseContainer>;
 using OutputActor = ActorOf<core::ServeOutput>;
 using FilesActor = ActorOf<core::ServeFiles>;
-using Sweeper = ActorOf<EmptyTrash, OutputKept, FilesKept, Tick, Patrol>;
+using Sweeper = ActorOf<EmptyTrash, OutputKept, FilesKept, Tick, PeriodicCheck>;
 using Dialer = ActorOf<Dial>;
 
 NodeManager spawn_node_manager(caf::actor_system& system, const config::NodeConfig& config,

@@ -23,7 +23,7 @@ pb::NodeStatus describe_machine(const config::NodeConfig& config, const native::
   status.set_interactive(true);
   status.set_remote(config.remote);
   status.set_address(config.address);
-  const auto images = host::Surroundings::check_image_support(config);
+  const auto images = host::Stager::check_image_support(config);
   status.set_runs_images(images.has_value());
   if (!images) status.set_why_no_images(images.error().message);
   if (::geteuid() != 0) {

@@ -64,7 +64,7 @@ class NodeManagerImpl final : public NodeManager::base, private state::NodeDrive
           if (containers_.contains(order.id)) perform(order);
         },
         [this](PortTaken event) { apply(node_.on_port_taken(event.id)); },
-        [this](host::Surroundings::Progress& event) {
+        [this](host::Stager::Progress& event) {
           apply(node_.on_progress(event.id, std::move(event.note), event.image_digest));
         },
         [this](const Stuck& event) { apply(node_.on_stuck(event.id)); },
@@ -96,8 +96,7 @@ class NodeManagerImpl final : public NodeManager::base, private state::NodeDrive
     gateway_ = spawn_gateway(system(), handle());
     log_.start(system(), start.store, handle());
     output_ = spawn_output_actor(system(), start.machine.folders(), handle());
-    files_ =
-        spawn_files_actor(system(), start.machine.surroundings().task_folders().path(), handle());
+    files_ = spawn_files_actor(system(), start.machine.stager().task_folders().path(), handle());
     const Sweeper sweeper = spawn_sweeper(system(), start.config, start.machine);
     const std::string job_cgroup =
         std::filesystem::path(start.machine.cgroups().layout().parent).filename();
@@ -169,7 +168,7 @@ class NodeManagerImpl final : public NodeManager::base, private state::NodeDrive
   }
   void perform(core::ApplyRules effect) { send(machine_, std::move(effect)); }
   void perform(const core::StopContainer& effect) { send(container(effect.id), effect); }
-  void perform(core::TalkToContainer effect) {
+  void perform(core::ForwardToShim effect) {
     const auto& actor = container(core::id_of(core::container_of(effect.request)));
     send(actor, std::move(effect));
   }

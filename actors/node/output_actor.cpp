@@ -15,7 +15,7 @@ pb::Envelope read_output(const native::ContainerFolders& folders, const core::Se
                                kChunkBytes);
   };
   // First, since it is written after the last of a session's output.
-  std::optional<native::ExitRecord> exit;
+  std::optional<ExitRecord> exit;
   if (const auto file =
           request.session() == 0 ? std::nullopt : read(native::kExitFile, 0).value_or(std::nullopt))
     exit = native::parse_exit(file->bytes);

@@ -14,7 +14,7 @@ constexpr Duration kLongestPause = std::chrono::hours(1);
 constexpr Duration kShortestPause = std::chrono::seconds(1);
 /// Output outlives its time by at most this part of it.
 constexpr int kRoundsPerOutputAge = 10;
-constexpr Duration kPatrolInterval = std::chrono::seconds(2);
+constexpr Duration kCheckInterval = std::chrono::seconds(2);
 /// A task that is filling the disk is stopped in this time, before it costs anybody's results.
 constexpr int kPatrolsBeforeGivingWay = 3;
 
@@ -43,7 +43,7 @@ class SweeperImpl final : public Sweeper::base {
 
   behavior_type make_behavior() override {
     send(this, Tick{});
-    send(this, Patrol{});
+    send(this, PeriodicCheck{});
     return {
         [this](EmptyTrash) { native::empty_trash(task_folders_); },
         [this](const OutputKept& kept) {
@@ -54,9 +54,9 @@ class SweeperImpl final : public Sweeper::base {
           if (auto files = tidy_files(kept.container)) files_.add(std::move(*files));
           remove_excess();
         },
-        [this](Patrol) {
+        [this](PeriodicCheck) {
           free_the_reserve();
-          delayed_send(this, kPatrolInterval, Patrol{});
+          delayed_send(this, kCheckInterval, PeriodicCheck{});
         },
         [this](Tick) {
           native::empty_trash(task_folders_);
@@ -133,7 +133,7 @@ class SweeperImpl final : public Sweeper::base {
 Sweeper spawn_sweeper(caf::actor_system& system, const config::NodeConfig& config,
                       host::Machine& machine) {
   return system.spawn<SweeperImpl, caf::detached>(config, machine.folders(),
-                                                  machine.surroundings().task_folders().path());
+                                                  machine.stager().task_folders().path());
 }
 
 }  // namespace berth::actors

@@ -5,7 +5,7 @@
 #include "actors/credentials.hpp"
 #include "actors/daemons.hpp"
 #include "actors/gateway.hpp"
-#include "actors/gateway/porter.hpp"
+#include "actors/gateway/authenticator.hpp"
 #include "actors/own_thread.hpp"
 #include "actors/scheduler/dns_responder.hpp"
 #include "actors/scheduler/settings.hpp"
@@ -144,9 +144,9 @@ class SchedulerActorImpl final : public SchedulerActor::base, private state::Sch
         system(), [running = running_, self](ConfigActor::pointer reader) {
           return config_actor(reader, running, self);
         }));
-    // This porter admits nobody. It watches the list for the sake of tokens.
+    // This authenticator admits nobody. It watches the list for the sake of tokens.
     if (!running_.listen.empty())
-      revocations_ = spawn_porter(system(), self, revocation_files(running_));
+      revocations_ = spawn_authenticator(system(), self, revocation_files(running_));
     apply(scheduler_.on_disk(store_.disk, now()));
     for (auto& listener : listeners_) send(gateway_, std::move(listener));
     keep_socket(system(), running_, gateway_);
@@ -274,7 +274,7 @@ class SchedulerActorImpl final : public SchedulerActor::base, private state::Sch
   HistoryActor history_;
   HistoryActor backups_;
   ConfigActor configs_;
-  Porter revocations_;
+  Authenticator revocations_;
 };
 
 Expected<core::Scheduler> restore_scheduler(const core::SchedulerSettings& settings,

@@ -91,7 +91,7 @@ class Load {
   std::string run() {
     for (std::int64_t reported = 0; totals_.refusal.empty() && totals_.stored < jobs_;
          wires_.turn(1)) {
-      const std::int64_t now = native::boot_clock_ms();
+      const std::int64_t now = native::monotonic_clock_ms();
       beat(now);
       submit();
       end_tasks(now);
@@ -138,7 +138,7 @@ class Load {
     for (std::size_t full = 0; full < users_.size() && totals_.requested < wanted();)
       full = users_[++turn_ % users_.size()].submit() ? 0 : full + 1;
     if (full_since_ == 0 && totals_.online == nodes_.size() && totals_.submitted >= wanted())
-      full_since_ = native::boot_clock_ms();
+      full_since_ = native::monotonic_clock_ms();
   }
 
   /// It waits while submissions lag, so that the queue stays full, and makes up for a tenth of a

@@ -120,7 +120,7 @@ struct ServeOutput {
 };
 
 /// Pass input or an Exec on to a container's shim, and answer through `Node::on_answer`.
-struct TalkToContainer {
+struct ForwardToShim {
   ConnectionId connection{};
   pb::Envelope request;
 };
@@ -133,7 +133,7 @@ struct ReportRefusal {
 using NodeAction =
     std::variant<Send, Close, Log, StartContainer, WatchContainer, ApplyRules, StopContainer,
                  ReleaseContainer, RetireContainer, ServeOutput, ReadImage, DropImage, WorkOnDevice,
-                 Rediscover, TalkToContainer, DetachReader, ServeFiles, ProbeNode, ReportRefusal>;
+                 Rediscover, ForwardToShim, DetachReader, ServeFiles, ProbeNode, ReportRefusal>;
 using NodeStep = Step<NodeAction>;
 
 /// The node manager's state machine. Every method is one event; see `Step` for what it returns.

@@ -150,7 +150,7 @@ void Node::handle_relayed(ConnectionId connection, const pb::Envelope& request) 
     step_.actions.emplace_back(
         ServeOutput{connection, request.request_id(), request.read_output(), live});
   } else if (live) {
-    step_.actions.emplace_back(TalkToContainer{connection, request});
+    step_.actions.emplace_back(ForwardToShim{connection, request});
   } else {
     pb::Envelope answer;
     answer.set_request_id(request.request_id());

@@ -26,7 +26,8 @@ struct Identity {
   bool is_new = false;
 };
 
-/// Inode and birth time, which a copy does not share. Device numbers can change at a reboot.
+/// Identifies a folder by its inode and birth time, which a copy does not share. The device number
+/// is left out, since it can change at a reboot.
 std::string fingerprint(const std::string& folder) {
   struct statx info {};
   ::statx(AT_FDCWD, folder.c_str(), 0, STATX_INO | STATX_BTIME, &info);
@@ -81,7 +82,7 @@ std::int64_t process_ids_for(const std::string& cgroup) {
 
 }  // namespace
 
-Expected<Cgroups> Cgroups::open(const std::string& state_dir, const IsolationWish& wish) {
+Expected<Cgroups> Cgroups::open(const std::string& state_dir, const IsolationOptions& options) {
   const auto stored = read_identity(state_dir);
   if (!stored) return tl::unexpected(stored.error());
   Cgroups cgroups;
@@ -91,7 +92,8 @@ Expected<Cgroups> Cgroups::open(const std::string& state_dir, const IsolationWis
   const Backend backend = stored->layout.backend;
   if (cgroups.containers().empty()) {
     remove_layout(stored->layout);
-    if (auto chosen = cgroups.choose_layout(wish); !chosen) return tl::unexpected(chosen.error());
+    if (auto chosen = cgroups.choose_layout(options); !chosen)
+      return tl::unexpected(chosen.error());
   } else {
     auto filter = make_filter(backend);
     if (!filter) return fail("the running containers need " + filter.error().message);
@@ -99,7 +101,7 @@ Expected<Cgroups> Cgroups::open(const std::string& state_dir, const IsolationWis
     SpareCgroups::clear(stored->layout);
     // Recovery goes on if this fails. The next start then fails too, and the node tries again.
     mend_layout(stored->layout);
-    if (wish.backend.value_or(backend) != backend) {
+    if (options.backend.value_or(backend) != backend) {
       cgroups.warnings_.push_back(
           fmt::format("isolation stays {} until a restart with no containers", name_of(backend)));
     }
@@ -141,19 +143,19 @@ Expected<> Cgroups::use(Backend backend, const std::string& delegated) {
   });
 }
 
-Expected<> Cgroups::choose_layout(const IsolationWish& wish) {
+Expected<> Cgroups::choose_layout(const IsolationOptions& options) {
   layout_ = {};
   std::string causes;
   for (const Backend backend : {Backend::cgroup_v2, Backend::cgroup_v1}) {
-    if (wish.backend.value_or(backend) != backend) continue;
-    const auto used = use(backend, wish.delegated);
+    if (options.backend.value_or(backend) != backend) continue;
+    const auto used = use(backend, options.delegated);
     if (used) return {};
     if (causes != used.error().message)
       causes += (causes.empty() ? "" : "; ") + used.error().message;
   }
-  if (wish.backend == Backend::off) {
+  if (options.backend == Backend::off) {
     causes = "the configuration says so";
-  } else if (wish.required || wish.backend) {
+  } else if (options.required || options.backend) {
     return fail("the configuration requires isolation, but " + causes);
   }
   warnings_.push_back(fmt::format(
@@ -202,8 +204,8 @@ bool Cgroups::exists(const std::string& container) const {
 bool Cgroups::is_populated(const std::string& container) const {
   const std::string cgroup = path_of(container);
   if (cgroup.empty()) return false;
-  return native::is_populated(cgroup) ||
-         (layout_.backend == Backend::cgroup_v1 && native::is_populated(shelter_of(cgroup)));
+  return native::is_populated(cgroup) || (layout_.backend == Backend::cgroup_v1 &&
+                                          native::is_populated(temporary_cgroup_of(cgroup)));
 }
 
 void Cgroups::enter_shim_cgroup(LaunchPlan& plan) const {
@@ -295,7 +297,7 @@ void Cgroups::kill(const std::string& container) const {
 }
 
 void Cgroups::remove(const std::string& container) {
-  if (layout_.backend == Backend::cgroup_v1) remove_cgroup(shelter_of(path_of(container)));
+  if (layout_.backend == Backend::cgroup_v1) remove_cgroup(temporary_cgroup_of(path_of(container)));
   for (const auto& parent : layout_.folders()) spares_.remove(layout_.find_in(parent, container));
 }
 

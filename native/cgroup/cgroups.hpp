@@ -15,14 +15,14 @@
 namespace berth::native {
 
 struct Limits {
-  std::int64_t cpu = 0;           ///< In ten-thousandths of a CPU.
-  std::int64_t memory_bytes = 0;  ///< 0: none.
+  std::int64_t cpu = 0;           ///< The unit is a ten-thousandth of a CPU.
+  std::int64_t memory_bytes = 0;  ///< With 0 it has no reservation.
   std::int64_t processes = 0;     ///< Threads count too.
 };
 
-struct IsolationWish {
-  std::optional<Backend> backend;  ///< Unset: the best that works.
-  bool required = false;           ///< Fail rather than run with none.
+struct IsolationOptions {
+  std::optional<Backend> backend;  ///< If it is unset, the best that works is used.
+  bool required = false;           ///< If no back end works, `open` fails.
   std::string delegated;           ///< See `create_layout`.
 };
 
@@ -34,23 +34,23 @@ struct IsolationWish {
 /// another node, and gets cgroups of its own.
 class Cgroups {
  public:
-  /// Keeps the stored layout while it holds containers, and otherwise makes one as wished.
-  static Expected<Cgroups> open(const std::string& state_dir, const IsolationWish& wish);
+  /// Keeps the stored layout while it holds containers, and otherwise makes one from the options.
+  static Expected<Cgroups> open(const std::string& state_dir, const IsolationOptions& options);
 
-  /// The stored layout, only to look at. Fails if this machine does not run the node in
+  /// Opens the stored layout without changing it. Fails if this machine does not run the node in
   /// `state_dir`, as when that is a copy.
   static Expected<Cgroups> look_at(const std::string& state_dir);
 
-  /// For taking a stopped node down: kills what is left and removes the node's cgroups.
+  /// Kills whatever a stopped node still runs, and removes its cgroups.
   static Expected<> destroy(const std::string& state_dir);
 
   /// Tells this state folder from every other.
   [[nodiscard]] const std::string& instance() const { return instance_; }
   [[nodiscard]] const CgroupLayout& layout() const { return layout_; }
-  /// What is not enforced, and why.
+  /// Each warning says what is not enforced, and why.
   [[nodiscard]] const std::vector<std::string>& warnings() const { return warnings_; }
 
-  /// The cgroup that carries the container's device rules; empty with isolation off.
+  /// Returns the cgroup that carries the container's device rules, or nothing with isolation off.
   [[nodiscard]] std::string path_of(const std::string& container) const;
   [[nodiscard]] std::vector<std::string> containers() const;
   [[nodiscard]] bool exists(const std::string& container) const;
@@ -67,9 +67,9 @@ class Cgroups {
   /// This gives the group the weight that its members would have by themselves.
   void balance_cpu_weights() const;
 
-  /// Processes and threads. With no name, those of all containers.
+  /// Counts the container's processes and threads, or with no name those of all containers.
   [[nodiscard]] std::int64_t count_processes(const std::string& container = "") const;
-  /// What all containers may have together; 0 if nothing limits them.
+  /// Returns how many processes all containers may have together, or 0 if nothing limits them.
   [[nodiscard]] std::int64_t process_limit() const;
 
   /// Creates the cgroups of `plan.manifest.container` with their limits, and enters them in `plan`.
@@ -88,7 +88,7 @@ class Cgroups {
 
  private:
   Expected<> use(Backend backend, const std::string& delegated);
-  Expected<> choose_layout(const IsolationWish& wish);
+  Expected<> choose_layout(const IsolationOptions& options);
 
   std::string instance_;
   CgroupLayout layout_;

@@ -22,7 +22,7 @@ struct DeviceNumber {
 struct DeviceRules {
   std::set<DeviceNumber> allowed;
   std::set<DeviceNumber> denied;
-  std::set<std::uint32_t> denied_majors;  ///< Of character devices.
+  std::set<std::uint32_t> denied_majors;  ///< These are majors of character devices.
 
   auto operator<=>(const DeviceRules&) const = default;
 };
@@ -41,15 +41,16 @@ class DeviceFilter {
   virtual Expected<std::string> compare(const std::string& cgroup, const DeviceRules& rules) = 0;
 };
 
-/// For cgroup v2. Fails if the kernel does not let this process load device programs.
+/// Makes the filter for cgroup v2. Fails if the kernel does not let this process load device
+/// programs.
 Expected<std::unique_ptr<DeviceFilter>> make_bpf_filter();
 
-/// For the cgroup v1 `devices` controller.
+/// Makes the filter that uses the cgroup v1 `devices` controller.
 std::unique_ptr<DeviceFilter> make_devices_controller();
 
 /// Where the v1 filter keeps a cgroup's processes for a moment while it rebuilds the cgroup's
 /// rules.
-inline std::string shelter_of(const std::string& cgroup) {
+inline std::string temporary_cgroup_of(const std::string& cgroup) {
   return cgroup + ".shelter";
 }
 

@@ -134,9 +134,10 @@ class DevicesController final : public DeviceFilter {
       done = edit(cgroup, *current, *wanted);
     }
     // Also finishes a rebuild that a crash interrupted.
-    if (const auto shelter = shelter_of(cgroup); done && ::access(shelter.c_str(), F_OK) == 0) {
-      done = move_processes(shelter, cgroup);
-      ::rmdir(shelter.c_str());
+    if (const auto temporary = temporary_cgroup_of(cgroup);
+        done && ::access(temporary.c_str(), F_OK) == 0) {
+      done = move_processes(temporary, cgroup);
+      ::rmdir(temporary.c_str());
     }
     return done.map([&] { return describe_fault(*current, *wanted, rules); });
   }
@@ -149,14 +150,15 @@ class DevicesController final : public DeviceFilter {
   }
 
  private:
-  /// Leaving "allow all" shuts every device for a moment, so the processes sit that out in a
+  /// Leaving "allow all" shuts every device for a moment, so the processes are moved meanwhile to a
   /// cgroup that has the right rules already.
   static Expected<> rebuild(const std::string& cgroup, const Entries& wanted) {
     if (!is_populated(cgroup)) return reset(cgroup, wanted);
-    const auto shelter = shelter_of(cgroup);
-    if (::mkdir(shelter.c_str(), 0755) != 0 && errno != EEXIST) return cannot("create", shelter);
-    return (is_populated(shelter) ? Expected<>() : reset(shelter, wanted))
-        .and_then([&] { return move_processes(cgroup, shelter); })
+    const auto temporary = temporary_cgroup_of(cgroup);
+    if (::mkdir(temporary.c_str(), 0755) != 0 && errno != EEXIST)
+      return cannot("create", temporary);
+    return (is_populated(temporary) ? Expected<>() : reset(temporary, wanted))
+        .and_then([&] { return move_processes(cgroup, temporary); })
         .and_then([&] {
           // Waits out any check of an open that began in the old cgroup.
           ::syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0);

@@ -12,7 +12,7 @@ namespace berth::native {
 /// a short task, so an emptied one is reset, renamed and used again.
 class SpareCgroups {
  public:
-  /// Removes those of an earlier run, whose settings are unknown.
+  /// Removes the spare cgroups of an earlier run, whose settings are unknown.
   static void clear(const CgroupLayout& layout);
 
   /// A memory cgroup keeps the cached files of its last container, so one that gets a limit must
@@ -22,7 +22,7 @@ class SpareCgroups {
   void remove(const std::string& cgroup);
 
  private:
-  std::map<std::string, std::vector<std::string>> spares_;  // By parent.
+  std::map<std::string, std::vector<std::string>> spares_;  // The key is their parent.
   std::map<std::string, std::string> reusable_;             // The controller of each cgroup.
   std::uint64_t last_number_ = 0;
 };

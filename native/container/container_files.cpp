@@ -12,46 +12,50 @@ constexpr std::string_view kManifestKind = "berth-manifest";
 constexpr std::string_view kExitKind = "berth-exit";
 constexpr std::string_view kCutKind = "berth-cut";
 constexpr std::string_view kPlanKind = "berth-plan";
-constexpr std::string_view kTalkKind = "berth-talk";
+constexpr std::string_view kSessionRequestKind = "berth-talk";
 
 /// In the order of ExitRecord::Cause.
 constexpr std::array<std::string_view, 7> kCauses{
     "unknown", "exited", "stopped", "timed_out", "out_of_memory", "start_failed", "refused"};
 
-void add_input(Fields& fields, const InputWish& input) {
+void add_input(Fields& fields, const InputSpec& input) {
   fields.add("input", static_cast<int>(input.kind));
   fields.add("rows", input.rows).add("columns", input.columns);
 }
 
-InputWish input_in(const Fields& fields) {
-  return {fields.number<InputWish::Kind>("input"), fields.number<std::uint16_t>("rows"),
+InputSpec input_in(const Fields& fields) {
+  return {fields.number<InputSpec::Kind>("input"), fields.number<std::uint16_t>("rows"),
           fields.number<std::uint16_t>("columns")};
 }
 
 }  // namespace
 
-std::string format(const Talk& talk) {
+std::string format(const SessionRequest& request) {
   Fields fields;
-  fields.add("id", talk.id).add("session", talk.session);
-  fields.add_all("argument", talk.command).add_all("env", talk.environment);
-  add_input(fields, talk.input);
-  fields.add("offset", talk.offset).add("bytes", talk.bytes).add("close", talk.close ? 1 : 0);
-  return fields.add("signal", talk.signal).add("hang_up", talk.hang_up ? 1 : 0).format(kTalkKind);
+  fields.add("id", request.id).add("session", request.session);
+  fields.add_all("argument", request.command).add_all("env", request.environment);
+  add_input(fields, request.input);
+  fields.add("offset", request.offset)
+      .add("bytes", request.bytes)
+      .add("close", request.close ? 1 : 0);
+  return fields.add("signal", request.signal)
+      .add("hang_up", request.hang_up ? 1 : 0)
+      .format(kSessionRequestKind);
 }
 
-std::optional<Talk> parse_talk(std::string_view text) {
-  const auto fields = Fields::parse(kTalkKind, text);
+std::optional<SessionRequest> parse_session_request(std::string_view text) {
+  const auto fields = Fields::parse(kSessionRequestKind, text);
   if (!fields) return std::nullopt;
-  return Talk{.id = fields->number("id"),
-              .session = fields->number<std::uint32_t>("session"),
-              .command = fields->all("argument"),
-              .environment = fields->all("env"),
-              .input = input_in(*fields),
-              .offset = fields->number("offset"),
-              .bytes = fields->text("bytes"),
-              .close = fields->number<bool>("close"),
-              .signal = fields->number<int>("signal"),
-              .hang_up = fields->number<bool>("hang_up")};
+  return SessionRequest{.id = fields->number("id"),
+                        .session = fields->number<std::uint32_t>("session"),
+                        .command = fields->all("argument"),
+                        .environment = fields->all("env"),
+                        .input = input_in(*fields),
+                        .offset = fields->number("offset"),
+                        .bytes = fields->text("bytes"),
+                        .close = fields->number<bool>("close"),
+                        .signal = fields->number<int>("signal"),
+                        .hang_up = fields->number<bool>("hang_up")};
 }
 
 std::string format(const Manifest& manifest) {

@@ -15,7 +15,6 @@
 //
 // The control socket carries lines, and either side ignores those it does not know:
 //   shim:  "berth-control 1 PID TIME"  greets each connection with the job's pid and start time
-//          ... "talks"                 and says with a further word that it takes "talk"
 //   shim:  "stuck"                     some processes have survived a kill
 //   shim:  "disk-full", "disk-free"    output waits for room on the disk; it no longer does
 //   shim:  "ended"                     the exit is written, nothing is left and the lock is free
@@ -25,7 +24,7 @@
 //   node:  "await-session N BYTES"     the same for a session, or for its end
 //   node:  "delivered N OUT ERR"       the attached reader of session N has so much of each stream
 //   node:  "detach"                    the job's attached reader has gone
-//   node:  "talk TEXT"                 an escaped Talk, answered by one of the next three
+//   node:  "talk TEXT"                 an escaped SessionRequest, answered by one of the next three
 //   shim:  "taken ID", "unread ID" (nothing reads the input any more), "refused ID WHY"
 
 #include <cstdint>
@@ -34,6 +33,7 @@
 #include <string>
 #include <vector>
 
+#include "base/exit_record.hpp"
 #include "native/sys/process.hpp"
 
 namespace berth::native {
@@ -49,16 +49,11 @@ inline constexpr const char* kShortOfMemoryFile = "short-of-memory";
 inline constexpr const char* kShortOfProcessesFile = "short-of-processes";
 inline constexpr const char* kSessionFolder = "exec";
 inline constexpr std::string_view kControlGreeting = "berth-control 1";
-inline constexpr std::string_view kTalksWord = "talks";
 
 /// `file` is kStdoutFile, kStderrFile or kExitFile. Session 0 is the job itself.
 inline std::string session_file(std::uint32_t session, const std::string& file) {
   return session == 0 ? file : join(kSessionFolder, std::to_string(session) + '.' + file);
 }
-
-/// In the sessions' folder, it says that each session has a stdout file from its start. An older
-/// shim makes that only with the first byte.
-inline constexpr const char* kEagerOutputFile = "eager";
 
 // The descriptors that a shim inherits. Any further ones are claims on devices, only to be held.
 inline constexpr int kFolderFd = 3;
@@ -81,44 +76,19 @@ struct Manifest {
   std::int64_t cpu = 0;
   std::int64_t memory_bytes = 0;
   std::vector<HeldDevice> devices;
-  std::string cgroup;       ///< Empty without isolation.
+  std::string cgroup;       ///< It is empty without isolation.
   std::string oom_counter;  ///< The cgroup file that counts out-of-memory kills, if any.
   std::int64_t time_limit_ms = 0;
   std::int64_t grace_ms = 0;
-  std::int64_t max_output_bytes = 0;  ///< For each stream. 0: no limit.
+  std::int64_t max_output_bytes = 0;  ///< It limits each stream, unless it is 0.
   bool attached = false;              ///< No output is cut before its reader has it.
 
-  // Filled in by the shim.
+  // The shim fills in the rest.
   std::string boot_id;
   ProcessIdentity shim;
   ProcessIdentity job;
   std::int64_t started_wall_ms = 0;
   std::int64_t started_boot_ms = 0;
-};
-
-struct ExitRecord {
-  enum class Cause : std::uint8_t {
-    unknown,
-    exited,
-    stopped,
-    timed_out,
-    out_of_memory,
-    start_failed,
-    refused  ///< It did not start, for a cause that lies with the node.
-  };
-
-  Cause cause = Cause::unknown;
-  std::optional<int> code;  ///< 128 + N after signal N. Unknown to a shim that is not the parent.
-  int signal = 0;
-  std::string message;
-  std::int64_t ended_wall_ms = 0;
-  std::string container;           ///< Empty if no job was started, and from an earlier release.
-  std::string killed;              ///< The names of the processes that the shim had to end.
-  bool left_behind = false;        ///< Those outlasted a main process that ended by itself.
-  bool ran_out_of_memory = false;  ///< Also if it was being stopped for another cause by then.
-  std::int64_t output_bytes = 0;   ///< The length of both streams.
-  /// It ran out of memory without reaching its own limit, so something larger than it ran out.
-  bool below_memory_limit = false;
 };
 
 /// The bytes of a stream, from `from` up to `to`, that are not kept.
@@ -127,8 +97,8 @@ struct OutputCut {
   std::int64_t to = 0;
 };
 
-/// What a process reads.
-struct InputWish {
+/// Says what a process has as its standard input.
+struct InputSpec {
   enum class Kind : std::uint8_t { none, pipe, terminal };
 
   Kind kind = Kind::none;
@@ -137,12 +107,12 @@ struct InputWish {
 };
 
 /// A client's request to a shim. With a `command` it starts the session; otherwise it is input.
-struct Talk {
+struct SessionRequest {
   std::int64_t id = 0;
   std::uint32_t session = 0;
   std::vector<std::string> command;
   std::vector<std::string> environment;
-  InputWish input;  ///< Without a command, only a new size, if any.
+  InputSpec input;  ///< Without a command, it can only resize the terminal.
   std::int64_t offset = 0;
   std::string bytes;
   bool close = false;
@@ -151,14 +121,14 @@ struct Talk {
 };
 
 struct Redirect {
-  std::string path;  ///< Empty: none.
+  std::string path;  ///< If it is empty, the stream is not redirected.
   bool truncate = false;
 };
 
 /// A variable that keeps its value only if that is a path which the job's user can reach.
 struct PathVariable {
   std::string name;
-  std::string otherwise;  ///< Empty: it is unset.
+  std::string otherwise;  ///< This is its value otherwise. If it is empty, the variable is unset.
 };
 
 /// What a new shim is to do. It is handed over in memory, so no environment is left on disk.
@@ -175,12 +145,15 @@ struct LaunchPlan {
   std::vector<std::string> environment;
   std::vector<PathVariable> path_variables;
   std::map<std::string, std::uint64_t> soft_limits;  ///< By the names that prlimit(1) uses.
-  std::int64_t max_user_processes = 0;  ///< For all of the user's processes on the host. 0: any.
-  std::string folder_to_create;         ///< As the user, if the user may. Empty: none.
-  InputWish input;
+  /// It limits all of the user's processes on the host, unless it is 0.
+  std::int64_t max_user_processes = 0;
+  /// Unless it is empty, it is created with the user's rights.
+  std::string folder_to_create;
+  InputSpec input;
   Redirect output_file;
   Redirect error_file;
-  /// For a job in an image: a session is this, the job's pid and the session's command.
+  /// For a job in an image, a session runs this command, followed by the job's pid and its own
+  /// command.
   std::vector<std::string> join_command;
 };
 
@@ -188,11 +161,11 @@ std::string format(const Manifest& manifest);
 std::string format(const ExitRecord& exit);
 std::string format(const OutputCut& cut);
 std::string format(const LaunchPlan& plan);
-std::string format(const Talk& talk);
-std::optional<Talk> parse_talk(std::string_view text);
+std::string format(const SessionRequest& request);
+std::optional<SessionRequest> parse_session_request(std::string_view text);
 std::optional<Manifest> parse_manifest(std::string_view text);
 std::optional<ExitRecord> parse_exit(std::string_view text);
-/// Of the stream in the file `stream` of `folder`. It is empty if nothing is cut.
+/// Reads which part of the file `stream` in `folder` is cut. The range is empty if none is.
 OutputCut read_cut(int folder, const std::string& stream);
 std::optional<LaunchPlan> parse_plan(std::string_view text);
 

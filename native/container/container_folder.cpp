@@ -162,11 +162,8 @@ Expected<std::optional<OutputPiece>> ContainerFolders::read_output(const std::st
 
 bool ContainerFolders::lacks_session(const std::string& container, std::uint32_t session) const {
   const auto folder = open_folder(live_, container);
-  const auto has = [&](const std::string& file) {
-    return ::faccessat(folder->get(), file.c_str(), F_OK, 0) == 0;
-  };
-  return folder && !has(session_file(session, kStdoutFile)) &&
-         (!has(kSessionFolder) || has(join(kSessionFolder, kEagerOutputFile)));
+  return folder &&
+         ::faccessat(folder->get(), session_file(session, kStdoutFile).c_str(), F_OK, 0) != 0;
 }
 
 Expected<> ContainerFolders::link_image_status(const std::string& container,

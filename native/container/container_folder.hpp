@@ -28,7 +28,7 @@ struct OutputPiece {
 struct FinishedFolder {
   std::int64_t retired_at = 0;
   std::uint64_t output_bytes = 0;
-  uid_t uid = 0;  ///< Whom it ran as.
+  uid_t uid = 0;  ///< The container ran as this user.
 };
 
 /// The container folders in a node's state folder: `containers/ID` until the scheduler has the
@@ -36,7 +36,7 @@ struct FinishedFolder {
 /// may use it.
 class ContainerFolders {
  public:
-  /// Only to look at.
+  /// Creates nothing, and so suits a program that only reads.
   explicit ContainerFolders(const std::string& state_dir);
 
   /// Creates the two folders if need be.
@@ -57,7 +57,7 @@ class ContainerFolders {
   void mark(const std::string& container, const char* file) const;
   [[nodiscard]] bool is_marked(const std::string& container, const char* file) const;
 
-  /// A connection to the container's shim; none if no shim listens.
+  /// Returns a connection to the container's shim, or none if no shim listens.
   [[nodiscard]] Fd connect(const std::string& container) const;
 
   /// Up to `limit` bytes of the file `stream` from `offset`, or nothing if the folder is gone.
@@ -76,7 +76,7 @@ class ContainerFolders {
   void unlink_image_status(const std::string& container) const;
   [[nodiscard]] std::optional<ImageStatus> image_status(const std::string& container) const;
 
-  /// Returns whether there was output, which is kept.
+  /// Removes the folder, or moves it to `finished` if it has output. Returns whether it was moved.
   [[nodiscard]] bool retire(const std::string& container) const;
 
   [[nodiscard]] std::vector<std::string> finished() const;

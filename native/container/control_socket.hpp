@@ -6,10 +6,10 @@
 
 namespace berth::native {
 
-/// Replaces an old one.
+/// Creates the socket in `folder`, in place of any earlier one.
 Expected<Fd> listen_in(int folder);
 
-/// None if no shim listens.
+/// Returns a connection to the socket in `folder`, or none if no shim listens.
 Fd connect_in(int folder);
 
 }  // namespace berth::native

@@ -96,8 +96,8 @@ Expected<DeviceClaims::Claim> DeviceClaims::take(const std::string& path) const 
   });
 }
 
-/// Root writes only to a file that it has just made. A notice that cannot be posted costs only the
-/// users' nodes their warning, so that is no error.
+/// Root writes only to a file that it has just made. If the notice cannot be written, users' nodes
+/// merely miss a warning, so that is no error.
 Fd DeviceClaims::replace_notice(const std::string& path) const {
   std::string draft = path + ".XXXXXX";
   Fd notice(::mkostemp(draft.data(), O_CLOEXEC));

@@ -27,7 +27,8 @@ class DeviceClaims {
         instance_(std::move(instance)),
         state_dir_(std::move(state_dir)) {}
 
-  /// To be repeated from time to time, since a user's node loses its claim to root's.
+  /// Claims the device. The caller repeats this from time to time, since root's node can take a
+  /// device from a user's.
   Expected<> claim(const DeviceNumber& number);
 
   /// The descriptors of those of `numbers` that are claimed, with the notices last.
@@ -49,7 +50,7 @@ class DeviceClaims {
   std::string folder_;
   std::string roots_folder_;
   std::string instance_;
-  std::string state_dir_;  // Only to tell others who has the claim.
+  std::string state_dir_;  // It serves only to tell others who has the claim.
   std::map<DeviceNumber, Claim> held_;
 };
 

@@ -20,7 +20,7 @@ Expected<> ShimLauncher::start_process() {
   if (!requests) return tl::unexpected(requests.error());
   auto offers = make_message_sockets();
   if (!offers) return tl::unexpected(offers.error());
-  // Room for about a dozen offers. Further shims end.
+  // The buffer has room for about a dozen offers. A shim whose offer does not fit ends.
   const int buffer_bytes = 4608;
   ::setsockopt(offers->write.get(), SOL_SOCKET, SO_SNDBUF, &buffer_bytes, sizeof buffer_bytes);
   requests_ = std::move(requests->write);
@@ -47,7 +47,7 @@ Expected<Fd> ShimLauncher::launch(const Fd& folder, const LaunchPlan& plan,
   const auto send = [&](const Fd& socket) {
     return send_descriptors(socket.get(), plan.unified ? plan.shim_cgroup : "", descriptors);
   };
-  // Whoever has taken the request is alive, and is woken in case something has stopped it.
+  // A send succeeds only if the shim is alive. It is continued in case something has stopped it.
   while (const auto offer = receive_descriptors(offers_.get(), MSG_DONTWAIT)) {
     if (offer->descriptors.empty()) continue;
     const Fd socket(offer->descriptors.front());

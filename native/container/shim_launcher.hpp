@@ -25,7 +25,8 @@ class ShimLauncher {
   std::string program_;
   pid_t waiting_ = 0;
   Fd requests_;
-  Fd offers_;  // Each is a socket for one request. Its shim waits until that comes, or it closes.
+  // Each idle shim sends a socket here, and waits until that brings a request or is closed.
+  Fd offers_;
 };
 
 }  // namespace berth::native

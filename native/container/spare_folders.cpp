@@ -23,7 +23,6 @@ SpareFolders::SpareFolders(const std::string& state_dir, ContainerFolders folder
 }
 
 bool SpareFolders::keep(const std::string& container) {
-  const bool started_here = provided_.erase(container) > 0;
   const std::string used = folders_.path_of(container);
   const auto folder = open_file(used, O_RDONLY | O_DIRECTORY);
   if (!folder || spares_.size() >= kMaxSpares) return false;
@@ -41,16 +40,15 @@ bool SpareFolders::keep(const std::string& container) {
     return ::renameat(folder->get(), name.c_str(), folder->get(), (name + kDraftSuffix).c_str()) ==
            0;
   };
-  // Both files become the drafts of the next ones. An exit file that may not name its container
-  // does not, since old content that a power cut brought back would be believed.
-  if (!make_draft(kManifestFile) || !started_here || !make_draft(kExitFile))
-    ::unlinkat(folder->get(), kExitFile, 0);
+  // Both files become the drafts of the next container's. Should a power cut bring their old
+  // content back, the container that they name gives it away. An exit file with no manifest names
+  // none.
+  if (!make_draft(kManifestFile) || !make_draft(kExitFile)) ::unlinkat(folder->get(), kExitFile, 0);
   if (!has(kManifestFile) && !has(kExitFile)) spares_.push_back(std::move(spare));
   return true;
 }
 
 void SpareFolders::provide(const std::string& container, uid_t uid) {
-  provided_.insert(container);
   const auto spare = std::ranges::find(spares_, uid, &Spare::uid);
   if (spare != spares_.end() &&
       ::renameat2(AT_FDCWD, spare->path.c_str(), AT_FDCWD, folders_.path_of(container).c_str(),

@@ -3,7 +3,6 @@
 #include <sys/types.h>
 
 #include <cstdint>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -15,10 +14,11 @@ namespace berth::native {
 /// removing its files would otherwise be the largest cost of a short task.
 class SpareFolders {
  public:
-  /// Removes those of an earlier run, which a crash may have left half cleared.
+  /// Removes the spare folders of an earlier run, which a crash may have left half cleared.
   SpareFolders(const std::string& state_dir, ContainerFolders folders);
 
-  /// Takes a retired container's folder. Returns false if it is of no use, and is still there.
+  /// Resets a retired container's folder, and keeps it as a spare. Returns false, and leaves the
+  /// folder where it is, if it has more than a reset would clear.
   bool keep(const std::string& container);
 
   /// Gives the container a spare folder, if there is one and it has none.
@@ -33,7 +33,6 @@ class SpareFolders {
   std::string path_;
   ContainerFolders folders_;
   std::vector<Spare> spares_;
-  std::set<std::string> provided_;  // The unretired containers that this process has started.
   std::uint64_t last_name_ = 0;
 };
 

@@ -39,7 +39,7 @@ std::string fingerprint(const std::string& path, const struct stat& info) {
 /// One of the two trees that a task can write to.
 class Tree {
  public:
-  using Visit = std::function<bool(const std::string& path, const struct stat& info)>;
+  using Visitor = std::function<bool(const std::string& path, const struct stat& info)>;
 
   Tree(const std::string& task_folder, bool is_image)
       : is_image_(is_image),
@@ -72,7 +72,7 @@ class Tree {
 
   /// Visits all that is in the tree, and enters the folders for which `visit` returns true. It goes
   /// on past what it cannot read, and returns that.
-  [[nodiscard]] std::vector<TaskFile> walk(const Visit& visit) const {
+  [[nodiscard]] std::vector<TaskFile> walk(const Visitor& visit) const {
     std::vector<TaskFile> unread;
     if (!top_) return unread;
     const auto note = [&](const char* verb, const std::string& path) {
@@ -101,7 +101,7 @@ class Tree {
     return unread;
   }
 
-  /// Whether this file, or all in this folder, is of no worth once the task has ended.
+  /// Returns whether this file or folder is temporary or a cache, and so not worth keeping.
   [[nodiscard]] bool is_spare(const std::string& path, const struct stat& info) const {
     const std::string_view name = std::string_view(path).substr(path.rfind('/') + 1);
     if (std::ranges::count(kCachesAnywhere, name) > 0) return true;
@@ -200,7 +200,7 @@ Expected<std::vector<TaskFile>> list_results(const std::string& task_folder, std
       if (!S_ISDIR(info.st_mode)) results.push_back(tree.describe(path, info));
       return true;
     });
-    // Links alone are the work of a driver's hooks.
+    // If only links have changed in an image, a driver's hooks made them, so they are no results.
     if (is_image && std::all_of(results.begin() + first, results.end(),
                                 [](const TaskFile& file) { return !file.link.empty(); }))
       results.erase(results.begin() + first, results.end());

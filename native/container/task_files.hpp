@@ -16,7 +16,7 @@ namespace berth::native {
 inline constexpr std::string_view kImageResults = "@image/";
 
 struct TaskFile {
-  std::string path;  ///< In the working folder, or below kImageResults.
+  std::string path;  ///< It is relative to the working folder, or starts with kImageResults.
   std::int64_t size = 0;
   std::int64_t disk_bytes = 0;
   mode_t mode = 0;
@@ -25,7 +25,7 @@ struct TaskFile {
   /// False for a staged file that is unchanged, a temporary file or a cache.
   bool is_result = true;
   bool in_image = false;  ///< The working folder too may have a folder named like kImageResults.
-  std::string problem;    ///< Unless empty, why this file or folder cannot be read.
+  std::string problem;    ///< Unless it is empty, it says why this cannot be read.
   uid_t owner = 0;        ///< The task's user.
   std::uint64_t inode = 0;
   std::optional<std::int64_t> born_ms;
@@ -35,16 +35,17 @@ struct TaskFile {
 Expected<> note_staged_files(const std::string& task_folder, std::int64_t modified_s,
                              const std::vector<std::string>& paths);
 
-/// In the order of their paths. It stops once it has `most`, or has looked at many times as many.
-/// What cannot be read is among them, with its problem.
+/// Lists the task's results in the order of their paths. It stops once it has `most`, or has looked
+/// at many times as many. What cannot be read is among them, with its problem.
 Expected<std::vector<TaskFile>> list_results(const std::string& task_folder,
                                              std::size_t most = SIZE_MAX);
 
-/// For a task that has ended: at least 1 unless it is certain that there are none, and at most
-/// 10,000.
+/// Counts the results of a task that has ended, up to 10,000. The count is at least 1 unless it is
+/// certain that there are none.
 std::uint64_t count_results(const std::string& task_folder);
 
-/// Results and all the rest, as far as they can be read. The paths are only for `cut_task_file`.
+/// Lists the results and all other files, as far as they can be read. The paths are only for
+/// `cut_task_file`.
 std::vector<TaskFile> list_all_files(const std::string& task_folder);
 
 Expected<std::string> read_result(const std::string& task_folder, const TaskFile& file,

@@ -109,11 +109,11 @@ Expected<std::string> TaskFolders::stage(const std::string& container, const Rig
     if (const auto staged = stage_file(*work, user, file, umask); !staged)
       return fail("cannot stage the job's files: " + staged.error().message);
   }
-  // Dated back, so that even a change in the first instant shows in a file's time.
+  // The files are dated back, so that even a change in the first instant shows in a file's time.
   if (auto noted = note_staged_files(path_of(container), (wall_clock_ms() / 1000) - 2, paths);
       !noted)
     return tl::unexpected(noted.error());
-  // Last, so that the user can put no link in the way of the files.
+  // The folder is handed over last, so that the user can put no link in the way of the files.
   if (!hand_over(*work, user, 0700)) return cannot("hand over", path);
   return path;
 }
@@ -142,7 +142,8 @@ bool TaskFolders::keep(const std::string& container) {
   if (containers_.erase(container) == 0) return false;
   make_folder(join(path_, kKept), kPassable);
   discard_kept(path_, container);
-  // Its time is what its age is counted from. If it cannot be moved, it stays where it is.
+  // The folder's age is counted from its modification time. If it cannot be moved, it stays where
+  // it is.
   ::utimensat(AT_FDCWD, path_of(container).c_str(), nullptr, 0);
   ::rename(path_of(container).c_str(), kept_folder_in(path_, container).c_str());
   return true;

@@ -39,24 +39,24 @@ class TaskFolders {
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] std::string path_of(const std::string& container) const;
 
-  /// Those that have a folder.
+  /// Returns the containers that have a folder.
   [[nodiscard]] const std::set<std::string>& containers() const { return containers_; }
 
-  /// Makes the container's folder anew, which the next two add to.
+  /// Makes the container's folder anew. `stage` and `describe_image` then add to it.
   Expected<> create(const std::string& container);
 
-  /// Returns the working folder. The files' modes follow from `umask`.
+  /// Writes the files, and returns the working folder. The files' modes follow from `umask`.
   [[nodiscard]] Expected<std::string> stage(const std::string& container, const Rights& user,
                                             std::span<const FileToStage> files, mode_t umask) const;
 
-  /// Gives the spec the user's cache.
+  /// Writes the spec for berth-image, with the user's image cache added to it.
   [[nodiscard]] Expected<> describe_image(const std::string& container, const Rights& user,
                                           ImageSpec spec) const;
 
   /// Moves the container's folder to the trash, and returns whether it had one.
   bool discard(const std::string& container);
 
-  /// Moves it among the kept ones instead, and returns whether it had one.
+  /// Moves the container's folder among the kept ones, and returns whether it had one.
   bool keep(const std::string& container);
 
  private:

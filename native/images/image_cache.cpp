@@ -13,7 +13,8 @@ namespace {
 
 constexpr const char* kDraftSuffix = ".draft";
 
-/// None, with errno at ENOENT, also if the folder was removed or replaced during the wait.
+/// Opens and locks the folder. It returns none, with errno at ENOENT, also if the folder was
+/// removed or replaced during the wait.
 Fd lock_folder(int parent, const std::string& name, int operation) {
   auto folder = open_subfolder(parent, name);
   if (!folder || ::flock(folder->get(), operation) != 0) return {};

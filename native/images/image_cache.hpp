@@ -27,7 +27,7 @@ Expected<CachedImage> use_cached_image(const std::string& cache, const std::stri
                                        const std::function<void()>& on_missing,
                                        const FillEntry& fill);
 
-/// Starts the entry's time of disuse anew.
+/// Records that the entry is in use now, which delays its eviction.
 void mark_used(const CachedImage& image);
 
 /// Removes debris, and the entries that nobody has used for this long. It reads no file, so root

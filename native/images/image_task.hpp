@@ -40,14 +40,15 @@ struct ImageDevice {
   std::string id;
   std::string plugin;
   std::vector<std::string> paths;
-  std::vector<std::string> shared_paths;  ///< Those that other devices need too.
+  std::vector<std::string> shared_paths;  ///< Other devices need these files too.
 };
 
 struct ImageSpec {
   std::string image;
-  std::string digest;     ///< What its tag stands for in this job. Empty: the registry says.
-  std::string cache;      ///< The user's own.
-  std::string tool_path;  ///< As PATH.
+  /// The tag stands for this in the job. If it is empty, the registry is asked.
+  std::string digest;
+  std::string cache;      ///< This is the user's own image cache.
+  std::string tool_path;  ///< It has the form of PATH.
   std::string working_dir;
   std::string checkpoint_dir;
   std::vector<ImageMount> mounts;
@@ -72,7 +73,7 @@ struct ImageStatus {
 std::string format(const ImageStatus& status);
 
 /// The file is the user's to write, so this reads little of it, and the text may be anything.
-/// Nothing if there is no such plain file.
+/// Returns nothing if there is no such plain file.
 std::optional<ImageStatus> read_image_status(const std::string& path);
 
 /// The first executable file of that name in a list of folders such as PATH, or an empty text.

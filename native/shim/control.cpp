@@ -11,7 +11,7 @@ namespace berth::native {
 
 ControlSocket::ControlSocket(const Manifest& manifest)
     : greeting_(std::string(kControlGreeting) + ' ' + std::to_string(manifest.job.pid) + ' ' +
-                std::to_string(manifest.started_wall_ms) + ' ' + std::string(kTalksWord)) {}
+                std::to_string(manifest.started_wall_ms)) {}
 
 void ControlSocket::Client::say(std::string_view line) const {
   const std::string text = std::string(line) + '\n';
@@ -30,9 +30,9 @@ bool ControlSocket::Client::read(Requests& requests) {
   unread.append(buffer.data(), static_cast<std::size_t>(got));
   const auto whole = unread.rfind('\n') + 1;
   for (const auto line : split(std::string_view(unread).substr(0, whole), '\n')) {
-    if (constexpr std::string_view kTalk = "talk "; line.starts_with(kTalk)) {
-      if (auto talk = parse_talk(unescape(line.substr(kTalk.size()))))
-        requests.talks.push_back(std::move(*talk));
+    if (constexpr std::string_view kPrefix = "talk "; line.starts_with(kPrefix)) {
+      if (auto request = parse_session_request(unescape(line.substr(kPrefix.size()))))
+        requests.session_requests.push_back(std::move(*request));
       continue;
     }
     const auto words = split(line, ' ');

@@ -29,7 +29,7 @@ struct Requests {
   std::vector<Delivery> deliveries;
   bool detach = false;
   std::vector<StopRequest> stops;
-  std::vector<Talk> talks;
+  std::vector<SessionRequest> session_requests;
 };
 
 /// The shim's side of the control socket; container_files.hpp has the protocol. It never blocks,
@@ -43,7 +43,7 @@ class ControlSocket {
   /// Accepts and reads whatever is ready.
   Requests serve();
 
-  /// Answers to the latest connection, which is the running node's.
+  /// Sends the lines on the latest connection, which is the running node manager's.
   void tell(const std::vector<std::string>& lines) const;
 
   /// Whether a session, or with 0 the job, has more to read than so many bytes.
@@ -58,7 +58,7 @@ class ControlSocket {
   struct Client {
     Fd fd;
     std::string unread;
-    std::map<std::uint32_t, std::int64_t> awaited_bytes;  // By session.
+    std::map<std::uint32_t, std::int64_t> awaited_bytes;  // The key is the session.
     bool told_stuck = false;
     bool told_disk_full = false;
     bool has_stored = false;

@@ -8,7 +8,7 @@
 
 namespace berth::native {
 
-/// Ends a job's processes, politely first. All times are on the boot clock.
+/// Ends a job's processes, politely first. All times are on the monotonic clock.
 class Ending {
  public:
   /// Sends SIGINT in the same order as SIGTERM, with no kill to follow.

@@ -8,28 +8,28 @@
 namespace berth::native {
 namespace {
 
-/// A client has one piece under way, and repeats add nothing.
+/// A client sends one piece at a time, and a repeated piece adds nothing, so this is ample.
 constexpr std::size_t kMaxUnwrittenBytes = std::size_t{1} << 20;
 constexpr std::size_t kMaxUnanswered = 1024;
 constexpr char kEndOfFile = '\004';
 
-void resize(const Fd& terminal, const InputWish& wish) {
-  const winsize size{wish.rows, wish.columns, 0, 0};
-  if (wish.rows != 0) ::ioctl(terminal.get(), TIOCSWINSZ, &size);
+void resize(const Fd& terminal, const InputSpec& spec) {
+  const winsize size{spec.rows, spec.columns, 0, 0};
+  if (spec.rows != 0) ::ioctl(terminal.get(), TIOCSWINSZ, &size);
 }
 
 }  // namespace
 
-Expected<Input> Input::open(const InputWish& wish, uid_t owner) {
+Expected<Input> Input::open(const InputSpec& spec, uid_t owner) {
   Input input;
-  if (wish.kind == InputWish::Kind::none) return input;
-  input.terminal_ = wish.kind == InputWish::Kind::terminal;
+  if (spec.kind == InputSpec::Kind::none) return input;
+  input.terminal_ = spec.kind == InputSpec::Kind::terminal;
   if (input.terminal_) {
     input.ours_ = Fd(::posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC));
     if (input.ours_ && ::unlockpt(input.ours_.get()) == 0)
       input.theirs_ = Fd(::ioctl(input.ours_.get(), TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC));
     if (!input.theirs_) return cannot("make", "a terminal");
-    resize(input.ours_, wish);
+    resize(input.ours_, spec);
   } else {
     auto pipe = make_pipe();
     if (!pipe) return tl::unexpected(pipe.error());
@@ -37,7 +37,7 @@ Expected<Input> Input::open(const InputWish& wish, uid_t owner) {
     input.theirs_ = std::move(pipe->read);
   }
   ::fcntl(input.ours_.get(), F_SETFL, O_NONBLOCK);
-  // So that it can open /dev/stdin.
+  // The job's user has to own it, or the process could not open /dev/stdin.
   if (::fchown(input.theirs_.get(), owner, static_cast<gid_t>(-1)) != 0)
     return cannot("hand over", "the input");
   return input;
@@ -47,21 +47,23 @@ void Input::hand_over() {
   if (!terminal_) theirs_ = Fd();
 }
 
-Expected<> Input::take(const Talk& talk) {
-  if (!ours_ && !closing_ && !talk.bytes.empty()) return fail("it was started without input");
-  if (talk.offset < 0 || (talk.offset > received_ && !talk.bytes.empty()))
+Expected<> Input::take(const SessionRequest& request) {
+  if (!ours_ && !closing_ && !request.bytes.empty()) return fail("it was started without input");
+  if (request.offset < 0 || (request.offset > received_ && !request.bytes.empty()))
     return fail("a part of the input is missing");
   if (unwritten_.size() > kMaxUnwrittenBytes || unanswered_.size() > kMaxUnanswered)
     return fail("too much input waits to be read");
-  const auto known = static_cast<std::size_t>(std::max<std::int64_t>(0, received_ - talk.offset));
-  if (known < talk.bytes.size() && !closing_) {
-    unwritten_.append(talk.bytes, known);
-    received_ += static_cast<std::int64_t>(talk.bytes.size() - known);
+  const auto known =
+      static_cast<std::size_t>(std::max<std::int64_t>(0, received_ - request.offset));
+  if (known < request.bytes.size() && !closing_) {
+    unwritten_.append(request.bytes, known);
+    received_ += static_cast<std::int64_t>(request.bytes.size() - known);
   }
-  // The first ends a line that was begun.
-  if (talk.close && !std::exchange(closing_, true) && terminal_) unwritten_.append(2, kEndOfFile);
-  if (terminal_) resize(ours_, talk.input);
-  unanswered_.push_back(talk.id);
+  // A terminal gets two end-of-file characters, since the first may only end an unfinished line.
+  if (request.close && !std::exchange(closing_, true) && terminal_)
+    unwritten_.append(2, kEndOfFile);
+  if (terminal_) resize(ours_, request.input);
+  unanswered_.push_back(request.id);
   return {};
 }
 

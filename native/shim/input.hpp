@@ -13,19 +13,19 @@ namespace berth::native {
 class Input {
  public:
   /// With a terminal, its device belongs to `owner`.
-  static Expected<Input> open(const InputWish& wish, uid_t owner);
+  static Expected<Input> open(const InputSpec& spec, uid_t owner);
 
   /// What the process gets, or -1 if it has no input.
   [[nodiscard]] int process_end() const { return theirs_.get(); }
-  /// After the fork. A terminal's stays open, or reading ours would fail once the process closed
-  /// it.
+  /// Closes the process's end after the fork. That of a terminal stays open, or reading our end
+  /// would fail once the process had closed its own.
   void hand_over();
 
   [[nodiscard]] bool is_terminal() const { return terminal_; }
   [[nodiscard]] Fd terminal_output() const { return Fd(::fcntl(ours_.get(), F_DUPFD_CLOEXEC, 0)); }
 
   /// Queues the part of the bytes that is new. The answer comes from `pump`.
-  Expected<> take(const Talk& talk);
+  Expected<> take(const SessionRequest& request);
 
   /// Writes what the process has room for, and adds the answers that are due.
   void pump(std::vector<std::string>& answers);

@@ -157,7 +157,7 @@ Expected<StartedJob> start_job(LaunchPlan& plan, const Stdio& stdio) {
   manifest.shim = this_shim;
   manifest.job = identify(*pid);
   manifest.started_wall_ms = wall_clock_ms();
-  manifest.started_boot_ms = boot_clock_ms();
+  manifest.started_boot_ms = monotonic_clock_ms();
   // Not synced: after a power cut nothing is running, and the store says what was.
   return replace_file(kFolderFd, kManifestFile, format(manifest), Sync::no).map([&] {
     write_all(go->write.get(), "g");

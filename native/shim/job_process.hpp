@@ -11,13 +11,13 @@ namespace berth::native {
 Expected<pid_t> fork_into(const std::string& cgroup, bool sibling);
 
 struct Stdio {
-  int in = -1;  ///< -1: /dev/null.
+  int in = -1;  ///< With -1 it is /dev/null.
   int out = -1;
   int err = -1;
   bool terminal = false;
 };
 
-/// A job that has been told to go.
+/// A job that has been forked, and allowed to run its command.
 struct StartedJob {
   pid_t pid = 0;
   Fd errors;  ///< Closes at a successful exec; before that it may carry the cause of a failure.

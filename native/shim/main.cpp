@@ -1,7 +1,8 @@
 // berth-shim is the parent of one job. It is what lets a job outlive the node manager: it holds
 // the container's lock, keeps its output and records its exit. berth-node starts one, which forks
-// a shim for each request on its standard input. Standard error is the socket for offers.
-// Being small, the program also serves as the scheduler's port keeper.
+// a shim for each request on its standard input. A shim whose container has ended offers itself for
+// the next one on standard error. Being small, the program also serves as the scheduler's port
+// keeper.
 
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -116,7 +117,7 @@ int main(int count, char** arguments) {
   while (const auto request = receive_request()) {
     const auto pid = fork_into(request->text, true);
     if (pid == 0) run_shim();
-    // A folder with a manifest has a job, whose result is not this.
+    // If the folder has a manifest, its job is running already, and this failure is not its result.
     if (!pid && ::faccessat(kFolderFd, kManifestFile, F_OK, 0) != 0)
       record_start_failure(pid.error().message);
     ::close_range(kFolderFd, ~0U, 0);

@@ -45,7 +45,7 @@ std::size_t OutputFile::append(std::string_view bytes, Urgency urgency) {
   ssize_t written = file_ ? ::pwrite(file_.get(), bytes.data(), bytes.size(), size_) : -1;
   if (written < 0 && passes()) return 0;
   if (written < 0) {
-    // Waiting mends no other fault, so these bytes are on record as lost.
+    // Waiting would not mend any other fault, so these bytes are recorded as lost.
     written = std::ssize(bytes);
     if (!widen_cut({size_, size_ + written})) return 0;
   }
@@ -66,7 +66,7 @@ bool OutputFile::make_room() {
   return free_bytes() > kReservedDiskBytes;
 }
 
-/// It cuts an eighth of the end more than it must, so that it has to do so seldom.
+/// It cuts a little more than it must, an eighth of the kept end, so that cuts are rare.
 void OutputFile::cut_down_to(std::int64_t most) {
   const std::int64_t half = most / 2;
   const std::int64_t to = std::min(size_ - half + (half / 8), delivered_.value_or(INT64_MAX));

@@ -15,25 +15,21 @@ constexpr std::size_t kMaxRunning = 16;
 constexpr std::size_t kMaxEnded = 16;
 constexpr std::size_t kMaxRemoved = 16384;
 
-void touch(const std::string& file) {
-  open_file(file, O_WRONLY | O_CREAT, 0600, kFolderFd);
-}
-
 void set_variable(std::vector<std::string>& environment, const std::string& entry) {
   const std::string_view name(entry.data(), entry.find('=') + 1);
   std::erase_if(environment, [&](const std::string& other) { return other.starts_with(name); });
   environment.push_back(entry);
 }
 
-LaunchPlan plan_for(LaunchPlan plan, const Talk& talk) {
+LaunchPlan plan_for(LaunchPlan plan, const SessionRequest& request) {
   plan.output_file = plan.error_file = {};
   plan.command = plan.join_command;
   if (!plan.join_command.empty()) {
     plan.command.push_back(std::to_string(plan.manifest.job.pid));
     plan.environment.clear();
   }
-  plan.command.insert(plan.command.end(), talk.command.begin(), talk.command.end());
-  for (const auto& entry : talk.environment) set_variable(plan.environment, entry);
+  plan.command.insert(plan.command.end(), request.command.begin(), request.command.end());
+  for (const auto& entry : request.environment) set_variable(plan.environment, entry);
   return plan;
 }
 
@@ -43,27 +39,26 @@ Sessions::Sessions(LaunchPlan plan, Input job_input) : plan_(std::move(plan)) {
   sessions_[0].input = std::move(job_input);
 }
 
-void Sessions::take(const Talk& talk) {
-  const std::string id = std::to_string(talk.id);
+void Sessions::take(const SessionRequest& request) {
+  const std::string id = std::to_string(request.id);
   Expected<> done = fail("its shim was killed, so it takes no input and no commands");
-  if (plan_) done = talk.command.empty() ? give(talk) : start(*plan_, talk);
+  if (plan_) done = request.command.empty() ? give(request) : start(*plan_, request);
   if (!done) answers_.push_back("refused " + id + ' ' + done.error().message);
 }
 
-Expected<> Sessions::start(const LaunchPlan& plan, const Talk& talk) {
-  if (!sessions_.contains(talk.session) && std::ranges::count(removed_, talk.session) == 0) {
+Expected<> Sessions::start(const LaunchPlan& plan, const SessionRequest& request) {
+  if (!sessions_.contains(request.session) && std::ranges::count(removed_, request.session) == 0) {
     if (sessions_.size() - ended_.size() > kMaxRunning)
       return fail("a container runs at most " + std::to_string(kMaxRunning) + " further commands");
     const Manifest& manifest = plan.manifest;
-    auto input = Input::open(talk.input, manifest.uid);
+    auto input = Input::open(request.input, manifest.uid);
     if (!input) return tl::unexpected(input.error());
-    if (::mkdirat(kFolderFd, kSessionFolder, 0700) == 0)
-      touch(join(kSessionFolder, kEagerOutputFile));
+    ::mkdirat(kFolderFd, kSessionFolder, 0700);
     Session session{.input = std::move(*input)};
     std::vector<Fd> ends;
     if (session.input.is_terminal()) {
       session.streams.emplace_back(session.input.terminal_output(),
-                                   session_file(talk.session, kStdoutFile), manifest, true);
+                                   session_file(request.session, kStdoutFile), manifest, true);
     }
     for (const char* file : {kStdoutFile, kStderrFile}) {
       if (session.input.is_terminal()) break;
@@ -71,38 +66,40 @@ Expected<> Sessions::start(const LaunchPlan& plan, const Talk& talk) {
       if (!pipe) return tl::unexpected(pipe.error());
       if (::fchown(pipe->write.get(), manifest.uid, static_cast<gid_t>(-1)) != 0)
         return cannot("hand over", file);
-      session.streams.emplace_back(std::move(pipe->read), session_file(talk.session, file),
+      session.streams.emplace_back(std::move(pipe->read), session_file(request.session, file),
                                    manifest, true);
       ends.push_back(std::move(pipe->write));
     }
     const int in = session.input.process_end();
-    const auto pid =
-        start_session(plan_for(plan, talk), ends.empty() ? Stdio{in, in, in, true}
-                                                         : Stdio{in, ends[0].get(), ends[1].get()});
+    const auto pid = start_session(
+        plan_for(plan, request),
+        ends.empty() ? Stdio{in, in, in, true} : Stdio{in, ends[0].get(), ends[1].get()});
     if (!pid) return tl::unexpected(pid.error());
-    touch(session_file(talk.session, kStdoutFile));
+    // The node tells by this file that the session exists.
+    open_file(session_file(request.session, kStdoutFile), O_WRONLY | O_CREAT, 0600, kFolderFd);
     session.pid = *pid;
     session.input.hand_over();
-    sessions_.emplace(talk.session, std::move(session));
+    sessions_.emplace(request.session, std::move(session));
   }
-  answers_.push_back("taken " + std::to_string(talk.id));
+  answers_.push_back("taken " + std::to_string(request.id));
   return {};
 }
 
-Expected<> Sessions::give(const Talk& talk) {
-  const auto found = sessions_.find(talk.session);
+Expected<> Sessions::give(const SessionRequest& request) {
+  const auto found = sessions_.find(request.session);
   if (found == sessions_.end() ||
-      (talk.session != 0 && (found->second.pid == 0 || found->second.exit_code))) {
-    if (talk.hang_up) remove(talk.session);
-    answers_.push_back("unread " + std::to_string(talk.id));
+      (request.session != 0 && (found->second.pid == 0 || found->second.exit_code))) {
+    if (request.hang_up) remove(request.session);
+    answers_.push_back("unread " + std::to_string(request.id));
     return {};
   }
   const pid_t pid = found->second.pid;
-  if (pid == 0 || (talk.signal == 0 && !talk.hang_up)) return found->second.input.take(talk);
-  const int signal = talk.hang_up ? SIGHUP : talk.signal;
+  if (pid == 0 || (request.signal == 0 && !request.hang_up))
+    return found->second.input.take(request);
+  const int signal = request.hang_up ? SIGHUP : request.signal;
   if (::kill(-pid, signal) != 0) ::kill(pid, signal);
-  if (talk.hang_up) remove(talk.session);
-  answers_.push_back("taken " + std::to_string(talk.id));
+  if (request.hang_up) remove(request.session);
+  answers_.push_back("taken " + std::to_string(request.id));
   return {};
 }
 

@@ -9,25 +9,26 @@
 
 namespace berth::native {
 
-/// What clients talk to: the job's own input, and the further processes that they start in its
+/// Serves clients' requests: input for the job, and the further processes that they start in its
 /// container. Those get the job's user, folder, environment and cgroups, and end with it.
 class Sessions {
  public:
-  /// For a shim that has taken over from another. It has neither, and refuses every request.
+  /// A shim that has taken over from another has neither the plan nor the job's input, so this
+  /// refuses every request.
   Sessions() = default;
   Sessions(LaunchPlan plan, Input job_input);
 
-  void take(const Talk& talk);
+  void take(const SessionRequest& request);
 
   /// Moves input and output on, and returns the lines for the node.
   std::vector<std::string> pump();
 
-  /// For any child that has been reaped.
+  /// This is called for every child that has been reaped.
   void note_exit(pid_t pid, int code);
 
   void note_delivered(const Delivery& delivery);
 
-  /// They end with the job's main process.
+  /// Kills the sessions' processes, which must end with the job's main process.
   void kill_all() const;
 
   /// Whether the session has more output than this, or will have no more.
@@ -37,21 +38,21 @@ class Sessions {
 
  private:
   struct Session {
-    pid_t pid = 0;  // 0 for the job, and once it has ended.
+    pid_t pid = 0;  // It is 0 for the job itself, and once the session has ended.
     Input input;
     std::vector<OutputStream> streams;
-    std::optional<int> exit_code;  // Known, and to be recorded once all the output is.
+    std::optional<int> exit_code;  // It is recorded once all the output is written.
   };
 
-  Expected<> start(const LaunchPlan& plan, const Talk& talk);
-  Expected<> give(const Talk& talk);
+  Expected<> start(const LaunchPlan& plan, const SessionRequest& request);
+  Expected<> give(const SessionRequest& request);
   void finish(std::uint32_t number);
   void remove(std::uint32_t number);
 
   std::optional<LaunchPlan> plan_;
   std::map<std::uint32_t, Session> sessions_;
-  std::vector<std::uint32_t> ended_;   // Oldest first.
-  std::deque<std::uint32_t> removed_;  // Likewise. A late repeat must not start these again.
+  std::vector<std::uint32_t> ended_;   // The oldest is first.
+  std::deque<std::uint32_t> removed_;  // A repeated request must not start these again.
   std::vector<std::string> answers_;
 };
 

@@ -38,7 +38,7 @@ Supervisor::Supervisor(Manifest manifest, std::array<OutputStream, 2> streams,
       sessions_(std::move(sessions)),
       control_(manifest_),
       is_parent_(started),
-      next_look_ms_(boot_clock_ms() + kLookIntervalMs) {
+      next_look_ms_(monotonic_clock_ms() + kLookIntervalMs) {
   sigset_t child;
   sigemptyset(&child);
   sigaddset(&child, SIGCHLD);
@@ -63,7 +63,7 @@ void Supervisor::supervise() {
     reap_children();
     serve_node();
     check_time_limit();
-    const std::int64_t now = boot_clock_ms();
+    const std::int64_t now = monotonic_clock_ms();
     if (now >= next_look_ms_) look_around();
     for (auto& stream : streams_)
       stream.pump(ending_.is_stopping() ? Urgency::stopping : Urgency::none);
@@ -95,7 +95,8 @@ void Supervisor::serve_node() {
     if (serial <= obeyed_serial_) continue;
     obeyed_serial_ = serial;
     if (grace_ms >= 0) stop(ExitRecord::Cause::stopped, grace_ms);
-    if (signal == SIGINT && job_running_) ending_.interrupt(boot_clock_ms(), manifest_.grace_ms);
+    if (signal == SIGINT && job_running_)
+      ending_.interrupt(monotonic_clock_ms(), manifest_.grace_ms);
   }
   for (auto& stream : streams_) {
     if (requests.detach) stream.file().detach();
@@ -105,9 +106,9 @@ void Supervisor::serve_node() {
     for (std::size_t i = 0; delivery.session == 0 && i < streams_.size(); ++i)
       streams_.at(i).file().note_delivered(delivery.offsets.at(i));
   }
-  // One that comes too late is answered when the node hears of the end.
-  for (const auto& talk : requests.talks) {
-    if (job_running_) sessions_.take(talk);
+  // The node itself answers a request that arrives after the job has ended.
+  for (const auto& request : requests.session_requests) {
+    if (job_running_) sessions_.take(request);
   }
   control_.tell(sessions_.pump());
 }
@@ -119,7 +120,7 @@ void Supervisor::wait_for_events(bool processes_left) {
   sessions_.add_to(polled);
   control_.add_to(polled);
 
-  const std::int64_t now = boot_clock_ms();
+  const std::int64_t now = monotonic_clock_ms();
   std::int64_t until = std::min(next_look_ms_, time_limit_at().value_or(INT64_MAX));
   if (processes_left) until = std::min(until, ending_.next_act().value_or(until));
   if (!processes_left || std::ranges::any_of(streams_, &OutputStream::waits_for_disk))
@@ -150,7 +151,7 @@ void Supervisor::reap_children() {
 
 void Supervisor::stop(ExitRecord::Cause cause, std::int64_t grace_ms) {
   if (job_running_ && !stop_cause_) stop_cause_ = cause;
-  ending_.stop(boot_clock_ms(), grace_ms);
+  ending_.stop(monotonic_clock_ms(), grace_ms);
 }
 
 std::optional<std::int64_t> Supervisor::time_limit_at() const {
@@ -160,14 +161,14 @@ std::optional<std::int64_t> Supervisor::time_limit_at() const {
 
 void Supervisor::check_time_limit() {
   const auto limit = time_limit_at();
-  if (!limit || boot_clock_ms() < *limit) return;
+  if (!limit || monotonic_clock_ms() < *limit) return;
   timed_out_ = true;
   stop(ExitRecord::Cause::timed_out, manifest_.grace_ms);
 }
 
-/// Looks for what nothing announces.
+/// Checks for what no event announces: deleted files, and out-of-memory kills.
 void Supervisor::look_around() {
-  next_look_ms_ = boot_clock_ms() + kLookIntervalMs;
+  next_look_ms_ = monotonic_clock_ms() + kLookIntervalMs;
   has_folder_ = keep_own_folder(manifest_);
   for (auto& stream : streams_) stream.file().notice_deletion();
   // The rest of the job would go on with a part missing.
@@ -179,7 +180,7 @@ void Supervisor::note_main_exit(std::optional<int> status) {
   using Cause = ExitRecord::Cause;
   job_running_ = false;
   sessions_.kill_all();
-  ending_.follow_main_exit(manifest_, boot_clock_ms());
+  ending_.follow_main_exit(manifest_, monotonic_clock_ms());
   // The shim that died may have recorded the true result already.
   if (auto recorded =
           status ? std::nullopt : parse_exit(read_file(kExitFile, kFolderFd).value_or(""))) {

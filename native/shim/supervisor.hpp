@@ -12,8 +12,8 @@
 
 namespace berth::native {
 
-/// Sees one job through: its output, its time limit, orders to stop, its exit, and the end of
-/// whatever it leaves behind.
+/// Supervises one job. It keeps the output, enforces the time limit, obeys orders to stop, records
+/// the exit, and ends whatever the job leaves behind.
 class Supervisor {
  public:
   /// Without `started`, the job is another shim's child, and its exit code cannot be learnt.
@@ -50,10 +50,10 @@ class Supervisor {
   bool has_folder_ = true;
   bool has_exit_file_ = false;
   bool timed_out_ = false;
-  ExitRecord exit_;  // Once the main process has ended.
+  ExitRecord exit_;  // It is filled in once the main process has ended.
   std::optional<ExitRecord::Cause> stop_cause_;
   std::int64_t obeyed_serial_ = 0;
-  std::int64_t next_look_ms_;  // On the boot clock.
+  std::int64_t next_look_ms_;  // It is on the monotonic clock.
 };
 
 }  // namespace berth::native

@@ -19,10 +19,10 @@ bool send_descriptors(int socket, std::string text, const std::vector<int>& desc
 
 struct PassedDescriptors {
   std::string text;
-  std::vector<int> descriptors;  ///< The lowest numbers that were free. The receiver closes them.
+  std::vector<int> descriptors;  ///< They have the lowest free numbers. The receiver closes them.
 };
 
-/// Nothing at the end of the connection, or on an error.
+/// Returns nothing at the end of the connection, or on an error.
 std::optional<PassedDescriptors> receive_descriptors(int socket, int flags = 0);
 
 }  // namespace berth::native

@@ -16,7 +16,7 @@ namespace {
 
 constexpr std::size_t kEntryBytes = 16384;
 
-/// Without those that read this host's own files.
+/// Returns the services in nsswitch.conf, apart from those that read this host's own files.
 std::set<std::string> configured_services() {
   std::set<std::string> services;
   std::istringstream lines(read_file("/etc/nsswitch.conf").value_or(""));
@@ -51,7 +51,7 @@ std::optional<int> ask(void* module, const std::string& function) {
 
 Expected<> DirectoryServices::check() {
   for (const auto& service : configured_services()) {
-    // It stays loaded, as the C library has it too.
+    // The module stays loaded, since the C library uses it too.
     void* module = ::dlopen(("libnss_" + service + ".so.2").c_str(), RTLD_LAZY | RTLD_NODELETE);
     if (module == nullptr) continue;
     auto error = ask<passwd>(module, "_nss_" + service + "_getpwnam_r");

@@ -12,7 +12,7 @@ namespace berth::native {
 /// account as missing, or leaves groups out.
 class DirectoryServices {
  public:
-  /// Asks each for a name that none has. It may block.
+  /// Asks each service for a name that no account has, to see whether it answers. It may block.
   Expected<> check();
 
  private:

@@ -11,7 +11,7 @@ namespace berth::native {
 
 std::optional<std::int64_t> to_number(std::string_view text);
 
-/// Any bytes as one line: a newline is written `\n` and a backslash `\\`.
+/// Writes any bytes as one line: a newline is written `\n` and a backslash `\\`.
 std::string escape(std::string_view value);
 std::string unescape(std::string_view text);
 
@@ -25,7 +25,7 @@ class Fields {
  public:
   static constexpr int kVersion = 1;
 
-  /// Nothing if the text is damaged, of another kind or of a later version.
+  /// Returns nothing if the text is damaged, of another kind or of a later version.
   static std::optional<Fields> parse(std::string_view kind, std::string_view text);
   [[nodiscard]] std::string format(std::string_view kind) const;
 
@@ -33,7 +33,7 @@ class Fields {
   Fields& add(std::string_view key, std::int64_t value);
   Fields& add_all(std::string_view key, const std::vector<std::string>& values);
 
-  /// Empty if the key is absent.
+  /// Returns an empty text if the key is absent.
   [[nodiscard]] std::string text(std::string_view key) const;
   [[nodiscard]] std::vector<std::string> all(std::string_view key) const;
 

@@ -11,10 +11,10 @@
 namespace berth::native {
 namespace {
 
-/// An abstract socket, so that the state folder holds only plain files. Its name has the folder's
-/// inode, so that a copy of the folder does not reach the original's keeper.
-struct Door {
-  Door(const std::string& state_dir, const std::string& key) {
+/// The keeper's socket is abstract, so that the state folder holds only plain files. Its name has
+/// the folder's inode, so that a copy of the folder does not reach the original's keeper.
+struct KeeperSocket {
+  KeeperSocket(const std::string& state_dir, const std::string& key) {
     struct stat folder {};
     ::stat(state_dir.c_str(), &folder);
     owner = folder.st_uid;
@@ -39,13 +39,13 @@ Expected<> keep_port(const std::string& state_dir, int socket, const std::string
   const std::string key_file = join(state_dir, kPortKeeperFile);
   const auto key = read_file(key_file);
   if (!key) return tl::unexpected(key.error());
-  const Door door(state_dir, *key);
-  if (::bind(door.socket.get(), door.any(), sizeof door.address) != 0 ||
-      ::listen(door.socket.get(), SOMAXCONN) != 0)
+  const KeeperSocket endpoint(state_dir, *key);
+  if (::bind(endpoint.socket.get(), endpoint.any(), sizeof endpoint.address) != 0 ||
+      ::listen(endpoint.socket.get(), SOMAXCONN) != 0)
     return cannot("make", "the keeper's socket");
   return make_pipe().and_then([&](Pipe lifeline) {
     return spawn({{sibling_program("berth-shim"), std::string(kKeepPortMode), key_file, label},
-                  {lifeline.read.get(), -1, -1, socket, door.socket.get()},
+                  {lifeline.read.get(), -1, -1, socket, endpoint.socket.get()},
                   true})
         .map([&](pid_t) { lifeline.write.release(); });
   });
@@ -54,18 +54,19 @@ Expected<> keep_port(const std::string& state_dir, int socket, const std::string
 std::optional<KeptPort> take_port_back(const std::string& state_dir) {
   const auto key = read_file(join(state_dir, kPortKeeperFile));
   if (!key) return std::nullopt;
-  const Door door(state_dir, *key);
-  const timeval patience{.tv_sec = 5};
+  const KeeperSocket endpoint(state_dir, *key);
+  const timeval timeout{.tv_sec = 5};
   for (const int option : {SO_SNDTIMEO, SO_RCVTIMEO})
-    ::setsockopt(door.socket.get(), SOL_SOCKET, option, &patience, sizeof patience);
-  if (::connect(door.socket.get(), door.any(), sizeof door.address) != 0) return std::nullopt;
-  if (const uid_t keeper = peer_uid(door.socket.get());
-      keeper != door.owner && keeper != ::geteuid())
+    ::setsockopt(endpoint.socket.get(), SOL_SOCKET, option, &timeout, sizeof timeout);
+  if (::connect(endpoint.socket.get(), endpoint.any(), sizeof endpoint.address) != 0)
     return std::nullopt;
-  auto passed = receive_descriptors(door.socket.get());
+  if (const uid_t keeper = peer_uid(endpoint.socket.get());
+      keeper != endpoint.owner && keeper != ::geteuid())
+    return std::nullopt;
+  auto passed = receive_descriptors(endpoint.socket.get());
   if (!passed || passed->descriptors.empty()) return std::nullopt;
   KeptPort port{Fd(passed->descriptors.front()), std::move(passed->text)};
-  receive_descriptors(door.socket.get());  // Returns once the keeper has let go of the port.
+  receive_descriptors(endpoint.socket.get());  // Returns once the keeper has let go of the port.
   return port;
 }
 

@@ -17,11 +17,11 @@ namespace berth::native {
 /// With this first argument, berth-shim is the keeper.
 inline constexpr std::string_view kKeepPortMode = "keep-port";
 
-/// In the state folder. It holds the random part of the keeper's address.
+/// This file in the state folder holds the random part of the keeper's address.
 inline constexpr const char* kPortKeeperFile = "http-keeper";
 
-/// The keeper's descriptors. The first reaches its end when the scheduler does.
-enum KeeperFd : std::uint8_t { kLifelineFd = 0, kKeptPortFd = 3, kKeeperDoorFd = 4 };
+/// The keeper inherits these descriptors. The first is a pipe that closes when the scheduler ends.
+enum KeeperFd : std::uint8_t { kLifelineFd = 0, kKeptPortFd = 3, kKeeperSocketFd = 4 };
 
 struct KeptPort {
   Fd socket;
@@ -31,7 +31,7 @@ struct KeptPort {
 /// Starts a keeper, which takes over when this process ends. `label` comes back with the socket.
 Expected<> keep_port(const std::string& state_dir, int socket, const std::string& label);
 
-/// Nothing if there is no keeper.
+/// Takes the port from its keeper, which then ends. Returns nothing if there is no keeper.
 std::optional<KeptPort> take_port_back(const std::string& state_dir);
 
 /// The uid at the other end of a Unix socket.
@@ -42,7 +42,7 @@ inline uid_t peer_uid(int socket) {
   return peer.uid;
 }
 
-/// The keeper's life. It is in berth-shim alone.
+/// This is the keeper's main function. Only berth-shim defines it.
 void serve_as_port_keeper(const std::string& key_file, const std::string& label);
 
 }  // namespace berth::native

@@ -11,7 +11,7 @@ namespace {
 template <class Address>
 bool is_taken(int family, const Address& address) {
   const Fd socket(::socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  // As servers do, so that the closed connections of an earlier attempt do not count.
+  // Servers set this too, so that the closed connections of an earlier attempt do not count.
   const int on = 1;
   ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
   return ::bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 &&

@@ -31,7 +31,7 @@ std::int64_t wall_clock_ms() {
   return clock_ms(CLOCK_REALTIME);
 }
 
-std::int64_t boot_clock_ms() {
+std::int64_t monotonic_clock_ms() {
   return clock_ms(CLOCK_MONOTONIC);
 }
 
@@ -100,7 +100,7 @@ bool is_being_killed(pid_t pid) {
 }
 
 Fd open_process(ProcessIdentity identity) {
-  // Opened first and checked second, so that the pid cannot change hands in between.
+  // It is opened first and checked second, so that the pid cannot change hands in between.
   Fd process(static_cast<int>(::syscall(SYS_pidfd_open, identity.pid, 0)));
   const auto info = process_info(identity.pid);
   if (!info || info->ended || info->start_time != identity.start_time) return {};

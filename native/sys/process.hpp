@@ -11,12 +11,12 @@
 
 namespace berth::native {
 
-/// Changes at every boot.
+/// Returns the kernel's id of this boot.
 std::string boot_id();
 
 std::int64_t wall_clock_ms();
-/// Comparable between the processes of one boot.
-std::int64_t boot_clock_ms();
+/// This clock is never set, and is the same for all processes of one boot.
+std::int64_t monotonic_clock_ms();
 
 std::string host_name();
 
@@ -39,8 +39,8 @@ struct ProcessIdentity {
 struct ProcessInfo {
   pid_t parent = 0;
   std::int64_t start_time = 0;
-  bool ended = false;    ///< A zombie.
-  bool stopped = false;  ///< By a signal or a debugger.
+  bool ended = false;    ///< It is a zombie.
+  bool stopped = false;  ///< A signal or a debugger has stopped it.
   std::string name;
   // Bit N - 1 stands for signal N, up to 31.
   std::int64_t blocked = 0;
@@ -63,7 +63,7 @@ bool wait_for_exit(const Fd& process, int timeout_ms);
 /// The processes in a cgroup and in those beneath it.
 std::vector<pid_t> cgroup_processes(const std::string& cgroup);
 bool is_populated(const std::string& cgroup);
-/// One round of SIGKILL. On cgroup v1 a fork can slip past it, so repeat until it is empty.
+/// Sends one round of SIGKILL. On cgroup v1 a fork can slip past it, so repeat until it is empty.
 void kill_cgroup(const std::string& cgroup);
 
 /// Has the kernel take any job before this process when memory runs out, if it has the right to.

@@ -25,7 +25,8 @@ std::string read_from_start(const Fd& file) {
 
 Expected<pid_t> spawn(SpawnOptions options) {
   const int count = static_cast<int>(options.descriptors.size());
-  // Copies above the targets, so that placing one descriptor cannot overwrite another's source.
+  // The descriptors are first copied above their targets, so that placing one descriptor cannot
+  // overwrite another's source.
   std::vector<Fd> copies;
   for (const int source : options.descriptors) {
     copies.emplace_back(source < 0 ? -1 : ::fcntl(source, F_DUPFD_CLOEXEC, count));
@@ -47,7 +48,7 @@ Expected<pid_t> spawn(SpawnOptions options) {
   sigset_t signals;
   sigemptyset(&signals);
   ::posix_spawnattr_setsigmask(&attributes, &signals);
-  // Not sigfillset: it leaves out the C library's own two signals, which would stay ignored.
+  // sigfillset would leave out the C library's own two signals, which would stay ignored.
   std::memset(&signals, 0xff, sizeof signals);
   ::posix_spawnattr_setsigdefault(&attributes, &signals);
   ::posix_spawnattr_setflags(&attributes,

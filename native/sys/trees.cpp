@@ -11,7 +11,8 @@
 namespace berth::native {
 namespace {
 
-/// Root needs no permission, and must not follow a link as this does.
+/// Gives the owner its rights back. Root skips this, since it needs none and must not follow a
+/// link.
 void unprotect(int parent, const std::string& name) {
   if (::geteuid() != 0) ::fchmodat(parent, name.c_str(), 0700, 0);
 }

@@ -36,7 +36,7 @@ int copy_in_child(const Rights& rights, const char* path, std::int64_t max_bytes
     return errno;
   }
   if (::syscall(SYS_setresuid, rights.uid, rights.uid, rights.uid) != 0) return errno;
-  // Looked at first, because merely opening a device can have effects.
+  // The file is examined first, because merely opening a device can have effects.
   struct stat file {};
   if (::stat(path, &file) != 0) return errno;
   if (const int error = check(file, max_bytes)) return error;
@@ -98,7 +98,7 @@ tl::expected<void, int> copy_as_user(const Rights& rights, const std::string& pa
   } else if (::read(verdicts.get(), &error, sizeof error) != sizeof error) {
     error = EINTR;
   }
-  // One that hangs on a dead file server is not waited for.
+  // A child that hangs on a dead file server is not waited for.
   ::waitpid(pid, nullptr, error == ETIMEDOUT ? WNOHANG : 0);
   if (error != 0) return tl::unexpected(error);
   return {};

@@ -53,7 +53,7 @@ std::string find_group(LookUp look_up, Key key) {
   return found == nullptr ? "" : entry.gr_name;
 }
 
-/// As a login judges it.
+/// Applies the same rule as login(1).
 bool has_expired(const Account& account) {
   constexpr std::int64_t kDayMs = 86'400'000;
   std::vector<char> buffer(kEntryBytes);
@@ -83,17 +83,18 @@ std::string name_of_group(gid_t gid) {
 
 Expected<std::optional<Logins::Login>> Logins::of(const std::variant<uid_t, std::string>& user) {
   constexpr std::int64_t kLifeMs = 25;
-  if (user == user_ && boot_clock_ms() < expires_ms_) return login_;
+  if (user == user_ && monotonic_clock_ms() < expires_ms_) return login_;
   const auto account = std::visit([](const auto& key) { return look_up_account(key); }, user);
   std::optional<Login> login;
   if (const auto found = account.value_or(std::nullopt))
     login = Login{*found, groups_of(*found), has_expired(*found)};
   if (auto answering = services_.check(); !answering) return tl::unexpected(answering.error());
-  // The check has judged the services that fail with ENOENT.
+  // ENOENT means that there is no such account, since `DirectoryServices::check` has found the
+  // services in order.
   if (!account && account.error() != ENOENT)
     return cannot("look up", "the account", account.error());
   user_ = user;
-  expires_ms_ = boot_clock_ms() + kLifeMs;
+  expires_ms_ = monotonic_clock_ms() + kLifeMs;
   return login_ = std::move(login);
 }
 

@@ -28,7 +28,7 @@ std::optional<Account> find_account(const std::string& name);
 /// Whether the host knows the group. It may block too.
 bool is_group(const std::string& name);
 
-/// Empty if it has none. It may block too.
+/// Returns the group's name, or an empty text if it has none. It may block too.
 std::string name_of_group(gid_t gid);
 
 /// Looks up who a job runs as. It remembers the last user for an instant, so that an array's tasks
@@ -41,8 +41,9 @@ class Logins {
     bool expired = false;  ///< Only a process that may read the shadow entries can tell.
   };
 
-  /// By uid or by name. Nothing if the user has no account, and an error if the directory service
-  /// does not answer, so that the account or some of its groups may be missing.
+  /// Looks the user up by uid or by name. Returns nothing if the user has no account, and an error
+  /// if the directory service does not answer, so that the account or some of its groups may be
+  /// missing.
   Expected<std::optional<Login>> of(const std::variant<uid_t, std::string>& user);
 
  private:

@@ -156,7 +156,7 @@ TEST_F(Interactive, ExecHasTheTasksDevicesUserAndEnvironmentAndIsForTheOwnerAlon
   EXPECT_EQ(ran.exit_code, 9);
   EXPECT_EQ(cluster_.must({"logs", job}), "");
   EXPECT_THAT(native::list_folder(cluster_.file("node-1/containers/" + job + ".0.4.1/exec")),
-              ElementsAre("eager"));
+              ::testing::IsEmpty());
 
   expect_refusal(exec({"--", "true"}), 125, "choose one with --task");
   expect_refusal(exec({"--task", "3", "--", "./no-such-program"}), 127,

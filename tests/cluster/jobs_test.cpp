@@ -127,8 +127,8 @@ TEST_F(Jobs, AnExitThatAPowerCutBroughtBackFromAnotherContainerIsIgnored) {
   cluster_.await(job, "running");
   cluster_.kill("node-1");
   write(cluster_.file("node-1/containers/" + job + ".0.0.1/exit"),
-        native::format(native::ExitRecord{
-            .cause = native::ExitRecord::Cause::exited, .code = 9, .container = "77.0.0.1"}));
+        native::format(
+            ExitRecord{.cause = ExitRecord::Cause::exited, .code = 9, .container = "77.0.0.1"}));
   const native::ContainerFolders folders(cluster_.file("node-1"));
   EXPECT_FALSE(folders.read(job + ".0.0.1").exit);
   cluster_.up();

@@ -1,4 +1,4 @@
-#include "host/talk.hpp"
+#include "host/session_requests.hpp"
 
 #include "core/model/step.hpp"
 #include "native/sys/fields.hpp"
@@ -6,19 +6,19 @@
 namespace berth::host {
 namespace {
 
-native::InputWish terminal_of(const pb::Window& window) {
-  return {native::InputWish::Kind::terminal, static_cast<std::uint16_t>(window.rows()),
+native::InputSpec terminal_of(const pb::Window& window) {
+  return {native::InputSpec::Kind::terminal, static_cast<std::uint16_t>(window.rows()),
           static_cast<std::uint16_t>(window.columns())};
 }
 
-native::Talk talk_of(const pb::Exec& exec) {
+native::SessionRequest session_request_of(const pb::Exec& exec) {
   return {.session = exec.session(),
           .command = {exec.command().begin(), exec.command().end()},
           .environment = {exec.environment().begin(), exec.environment().end()},
-          .input = exec.has_console() ? to_native(exec.console()) : native::InputWish()};
+          .input = exec.has_console() ? to_native(exec.console()) : native::InputSpec()};
 }
 
-native::Talk talk_of(const pb::SendInput& input) {
+native::SessionRequest session_request_of(const pb::SendInput& input) {
   return {.session = input.session(),
           .input = terminal_of(input.window()),
           .offset = static_cast<std::int64_t>(input.offset()),
@@ -30,18 +30,19 @@ native::Talk talk_of(const pb::SendInput& input) {
 
 }  // namespace
 
-native::InputWish to_native(const pb::Console& console) {
+native::InputSpec to_native(const pb::Console& console) {
   return console.has_terminal() ? terminal_of(console.terminal())
-                                : native::InputWish{native::InputWish::Kind::pipe};
+                                : native::InputSpec{native::InputSpec::Kind::pipe};
 }
 
-std::string talk_line(std::int64_t id, const pb::Envelope& request) {
-  native::Talk talk = request.has_exec() ? talk_of(request.exec()) : talk_of(request.send_input());
-  talk.id = id;
-  return "talk " + native::escape(native::format(talk)) + '\n';
+std::string format_request_line(std::int64_t id, const pb::Envelope& request) {
+  native::SessionRequest converted = request.has_exec() ? session_request_of(request.exec())
+                                                        : session_request_of(request.send_input());
+  converted.id = id;
+  return "talk " + native::escape(native::format(converted)) + '\n';
 }
 
-std::optional<std::pair<std::int64_t, pb::Envelope>> parse_talk_answer(std::string_view line) {
+std::optional<std::pair<std::int64_t, pb::Envelope>> parse_answer_line(std::string_view line) {
   const auto words = native::split(line, ' ');
   const auto id = words.size() < 2 ? std::nullopt : native::to_number(words[1]);
   if (!id) return std::nullopt;

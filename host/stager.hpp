@@ -11,18 +11,18 @@
 
 namespace berth::host {
 
-/// Gives containers their staged files and their image. For one with neither it makes no system
-/// call. Nothing of an image is read here: berth-image does that, as the job.
-class Surroundings {
+/// Gives containers their staged files and their image. It makes no system call for a container
+/// that has neither. Nothing of an image is read here: berth-image does that, as the job.
+class Stager {
  public:
-  /// What keeps a container from its work. The note is empty once nothing does.
+  /// Says what a container is waiting for, such as its image. The note is empty once it runs.
   struct Progress {
     core::ContainerId id;
     std::string note;
     std::string image_digest;
   };
 
-  Surroundings(const config::NodeConfig& config, native::ContainerFolders folders);
+  Stager(const config::NodeConfig& config, native::ContainerFolders folders);
 
   static Expected<> check_image_support(const config::NodeConfig& config);
 
@@ -31,19 +31,19 @@ class Surroundings {
   /// Makes the task's folder and has `plan` use it. The container's own folder has to exist.
   Expected<> provide(const core::StartContainer& effect, native::LaunchPlan& plan);
 
-  /// For a container that an earlier node manager started.
+  /// Has `poll` also report on a container that an earlier node manager started.
   void follow(core::ContainerId id);
 
-  /// Whether `poll` may have more to say.
+  /// Returns whether any container is still preparing its image, so that `poll` is due again.
   [[nodiscard]] bool is_following() const { return !starting_.empty(); }
 
-  /// The changes since the last call.
+  /// Returns the progress of each container for which it has changed since the last call.
   std::vector<Progress> poll();
 
   /// Keeps the container's task folder, or puts it in the trash. Returns whether it had one.
   bool retire(core::ContainerId id, bool keep);
 
-  /// Whether the tools for images are still there.
+  /// Checks that the tools for images are still installed.
   [[nodiscard]] Expected<> check_tools() const {
     return native::check_image_support(settings_.tool_path);
   }
@@ -59,7 +59,7 @@ class Surroundings {
   native::ContainerFolders folders_;
   native::TaskFolders task_folders_;
   std::string program_;
-  std::map<core::ContainerId, Progress> starting_;  // With what was last said of each.
+  std::map<core::ContainerId, Progress> starting_;  // Each has the progress that was last reported.
 };
 
 }  // namespace berth::host

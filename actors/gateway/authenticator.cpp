@@ -1,16 +1,16 @@
-#include "actors/gateway/porter.hpp"
+#include "actors/gateway/authenticator.hpp"
 
-#include "host/standing.hpp"
+#include "host/caller_account.hpp"
 
 namespace berth::actors {
 namespace {
 
 constexpr std::chrono::seconds kRereadInterval(1);
 
-class PorterImpl final : public Porter::base {
+class AuthenticatorImpl final : public Authenticator::base {
  public:
-  PorterImpl(caf::actor_config& config, PorterOwner owner, RevocationFiles files)
-      : Porter::base(config),
+  AuthenticatorImpl(caf::actor_config& config, AuthenticatorOwner owner, RevocationFiles files)
+      : Authenticator::base(config),
         owner_(std::move(owner)),
         watches_(!files.list.empty()),
         revocations_(std::move(files)) {}
@@ -41,11 +41,11 @@ class PorterImpl final : public Porter::base {
       }
       if (caller.node) return std::nullopt;
     }
-    auto standing = caller.remote || again ? host::standing_of(core::user_of(caller))
-                                           : host::standing_of(caller.uid);
-    if (!standing) return core::failure(standing.error().code, standing.error().message);
-    caller.name = std::move(standing->name);
-    caller.groups = std::move(standing->groups);
+    auto account = caller.remote || again ? host::look_up_caller(core::user_of(caller))
+                                          : host::look_up_caller(caller.uid);
+    if (!account) return core::failure(account.error().code, account.error().message);
+    caller.name = std::move(account->name);
+    caller.groups = std::move(account->groups);
     return std::nullopt;
   }
 
@@ -53,15 +53,16 @@ class PorterImpl final : public Porter::base {
     if (revocations_.reread()) send(owner_, Revoked{revocations_.serials()});
   }
 
-  PorterOwner owner_;
+  AuthenticatorOwner owner_;
   bool watches_;
   Revocations revocations_;
 };
 
 }  // namespace
 
-Porter spawn_porter(caf::actor_system& system, PorterOwner owner, RevocationFiles files) {
-  return vital(system.spawn<PorterImpl, caf::detached>(std::move(owner), std::move(files)));
+Authenticator spawn_authenticator(caf::actor_system& system, AuthenticatorOwner owner,
+                                  RevocationFiles files) {
+  return vital(system.spawn<AuthenticatorImpl, caf::detached>(std::move(owner), std::move(files)));
 }
 
 }  // namespace berth::actors

@@ -1,4 +1,4 @@
-#include "host/surroundings.hpp"
+#include "host/stager.hpp"
 
 #include <filesystem>
 
@@ -45,20 +45,20 @@ native::ImageDevice to_native(const pb::Device& device) {
 
 }  // namespace
 
-Surroundings::Surroundings(const config::NodeConfig& config, native::ContainerFolders folders)
+Stager::Stager(const config::NodeConfig& config, native::ContainerFolders folders)
     : settings_(config.container_images),
       folders_(std::move(folders)),
       task_folders_(work_path(config)),
       program_(native::sibling_program(native::kImageProgram)) {}
 
-Expected<> Surroundings::check_image_support(const config::NodeConfig& config) {
+Expected<> Stager::check_image_support(const config::NodeConfig& config) {
   if (!config.container_images.enabled) return fail("its configuration turns them off");
   const std::string program = native::sibling_program(native::kImageProgram);
   if (::access(program.c_str(), X_OK) != 0) return native::cannot("run", program);
   return native::check_image_support(config.container_images.tool_path);
 }
 
-Expected<> Surroundings::provide(const core::StartContainer& effect, native::LaunchPlan& plan) {
+Expected<> Stager::provide(const core::StartContainer& effect, native::LaunchPlan& plan) {
   const auto& launch = effect.launch;
   if (!launch.staged() && launch.image().empty()) return {};
   const std::string& name = plan.manifest.container;
@@ -75,8 +75,8 @@ Expected<> Surroundings::provide(const core::StartContainer& effect, native::Lau
   return launch.image().empty() ? Expected<>() : provide_image(effect, user, plan);
 }
 
-Expected<> Surroundings::provide_image(const core::StartContainer& effect,
-                                       const native::Rights& user, native::LaunchPlan& plan) {
+Expected<> Stager::provide_image(const core::StartContainer& effect, const native::Rights& user,
+                                 native::LaunchPlan& plan) {
   if (!settings_.enabled) return fail("the node's configuration turns images off");
   if (auto usable = check_tools(); !usable) return usable;
   const auto& launch = effect.launch;
@@ -102,11 +102,11 @@ Expected<> Surroundings::provide_image(const core::StartContainer& effect,
       .map([&] { starting_[core::id_of(launch.assignment())] = {}; });
 }
 
-void Surroundings::follow(core::ContainerId id) {
+void Stager::follow(core::ContainerId id) {
   if (task_folders_.containers().contains(to_string(id))) starting_.try_emplace(id);
 }
 
-std::vector<Surroundings::Progress> Surroundings::poll() {
+std::vector<Stager::Progress> Stager::poll() {
   std::vector<Progress> changes;
   for (auto entry = starting_.begin(); entry != starting_.end();) {
     const auto status = folders_.image_status(to_string(entry->first));
@@ -121,7 +121,7 @@ std::vector<Surroundings::Progress> Surroundings::poll() {
   return changes;
 }
 
-bool Surroundings::retire(core::ContainerId id, bool keep) {
+bool Stager::retire(core::ContainerId id, bool keep) {
   starting_.erase(id);
   const std::string name = to_string(id);
   if (!(keep ? task_folders_.keep(name) : task_folders_.discard(name))) return false;
@@ -129,7 +129,7 @@ bool Surroundings::retire(core::ContainerId id, bool keep) {
   return true;
 }
 
-Expected<> Surroundings::probe(const core::ProbeNode& probe, const std::string& name) {
+Expected<> Stager::probe(const core::ProbeNode& probe, const std::string& name) {
   if (!probe.staged && !probe.in_image) return {};
   const std::array files{native::FileToStage{name, name}};
   const auto staged = task_folders_.create(name).and_then([&] {

@@ -1,6 +1,6 @@
 #pragma once
 
-// The slow half of letting a peer in, kept off the I/O thread.
+// The part of admitting a peer that can block, and so must stay off the I/O thread.
 
 #include <set>
 
@@ -8,7 +8,7 @@
 
 namespace berth::actors {
 
-/// A peer as its transport vouches for it. The porter sends it back, completed.
+/// A peer as its transport vouches for it. The authenticator sends it back, completed.
 struct Admission {
   core::ConnectionId connection{};
   core::Caller caller;
@@ -28,10 +28,11 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Revoked)
 
 namespace berth::actors {
 
-using Porter = caf::typed_actor<caf::reacts_to<Admission>, caf::reacts_to<Tick>>;
-using PorterOwner = caf::typed_actor<caf::reacts_to<Admission>, caf::reacts_to<Revoked>>;
+using Authenticator = caf::typed_actor<caf::reacts_to<Admission>, caf::reacts_to<Tick>>;
+using AuthenticatorOwner = caf::typed_actor<caf::reacts_to<Admission>, caf::reacts_to<Revoked>>;
 
 /// Looks up a peer's account and groups, and whether its certificate is revoked.
-Porter spawn_porter(caf::actor_system& system, PorterOwner owner, RevocationFiles files);
+Authenticator spawn_authenticator(caf::actor_system& system, AuthenticatorOwner owner,
+                                  RevocationFiles files);
 
 }  // namespace berth::actors

@@ -1,4 +1,4 @@
-#include "host/standing.hpp"
+#include "host/caller_account.hpp"
 
 #include <map>
 #include <mutex>
@@ -14,7 +14,7 @@ namespace {
 using Key = std::variant<uid_t, std::string>;
 using Login = native::Logins::Login;
 
-/// Who is in a group is asked each time. Only what a group is called is remembered.
+/// Group names are cached for this long. Membership is looked up each time.
 constexpr std::int64_t kGroupNameLifeMs = 60'000;
 
 struct Entry {
@@ -40,7 +40,7 @@ class Directory {
 
  private:
   Entry describe(const Login& login) {
-    if (const std::int64_t now = native::boot_clock_ms(); now >= names_expire_ms_) {
+    if (const std::int64_t now = native::monotonic_clock_ms(); now >= names_expire_ms_) {
       group_names_.clear();
       names_expire_ms_ = now + kGroupNameLifeMs;
     }
@@ -67,10 +67,10 @@ client::Result<Entry> look_up(const Key& key) {
   });
 }
 
-client::Result<Standing> judge(const pb::User& user, Entry entry) {
+client::Result<CallerAccount> judge(const pb::User& user, Entry entry) {
   if (const auto same = core::check_account(user, entry.account); !same)
     return tl::unexpected(client::Error{pb::Failure::DENIED, same.error().message});
-  return Standing{user.name(), std::move(entry.groups)};
+  return CallerAccount{user.name(), std::move(entry.groups)};
 }
 
 }  // namespace
@@ -79,10 +79,10 @@ bool runs_the_cluster(std::uint32_t uid) {
   return uid == 0 || uid == ::geteuid();
 }
 
-client::Result<Standing> standing_of(std::uint32_t uid) {
+client::Result<CallerAccount> look_up_caller(std::uint32_t uid) {
   if (runs_the_cluster(uid))
-    return Standing{native::find_account(uid).value_or(native::Account()).name};
-  return look_up(uid).and_then([&](Entry entry) -> client::Result<Standing> {
+    return CallerAccount{native::find_account(uid).value_or(native::Account()).name};
+  return look_up(uid).and_then([&](Entry entry) -> client::Result<CallerAccount> {
     if (!entry.account) {
       return tl::unexpected(client::Error{
           pb::Failure::DENIED, fmt::format("uid {} has no account on the scheduler's host", uid)});
@@ -94,11 +94,11 @@ client::Result<Standing> standing_of(std::uint32_t uid) {
   });
 }
 
-client::Result<Standing> standing_of(const pb::User& user) {
-  if (runs_the_cluster(user.uid())) return Standing{user.name()};
+client::Result<CallerAccount> look_up_caller(const pb::User& user) {
+  if (runs_the_cluster(user.uid())) return CallerAccount{user.name()};
   if (user.uid() == core::kNoUid) {
     Entry entry = look_up(user.name()).value_or(Entry());
-    return entry.account ? judge(user, std::move(entry)) : Standing{user.name()};
+    return entry.account ? judge(user, std::move(entry)) : CallerAccount{user.name()};
   }
   if (user.name().empty()) {
     return tl::unexpected(client::Error{

@@ -1,0 +1,122 @@
+#include "core/node/container_result.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <csignal>
+#include <cstring>
+#include <vector>
+
+#include "base/text.hpp"
+
+namespace berth::core {
+namespace {
+
+using Cause = ExitRecord::Cause;
+using pb::ContainerResult;
+
+/// A job that answers its time limit by exiting with 0 gets this code, as under timeout(1).
+constexpr int kTimedOutCode = 124;
+/// A job that exits with 0 although a part of it was killed gets this code.
+constexpr int kKilledCode = 128 + SIGKILL;
+
+struct Verdict {
+  ContainerResult::Outcome outcome;
+  std::string reason;
+  int code_in_place_of_zero = 0;
+};
+
+std::string out_of_memory_reason(const ContainerEnd& end) {
+  if (end.memory_limit == 0)
+    return "out of memory: a process was killed when the node ran out of unreserved memory";
+  if (end.exit.below_memory_limit) {
+    return "out of memory: a process was killed when the host ran out, below its limit of " +
+           format_size(end.memory_limit);
+  }
+  return "out of memory: killed at its limit of " + format_size(end.memory_limit);
+}
+
+std::string exit_reason(const ExitRecord& exit) {
+  if (exit.signal == 0)
+    return exit.code == 0 ? "" : fmt::format("exited with code {}", exit.code.value_or(0));
+  const char* name = sigabbrev_np(exit.signal);
+  return fmt::format("killed by signal {} ({})", exit.signal, name != nullptr ? name : "real-time");
+}
+
+/// Says what else happened to the container's processes, beside the cause of its end.
+std::string describe_kills(const ContainerEnd& end) {
+  const ExitRecord& exit = end.exit;
+  std::vector<std::string> clauses;
+  if (exit.ran_out_of_memory && exit.cause != Cause::out_of_memory)
+    clauses.push_back(out_of_memory_reason(end));
+  if (!exit.killed.empty()) {
+    clauses.push_back(fmt::format(
+        exit.left_behind ? fmt::runtime("it left {} running, which had to be killed")
+                         : fmt::runtime("{} outlasted the grace period, and had to be killed"),
+        printable(exit.killed)));
+  }
+  return fmt::format("{}", fmt::join(clauses, "; "));
+}
+
+Verdict verdict_of_shim(const ContainerEnd& end) {
+  const ExitRecord& exit = end.exit;
+  switch (exit.cause) {
+    case Cause::exited:
+      if (end.image_failure && exit.code != 0)
+        return {ContainerResult::START_FAILED, printable(*end.image_failure)};
+      return {ContainerResult::EXITED, exit_reason(exit)};
+    case Cause::stopped:
+      return {ContainerResult::STOPPED, "stopped"};
+    case Cause::timed_out:
+      return {ContainerResult::TIMED_OUT,
+              "reached its time limit of " + format_duration(end.time_limit), kTimedOutCode};
+    case Cause::out_of_memory:
+      return {ContainerResult::OUT_OF_MEMORY, out_of_memory_reason(end), kKilledCode};
+    case Cause::refused:
+      return {ContainerResult::REFUSED, exit.message};
+    case Cause::start_failed:
+      return {ContainerResult::START_FAILED, exit.message};
+    case Cause::unknown:
+      break;
+  }
+  return {ContainerResult::UNKNOWN, "exit code unknown: its shim was killed"};
+}
+
+Verdict verdict_of(const ContainerEnd& end) {
+  if (end.node_kill == NodeKill::disk) {
+    return {
+        ContainerResult::EXITED,
+        "its files filled the node's disk, so it was stopped and what it wrote last was removed",
+        kKilledCode};
+  }
+  Verdict verdict = verdict_of_shim(end);
+  // A job that succeeded just before the node's kill has lost nothing to it.
+  if (end.exit.code == 0) return verdict;
+  if (end.node_kill == NodeKill::process_ids) {
+    verdict.reason =
+        "it was killed because the node was short of process ids, and its user had the most";
+  } else if (end.node_kill == NodeKill::memory) {
+    verdict = {ContainerResult::OUT_OF_MEMORY,
+               "out of memory: killed to make room for a reservation, since it had none and its "
+               "user had the most"};
+  }
+  return verdict;
+}
+
+}  // namespace
+
+ContainerResult result_of(const ContainerEnd& end) {
+  Verdict verdict = verdict_of(end);
+  ContainerResult result;
+  result.set_outcome(verdict.outcome);
+  result.set_reason(std::move(verdict.reason));
+  result.set_killed(describe_kills(end));
+  result.set_ended_at(end.exit.ended_wall_ms);
+  if (end.exit.code)
+    result.set_exit_code(*end.exit.code == 0 ? verdict.code_in_place_of_zero : *end.exit.code);
+  else if (end.node_kill == NodeKill::disk)
+    result.set_exit_code(kKilledCode);
+  return result;
+}
+
+}  // namespace berth::core

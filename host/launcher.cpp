@@ -1,0 +1,135 @@
+#include "host/launcher.hpp"
+
+#include <poll.h>
+#include <spdlog/spdlog.h>
+#include <sys/socket.h>
+
+#include "base/amounts.hpp"
+#include "core/node/resource_pressure.hpp"
+#include "native/sys/crash_point.hpp"
+#include "native/sys/spawn.hpp"
+
+namespace berth::host {
+namespace {
+
+constexpr int kProbeTimeoutMs = 10'000;
+
+native::IsolationOptions isolation_of(const config::NodeConfig& config) {
+  native::IsolationOptions options{.required = config.isolation == config::Isolation::required,
+                                   .delegated = config.cgroup_parent};
+  if (config.isolation == config::Isolation::cgroup_v2)
+    options.backend = native::Backend::cgroup_v2;
+  if (config.isolation == config::Isolation::cgroup_v1)
+    options.backend = native::Backend::cgroup_v1;
+  if (config.isolation == config::Isolation::off) options.backend = native::Backend::off;
+  return options;
+}
+
+}  // namespace
+
+Expected<Launcher> Launcher::open(const config::NodeConfig& config) {
+  native::shield_from_oom_killer();  // The shims inherit it.
+  auto shims = native::ShimLauncher::start(native::sibling_program("berth-shim"));
+  if (!shims) return tl::unexpected(shims.error());
+  auto folders = native::ContainerFolders::open(config.state_dir);
+  if (!folders) return tl::unexpected(folders.error());
+  return native::Cgroups::open(config.state_dir, isolation_of(config))
+      .map([&](native::Cgroups cgroups) {
+        return Launcher(std::move(cgroups), std::move(*folders), std::move(*shims), config);
+      });
+}
+
+Launcher::Launcher(native::Cgroups cgroups, native::ContainerFolders folders,
+                   native::ShimLauncher shims, const config::NodeConfig& config)
+    : cgroups_(std::move(cgroups)),
+      folders_(std::move(folders)),
+      spare_folders_(config.state_dir, folders_),
+      shims_(std::move(shims)),
+      memory_guard_(cgroups_, folders_, config.memory_bytes.value_or(native::physical_memory())),
+      max_processes_(config.max_processes) {
+  remove_probe();
+  if (const auto limited = cgroups_.limit_processes(); !limited)
+    spdlog::warn("the jobs' processes are not limited together: {}", limited.error().message);
+  memory_guard_.check();
+}
+
+Expected<native::Fd> Launcher::prepare(const native::Manifest& manifest) {
+  memory_guard_.add(manifest.container, manifest.user, manifest.memory_bytes);
+  spare_folders_.provide(manifest.container, manifest.uid);
+  return folders_.lock(manifest.container);
+}
+
+Expected<native::Fd> Launcher::launch(const native::Fd& folder, native::LaunchPlan& plan,
+                                      const native::DeviceRules& rules,
+                                      const std::vector<int>& claims) {
+  plan.max_user_processes = core::process_limit_for_user(cgroups_.process_limit());
+  return cgroups_.create(plan, {plan.manifest.cpu, plan.manifest.memory_bytes, max_processes_})
+      .and_then([&] {
+        native::crash_point("cgroup-made");
+        return cgroups_.enforce(plan.manifest.container, rules);
+      })
+      .and_then([&](const std::string&) {
+        native::crash_point("rules-applied");
+        return shims_.launch(folder, plan, claims);
+      });
+}
+
+native::Fd Launcher::replace_shim(const std::string& container, const std::vector<int>& claims) {
+  const auto contents = folders_.read(container);
+  if (contents.locked || !contents.manifest) return {};
+  native::LaunchPlan plan{.resume = true, .manifest = *contents.manifest};
+  plan.manifest.cgroup = cgroups_.path_of(container);
+  cgroups_.enter_shim_cgroup(plan);
+  return folders_.lock(container)
+      .and_then([&](const native::Fd& folder) { return shims_.launch(folder, plan, claims); })
+      .value_or(native::Fd());
+}
+
+Expected<> Launcher::probe() {
+  native::LaunchPlan plan{.manifest = {.container = kProbe,
+                                       .uid = ::geteuid(),
+                                       .gid = ::getegid(),
+                                       .cpu = kWhole,
+                                       .memory_bytes = 64 * kMiB},
+                          .working_dir = "/",
+                          .command = {"/bin/sh", "-c", ":"}};
+  const auto await_result = [&](const native::Fd& shim) -> Expected<> {
+    // The shim ends the connection once it has been told that its result is stored.
+    constexpr std::string_view kStored = "stored\n";
+    ::send(shim.get(), kStored.data(), kStored.size(), MSG_NOSIGNAL);
+    pollfd closed{shim.get(), POLLRDHUP, 0};
+    ::poll(&closed, 1, kProbeTimeoutMs);
+    const auto exit = folders_.read(kProbe).exit;
+    if (!exit) return fail("its shims do not run");
+    if (exit->code == 0) return {};
+    return tl::unexpected(exit->message.empty() ? "a trial container was killed" : exit->message);
+  };
+  auto outcome = cgroups_.mend()
+                     .map([&] { memory_guard_.check(); })
+                     .and_then([&] { return folders_.lock(kProbe); })
+                     .and_then([&](native::Fd folder) {
+                       return launch(std::exchange(folder, {}), plan, {}, {});
+                     })
+                     .and_then(await_result);
+  remove_probe();
+  return outcome;
+}
+
+void Launcher::remove_probe() {
+  cgroups_.kill(kProbe);
+  cgroups_.remove(kProbe);
+  if (folders_.retire(kProbe)) folders_.remove_finished(kProbe);
+}
+
+void Launcher::remove_cgroups(const std::string& container) {
+  memory_guard_.remove(container);
+  cgroups_.remove(container);
+}
+
+bool Launcher::retire(const std::string& container) {
+  memory_guard_.remove(container);
+  if (cgroups_.exists(container)) cgroups_.remove(container);
+  return !spare_folders_.keep(container) && folders_.retire(container);
+}
+
+}  // namespace berth::host
