@@ -50,13 +50,13 @@ class StoreActorImpl final : public StoreActor::base {
                       opened_.state_dir));
     }
     send(owner_, std::move(on_durable));
-    if (after_commit_) note_failure(after_commit_(batch));
+    if (after_commit_) log_housekeeping_failure(after_commit_(batch));
   }
 
   /// Damage would fail the same way after every commit, so a repeat is not logged.
-  void note_failure(const Expected<>& tidied) {
-    if (tidied || tidied.error().message == last_failure_) return;
-    last_failure_ = tidied.error().message;
+  void log_housekeeping_failure(const Expected<>& result) {
+    if (result || result.error().message == last_failure_) return;
+    last_failure_ = result.error().message;
     spdlog::error("cannot tidy the store: {}", last_failure_);
   }
 

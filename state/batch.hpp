@@ -25,13 +25,13 @@ class Batch {
 
   [[nodiscard]] bool empty() const { return entries_.empty(); }
 
-  /// The writes that were added, with those that later ones replace.
+  /// The number of writes that were added, including those that later ones replace.
   [[nodiscard]] std::size_t size() const { return writes_; }
 
   /// The highest position of a HistoryEntry among them, or 0.
   [[nodiscard]] std::uint64_t history_position() const { return history_position_; }
 
-  /// The positions of those that are erased, because their jobs go on after all.
+  /// The positions of the history entries that it erases, because their jobs go on after all.
   [[nodiscard]] const std::vector<std::uint64_t>& withdrawn_positions() const { return withdrawn_; }
 
   /// Visits the last write to each key, in the order of the keys. The views that it passes are
@@ -40,7 +40,7 @@ class Batch {
 
  private:
   struct Entry {
-    std::size_t offset = 0;  // Of the key in `bytes_`. The value follows it.
+    std::size_t offset = 0;  // Where the key is in `bytes_`. The value follows it.
     std::size_t key_size = 0;
     std::optional<std::size_t> value_size;
   };

@@ -61,7 +61,7 @@ std::string key_of(const pb::Record& record);
 /// The key that a finished job's status or a finished task had while it was live.
 std::optional<std::string> former_key_of(const pb::Record& record);
 
-/// Of a record that has a JobStatus or a JobOutcome.
+/// The status that a JobStatus or a JobOutcome record stands for.
 pb::JobStatus status_in(const pb::Record& record);
 
 /// What the key of a job's status, task, events or files says.

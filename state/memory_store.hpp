@@ -13,7 +13,7 @@ namespace berth::state {
 /// A store in memory with the real keys, for the simulator and the tests.
 class MemoryStore final : public core::History {
  public:
-  /// As a scheduler's store is when it is new.
+  /// Makes a store like that of a new scheduler.
   static MemoryStore for_scheduler();
 
   void commit(const Batch& batch);
@@ -23,7 +23,7 @@ class MemoryStore final : public core::History {
 
   [[nodiscard]] std::vector<pb::Record> records(std::string_view prefix = "") const;
 
-  /// What a state machine starts from.
+  /// The records that a state machine starts from.
   [[nodiscard]] std::vector<pb::Record> live_records() const;
 
   [[nodiscard]] Expected<std::optional<core::StoredJob>> job(core::JobId id) const override;

@@ -13,7 +13,7 @@ struct PostMortem {
   std::vector<pb::Record> records;
   std::string damage;      ///< Empty if the store is sound.
   bool torn_tail = false;  ///< The last write is incomplete. It was never acknowledged.
-  /// The damage hides statuses of unfinished jobs, and none of the list of those that have ended.
+  /// The damage may hide statuses of unfinished jobs, but the list of finished jobs is whole.
   bool hides_live_statuses_only = false;
 };
 

@@ -24,7 +24,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Range tombstones slow every later read, so they are kept for ranges longer than this.
+/// Range tombstones slow every later read, so only a range with more keys than this gets one.
 constexpr int kMaxPointDeletes = 1000;
 /// A seek costs about as much as this many steps to the next key.
 constexpr int kStepsForOneSeek = 8;
@@ -59,10 +59,10 @@ Expected<> check(const rocksdb::Status& status) {
 }
 
 /// A writer opens its tables as it needs them, so that neither its start nor its descriptors grow
-/// with the history. A reader beside it holds them all, since the writer may remove any.
-enum class Opening : bool { on_demand, all_held };
+/// with the history. A reader beside it opens them all at once, since the writer may remove any.
+enum class TableOpening : bool { on_demand, all_at_once };
 
-rocksdb::Options options(Opening tables = Opening::on_demand) {
+rocksdb::Options options(TableOpening tables = TableOpening::on_demand) {
   rocksdb::Options options;
   // The default mode opens a log that is corrupt in the middle, and silently drops the rest.
   options.wal_recovery_mode = rocksdb::WALRecoveryMode::kTolerateCorruptedTailRecords;
@@ -84,7 +84,7 @@ rocksdb::Options options(Opening tables = Opening::on_demand) {
   options.allow_concurrent_memtable_write = false;
   rocksdb::BlockBasedTableOptions table;
   table.block_size = 16384;
-  // Opening a table then reads only the top of its index.
+  // TableOpening a table then reads only the top of its index.
   table.index_type = rocksdb::BlockBasedTableOptions::kTwoLevelIndexSearch;
   options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
   options.table_properties_collector_factories = {
@@ -97,7 +97,7 @@ rocksdb::Options options(Opening tables = Opening::on_demand) {
   options.stats_dump_period_sec = 0;
   options.stats_persist_period_sec = 0;
   options.max_file_opening_threads = 1;
-  options.max_open_files = tables == Opening::all_held ? -1 : 160;
+  options.max_open_files = tables == TableOpening::all_at_once ? -1 : 160;
   options.skip_stats_update_on_db_open = true;
   return options;
 }
@@ -172,8 +172,9 @@ Expected<pb::Record> decode(const rocksdb::Slice& key, const rocksdb::Slice& val
   return record;
 }
 
-Expected<std::shared_ptr<Store>> open_checked(const fs::path& folder, Opening tables) {
-  const auto acknowledged = last_acknowledged(folder);  // First, since a daemon may be writing.
+Expected<std::shared_ptr<Store>> open_checked(const fs::path& folder, TableOpening tables) {
+  const auto acknowledged =
+      last_acknowledged(folder);  // This comes first, since a daemon may be writing.
   rocksdb::DB* opened = nullptr;
   auto status = rocksdb::DB::OpenForReadOnly(options(tables), folder, &opened);
   if (!status.ok()) return error_of(status);
@@ -203,7 +204,7 @@ Expected<std::shared_ptr<Store>> open_checked(const fs::path& folder, Opening ta
   return store;
 }
 
-/// Opening for writing rewrites files, so the checks are made on a read-only view first. A
+/// TableOpening for writing rewrites files, so the checks are made on a read-only view first. A
 /// store that is not there is created.
 Expected<> check_or_create(const fs::path& folder) {
   std::error_code error;
@@ -216,7 +217,7 @@ Expected<> check_or_create(const fs::path& folder) {
   if (fs::status(folder, error).permissions() != fs::perms::owner_all)
     fs::permissions(folder, fs::perms::owner_all, error);
   if (!fs::exists(folder, error)) return create(folder);
-  return open_checked(folder, Opening::on_demand).map([](const std::shared_ptr<Store>&) {});
+  return open_checked(folder, TableOpening::on_demand).map([](const std::shared_ptr<Store>&) {});
 }
 
 Expected<std::shared_ptr<Store>> open_for_writing(const fs::path& folder) {
@@ -250,7 +251,7 @@ Expected<OpenedStore> with_live_records(const std::shared_ptr<Store>& store) {
 }  // namespace
 
 Expected<std::shared_ptr<Store>> Store::open_read_only(const fs::path& folder) {
-  return open_checked(folder, Opening::all_held);
+  return open_checked(folder, TableOpening::all_at_once);
 }
 
 Expected<std::shared_ptr<Store>> Store::open(const fs::path& folder) {
@@ -303,7 +304,8 @@ Expected<> Store::remove(const std::vector<std::string>& keys,
                          const std::vector<std::string>& prefixes) {
   rocksdb::WriteBatch batch;
   for (const auto key : std::set<std::string_view>(keys.begin(), keys.end())) batch.Delete(key);
-  // One iterator, in key order: making one costs more than all the deletions of a small job.
+  // One iterator serves all prefixes in key order, since making one costs more than all the
+  // deletions of a small job.
   std::string end;
   rocksdb::Slice upper;
   rocksdb::ReadOptions bounded;
@@ -317,7 +319,7 @@ Expected<> Store::remove(const std::vector<std::string>& keys,
     for (int i = 0; is_within() && i < kMaxPointDeletes; ++i, entry->Next())
       batch.Delete(entry->key());
     if (is_within()) batch.DeleteRange(entry->key(), end);
-    // Keys that damage hides have to go as well.
+    // If damage stopped the iterator, the keys that it did not reach have to go as well.
     if (!check_read(entry->status())) batch.DeleteRange(prefix, end);
   }
   return check(db_->Write({}, &batch));
@@ -332,17 +334,17 @@ Expected<> Store::checkpoint(const fs::path& folder) {
 
 Expected<> Store::verify() {
   const auto read_afresh = [&] {
-    return open_checked(folder(), Opening::on_demand)
+    return open_checked(folder(), TableOpening::on_demand)
         .and_then([](const std::shared_ptr<Store>& reader) { return reader->check_tables(); });
   };
   drop_from_page_cache(folder());
   // A store that is open only for reading refuses this, and removes no file anyway.
   const bool keeps_files = db_->DisableFileDeletions().ok();
   auto sound = read_afresh();
-  // The reader may have caught the writer in the middle of a change. Damage shows again.
+  // The reader may have caught the writer in the middle of a change. Real damage fails twice.
   if (!sound) sound = read_afresh();
   if (keeps_files) std::ignore = db_->EnableFileDeletions(false);
-  if (!sound) return noted(sound.error());
+  if (!sound) return report_damage(sound.error());
   return {};
 }
 
@@ -362,7 +364,7 @@ void Store::on_damage(std::function<void(const std::string&)> listener) {
   damage_listener_ = std::move(listener);
 }
 
-tl::unexpected<Failure> Store::noted(Failure error) const {
+tl::unexpected<Failure> Store::report_damage(Failure error) const {
   // RocksDB gives the cause of a failed read only as text.
   const bool is_bad_sector = error.message.find(strerrordesc_np(EIO)) != std::string::npos;
   std::unique_lock lock(damage_mutex_);
@@ -375,7 +377,7 @@ tl::unexpected<Failure> Store::noted(Failure error) const {
 }
 
 Expected<> Store::check_read(const rocksdb::Status& status) const {
-  if (!status.ok()) return noted(error_of(status).value());
+  if (!status.ok()) return report_damage(error_of(status).value());
   return {};
 }
 
@@ -391,9 +393,9 @@ Expected<std::optional<pb::Record>> Store::View::get(std::string_view key) const
   std::string value;
   const auto status = db_->Get(reading, key, &value);
   if (status.IsNotFound()) return std::nullopt;
-  if (!status.ok()) return store_->noted(error_of(status).value());
+  if (!status.ok()) return store_->report_damage(error_of(status).value());
   auto record = decode(key, value);
-  if (!record) return store_->noted(record.error());
+  if (!record) return store_->report_damage(record.error());
   return std::optional(std::move(*record));
 }
 
@@ -411,7 +413,7 @@ Expected<> Store::View::walk(std::string_view prefix, std::string_view from, boo
   for (; entry->Valid(); back ? entry->Prev() : entry->Next()) {
     if (entry->key() == kFormatKey) continue;
     auto record = decode(entry->key(), entry->value());
-    if (!record) return store_->noted(record.error());
+    if (!record) return store_->report_damage(record.error());
     if (!visit(std::move(*record))) break;
   }
   return store_->check_read(entry->status());
@@ -457,7 +459,7 @@ Expected<std::optional<pb::Record>> Store::Cursor::get(std::string_view key) {
   if (!is_there())
     return store_->check_read(entry_->status()).map([] { return std::optional<pb::Record>(); });
   auto record = decode(entry_->key(), entry_->value());
-  if (!record) return store_->noted(record.error());
+  if (!record) return store_->report_damage(record.error());
   return std::optional(std::move(*record));
 }
 

@@ -29,7 +29,7 @@ inline constexpr int kFormatVersion = 3;
 /// The format of the first release.
 inline constexpr int kOldestFormatVersion = 2;
 
-/// In a store's folder, it marks a backup, which no daemon may start from.
+/// A file of this name in a store's folder marks a backup, which no daemon may start from.
 inline constexpr const char* kBackupMarker = "BACKUP";
 
 enum class Access : bool { read_write, read_only };
@@ -54,7 +54,7 @@ class Store {
   /// A frozen view that changes no file, whether or not a daemon has the store open.
   static Expected<std::shared_ptr<Store>> open_read_only(const std::filesystem::path& folder);
 
-  /// Opens it, and reads its live records.
+  /// Opens the store, and reads its live records.
   static Expected<OpenedStore> load(const std::filesystem::path& folder, Access access);
 
   explicit Store(std::unique_ptr<rocksdb::DB> db);
@@ -65,11 +65,11 @@ class Store {
   /// Applies all the writes or none, and returns once they are synced.
   Expected<> commit(const Batch& batch);
 
-  /// The same, but it bundles nothing. It is for filling a new store, where the records of one job
-  /// may come in any order and in several batches.
+  /// Like `commit`, but it bundles nothing. It is for filling a new store, where the records of one
+  /// job may come in any order and in several batches.
   Expected<> import(const Batch& batch);
 
-  /// Removes keys, and all keys under prefixes, at once. Not synced.
+  /// Removes keys, and all keys under prefixes, at once. The removal is not synced.
   Expected<> remove(const std::vector<std::string>& keys, const std::vector<std::string>& prefixes);
 
   /// Makes `folder` a copy of the store as it is now, while writing goes on.
@@ -79,7 +79,8 @@ class Store {
   /// writing goes on.
   Expected<> verify();
 
-  /// Only the check of the blocks. It ends early, and well, at a table that a writer has removed.
+  /// Checks every block of every table. If a writer has removed a table meanwhile, it stops there
+  /// and reports success.
   [[nodiscard]] Expected<> check_tables() const;
 
   /// The first damage that a read or `verify` has met, or nothing. Any thread may ask.
@@ -101,11 +102,11 @@ class Store {
     /// Visits the records under `prefix` in key order while `visit` returns true.
     [[nodiscard]] Expected<> scan(std::string_view prefix, const Visitor& visit) const;
 
-    /// The same from the first key that is not below `from`.
+    /// Like `scan`, from the first key that is not below `from`.
     [[nodiscard]] Expected<> scan_from(std::string_view prefix, std::string_view from,
                                        const Visitor& visit) const;
 
-    /// The same backwards, from the last key that is not above `from`.
+    /// Like `scan`, but backwards, from the last key that is not above `from`.
     [[nodiscard]] Expected<> scan_back(std::string_view prefix, std::string_view from,
                                        const Visitor& visit) const;
 
@@ -138,8 +139,8 @@ class Store {
  private:
   /// `fill` passes the entries of one synced write to its visitor.
   Expected<> write(const std::function<Expected<>(const Batch::Visitor&)>& fill);
-  /// Remembers the error if it tells of damage, and passes it on.
-  tl::unexpected<Failure> noted(Failure error) const;
+  /// If the error is the first damage, stores it and tells the listener. Returns the error.
+  tl::unexpected<Failure> report_damage(Failure error) const;
   [[nodiscard]] Expected<> check_read(const rocksdb::Status& status) const;
 
   std::unique_ptr<rocksdb::DB> db_;

@@ -7,7 +7,7 @@
 #include <memory>
 #include <set>
 
-// After the standard's headers, since it would define bool.
+// This has to follow the standard headers, or it would define bool.
 #include <ldns/ldns.h>
 
 #include "base/text.hpp"
@@ -17,7 +17,7 @@
 namespace berth::actors {
 namespace {
 
-/// Tasks move when their gang restarts.
+/// It is short, since tasks move when their gang restarts.
 constexpr std::uint32_t kTtlSeconds = 5;
 constexpr std::size_t kPlainSize = 512;
 constexpr std::size_t kLargestSize = 4096;
@@ -26,7 +26,7 @@ template <class T, auto Free>
 using Owned = std::unique_ptr<T, decltype([](T* owned) { Free(owned); })>;
 using Packet = Owned<ldns_pkt, ldns_pkt_free>;
 
-/// Leaves out one that is not valid, such as an A record for an IPv6 address.
+/// Leaves out a record that is not valid, such as an A record for an IPv6 address.
 void add_record(ldns_pkt* reply, ldns_pkt_section section, const std::string& text) {
   ldns_rr* record = nullptr;
   if (ldns_rr_new_frm_str(&record, text.c_str(), kTtlSeconds, nullptr, nullptr) == LDNS_STATUS_OK)
@@ -78,7 +78,7 @@ std::string to_wire(const ldns_pkt* packet) {
   return status == LDNS_STATUS_OK ? std::string(bytes, bytes + size) : std::string();
 }
 
-/// Empty for what is no query.
+/// Returns the reply, or an empty string if the bytes are not a DNS query.
 std::string answer(std::span<const std::uint8_t> bytes, client::Client& scheduler,
                    const std::string& domain) {
   ldns_pkt* parsed = nullptr;

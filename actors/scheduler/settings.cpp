@@ -10,8 +10,8 @@ bool same_http(const config::HttpConfig& one, const config::HttpConfig& other) {
          one.certificate == other.certificate && one.key == other.key;
 }
 
-/// A file that names another store or socket is cut short or another cluster's, and so are its
-/// rules.
+/// A file that names another store or socket is probably truncated or another cluster's, so none of
+/// its settings are taken.
 Expected<> check_same_cluster(const config::SchedulerConfig& running,
                               const config::SchedulerConfig& read) {
   for (const auto& [key, path] : {std::pair("state_dir", &config::SchedulerConfig::state_dir),

@@ -9,7 +9,7 @@
 namespace berth::actors {
 namespace {
 
-constexpr std::chrono::seconds kLookInterval(1);
+constexpr std::chrono::seconds kCheckInterval(1);
 
 using Keeper = caf::typed_actor<caf::reacts_to<Tick>>;
 using FileId = std::optional<std::pair<dev_t, ino_t>>;
@@ -31,12 +31,12 @@ class SocketKeeper final : public Keeper::base {
         state_folder_(file_at(state_dir_)) {}
 
   behavior_type make_behavior() override {
-    delayed_send(this, kLookInterval, Tick{});
+    delayed_send(this, kCheckInterval, Tick{});
     return {[this](Tick) {
       const bool is_in_place = socket_file_ && file_at(path_) == socket_file_;
       // A scheduler whose cluster was deleted must not take the socket of a new one in its place.
       if (!is_in_place && file_at(state_dir_) == state_folder_) listen_again();
-      delayed_send(this, kLookInterval, Tick{});
+      delayed_send(this, kCheckInterval, Tick{});
     }};
   }
 
@@ -66,8 +66,8 @@ class SocketKeeper final : public Keeper::base {
 
 }  // namespace
 
-void keep_socket(caf::actor_system& system, const config::SchedulerConfig& config,
-                 const Gateway& gateway) {
+void spawn_socket_keeper(caf::actor_system& system, const config::SchedulerConfig& config,
+                         const Gateway& gateway) {
   vital(system.spawn<SocketKeeper, caf::detached>(config.socket, config.state_dir, gateway));
 }
 

@@ -5,9 +5,9 @@
 
 namespace berth::actors {
 
-/// Looks every second whether the scheduler's socket is still at its path, and gives the gateway a
-/// new one if it is not. Call it once the first one listens.
-void keep_socket(caf::actor_system& system, const config::SchedulerConfig& config,
-                 const Gateway& gateway);
+/// Checks every second whether the scheduler's socket is still at its path, and gives the gateway a
+/// new one if it is not. Call it after the first socket has begun to listen.
+void spawn_socket_keeper(caf::actor_system& system, const config::SchedulerConfig& config,
+                         const Gateway& gateway);
 
 }  // namespace berth::actors

@@ -3,6 +3,7 @@
 #include <rocksdb/db.h>
 
 #include "state/scheduler_store.hpp"
+#include "state/stored_history.hpp"
 #include "tests/core/fixtures.hpp"
 
 namespace berth::test {

@@ -11,13 +11,13 @@ struct Campaign {
   std::uint64_t seeds = 1;
   std::uint32_t threads = 1;
   Bug bug = Bug::none;
-  bool trace = false;  ///< For a single seed.
+  bool trace = false;  ///< This is meant for a single seed.
 };
 
 struct Summary {
   Tally tally;
   std::uint64_t failed_seeds = 0;
-  std::map<int, std::uint64_t> seeds_by_promise;  ///< How many broke each.
+  std::map<int, std::uint64_t> seeds_by_promise;  ///< How many seeds broke each promise.
   /// The lowest few seeds that failed.
   std::map<std::uint64_t, std::vector<core::Breach>> failures;
   std::string trace;

@@ -169,7 +169,7 @@ Machine::Container* Machine::any_running() {
   for (auto& [id, container] : containers_) {
     if (container.evidence.processes_alive) running.push_back(&container);
   }
-  return running.empty() ? nullptr : world_.any_of(running);
+  return running.empty() ? nullptr : world_.pick(running);
 }
 
 void Machine::reboot() {

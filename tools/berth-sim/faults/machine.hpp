@@ -48,10 +48,10 @@ class Machine {
   struct Container {
     core::Evidence evidence;
     core::DeviceRules rules;
-    std::size_t run = 0;                   // Its place among the observations.
-    std::optional<std::size_t> tampering;  // The same, for an incident that is still open.
+    std::size_t run = 0;                   // Its index in `Observations::runs`.
+    std::optional<std::size_t> tampering;  // The index of its open incident.
     std::int64_t tampered_at = 0;
-    bool first_shim = true;  // Only that one can learn the exit code.
+    bool first_shim = true;  // Only the first shim can learn the exit code.
   };
 
   Container* any_running();

@@ -21,17 +21,17 @@ class Endpoint {
 /// Connections between the nodes and the scheduler. They keep order unless told to misbehave.
 class Network {
  public:
-  enum class Mishap : std::uint8_t { lost, late, repeated };
+  enum class MessageFault : std::uint8_t { lost, late, repeated };
 
   /// No message takes longer.
   static constexpr Duration kLongestDelay = 4s;
 
   explicit Network(World& world) : world_(world) {}
 
-  /// Also for clients, whose connections do not pass through here.
+  /// Clients get their ids here too, although their messages do not pass through the network.
   ConnectionId new_id() { return ConnectionId{++last_id_}; }
 
-  /// Nothing while the node is cut off.
+  /// Gives nothing while the node is cut off.
   std::optional<ConnectionId> connect(Endpoint& node, Endpoint& scheduler) {
     if (is_cut_off(node)) return std::nullopt;
     const ConnectionId id = new_id();
@@ -44,14 +44,14 @@ class Network {
     if (found == connections_.end() || is_cut_off(*found->second.node)) return;
     Connection& connection = found->second;
     Endpoint& to = connection.peer_of(from);
-    const auto mishap = mishaps_.empty() || !world_.one_in(4) ? std::nullopt : take_mishap();
-    if (mishap && mishap != Mishap::lost) deliver(to, message, world_.up_to(kLongestDelay));
-    if (!mishap || mishap == Mishap::repeated) {
+    const auto fault = planned_faults_.empty() || !world_.one_in(4) ? std::nullopt : take_fault();
+    if (fault && fault != MessageFault::lost) deliver(to, message, world_.up_to(kLongestDelay));
+    if (!fault || fault == MessageFault::repeated) {
       deliver(to, std::move(message), in_order(connection, from));
     }
   }
 
-  /// The peer may not notice until the silence tells it.
+  /// The peer may not be told, and then notices only by its timeout.
   void close(Endpoint& by, ConnectionId id) {
     auto entry = connections_.extract(id);
     world_.after(1ms, [&by, id] { by.on_closed(id); });
@@ -66,8 +66,8 @@ class Network {
     }
   }
 
-  /// Befalls one of the next few messages.
-  void plan(Mishap mishap) { mishaps_.push_back(mishap); }
+  /// Applies the fault to one of the next few messages.
+  void plan(MessageFault fault) { planned_faults_.push_back(fault); }
 
   void partition(const Endpoint& node, Duration time) {
     cut_off_until_[&node] = std::max(cut_off_until_[&node], world_.now() + time.count());
@@ -94,10 +94,10 @@ class Network {
     return Duration(arrival - world_.now());
   }
 
-  std::optional<Mishap> take_mishap() {
-    const Mishap mishap = mishaps_.back();
-    mishaps_.pop_back();
-    return mishap;
+  std::optional<MessageFault> take_fault() {
+    const MessageFault fault = planned_faults_.back();
+    planned_faults_.pop_back();
+    return fault;
   }
 
   void deliver(Endpoint& to, core::Send sent, Duration delay) {
@@ -110,7 +110,7 @@ class Network {
   std::uint64_t last_id_ = 0;
   std::map<ConnectionId, Connection> connections_;
   std::map<const Endpoint*, std::int64_t> cut_off_until_;
-  std::vector<Mishap> mishaps_;
+  std::vector<MessageFault> planned_faults_;
 };
 
 }  // namespace berth::sim

@@ -5,7 +5,7 @@ namespace {
 
 constexpr Duration kRuleCheckInterval = 5s;
 constexpr Duration kDiscoveryInterval = 7s;
-/// Longer than it takes for a step's actions to be carried out.
+/// This is longer than it takes for a step's actions to be carried out.
 constexpr Duration kTwoSyncs = 700ms;
 
 }  // namespace
@@ -15,7 +15,7 @@ NodeProcess::NodeProcess(World& world, std::string name, Network& network,
     : Daemon(world, std::move(name)),
       network_(network),
       scheduler_(scheduler),
-      machine_(world, this->name(), [this](ContainerId id) { look_soon(id); }) {
+      machine_(world, this->name(), [this](ContainerId id) { inspect_soon(id); }) {
   forget_devices();
 }
 
@@ -29,7 +29,7 @@ bool NodeProcess::has_stored(ContainerId id) const {
   return store().has(record);
 }
 
-// ---- Life and death ----
+// ---- Starts and crashes ----
 
 void NodeProcess::on_start() {
   core::NodeSettings settings{
@@ -122,8 +122,8 @@ void NodeProcess::on_closed(ConnectionId connection) {
 // ---- The plugin ----
 
 void NodeProcess::forget_devices() {
-  if (unseen_) return;
-  unseen_ = world().seen.incidents.size();
+  if (devices_unseen_) return;
+  devices_unseen_ = world().seen.incidents.size();
   world().note({.kind = core::Incident::Kind::devices_unseen,
                 .when = {world().now(), kForever},
                 .node = name()});
@@ -143,11 +143,12 @@ void NodeProcess::discover() {
   } else {
     found = machine_.discover();
     later(kTwoSyncs, [this] {
-      // What it could not store, its next start will not know. A container with no manifest may
-      // have no known owner, and then keeps the rules that it began with.
-      if (!unseen_ || !has_room() || machine_.lacks_a_manifest()) return;
-      world().seen.incidents[*unseen_].when.to = world().now();
-      unseen_.reset();
+      // If the node could not store the device numbers, its next start will not know them. A
+      // container with no manifest may have no known owner, and then keeps the rules that it began
+      // with.
+      if (!devices_unseen_ || !has_room() || machine_.lacks_a_manifest()) return;
+      world().seen.incidents[*devices_unseen_].when.to = world().now();
+      devices_unseen_.reset();
     });
   }
   apply(node_->on_discovery(std::move(found)));
@@ -207,7 +208,7 @@ void NodeProcess::start(const core::StartContainer& effect) {
   rules_[id] = effect.rules;
   machine_.start(effect, has_stored(id));
   watched_.insert(id);
-  look_soon(id);
+  inspect_soon(id);
 }
 
 void NodeProcess::watch(const core::WatchContainer& effect) {
@@ -215,14 +216,14 @@ void NodeProcess::watch(const core::WatchContainer& effect) {
   watched_.insert(effect.id);
   // A container that can have no shim is polled.
   const bool has_shim = machine_.inspect(effect.id).shim_alive;
-  later(has_shim ? world().latency() : 1s, [this, id = effect.id] { look_at(id); });
+  later(has_shim ? world().latency() : 1s, [this, id = effect.id] { inspect(id); });
 }
 
-void NodeProcess::look_soon(ContainerId id) {
-  if (watched_.contains(id)) later(world().latency(), [this, id] { look_at(id); });
+void NodeProcess::inspect_soon(ContainerId id) {
+  if (watched_.contains(id)) later(world().latency(), [this, id] { inspect(id); });
 }
 
-void NodeProcess::look_at(ContainerId id) {
+void NodeProcess::inspect(ContainerId id) {
   core::Evidence evidence = machine_.inspect(id);
   if (evidence.shim_alive) {
     driver_->on_started(id, evidence.manifest.value_or(core::Manifest()).process);
@@ -248,7 +249,7 @@ void NodeProcess::check_rules() {
 }
 
 void NodeProcess::expect_repairs(std::int64_t time) {
-  if (!unseen_) machine_.expect_repairs(time);
+  if (!devices_unseen_) machine_.expect_repairs(time);
 }
 
 }  // namespace berth::sim

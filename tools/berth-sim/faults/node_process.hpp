@@ -25,7 +25,7 @@ class NodeProcess final : public Daemon<core::NodeAction>, public Endpoint {
   void reboot();
   void lose_store();
   void fail_plugin();
-  /// For so long no container starts, nor does the node's own probe.
+  /// For this time no container can start, and the node's own probe fails too.
   void break_starts(Duration time);
 
   void on_message(ConnectionId connection, pb::Envelope envelope) override;
@@ -46,8 +46,8 @@ class NodeProcess final : public Daemon<core::NodeAction>, public Endpoint {
   [[nodiscard]] Expected<> try_start() const;
   void start(const core::StartContainer& effect);
   void watch(const core::WatchContainer& effect);
-  void look_soon(ContainerId id);
-  void look_at(ContainerId id);
+  void inspect_soon(ContainerId id);
+  void inspect(ContainerId id);
   void enforce(ContainerId id, bool expected_in_force);
   void check_rules();
   void expect_repairs(std::int64_t time);
@@ -58,7 +58,7 @@ class NodeProcess final : public Daemon<core::NodeAction>, public Endpoint {
   Machine machine_;
   std::int64_t plugin_fails_until_ = 0;
   std::int64_t starts_fail_until_ = 0;
-  std::optional<std::size_t> unseen_;  // The open incident, while it knows no device numbers.
+  std::optional<std::size_t> devices_unseen_;  // The index of the open incident.
 
   // ---- Gone with the process ----
   std::unique_ptr<core::Node> node_;

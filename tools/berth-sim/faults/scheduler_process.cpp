@@ -12,7 +12,7 @@ constexpr std::string_view kShowsBypassing = "answers that bypassed a sync";
 constexpr std::string_view kDeferralTimers = "timers for the scheduler's deferred steps";
 
 /// Whether the action shows that the scheduler has heard a node.
-bool is_answer(const core::SchedulerAction& action) {
+bool acknowledges_node(const core::SchedulerAction& action) {
   const auto* send = std::get_if<core::Send>(&action);
   return send != nullptr && (send->envelope.has_welcome() || send->envelope.has_heartbeat());
 }
@@ -173,7 +173,7 @@ void SchedulerProcess::call_after(Duration delay, std::function<void()> callback
 
 void SchedulerProcess::on_step(core::SchedulerStep& step) {
   for (const auto& action : step.actions) {
-    if (!is_answer(action)) continue;
+    if (!acknowledges_node(action)) continue;
     const auto node = nodes_.find(std::get<core::Send>(action).connection);
     if (node != nodes_.end()) end_silence(node->second);
   }
@@ -210,7 +210,8 @@ void SchedulerProcess::on_closed(ConnectionId connection) {
   if (open_connections_.erase(connection) > 0) driver_->on_disconnected(connection);
 }
 
-/// The pauses between heartbeats are too many to note, and too short to matter.
+/// Notes how long the node was not heard. The gaps between heartbeats are left out, since they
+/// excuse nothing.
 void SchedulerProcess::end_silence(const std::string& node) {
   const std::int64_t end = world().now();
   const auto since = std::exchange(last_answered_.try_emplace(node, end).first->second, end);

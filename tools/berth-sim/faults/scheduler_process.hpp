@@ -26,18 +26,18 @@ class SchedulerProcess final : public Daemon<core::SchedulerAction>, public Endp
 
   SchedulerProcess(World& world, Network& network);
 
-  /// A client's request. If the scheduler is down, or crashes first, no reply comes.
+  /// Makes a client's request. If the scheduler is down, or crashes first, no reply comes.
   void request(const core::Caller& caller, pb::Envelope envelope, OnReply on_reply = {});
 
-  /// Nothing if the scheduler cannot be reached.
+  /// Accepts a node's connection, or gives nothing if the scheduler cannot be reached.
   std::optional<ConnectionId> accept(Endpoint& node, const std::string& name);
 
   void back_up();
   /// Puts the last backup in place of the store. Returns whether there was one.
   bool restore();
 
-  /// As SIGSTOP would: what comes meanwhile waits, and is taken after a tick. Returns whether it
-  /// was running.
+  /// Pauses the process as SIGSTOP would. What arrives meanwhile is handled after a tick. Returns
+  /// whether it was running.
   bool pause(Duration time);
 
   /// Notes the silences that have not ended yet.

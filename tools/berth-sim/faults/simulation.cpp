@@ -2,8 +2,8 @@
 
 #include <deque>
 
+#include "tools/berth-sim/faults/clients.hpp"
 #include "tools/berth-sim/faults/node_process.hpp"
-#include "tools/berth-sim/faults/people.hpp"
 
 namespace berth::sim {
 namespace {
@@ -11,10 +11,10 @@ namespace {
 constexpr std::uint32_t kJobs = 16;
 constexpr std::uint32_t kFaults = 30;
 /// Jobs are submitted and faults injected for this long. Then the cluster has to come to rest.
-constexpr Duration kStorm = 30s;
-constexpr Duration kLongestCalm = 20min;
+constexpr Duration kFaultPhase = 30s;
+constexpr Duration kMaxRecoveryPhase = 20min;
 
-/// A recovery, and the words in which a daemon logs it.
+/// Each recovery, and the words by which it is counted in the daemons' logs.
 constexpr std::array<std::pair<std::string_view, std::string_view>, 22> kRecoveries{{
     {"running container adopted", "is running; adopting it"},
     {"exit found at a start", "has ended; reporting"},
@@ -55,23 +55,23 @@ class Simulation {
     scheduler_.crash(1ms);
     for (auto& node : nodes_) node.crash(1ms);
     for (std::uint32_t i = 0; i < kJobs; ++i) {
-      world_.after(world_.up_to(kStorm), [this] { people_.submit(); });
+      world_.after(world_.up_to(kFaultPhase), [this] { clients_.submit(); });
     }
-    world_.after(world_.up_to(kStorm / 2), [this] { scheduler_.back_up(); });
+    world_.after(world_.up_to(kFaultPhase / 2), [this] { scheduler_.back_up(); });
     plan_faults();
-    world_.run_for(kStorm);
-    for (Duration calm = 0s; calm < kLongestCalm && !at_rest(); calm += 4s) {
+    world_.run_for(kFaultPhase);
+    for (Duration waited = 0s; waited < kMaxRecoveryPhase && !at_rest(); waited += 4s) {
       world_.run_for(4s);
-      people_.clear_the_way();
+      clients_.resume_and_release_all();
     }
-    return verdict();
+    return judge();
   }
 
  private:
   struct Fault {
     std::string_view name;
     std::uint32_t weight;
-    /// Returns whether there was anything for it to befall.
+    /// Returns whether the fault could be applied.
     std::function<bool(NodeProcess&)> inject;
   };
 
@@ -99,12 +99,12 @@ class Simulation {
   }
 
   std::vector<Fault> all_faults() {
-    using Mishap = Network::Mishap;
+    using MessageFault = Network::MessageFault;
     using Node = NodeProcess&;
     return {
-        always("message lost", 6, [this](Node) { network_.plan(Mishap::lost); }),
-        always("message late", 6, [this](Node) { network_.plan(Mishap::late); }),
-        always("message repeated", 6, [this](Node) { network_.plan(Mishap::repeated); }),
+        always("message lost", 6, [this](Node) { network_.plan(MessageFault::lost); }),
+        always("message late", 6, [this](Node) { network_.plan(MessageFault::late); }),
+        always("message repeated", 6, [this](Node) { network_.plan(MessageFault::repeated); }),
         always("connection reset", 4, [this](Node node) { network_.close_all(node); }),
         always("short partition", 3,
                [this](Node node) { network_.partition(node, world_.up_to(12s)); }),
@@ -127,25 +127,26 @@ class Simulation {
         {"scheduler's disk full", 1, [this](Node) { return fill_disk(scheduler_); }},
         {"node's disk full", 2, [this](Node node) { return fill_disk(node); }},
         {"restore from a backup", 2, [this](Node) { return scheduler_.restore(); }},
-        {"job cancelled", 3, [this](Node) { return people_.cancel(); }},
+        {"job cancelled", 3, [this](Node) { return clients_.cancel(); }},
         always("node or device drained", 2,
-               [this](Node node) { people_.drain(node.name(), world_.one_in(2) ? "gpu0" : ""); }),
-        always("admin resumes and releases", 2, [this](Node) { people_.clear_the_way(); }),
+               [this](Node node) { clients_.drain(node.name(), world_.one_in(2) ? "gpu0" : ""); }),
+        always("admin resumes and releases", 2,
+               [this](Node) { clients_.resume_and_release_all(); }),
     };
   }
 
   /// Each seed has its own half of the kinds. With all at once, the faults that excuse a loss would
   /// hide what the others do.
   void plan_faults() {
-    std::vector<const Fault*> urn;
+    std::vector<const Fault*> weighted;
     for (const Fault& fault : faults_) {
       world_.outcome.tally.faults[fault.name] = 0;
-      if (world_.one_in(2)) urn.insert(urn.end(), fault.weight, &fault);
+      if (world_.one_in(2)) weighted.insert(weighted.end(), fault.weight, &fault);
     }
-    for (std::uint32_t i = 0; i < kFaults && !urn.empty(); ++i) {
-      const Fault* fault = world_.any_of(urn);
-      world_.after(world_.up_to(kStorm), [this, fault] {
-        NodeProcess& node = world_.any_of(nodes_);
+    for (std::uint32_t i = 0; i < kFaults && !weighted.empty(); ++i) {
+      const Fault* fault = world_.pick(weighted);
+      world_.after(world_.up_to(kFaultPhase), [this, fault] {
+        NodeProcess& node = world_.pick(nodes_);
         if (!fault->inject(node)) return;
         ++world_.outcome.tally.faults[fault->name];
         world_.trace("FAULT", fmt::format("{} ({})", fault->name, node.name()));
@@ -154,7 +155,7 @@ class Simulation {
   }
 
   [[nodiscard]] bool at_rest() const {
-    return people_.all_acknowledged() && scheduler_.is_up() &&
+    return clients_.all_acknowledged() && scheduler_.is_up() &&
            std::ranges::all_of(nodes_, &NodeProcess::is_idle) &&
            scheduler_.store().records("live/status/").empty();
   }
@@ -174,7 +175,7 @@ class Simulation {
     }
   }
 
-  Outcome verdict() {
+  Outcome judge() {
     scheduler_.finish();
     world_.seen.scheduler_records = scheduler_.store().records();
     Outcome outcome = std::move(world_.outcome);
@@ -190,7 +191,7 @@ class Simulation {
   Network network_{world_};
   SchedulerProcess scheduler_{world_, network_};
   std::deque<NodeProcess> nodes_;
-  People people_{world_, scheduler_};
+  Clients clients_{world_, scheduler_};
   std::vector<Fault> faults_ = all_faults();
 };
 

@@ -13,7 +13,7 @@
 
 namespace berth::sim {
 
-/// Mistakes that the simulator's own glue can make, to show that the checker catches them.
+/// Mistakes that can be planted in the simulated processes, to show that the checker catches them.
 enum class Bug : std::uint8_t {
   none,
   free_when_shim_dies,
@@ -38,7 +38,7 @@ enum class Bug : std::uint8_t {
 struct PlantedBug {
   Bug bug;
   std::string_view name;
-  int promise;  ///< The one that it breaks.
+  int promise;  ///< The promise that the bug breaks.
 };
 
 inline constexpr std::array<PlantedBug, 17> kPlantedBugs{{
@@ -61,7 +61,7 @@ inline constexpr std::array<PlantedBug, 17> kPlantedBugs{{
     {Bug::kill_unstored, "kill-unstored", 5},
 }};
 
-/// By names that are string literals.
+/// The keys must be string literals.
 using Counts = std::map<std::string_view, std::uint64_t>;
 
 /// Every kind of fault and recovery has an entry, even if it did not occur.

@@ -18,7 +18,8 @@ using namespace std::chrono_literals;
 inline constexpr Duration kLostAfter = 20s;
 inline constexpr std::int64_t kForever = std::numeric_limits<std::int64_t>::max();
 
-/// What all parts of a simulation share: the clock, chance, and the record of what happened.
+/// What all parts of a simulation share: the clock, the random numbers, and the record of what
+/// happened.
 class World {
  public:
   World(std::uint64_t seed, Bug bug, bool trace) : random_(seed), bug_(bug), tracing_(trace) {}
@@ -44,17 +45,17 @@ class World {
     now_ = end;
   }
 
-  // ---- Chance. The standard's distributions are avoided, since they differ by library. ----
+  // ---- Random numbers, without the standard distributions, which differ by library ----
 
   std::uint32_t below(std::size_t bound) { return static_cast<std::uint32_t>(random_() % bound); }
   bool one_in(std::size_t n) { return below(n) == 0; }
   Duration up_to(Duration most) { return Duration(1 + below(most.count())); }
 
-  /// Mostly short, and now and then long enough for much else to happen first.
+  /// A latency is mostly short, and now and then long enough for much else to happen first.
   Duration latency() { return up_to(one_in(8) ? 300ms : 10ms); }
 
   template <class Range>
-  auto& any_of(Range& range) {
+  auto& pick(Range& range) {
     return *std::next(std::begin(range), below(std::size(range)));
   }
 
@@ -71,12 +72,12 @@ class World {
     seen.incidents.push_back(std::move(incident));
   }
 
-  /// Counts the recoveries that a daemon's log tells of.
+  /// Counts the recoveries that a daemon's log reports.
   void log(std::string_view who, const std::string& text);
 
   core::Observations seen{.lost_after = kLostAfter};
   Outcome outcome;
-  std::set<std::pair<std::string, std::uint32_t>> gangs;  ///< Requests and groups.
+  std::set<std::pair<std::string, std::uint32_t>> gangs;  ///< The request and group of each gang.
 
  private:
   std::mt19937_64 random_;

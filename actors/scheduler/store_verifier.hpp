@@ -9,6 +9,6 @@ namespace berth::actors {
 
 /// Verifies the store on a thread of its own, soon after the start and then now and again, and logs
 /// the damage that this or any read meets. Call it before other threads use the store.
-void watch_store(caf::actor_system& system, const std::shared_ptr<state::Store>& store);
+void spawn_store_verifier(caf::actor_system& system, const std::shared_ptr<state::Store>& store);
 
 }  // namespace berth::actors

@@ -1,4 +1,4 @@
-#include "tools/berth-sim/faults/people.hpp"
+#include "tools/berth-sim/faults/clients.hpp"
 
 #include "tools/berth-sim/faults/machine.hpp"
 
@@ -7,7 +7,7 @@ namespace {
 
 using Kind = core::Incident::Kind;
 
-/// Two, so that reservations are lent.
+/// There are two users, so that one can borrow the other's reservation.
 const std::array<core::Caller, 2> kUsers{{{.uid = 1000, .gid = 1000}, {.uid = 1001, .gid = 1001}}};
 constexpr std::uint32_t kMaxShows = 12;
 constexpr std::array<std::int64_t, 6> kAmounts{0, 1000, 3000, 7000, kWhole, 2 * kWhole};
@@ -20,17 +20,17 @@ void ask_for(std::int64_t amount, pb::Resources& resources) {
 
 }  // namespace
 
-void People::describe_array(pb::JobSpec& spec) {
+void Clients::describe_array(pb::JobSpec& spec) {
   auto& group = *spec.add_groups();
   group.set_count(1 + world_.below(3));
-  const std::int64_t amount = world_.any_of(kAmounts);
+  const std::int64_t amount = world_.pick(kAmounts);
   ask_for(amount, *group.mutable_resources());
   // Every gang fits on one node.
   spec.set_gang(amount * group.count() <= Machine::kGpus * kWhole && amount != 7000 &&
                 world_.one_in(3));
 }
 
-void People::describe_stages(pb::JobSpec& spec) {
+void Clients::describe_stages(pb::JobSpec& spec) {
   auto& executors = *spec.add_executors();
   executors.set_count(1 + world_.below(2));
   ask_for(kWhole, *executors.mutable_resources());
@@ -45,7 +45,7 @@ void People::describe_stages(pb::JobSpec& spec) {
   spec.mutable_groups(1)->add_after("map");
 }
 
-void People::submit() {
+void Clients::submit() {
   const std::string request = fmt::format("request-{}", ++requests_);
   pb::Envelope envelope;
   auto& submit = *envelope.mutable_submit();
@@ -54,7 +54,7 @@ void People::submit() {
   auto& spec = *submit.mutable_spec();
   spec.set_name(request);
   spec.set_retries(world_.below(2));
-  spec.set_queue(world_.any_of(kQueues));
+  spec.set_queue(world_.pick(kQueues));
   spec.set_priority(world_.one_in(4) ? 1 : 0);
   world_.one_in(4) ? describe_stages(spec) : describe_array(spec);
   for (int i = 0; i < spec.groups_size(); ++i) {
@@ -63,17 +63,17 @@ void People::submit() {
   }
   if (const auto& known = world_.seen.acknowledged; !known.empty() && world_.one_in(8)) {
     (world_.one_in(2) ? spec.mutable_after_ok() : spec.mutable_after_any())
-        ->Add(number(world_.any_of(known).job));
+        ->Add(number(world_.pick(known).job));
   }
   unanswered_.insert(request);
-  repeat(envelope);
+  submit_until_answered(envelope);
 }
 
-void People::repeat(const pb::Envelope& submission) {
+void Clients::submit_until_answered(const pb::Envelope& submission) {
   const std::string& request = submission.submit().request_key();
   const core::Caller& user = kUsers.at(static_cast<std::size_t>(request.back()) % kUsers.size());
   scheduler_.request(user, submission, [this, request, user](const pb::Envelope& reply) {
-    // A restore has wiped out the job that it was to come after.
+    // A restore has removed the job that this one depends on.
     if (reply.failure().code() == pb::Failure::NOT_FOUND) unanswered_.erase(request);
     // Now and then the answer is lost on its way.
     if (!reply.has_submitted() || world_.one_in(10)) return;
@@ -83,11 +83,11 @@ void People::repeat(const pb::Envelope& submission) {
     watch(user, reply.submitted().job(), 1 + world_.below(kMaxShows));
   });
   world_.after(world_.up_to(3s), [this, submission] {
-    if (unanswered_.contains(submission.submit().request_key())) repeat(submission);
+    if (unanswered_.contains(submission.submit().request_key())) submit_until_answered(submission);
   });
 }
 
-void People::watch(const core::Caller& user, std::uint64_t job, std::uint32_t times) {
+void Clients::watch(const core::Caller& user, std::uint64_t job, std::uint32_t times) {
   world_.after(world_.up_to(world_.one_in(2) ? 50ms : 2s), [this, user, job, times] {
     pb::Envelope envelope;
     envelope.mutable_show_job()->set_job(job);
@@ -97,7 +97,7 @@ void People::watch(const core::Caller& user, std::uint64_t job, std::uint32_t ti
   });
 }
 
-bool People::cancel() {
+bool Clients::cancel() {
   const auto& known = world_.seen.acknowledged;
   if (known.empty()) return false;
   const auto age = world_.below(std::min<std::size_t>(known.size(), 3));
@@ -109,7 +109,7 @@ bool People::cancel() {
   return true;
 }
 
-void People::drain(const std::string& node, const std::string& device, bool resume) {
+void Clients::drain(const std::string& node, const std::string& device, bool resume) {
   pb::Envelope envelope;
   envelope.mutable_drain()->set_node(node);
   envelope.mutable_drain()->set_device(device);
@@ -117,7 +117,7 @@ void People::drain(const std::string& node, const std::string& device, bool resu
   scheduler_.request(kAdmin, std::move(envelope));
 }
 
-void People::clear_the_way() {
+void Clients::resume_and_release_all() {
   for (const auto& record : scheduler_.store().records("live/node/")) {
     for (const auto& order : record.node().drains()) {
       drain(record.node().name(), order.device(), true);

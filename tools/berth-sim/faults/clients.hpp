@@ -7,9 +7,9 @@
 namespace berth::sim {
 
 /// The users and the admin of a simulated cluster.
-class People {
+class Clients {
  public:
-  People(World& world, SchedulerProcess& scheduler) : world_(world), scheduler_(scheduler) {}
+  Clients(World& world, SchedulerProcess& scheduler) : world_(world), scheduler_(scheduler) {}
 
   /// Makes up a job, and repeats its submission until it is acknowledged.
   void submit();
@@ -20,12 +20,12 @@ class People {
   /// An empty `device` is the whole node.
   void drain(const std::string& node, const std::string& device, bool resume = false);
   /// Lifts every drain, and releases every job that a restore holds.
-  void clear_the_way();
+  void resume_and_release_all();
 
  private:
   void describe_array(pb::JobSpec& spec);
   void describe_stages(pb::JobSpec& spec);
-  void repeat(const pb::Envelope& submission);
+  void submit_until_answered(const pb::Envelope& submission);
   /// Asks for the job `times` times at short intervals. The last request waits for its end.
   void watch(const core::Caller& user, std::uint64_t job, std::uint32_t times);
 
