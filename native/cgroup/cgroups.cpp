@@ -213,12 +213,12 @@ void Cgroups::enter_shim_cgroup(LaunchPlan& plan) const {
   if (!layout_.parent.empty()) plan.shim_cgroup = layout_.shim_cgroup();
 }
 
-Expected<> Cgroups::mend() {
+Expected<> Cgroups::mend() const {
   if (layout_.parent.empty()) return {};
   return mend_layout(layout_).and_then([&] { return limit_processes(); });
 }
 
-Expected<> Cgroups::limit_processes() {
+Expected<> Cgroups::limit_processes() const {
   const auto parent = layout_.limit_parents.find("pids");
   if (parent == layout_.limit_parents.end()) return {};
   return write_setting(parent->second + "/pids.max",

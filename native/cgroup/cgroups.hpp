@@ -57,11 +57,11 @@ class Cgroups {
   [[nodiscard]] bool is_populated(const std::string& container) const;
 
   /// Makes the node's own cgroups again, if someone has removed them.
-  Expected<> mend();
+  [[nodiscard]] Expected<> mend() const;
 
   /// Limits all containers together to three quarters of the process ids that the host has to give.
   /// `mend` does it again.
-  Expected<> limit_processes();
+  [[nodiscard]] Expected<> limit_processes() const;
 
   /// On cgroup v2 the containers with no memory reservation compete for busy CPUs as one group.
   /// This gives the group the weight that its members would have by themselves.

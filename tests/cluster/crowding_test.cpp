@@ -110,7 +110,7 @@ TEST_P(MemoryCrowding, ABurstOfSharedMemoryCostsNoOtherItsReservation) {
     const Paused node(cluster_.pid_of("node-1"));
     write(gate + ".burst", "");
     eventually("the writer is killed", [&] { return !is_alive(writer); });
-    EXPECT_LE(std::filesystem::file_size(shared_file_), 100 * kMiB);
+    EXPECT_LE(std::filesystem::file_size(shared_file_), 100U << 20U);
     write(gate, "");
     eventually("the reservation is in use", [&] {
       return contains(
@@ -163,7 +163,7 @@ TEST_P(MemoryCrowding, CachedFilesMakeRoomForAReservationAndCostNoJob) {
   EXPECT_GT(unreserved().charged(), 250 * kMiB);
   const std::string reserved = start(kDaemon, {"--memory", "400M"}, hold(10));
   await_limit(64);
-  EXPECT_EQ(cluster_.show(reader)["state"], "running");
+  for (const auto& job : {reader, reserved}) EXPECT_EQ(cluster_.show(job)["state"], "running");
   EXPECT_EQ(cluster_.must({"run", "--cpu", "0.2", "--", "echo", "small"}), "small\n");
 }
 
