@@ -47,4 +47,4 @@ endfunction()
 
 set(BERTH_COMMON_HEADERS
   <algorithm> <map> <optional> <set> <string> <variant> <vector> <fmt/format.h> <tl/expected.hpp>
-  <proto/records.pb.h> <proto/wire.pb.h>)
+  <proto/plugin.pb.h> <proto/records.pb.h> <proto/wire.pb.h>)

@@ -26,7 +26,7 @@ Expected<> look_up_number(pb::DeviceFile& file) {
   return {};
 }
 
-void check_files(pb::Device& device) {
+void check_files(pb::FoundDevice& device) {
   for (auto& file : *device.mutable_files()) {
     if (const auto found = look_up_number(file); !found) {
       device.set_reason(found.error().message);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/failure.hpp"
-#include "proto/model.pb.h"
+#include "proto/plugin.pb.h"
 
 namespace berth::devices {
 
@@ -15,6 +15,6 @@ Expected<> look_up_number(pb::DeviceFile& file);
 
 /// Looks up all the device's files. It is healthy if each is a device file; a stand-in's may also
 /// be plain files.
-void check_files(pb::Device& device);
+void check_files(pb::FoundDevice& device);
 
 }  // namespace berth::devices

@@ -25,41 +25,41 @@ constexpr std::chrono::seconds kOrphanSlack(2);
 constexpr int kExitCannotRun = 126;
 constexpr int kExitNotFound = 127;
 
-/// For what an image can cause, be it only by keeping the tool busy.
+/// For what a bitstream can cause, be it only by keeping the tool busy.
 tl::unexpected<WorkFailure> failure(std::string reason) {
   return tl::unexpected(WorkFailure{std::move(reason)});
 }
 
-/// For what happens before any program has seen the image.
+/// For what happens before any program has seen the bitstream.
 tl::unexpected<WorkFailure> own_failure(std::string reason, const pb::DeviceWork& work) {
   return tl::unexpected(WorkFailure{std::move(reason), work.action() == pb::DeviceWork::PROGRAM});
 }
 
-/// A script can give these exit codes as well, over an image that it did not expect, so the words
-/// have to be those of the wrappers or of the dynamic loader.
+/// A script can give these exit codes as well, over a bitstream that it did not expect, so the
+/// words have to be those of the wrappers or of the dynamic loader.
 bool never_ran(const native::CommandOutput& ran) {
   return (ran.exit_code == kExitCannotRun || ran.exit_code == kExitNotFound) &&
          (ran.err.starts_with("env: ") || ran.err.starts_with("timeout: ") ||
           ran.err.find("error while loading shared libraries") != std::string::npos);
 }
 
-/// The devices that this process is working on, one command at a time each.
-class Turn {
+/// Lets only one of this process's threads work on a device. A lock file keeps other processes out.
+class DeviceLock {
  public:
-  explicit Turn(std::string device) : device_(std::move(device)) {
+  explicit DeviceLock(std::string device) : device_(std::move(device)) {
     std::unique_lock guard(mutex);
     freed.wait(guard, [&] { return taken.insert(device_).second; });
   }
-  Turn(const Turn&) = delete;
-  Turn& operator=(const Turn&) = delete;
-  ~Turn() {
+  DeviceLock(const DeviceLock&) = delete;
+  DeviceLock& operator=(const DeviceLock&) = delete;
+  ~DeviceLock() {
     const std::scoped_lock guard(mutex);
     taken.erase(device_);
     freed.notify_all();
   }
 
   /// Whether another process holds the device's lock.
-  static bool is_another_processes(const std::string& device, const std::string& lock_file) {
+  static bool is_held_by_another_process(const std::string& device, const std::string& lock_file) {
     const std::scoped_lock guard(mutex);
     if (taken.contains(device)) return false;
     const auto lock = native::open_file(lock_file, O_RDONLY);
@@ -90,7 +90,7 @@ Worked<native::Fd> wait_for_lock(const std::string& file, const pb::DeviceWork& 
 }
 
 std::vector<std::string> variables_for(const pb::DeviceWork& work) {
-  const pb::Device& device = work.device();
+  const pb::KnownDevice& device = work.device();
   std::vector<std::string> paths;
   for (const auto& file : device.files()) paths.push_back(file.path());
   const auto& user = work.assignment().user();
@@ -107,7 +107,7 @@ std::vector<std::string> variables_for(const pb::DeviceWork& work) {
 Worked<native::CommandOutput> run_locked(const Command& command, const pb::DeviceWork& work) {
   const Duration limit(work.time_limit_ms());
   const std::string file = lock_file(work.settings(), work.device().id());
-  const Turn turn(work.device().id());
+  const DeviceLock in_this_process(work.device().id());
   const auto lock = wait_for_lock(file, work);
   if (!lock) return tl::unexpected(lock.error());
 
@@ -136,7 +136,7 @@ Expected<Command> configured(const std::string& program, const pb::DeviceWork& w
   if (program.empty())
     return fail("the {} plugin has no command for that", work.settings().plugin());
   Command command{program, work.device().id()};
-  if (work.action() == pb::DeviceWork::PROGRAM) command.push_back(work.image_file());
+  if (work.action() == pb::DeviceWork::PROGRAM) command.push_back(work.bitstream_file());
   return command;
 }
 
@@ -144,24 +144,24 @@ Expected<Command> configured(const std::string& program, const pb::DeviceWork& w
 
 Expected<Command> Plugin::prepare(const pb::DeviceWork& work) const {
   const auto& settings = work.settings();
-  return configured(work.action() == pb::DeviceWork::PROGRAM ? settings.program_command()
-                                                             : settings.prepare_command(),
+  return configured(work.action() == pb::DeviceWork::PROGRAM ? settings.commands().program()
+                                                             : settings.commands().prepare(),
                     work);
 }
 
-Expected<Command> Plugin::release(const pb::DeviceWork& work) const {
-  return configured(work.settings().release_command(), work);
+Expected<Command> Plugin::clean_up(const pb::DeviceWork& work) const {
+  return configured(work.settings().commands().clean_up(), work);
 }
 
 tl::expected<void, WorkFailure> run_work(const Plugin& plugin, const pb::DeviceWork& work) {
   const bool programs = work.action() == pb::DeviceWork::PROGRAM;
   const auto lock = programs ? plugin.lock_for_programming() : std::unique_lock<std::mutex>();
   const auto command =
-      work.action() == pb::DeviceWork::RELEASE ? plugin.release(work) : plugin.prepare(work);
+      work.action() == pb::DeviceWork::CLEAN_UP ? plugin.clean_up(work) : plugin.prepare(work);
   if (!command) return own_failure(command.error().message, work);
   const auto ran = run_locked(*command, work);
   if (!ran) return tl::unexpected(ran.error());
-  const auto confirmed = programs ? plugin.confirm_image(work, *command, *ran) : Expected<>();
+  const auto confirmed = programs ? plugin.confirm_bitstream(work, *command, *ran) : Expected<>();
   if (!confirmed) return failure(confirmed.error().message);
   return {};
 }
@@ -169,9 +169,10 @@ tl::expected<void, WorkFailure> run_work(const Plugin& plugin, const pb::DeviceW
 void withhold_busy_devices(const pb::Discover& request, pb::Discovery& found) {
   if (request.work_dir().empty()) return;
   for (auto& device : *found.mutable_devices()) {
-    if (!Turn::is_another_processes(device.id(), lock_file(request, device.id()))) continue;
+    if (!DeviceLock::is_held_by_another_process(device.id(), lock_file(request, device.id())))
+      continue;
     device.set_withheld("a command from before a restart is still at work on it");
-    found.set_unsettled(true);
+    found.set_ask_again_soon(true);
   }
 }
 

@@ -15,7 +15,7 @@ constexpr int kMaxDevices = 1024;
 constexpr std::size_t kMaxAnswerBytes = std::size_t{2} << 20;
 
 /// A part of a card is named by its card's id too, and a card by "INDEX:MINOR".
-bool is_named(const pb::Device& device, const std::string& name) {
+bool is_named(const pb::FoundDevice& device, const std::string& name) {
   return name == device.id() || name == device.parent() ||
          (device.has_index() && device.has_minor_number() &&
           name == fmt::format("{}:{}", device.index(), device.minor_number()));
@@ -30,8 +30,9 @@ void apply_allow_list(const pb::Discover& request, pb::Discovery& found) {
   }
   for (const auto& name : request.only()) {
     if (name != "none" && found.error().empty() &&
-        std::ranges::none_of(found.devices(),
-                             [&](const pb::Device& device) { return is_named(device, name); })) {
+        std::ranges::none_of(found.devices(), [&](const pb::FoundDevice& device) {
+          return is_named(device, name);
+        })) {
       found.add_warnings(
           fmt::format("plugins.{}.only names {}, which was not found", request.plugin(), name));
     }
@@ -65,15 +66,13 @@ pb::Discovery run_discovery(Plugin& plugin, const pb::Discover& request) {
   }
   for (auto& device : *found.mutable_devices()) {
     device.set_plugin(request.plugin());
-    if (!request.program_command().empty()) device.set_programmable(true);
-    if (!request.prepare_command().empty()) device.set_needs_prepare(true);
-    if (!request.release_command().empty()) device.set_needs_release(true);
+    if (!request.commands().program().empty()) device.set_programmable(true);
+    if (!request.commands().prepare().empty()) device.set_needs_prepare(true);
+    if (!request.commands().clean_up().empty()) device.set_needs_clean_up(true);
   }
   apply_allow_list(request, found);
-  if (request.captured_report().empty()) {
-    find_outsiders(request, found);
-    withhold_busy_devices(request, found);
-  }
+  find_outsiders(request, found);
+  if (request.captured_report().empty()) withhold_busy_devices(request, found);
   return found;
 }
 

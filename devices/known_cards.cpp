@@ -36,8 +36,8 @@ class Finder {
  public:
   explicit Finder(const pb::Discover& request)
       : request_(request),
-        dev_(or_default(request.device_dir(), "/dev")),
-        sys_(or_default(request.sys_dir(), "/sys")) {}
+        dev_(or_default(request.folders().dev(), "/dev")),
+        sys_(or_default(request.folders().sys(), "/sys")) {}
 
   pb::Discovery find() && {
     find_nvidia();
@@ -46,7 +46,7 @@ class Finder {
     find_xrt_files();
     find_intel();
     const std::string drivers =
-        native::read_file(or_default(request_.proc_dir(), "/proc") + "/devices").value_or("");
+        native::read_file(or_default(request_.folders().proc(), "/proc") + "/devices").value_or("");
     for (const char* driver : kDrivers) {
       if (const auto major_number = nvidia::parse_major(drivers, driver))
         found_.add_exclusive_majors(*major_number);
@@ -56,10 +56,11 @@ class Finder {
   }
 
  private:
-  pb::Device& card_at(const std::string& bus_id, const char* vendor, const char* kind) {
-    const auto known = std::ranges::find(*found_.mutable_devices(), bus_id, &pb::Device::bus_id);
+  pb::FoundDevice& card_at(const std::string& bus_id, const char* vendor, const char* kind) {
+    const auto known =
+        std::ranges::find(*found_.mutable_devices(), bus_id, &pb::FoundDevice::bus_id);
     if (known != found_.mutable_devices()->end()) return *known;
-    pb::Device& card = *found_.add_devices();
+    pb::FoundDevice& card = *found_.add_devices();
     card.set_bus_id(bus_id);
     card.set_plugin(vendor);
     card.set_kind(kind);
@@ -68,7 +69,7 @@ class Finder {
   }
 
   /// `name` is relative to the folder of device files. One that is not there is left out.
-  void add_file(const std::string& name, pb::Device& card, bool shared = false) const {
+  void add_file(const std::string& name, pb::FoundDevice& card, bool shared = false) const {
     pb::DeviceFile file;
     file.set_path(join(dev_, name));
     file.set_shared(shared);
@@ -76,7 +77,7 @@ class Finder {
   }
 
   void forbid(const std::string& name) {
-    pb::Device nobodys;
+    pb::FoundDevice nobodys;
     add_file(name, nobodys);
     found_.mutable_forbidden_files()->MergeFrom(nobodys.files());
   }
@@ -85,7 +86,7 @@ class Finder {
     nvidia::add_driver_nodes(request_, found_);
     if (!native::exists(dev_ + "/nvidiactl")) found_.clear_shared_nodes();
     for (const auto& listed : nvidia::cards_in_proc(request_).cards) {
-      pb::Device& card = card_at(listed.bus_id(), "nvidia", "gpu");
+      pb::FoundDevice& card = card_at(listed.bus_id(), "nvidia", "gpu");
       if (nvidia::has_uuid(listed)) card.set_address(listed.id());
       if (listed.has_minor_number()) add_file(fmt::format("nvidia{}", listed.minor_number()), card);
       add_file("nvidiactl", card, true);
@@ -93,7 +94,7 @@ class Finder {
   }
 
   /// The card of a known vendor that this folder in sysfs stands for, if any.
-  pb::Device* card_in(const std::string& folder) {
+  pb::FoundDevice* card_in(const std::string& folder) {
     std::error_code ignored;
     const std::string name = fs::canonical(folder, ignored).filename();
     const std::string driver = fs::path(native::read_link(folder + "/driver")).filename();
@@ -114,7 +115,7 @@ class Finder {
       const auto number = native::device_number_at(join(dev_, file));
       const std::string folder = fmt::format("{}/class/{}/{}/device", sys_, shared.in_sys, name);
       if (!number || !native::exists(folder)) continue;
-      if (pb::Device* card = card_in(folder)) {
+      if (pb::FoundDevice* card = card_in(folder)) {
         add_file(file, *card);
       } else if (::access(join(dev_, file).c_str(), R_OK | W_OK) == 0) {
         auto& open = *found_.add_shared_nodes();
@@ -167,14 +168,14 @@ class Finder {
 };
 
 /// Positions count the cards of one vendor, as its tools do: the first that has any of the kind.
-const pb::Device* card_named(const pb::Discovery& known, const pb::Device& device) {
-  std::vector<const pb::Device*> cards;
+const pb::FoundDevice* card_named(const pb::Discovery& known, const pb::FoundDevice& device) {
+  std::vector<const pb::FoundDevice*> cards;
   for (const auto& card : known.devices()) {
     if (card.kind() != device.kind() || card.files().empty()) continue;
     if (device.address() == card.address() || device.address() == card.bus_id()) return &card;
     if (cards.empty() || cards[0]->plugin() == card.plugin()) cards.push_back(&card);
   }
-  std::ranges::sort(cards, {}, &pb::Device::bus_id);
+  std::ranges::sort(cards, {}, &pb::FoundDevice::bus_id);
   const auto position = parse_count(device.address(), UINT32_MAX);
   return position && *position < cards.size() ? cards[*position] : nullptr;
 }
@@ -185,9 +186,9 @@ pb::Discovery find_known_cards(const pb::Discover& request) {
   return Finder(request).find();
 }
 
-void match_known_card(const pb::Discovery& known, pb::Device& device) {
+void match_known_card(const pb::Discovery& known, pb::FoundDevice& device) {
   if (!device.files().empty() || device.address().empty() || device.stand_in()) return;
-  const pb::Device* card = card_named(known, device);
+  const pb::FoundDevice* card = card_named(known, device);
   if (card == nullptr) return;
   *device.add_files() = card->files(0);
   // A job counts only the cards that it can open, so the host's position would mislead it.

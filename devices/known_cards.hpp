@@ -13,6 +13,6 @@ pb::Discovery find_known_cards(const pb::Discover& request);
 
 /// Gives a device that was listed with no files those of the known card that its address names, by
 /// UUID, PCI address or position. Its owner could otherwise not open the card.
-void match_known_card(const pb::Discovery& known, pb::Device& device);
+void match_known_card(const pb::Discovery& known, pb::FoundDevice& device);
 
 }  // namespace berth::devices

@@ -13,7 +13,7 @@ namespace {
 
 /// The kernel keeps this much of a program's name.
 constexpr std::size_t kNameBytes = 15;
-constexpr int kMaxListed = 16;
+constexpr std::size_t kMaxListed = 16;
 constexpr int kMaxAncestors = 256;
 
 /// Display servers, and what vendors run beside their drivers.
@@ -83,7 +83,7 @@ class OpenFiles {
 
   /// A process that has the device's own file and not its shared one, as a render node without
   /// /dev/kfd, only draws.
-  std::vector<pb::Holder> holders_of(const pb::Device& device) {
+  std::vector<pb::Holder> holders_of(const pb::FoundDevice& device) {
     if (!open_) {
       open_.emplace();
       for (const auto& holder : native::find_holders(numbers_))
@@ -111,7 +111,7 @@ class OpenFiles {
       open_;  // Scanned when first needed.
 };
 
-std::vector<pb::Holder> outsiders_of(const pb::Device& device, const pb::Discover& request,
+std::vector<pb::Holder> outsiders_of(const pb::FoundDevice& device, const pb::Discover& request,
                                      OpenFiles& open_files) {
   const auto is_own = [&](const pb::Holder& holder) { return is_berths(holder.pid(), request); };
   const auto is_job = [&](const pb::Holder& holder) {
@@ -137,20 +137,26 @@ std::vector<pb::Holder> outsiders_of(const pb::Device& device, const pb::Discove
   return outsiders;
 }
 
+void show_outsiders(const auto& outsiders, pb::FoundDevice& device) {
+  for (const pb::Holder& holder : outsiders) *device.mutable_telemetry()->add_outsiders() = holder;
+  if (device.holders_listed()) device.mutable_telemetry()->set_outsiders_from_driver(true);
+}
+
 }  // namespace
 
 void find_outsiders(const pb::Discover& request, pb::Discovery& found) {
   OpenFiles open_files(found);
   for (auto& device : *found.mutable_devices()) {
-    if (device.stand_in() || device.excluded() || device.files().empty()) continue;
-    auto outsiders = outsiders_of(device, request, open_files);
-    device.clear_holders();
-    for (auto& holder : outsiders) {
-      if (device.holders_size() < kMaxListed) *device.add_holders() = std::move(holder);
-    }
-    if (device.kind() != "gpu" || device.holders().empty() || device.holders(0).harmless())
+    if (!request.captured_report().empty() || device.stand_in() || device.excluded() ||
+        device.files().empty()) {
+      show_outsiders(device.holders(), device);  // This machine's processes say nothing of it.
       continue;
-    const auto& first = device.holders(0);
+    }
+    auto outsiders = outsiders_of(device, request, open_files);
+    if (outsiders.size() > kMaxListed) outsiders.resize(kMaxListed);
+    show_outsiders(outsiders, device);
+    if (device.kind() != "gpu" || outsiders.empty() || outsiders.front().harmless()) continue;
+    const pb::Holder& first = outsiders.front();
     device.set_withheld(
         fmt::format("process {} ({}) uses it outside Berth; allow_outside can permit that",
                     first.pid(), first.program().empty() ? "unknown" : first.program()));

@@ -7,7 +7,7 @@
 
 #include "base/failure.hpp"
 #include "native/sys/spawn.hpp"
-#include "proto/wire.pb.h"
+#include "proto/plugin.pb.h"
 
 namespace berth::devices {
 
@@ -28,23 +28,23 @@ class Plugin {
   /// of its own, from the first discovery on.
   virtual bool watch() { return false; }
 
-  /// What loads `work.image_file` into a device that is `programmable`, or readies one that
+  /// What loads `work.bitstream_file` into a device that is `programmable`, or readies one that
   /// `needs_prepare`. The caller runs it, within a time limit and one at a time for each device.
-  /// This and `release` are called from any thread. By default they give the configured commands.
-  /// An error counts against the device, so it must not depend on what the image holds.
+  /// This and `clean_up` are called from any thread. By default they give the configured commands.
+  /// An error counts against the device, so it must not depend on what the bitstream holds.
   [[nodiscard]] virtual Expected<Command> prepare(const pb::DeviceWork& work) const;
 
-  /// The same for cleaning up a device that `needs_release`.
-  [[nodiscard]] virtual Expected<Command> release(const pb::DeviceWork& work) const;
+  /// The command that cleans up a device that `needs_clean_up`.
+  [[nodiscard]] virtual Expected<Command> clean_up(const pb::DeviceWork& work) const;
 
-  /// Checks that the image is in the device, once the command that loads it has exited with 0.
-  [[nodiscard]] virtual Expected<> confirm_image(const pb::DeviceWork& /*work*/,
-                                                 const Command& /*command*/,
-                                                 const native::CommandOutput& /*output*/) const {
+  /// Checks that the bitstream is in the device, once the command that loads it has exited with 0.
+  [[nodiscard]] virtual Expected<> confirm_bitstream(
+      const pb::DeviceWork& /*work*/, const Command& /*command*/,
+      const native::CommandOutput& /*output*/) const {
     return {};
   }
 
-  /// Held from before `prepare` until after `confirm_image`. By default it locks nothing, and
+  /// Held from before `prepare` until after `confirm_bitstream`. By default it locks nothing, and
   /// devices are programmed side by side.
   [[nodiscard]] virtual std::unique_lock<std::mutex> lock_for_programming() const { return {}; }
 };
@@ -63,7 +63,7 @@ pb::Discovery run_discovery(Plugin& plugin, const pb::Discover& request);
 
 struct WorkFailure {
   std::string reason;
-  /// Only in programming: no image could have been loaded, so the job's own is not to blame.
+  /// Only in programming: no bitstream could have been loaded, so the job's own is not to blame.
   bool device_at_fault = false;
 };
 

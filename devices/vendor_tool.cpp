@@ -59,7 +59,7 @@ std::string describe_exit(const std::string& program, const native::CommandOutpu
   return fmt::format("{} exited with {}: {}", program, output.exit_code, last_words(output));
 }
 
-void add_attribute(pb::Device& device, std::string key, std::string value) {
+void add_attribute(pb::FoundDevice& device, std::string key, std::string value) {
   auto& attribute = *device.add_attributes();
   attribute.set_key(std::move(key));
   attribute.set_value(std::move(value));

@@ -33,6 +33,6 @@ inline std::string or_default(const std::string& configured, const char* usual) 
   return configured.empty() ? usual : configured;
 }
 
-void add_attribute(pb::Device& device, std::string key, std::string value);
+void add_attribute(pb::FoundDevice& device, std::string key, std::string value);
 
 }  // namespace berth::devices

@@ -50,7 +50,7 @@ Expected<Machine> Machine::open(const config::NodeConfig& config) {
 Machine::Machine(Launcher launcher, const config::NodeConfig& config)
     : launcher_(std::move(launcher)),
       claims_(config.lock_dir, cgroups().instance(), config.state_dir),
-      images_(config),
+      bitstreams_(config),
       stager_(config, folders()),
       boot_id_(native::boot_id()),
       state_dir_(config.state_dir),

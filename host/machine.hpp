@@ -7,7 +7,7 @@
 
 #include "config/daemon/daemon_config.hpp"
 #include "core/node/node.hpp"
-#include "host/images.hpp"
+#include "host/bitstreams.hpp"
 #include "host/launcher.hpp"
 #include "host/stager.hpp"
 #include "host/witnesses.hpp"
@@ -43,7 +43,7 @@ class Machine {
     return {folders(), cgroups(), boot_id_, stager_.task_folders().path()};
   }
 
-  [[nodiscard]] const Images& images() const { return images_; }
+  [[nodiscard]] const Bitstreams& bitstreams() const { return bitstreams_; }
   Stager& stager() { return stager_; }
 
   /// Looks up the account that the user's jobs run as on this machine.
@@ -87,7 +87,7 @@ class Machine {
 
   Launcher launcher_;
   native::DeviceClaims claims_;
-  Images images_;
+  Bitstreams bitstreams_;
   Stager stager_;
   native::Logins logins_;
   std::string boot_id_;

@@ -34,7 +34,7 @@ native::ImageMount to_native(const pb::Mount& mount, bool optional) {
           mount.writable(), optional};
 }
 
-native::ImageDevice to_native(const pb::Device& device) {
+native::ImageDevice to_native(const pb::KnownDevice& device) {
   native::ImageDevice converted{device.id(), device.plugin()};
   for (const auto& file : device.files()) {
     if (!file.path().empty())

@@ -13,7 +13,7 @@ constexpr std::size_t kKeptBufferBytes = 65536;
 
 }  // namespace
 
-std::string encode_frame(const pb::Envelope& envelope) {
+std::string encode_frame(const google::protobuf::MessageLite& envelope) {
   std::string frame(sizeof(std::uint32_t), '\0');
   envelope.AppendToString(&frame);
   const std::uint32_t length = htonl(static_cast<std::uint32_t>(frame.size() - sizeof length));
@@ -27,9 +27,17 @@ void FrameReader::feed(std::string_view bytes) {
 }
 
 Expected<std::optional<pb::Envelope>> FrameReader::next() {
+  pb::Envelope envelope;
+  const auto complete = read_into(envelope);
+  if (!complete) return tl::unexpected(complete.error());
+  if (!*complete) return std::nullopt;
+  return envelope;
+}
+
+Expected<bool> FrameReader::read_into(google::protobuf::MessageLite& envelope) {
   std::string_view unread = std::string_view(buffer_).substr(consumed_);
   std::uint32_t length = 0;
-  if (unread.size() < sizeof length) return std::nullopt;
+  if (unread.size() < sizeof length) return false;
   std::memcpy(&length, unread.data(), sizeof length);
   length = ntohl(length);
   if (length > kMaxFrameBytes) {
@@ -37,8 +45,7 @@ Expected<std::optional<pb::Envelope>> FrameReader::next() {
         fmt::format("a frame of {} bytes is above the limit of {}", length, kMaxFrameBytes));
   }
   unread.remove_prefix(sizeof length);
-  if (unread.size() < length) return std::nullopt;
-  pb::Envelope envelope;
+  if (unread.size() < length) return false;
   if (!envelope.ParseFromArray(unread.data(), static_cast<int>(length))) {
     return tl::unexpected(std::string("a frame does not hold a Berth message"));
   }
@@ -48,7 +55,7 @@ Expected<std::optional<pb::Envelope>> FrameReader::next() {
     buffer_.erase(0, std::exchange(consumed_, 0));
     buffer_.shrink_to_fit();
   }
-  return envelope;
+  return true;
 }
 
 }  // namespace berth::net

@@ -1,10 +1,10 @@
 set(generated)
-foreach(name bundle model records wire)
+foreach(name bundle model plugin records wire)
   set(outputs ${CMAKE_CURRENT_BINARY_DIR}/${name}.pb.cc ${CMAKE_CURRENT_BINARY_DIR}/${name}.pb.h)
   add_custom_command(OUTPUT ${outputs}
     COMMAND protobuf::protoc --proto_path ${PROJECT_SOURCE_DIR} --cpp_out ${PROJECT_BINARY_DIR}
             ${CMAKE_CURRENT_SOURCE_DIR}/${name}.proto
-    DEPENDS ${name}.proto model.proto)
+    DEPENDS ${name}.proto model.proto records.proto)
   list(APPEND generated ${outputs})
 endforeach()
 

@@ -49,10 +49,10 @@ class ContainerBroker final : public Broker::broker_base {
                                               forwarded_.at(last_forwarded_id_).request));
         },
         [this](core::DetachReader) { send_line("detach\n"); },
-        [this](const core::ReleaseContainer& release) {
+        [this](const core::UnwatchContainer& order) {
           answer_output_requests(false);
           while (!forwarded_.empty()) answer(forwarded_.begin()->first, host::input_taken(true));
-          if (release.stored) send_line("stored\n");
+          if (order.stored) send_line("stored\n");
           quit();
         },
         [this](InspectAgain) {

@@ -75,8 +75,8 @@ class MachineActorImpl final : public MachineActor::base {
           machine_.memory_guard().apply_limit();
           shrink_later();
         },
-        [this](const core::ReadImage& request) { read_image(request); },
-        [](const core::DropImage& effect) { ::unlink(effect.file.c_str()); },
+        [this](const core::ReadBitstream& request) { read_bitstream(request); },
+        [](const core::DropBitstream& effect) { ::unlink(effect.file.c_str()); },
         [this](pb::Discovery& found) {
           machine_.claim(found);
           send(manager_, std::move(found));
@@ -144,15 +144,15 @@ class MachineActorImpl final : public MachineActor::base {
   }
 
   /// Reads on a thread of its own, since the file may be large or its server dead.
-  void read_image(const core::ReadImage& request) {
-    spawn_on_own_thread(
-        system(), [request, login = machine_.login_of(request.user), images = machine_.images(),
-                   manager = manager_](caf::event_based_actor* self) {
-          Expected<core::Image> image = fail("{}", login ? "" : login.error().reason);
-          if (login)
-            image = images.read(request, {login->account.uid, login->account.gid, login->groups});
-          self->send(manager, ImageRead{request.id, std::move(image)});
-        });
+  void read_bitstream(const core::ReadBitstream& request) {
+    spawn_on_own_thread(system(), [request, login = machine_.login_of(request.user),
+                                   bitstreams = machine_.bitstreams(),
+                                   manager = manager_](caf::event_based_actor* self) {
+      Expected<core::Bitstream> copy = fail("{}", login ? "" : login.error().reason);
+      if (login)
+        copy = bitstreams.read(request, {login->account.uid, login->account.gid, login->groups});
+      self->send(manager, BitstreamRead{request.id, std::move(copy)});
+    });
   }
 
   /// The manager hears of failures and repairs, and of the first check that passes after a failure.

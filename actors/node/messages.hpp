@@ -44,9 +44,9 @@ struct Stuck {
   core::ContainerId id;
 };
 
-struct ImageRead {
+struct BitstreamRead {
   core::ContainerId id;
-  Expected<core::Image> image;
+  Expected<core::Bitstream> bitstream;
 };
 
 /// Carries the answer to a request that the scheduler has relayed.
@@ -119,7 +119,7 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::PollProgress)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::ShrinkMemory)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::EmptyTrash)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Stuck)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::ImageRead)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::BitstreamRead)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Answered)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::ShimConnection)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::InspectAgain)
@@ -136,10 +136,10 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::ProbeNode)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::ServeFiles)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::host::Machine::RuleCheck)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::ApplyRules)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::DropImage)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::DropBitstream)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::Evidence)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::ReadImage)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::ReleaseContainer)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::ReadBitstream)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::UnwatchContainer)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::RetireContainer)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::ServeOutput)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::StopContainer)
@@ -152,13 +152,14 @@ using ActorOf = caf::typed_actor<caf::reacts_to<Messages>...>;
 
 using NodeManager = ActorOf<Connected, Received, Disconnected, DriverCallback, DiskState, Tick,
                             pb::Discovery, Started, StartFailed, PortTaken, host::Stager::Progress,
-                            Stuck, core::Evidence, host::Machine::RuleCheck, Answered, ImageRead,
-                            pb::DeviceWork, Probed, core::StopContainer>;
-using MachineActor = ActorOf<StartShim, FindShim, InspectContainer, core::ApplyRules,
-                             core::RetireContainer, core::ReadImage, core::DropImage, pb::Discovery,
-                             PollProgress, ShrinkMemory, Tick, PeriodicCheck, core::ProbeNode>;
+                            Stuck, core::Evidence, host::Machine::RuleCheck, Answered,
+                            BitstreamRead, pb::DeviceWork, Probed, core::StopContainer>;
+using MachineActor =
+    ActorOf<StartShim, FindShim, InspectContainer, core::ApplyRules, core::RetireContainer,
+            core::ReadBitstream, core::DropBitstream, pb::Discovery, PollProgress, ShrinkMemory,
+            Tick, PeriodicCheck, core::ProbeNode>;
 using ContainerActor = ActorOf<ShimConnection, core::StopContainer, core::ServeOutput,
-                               core::ForwardToShim, core::DetachReader, core::ReleaseContainer>;
+                               core::ForwardToShim, core::DetachReader, core::UnwatchContainer>;
 using OutputActor = ActorOf<core::ServeOutput>;
 using FilesActor = ActorOf<core::ServeFiles>;
 using Sweeper = ActorOf<EmptyTrash, OutputKept, FilesKept, Tick, PeriodicCheck>;

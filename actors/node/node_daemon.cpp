@@ -20,7 +20,6 @@ pb::NodeStatus describe_machine(const config::NodeConfig& config, const native::
   status.set_memory_bytes(config.memory_bytes.value_or(native::physical_memory()));
   status.set_isolation(name_of(cgroups.layout().backend));
   status.set_allow_root_jobs(config.allow_root_jobs);
-  status.set_interactive(true);
   status.set_remote(config.remote);
   status.set_address(config.address);
   const auto images = host::Stager::check_image_support(config);

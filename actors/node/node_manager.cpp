@@ -52,7 +52,9 @@ class NodeManagerImpl final : public NodeManager::base, private state::NodeDrive
           delayed_send(this, core::kHeartbeatInterval, Tick{});
         },
         [this](pb::Discovery& found) { apply(node_.on_discovery(std::move(found))); },
-        [this](ImageRead& read) { apply(node_.on_image_read(read.id, std::move(read.image))); },
+        [this](BitstreamRead& read) {
+          apply(node_.on_bitstream_read(read.id, std::move(read.bitstream)));
+        },
         [this](const pb::DeviceWork& work) {
           if (work.action() == pb::DeviceWork::PROGRAM) native::crash_point("card-programmed");
           apply(node_.on_work_done(work));
@@ -172,15 +174,15 @@ class NodeManagerImpl final : public NodeManager::base, private state::NodeDrive
     const auto& actor = container(core::id_of(core::container_of(effect.request)));
     send(actor, std::move(effect));
   }
-  void perform(core::ReleaseContainer effect) {
+  void perform(core::UnwatchContainer effect) {
     if (const auto entry = containers_.extract(effect.id)) send(entry.mapped(), effect);
   }
   void perform(core::RetireContainer effect) { send(machine_, effect); }
   void perform(core::ProbeNode effect) { send(machine_, effect); }
   void perform(core::DetachReader effect) { send(container(effect.id), effect); }
   void perform(core::ServeFiles effect) { send(files_, std::move(effect)); }
-  void perform(core::ReadImage effect) { send(machine_, std::move(effect)); }
-  void perform(core::DropImage effect) { send(machine_, std::move(effect)); }
+  void perform(core::ReadBitstream effect) { send(machine_, std::move(effect)); }
+  void perform(core::DropBitstream effect) { send(machine_, std::move(effect)); }
 
   void perform(core::WorkOnDevice effect) {
     const auto plugin = plugins_.find(effect.work.device().plugin());

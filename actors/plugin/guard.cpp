@@ -1,5 +1,7 @@
 #include "actors/plugin/guard.hpp"
 
+#include <google/protobuf/util/message_differencer.h>
+
 #include "devices/known_cards.hpp"
 
 namespace berth::actors {
@@ -29,15 +31,14 @@ class GuardImpl final : public Guard::base {
  private:
   void look() {
     pb::Discovery found = devices::find_known_cards(request_);
-    std::string encoded = found.SerializeAsString();
-    if (encoded == last_) return;
-    last_ = std::move(encoded);
+    if (google::protobuf::util::MessageDifferencer::Equals(found, last_)) return;
+    last_ = found;
     send(sink_, std::move(found));
   }
 
   pb::Discover request_;
   DiscoverySink sink_;
-  std::string last_;
+  pb::Discovery last_;
 };
 
 }  // namespace
@@ -47,7 +48,8 @@ std::vector<config::PluginConfig> guards_for(const std::vector<config::PluginCon
   guards[0].request.set_plugin(std::string(core::kGuard));
   for (const auto& plugin : plugins) {
     const pb::Discover& request = plugin.request;
-    if (request.device_dir().empty() && request.sys_dir().empty() && request.proc_dir().empty())
+    if (request.folders().dev().empty() && request.folders().sys().empty() &&
+        request.folders().proc().empty())
       continue;
     guards.emplace_back(plugin).request.set_plugin(
         fmt::format("{}:{}", core::kGuard, request.plugin()));

@@ -7,6 +7,7 @@
 
 #include "actors/daemons.hpp"
 #include "actors/own_thread.hpp"
+#include "actors/plugin/plugin_channel.hpp"
 #include "actors/plugin/plugin_supervisor.hpp"
 #include "devices/plugin.hpp"
 
@@ -18,39 +19,36 @@ constexpr std::chrono::milliseconds kWatchPause(200);
 
 /// The one actor that hosts any plugin. Each call into the plugin gets a thread of its own, so
 /// that cards are programmed side by side while discovery goes on.
-class PluginHost final : public GatewayOwner::base {
+class PluginHost final : public PluginChannelOwner::base {
  public:
   PluginHost(caf::actor_config& config, std::shared_ptr<devices::Plugin> plugin)
-      : GatewayOwner::base(config), plugin_(std::move(plugin)) {}
+      : PluginChannelOwner::base(config), plugin_(std::move(plugin)) {}
 
   behavior_type make_behavior() override {
-    gateway_ = spawn_gateway(system(), caf::actor_cast<GatewayOwner>(this));
-    send(gateway_, Adopt{kPluginSocketFd});
+    channel_ = spawn_plugin_channel(system(), caf::actor_cast<PluginChannelOwner>(this));
+    send(channel_, OpenChannel{kPluginSocketFd});
     return {
-        [](const Connected&) {},
-        [this](Received& message) {
-          const bool then_watch =
-              message.envelope.has_discover() && !std::exchange(watching_, true);
-          spawn_on_own_thread(
-              system(), [this, then_watch,
-                         request = core::Send{message.connection, std::move(message.envelope)}](
-                            caf::event_based_actor*) {
-                // An actor that throws would end alone, and leave the request unanswered.
-                [&]() noexcept {
-                  answer(request);
-                  if (then_watch) watch(request.connection);
-                }();
-              });
-        },
-        [](const Disconnected&) { std::_Exit(EXIT_SUCCESS); },
+        [this](const pb::PluginEnvelope& request) { serve(request); },
+        [](ChannelClosed) { std::_Exit(EXIT_SUCCESS); },
     };
   }
 
  private:
+  void serve(const pb::PluginEnvelope& request) {
+    if (!request.has_discover() && !request.has_device_work()) return;
+    const bool then_watch = request.has_discover() && !std::exchange(watching_, true);
+    spawn_on_own_thread(system(), [this, then_watch, request](caf::event_based_actor*) {
+      // An actor that throws would end alone, and leave the request unanswered.
+      [&]() noexcept {
+        answer(request);
+        if (then_watch) watch();
+      }();
+    });
+  }
+
   // These two run on other threads. They read only what is set before the first message.
 
-  void answer(core::Send message) const {
-    pb::Envelope& envelope = message.envelope;
+  void answer(pb::PluginEnvelope envelope) const {
     if (envelope.has_discover()) {
       pb::Discovery found = devices::run_discovery(*plugin_, envelope.discover());
       *envelope.mutable_discovery() = std::move(found);
@@ -58,21 +56,21 @@ class PluginHost final : public GatewayOwner::base {
       envelope.mutable_device_work()->set_error(done.error().reason);
       envelope.mutable_device_work()->set_device_at_fault(done.error().device_at_fault);
     }
-    caf::anon_send(gateway_, std::move(message));
+    caf::anon_send(channel_, std::move(envelope));
   }
 
-  [[noreturn]] void watch(core::ConnectionId connection) const {
-    core::Send news{connection};
-    news.envelope.mutable_recheck();
+  [[noreturn]] void watch() const {
+    pb::PluginEnvelope news;
+    news.mutable_devices_changed();
     while (true) {
       const bool happened = plugin_->watch();
-      if (happened) caf::anon_send(gateway_, news);
+      if (happened) caf::anon_send(channel_, news);
       std::this_thread::sleep_for(happened ? kWatchPause : 5 * kWatchPause);
     }
   }
 
   std::shared_ptr<devices::Plugin> plugin_;
-  Gateway gateway_;
+  PluginChannel channel_;
   bool watching_ = false;
 };
 

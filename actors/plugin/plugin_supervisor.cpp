@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "actors/plugin/guard.hpp"
+#include "actors/plugin/plugin_channel.hpp"
 #include "native/sys/process.hpp"
 #include "native/sys/spawn.hpp"
 
@@ -24,15 +25,15 @@ namespace {
 
 /// The node waits this long for a first answer before it goes on without the plugin, if it can.
 constexpr Duration kFirstAnswerWait = std::chrono::seconds(5);
-constexpr Duration kUnsettledInterval(500);
+constexpr Duration kShortInterval(500);
 constexpr int kMaxRestartsInWork = 3;
 /// A process that answers and dies sooner than this is restarted with back-off all the same.
 constexpr Duration kSteadyLife = std::chrono::seconds(2);
 constexpr Duration kFirstPause(100);
 constexpr Duration kLongestPause = std::chrono::seconds(30);
 
-using Supervisor = GatewayOwner::extend_with<PluginSupervisor>::extend<caf::reacts_to<Alarm>,
-                                                                       caf::reacts_to<Tick>>;
+using Supervisor = PluginChannelOwner::extend_with<PluginSupervisor>::extend<caf::reacts_to<Alarm>,
+                                                                             caf::reacts_to<Tick>>;
 
 class SupervisorImpl final : public Supervisor::base {
  public:
@@ -45,20 +46,14 @@ class SupervisorImpl final : public Supervisor::base {
         work_sink_(std::move(work_sink)) {}
 
   behavior_type make_behavior() override {
-    gateway_ = spawn_gateway(system(), caf::actor_cast<Supervisor>(this));
+    channel_ = spawn_plugin_channel(system(), caf::actor_cast<Supervisor>(this));
     start_process();
     delayed_send(this, kFirstAnswerWait, Tick{});
     return {
-        [this](const Connected& peer) {
-          connection_ = peer.connection;
-          ask();
-          for (const auto& [id, pending] : work_) hand_over(id, pending.work);
-        },
-        [this](Received& message) {
-          pb::Envelope& envelope = message.envelope;
+        [this](pb::PluginEnvelope& envelope) {
           if (envelope.has_discovery() && phase_ == Phase::asking)
             take_answer(std::move(*envelope.mutable_discovery()));
-          if (envelope.has_recheck()) ask_again();
+          if (envelope.has_devices_changed()) ask_again();
           if (envelope.has_device_work()) {
             const pb::DeviceWork& done = envelope.device_work();
             finish_work(envelope.request_id(), done.error(), done.device_at_fault());
@@ -76,10 +71,10 @@ class SupervisorImpl final : public Supervisor::base {
           pb::Discovery slow;
           slow.set_plugin(plugin_name());
           slow.set_error("it has yet to answer");
-          slow.set_unsettled(true);
+          slow.set_plugin_slow(true);
           send(sink_, std::move(slow));
         },
-        [this](const Disconnected&) {
+        [this](ChannelClosed) {
           fail(phase_ == Phase::hung
                    ? "it did not answer in " + format_duration(answer_time_limit())
                    : "its process ended");
@@ -105,11 +100,10 @@ class SupervisorImpl final : public Supervisor::base {
 
   void take_answer(pb::Discovery found) {
     process_answered_ = true;
-    const bool soon = std::exchange(ask_soon_, false) || found.unsettled();
-    found.clear_unsettled();
+    const bool soon = std::exchange(ask_soon_, false) || found.ask_again_soon();
     found.set_fault_hold_ms(plugin_.fault_hold.count());
     pass_on(std::move(found));
-    wait(Phase::resting, soon ? std::min(plugin_.interval, kUnsettledInterval) : plugin_.interval);
+    wait(Phase::resting, soon ? std::min(plugin_.interval, kShortInterval) : plugin_.interval);
   }
 
   void ask_again() {
@@ -121,12 +115,12 @@ class SupervisorImpl final : public Supervisor::base {
   }
 
   void hand_over(std::uint64_t id, const pb::DeviceWork& work) {
-    core::Send request{connection_};
-    request.envelope.set_request_id(id);
-    auto& order = *request.envelope.mutable_device_work() = work;
+    pb::PluginEnvelope request;
+    request.set_request_id(id);
+    auto& order = *request.mutable_device_work() = work;
     *order.mutable_settings() = plugin_.request;
     order.set_time_limit_ms(work_time_limit_.count());
-    send(gateway_, std::move(request));
+    send(channel_, std::move(request));
   }
 
   void finish_work(std::uint64_t id, const std::string& error, bool device_at_fault) {
@@ -150,7 +144,7 @@ class SupervisorImpl final : public Supervisor::base {
       ask();
     } else {
       phase_ = Phase::hung;
-      send(gateway_, core::Close{connection_});
+      send(channel_, CloseChannel{});
     }
   }
 
@@ -171,13 +165,15 @@ class SupervisorImpl final : public Supervisor::base {
       return;
     }
     process_ = native::open_process(native::identify(*pid));
-    send(gateway_, Adopt{ours.release()});
+    send(channel_, OpenChannel{ours.release()});
+    ask();
+    for (const auto& [id, pending] : work_) hand_over(id, pending.work);
   }
 
   void ask() {
-    core::Send request{connection_};
-    *request.envelope.mutable_discover() = plugin_.request;
-    send(gateway_, std::move(request));
+    pb::PluginEnvelope request;
+    *request.mutable_discover() = plugin_.request;
+    send(channel_, std::move(request));
     wait(Phase::asking, answer_time_limit());
   }
 
@@ -224,11 +220,10 @@ class SupervisorImpl final : public Supervisor::base {
   std::uint64_t last_work_id_ = 0;
   bool has_answered_ = false;
   bool ask_soon_ = false;  // Something has happened that the answer under way may not know.
-  Gateway gateway_;
+  PluginChannel channel_;
   native::Fd process_;
   std::chrono::steady_clock::time_point started_at_;
   bool process_answered_ = false;
-  core::ConnectionId connection_{};
   Phase phase_ = Phase::down;
   std::uint64_t last_alarm_ = 0;
   Duration pause_{0};

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "actors/gateway.hpp"
+#include "actors/daemon.hpp"
 #include "config/daemon/daemon_config.hpp"
-#include "core/node/node.hpp"
+#include "core/node/node_actions.hpp"
 
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::Rediscover)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::pb::DeviceWork)

@@ -192,7 +192,7 @@ Expected<NodeConfig> load_node_config(const std::string& file) {
         {"keep_outputs_size", parsed(config.keep_outputs_bytes, parse_size)},
         {"container_images",
          [&](const Value& value) { return read_container_images(value, config.container_images); }},
-        {"image_library", path_into(config.image_library)},
+        {"image_library", path_into(config.bitstream_library)},
         {"prepare_timeout", parsed(config.prepare_timeout, parse_interval)},
         {"lock_dir", path_into(config.lock_dir)},
         {"log_level", parsed(config.log_level, parse_log_level)},

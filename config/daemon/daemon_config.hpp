@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/scheduler/settings.hpp"
+#include "proto/plugin.pb.h"
 #include "proto/wire.pb.h"
 
 namespace berth::config {
@@ -74,7 +75,7 @@ struct NodeConfig {
   std::int64_t max_output_bytes = 1024 * kMiB;
   std::size_t keep_outputs = 100'000;
   ContainerImagesConfig container_images;
-  std::string image_library;
+  std::string bitstream_library;  ///< Its key is `image_library`.
   Duration prepare_timeout = std::chrono::minutes(10);
   std::string lock_dir = "/run/lock";
   std::string log_level = "info";

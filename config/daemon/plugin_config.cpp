@@ -41,7 +41,7 @@ Expected<> each_word(const Value& list, const std::function<Expected<>(const std
 }
 
 Expected<> read_device(const Value& value, pb::Discover& request) {
-  pb::Device device;
+  pb::FoundDevice device;
   device.set_kind("gpu");
   bool stand_in = false;
   std::int64_t memory = 0;
@@ -69,13 +69,13 @@ Expected<> read_device(const Value& value, pb::Discover& request) {
   if (!read) return read;
   if (device.id().empty()) return value.error("the device needs an 'id'");
   if (device.files().empty()) return value.error("the device needs 'paths'");
-  if (std::ranges::count(request.listed(), device.id(), &pb::Device::id) > 0) {
+  if (std::ranges::count(request.static_list().devices(), device.id(), &pb::FoundDevice::id) > 0) {
     return value.error(fmt::format("two devices have the id {}", device.id()));
   }
   device.set_kind(to_lower(device.kind()));
   device.set_stand_in(stand_in);
   if (memory > 0) device.set_memory_mib(memory / kMiB);
-  *request.add_listed() = std::move(device);
+  *request.mutable_static_list()->add_devices() = std::move(device);
   return {};
 }
 
@@ -118,15 +118,15 @@ Expected<> read_plugin(const Value& value, PluginConfig& plugin, Readers readers
 }
 
 Readers with_commands(pb::Discover& request, Readers readers) {
-  readers["program"] = optional_path(request.mutable_program_command());
-  readers["prepare"] = optional_path(request.mutable_prepare_command());
-  readers["release"] = optional_path(request.mutable_release_command());
+  readers["program"] = optional_path(request.mutable_commands()->mutable_program());
+  readers["prepare"] = optional_path(request.mutable_commands()->mutable_prepare());
+  readers["release"] = optional_path(request.mutable_commands()->mutable_clean_up());
   return readers;
 }
 
 Readers with_folders(pb::Discover& request, Readers readers) {
-  readers["device_dir"] = optional_path(request.mutable_device_dir());
-  readers["sys_dir"] = optional_path(request.mutable_sys_dir());
+  readers["device_dir"] = optional_path(request.mutable_folders()->mutable_dev());
+  readers["sys_dir"] = optional_path(request.mutable_folders()->mutable_sys());
   return readers;
 }
 
@@ -136,7 +136,7 @@ Expected<> read_static(const Value& value, PluginConfig& plugin) {
   };
   const auto majors = [&](const Value& list) {
     return list.each_item([&](const Value& item) {
-      return parsed(*plugin.request.mutable_exclusive_majors()->Add(),
+      return parsed(*plugin.request.mutable_static_list()->mutable_exclusive_majors()->Add(),
                     count_up_to(kMaxMajor))(item);
     });
   };
@@ -147,17 +147,19 @@ Expected<> read_static(const Value& value, PluginConfig& plugin) {
 
 Expected<> read_nvidia(const Value& value, PluginConfig& plugin) {
   pb::Discover& request = plugin.request;
+  pb::Discover::Nvidia& own = *request.mutable_nvidia();
   const auto library = [&](const Value& setting) {
     if (setting.text().and_then(parse_bool) != false)
-      return optional_path(request.mutable_library())(setting);
-    request.set_library("off");
+      return optional_path(own.mutable_library())(setting);
+    own.set_library("off");
     return Expected<>();
   };
   return read_plugin(
       value, plugin,
-      with_folders(request, {{"tool", optional_path(request.mutable_tool())},
-                             {"library", library},
-                             {"proc_dir", optional_path(request.mutable_proc_dir())}}));
+      with_folders(request,
+                   {{"tool", optional_path(own.mutable_tool())},
+                    {"library", library},
+                    {"proc_dir", optional_path(request.mutable_folders()->mutable_proc())}}));
 }
 
 Expected<> read_amd(const Value& value, PluginConfig& plugin) {
@@ -166,45 +168,47 @@ Expected<> read_amd(const Value& value, PluginConfig& plugin) {
 
 Expected<> read_intel_fpga(const Value& value, PluginConfig& plugin) {
   pb::Discover& request = plugin.request;
+  pb::Discover::IntelFpga& own = *request.mutable_intel_fpga();
   const auto devices = [&](const Value& list) {
     return each_word(list, [&](const std::string& entry) -> Expected<> {
-      request.set_device_list(request.device_list().empty()
-                                  ? entry
-                                  : fmt::format("{},{}", request.device_list(), entry));
+      own.set_device_list(
+          own.device_list().empty() ? entry : fmt::format("{},{}", own.device_list(), entry));
       return {};
     });
   };
   return read_plugin(value, plugin,
-                     with_folders(request, {{"tool", optional_path(request.mutable_tool())},
+                     with_folders(request, {{"tool", optional_path(own.mutable_tool())},
                                             {"devices", devices},
-                                            {"script", optional_path(request.mutable_script())}}));
+                                            {"script", optional_path(own.mutable_script())}}));
 }
 
 Expected<> read_xrt(const Value& value, PluginConfig& plugin) {
   return read_plugin(
       value, plugin,
-      with_folders(plugin.request, {{"tool", optional_path(plugin.request.mutable_tool())}}));
+      with_folders(plugin.request,
+                   {{"tool", optional_path(plugin.request.mutable_xrt()->mutable_tool())}}));
 }
 
 /// In a list, each has a name, so that it keeps its devices when the others change.
 Expected<> read_script(const Value& value, bool in_list, std::vector<PluginConfig>& plugins) {
   PluginConfig plugin = default_plugin("script");
   pb::Discover& request = plugin.request;
+  pb::Discover::Script& own = *request.mutable_script();
   std::string name;
   auto read = read_plugin(
       value, plugin,
-      with_commands(request, {{"name", parsed(name, parse_name)},
-                              {"discover", optional_path(request.mutable_script())},
-                              {"resources_file", optional_path(request.mutable_resources_file())},
-                              {"kind", parsed(*request.mutable_kind(), parse_name)},
-                              {"visible_variable",
-                               parsed(*request.mutable_visible_variable(), parse_name)}}));
+      with_commands(request,
+                    {{"name", parsed(name, parse_name)},
+                     {"discover", optional_path(own.mutable_program())},
+                     {"resources_file", optional_path(own.mutable_resources_file())},
+                     {"kind", parsed(*own.mutable_kind(), parse_name)},
+                     {"visible_variable", parsed(*own.mutable_visible_variable(), parse_name)}}));
   if (!read) return read;
-  if (request.script().empty() == request.resources_file().empty())
+  if (own.program().empty() == own.resources_file().empty())
     return value.error("it needs either 'discover' or 'resources_file'");
-  request.set_kind(to_lower(request.kind()));
+  own.set_kind(to_lower(own.kind()));
   if (in_list && name.empty())
-    name = std::filesystem::path(request.script() + request.resources_file()).stem();
+    name = std::filesystem::path(own.program() + own.resources_file()).stem();
   if (!name.empty()) request.set_plugin("script:" + name);
   const auto same_name = [&](const PluginConfig& other) {
     return other.request.plugin() == request.plugin();

@@ -1,6 +1,7 @@
 #pragma once
 
-// What recover-inspect concludes from a state folder. Looking is the caller's part.
+// What recover-inspect concludes from a state folder. The caller reads the store, the containers'
+// folders and the kernel, and these functions only judge what it has found.
 
 #include <cstdint>
 #include <map>
@@ -14,13 +15,13 @@
 
 namespace berth::core {
 
-/// One container's hold on its devices, now or in the past.
+/// The time for which one container or executor owns its devices, now or in the past.
 struct Ownership {
   std::string node;
   pb::Assignment assignment;
   std::int64_t since = 0;
-  std::int64_t until = 0;  ///< 0 while it lasts.
-  // What each witness on a node says, in a word or two.
+  std::int64_t until = 0;  ///< It is 0 while the ownership lasts.
+  // On a node, these say in a word or two what each source knows of the container.
   std::string store;
   std::string folder;
   std::string kernel;
@@ -28,7 +29,7 @@ struct Ownership {
 
 /// Something that is not as it should be.
 struct Problem {
-  std::string code;     ///< For scripts.
+  std::string code;     ///< A fixed word for the kind of problem, which scripts can test.
   std::string subject;  ///< A container, a device, a node or "store".
   std::string found;
   std::string next;  ///< What the next start does about it, or what to do.
@@ -44,14 +45,15 @@ struct Holder {
   int pid = 0;
   std::string program;
   DeviceNumber number;
-  std::optional<ContainerId> container;  ///< Whose cgroup it is in.
+  std::optional<ContainerId> container;  ///< The container in whose cgroup it is, if any.
 };
 
 /// What the running kernel says, beyond the evidence on each container.
 struct KernelView {
   std::string boot_id;
+  /// How the device rules in force differ from the expected ones, where they do.
   std::map<ContainerId, std::string> rule_faults;
-  /// For each stored path that is there: its number, unless it is a plain file.
+  /// Each stored device path that exists now, with its number unless it is a plain file.
   std::map<std::string, std::optional<DeviceNumber>> device_files;
   std::vector<Holder> holders;
   std::set<ContainerId> stuck;  ///< Their processes have been killed, and are still there.
@@ -60,21 +62,21 @@ struct KernelView {
 /// The devices as the node in `records` last knew them.
 Inventory stored_inventory(std::span<const pb::Record> records);
 
-std::vector<pb::ContainerRecord> containers_in(std::span<const pb::Record> records);
-
 /// The rules that the node in `records` gives each stored container that has not ended.
 std::map<ContainerId, DeviceRules> expected_rules(std::span<const pb::Record> records);
 
-/// `kernel` is null for a copy, whose containers cannot be told dead or alive.
+/// Lists a node's owners and problems. `kernel` is null when the folder is a copy from another
+/// machine, where nothing can tell whether its containers are alive.
 Inspection inspect_node(std::span<const pb::Record> records, const std::vector<Evidence>& evidence,
                         const KernelView* kernel);
 
+/// Lists the open attempts and the executors, and the records that contradict each other.
 Inspection inspect_scheduler(std::span<const pb::Record> records);
 
 /// Every attempt that a scheduler's store remembers, oldest first.
 std::vector<Ownership> ownership_history(std::span<const pb::Record> records);
 
-/// Where a node's store and the scheduler's disagree.
+/// Lists the points on which a node's store and the scheduler's disagree.
 std::vector<Problem> compare_stores(std::span<const pb::Record> scheduler,
                                     std::span<const pb::Record> node);
 

@@ -47,13 +47,10 @@ std::string kernel_word(const Evidence& evidence) {
   return evidence.shim_alive ? "running" : "running, no shim";
 }
 
-/// "is gone; reporting it lost" holds both halves of a problem.
 Problem problem_of(const Recovery& recovery) {
-  const std::string clause = describe(recovery);
-  const auto split = clause.rfind("; ");
+  const RecoveryText text = describe(recovery);
   Problem problem{code_of(recovery.finding), to_string(id_of(recovery.record.assignment())),
-                  "it " + clause.substr(0, split),
-                  "at the node's next start: " + clause.substr(split + 2)};
+                  "it " + text.found, "at the node's next start: " + text.action};
   if (recovery.finding == Finding::owner_unknown) {
     problem.next +=
         recovery.record.released().empty()
@@ -66,7 +63,7 @@ Problem problem_of(const Recovery& recovery) {
 
 void report_withheld(const pb::ContainerRecord& record, bool stuck, const Inventory& inventory,
                      std::vector<Problem>& problems) {
-  if (record.devices_unknown()) return;  // That is one finding, not one for each device.
+  if (record.devices_unknown()) return;  // The problem "owner-unknown" covers all its devices.
   for (const auto& [device, reason] : withheld_by(record, stuck, inventory)) {
     problems.push_back({"withheld", device, reason,
                         fmt::format("it returns when that container ends, or with 'recover-inspect "
@@ -79,7 +76,7 @@ std::string to_string(const DeviceNumber& number) {
   return fmt::format("{}:{}", number.major_number, number.minor_number);
 }
 
-void check_device(const pb::Device& device, const KernelView& kernel,
+void check_device(const pb::KnownDevice& device, const KernelView& kernel,
                   const std::vector<Ownership>& owners, std::vector<Problem>& problems) {
   const auto owns = [&](const std::optional<ContainerId>& container) {
     return std::ranges::any_of(owners, [&](const Ownership& owner) {
@@ -105,8 +102,8 @@ void check_device(const pb::Device& device, const KernelView& kernel,
            "at the next discovery: it is looked up by its id, and the rules follow"});
     }
     for (const auto& holder : kernel.holders) {
-      const bool offered = !device.excluded() && !device.divided() && !file.shared();
-      // A plugin keeps a vendor's library open.
+      const bool offered = is_offered(device) && !file.shared();
+      // A plugin's own process has the devices open through the vendor's library.
       if (holder.number != stored || owns(holder.container) || !offered ||
           holder.program == "berth-node")
         continue;
@@ -140,14 +137,6 @@ void check_kernel(const pb::InventoryRecord& inventory, const KernelView& kernel
 }
 
 }  // namespace
-
-std::vector<pb::ContainerRecord> containers_in(std::span<const pb::Record> records) {
-  std::vector<pb::ContainerRecord> containers;
-  for (const auto& record : records) {
-    if (record.has_container()) containers.push_back(record.container());
-  }
-  return containers;
-}
 
 Inventory stored_inventory(std::span<const pb::Record> records) {
   const auto& stored = inventory_in(records);
@@ -189,7 +178,7 @@ Inspection inspect_node(std::span<const pb::Record> records, const std::vector<E
   for (const auto& recovery : plan_recovery(stored, judged, boot_id)) {
     const ContainerId id = id_of(recovery.record.assignment());
     const auto in_store = has_result.find(id);
-    // A stored result holds no device, and only waits for the scheduler.
+    // A container whose result is stored has ended, and only waits for the scheduler to take that.
     if (in_store != has_result.end() && in_store->second) continue;
     if (recovery.finding != Finding::alive) inspection.problems.push_back(problem_of(recovery));
     if (recovery.finding == Finding::debris) continue;

@@ -11,7 +11,7 @@ namespace {
 
 constexpr const char* kOnConnecting = "when the node connects: ";
 
-/// The open attempts on one node.
+/// Gives the attempts on one node that have no result yet.
 std::map<ContainerId, const pb::Attempt*> attempts_on(std::span<const pb::Record> records,
                                                       const std::string& node) {
   std::map<ContainerId, const pb::Attempt*> open;

@@ -98,10 +98,10 @@ bool matches_one(std::string_view wanted, const Words& model) {
   return std::ranges::all_of(words, [&](const Words& word) { return has_word(model, word); });
 }
 
-int image_rank(const pb::Device& device, const pb::DeviceRequest& request) {
+int bitstream_rank(const pb::Device& device, const pb::DeviceRequest& request) {
   if (!device.programmable()) return 1;
-  if (holds_image(device, request)) return 0;
-  return attribute_of(device, kImageAttribute).empty() ? 1 : 2;
+  if (holds_bitstream(device, request)) return 0;
+  return attribute_of(device, kBitstreamAttribute).empty() ? 1 : 2;
 }
 
 /// Finds the set of `count` positions with the least sum of costs between its pairs; of equal
@@ -223,14 +223,6 @@ const std::string& attribute_of(const pb::Device& device, std::string_view key) 
   return (found == device.attributes().end() ? pb::Attribute::default_instance() : *found).value();
 }
 
-void clear_usage(pb::Device& device) {
-  device.clear_utilization_percent();
-  device.clear_memory_used_mib();
-  device.clear_temperature_celsius();
-  device.clear_power_watts();
-  device.clear_holders();
-}
-
 bool matches_model(std::string_view wanted, std::string_view model) {
   const Words pieces = pieces_of(model);
   return std::ranges::any_of(split_at(wanted, ",|"),
@@ -245,11 +237,11 @@ bool suits(const pb::Device& device, const pb::DeviceRequest& request) {
          (request.model().empty() || matches_model(request.model(), device.model()));
 }
 
-bool holds_image(const pb::Device& device, const pb::DeviceRequest& request) {
+bool holds_bitstream(const pb::Device& device, const pb::DeviceRequest& request) {
   if (!request.bitstream_sha256().empty())
-    return attribute_of(device, kImageAttribute) == request.bitstream_sha256();
+    return attribute_of(device, kBitstreamAttribute) == request.bitstream_sha256();
   return !request.bitstream().empty() &&
-         attribute_of(device, kImageNameAttribute) == request.bitstream();
+         attribute_of(device, kBitstreamNameAttribute) == request.bitstream();
 }
 
 std::string link_between(const pb::NodeStatus& node, const pb::Device& one,
@@ -278,7 +270,7 @@ int link_cost(std::string_view label) {
 void choose_devices(const pb::NodeStatus& node, const pb::DeviceRequest& request, std::size_t count,
                     std::vector<Candidate>& candidates) {
   const auto rank = [&](const Candidate& candidate) {
-    return std::pair(image_rank(*candidate.device, request), candidate.free);
+    return std::pair(bitstream_rank(*candidate.device, request), candidate.free);
   };
   std::ranges::stable_sort(candidates, {}, rank);
   const bool links_known = !node.topologies().empty() || candidates.front().device->has_numa_node();

@@ -12,15 +12,13 @@
 
 namespace berth::core {
 
-/// The attributes of a programmed FPGA: the SHA-256 of its image, and the name that the job gave.
-inline constexpr std::string_view kImageAttribute = "image";
-inline constexpr std::string_view kImageNameAttribute = "image_name";
+/// The attributes of a programmed FPGA: the SHA-256 of its bitstream, and the name that the job
+/// gave.
+inline constexpr std::string_view kBitstreamAttribute = "image";
+inline constexpr std::string_view kBitstreamNameAttribute = "image_name";
 
 /// Empty if the device has no such attribute.
 const std::string& attribute_of(const pb::Device& device, std::string_view key);
-
-/// Removes what changes from one look to the next, and decides nothing.
-void clear_usage(pb::Device& device);
 
 /// Whether each word of `wanted` is in `model`, whatever the case and the punctuation. Numbers
 /// match whole, so "a100 80g" is in "NVIDIA A100-SXM4-80GB" and "A10" is not. Commas separate
@@ -41,7 +39,7 @@ inline bool suit_alike(const pb::Device& one, const pb::Device& other) {
   return traits_of(one) == traits_of(other);
 }
 
-bool holds_image(const pb::Device& device, const pb::DeviceRequest& request);
+bool holds_bitstream(const pb::Device& device, const pb::DeviceRequest& request);
 
 /// The label of the link between two of a node's devices; see pb::Topology. Where no plugin gives
 /// one, their NUMA nodes decide. Empty if nothing is known.
@@ -57,8 +55,8 @@ struct Candidate {
 };
 
 /// Keeps the best `count` of the candidates, which suit the request and have room for it. Cards
-/// that hold the request's image come first, then blank ones; a share goes to the fullest device;
-/// and several whole ones are the set with the best links, or with `spread` the worst.
+/// that hold the request's bitstream come first, then blank ones; a share goes to the fullest
+/// device; and several whole ones are the set with the best links, or with `spread` the worst.
 void choose_devices(const pb::NodeStatus& node, const pb::DeviceRequest& request, std::size_t count,
                     std::vector<Candidate>& candidates);
 

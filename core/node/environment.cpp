@@ -22,7 +22,7 @@ std::vector<std::string> job_environment(const pb::Launch& launch, const Invento
       {"BERTH_TASK_INDEX", std::to_string(container.index())},
       {"BERTH_ATTEMPT", std::to_string(container.attempt())},
       {"BERTH_DEVICE_PATHS", ""}};
-  std::vector<const pb::Device*> owned;
+  std::vector<const pb::KnownDevice*> owned;
   std::vector<std::string> paths;
   auto resources = nlohmann::json::object();
   for (const auto& share : launch.assignment().devices()) {
@@ -42,8 +42,8 @@ std::vector<std::string> job_environment(const pb::Launch& launch, const Invento
   std::set<std::string, std::less<>> unset;
   for (const auto* device : inventory.devices()) {
     if (device->visible_variable().empty()) continue;
-    const auto is_like = [&](const pb::Device* own) { return own->kind() == device->kind(); };
-    const auto is_unlistable = [&](const pb::Device* own) {
+    const auto is_like = [&](const pb::KnownDevice* own) { return own->kind() == device->kind(); };
+    const auto is_unlistable = [&](const pb::KnownDevice* own) {
       return is_like(own) && own->plugin() == device->plugin() && own->visible_variable().empty();
     };
     unset.insert(device->visible_variable());

@@ -1,14 +1,16 @@
 #include "core/node/inventory.hpp"
 
-#include "core/model/device_choice.hpp"
-
 #include <fmt/format.h>
+#include <google/protobuf/util/message_differencer.h>
 
 #include <algorithm>
+
+#include "core/node/device_forms.hpp"
 
 namespace berth::core {
 namespace {
 
+using google::protobuf::util::MessageDifferencer;
 using Files = google::protobuf::RepeatedPtrField<pb::DeviceFile>;
 
 void add_all_numbers(const Files& files, std::set<DeviceNumber>& numbers) {
@@ -17,14 +19,14 @@ void add_all_numbers(const Files& files, std::set<DeviceNumber>& numbers) {
   }
 }
 
-/// Those that are the device's alone.
-void add_numbers(const pb::Device& device, std::set<DeviceNumber>& numbers) {
+/// Leaves out the files that the device shares with others.
+void add_numbers(const auto& device, std::set<DeviceNumber>& numbers) {
   for (const auto& file : device.files()) {
     if (file.has_number() && !file.shared()) numbers.insert(number_of(file.number()));
   }
 }
 
-void add_rules_of(const pb::Discovery& entry, DeviceRules& rules) {
+void add_rules_of(const pb::PluginRecord& entry, DeviceRules& rules) {
   rules.denied_majors.insert(entry.exclusive_majors().begin(), entry.exclusive_majors().end());
   for (const auto& shared : entry.shared_nodes()) rules.allowed.insert(number_of(shared));
   for (const auto& device : entry.devices()) add_all_numbers(device.files(), rules.denied);
@@ -40,14 +42,22 @@ void keep_forbidden(const Files& more, const std::set<DeviceNumber>& taken, File
   }
 }
 
-void mark_unhealthy(pb::Device& device, std::string reason) {
+void mark_unhealthy(auto& device, std::string reason) {
   device.set_healthy(false);
   device.set_reason(std::move(reason));
-  clear_usage(device);
+}
+
+pb::NodeTelemetry telemetry_in(const pb::Discovery& found) {
+  pb::NodeTelemetry telemetry;
+  for (const auto& device : found.devices()) {
+    if (is_offered(device) && device.has_telemetry())
+      (*telemetry.mutable_devices())[device.id()] = device.telemetry();
+  }
+  return telemetry;
 }
 
 /// A remembered number that a reported device now has no longer leads to the old card.
-void forget_numbers(pb::Device& device, const std::set<DeviceNumber>& taken) {
+void forget_numbers(pb::KnownDevice& device, const std::set<DeviceNumber>& taken) {
   for (auto& file : *device.mutable_files()) {
     if (file.has_number() && taken.contains(number_of(file.number()))) {
       file.set_allocated_former_number(file.release_number());
@@ -56,7 +66,7 @@ void forget_numbers(pb::Device& device, const std::set<DeviceNumber>& taken) {
 }
 
 /// A missing device file must not lift the denial of the number that it had.
-void keep_numbers(pb::Device& device, const pb::Device& before) {
+void keep_numbers(pb::KnownDevice& device, const pb::KnownDevice& before) {
   for (auto& file : *device.mutable_files()) {
     const auto old = std::ranges::find(before.files(), file.path(), &pb::DeviceFile::path);
     if (!file.has_number() && old != before.files().end()) file = *old;
@@ -67,20 +77,24 @@ void keep_numbers(pb::Device& device, const pb::Device& before) {
 
 Inventory::Inventory(pb::InventoryRecord stored, const std::string& boot_id,
                      std::span<const std::string> plugins, const std::set<std::string>& owned)
-    : unanswered_(plugins.begin(), plugins.end()), unconfirmed_(unanswered_) {
+    : configured_(plugins.begin(), plugins.end()),
+      unanswered_(configured_),
+      unconfirmed_(configured_) {
   const bool same_boot = stored.boot_id() == boot_id;
   record_.set_boot_id(boot_id);
   record_.set_partial(!plugins.empty() &&
                       (stored.boot_id().empty() || (same_boot && stored.partial())));
-  if (same_boot) *record_.mutable_states() = stored.states();
+  if (same_boot) states_ = DeviceStates(stored.states());
   for (auto& entry : *stored.mutable_plugins()) {
-    // Earlier releases did not mark a plugin that had never succeeded.
+    // In a store of format 2, a plugin that has never succeeded shows only by its error.
     if (!same_boot || (!entry.error().empty() && entry.devices().empty()))
-      entry.set_unsettled(true);
-    if (!entry.unsettled() && !record_.partial()) stored_in_this_boot_.insert(entry.plugin());
+      entry.set_awaits_success(true);
+    if (!entry.awaits_success() && !record_.partial()) stored_in_this_boot_.insert(entry.plugin());
     auto& devices = *entry.mutable_devices();
-    if (!unanswered_.contains(entry.plugin())) {
-      const auto unowned = [&](const pb::Device& device) { return !owned.contains(device.id()); };
+    if (!is_configured(entry.plugin())) {
+      const auto unowned = [&](const pb::KnownDevice& device) {
+        return !owned.contains(device.id());
+      };
       if (std::ranges::all_of(devices, unowned)) continue;
       for (auto& device : devices) mark_unhealthy(device, "its plugin is no longer configured");
     }
@@ -99,20 +113,32 @@ Inventory::Inventory(pb::InventoryRecord stored, const std::string& boot_id,
   }
 }
 
-pb::Discovery& Inventory::entry_for(const std::string& plugin) {
+pb::InventoryRecord Inventory::record() const {
+  pb::InventoryRecord whole = record_;
+  *whole.mutable_states() = states_.records();
+  return whole;
+}
+
+pb::NodeTelemetry Inventory::telemetry() const {
+  pb::NodeTelemetry all;
+  for (const auto& [plugin, readings] : telemetry_) all.MergeFrom(readings);
+  return all;
+}
+
+pb::PluginRecord& Inventory::entry_for(const std::string& plugin) {
   for (auto& entry : *record_.mutable_plugins()) {
     if (entry.plugin() == plugin) return entry;
   }
   auto& entry = *record_.add_plugins();
   entry.set_plugin(plugin);
-  entry.set_unsettled(true);
+  entry.set_awaits_success(true);
   return entry;
 }
 
 std::string Inventory::unguarded_plugin() const {
   for (const auto& entry : record_.plugins()) {
     const std::string& name = entry.plugin();
-    if (entry.unsettled() && unconfirmed_.contains(name) && !unanswered_.contains(name) &&
+    if (entry.awaits_success() && unconfirmed_.contains(name) && !unanswered_.contains(name) &&
         std::ranges::count(kVendorPlugins, name) == 0)
       return name;
   }
@@ -123,7 +149,7 @@ std::string Inventory::unguarded_plugin() const {
 void Inventory::set_aside_duplicates(pb::Discovery& found) const {
   std::set<std::string> ids;
   std::set<DeviceNumber> numbers;
-  const auto is_new = [&](const pb::Device& device) {
+  const auto is_new = [&](const auto& device) {
     std::set<DeviceNumber> own;
     add_numbers(device, own);
     const auto expected = numbers.size() + own.size();
@@ -140,25 +166,28 @@ void Inventory::set_aside_duplicates(pb::Discovery& found) const {
     if (ids.contains(device.id())) device.set_excluded(true);
     if (!device.excluded() && !is_new(device)) {
       mark_unhealthy(device, "another device has the same device number");
+      device.clear_telemetry();
     }
   }
 }
 
-bool Inventory::merge(pb::Discovery found, const std::set<std::string>& owned) {
-  const bool only_slow = found.unsettled() && !found.error().empty();
-  if (only_slow && !stored_in_this_boot_.contains(found.plugin())) return false;
-  const std::string before = record_.SerializeAsString();
+Inventory::Change Inventory::merge(pb::Discovery found, const std::set<std::string>& owned) {
+  if (found.plugin_slow() && !stored_in_this_boot_.contains(found.plugin())) return Change::none;
+  const pb::InventoryRecord record_before = record();
+  const pb::NodeTelemetry telemetry_before = telemetry();
   const bool first_answer = unanswered_.erase(found.plugin()) > 0;
-  pb::Discovery& entry = entry_for(found.plugin());
+  pb::PluginRecord& entry = entry_for(found.plugin());
   if (found.error().empty()) {
     merge_success(std::move(found), entry, owned);
   } else {
     merge_failure(found, entry);
   }
-  return first_answer || record_.SerializeAsString() != before;
+  if (first_answer || !MessageDifferencer::Equals(record(), record_before)) return Change::record;
+  return MessageDifferencer::Equals(telemetry(), telemetry_before) ? Change::none
+                                                                   : Change::telemetry;
 }
 
-void Inventory::merge_failure(const pb::Discovery& found, pb::Discovery& entry) {
+void Inventory::merge_failure(const pb::Discovery& found, pb::PluginRecord& entry) {
   entry.set_error(found.error());
   if (entry.exclusive_majors().empty()) {
     *entry.mutable_exclusive_majors() = found.exclusive_majors();
@@ -167,17 +196,18 @@ void Inventory::merge_failure(const pb::Discovery& found, pb::Discovery& entry) 
   keep_forbidden(found.forbidden_files(), {}, *entry.mutable_forbidden_files());
   // Numbers that this run has confirmed stay good while a plugin restarts.
   if (!unconfirmed_.contains(found.plugin()) && found.plugin_restarting()) return;
+  telemetry_.erase(found.plugin());
   for (auto& device : *entry.mutable_devices()) {
     mark_unhealthy(device, fmt::format("discovery failed: {}", found.error()));
   }
 }
 
-void Inventory::merge_success(pb::Discovery found, pb::Discovery& entry,
+void Inventory::merge_success(pb::Discovery found, pb::PluginRecord& entry,
                               const std::set<std::string>& owned) {
   const bool first_success = unconfirmed_.erase(found.plugin()) > 0;
   if (unconfirmed_.empty()) record_.set_partial(false);
   if (is_guard(found.plugin())) {
-    entry = std::move(found);
+    entry = plugin_record(found);
     return;
   }
   std::set<DeviceNumber> taken;
@@ -186,8 +216,11 @@ void Inventory::merge_success(pb::Discovery found, pb::Discovery& entry,
     add_numbers(device, taken);
   }
   set_aside_duplicates(found);
-  update_faults(found);
-  keep_forbidden(entry.forbidden_files(), taken, *found.mutable_forbidden_files());
+  states_.note_faults(found);
+  telemetry_[found.plugin()] = telemetry_in(found);
+
+  pb::PluginRecord next = plugin_record(found);
+  keep_forbidden(entry.forbidden_files(), taken, *next.mutable_forbidden_files());
   for (auto& other : *record_.mutable_plugins()) {
     if (is_guard(other.plugin())) continue;
     for (auto& device : *other.mutable_devices()) {
@@ -195,24 +228,23 @@ void Inventory::merge_success(pb::Discovery found, pb::Discovery& entry,
     }
   }
   for (auto& old : *entry.mutable_devices()) {
-    auto& devices = *found.mutable_devices();
-    const auto current = std::ranges::find(devices, old.id(), &pb::Device::id);
+    auto& devices = *next.mutable_devices();
+    const auto current = std::ranges::find(devices, old.id(), &pb::KnownDevice::id);
     if (current != devices.end()) {
       keep_numbers(*current, old);
       continue;
     }
-    // A card that vanishes has been reset, or worse.
-    if (!image_of(old.id()).empty()) set_image(old.id(), "", "");
+    states_.forget_bitstream(old.id());  // A card that vanishes has probably been reset.
     if (!first_success || owned.contains(old.id())) {
       mark_unhealthy(old, "it is no longer found");
-      *found.add_devices() = std::move(old);
+      *next.add_devices() = std::move(old);
     }
   }
-  entry = std::move(found);
+  entry = std::move(next);
 }
 
-std::vector<const pb::Device*> Inventory::devices() const {
-  std::vector<const pb::Device*> all;
+std::vector<const pb::KnownDevice*> Inventory::devices() const {
+  std::vector<const pb::KnownDevice*> all;
   for (const auto& entry : record_.plugins()) {
     if (is_guard(entry.plugin())) continue;
     for (const auto& device : entry.devices()) all.push_back(&device);
@@ -220,8 +252,8 @@ std::vector<const pb::Device*> Inventory::devices() const {
   return all;
 }
 
-const pb::Device* Inventory::find(const std::string& id) const {
-  const pb::Device* best = nullptr;
+const pb::KnownDevice* Inventory::find(const std::string& id) const {
+  const pb::KnownDevice* best = nullptr;
   for (const auto* device : devices()) {
     if (device->id() == id && (best == nullptr || best->excluded())) best = device;
   }
@@ -238,7 +270,7 @@ std::set<DeviceNumber> Inventory::numbers_of(const pb::Assignment& assignment) c
 
 std::vector<std::string> Inventory::aliases_of(const pb::Assignment& assignment) const {
   std::set<DeviceNumber> held;
-  std::vector<const pb::Device*> others;
+  std::vector<const pb::KnownDevice*> others;
   for (const auto* device : devices()) {
     if (std::ranges::count(assignment.devices(), device->id(), &pb::DeviceShare::id) == 0) {
       others.push_back(device);
@@ -259,9 +291,9 @@ std::vector<std::string> Inventory::aliases_of(const pb::Assignment& assignment)
   return aliases;
 }
 
-/// `rules` are the plugins' own, and `own` the numbers that are the assigned devices' alone.
+/// `rules` already has the plugins' rules. `own` has the unshared numbers of the assigned devices.
 void Inventory::add_guards_rules(const std::set<DeviceNumber>& own, DeviceRules& rules) const {
-  std::set<DeviceNumber> reserved;  // For another device, or for none.
+  std::set<DeviceNumber> reserved;  // These belong to some plugin's device, or are forbidden.
   for (const auto* device : devices()) add_numbers(*device, reserved);
   DeviceRules guards;
   std::set<DeviceNumber> with_own;

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <map>
 
 namespace berth::core {
@@ -101,26 +102,74 @@ std::map<std::string, std::string> withheld_by(const pb::ContainerRecord& record
   return reasons;
 }
 
-std::string describe(const Recovery& recovery) {
+RecoveryText describe(const Recovery& recovery) {
   switch (recovery.finding) {
     case Finding::alive:
-      return "is running; adopting it and re-applying its device rules";
+      return {"is running", "adopting it and re-applying its device rules"};
     case Finding::shim_dead:
-      return "is running but its shim is dead; it keeps its devices until its processes end";
+      return {"is running but its shim is dead", "it keeps its devices until its processes end"};
     case Finding::unstored:
-      return "is running but was not in the store; its manifest says which devices it keeps";
+      return {"is running but was not in the store", "its manifest says which devices it keeps"};
     case Finding::owner_unknown:
-      return "is running with no record and no manifest; every device is withheld until it ends";
+      return {"is running with no record and no manifest",
+              "every device is withheld until it ends"};
     case Finding::ended:
-      return "has ended; reporting its result";
+      return {"has ended", "reporting its result"};
     case Finding::gone:
-      return "is gone (" + recovery.record.result().reason() + "); reporting it lost";
+      return {"is gone (" + recovery.record.result().reason() + ")", "reporting it lost"};
     case Finding::never_started:
-      return "never started; it starts once the scheduler confirms it";
+      return {"never started", "it starts once the scheduler confirms it"};
     case Finding::debris:
       break;
   }
-  return "left only an empty folder or cgroup; removing that";
+  return {"left only an empty folder or cgroup", "removing that"};
+}
+
+std::string summary_of(const std::vector<Recovery>& plan) {
+  std::map<std::string, int> counts;
+  int total = 0;
+  for (const Recovery& recovery : plan) {
+    if (recovery.finding == Finding::debris) continue;
+    ++total;
+    const pb::ContainerRecord& record = recovery.record;
+    if (record.has_result()) {
+      ++counts[record.result().outcome() == pb::ContainerResult::UNKNOWN ? "lost" : "ended"];
+    } else {
+      ++counts[recovery.finding == Finding::never_started ? "not yet started" : "still running"];
+    }
+  }
+  if (total == 0) return {};
+  std::vector<std::string> parts;
+  parts.reserve(counts.size());
+  for (const auto& [what, count] : counts) parts.push_back(fmt::format("{} {}", count, what));
+  return fmt::format("restarted with {} container{}: {}", total, total == 1 ? "" : "s",
+                     fmt::join(parts, ", "));
+}
+
+std::vector<pb::ContainerRecord> containers_in(std::span<const pb::Record> records) {
+  std::vector<pb::ContainerRecord> containers;
+  for (const auto& record : records) {
+    if (record.has_container()) containers.push_back(record.container());
+  }
+  return containers;
+}
+
+Inventory recover_inventory(std::span<const pb::Record> records,
+                            const std::vector<Evidence>& evidence, const std::string& boot_id,
+                            std::span<const std::string> plugins) {
+  pb::InventoryRecord stored;
+  std::set<std::string> owned;
+  for (const auto& record : records) {
+    if (record.has_inventory()) stored = record.inventory();
+    for (const auto& share : record.container().assignment().devices()) owned.insert(share.id());
+  }
+  // While nothing runs, no rules are in force that this inventory could know too little about.
+  const auto runs = [](const Evidence& found) { return found.shim_alive || found.processes_alive; };
+  if (std::ranges::none_of(evidence, runs)) {
+    stored.set_partial(false);
+    if (stored.boot_id().empty()) stored.set_boot_id(boot_id);
+  }
+  return {std::move(stored), boot_id, plugins, owned};
 }
 
 }  // namespace berth::core

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -28,33 +30,35 @@ struct Evidence {
   std::optional<pb::ContainerResult> exit;
   std::uint64_t output_bytes = 0;
   std::uint64_t output_cut = 0;
-  std::uint64_t files_kept = 0;  ///< Counted only once nothing of it is alive.
+  std::uint64_t files_kept = 0;  ///< They are counted only once nothing of it is alive.
   std::string image_digest;
 };
 
+/// What a node finds of a container when it starts, or when the container's shim has gone.
 enum class Finding : std::uint8_t {
-  alive,          ///< Adopt it and re-apply its rules.
-  shim_dead,      ///< The same, with a new shim that cannot learn the exit code.
-  unstored,       ///< Alive with no record: its manifest says which devices it holds.
-  owner_unknown,  ///< Alive with neither record nor manifest: withhold every device.
-  ended,          ///< Report the true result.
-  gone,           ///< Report it lost.
-  never_started,  ///< Start it once the scheduler confirms it.
-  debris,         ///< Nothing ran and nothing is stored: remove what is left.
+  alive,          ///< It runs, so the node adopts it and re-applies its rules.
+  shim_dead,      ///< It runs, and gets a new shim, which cannot learn its exit code.
+  unstored,       ///< It runs with no record, but its manifest says which devices it holds.
+  owner_unknown,  ///< It runs with neither record nor manifest, so every device is withheld.
+  ended,          ///< It has left a result, which is reported.
+  gone,           ///< It may have run, and has left no result, so it is reported lost.
+  never_started,  ///< It is only stored, and starts once the scheduler confirms it.
+  debris,         ///< Nothing ran and nothing is stored, so what is left is removed.
 };
 
 struct Recovery {
   Finding finding = Finding::debris;
-  pb::ContainerRecord record;  ///< As it should be stored from now on.
+  pb::ContainerRecord record;  ///< This is what should be stored from now on.
   std::optional<pb::ContainerProcess> process;
   std::string image_digest;
 };
 
-/// Decides about one container from all three witnesses. `stored` is null if it has no record.
+/// Decides about one container from its three witnesses: the store, its folder and the kernel.
+/// `stored` is null if it has no record.
 Recovery judge(const pb::ContainerRecord* stored, const Evidence& evidence,
                const std::string& boot_id);
 
-/// One decision for each container that any witness knows, in the order of their ids.
+/// Judges each container that any witness knows, in the order of their ids.
 std::vector<Recovery> plan_recovery(const std::vector<pb::ContainerRecord>& stored,
                                     const std::vector<Evidence>& evidence,
                                     const std::string& boot_id);
@@ -64,7 +68,21 @@ std::vector<Recovery> plan_recovery(const std::vector<pb::ContainerRecord>& stor
 std::map<std::string, std::string> withheld_by(const pb::ContainerRecord& record, bool stuck,
                                                const Inventory& inventory);
 
-/// What was found and, after the last semicolon, what is done about it.
-std::string describe(const Recovery& recovery);
+/// A recovery in words, in two clauses about its container.
+struct RecoveryText {
+  std::string found;   ///< Such as "has ended".
+  std::string action;  ///< What the node does about that, such as "reporting its result".
+};
+RecoveryText describe(const Recovery& recovery);
+
+/// Such as "restarted with 3 containers: 1 ended, 2 still running". It is empty if there were none.
+std::string summary_of(const std::vector<Recovery>& plan);
+
+std::vector<pb::ContainerRecord> containers_in(std::span<const pb::Record> records);
+
+/// The inventory with which a node starts from its store's records.
+Inventory recover_inventory(std::span<const pb::Record> records,
+                            const std::vector<Evidence>& evidence, const std::string& boot_id,
+                            std::span<const std::string> plugins);
 
 }  // namespace berth::core

@@ -5,17 +5,17 @@
 namespace berth::core {
 namespace {
 
-/// About a minute.
+/// This is about a minute.
 constexpr int kLongestPauseTicks = 32;
 
 std::string describe_failure(const pb::DeviceWork& work) {
-  const char* verb = work.action() == pb::DeviceWork::PROGRAM ? "programming" : "preparing";
-  return fmt::format("{} it failed: {}; it returns once that works again", verb, work.error());
+  return fmt::format("{} it failed: {}; it returns once that works again", verb_of(work.action()),
+                     work.error());
 }
 
 }  // namespace
 
-void ServiceFaults::Backoff::rest() {
+void ServiceFaults::Backoff::start_pause() {
   pause_ = std::clamp(2 * pause_, 1, kLongestPauseTicks);
   left_ = pause_;
 }
@@ -31,15 +31,16 @@ ServiceFaults::Probes ServiceFaults::take_due() {
 
 std::vector<std::string> ServiceFaults::clear(const std::string& device) {
   if (device.empty()) start_fault_.clear();
-  std::vector<std::string> images;
+  std::vector<std::string> files;
   std::erase_if(devices_, [&](const auto& entry) {
     if (!device.empty() && entry.first != device) return false;
-    images.push_back(entry.second.probe.image_file());
+    files.push_back(entry.second.probe.bitstream_file());
     last_failed_.erase(entry.first);
     return true;
   });
-  std::erase_if(images, [&](const std::string& file) { return file.empty() || needs_image(file); });
-  return images;
+  std::erase_if(files,
+                [&](const std::string& file) { return file.empty() || needs_bitstream(file); });
+  return files;
 }
 
 std::string ServiceFaults::of_node() const {
@@ -64,7 +65,7 @@ void ServiceFaults::end_probe(const Expected<>& outcome, bool only_images) {
   if (outcome) {
     node_backoff_ = {};
   } else {
-    node_backoff_.rest();
+    node_backoff_.start_pause();
   }
 }
 
@@ -82,57 +83,57 @@ void ServiceFaults::note_loaded(const std::string& device, const std::string& sh
   loaded_.emplace(device, sha256);
 }
 
-bool ServiceFaults::blame_device(const pb::DeviceWork& failed, const std::string& sha256,
-                                 const pb::User& owner) {
+bool ServiceFaults::blame_device(const pb::DeviceWork& failed, const std::string& sha256) {
   const std::string& device = failed.device().id();
   const bool programs = failed.action() == pb::DeviceWork::PROGRAM;
-  const bool image_is_good = loaded_.contains({device, sha256});
-  if (programs && !image_is_good && !failed.device_at_fault()) return false;
+  const bool bitstream_is_good = loaded_.contains({device, sha256});
+  if (programs && !bitstream_is_good && !failed.device_at_fault()) return false;
   if (devices_.contains(device)) return true;
   const JobId job = id_of(failed.assignment()).job;
   if (std::exchange(last_failed_[device], job) == job) return false;
 
   DeviceFault& fault = devices_[device];
   fault.reason = describe_failure(failed);
-  fault.image_is_good = image_is_good;
+  fault.bitstream_is_good = bitstream_is_good;
   fault.probe.set_action(failed.action());
   *fault.probe.mutable_device() = failed.device();
-  *fault.probe.mutable_assignment()->mutable_user() = owner;
-  if (programs) fault.probe.set_image_file(failed.image_file());
-  fault.backoff.rest();
+  *fault.probe.mutable_assignment()->mutable_user() = node_user_;
+  if (programs) fault.probe.set_bitstream_file(failed.bitstream_file());
+  fault.backoff.start_pause();
   return true;
 }
 
-/// A device that has been prepared is released again, as after a container.
-ServiceFaults::Sequel ServiceFaults::take_probed(const pb::DeviceWork& done) {
+/// A device that has been prepared is cleaned up again, as after a container.
+ServiceFaults::ProbeOutcome ServiceFaults::take_probed(const pb::DeviceWork& done) {
   const auto found = devices_.find(done.device().id());
   if (found == devices_.end()) return {};
   DeviceFault& fault = found->second;
-  if (done.action() == pb::DeviceWork::RELEASE) {
+  if (done.action() == pb::DeviceWork::CLEAN_UP) {
     fault.probe_failed = fault.probe_failed || !done.error().empty();
   } else {
-    // A card that takes the command, and turns down an image of unknown worth, is well.
-    fault.probe_failed = !done.error().empty() && (done.action() == pb::DeviceWork::PREPARE ||
-                                                   fault.image_is_good || done.device_at_fault());
+    // A card is well if it only turns down a bitstream that it has never been seen to accept.
+    fault.probe_failed =
+        !done.error().empty() && (done.action() == pb::DeviceWork::PREPARE ||
+                                  fault.bitstream_is_good || done.device_at_fault());
     if (fault.probe_failed) fault.reason = describe_failure(done);
   }
-  Sequel sequel;
-  if (done.action() == pb::DeviceWork::PREPARE && done.device().needs_release()) {
-    sequel.work = fault.probe;
-    sequel.work->set_action(pb::DeviceWork::RELEASE);
+  ProbeOutcome outcome;
+  if (done.action() == pb::DeviceWork::PREPARE && done.device().needs_clean_up()) {
+    outcome.next_step = fault.probe;
+    outcome.next_step->set_action(pb::DeviceWork::CLEAN_UP);
   } else if (fault.probe_failed) {
-    fault.backoff.rest();
+    fault.backoff.start_pause();
   } else {
-    sequel.recovered = true;
-    const std::string image = devices_.extract(found).mapped().probe.image_file();
-    if (!needs_image(image)) sequel.spare_image = image;
+    outcome.recovered = true;
+    const std::string file = devices_.extract(found).mapped().probe.bitstream_file();
+    if (!needs_bitstream(file)) outcome.spare_bitstream = file;
   }
-  return sequel;
+  return outcome;
 }
 
-bool ServiceFaults::needs_image(const std::string& file) const {
+bool ServiceFaults::needs_bitstream(const std::string& file) const {
   return std::ranges::any_of(
-      devices_, [&](const auto& entry) { return entry.second.probe.image_file() == file; });
+      devices_, [&](const auto& entry) { return entry.second.probe.bitstream_file() == file; });
 }
 
 }  // namespace berth::core

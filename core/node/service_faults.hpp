@@ -8,16 +8,9 @@
 
 #include "base/failure.hpp"
 #include "core/model/ids.hpp"
-#include "proto/wire.pb.h"
+#include "core/node/node_actions.hpp"
 
 namespace berth::core {
-
-/// Start a trial container of the node's own, and answer through `Node::on_probed`. It needs what
-/// the container needed that could not start.
-struct ProbeNode {
-  bool staged = false;
-  bool in_image = false;
-};
 
 /// The job id in the work that probes a device. No job has it.
 inline constexpr JobId kProbeJob{0};
@@ -27,24 +20,27 @@ inline constexpr JobId kProbeJob{0};
 /// here is stored: after a restart, the next container finds the fault again at no cost to its job.
 class ServiceFaults {
  public:
+  /// Devices are probed as `node_user`, who runs the node manager.
+  explicit ServiceFaults(pb::User node_user) : node_user_(std::move(node_user)) {}
+
   struct Probes {
     std::optional<ProbeNode> node;
     std::vector<pb::DeviceWork> devices;
   };
 
-  /// Due at every tick of the node.
+  /// Returns the probes to send now. Call it at every tick of the node.
   Probes take_due();
 
-  /// As an admin asks: for one device or, with an empty id, for everything. Returns the image files
-  /// that no probe needs any more.
+  /// Forgets the fault of one device or, with an empty id, those of all devices and of starting
+  /// containers. Returns the bitstream files that no probe needs any more.
   std::vector<std::string> clear(const std::string& device);
 
   // ---- The whole node ----
 
-  /// Why the node takes no work. Empty if it does.
+  /// Why the node takes no work. It is empty if it does.
   [[nodiscard]] std::string of_node() const;
 
-  /// Why it takes no task in an image. Empty if it does.
+  /// Why it takes no task in an image. It is empty if it does.
   [[nodiscard]] const std::string& of_images() const { return image_fault_; }
 
   /// Returns the probe to send, unless one is under way.
@@ -52,36 +48,36 @@ class ServiceFaults {
   void end_probe(const Expected<>& outcome, bool only_images);
 
   /// An empty error says that the container's rules are in force, or that it has gone. Returns
-  /// whether that is news.
+  /// whether that changes anything.
   bool note_rules(ContainerId id, const std::string& error);
 
   // ---- Devices ----
 
-  /// Why the device takes no work. Empty if it does.
+  /// Why the device takes no work. It is empty if it does.
   [[nodiscard]] std::string of_device(const std::string& id) const;
 
   void note_loaded(const std::string& device, const std::string& sha256);
 
   /// Judges failed work for a container, and returns whether the device is at fault. It is not if
-  /// the image has never been loaded into it, or if the same job has failed on it before and a
-  /// probe has passed since. `owner` is who the node itself is.
-  bool blame_device(const pb::DeviceWork& failed, const std::string& sha256, const pb::User& owner);
+  /// the bitstream has never been loaded into it, or if the same job has failed on it before and a
+  /// probe has passed since.
+  bool blame_device(const pb::DeviceWork& failed, const std::string& sha256);
 
-  /// What follows from an answer to a probe.
-  struct Sequel {
-    std::optional<pb::DeviceWork> work;
-    bool recovered = false;
-    std::string spare_image;  ///< A file that no probe needs any more.
+  struct ProbeOutcome {
+    std::optional<pb::DeviceWork> next_step;
+    bool recovered = false;       ///< The device is in service again.
+    std::string spare_bitstream;  ///< A file that no probe needs any more.
   };
-  Sequel take_probed(const pb::DeviceWork& done);
+  ProbeOutcome take_probed(const pb::DeviceWork& done);
 
-  [[nodiscard]] bool needs_image(const std::string& file) const;
+  /// Whether the probe of some device loads this file, so that it has to be kept.
+  [[nodiscard]] bool needs_bitstream(const std::string& file) const;
 
  private:
-  /// Counts ticks. It stands still while a probe is under way.
+  /// Counts the ticks until the next probe. It stands still while a probe is under way.
   class Backoff {
    public:
-    void rest();
+    void start_pause();
     bool is_due() {
       if (left_ <= 0) return false;
       return --left_ == 0;
@@ -95,11 +91,12 @@ class ServiceFaults {
   struct DeviceFault {
     std::string reason;
     pb::DeviceWork probe;
-    bool image_is_good = false;
+    bool bitstream_is_good = false;
     bool probe_failed = false;
     Backoff backoff;
   };
 
+  pb::User node_user_;
   std::string start_fault_;
   std::string image_fault_;
   ProbeNode node_probe_;
@@ -108,7 +105,7 @@ class ServiceFaults {
   std::map<ContainerId, std::string> rule_faults_;
   std::map<std::string, DeviceFault> devices_;
   std::map<std::string, JobId> last_failed_;              // By device.
-  std::set<std::pair<std::string, std::string>> loaded_;  // Devices and images' hashes.
+  std::set<std::pair<std::string, std::string>> loaded_;  // Device ids and bitstreams' hashes.
 };
 
 }  // namespace berth::core

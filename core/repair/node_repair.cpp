@@ -5,8 +5,9 @@
 namespace berth::core {
 namespace {
 
-/// A denial proves something only of a path that still leads to the device.
-bool is_shut_out(const NodeFacts& facts, ContainerId id, const pb::Device& device) {
+/// Whether the kernel denies the container every file of the device. A denial proves that only for
+/// a path that still has the device's number.
+bool is_shut_out(const NodeFacts& facts, ContainerId id, const pb::KnownDevice& device) {
   const auto is_denied = [&](const pb::DeviceFile& file) {
     const auto now = facts.kernel.device_files.find(file.path());
     return file.has_number() && now != facts.kernel.device_files.end() &&
@@ -15,16 +16,17 @@ bool is_shut_out(const NodeFacts& facts, ContainerId id, const pb::Device& devic
   return !device.files().empty() && std::ranges::all_of(device.files(), is_denied);
 }
 
-/// The records of everything but the containers.
+/// Begins the new store with all the records but the containers'.
 NodeRepair begin_repair(const NodeFacts& facts) {
   NodeRepair repair;
   for (const auto& record : facts.records) {
     if (record.has_container()) continue;
     auto& kept = repair.records.emplace_back(record);
-    // A later version may have been lost, and rules made from this one could then open too much.
+    // The damage may have taken a later inventory. Rules that are made from this one could then
+    // open too much, and its cards may hold other bitstreams by now.
     if (!facts.damaged || !kept.has_inventory()) continue;
     kept.mutable_inventory()->set_partial(true);
-    for (auto& state : *kept.mutable_inventory()->mutable_states()) state.clear_image_sha256();
+    for (auto& state : *kept.mutable_inventory()->mutable_states()) state.clear_bitstream_sha256();
   }
   return repair;
 }
@@ -75,7 +77,7 @@ NodeRepair plan_rebuild(const NodeFacts& facts) {
 Expected<NodeRepair> plan_release(const NodeFacts& facts, const std::string& device_id) {
   if (facts.damaged) return fail("the store is damaged; run --rebuild-store first");
   const Inventory inventory = stored_inventory(facts.records);
-  const pb::Device* device = inventory.find(device_id);
+  const pb::KnownDevice* device = inventory.find(device_id);
   if (device == nullptr) return fail("the node knows no device {}", device_id);
 
   NodeRepair repair = begin_repair(facts);

@@ -10,7 +10,7 @@
 namespace berth::core {
 
 struct NodeFacts {
-  std::vector<pb::Record> records;  ///< As many as could be read.
+  std::vector<pb::Record> records;  ///< Those of the store that could be read.
   bool damaged = false;
   std::vector<Evidence> evidence;
   KernelView kernel;
@@ -20,15 +20,17 @@ struct NodeFacts {
 
 struct NodeRepair {
   std::vector<pb::Record> records;  ///< The whole of the new store.
-  std::vector<std::string> steps;   ///< For the admin to agree to.
+  std::vector<std::string> steps;   ///< What it does, in words for the admin to agree to.
 };
 
-/// Keeps what is readable, and enters every container as the node's own recovery would. One whose
-/// devices are unknown is cleared of those that the kernel denies it.
+/// Keeps the readable records, and adds every container as the node's own recovery would. For a
+/// container whose devices are unknown, it notes those that the kernel denies it, so that they need
+/// not be withheld.
 NodeRepair plan_rebuild(const NodeFacts& facts);
 
-/// Takes a withheld device from containers that cannot be killed, and clears those that only might
-/// hold it. Fails while a container that is not being killed can open it.
+/// Plans `--release`, which puts a withheld device back into service. It takes the device from
+/// owners that cannot be killed, and notes that the containers which the kernel denies it do not
+/// hold it. It fails while any other container that withholds the device can open it.
 Expected<NodeRepair> plan_release(const NodeFacts& facts, const std::string& device_id);
 
 }  // namespace berth::core

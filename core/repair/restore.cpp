@@ -10,7 +10,7 @@
 namespace berth::core {
 namespace {
 
-/// Whatever is left of one job. Damage can take any record, or a later version of it.
+/// The records that are left of one job. Any of them may be missing, or an out-of-date version.
 struct Remains {
   std::optional<pb::JobRecord> record;
   std::optional<pb::JobStatus> status;
@@ -22,6 +22,7 @@ struct Remains {
   std::optional<pb::State> outcome;
 };
 
+/// The given records, sorted by kind.
 struct Contents {
   pb::ClusterRecord cluster;
   pb::RestoreRecord earlier_restore;
@@ -29,7 +30,7 @@ struct Contents {
   std::map<std::uint64_t, Remains> jobs;
   std::vector<pb::RequestKey> request_keys;
   std::vector<pb::Usage> usage;
-  std::map<std::uint64_t, pb::State> outcomes;  // Far more than there are jobs.
+  std::map<std::uint64_t, pb::State> outcomes;  // It covers far more jobs than `jobs` does.
   WithoutStatus without_status = WithoutStatus::may_have_ended;
 };
 
@@ -74,7 +75,7 @@ Contents sort_out(std::vector<pb::Record> records) {
   return contents;
 }
 
-/// Its outcome stands, whichever of its tasks are left.
+/// A finished job keeps its outcome, whichever of its tasks' records are left.
 pb::JobStatus mend_finished(pb::JobStatus status, std::map<TaskId, pb::Task>& tasks,
                             RestorePlan& plan) {
   std::erase_if(tasks, [](const auto& entry) { return !is_finished(entry.second.state()); });
@@ -133,7 +134,7 @@ pb::JobStatus mend_unfinished(const pb::JobRecord& record, pb::JobStatus status,
     group = mend_group(record.spec().groups(i), group, status.has_stop(),
                        by_group[static_cast<std::size_t>(i)], counts);
   }
-  // The tasks that an admin had written off are in doubt again.
+  // An admin may have given up the tasks that have no record, but that decision is asked for again.
   if (!status.has_stop()) status.set_tasks_missing(false);
   status.set_excused(static_cast<std::uint32_t>(
       std::ranges::count_if(tasks, [](const auto& entry) { return entry.second.excused(); })));
@@ -144,12 +145,12 @@ pb::JobStatus mend_unfinished(const pb::JobRecord& record, pb::JobStatus status,
   status.set_lost(counts[pb::LOST]);
   status.set_held(!status.has_stop());
   status.set_events(status.events() + kEventsSkipped);
-  // Its next indices may have been given out since.
+  // A pool takes no more tasks, because its next indices may already have been given out.
   if (record.spec().has_pool() && !status.has_stop()) status.set_closed(true);
   return status;
 }
 
-// ---- What has ended, by the word of other records than its own ----
+// ---- Ends that only other records, such as events, still show ----
 
 std::vector<const pb::JobEvent*> events_in_order(const Remains& job) {
   std::vector<const pb::JobEvent*> events;
@@ -187,7 +188,8 @@ void end_task_as_told(const pb::JobEvent& event, pb::Task& task) {
   }
 }
 
-/// A task whose record is lost or out of date would otherwise run again.
+/// Ends each task whose latest event says that it has ended. If its record is lost or out of date,
+/// it would otherwise run again.
 void end_tasks_as_told(Remains& job) {
   std::map<TaskId, const pb::JobEvent*> latest;
   for (const pb::JobEvent* event : events_in_order(job)) {
@@ -202,7 +204,7 @@ void end_tasks_as_told(Remains& job) {
   }
 }
 
-/// For a job whose own records do not show it as finished: its end, if it may have had one.
+/// Takes a job whose status does not show it as finished, and returns its end if it may have ended.
 std::optional<pb::JobEvent> end_of(const Remains& job, WithoutStatus without_status,
                                    std::int64_t now_wall_ms) {
   const auto events = events_in_order(job);
@@ -272,7 +274,7 @@ void add_job(const pb::JobRecord& record, Remains& job, Contents& contents,
     const auto end = end_of(job, contents.without_status, now_wall_ms);
     Job mended(record, mend_unfinished(record, status, job.tasks));
     mended.update_state({now_wall_ms});
-    // If all its tasks are left, they tell its outcome better than a guess.
+    // If the records of all its tasks are left, their outcome counts, and not the guess "lost".
     const bool tasks_tell = is_finished(mended.status().state()) && end && end->state() == pb::LOST;
     if (end && !tasks_tell) {
       status = finish(record, std::move(status), *end, job.tasks);
@@ -318,6 +320,7 @@ void add_history(RestorePlan& plan) {
   }
 }
 
+/// Lists the ids up to `last_job_id` that have no job. A node may yet report a container of one.
 pb::RestoreRecord unknown_ids(const std::map<std::uint64_t, Remains>& jobs,
                               std::uint64_t last_job_id) {
   pb::RestoreRecord restore;
@@ -336,14 +339,15 @@ pb::RestoreRecord unknown_ids(const std::map<std::uint64_t, Remains>& jobs,
   return restore;
 }
 
+/// Gives an upper bound on the job ids that were issued since `wall_ms`, which is 0 if unknown.
 std::uint64_t ids_since(std::int64_t wall_ms, std::int64_t now_wall_ms) {
-  // With no date to count from, the seconds since 1970 are above any count of jobs.
+  // With no date to count from, the number of seconds since 1970 exceeds any cluster's count.
   return static_cast<std::uint64_t>(
       wall_ms == 0 ? now_wall_ms / 1000
                    : kIdsPerMs * std::max<std::int64_t>(0, now_wall_ms - wall_ms));
 }
 
-/// The gaps of an earlier restore are no news.
+/// Reports the missing ids as losses, apart from those that an earlier restore has reported.
 void list_gaps(const pb::RestoreRecord& restore, std::uint64_t known_before,
                std::uint64_t last_issued, RestorePlan& plan) {
   for (const auto& range : restore.unknown()) {
@@ -396,15 +400,15 @@ Expected<RestorePlan> plan_restore(std::vector<pb::Record> records,
     if (contents.jobs.contains(key.job())) *plan.records.emplace_back().mutable_request_key() = key;
   }
 
-  // Only one of the two gets the skip, so that repeated restores of a backup keep to one line in
-  // time.
+  // New ids lie above those that either the given records or the replaced store may have issued.
+  // kIdsSkipped is added only to the former, or each repeat of a restore would add it once more.
   cluster.set_last_job_id(std::max(
       last_issued + kIdsSkipped + ids_since(plan.as_of, now_wall_ms),
       replaced.last_job_id() +
           (replaced.written_at() == 0 ? 0 : ids_since(replaced.written_at(), now_wall_ms))));
   cluster.set_finished_jobs(plan.finished_jobs);
   cluster.set_written_at(now_wall_ms);
-  // The time orders it after restores that neither record knows of.
+  // The clock puts the incarnation above those of restores that neither record knows of.
   cluster.set_incarnation(std::max({cluster.incarnation() + 1, replaced.incarnation() + 1,
                                     static_cast<std::uint64_t>(now_wall_ms)}));
   plan.first_new_id = cluster.last_job_id() + 1;

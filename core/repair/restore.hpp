@@ -21,12 +21,12 @@ struct RestorePlan {
   std::int64_t as_of = 0;           ///< When the given records were written; 0 if that is unknown.
   std::uint64_t first_new_id = 0;
   std::uint64_t finished_jobs = 0;
-  std::vector<std::uint64_t> held;  ///< The unfinished jobs.
+  std::vector<std::uint64_t> held;  ///< The unfinished jobs, which may have run meanwhile.
   std::vector<std::string> losses;  ///< What the given records show to be missing.
 };
 
-/// What is known of a job whose status is lost, where no other record tells. One that may have
-/// ended becomes lost, and is never offered to run again.
+/// What to assume of a job whose status record is lost, if no other record tells whether it has
+/// ended. A job that may have ended becomes lost, so that it cannot run a second time.
 enum class WithoutStatus : bool { may_have_ended, unfinished };
 
 /// `replaced` is as much as is known of the store that is being replaced, and may be empty. Fails

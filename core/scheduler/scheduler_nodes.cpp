@@ -1,9 +1,11 @@
+#include <google/protobuf/util/message_differencer.h>
+
 #include <algorithm>
 #include <csignal>
 #include <limits>
 
 #include "base/text.hpp"
-#include "core/model/device_choice.hpp"
+#include "core/model/telemetry.hpp"
 #include "core/scheduler/api/bounds.hpp"
 #include "core/scheduler/jobs/launch.hpp"
 #include "core/scheduler/scheduler.hpp"
@@ -22,12 +24,6 @@ std::set<ContainerId> given_up_by(const pb::NodeRecord& record) {
   std::set<ContainerId> ids;
   for (const auto& ref : record.given_up()) ids.insert(id_of(ref));
   return ids;
-}
-
-bool differs_only_in_usage(pb::NodeStatus one, pb::NodeStatus other) {
-  for (auto* status : {&one, &other})
-    std::ranges::for_each(*status->mutable_devices(), clear_usage);
-  return one.SerializeAsString() == other.SerializeAsString();
 }
 
 pb::ContainerResult lost(std::string reason, bool may_return) {
@@ -266,12 +262,13 @@ void Scheduler::handle_node_message(Node& node, pb::Envelope envelope) {
   if (envelope.has_container_report()) {
     if (is_of_container(envelope.container_report()))
       handle_report(node, envelope.container_report());
-  } else if (envelope.has_node_status() &&
-             differs_only_in_usage(node.record.status(), envelope.node_status())) {
+  } else if (envelope.has_telemetry()) {
     // This comes every few seconds from every node, and is worth neither a write nor a placement.
-    *node.record.mutable_status() = envelope.node_status();
+    show_telemetry(envelope.telemetry(), *node.record.mutable_status());
   } else if (envelope.has_node_status()) {
-    set_status(node, envelope.node_status());
+    using google::protobuf::util::MessageDifferencer;
+    if (!MessageDifferencer::Equals(node.record.status(), envelope.node_status()))
+      set_status(node, envelope.node_status());
   } else if (envelope.has_heartbeat()) {
     node.usage.sample(node.capacity, node.record.status(), now_);
     send(node, std::move(envelope));

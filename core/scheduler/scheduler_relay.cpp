@@ -55,10 +55,6 @@ bool Scheduler::relay_to_container(Query& query, Job& job) {
   } else if (!node.link) {
     reply(query, failure(pb::Failure::UNAVAILABLE,
                          fmt::format("the task is on {}, which is offline", attempt->node())));
-  } else if (!node.record.status().interactive()) {
-    reply(query,
-          failure(pb::Failure::INVALID,
-                  fmt::format("{} takes no input and no commands; upgrade it", attempt->node())));
   } else {
     if (job.note_input(request.send_input())) write(job);
     relay(node, std::move(query));

@@ -75,7 +75,7 @@ Json device_json(const pb::Device& device) {
       {"parent", text_or_null(device.parent())},
       {"divided", device.divided()},
       {"programmable", device.programmable()},
-      {"image", text_or_null(core::attribute_of(device, core::kImageAttribute))},
+      {"image", text_or_null(core::attribute_of(device, core::kBitstreamAttribute))},
       {"attributes", attributes},
       {"outside", outside}};
 }

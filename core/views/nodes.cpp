@@ -63,8 +63,8 @@ Json map_device_json(const pb::NodeView& node, const pb::Device& device, const V
           {"reason", text_or_null(device.healthy() ? device.withheld() : device.reason())},
           {"utilization", value_or_null(node.online() && device.has_utilization_percent(),
                                         std::lround(device.utilization_percent()))},
-          {"image", text_or_null(core::attribute_of(device, core::kImageAttribute))},
-          {"image_name", text_or_null(core::attribute_of(device, core::kImageNameAttribute))},
+          {"image", text_or_null(core::attribute_of(device, core::kBitstreamAttribute))},
+          {"image_name", text_or_null(core::attribute_of(device, core::kBitstreamNameAttribute))},
           {"owners", std::move(owners)}};
 }
 

@@ -28,13 +28,13 @@ struct Folders {
 
 struct Nodes {
   std::vector<KfdNode> gpus;
-  std::vector<pb::Device> unreadable;
+  std::vector<pb::FoundDevice> unreadable;
   std::vector<std::string> hidden;
 };
 
 Expected<Folders> find_folders(const pb::Discover& request) {
   const std::string root =
-      or_default(request.captured_report(), or_default(request.sys_dir(), "/sys").c_str());
+      or_default(request.captured_report(), or_default(request.folders().sys(), "/sys").c_str());
   if (native::exists(root + "/nodes")) return Folders{root + "/nodes", ""};
   for (const char* parent : {"class", "devices/virtual"}) {
     const auto nodes = fmt::format("{}/{}/kfd/kfd/topology/nodes", root, parent);
@@ -128,7 +128,7 @@ Expected<Nodes> read_nodes(const Folders& folders) {
 }
 
 /// An Instinct's own `product_name` may describe the board and leave out the model.
-void add_model(const KfdNode& node, const std::string& card_folder, pb::Device& device) {
+void add_model(const KfdNode& node, const std::string& card_folder, pb::FoundDevice& device) {
   const auto device_id = value_of(node.properties, "device_id");
   std::string name = instinct_name(device_id);
   if (name.empty()) name = text_in(card_folder, "product_name");
@@ -145,7 +145,7 @@ void add_model(const KfdNode& node, const std::string& card_folder, pb::Device& 
   device.set_model(name);
 }
 
-void add_card_facts(const std::string& card_folder, pb::Device& device) {
+void add_card_facts(const std::string& card_folder, pb::FoundDevice& device) {
   if (const auto numa_node = number_in(card_folder, {"numa_node"}))
     device.set_numa_node(static_cast<std::int32_t>(*numa_node));
   device.set_cpu_affinity(text_in(card_folder, "local_cpulist"));
@@ -154,26 +154,26 @@ void add_card_facts(const std::string& card_folder, pb::Device& device) {
     device.set_memory_mib(*bytes / kMiB);
 }
 
-void add_usage(const std::string& card_folder, pb::Device& device) {
+void add_usage(const std::string& card_folder, pb::FoundDevice& device) {
   const auto monitors = numbered(card_folder + "/hwmon", "hwmon");
   const std::string monitor =
       monitors.empty() ? "" : fmt::format("{}/hwmon/hwmon{}", card_folder, monitors.front());
   // At the chip's edge, or failing that at its hottest spot.
   if (const auto millidegrees = number_in(monitor, {"temp1_input", "temp2_input"}))
-    device.set_temperature_celsius(static_cast<double>(*millidegrees) / 1e3);
+    device.mutable_telemetry()->set_temperature_celsius(static_cast<double>(*millidegrees) / 1e3);
   if (!device.parent().empty()) return;  // The rest are sums over all partitions.
   if (const auto microwatts = number_in(monitor, {"power1_average", "power1_input"}))
-    device.set_power_watts(static_cast<double>(*microwatts) / 1e6);
+    device.mutable_telemetry()->set_power_watts(static_cast<double>(*microwatts) / 1e6);
   if (const auto busy = number_in(card_folder, {"gpu_busy_percent"}))
-    device.set_utilization_percent(static_cast<double>(*busy));
+    device.mutable_telemetry()->set_utilization_percent(static_cast<double>(*busy));
   if (const auto bytes = number_in(card_folder, {"mem_info_vram_used"}))
-    device.set_memory_used_mib(*bytes / kMiB);
+    device.mutable_telemetry()->set_memory_used_mib(*bytes / kMiB);
 }
 
-void add_files(const pb::Discover& request, const Folders& folders, pb::Device& device) {
+void add_files(const pb::Discover& request, const Folders& folders, pb::FoundDevice& device) {
   if (!device.has_minor_number()) return;
   const bool captured = !request.captured_report().empty();
-  const std::string dev = or_default(request.device_dir(), "/dev");
+  const std::string dev = or_default(request.folders().dev(), "/dev");
   const auto render_node = fmt::format("renderD{}", device.minor_number());
   device.add_files()->set_path(fmt::format("{}/dri/{}", dev, render_node));
   if (!folders.sys.empty()) {
@@ -195,7 +195,7 @@ bool AmdPlugin::is_present() {
   return native::exists("/dev/kfd");
 }
 
-void AmdPlugin::note_memory_errors(const std::string& card_folder, pb::Device& device) {
+void AmdPlugin::note_memory_errors(const std::string& card_folder, pb::FoundDevice& device) {
   const auto counts = parse_kfd_properties(text_in(card_folder, "ras/umc_err_count"));
   if (!counts.contains("ue:")) return;
   const auto count = value_of(counts, "ue:");
@@ -215,7 +215,7 @@ pb::Discovery AmdPlugin::discover(const pb::Discover& request) {
   }
   auto devices = describe_gpus(nodes->gpus);
   for (std::size_t i = 0; i < devices.size(); ++i) {
-    pb::Device& device = devices[i];
+    pb::FoundDevice& device = devices[i];
     const std::string card_folder = pci_folder(*folders, device.bus_id());
     add_model(nodes->gpus[i], card_folder, device);
     add_card_facts(card_folder, device);

@@ -14,7 +14,7 @@ class AmdPlugin final : public Plugin {
   pb::Discovery discover(const pb::Discover& request) override;
 
  private:
-  void note_memory_errors(const std::string& card_folder, pb::Device& device);
+  void note_memory_errors(const std::string& card_folder, pb::FoundDevice& device);
 
   std::map<std::string, std::uint64_t> memory_errors_;  ///< By device id, at the last discovery.
 };

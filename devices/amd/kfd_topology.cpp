@@ -55,14 +55,14 @@ std::string uuid_if_held_by(std::size_t count, const KfdNode& node,
 }
 
 void identify(const Card& card, const std::vector<KfdNode>& nodes,
-              std::vector<pb::Device>& devices) {
+              std::vector<pb::FoundDevice>& devices) {
   const KfdNode& first = nodes[card[0]];
   const std::string address = pci_address(first.properties);
   const std::string card_id =
       or_default(uuid_if_held_by(card.size(), first, nodes), address.c_str());
   for (std::size_t rank = 0; rank < card.size(); ++rank) {
     const KfdNode& node = nodes[card[rank]];
-    pb::Device& device = devices[card[rank]];
+    pb::FoundDevice& device = devices[card[rank]];
     device.set_bus_id(address);
     device.set_id(card_id);
     if (card.size() > 1) {
@@ -81,7 +81,7 @@ void identify(const Card& card, const std::vector<KfdNode>& nodes,
   }
 }
 
-void add_memory(const KfdNode& node, pb::Device& device) {
+void add_memory(const KfdNode& node, pb::FoundDevice& device) {
   std::uint64_t bytes = 0;
   for (const auto& bank : node.memory_banks) {
     const auto type = value_of(bank, "heap_type");
@@ -94,7 +94,7 @@ void add_memory(const KfdNode& node, pb::Device& device) {
 }
 
 /// The CPU nodes come first in the topology, one for each NUMA node.
-void add_numa_node(const KfdNode& node, std::uint64_t first_gpu, pb::Device& device) {
+void add_numa_node(const KfdNode& node, std::uint64_t first_gpu, pb::FoundDevice& device) {
   const auto link = std::ranges::find_if(node.links, [&](const KfdProperties& other) {
     return other.contains("node_to") && value_of(other, "node_to") < first_gpu;
   });
@@ -110,7 +110,7 @@ bool has_xgmi(const KfdNode& from, const KfdNode& to) {
          });
 }
 
-const char* link_label(const pb::Device& one, const pb::Device& other, bool xgmi) {
+const char* link_label(const pb::FoundDevice& one, const pb::FoundDevice& other, bool xgmi) {
   if (!one.parent().empty() && one.parent() == other.parent()) return "SAME";
   if (xgmi) return "XGMI";
   if (!one.has_numa_node() || !other.has_numa_node()) return "";
@@ -144,12 +144,12 @@ std::string pci_address(const KfdProperties& properties) {
                      (place >> 8U) & 0xffU, (place >> 3U) & 0x1fU, place & kFunctionBits);
 }
 
-std::vector<pb::Device> describe_gpus(const std::vector<KfdNode>& nodes) {
-  std::vector<pb::Device> devices(nodes.size());
+std::vector<pb::FoundDevice> describe_gpus(const std::vector<KfdNode>& nodes) {
+  std::vector<pb::FoundDevice> devices(nodes.size());
   for (const Card& card : group_by_card(nodes)) identify(card, nodes, devices);
   std::set<std::string> ids;
   for (std::size_t i = 0; i < nodes.size(); ++i) {
-    pb::Device& device = devices[i];
+    pb::FoundDevice& device = devices[i];
     device.set_kind("gpu");
     device.set_index(static_cast<std::uint32_t>(i));
     add_memory(nodes[i], device);
@@ -170,7 +170,7 @@ std::vector<pb::Device> describe_gpus(const std::vector<KfdNode>& nodes) {
 }
 
 pb::Topology describe_links(const std::vector<KfdNode>& nodes,
-                            const std::vector<pb::Device>& devices) {
+                            const std::vector<pb::FoundDevice>& devices) {
   pb::Topology topology;
   for (std::size_t i = 0; i < nodes.size(); ++i) {
     topology.add_devices(devices[i].id());

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "proto/model.pb.h"
+#include "proto/plugin.pb.h"
 
 namespace berth::devices {
 
@@ -33,10 +33,10 @@ struct KfdNode {
 std::string pci_address(const KfdProperties& properties);
 
 /// A device for each node, in their order, with all that the topology tells but files and model.
-std::vector<pb::Device> describe_gpus(const std::vector<KfdNode>& nodes);
+std::vector<pb::FoundDevice> describe_gpus(const std::vector<KfdNode>& nodes);
 
 /// `devices` are those of `describe_gpus`, perhaps with better NUMA nodes.
 pb::Topology describe_links(const std::vector<KfdNode>& nodes,
-                            const std::vector<pb::Device>& devices);
+                            const std::vector<pb::FoundDevice>& devices);
 
 }  // namespace berth::devices

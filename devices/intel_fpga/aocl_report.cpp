@@ -12,7 +12,7 @@
 namespace berth::devices {
 namespace {
 
-using Cards = std::vector<pb::Device>;
+using Cards = std::vector<pb::FoundDevice>;
 
 constexpr auto kNowhere = std::string_view::npos;
 constexpr std::string_view kDigits = "0123456789";
@@ -70,8 +70,8 @@ std::optional<std::uint32_t> alias_number(std::string_view word) {
   return number ? std::optional<std::uint32_t>(*number) : std::nullopt;
 }
 
-pb::Device card_named(std::string_view alias) {
-  pb::Device card;
+pb::FoundDevice card_named(std::string_view alias) {
+  pb::FoundDevice card;
   card.set_kind("fpga");
   card.set_id(std::string(alias));
   card.set_address(card.id());
@@ -174,7 +174,7 @@ class Reader {
   void end_section(std::string_view complaint) {
     if (section_.empty() && !alias_.empty())
       section_.emplace_back(card_named(alias_)).set_reason(std::string(kNoRow));
-    const bool all_passed = std::ranges::all_of(section_, &pb::Device::healthy);
+    const bool all_passed = std::ranges::all_of(section_, &pb::FoundDevice::healthy);
     for (auto& card : section_) {
       if (all_passed) card.set_reason(std::string(complaint));
       card.set_healthy(card.reason().empty());
@@ -214,16 +214,16 @@ class Reader {
     if (!vendor_.empty()) add_attribute(card, "vendor", vendor_);
   }
 
-  static void add_detail(std::string_view line, pb::Device& card) {
+  static void add_detail(std::string_view line, pb::FoundDevice& card) {
     auto bus = after(line, "bus:slot.func");
     if (!bus && line.starts_with("PCIe")) bus = trim(line.substr(4));
     if (bus) {
       bus = bus->substr(0, bus->find_first_of(", "));
       if (!full_pci_address(*bus).empty()) card.set_bus_id(std::string(*bus));
     } else if (const auto degrees = figure_after(line, "fpga temperature")) {
-      card.set_temperature_celsius(*degrees);
+      card.mutable_telemetry()->set_temperature_celsius(*degrees);
     } else if (const auto watts = figure_after(line, "total card power usage")) {
-      card.set_power_watts(*watts);
+      card.mutable_telemetry()->set_power_watts(*watts);
     } else if (!card.healthy() && !line.starts_with("Found ") && !line.starts_with("--") &&
                card.reason().size() + line.size() < kMaxTextBytes) {
       card.mutable_reason()->append(" ").append(line);
@@ -239,7 +239,7 @@ class Reader {
   bool says_none_ = false;
 };
 
-Expected<pb::Device> parse_list_entry(std::string_view entry) {
+Expected<pb::FoundDevice> parse_list_entry(std::string_view entry) {
   const auto slash = entry.find('/');
   const auto numbers = slash == kNowhere ? "" : entry.substr(slash + 1);
   const auto colon = numbers.find(':');
@@ -250,7 +250,7 @@ Expected<pb::Device> parse_list_entry(std::string_view entry) {
     return fail("'{}' is not ALIAS/MAJOR:MINOR in decimal, such as acl0/243:0",
                 printable(entry.substr(0, kMaxTextBytes)));
   }
-  pb::Device card = card_named(entry.substr(0, slash));
+  pb::FoundDevice card = card_named(entry.substr(0, slash));
   card.set_healthy(true);
   card.set_minor_number(*minor_number);
   auto& number = *card.add_files()->mutable_number();
@@ -312,7 +312,7 @@ std::string full_pci_address(std::string_view text) {
   return fmt::format("{:04x}:{:02x}:{:02x}.{}", *domain, *bus, *slot, *function);
 }
 
-bool has_row(const pb::Device& card) {
+bool has_row(const pb::FoundDevice& card) {
   return card.reason() != kNoRow;
 }
 

@@ -28,7 +28,7 @@ bool is_port(const std::string& name) {
 
 fs::path port_in_sysfs(const native::DeviceNumber& number, const pb::Discover& request) {
   const fs::path port =
-      resolved(fmt::format("{}/dev/char/{}:{}", or_default(request.sys_dir(), "/sys"),
+      resolved(fmt::format("{}/dev/char/{}:{}", or_default(request.folders().sys(), "/sys"),
                            number.major_number, number.minor_number));
   return is_port(port.filename()) ? port : fs::path();
 }
@@ -72,8 +72,8 @@ std::set<std::string> vfio_files(const fs::path& function) {
   return files;
 }
 
-/// The runtime loads images and reads sensors through the management engine beside the port.
-std::vector<std::string> opae_files(const fs::path& port, pb::Device& card) {
+/// The runtime loads bitstreams and reads sensors through the management engine beside the port.
+std::vector<std::string> opae_files(const fs::path& port, pb::FoundDevice& card) {
   std::vector<std::string> files{port.filename()};
   for (const auto& name : sorted_names(port.parent_path())) {
     if (name.starts_with("dfl-fme.") || name.starts_with("intel-fpga-fme.")) files.push_back(name);
@@ -87,8 +87,8 @@ std::vector<std::string> opae_files(const fs::path& port, pb::Device& card) {
 
 }  // namespace
 
-void add_card_files(const std::string& name, const pb::Discover& request, pb::Device& card) {
-  const std::string folder = or_default(request.device_dir(), "/dev");
+void add_card_files(const std::string& name, const pb::Discover& request, pb::FoundDevice& card) {
+  const std::string folder = or_default(request.folders().dev(), "/dev");
   const fs::path port =
       native::exists(join(folder, name)) ? fs::path() : port_in_sysfs(name, request);
   for (const auto& file : port.empty() ? std::vector{name} : opae_files(port, card))
@@ -103,14 +103,14 @@ std::vector<std::string> files_of_card_at(const std::string& name, const pb::Dis
   if (name.starts_with("acl")) return {name};
   if (!is_port(name)) return {};
   const auto number =
-      native::device_number_at(join(or_default(request.device_dir(), "/dev"), name));
+      native::device_number_at(join(or_default(request.folders().dev(), "/dev"), name));
   const fs::path port = number ? port_in_sysfs(*number, request) : fs::path();
-  pb::Device card;
+  pb::FoundDevice card;
   return port.empty() ? std::vector{name} : opae_files(port, card);
 }
 
 void find_listed_file(const pb::Discover& request, pb::DeviceFile& file) {
-  const std::string top = or_default(request.device_dir(), "/dev");
+  const std::string top = or_default(request.folders().dev(), "/dev");
   const native::DeviceNumber wanted{false, file.number().major_number(),
                                     file.number().minor_number()};
   for (const auto& folder : {top, top + "/vfio"}) {
@@ -124,7 +124,7 @@ void find_listed_file(const pb::Discover& request, pb::DeviceFile& file) {
 }
 
 std::set<std::uint32_t> board_driver_majors(const pb::Discover& request) {
-  const std::string folder = or_default(request.device_dir(), "/dev");
+  const std::string folder = or_default(request.folders().dev(), "/dev");
   std::set<std::uint32_t> majors;
   for (const auto& name : native::list_folder(folder)) {
     std::error_code ignored;

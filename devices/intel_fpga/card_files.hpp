@@ -8,7 +8,7 @@ namespace berth::devices {
 
 /// Adds the files through which the card of that physical name is reached, and its PCI address if
 /// sysfs tells that. A card that passed is unhealthy if one of them is missing.
-void add_card_files(const std::string& name, const pb::Discover& request, pb::Device& card);
+void add_card_files(const std::string& name, const pb::Discover& request, pb::FoundDevice& card);
 
 /// The files of the card whose own file or port has that name in /dev. None for any other name.
 std::vector<std::string> files_of_card_at(const std::string& name, const pb::Discover& request);

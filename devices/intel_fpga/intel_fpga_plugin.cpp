@@ -10,7 +10,7 @@
 namespace berth::devices {
 namespace {
 
-using Cards = std::vector<pb::Device>;
+using Cards = std::vector<pb::FoundDevice>;
 using Addresses = std::map<std::string, std::string>;
 
 constexpr std::chrono::seconds kTimeToStart(10);
@@ -49,14 +49,14 @@ Expected<Cards> diagnose(const std::string& aocl, const pb::Discover& request) {
 }
 
 bool is_listed_by_operator(const pb::Discover& request) {
-  return !request.device_list().empty() || !request.script().empty();
+  return !request.intel_fpga().device_list().empty() || !request.intel_fpga().script().empty();
 }
 
 Expected<Cards> listed_cards(const pb::Discover& request) {
-  std::string text = request.device_list();
+  std::string text = request.intel_fpga().device_list();
   std::string source = "plugins.intel-fpga.devices";
   if (text.empty()) {
-    source = request.script();
+    source = request.intel_fpga().script();
     const auto ran = run_tool({source}, request);
     if (!ran) return tl::unexpected(ran.error());
     if (ran->exit_code != 0) return tl::unexpected(describe_exit(source, *ran));
@@ -124,16 +124,16 @@ bool is_any_open(const Cards& cards) {
 /// open.
 bool would_disturb_jobs(const Cards& cards, const pb::Discover& request) {
   const auto assigned = assigned_devices(request);
-  const bool wanted = std::ranges::any_of(cards, [&](const pb::Device& card) {
+  const bool wanted = std::ranges::any_of(cards, [&](const pb::FoundDevice& card) {
     return !card.healthy() && !assigned.contains(card.id());
   });
-  return std::ranges::any_of(cards, [&](const pb::Device& card) {
+  return std::ranges::any_of(cards, [&](const pb::FoundDevice& card) {
     return assigned.contains(card.id()) && (!wanted || !is_any_open({card}));
   });
 }
 
 /// Empty for a card of the operator's list.
-std::string physical_name_of(const pb::Device& card) {
+std::string physical_name_of(const auto& card) {
   const auto name = std::ranges::find(card.attributes(), kPhysicalName, &pb::Attribute::key);
   return name == card.attributes().end() ? "" : name->value();
 }
@@ -144,17 +144,18 @@ Expected<std::string> present_alias(const std::string& aocl, const pb::DeviceWor
   if (name.empty()) return work.device().address();
   const auto cards = diagnose(aocl, work.settings());
   if (!cards) return fail("cannot tell the card's alias: {}", cards.error().message);
-  const auto card = std::ranges::find(*cards, name, &pb::Device::id);
+  const auto card = std::ranges::find(*cards, name, &pb::FoundDevice::id);
   if (card == cards->end()) return fail("aocl no longer lists {}", name);
   return card->address();
 }
 
-/// `aocl` knows the image among its arguments by the ending.
-Expected<std::string> image_as_aocx(const pb::DeviceWork& work) {
-  if (work.image_file().ends_with(".aocx")) return work.image_file();
+/// `aocl` knows the bitstream among its arguments by the ending.
+Expected<std::string> bitstream_as_aocx(const pb::DeviceWork& work) {
+  if (work.bitstream_file().ends_with(".aocx")) return work.bitstream_file();
   auto link = fmt::format("{}/{}.aocx", work.settings().work_dir(), work.device().id());
   ::unlink(link.c_str());
-  if (::symlink(work.image_file().c_str(), link.c_str()) != 0) return native::cannot("make", link);
+  if (::symlink(work.bitstream_file().c_str(), link.c_str()) != 0)
+    return native::cannot("make", link);
   return link;
 }
 
@@ -171,7 +172,7 @@ void IntelFpgaPlugin::recall_addresses(const pb::Discover& request, Cards& cards
   const Addresses before = addresses_;
   for (auto& card : cards) {
     auto& known = addresses_[card.id()];
-    if (card.bus_id().empty() && std::ranges::count(cards, known, &pb::Device::bus_id) == 0)
+    if (card.bus_id().empty() && std::ranges::count(cards, known, &pb::FoundDevice::bus_id) == 0)
       card.set_bus_id(known);
     known = card.bus_id();
   }
@@ -180,10 +181,7 @@ void IntelFpgaPlugin::recall_addresses(const pb::Discover& request, Cards& cards
 
 /// Without the figures, which would be out of date.
 Cards IntelFpgaPlugin::last_report() {
-  for (auto& card : last_cards_) {
-    card.clear_temperature_celsius();
-    card.clear_power_watts();
-  }
+  for (auto& card : last_cards_) card.clear_telemetry();
   return last_cards_;
 }
 
@@ -220,10 +218,10 @@ pb::Discovery IntelFpgaPlugin::discover(const pb::Discover& request) {
   std::string aocl;
   Expected<Cards> cards;
   if (request.captured_report().empty()) {
-    aocl = find_aocl(request.tool());
-    if (!request.tool().empty() && aocl_at(request.tool()).empty())
+    aocl = find_aocl(request.intel_fpga().tool());
+    if (!request.intel_fpga().tool().empty() && aocl_at(request.intel_fpga().tool()).empty())
       found.add_warnings("plugins.intel-fpga.tool: there is no executable aocl at " +
-                         request.tool());
+                         request.intel_fpga().tool());
     for (const auto major_number : board_driver_majors(request))
       found.add_exclusive_majors(major_number);
     cards = is_listed_by_operator(request) ? listed_cards(request)
@@ -244,18 +242,18 @@ pb::Discovery IntelFpgaPlugin::discover(const pb::Discover& request) {
 
 Expected<Command> IntelFpgaPlugin::prepare(const pb::DeviceWork& work) const {
   if (work.action() != pb::DeviceWork::PROGRAM) return Plugin::prepare(work);
-  const std::string aocl = find_aocl(work.settings().tool());
+  const std::string aocl = find_aocl(work.settings().intel_fpga().tool());
   if (aocl.empty()) return fail("{}", kNoAocl);
   return present_alias(aocl, work).and_then([&](const std::string& alias) {
-    return image_as_aocx(work).map([&](const std::string& image) {
-      return Command{aocl, "program", alias, image};
+    return bitstream_as_aocx(work).map([&](const std::string& file) {
+      return Command{aocl, "program", alias, file};
     });
   });
 }
 
 /// Each board package words success in its own way, so only the known words for failure count.
-Expected<> IntelFpgaPlugin::confirm_image(const pb::DeviceWork& work, const Command& command,
-                                          const native::CommandOutput& output) const {
+Expected<> IntelFpgaPlugin::confirm_bitstream(const pb::DeviceWork& work, const Command& command,
+                                              const native::CommandOutput& output) const {
   if (says(output, "program failed") || says(output, "error programming"))
     return fail("aocl did not load the image: {}", last_words(output));
   const std::string& used = command.at(2);

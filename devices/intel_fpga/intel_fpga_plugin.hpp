@@ -15,12 +15,12 @@ class IntelFpgaPlugin final : public Plugin {
 
   pb::Discovery discover(const pb::Discover& request) override;
   [[nodiscard]] Expected<Command> prepare(const pb::DeviceWork& work) const override;
-  [[nodiscard]] Expected<> confirm_image(const pb::DeviceWork& work, const Command& command,
-                                         const native::CommandOutput& output) const override;
+  [[nodiscard]] Expected<> confirm_bitstream(const pb::DeviceWork& work, const Command& command,
+                                             const native::CommandOutput& output) const override;
   [[nodiscard]] std::unique_lock<std::mutex> lock_for_programming() const override;
 
  private:
-  using Cards = std::vector<pb::Device>;
+  using Cards = std::vector<pb::FoundDevice>;
 
   Expected<Cards> attached_cards(const std::string& aocl, const pb::Discover& request,
                                  pb::Discovery& found);

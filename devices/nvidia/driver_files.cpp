@@ -19,11 +19,11 @@ constexpr std::uint32_t kControlMinor = 255;
 constexpr std::uint32_t kModesetMinor = 254;
 
 std::string in_dev(const pb::Discover& request, std::string_view name) {
-  return native::join(or_default(request.device_dir(), "/dev"), name);
+  return native::join(or_default(request.folders().dev(), "/dev"), name);
 }
 
 std::string in_proc(const pb::Discover& request, std::string_view name) {
-  return native::join(or_default(request.proc_dir(), "/proc"), name);
+  return native::join(or_default(request.folders().proc(), "/proc"), name);
 }
 
 std::string text_of(const std::string& file) {
@@ -41,12 +41,12 @@ std::optional<std::uint32_t> capability_major(const pb::Discover& request) {
 
 /// CUDA makes some device files on first use through a setuid helper, which a job may not run.
 void provide(const pb::Discover& request, const std::string& file, Command arguments) {
-  if (!request.device_dir().empty() || native::exists(file)) return;
+  if (!request.folders().dev().empty() || native::exists(file)) return;
   arguments.insert(arguments.begin(), find_tool("nvidia-modprobe"));
   if (!arguments[0].empty()) run_tool(std::move(arguments), request);
 }
 
-void add_card_file(const pb::Discover& request, pb::Device& device) {
+void add_card_file(const pb::Discover& request, pb::FoundDevice& device) {
   if (!device.has_minor_number()) return;
   auto& file = *device.add_files();
   file.set_path(in_dev(request, fmt::format("nvidia{}", device.minor_number())));
@@ -55,7 +55,7 @@ void add_card_file(const pb::Discover& request, pb::Device& device) {
 
 /// `part` is "giG" or "giG/ciC".
 void add_capability(const pb::Discover& request, const Minors& minors, const std::string& part,
-                    bool shared, pb::Device& device) {
+                    bool shared, pb::FoundDevice& device) {
   const std::string name = fmt::format("gpu{}/{}/access", device.minor_number(), part);
   const auto known = minors.find(name);
   if (known == minors.end()) {
@@ -71,7 +71,7 @@ void add_capability(const pb::Discover& request, const Minors& minors, const std
 }
 
 void add_capabilities(const pb::Discover& request, const Minors& minors, const Survey& survey,
-                      const MigInstance& instance, pb::Device& device) {
+                      const MigInstance& instance, pb::FoundDevice& device) {
   const auto sharers = std::ranges::count_if(survey.instances, [&](const MigInstance& other) {
     return other.card == instance.card && other.gpu_instance == instance.gpu_instance;
   });
@@ -82,7 +82,7 @@ void add_capabilities(const pb::Discover& request, const Minors& minors, const S
 }
 
 /// What is wrong with the card says more than that its file has gone with it.
-void check_files_too(pb::Device& device) {
+void check_files_too(pb::FoundDevice& device) {
   const std::string reason = device.reason();
   check_files(device);
   if (!reason.empty()) device.set_reason(reason);
@@ -116,10 +116,11 @@ Survey cards_in_proc(const pb::Discover& request) {
   return survey;
 }
 
-void complete_affinity(const pb::Discover& request, pb::Device& card) {
+void complete_affinity(const pb::Discover& request, pb::FoundDevice& card) {
   if (!is_plain_name(card.bus_id())) return;
-  const std::string folder = fmt::format(
-      "{}/bus/pci/devices/{}", or_default(request.sys_dir(), "/sys"), pci_address(card.bus_id()));
+  const std::string folder =
+      fmt::format("{}/bus/pci/devices/{}", or_default(request.folders().sys(), "/sys"),
+                  pci_address(card.bus_id()));
   if (card.cpu_affinity().empty()) card.set_cpu_affinity(text_of(folder + "/local_cpulist"));
   if (card.has_numa_node()) return;
   if (const auto node = parse_count(text_of(folder + "/numa_node"), INT32_MAX))

@@ -14,7 +14,7 @@ void add_driver_nodes(const pb::Discover& request, pb::Discovery& found);
 Survey cards_in_proc(const pb::Discover& request);
 
 /// Fills in what the card lacks of its NUMA node and CPUs.
-void complete_affinity(const pb::Discover& request, pb::Device& card);
+void complete_affinity(const pb::Discover& request, pb::FoundDevice& card);
 
 /// Lists each card and then its instances, with their device files.
 void add_devices(const pb::Discover& request, const Survey& survey, pb::Discovery& found);

@@ -19,7 +19,8 @@ constexpr int kRoundsToShunNvml = 30;
 constexpr int kRoundsToKeepWiring = 30;
 
 bool wants_nvml(const pb::Discover& request) {
-  return request.library() != "off" && (!request.library().empty() || request.tool().empty());
+  return request.nvidia().library() != "off" &&
+         (!request.nvidia().library().empty() || request.nvidia().tool().empty());
 }
 
 /// A file that exists while a plugin first calls NVML, so the next one knows if that was its end.
@@ -27,7 +28,7 @@ std::string trial_file(const pb::Discover& request) {
   return request.work_dir().empty() ? "" : native::join(request.work_dir(), "nvml.trial");
 }
 
-bool is_identified(const pb::Device& card) {
+bool is_identified(const pb::FoundDevice& card) {
   return nvidia::has_uuid(card) && card.has_minor_number();
 }
 
@@ -50,9 +51,10 @@ Expected<Survey> NvidiaPlugin::survey_with_nvml(const pb::Discover& request,
   }
   const bool on_trial = !std::exchange(nvml_tried_, true) && !request.work_dir().empty();
   if (on_trial) native::open_file(trial_file(request), O_WRONLY | O_CREAT, 0600);
-  auto listed = nvml_.load(or_default(request.library(), "libnvidia-ml.so.1")).and_then([&] {
-    return nvml_.survey();
-  });
+  auto listed =
+      nvml_.load(or_default(request.nvidia().library(), "libnvidia-ml.so.1")).and_then([&] {
+        return nvml_.survey();
+      });
   if (listed) refresh_wiring(*listed, "NVML", [&] { return nvml_.wiring(); });
   if (on_trial) ::unlink(trial_file(request).c_str());
   return listed;

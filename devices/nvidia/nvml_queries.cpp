@@ -27,28 +27,28 @@ std::string bus_id_of(const PciInfo& pci) {
   return {pci.bus_id.begin(), std::ranges::find(pci.bus_id, '\0')};
 }
 
-Status read_memory(const Api& api, Handle handle, pb::Device& device) {
+Status read_memory(const Api& api, Handle handle, pb::FoundDevice& device) {
   MemoryV2 newer;
   Status status = api.memory_v2(handle, &newer);
   Memory memory{newer.total, newer.free, newer.used};
   if (status != kSuccess) status = api.memory(handle, &memory);
   if (status != kSuccess) return status;
   device.set_memory_mib(static_cast<std::int64_t>(memory.total / kMiB));
-  device.set_memory_used_mib(static_cast<std::int64_t>(memory.used / kMiB));
+  device.mutable_telemetry()->set_memory_used_mib(static_cast<std::int64_t>(memory.used / kMiB));
   return status;
 }
 
 /// Fails only where the card is beyond use: a sensor that has an error condemns none.
-Status read_usage(const Api& api, Handle handle, pb::Device& card) {
+Status read_usage(const Api& api, Handle handle, pb::FoundDevice& card) {
   Utilization busy{};
   unsigned heat = 0;
   unsigned milliwatts = 0;
   const std::array statuses{read_memory(api, handle, card), api.utilization(handle, &busy),
                             api.temperature(handle, kCoreSensor, &heat),
                             api.milliwatts(handle, &milliwatts)};
-  if (statuses[1] == kSuccess) card.set_utilization_percent(busy.gpu);
-  if (statuses[2] == kSuccess) card.set_temperature_celsius(heat);
-  if (statuses[3] == kSuccess) card.set_power_watts(milliwatts / 1000.0);
+  if (statuses[1] == kSuccess) card.mutable_telemetry()->set_utilization_percent(busy.gpu);
+  if (statuses[2] == kSuccess) card.mutable_telemetry()->set_temperature_celsius(heat);
+  if (statuses[3] == kSuccess) card.mutable_telemetry()->set_power_watts(milliwatts / 1000.0);
   for (const Status status : statuses) {
     if (status == kGpuIsLost || status == kResetRequired || status == kGpuNotFound) return status;
   }
@@ -73,7 +73,7 @@ nvidia::MemoryState memory_state(const Api& api, Handle handle) {
   return state;
 }
 
-void read_holders(const Api& api, Handle handle, pb::Device& device) {
+void read_holders(const Api& api, Handle handle, pb::FoundDevice& device) {
   std::vector<Process> processes(kMaxProcesses);
   std::map<unsigned, bool> draws;
   const auto add = [&](const ProcessList& list, bool drawing) {
@@ -121,7 +121,7 @@ void read_instances(const Api& api, Handle card, std::uint32_t index, nvidia::Su
 
 /// Adds the card and its instances, and returns its handle if it answers.
 Handle read_card(const Api& api, std::uint32_t index, nvidia::Survey& survey) {
-  pb::Device& card = survey.cards.emplace_back(nvidia::new_card(index));
+  pb::FoundDevice& card = survey.cards.emplace_back(nvidia::new_card(index));
   std::string uuid;
   Handle handle = nullptr;
   Status status = api.handle(index, &handle);

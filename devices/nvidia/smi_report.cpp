@@ -37,20 +37,22 @@ std::optional<std::int64_t> mib_at(pugi::xml_node node, const char* path) {
   return mib && *mib >= 0 && *mib <= kMaxBytes / kMiB ? mib : std::nullopt;
 }
 
-void read_memory(pugi::xml_node node, pb::Device& device) {
+void read_memory(pugi::xml_node node, pb::FoundDevice& device) {
   if (const auto total = mib_at(node, "fb_memory_usage/total")) device.set_memory_mib(*total);
-  if (const auto used = mib_at(node, "fb_memory_usage/used")) device.set_memory_used_mib(*used);
+  if (const auto used = mib_at(node, "fb_memory_usage/used"))
+    device.mutable_telemetry()->set_memory_used_mib(*used);
 }
 
-void read_usage(pugi::xml_node gpu, pb::Device& card) {
+void read_usage(pugi::xml_node gpu, pb::FoundDevice& card) {
   if (const auto busy = number_at<double>(gpu, "utilization/gpu_util"))
-    card.set_utilization_percent(*busy);
+    card.mutable_telemetry()->set_utilization_percent(*busy);
   if (const auto heat = number_at<double>(gpu, "temperature/gpu_temp"))
-    card.set_temperature_celsius(*heat);
+    card.mutable_telemetry()->set_temperature_celsius(*heat);
   for (const char* path :
        {"power_readings/power_draw", "gpu_power_readings/power_draw",
         "gpu_power_readings/instant_power_draw", "gpu_power_readings/average_power_draw"}) {
-    if (const auto power = number_at<double>(gpu, path)) card.set_power_watts(*power);
+    if (const auto power = number_at<double>(gpu, path))
+      card.mutable_telemetry()->set_power_watts(*power);
   }
 }
 
@@ -94,7 +96,7 @@ std::pair<std::uint32_t, std::uint32_t> instance_named_by(pugi::xml_node node) {
 }
 
 /// `owner` is the card, or one of its instances. A list that cannot be had is a word, such as N/A.
-void read_holders(pugi::xml_node gpu, pugi::xml_node owner, pb::Device& device) {
+void read_holders(pugi::xml_node gpu, pugi::xml_node owner, pb::FoundDevice& device) {
   const auto processes = gpu.child("processes");
   device.set_holders_listed(!processes.empty() && trim(processes.text().get()).empty());
   for (const auto process : processes.children("process_info")) {
@@ -114,8 +116,8 @@ bool is_divided(pugi::xml_node gpu) {
   return text_at(gpu, "mig_mode/current_mig") == "Enabled";
 }
 
-pb::Device parse_gpu(pugi::xml_node gpu, std::uint32_t index) {
-  pb::Device card = nvidia::new_card(index);
+pb::FoundDevice parse_gpu(pugi::xml_node gpu, std::uint32_t index) {
+  pb::FoundDevice card = nvidia::new_card(index);
   card.set_model(text_at(gpu, "product_name"));
   card.set_bus_id(text_at(gpu, "pci/pci_bus_id"));
   if (!is_plain_name(card.bus_id())) card.set_bus_id(gpu.attribute("id").value());
@@ -132,7 +134,7 @@ pb::Device parse_gpu(pugi::xml_node gpu, std::uint32_t index) {
 
 }  // namespace
 
-Expected<std::vector<pb::Device>> parse_smi_report(std::string_view xml) {
+Expected<std::vector<pb::FoundDevice>> parse_smi_report(std::string_view xml) {
   pugi::xml_document document;
   if (const auto parsed = document.load_buffer(xml.data(), xml.size()); !parsed) {
     return fail("not the XML of 'nvidia-smi -x -q': {} at byte {}", parsed.description(),
@@ -140,7 +142,7 @@ Expected<std::vector<pb::Device>> parse_smi_report(std::string_view xml) {
   }
   const auto log = document.child("nvidia_smi_log");
   if (!log) return fail("not the XML of 'nvidia-smi -x -q': it has no nvidia_smi_log element");
-  std::vector<pb::Device> devices;
+  std::vector<pb::FoundDevice> devices;
   for (const auto gpu : log.children("gpu")) {
     devices.push_back(parse_gpu(gpu, static_cast<std::uint32_t>(devices.size())));
   }

@@ -11,7 +11,7 @@ namespace berth::devices::nvidia {
 namespace {
 
 Expected<native::CommandOutput> run_smi(Command arguments, const pb::Discover& request) {
-  const std::string tool = find_smi(request.tool());
+  const std::string tool = find_smi(request.nvidia().tool());
   if (tool.empty())
     return fail("nvidia-smi is not on PATH; install the driver, or set plugins.nvidia.tool");
   arguments.insert(arguments.begin(), tool);
@@ -59,7 +59,7 @@ Expected<Survey> survey_report(std::string_view xml) {
   auto cards = parse_smi_report(xml);
   if (!cards) return tl::unexpected(cards.error());
   Survey survey{std::move(*cards)};
-  if (std::ranges::any_of(survey.cards, &pb::Device::divided))
+  if (std::ranges::any_of(survey.cards, &pb::FoundDevice::divided))
     survey.instances = parse_smi_instances(xml);
   return survey;
 }
@@ -72,7 +72,7 @@ Expected<Survey> survey_with_smi(const pb::Discover& request, const Survey& know
   if (tells_of_lost_card(*ran) && (survey ? survey->cards.size() : 0) < known.cards.size())
     survey = survey_each(request, known);
   if (!survey && ran->exit_code != 0)
-    return tl::unexpected(describe_exit(find_smi(request.tool()), *ran));
+    return tl::unexpected(describe_exit(find_smi(request.nvidia().tool()), *ran));
   if (survey && !survey->instances.empty()) {
     if (const auto listing = run_smi({"-L"}, request)) name_instances(listing->out, *survey);
   }

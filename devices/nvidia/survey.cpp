@@ -29,18 +29,19 @@ constexpr std::array<std::pair<std::uint64_t, std::string_view>, 13> kXidMeaning
 
 /// The UUID or the address says which card it is. Without them the index does, if no card has come
 /// or gone.
-const pb::Device* former_self(const pb::Device& card, const Survey& survey, const Survey& known) {
-  const auto former = std::ranges::find_if(known.cards, [&](const pb::Device& other) {
+const pb::FoundDevice* former_self(const pb::FoundDevice& card, const Survey& survey,
+                                   const Survey& known) {
+  const auto former = std::ranges::find_if(known.cards, [&](const pb::FoundDevice& other) {
     if (has_uuid(card)) return card.id() == other.id();
     if (!card.bus_id().empty()) return pci_address(card.bus_id()) == pci_address(other.bus_id());
     return survey.cards.size() == known.cards.size() && card.index() == other.index();
   });
   if (former == known.cards.end()) return nullptr;
-  const auto bearer = std::ranges::find(survey.cards, former->id(), &pb::Device::id);
+  const auto bearer = std::ranges::find(survey.cards, former->id(), &pb::FoundDevice::id);
   return bearer == survey.cards.end() || &*bearer == &card ? &*former : nullptr;
 }
 
-void recall_card(pb::Device& card, const pb::Device& former) {
+void recall_card(pb::FoundDevice& card, const pb::FoundDevice& former) {
   if (!has_uuid(card)) {
     card.set_id(former.id());
     card.set_model(former.model());
@@ -58,21 +59,21 @@ std::string id_from(std::string uuid) {
   return uuid;
 }
 
-void add_fault(pb::Device& device, const std::string& what) {
+void add_fault(pb::FoundDevice& device, const std::string& what) {
   if (device.fault().empty()) device.set_fault(what);
 }
 
 }  // namespace
 
-pb::Device new_card(std::uint32_t index) {
-  pb::Device card;
+pb::FoundDevice new_card(std::uint32_t index) {
+  pb::FoundDevice card;
   card.set_kind("gpu");
   card.set_visible_variable("CUDA_VISIBLE_DEVICES");
   card.set_index(index);
   return card;
 }
 
-bool has_uuid(const pb::Device& card) {
+bool has_uuid(const pb::FoundDevice& card) {
   return card.id().starts_with("GPU-");
 }
 
@@ -80,7 +81,7 @@ bool is_usable_uuid(std::string uuid) {
   return is_plain_name(id_from(std::move(uuid)));
 }
 
-void finish_card(pb::Device& card, const std::string& uuid, std::string_view source) {
+void finish_card(pb::FoundDevice& card, const std::string& uuid, std::string_view source) {
   std::string lack;
   if (!card.has_minor_number()) lack = "minor number, so its device file is unknown";
   if (is_plain_name(uuid)) {
@@ -125,7 +126,7 @@ void recall_identities(Survey& survey, const Survey& known) {
   }
   for (const auto& former : known.instances) {
     const auto card =
-        std::ranges::find(survey.cards, known.cards[former.card].id(), &pb::Device::id);
+        std::ranges::find(survey.cards, known.cards[former.card].id(), &pb::FoundDevice::id);
     if (card == survey.cards.end() || !card->divided()) continue;
     const auto same = std::ranges::find_if(survey.instances, [&](const MigInstance& instance) {
       return instance.card == card->index() && instance.gpu_instance == former.gpu_instance &&
@@ -143,8 +144,8 @@ void recall_identities(Survey& survey, const Survey& known) {
   }
 }
 
-pb::Device as_device(const MigInstance& instance, const pb::Device& card) {
-  pb::Device device = new_card(card.index());
+pb::FoundDevice as_device(const MigInstance& instance, const pb::FoundDevice& card) {
+  pb::FoundDevice device = new_card(card.index());
   device.MergeFrom(instance.own);
   // CUDA also takes this form, which was the only one before driver 470.
   const std::string name =
@@ -160,7 +161,8 @@ pb::Device as_device(const MigInstance& instance, const pb::Device& card) {
   device.set_cpu_affinity(card.cpu_affinity());
   if (card.has_minor_number()) device.set_minor_number(card.minor_number());
   if (card.has_numa_node()) device.set_numa_node(card.numa_node());
-  if (card.has_temperature_celsius()) device.set_temperature_celsius(card.temperature_celsius());
+  if (card.telemetry().has_temperature_celsius())
+    device.mutable_telemetry()->set_temperature_celsius(card.telemetry().temperature_celsius());
   if (!card.reason().empty()) device.set_reason(card.reason());
   device.set_healthy(device.reason().empty());
   add_attribute(device, "gpu_instance", std::to_string(instance.gpu_instance));
@@ -169,7 +171,7 @@ pb::Device as_device(const MigInstance& instance, const pb::Device& card) {
 }
 
 bool apply_fault(const Fault& fault, Survey& survey) {
-  const auto card = std::ranges::find(survey.cards, fault.card, &pb::Device::id);
+  const auto card = std::ranges::find(survey.cards, fault.card, &pb::FoundDevice::id);
   if (card == survey.cards.end()) return false;
   const auto is_named = [&](const MigInstance& instance) {
     return instance.card == card->index() && instance.gpu_instance == fault.gpu_instance &&
@@ -185,7 +187,7 @@ bool apply_fault(const Fault& fault, Survey& survey) {
   return true;
 }
 
-pb::Topology apply_wiring(const Wiring& wiring, std::span<pb::Device> cards) {
+pb::Topology apply_wiring(const Wiring& wiring, std::span<pb::FoundDevice> cards) {
   pb::Topology topology;
   if (wiring.cards.size() != cards.size()) return topology;
   for (auto& card : cards) {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "proto/model.pb.h"
+#include "proto/plugin.pb.h"
 
 namespace berth::devices::nvidia {
 
@@ -21,11 +21,11 @@ struct MigInstance {
   std::uint32_t compute_instance = 0;
   std::string uuid;     ///< Empty if unknown.
   std::string profile;  ///< Such as "1g.10gb".
-  pb::Device own;       ///< Its memory, its holders, and a reason that is not its card's.
+  pb::FoundDevice own;  ///< Its memory, its holders, and a reason that is not its card's.
 };
 
 struct Survey {
-  std::vector<pb::Device> cards;  ///< In the order of their indices, with no files.
+  std::vector<pb::FoundDevice> cards;  ///< In the order of their indices, with no files.
   std::vector<MigInstance> instances;
   std::vector<std::string> warnings;
 };
@@ -54,14 +54,14 @@ struct Fault {
   std::string what;
 };
 
-pb::Device new_card(std::uint32_t index);
-bool has_uuid(const pb::Device& card);
+pb::FoundDevice new_card(std::uint32_t index);
+bool has_uuid(const pb::FoundDevice& card);
 
 /// Whether an id can be made of it. An instance's UUID may have slashes.
 bool is_usable_uuid(std::string uuid);
 
 /// Gives the card its id and its health. `source` names the witness, for the reason.
-void finish_card(pb::Device& card, const std::string& uuid, std::string_view source);
+void finish_card(pb::FoundDevice& card, const std::string& uuid, std::string_view source);
 
 /// Why such a card is unhealthy. Empty if it is not.
 std::string describe(const MemoryState& memory);
@@ -76,13 +76,13 @@ std::string pci_address(std::string_view bus_id);
 void recall_identities(Survey& survey, const Survey& known);
 
 /// The instance as a device, with no files.
-pb::Device as_device(const MigInstance& instance, const pb::Device& card);
+pb::FoundDevice as_device(const MigInstance& instance, const pb::FoundDevice& card);
 
 /// Marks what the fault has struck: its instances if they still exist, or else the card and all its
 /// instances. False if the card is not in the survey.
 bool apply_fault(const Fault& fault, Survey& survey);
 
 /// Gives the cards their affinities and returns their links, unless `wiring` is of other cards.
-pb::Topology apply_wiring(const Wiring& wiring, std::span<pb::Device> cards);
+pb::Topology apply_wiring(const Wiring& wiring, std::span<pb::FoundDevice> cards);
 
 }  // namespace berth::devices::nvidia

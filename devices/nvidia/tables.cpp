@@ -120,9 +120,9 @@ std::optional<std::uint32_t> parse_major(std::string_view devices, std::string_v
   return std::nullopt;
 }
 
-pb::Device parse_card_information(std::string_view text, const std::string& address,
-                                  std::uint32_t index) {
-  pb::Device card = new_card(index);
+pb::FoundDevice parse_card_information(std::string_view text, const std::string& address,
+                                       std::uint32_t index) {
+  pb::FoundDevice card = new_card(index);
   card.set_bus_id(address);
   std::string uuid;
   for (const auto& row : rows_of(text)) {

@@ -23,7 +23,7 @@ std::map<std::string, std::uint32_t> parse_mig_minors(std::string_view text);
 std::optional<std::uint32_t> parse_major(std::string_view devices, std::string_view driver);
 
 /// /proc/driver/nvidia/gpus/ADDRESS/information, which the driver keeps also for a lost card.
-pb::Device parse_card_information(std::string_view text, const std::string& address,
-                                  std::uint32_t index);
+pb::FoundDevice parse_card_information(std::string_view text, const std::string& address,
+                                       std::uint32_t index);
 
 }  // namespace berth::devices::nvidia

@@ -12,7 +12,7 @@
 namespace berth::devices {
 namespace {
 
-using Devices = std::vector<pb::Device>;
+using Devices = std::vector<pb::FoundDevice>;
 
 constexpr std::size_t kMaxTextBytes = 1024;
 constexpr std::size_t kMaxKindBytes = 63;
@@ -56,7 +56,7 @@ std::string read_variable(const JsonPlace& place) {
 // ---- Spark's forms ----
 
 /// "gpu-0" for the address "0". An address that had to be respelled gets its hash added.
-std::string derived_id(const pb::Device& device) {
+std::string derived_id(const pb::FoundDevice& device) {
   const std::string prefix = device.kind().substr(0, kMaxKindBytes) + '-';
   if (is_plain_name(prefix + device.address())) return prefix + device.address();
   constexpr std::size_t kMaxKeptBytes = 48;
@@ -79,7 +79,7 @@ void add_addresses(const JsonPlace& list, const std::string& kind, Devices& devi
       item.refuse(fmt::format("there are more than {} addresses", JsonPlace::kMaxItems));
       return;
     }
-    pb::Device device;
+    pb::FoundDevice device;
     device.set_kind(kind);
     device.set_healthy(true);
     device.set_address(one_line(item, item.as_text()));
@@ -153,7 +153,7 @@ Devices read_resources_file(const JsonPlace& root, const std::string& kind) {
 /// Whether each path so far is shared.
 using Paths = std::map<std::string, bool>;
 
-void read_paths(const JsonPlace& list, bool shared, Paths& seen, pb::Device& device) {
+void read_paths(const JsonPlace& list, bool shared, Paths& seen, pb::FoundDevice& device) {
   for (const auto& item : list.items()) {
     const std::string path = one_line(item, item.text());
     if (!path.starts_with('/') || path.find(',') != std::string::npos)
@@ -167,7 +167,7 @@ void read_paths(const JsonPlace& list, bool shared, Paths& seen, pb::Device& dev
   }
 }
 
-void read_attributes(const JsonPlace& attributes, pb::Device& device) {
+void read_attributes(const JsonPlace& attributes, pb::FoundDevice& device) {
   for (const auto& key : attributes.keys()) {
     const JsonPlace value = attributes[key];
     if (key == "image" || key == "image_name") value.refuse("the node sets this attribute");
@@ -176,19 +176,21 @@ void read_attributes(const JsonPlace& attributes, pb::Device& device) {
   }
 }
 
-void read_figures(const JsonPlace& entry, pb::Device& device) {
+void read_figures(const JsonPlace& entry, pb::FoundDevice& device) {
   if (const auto mib = entry["memory_mib"].count(kMaxMib)) device.set_memory_mib(*mib);
-  if (const auto mib = entry["memory_used_mib"].count(kMaxMib)) device.set_memory_used_mib(*mib);
+  if (const auto mib = entry["memory_used_mib"].count(kMaxMib))
+    device.mutable_telemetry()->set_memory_used_mib(*mib);
   if (const auto node = entry["numa_node"].count(INT16_MAX))
     device.set_numa_node(static_cast<std::int32_t>(*node));
   if (const auto percent = entry["utilization"].number(0, 100))
-    device.set_utilization_percent(*percent);
+    device.mutable_telemetry()->set_utilization_percent(*percent);
   if (const auto celsius = entry["temperature"].number(-274, 1000))
-    device.set_temperature_celsius(*celsius);
-  if (const auto watts = entry["power"].number(0, 1e6)) device.set_power_watts(*watts);
+    device.mutable_telemetry()->set_temperature_celsius(*celsius);
+  if (const auto watts = entry["power"].number(0, 1e6))
+    device.mutable_telemetry()->set_power_watts(*watts);
 }
 
-void read_health(const JsonPlace& entry, pb::Device& device) {
+void read_health(const JsonPlace& entry, pb::FoundDevice& device) {
   const std::string reason = entry["reason"].text().substr(0, kMaxTextBytes);
   device.set_healthy(entry["healthy"].flag().value_or(reason.empty()));
   if (!device.healthy()) device.set_reason(or_default(reason, "its script says so"));
@@ -206,7 +208,7 @@ Devices read_own_form(const JsonPlace& root, const std::string& kind) {
     entry.allow_only({"id", "kind", "address", "paths", "shared_paths", "visible_variable", "model",
                       "memory_mib", "numa_node", "attributes", "healthy", "reason", "fault",
                       "utilization", "memory_used_mib", "temperature", "power", "stand_in"});
-    pb::Device& device = devices.emplace_back();
+    pb::FoundDevice& device = devices.emplace_back();
     device.set_id(plain_name(entry["id"], entry["id"].text()));
     device.set_kind(read_kind(own_or_common(entry, "kind"), kind));
     device.set_visible_variable(read_variable(own_or_common(entry, "visible_variable")));

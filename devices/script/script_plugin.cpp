@@ -33,15 +33,17 @@ Expected<std::string> output_of(const std::string& script, const pb::Discover& r
   return std::move(ran->out);
 }
 
-Expected<std::vector<pb::Device>> list_devices(const pb::Discover& request) {
-  const std::string file = or_default(request.captured_report(), request.resources_file().c_str());
-  if (file.empty() && request.script().empty())
+Expected<std::vector<pb::FoundDevice>> list_devices(const pb::Discover& request) {
+  const std::string file =
+      or_default(request.captured_report(), request.script().resources_file().c_str());
+  if (file.empty() && request.script().program().empty())
     return fail("it needs plugins.script.discover or resources_file, or a saved output");
-  const auto text =
-      file.empty() ? output_of(request.script(), request) : read_start(file, kMaxListBytes + 1);
+  const auto text = file.empty() ? output_of(request.script().program(), request)
+                                 : read_start(file, kMaxListBytes + 1);
   if (!text) return tl::unexpected(text.error());
-  return parse_device_list(*text, request.kind()).map_error([&](const Failure& error) {
-    return fmt::format("{}: {}", file.empty() ? "the output of " + request.script() : file,
+  return parse_device_list(*text, request.script().kind()).map_error([&](const Failure& error) {
+    return fmt::format("{}: {}",
+                       file.empty() ? "the output of " + request.script().program() : file,
                        error.message);
   });
 }
@@ -68,7 +70,8 @@ pb::Discovery ScriptPlugin::discover(const pb::Discover& request) {
       request.job_cgroup().empty() ? pb::Discovery() : find_known_cards(request);
   std::vector<std::string> not_isolated;
   for (auto& device : *devices) {
-    if (device.visible_variable().empty()) device.set_visible_variable(request.visible_variable());
+    if (device.visible_variable().empty())
+      device.set_visible_variable(request.script().visible_variable());
     match_known_card(known, device);
     if (std::ranges::all_of(device.files(), &pb::DeviceFile::shared))
       not_isolated.push_back(device.id());

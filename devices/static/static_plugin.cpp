@@ -10,8 +10,8 @@ pb::Discovery StaticPlugin::discover(const pb::Discover& request) {
     found.set_error("it reads a node's configuration, not a captured report; use --config");
     return found;
   }
-  *found.mutable_exclusive_majors() = request.exclusive_majors();
-  *found.mutable_devices() = request.listed();
+  *found.mutable_exclusive_majors() = request.static_list().exclusive_majors();
+  *found.mutable_devices() = request.static_list().devices();
   for (auto& device : *found.mutable_devices()) {
     check_files(device);
     device.set_programmable(device.stand_in() && device.kind() == "fpga");
@@ -23,10 +23,10 @@ pb::Discovery StaticPlugin::discover(const pb::Discover& request) {
 }
 
 Expected<Command> StaticPlugin::prepare(const pb::DeviceWork& work) const {
-  if (work.action() != pb::DeviceWork::PROGRAM || !work.settings().program_command().empty())
+  if (work.action() != pb::DeviceWork::PROGRAM || !work.settings().commands().program().empty())
     return Plugin::prepare(work);
-  // It takes a second, as a fast card would, and keeps the image in a file.
-  return Command{"sh", "-c", R"(sleep 1 && cp "$0" "$1")", work.image_file(),
+  // It takes a second, as a fast card would, and keeps the bitstream in a file.
+  return Command{"sh", "-c", R"(sleep 1 && cp "$0" "$1")", work.bitstream_file(),
                  fmt::format("{}/{}.loaded", work.settings().work_dir(), work.device().id())};
 }
 

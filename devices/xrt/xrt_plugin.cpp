@@ -29,7 +29,7 @@ std::string setting_in(const std::string& folder, std::string_view name) {
 }
 
 std::string pci_folder(const pb::Discover& request) {
-  return or_default(request.sys_dir(), "/sys") + "/bus/pci/devices";
+  return or_default(request.folders().sys(), "/sys") + "/bus/pci/devices";
 }
 
 std::string function_of(const pb::DeviceWork& work) {
@@ -103,7 +103,7 @@ bool is_management_name(const std::string& name) {
 /// These need no tool to be found. A card's primary DRM node is among them, because it is a second
 /// way into the user function.
 void add_forbidden_files(const pb::Discover& request, pb::Discovery& found) {
-  const std::string devices = or_default(request.device_dir(), "/dev");
+  const std::string devices = or_default(request.folders().dev(), "/dev");
   std::set<std::string> paths;
   for (const auto& name : native::list_folder(devices)) {
     if (name.starts_with("xclmgmt")) paths.insert(join(devices, name));
@@ -137,7 +137,7 @@ void add_management_major(pb::Discovery& found) {
 }
 
 /// Returns false if the function has no node, as for a moment while it is reset.
-bool add_files(const std::string& function, const std::string& devices, pb::Device& card) {
+bool add_files(const std::string& function, const std::string& devices, pb::FoundDevice& card) {
   if (const auto render = name_in(function + "/drm", "renderD"); !render.empty()) {
     card.add_files()->set_path(join(devices + "/dri", render));
   } else if (const auto accel = name_in(function + "/accel", "accel"); !accel.empty()) {
@@ -159,7 +159,7 @@ bool add_files(const std::string& function, const std::string& devices, pb::Devi
 }
 
 /// A sensor that the card lacks reads 0.
-void add_readings(const std::string& function, pb::Device& card) {
+void add_readings(const std::string& function, pb::FoundDevice& card) {
   if (const auto node = parse_count(setting_in(function, "numa_node"), INT32_MAX))
     card.set_numa_node(static_cast<std::int32_t>(*node));
   card.set_cpu_affinity(setting_in(function, "local_cpulist"));
@@ -170,9 +170,9 @@ void add_readings(const std::string& function, pb::Device& card) {
     return static_cast<double>(parse_count(setting_in(folder, name), INT32_MAX).value_or(0));
   };
   if (const double degrees = reading("xmc_fpga_temp"); degrees > 0)
-    card.set_temperature_celsius(degrees);
+    card.mutable_telemetry()->set_temperature_celsius(degrees);
   if (const double microwatts = reading("xmc_power"); microwatts > 0)
-    card.set_power_watts(microwatts / kMicrowattsPerWatt);
+    card.mutable_telemetry()->set_power_watts(microwatts / kMicrowattsPerWatt);
   if (auto serial = setting_in(folder, "serial_num"); !serial.empty())
     add_attribute(card, "serial", std::move(serial));
 }
@@ -186,10 +186,11 @@ bool XrtPlugin::is_present() {
 pb::Discovery XrtPlugin::discover(const pb::Discover& request) {
   pb::Discovery found;
   const bool captured = !request.captured_report().empty();
-  auto report = captured ? native::read_file(request.captured_report()).and_then(parse_xrt_report)
-                         : find_xrt_tool(request.tool()).and_then([&](const std::string& tool) {
-                             return examine(tool, request);
-                           });
+  auto report = captured
+                    ? native::read_file(request.captured_report()).and_then(parse_xrt_report)
+                    : find_xrt_tool(request.xrt().tool()).and_then([&](const std::string& tool) {
+                        return examine(tool, request);
+                      });
   if (!captured) add_forbidden_files(request, found);
   add_management_major(found);
   if (!report) {
@@ -201,7 +202,7 @@ pb::Discovery XrtPlugin::discover(const pb::Discover& request) {
     if (!captured) {
       const std::string function = join(pci_folder(request), card.id());
       // Listed with no file, it would lose the number that its owner is allowed and others denied.
-      if (!add_files(function, or_default(request.device_dir(), "/dev"), card)) {
+      if (!add_files(function, or_default(request.folders().dev(), "/dev"), card)) {
         found.add_warnings(
             fmt::format("{} is left out: it has no node in {}", card.id(), function));
         continue;
@@ -218,18 +219,19 @@ Expected<Command> XrtPlugin::prepare(const pb::DeviceWork& work) const {
   if (work.action() != pb::DeviceWork::PROGRAM) return Plugin::prepare(work);
   if (const auto function = function_of(work); !native::exists(function))
     return fail("the card is not in {}", function);
-  return find_xrt_tool(work.settings().tool()).map([&](const std::string& tool) {
-    return Command{tool, "program", "--device", work.device().id(), "--user", work.image_file()};
+  return find_xrt_tool(work.settings().xrt().tool()).map([&](const std::string& tool) {
+    return Command{
+        tool, "program", "--device", work.device().id(), "--user", work.bitstream_file()};
   });
 }
 
 /// The script that XRT installs around its tool may exit with 0 whatever the tool did.
-Expected<> XrtPlugin::confirm_image(const pb::DeviceWork& work, const Command& command,
-                                    const native::CommandOutput& output) const {
-  const auto wanted = xclbin_uuid(work.image_file());
+Expected<> XrtPlugin::confirm_bitstream(const pb::DeviceWork& work, const Command& command,
+                                        const native::CommandOutput& output) const {
+  const auto wanted = xclbin_uuid(work.bitstream_file());
   const std::string held = setting_in(function_of(work), "xclbinuuid");
   const bool holds_it = wanted && held.find(*wanted) != std::string::npos;
-  // The UUID alone proves little, since an earlier image may have had the same.
+  // The UUID alone proves little, since an earlier bitstream may have had the same.
   if (!says(output, "program succeeded") && (!holds_it || says(output, "error")))
     return fail("{} did not load the image: {}", name_of(command), last_words(output));
   // A card with several slots does not show the UUIDs of all of them.

@@ -12,8 +12,8 @@ class XrtPlugin final : public Plugin {
 
   pb::Discovery discover(const pb::Discover& request) override;
   [[nodiscard]] Expected<Command> prepare(const pb::DeviceWork& work) const override;
-  [[nodiscard]] Expected<> confirm_image(const pb::DeviceWork& work, const Command& command,
-                                         const native::CommandOutput& output) const override;
+  [[nodiscard]] Expected<> confirm_bitstream(const pb::DeviceWork& work, const Command& command,
+                                             const native::CommandOutput& output) const override;
 };
 
 }  // namespace berth::devices

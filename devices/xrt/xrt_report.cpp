@@ -30,13 +30,13 @@ std::string text_at(const Json& object, const char* key) {
   return std::string(trim(value.get_ref<const std::string&>()).substr(0, kMaxTextBytes));
 }
 
-void add_known(pb::Device& card, const char* key, const std::string& value) {
+void add_known(pb::FoundDevice& card, const char* key, const std::string& value) {
   if (!value.empty() && to_lower(value) != "n/a") add_attribute(card, key, value);
 }
 
 /// The entry's `id` is the shell's, which all cards of a kind have.
-pb::Device read_card(const Json& entry, const std::string& address, bool is_management) {
-  pb::Device card;
+pb::FoundDevice read_card(const Json& entry, const std::string& address, bool is_management) {
+  pb::FoundDevice card;
   card.set_id(address);
   card.set_bus_id(address);
   const Json& shell = entry.contains("current_shell") ? member(entry, "current_shell") : entry;

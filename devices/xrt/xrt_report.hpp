@@ -6,12 +6,12 @@
 #include <vector>
 
 #include "base/failure.hpp"
-#include "proto/model.pb.h"
+#include "proto/plugin.pb.h"
 
 namespace berth::devices {
 
 struct XrtReport {
-  std::vector<pb::Device> cards;  ///< Known by their PCI addresses, with no files.
+  std::vector<pb::FoundDevice> cards;  ///< Known by their PCI addresses, with no files.
   std::vector<std::string> warnings;
 };
 

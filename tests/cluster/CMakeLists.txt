@@ -10,7 +10,7 @@ set_target_properties(nss_standin PROPERTIES
 berth_executable(berth-cluster-tests
   SOURCES bad_input_test.cpp cluster.cpp crash_test.cpp devices_test.cpp inspect_test.cpp isolation_test.cpp
           full_disk_test.cpp hosts_test.cpp jobs_test.cpp recovery_test.cpp repair_test.cpp
-          health_test.cpp interactive_test.cpp images_test.cpp sharing_test.cpp stopping_test.cpp training_test.cpp up_down_test.cpp
+          health_test.cpp interactive_test.cpp bitstreams_test.cpp sharing_test.cpp stopping_test.cpp training_test.cpp up_down_test.cpp
           amd_script_test.cpp fpga_vendors_test.cpp nvidia_test.cpp container_images_test.cpp staging_test.cpp
           connection_memory_test.cpp daemons_test.cpp doctor_test.cpp install_test.cpp library_test.cpp
           late_result_test.cpp names_test.cpp store_health_test.cpp submitter_test.cpp

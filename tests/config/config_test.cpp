@@ -264,14 +264,14 @@ plugins:
   EXPECT_EQ(config.isolation, config::Isolation::off);
   const auto plugins = must(config.plugins);
   ASSERT_THAT(plugins, SizeIs(2));
-  const auto& listed = plugins[0].request.listed();
+  const auto& listed = plugins[0].request.static_list().devices();
   ASSERT_THAT(listed, SizeIs(2));
   EXPECT_EQ(listed[0].files().at(1).path(), "/dev/a1");
   EXPECT_EQ(listed[1].kind(), "fpga");
   EXPECT_EQ(listed[1].memory_mib(), 16'384);
   EXPECT_TRUE(listed[1].stand_in());
   EXPECT_EQ(listed[1].files().at(0).path(), temp.path("b0"));
-  EXPECT_THAT(plugins[0].request.exclusive_majors(), ElementsAre(240));
+  EXPECT_THAT(plugins[0].request.static_list().exclusive_majors(), ElementsAre(240));
   EXPECT_THAT(plugins[1].request.only(), ElementsAre("GPU-1"));
   EXPECT_EQ(plugins[1].interval, 1min);
 }
@@ -322,24 +322,24 @@ plugins:
   static: {program: load, devices: [{id: a, paths: /dev/a, numa_node: 0}]}
   script: [{discover: bin/npu.sh}, {name: spark, resources_file: r.json, kind: GPU}]
 )"));
-  EXPECT_EQ(config.image_library, temp.path("images"));
+  EXPECT_EQ(config.bitstream_library, temp.path("images"));
   EXPECT_EQ(config.prepare_timeout, 90s);
   const auto plugins = must(config.plugins);
   ASSERT_THAT(plugins, SizeIs(7));
-  EXPECT_EQ(plugins[0].request.library(), "off");
+  EXPECT_EQ(plugins[0].request.nvidia().library(), "off");
   EXPECT_THAT(plugins[0].request.only(), ElementsAre("0:0", "1:3"));
   EXPECT_THAT(plugins[0].request.allow_outside(), ElementsAre("blender", "obs"));
   EXPECT_EQ(plugins[0].fault_hold, 0s);
   EXPECT_THAT(plugins[1].request.allow_outside(), ElementsAre("all"));
   EXPECT_EQ(plugins[1].request.time_limit_ms(), 5000);
-  EXPECT_EQ(plugins[2].request.tool(), "");
-  EXPECT_EQ(plugins[2].request.device_list(), "acl0/243:0,acl1/244:0");
+  EXPECT_EQ(plugins[2].request.intel_fpga().tool(), "");
+  EXPECT_EQ(plugins[2].request.intel_fpga().device_list(), "acl0/243:0,acl1/244:0");
   EXPECT_EQ(plugins[3].request.plugin(), "xrt");
-  EXPECT_EQ(plugins[4].request.program_command(), temp.path("load"));
-  EXPECT_TRUE(plugins[4].request.listed(0).has_numa_node());
+  EXPECT_EQ(plugins[4].request.commands().program(), temp.path("load"));
+  EXPECT_TRUE(plugins[4].request.static_list().devices(0).has_numa_node());
   EXPECT_EQ(plugins[5].request.plugin(), "script:npu");
   EXPECT_EQ(plugins[6].request.plugin(), "script:spark");
-  EXPECT_EQ(plugins[6].request.kind(), "gpu");
+  EXPECT_EQ(plugins[6].request.script().kind(), "gpu");
 }
 
 TEST_F(ConfigFiles, PluginsMayBeChosenByNameAlone) {

@@ -114,7 +114,6 @@ class Input : public Attempts {
  protected:
   Input() {
     pb::NodeStatus status = machine(1);
-    status.set_interactive(true);
     add_node("a", status);
   }
 

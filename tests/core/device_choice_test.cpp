@@ -3,7 +3,7 @@
 #include "core/model/device_choice.hpp"
 
 #include "core/model/capacity.hpp"
-#include "core/node/image_library.hpp"
+#include "core/node/bitstream_library.hpp"
 #include "tests/core/fixtures.hpp"
 
 namespace berth::test {
@@ -68,7 +68,7 @@ class Choosing : public testing::Test {
 
   void load(int card, const std::string& sha256, const std::string& name) {
     for (const auto& [key, value] :
-         {std::pair(core::kImageAttribute, sha256), {core::kImageNameAttribute, name}}) {
+         {std::pair(core::kBitstreamAttribute, sha256), {core::kBitstreamNameAttribute, name}}) {
       auto& attribute = *node.mutable_devices(card)->add_attributes();
       attribute.set_key(std::string(key));
       attribute.set_value(value);
@@ -161,7 +161,7 @@ TEST_F(Choosing, ACardThatHoldsTheImageComesFirstAndOneThatHoldsAnotherLast) {
 TEST(ImageLibrary, AnIdIsAWholeNameWithOrWithoutItsSuffix) {
   const Ids names{"Matrix.aocx", "matrix.xclbin", "matrix_v2.aocx", "fft.1.2.aocx", "notes.txt"};
   const auto found = [&](const char* id, const char* plugin) {
-    return must(core::find_image(id, core::image_suffix(plugin), names));
+    return must(core::find_bitstream(id, core::bitstream_suffix(plugin), names));
   };
   EXPECT_EQ(found("matrix", "intel-fpga"), "Matrix.aocx");
   EXPECT_EQ(found("MATRIX.AOCX", "intel-fpga"), "Matrix.aocx");
@@ -169,7 +169,7 @@ TEST(ImageLibrary, AnIdIsAWholeNameWithOrWithoutItsSuffix) {
   EXPECT_EQ(found("fft.1.2", "intel-fpga"), "fft.1.2.aocx");
   EXPECT_EQ(found("matrix_v2", "static"), "matrix_v2.aocx");
   for (const char* id : {"mat", "v2", "fft", "notes", ".."}) EXPECT_EQ(found(id, "intel-fpga"), "");
-  EXPECT_THAT(error_of(core::find_image("matrix", "", names)),
+  EXPECT_THAT(error_of(core::find_bitstream("matrix", "", names)),
               HasSubstr("could mean Matrix.aocx or matrix.xclbin"));
 }
 

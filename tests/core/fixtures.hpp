@@ -5,6 +5,7 @@
 #include <map>
 #include <variant>
 
+#include "core/node/device_forms.hpp"
 #include "core/scheduler/api/queries.hpp"
 #include "state/keys.hpp"
 #include "state/memory_store.hpp"
@@ -24,9 +25,9 @@ inline core::ContainerId container(std::string_view text) {
   return must(core::parse_container_id(text));
 }
 
-inline pb::Device gpu(const std::string& id, std::uint32_t minor_number,
-                      std::uint32_t major_number = kGpuMajor) {
-  pb::Device device;
+inline pb::FoundDevice gpu(const std::string& id, std::uint32_t minor_number,
+                           std::uint32_t major_number = kGpuMajor) {
+  pb::FoundDevice device;
   device.set_id(id);
   device.set_kind("gpu");
   device.set_healthy(true);
@@ -38,7 +39,12 @@ inline pb::Device gpu(const std::string& id, std::uint32_t minor_number,
   return device;
 }
 
-inline pb::Discovery discovery(const std::vector<pb::Device>& devices,
+/// The same device as its node offers it.
+inline pb::Device offered(const pb::FoundDevice& device) {
+  return core::shown_device(core::known_device(device));
+}
+
+inline pb::Discovery discovery(const std::vector<pb::FoundDevice>& devices,
                                const std::string& plugin = "static") {
   pb::Discovery found;
   found.set_plugin(plugin);
@@ -57,7 +63,8 @@ inline pb::NodeStatus machine(std::uint32_t gpus) {
   pb::NodeStatus status;
   status.set_cpu(64 * kWhole);
   status.set_memory_bytes(kMiB * 1024 * 64);
-  for (std::uint32_t i = 0; i < gpus; ++i) *status.add_devices() = gpu(fmt::format("gpu{}", i), i);
+  for (std::uint32_t i = 0; i < gpus; ++i)
+    *status.add_devices() = offered(gpu(fmt::format("gpu{}", i), i));
   return status;
 }
 

@@ -18,8 +18,8 @@ class Inventories : public testing::Test {
  protected:
   Inventories() { find({gpu("A", 0), gpu("B", 1)}); }
 
-  bool find(const std::vector<pb::Device>& devices, const std::string& plugin = "static") {
-    return inventory.merge(discovery(devices, plugin), owned);
+  bool find(const std::vector<pb::FoundDevice>& devices, const std::string& plugin = "static") {
+    return inventory.merge(discovery(devices, plugin), owned) != Inventory::Change::none;
   }
 
   void restart(const std::string& boot = "boot-1") {
@@ -30,7 +30,7 @@ class Inventories : public testing::Test {
     return inventory.rules_for(assignment("1.0.0.1", {"A"}));
   }
 
-  [[nodiscard]] const pb::Device& device(const std::string& id) const {
+  [[nodiscard]] const pb::KnownDevice& device(const std::string& id) const {
     const auto* found = inventory.find(id);
     if (found == nullptr) throw std::runtime_error("there is no device " + id);
     return *found;

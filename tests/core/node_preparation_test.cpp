@@ -66,10 +66,10 @@ class Preparing : public testing::Test {
     return tell(envelope);
   }
 
-  /// Launches a container whose image has this hash.
+  /// Launches a container whose bitstream has this hash.
   NodeStep load(const char* id, const std::vector<std::string>& devices, const char* sha256) {
-    const auto read = only(actions_of<ReadImage>(launch(id, devices, "matrix")));
-    return apply(node->on_image_read(read.id, Image{"copy", sha256}));
+    const auto read = only(actions_of<ReadBitstream>(launch(id, devices, "matrix")));
+    return apply(node->on_bitstream_read(read.id, Bitstream{"copy", sha256}));
   }
 
   NodeStep done(WorkOnDevice order, const char* error = "") {
@@ -102,12 +102,12 @@ class Preparing : public testing::Test {
 
   static WorkOnDevice work_in(const NodeStep& step) { return only(actions_of<WorkOnDevice>(step)); }
   static bool starts(const NodeStep& step) { return !actions_of<StartContainer>(step).empty(); }
-  [[nodiscard]] std::string image_on(int card) const {
-    return attribute_of(status.devices(card), kImageAttribute);
+  [[nodiscard]] std::string bitstream_on(int card) const {
+    return attribute_of(status.devices(card), kBitstreamAttribute);
   }
 
   NodeSettings settings{"n", "first", "boot-1", machine(0), {"static"}};
-  std::vector<pb::Device> cards{gpu("a", 0), gpu("b", 1)};
+  std::vector<pb::FoundDevice> cards{gpu("a", 0), gpu("b", 1)};
   MemoryStore store;
   std::unique_ptr<Node> node;
   Link link{{}, 0};
@@ -118,24 +118,24 @@ class Preparing : public testing::Test {
 TEST_F(Preparing, CardsAreProgrammedSideBySideAndTheJobWaitsForTheLast) {
   const auto orders = actions_of<WorkOnDevice>(load(kJob, {"a", "b"}, "1111"));
   ASSERT_THAT(orders, SizeIs(2));
-  EXPECT_EQ(orders[0].work.image_file(), "copy");
+  EXPECT_EQ(orders[0].work.bitstream_file(), "copy");
   EXPECT_EQ(report.note(), "programming a with matrix, programming b with matrix");
 
   EXPECT_FALSE(starts(done(orders[1])));
   EXPECT_FALSE(starts(done(orders[1]))) << "a repeated answer counts once";
   EXPECT_EQ(report.note(), "programming a with matrix");
-  EXPECT_EQ(image_on(0), "");
-  EXPECT_EQ(image_on(1), "1111");
+  EXPECT_EQ(bitstream_on(0), "");
+  EXPECT_EQ(bitstream_on(1), "1111");
 
   const auto last = done(orders[0]);
   EXPECT_TRUE(starts(last));
-  EXPECT_EQ(only(actions_of<DropImage>(last)).file, "copy");
+  EXPECT_EQ(only(actions_of<DropBitstream>(last)).file, "copy");
 }
 
-TEST_F(Preparing, AnImageSurvivesARestartAndIsNotLoadedAgain) {
+TEST_F(Preparing, ABitstreamSurvivesARestartAndIsNotLoadedAgain) {
   run_a_job_with("1111");
   restart();
-  EXPECT_EQ(image_on(0), "1111");
+  EXPECT_EQ(bitstream_on(0), "1111");
   EXPECT_EQ(work_in(load(kNextJob, {"a", "b"}, "1111")).work.device().id(), "b");
 }
 
@@ -143,24 +143,24 @@ TEST_F(Preparing, UnknownIsStoredWithTheOrderToProgram) {
   run_a_job_with("1111");
   EXPECT_EQ(work_in(load(kNextJob, {"a"}, "2222")).work.action(), pb::DeviceWork::PROGRAM);
   restart();
-  EXPECT_EQ(image_on(0), "");
+  EXPECT_EQ(bitstream_on(0), "");
   EXPECT_FALSE(starts(load(kNextJob, {"a"}, "1111")));
 }
 
-TEST_F(Preparing, ARebootForgetsTheImage) {
+TEST_F(Preparing, ARebootForgetsTheBitstream) {
   run_a_job_with("1111");
   settings.boot_id = "boot-2";
   restart();
-  EXPECT_EQ(image_on(0), "");
+  EXPECT_EQ(bitstream_on(0), "");
 }
 
-TEST_F(Preparing, AJobWithNoImageMayLoadItsOwn) {
+TEST_F(Preparing, AJobWithNoBitstreamMayLoadItsOwn) {
   run_a_job_with("1111");
   EXPECT_TRUE(starts(launch(kNextJob, {"a"}, "")));
-  EXPECT_EQ(image_on(0), "");
+  EXPECT_EQ(bitstream_on(0), "");
 }
 
-TEST_F(Preparing, ACardThatVanishesOrFaultsHoldsNoKnownImage) {
+TEST_F(Preparing, ACardThatVanishesOrFaultsHoldsNoKnownBitstream) {
   for (const auto& order : actions_of<WorkOnDevice>(load(kJob, {"a", "b"}, "1111"))) done(order);
   cards[0].set_fault("link down");
   const auto vanished = cards.back();
@@ -168,16 +168,16 @@ TEST_F(Preparing, ACardThatVanishesOrFaultsHoldsNoKnownImage) {
   discover();
   cards.push_back(vanished);
   discover();
-  EXPECT_EQ(image_on(0) + image_on(1), "");
+  EXPECT_EQ(bitstream_on(0) + bitstream_on(1), "");
   EXPECT_TRUE(status.devices(1).healthy());
 }
 
-TEST_F(Preparing, APluginCannotClaimAnImage) {
+TEST_F(Preparing, APluginCannotClaimABitstream) {
   auto& attribute = *cards[0].add_attributes();
   attribute.set_key("image");
   attribute.set_value("1111");
   discover();
-  EXPECT_EQ(image_on(0), "");
+  EXPECT_EQ(bitstream_on(0), "");
 }
 
 TEST_F(Preparing, AFailureEndsTheAttemptOnlyOnceNoCardIsBeingWritten) {
@@ -187,16 +187,16 @@ TEST_F(Preparing, AFailureEndsTheAttemptOnlyOnceNoCardIsBeingWritten) {
   EXPECT_FALSE(starts(done(orders.at(1))));
   EXPECT_EQ(report.result().outcome(), pb::ContainerResult::START_FAILED);
   EXPECT_EQ(report.result().reason(), "programming a failed: wrong board");
-  EXPECT_EQ(image_on(0), "");
+  EXPECT_EQ(bitstream_on(0), "");
   EXPECT_TRUE(starts(load(kNextJob, {"b"}, "1111")));
 }
 
-TEST_F(Preparing, AnUnreadableImageTouchesNoCard) {
+TEST_F(Preparing, AnUnreadableBitstreamTouchesNoCard) {
   run_a_job_with("1111");
   launch(kNextJob, {"a"}, "/secret");
-  apply(node->on_image_read(container(kNextJob), fail("Permission denied")));
+  apply(node->on_bitstream_read(container(kNextJob), fail("Permission denied")));
   EXPECT_EQ(report.result().reason(), "Permission denied");
-  EXPECT_EQ(image_on(0), "1111");
+  EXPECT_EQ(bitstream_on(0), "1111");
 }
 
 TEST_F(Preparing, AStopLetsProgrammingFinishAndSaysSo) {
@@ -212,16 +212,16 @@ TEST_F(Preparing, AStopLetsProgrammingFinishAndSaysSo) {
   EXPECT_FALSE(starts(last));
   EXPECT_THAT(actions_of<WorkOnDevice>(last), IsEmpty());
   EXPECT_EQ(report.result().outcome(), pb::ContainerResult::STOPPED);
-  EXPECT_EQ(image_on(0), "1111");
+  EXPECT_EQ(bitstream_on(0), "1111");
 }
 
-TEST_F(Preparing, AStopDoesNotWaitForAnImageThatIsStillBeingRead) {
+TEST_F(Preparing, AStopDoesNotWaitForABitstreamThatIsStillBeingRead) {
   launch(kJob, {"a"}, "/on/a/dead/server");
   stop();
   EXPECT_EQ(report.result().outcome(), pb::ContainerResult::STOPPED);
-  const auto late = apply(node->on_image_read(container(kJob), Image{"copy", "1111"}));
+  const auto late = apply(node->on_bitstream_read(container(kJob), Bitstream{"copy", "1111"}));
   EXPECT_THAT(actions_of<WorkOnDevice>(late), IsEmpty());
-  EXPECT_EQ(only(actions_of<DropImage>(late)).file, "copy");
+  EXPECT_EQ(only(actions_of<DropBitstream>(late)).file, "copy");
 }
 
 TEST_F(Preparing, PrepareComesAfterProgramming) {
@@ -233,11 +233,11 @@ TEST_F(Preparing, PrepareComesAfterProgramming) {
   EXPECT_TRUE(starts(done(second)));
 }
 
-TEST_F(Preparing, TheDeviceAndTheResultWaitForTheReleaseAlsoThroughARestart) {
-  cards[0].set_needs_release(true);
+TEST_F(Preparing, TheDeviceAndTheResultWaitForTheCleanUpAlsoThroughARestart) {
+  cards[0].set_needs_clean_up(true);
   discover();
   launch(kJob, {"a"}, "");
-  EXPECT_EQ(work_in(end_job()).work.action(), pb::DeviceWork::RELEASE);
+  EXPECT_EQ(work_in(end_job()).work.action(), pb::DeviceWork::CLEAN_UP);
   EXPECT_FALSE(report.has_result());
 
   const auto again = work_in(restart());
@@ -249,8 +249,8 @@ TEST_F(Preparing, TheDeviceAndTheResultWaitForTheReleaseAlsoThroughARestart) {
   EXPECT_TRUE(starts(launch("3.0.0.1", {"a"}, "")));
 }
 
-TEST_F(Preparing, AFailedReleaseWithholdsTheDeviceUntilAnAdminResumesIt) {
-  cards[0].set_needs_release(true);
+TEST_F(Preparing, AFailedCleanUpWithholdsTheDeviceUntilAnAdminResumesIt) {
+  cards[0].set_needs_clean_up(true);
   discover();
   launch(kJob, {"a"}, "");
   done(work_in(end_job()), "cannot scrub");
@@ -289,10 +289,18 @@ TEST_F(Preparing, AFaultOutlastsARestartButNotAResume) {
   EXPECT_TRUE(status.devices(0).healthy());
 }
 
-TEST_F(Preparing, UsageIsPublishedAndNeverStored) {
-  cards[0].set_temperature_celsius(61);
-  EXPECT_THAT(discover().writes, IsEmpty());
-  EXPECT_EQ(status.devices(0).temperature_celsius(), 61);
+TEST_F(Preparing, TelemetryIsSentByItselfAndNeverStored) {
+  cards[0].mutable_telemetry()->set_temperature_celsius(61);
+  const NodeStep step = discover();
+  EXPECT_THAT(step.writes, IsEmpty());
+  const auto told = only(actions_of<Send>(step)).envelope.telemetry();
+  EXPECT_EQ(told.devices().at("a").temperature_celsius(), 61);
+  EXPECT_THAT(discover().actions, IsEmpty());
+
+  resume("b");
+  EXPECT_EQ(status.devices(0).temperature_celsius(), 61) << "a status has the latest readings too";
+  apply(node->on_discovery(failed_discovery()));
+  EXPECT_FALSE(status.devices(0).has_temperature_celsius());
 }
 
 }  // namespace

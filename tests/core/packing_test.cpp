@@ -32,12 +32,13 @@ pb::NodeStatus machine_of(std::uint32_t gpus, const std::string& model, std::int
 }
 
 pb::Device& add_fpga(pb::NodeStatus& status, const std::string& image = "") {
-  auto& device = *status.add_devices() = gpu(fmt::format("fpga{}", status.devices_size()), 0);
+  auto& device = *status.add_devices() =
+      offered(gpu(fmt::format("fpga{}", status.devices_size()), 0));
   device.set_kind("fpga");
   device.set_programmable(true);
   if (image.empty()) return device;
   auto& attribute = *device.add_attributes();
-  attribute.set_key(std::string(core::kImageAttribute));
+  attribute.set_key(std::string(core::kBitstreamAttribute));
   attribute.set_value(image);
   return device;
 }

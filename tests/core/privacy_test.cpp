@@ -150,7 +150,7 @@ TEST_F(Privacy, AReasonTellsOfRoomButQuotesNoNoteAndNoBitstream) {
   status.mutable_devices(1)->set_kind("fpga");
   status.mutable_devices(1)->set_programmable(true);
   pb::Attribute& loaded = *status.mutable_devices(1)->add_attributes();
-  loaded.set_key(std::string(core::kImageNameAttribute));
+  loaded.set_key(std::string(core::kBitstreamNameAttribute));
   loaded.set_value("/secret.aocx");
   join({"a", status});
   const auto starting = submit(gpu_job(kWhole));

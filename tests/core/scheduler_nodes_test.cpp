@@ -287,6 +287,21 @@ TEST_F(WildNumbers, OfStrayContainersNeverAddUpToFreeRoom) {
   EXPECT_THAT(launches("a"), IsEmpty());
 }
 
+TEST_F(WildNumbers, TelemetryIsShownWithinBoundsAndNotStored) {
+  join({"a", machine(1)});
+  pb::Envelope told;
+  (*told.mutable_telemetry()->mutable_devices())["gpu0"].set_utilization_percent(1e300);
+  (*told.mutable_telemetry()->mutable_devices())["unknown"].set_power_watts(1);
+  say("a", told);
+  pb::Envelope request;
+  request.mutable_list_nodes();
+  const pb::NodeStatus shown = ask(request).node_list().nodes(0).status();
+  ASSERT_THAT(shown.devices(), SizeIs(1));
+  EXPECT_EQ(shown.devices(0).utilization_percent(), 100);
+  restart();
+  EXPECT_FALSE(ask(request).node_list().nodes(0).status().devices(0).has_utilization_percent());
+}
+
 TEST_F(WildNumbers, AContainerWithAnExecutorsIdIsIgnored) {
   const auto report = running(assignment("99.1000.0.1", {"gpu0"}));
   join({.name = "a", .containers = {report}});

@@ -23,10 +23,10 @@ Texts texts_of(const auto& items, auto text_of) {
 }
 
 Texts ids_of(const auto& devices) {
-  return texts_of(devices, &pb::Device::id);
+  return texts_of(devices, &pb::FoundDevice::id);
 }
 
-Texts files_of(const pb::Device& device) {
+Texts files_of(const pb::FoundDevice& device) {
   return texts_of(device.files(), [](const pb::DeviceFile& file) {
     return fs::path(file.path()).filename().string() + (file.shared() ? " shared" : "");
   });
@@ -38,8 +38,8 @@ class AmdPlugin : public testing::Test {
  protected:
   AmdPlugin() {
     request.set_plugin("amd");
-    request.set_sys_dir(temp.path("sys"));
-    request.set_device_dir(temp.path("dev"));
+    request.mutable_folders()->set_sys(temp.path("sys"));
+    request.mutable_folders()->set_dev(temp.path("dev"));
     fs::create_directories(temp.path("dev/dri"));
     fs::create_symlink("/dev/full", temp.path("dev/kfd"));
     for (const char* cpu : {"0", "1"})
@@ -105,12 +105,13 @@ TEST_F(AmdPlugin, ACardHasItsFactsItsUsageAndItsFiles) {
   EXPECT_EQ(fmt::format("{} {} {} {} MiB", card.bus_id(), card.numa_node(), card.cpu_affinity(),
                         card.memory_mib()),
             "0000:03:00.0 1 8-15 8192 MiB");
-  EXPECT_EQ(fmt::format("{} % {} MiB {} C {} W", card.utilization_percent(), card.memory_used_mib(),
-                        card.temperature_celsius(), card.power_watts()),
+  EXPECT_EQ(fmt::format("{} % {} MiB {} C {} W", card.telemetry().utilization_percent(),
+                        card.telemetry().memory_used_mib(), card.telemetry().temperature_celsius(),
+                        card.telemetry().power_watts()),
             "37 % 3 MiB 61.5 C 90 W");
 
   put_card("power/runtime_status", "suspended");
-  EXPECT_FALSE(discover().devices(0).has_temperature_celsius());
+  EXPECT_FALSE(discover().devices(0).telemetry().has_temperature_celsius());
 }
 
 TEST_F(AmdPlugin, OnlyAUuidThatFitsOneGpuGoesIntoTheVariable) {
@@ -125,10 +126,10 @@ TEST_F(AmdPlugin, OnlyAUuidThatFitsOneGpuGoesIntoTheVariable) {
   EXPECT_THAT(ids_of(found), ElementsAre("0000:03:00.0", "0000:04:00.0", "0001:04:00.0",
                                          "GPU-0000000000000008-p0", "GPU-0000000000000008-p2",
                                          "GPU-0000000000000009", "GPU-000000000000000a"));
-  EXPECT_THAT(texts_of(found, &pb::Device::parent),
+  EXPECT_THAT(texts_of(found, &pb::FoundDevice::parent),
               ElementsAre("", "", "", "GPU-0000000000000008", "GPU-0000000000000008",
                           "0000:06:00.0", "0000:06:00.0"));
-  EXPECT_THAT(texts_of(found, &pb::Device::visible_variable),
+  EXPECT_THAT(texts_of(found, &pb::FoundDevice::visible_variable),
               ElementsAre("", "", "", "", "", "ROCR_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"));
 }
 
@@ -141,15 +142,15 @@ TEST_F(AmdPlugin, PartitionsShareTheirCardsTemperatureAndFaultsButNotItsUsage) {
   put_card("ras/umc_err_count", "ue: 2\nce: 9");
   const auto second = discover().devices().at(1);
   EXPECT_EQ(second.model(), "AMD Instinct MI300X partition (gfx942)");
-  EXPECT_EQ(second.temperature_celsius(), 50);
-  EXPECT_FALSE(second.has_utilization_percent() || second.has_memory_mib());
+  EXPECT_EQ(second.telemetry().temperature_celsius(), 50);
+  EXPECT_FALSE(second.telemetry().has_utilization_percent() || second.has_memory_mib());
   EXPECT_EQ(second.fault(), "");
 
   put_card("ras/umc_err_count", "ue: 3\nce: 9");
-  EXPECT_THAT(texts_of(discover().devices(), &pb::Device::fault),
+  EXPECT_THAT(texts_of(discover().devices(), &pb::FoundDevice::fault),
               Each("uncorrectable memory errors: 1"));
   put_card("ras/umc_err_count", "ue: 3\nce: 50");
-  EXPECT_THAT(texts_of(discover().devices(), &pb::Device::fault), Each(""));
+  EXPECT_THAT(texts_of(discover().devices(), &pb::FoundDevice::fault), Each(""));
 }
 
 TEST_F(AmdPlugin, FunctionsOfOneSlotAreNotPartitions) {
@@ -181,10 +182,10 @@ TEST_F(AmdPlugin, ABadCardIsUnhealthyAlone) {
   put_node("4/properties", "simd_count 96\nunique_id 4\n");
   put_node("5/properties", "<html>");
   const auto found = discover().devices();
-  EXPECT_THAT(texts_of(found, &pb::Device::reason),
+  EXPECT_THAT(texts_of(found, &pb::FoundDevice::reason),
               ElementsAre("", HasSubstr("renderD133: No such file"), HasSubstr("no render node"),
                           HasSubstr("5/properties is not a KFD node's")));
-  EXPECT_EQ(std::ranges::count(found, true, &pb::Device::healthy), 1);
+  EXPECT_EQ(std::ranges::count(found, true, &pb::FoundDevice::healthy), 1);
 }
 
 TEST_F(AmdPlugin, AProcessorsDisplayAdapterIsOfferedOnlyByName) {
@@ -288,7 +289,7 @@ TEST_F(AmdPlugin, EveryCapturedTopologyGivesItsRightAnswer) {
 
 // ---- script ----
 
-std::vector<pb::Device> listed(const std::string& text, const std::string& kind = "") {
+std::vector<pb::FoundDevice> listed(const std::string& text, const std::string& kind = "") {
   return must(devices::parse_device_list(text, kind));
 }
 
@@ -298,11 +299,11 @@ TEST(DeviceList, ASparkAddressIsKeptAndGivesAnIdThatNoOtherKindHas) {
       R"({"name": "GPU", "note": 1, "addresses": ["0", 1, "0", "GPU-ab", "/dev/a b", "/dev/a/b"]})"
       "\r\n",
       "gpu");
-  EXPECT_THAT(texts_of(found, &pb::Device::address),
+  EXPECT_THAT(texts_of(found, &pb::FoundDevice::address),
               ElementsAre("0", "1", "GPU-ab", "/dev/a b", "/dev/a/b"));
   EXPECT_THAT(ids_of(found), ElementsAre("gpu-0", "gpu-1", "GPU-ab", "gpu-dev-a-b-27b7e18f",
                                          "gpu-dev-a-b-059d688c"));
-  EXPECT_THAT(texts_of(found, &pb::Device::kind), Each("gpu"));
+  EXPECT_THAT(texts_of(found, &pb::FoundDevice::kind), Each("gpu"));
   EXPECT_THAT(listed(R"({"name": "gpu"})"), IsEmpty());
 }
 
@@ -336,16 +337,18 @@ TEST(DeviceList, BerthsOwnFormHasEveryDetail) {
   ASSERT_THAT(ids_of(found), ElementsAre("a", "b", "c"));
   const auto& a = found[0];
   EXPECT_EQ(fmt::format("{} {} {} {} {} {} {} {} {}", a.address(), a.model(), a.memory_mib(),
-                        a.memory_used_mib(), a.utilization_percent(), a.temperature_celsius(),
-                        a.power_watts(), a.numa_node(), a.fault()),
+                        a.telemetry().memory_used_mib(), a.telemetry().utilization_percent(),
+                        a.telemetry().temperature_celsius(), a.telemetry().power_watts(),
+                        a.numa_node(), a.fault()),
             "3 M 64 8 12.5 -3 7 1 parity");
   EXPECT_THAT(files_of(a), ElementsAre("a", "ctl shared"));
   EXPECT_THAT(texts_of(a.attributes(),
                        [](const pb::Attribute& item) { return item.key() + '=' + item.value(); }),
               ElementsAre("cores=4", "firmware=2.1"));
-  EXPECT_THAT(texts_of(found, &pb::Device::kind), ElementsAre("npu", "dsp", "npu"));
-  EXPECT_THAT(texts_of(found, &pb::Device::visible_variable), ElementsAre("NPUS", "DSPS", "NPUS"));
-  EXPECT_THAT(texts_of(found, &pb::Device::reason),
+  EXPECT_THAT(texts_of(found, &pb::FoundDevice::kind), ElementsAre("npu", "dsp", "npu"));
+  EXPECT_THAT(texts_of(found, &pb::FoundDevice::visible_variable),
+              ElementsAre("NPUS", "DSPS", "NPUS"));
+  EXPECT_THAT(texts_of(found, &pb::FoundDevice::reason),
               ElementsAre("", "no clock", "its script says so"));
   EXPECT_TRUE(a.healthy() && !found[1].healthy() && !found[2].healthy());
 }
@@ -399,8 +402,8 @@ class ScriptPlugin : public testing::Test {
   }
 
   pb::Discovery discover_with(const std::string& script) {
-    request.set_script(temp.file("list", script));
-    fs::permissions(request.script(), fs::perms::owner_all);
+    request.mutable_script()->set_program(temp.file("list", script));
+    fs::permissions(request.script().program(), fs::perms::owner_all);
     return discover();
   }
 
@@ -409,7 +412,7 @@ class ScriptPlugin : public testing::Test {
 };
 
 TEST_F(ScriptPlugin, ASparkScriptGetsNoArgumentsAndItsDevicesAWarning) {
-  request.set_visible_variable("CARDS");
+  request.mutable_script()->set_visible_variable("CARDS");
   for (const std::string first_line : {"#!/bin/sh\n", ""}) {
     const auto found = discover_with(
         first_line + R"(echo noise >&2; echo {\"name\": \"gpu\", \"addresses\": [$#,1,2,3,4,5]})");
@@ -422,26 +425,27 @@ TEST_F(ScriptPlugin, ASparkScriptGetsNoArgumentsAndItsDevicesAWarning) {
 }
 
 TEST_F(ScriptPlugin, FilesAreLookedUpUnlessTheOutputIsASavedOne) {
-  request.set_resources_file(temp.file("list.json", R"({"kind": "npu", "devices": [
+  request.mutable_script()->set_resources_file(
+      temp.file("list.json", R"({"kind": "npu", "devices": [
     {"id": "a", "paths": ["/dev/zero"]}, {"id": "b", "paths": ["/dev/no-such-npu"]},
     {"id": "c", "paths": ["/dev/nor-this"], "reason": "unplugged"}]})"));
   const auto found = discover();
-  EXPECT_THAT(texts_of(found.devices(), &pb::Device::reason),
+  EXPECT_THAT(texts_of(found.devices(), &pb::FoundDevice::reason),
               ElementsAre("", HasSubstr("No such file"), "unplugged"));
   EXPECT_EQ(found.devices(0).files(0).number().minor_number(), 5U);
   EXPECT_THAT(found.warnings(), IsEmpty());
 
-  request.set_captured_report(request.resources_file());
-  request.clear_resources_file();
-  EXPECT_THAT(texts_of(discover_with("exit 1").devices(), &pb::Device::reason),
+  request.set_captured_report(request.script().resources_file());
+  request.mutable_script()->clear_resources_file();
+  EXPECT_THAT(texts_of(discover_with("exit 1").devices(), &pb::FoundDevice::reason),
               ElementsAre("", "", "unplugged"));
 }
 
 TEST_F(ScriptPlugin, AScriptThatFailsIsAnErrorInItsOwnWords) {
   EXPECT_THAT(discover().error(), HasSubstr("it needs plugins.script.discover"));
-  request.set_script(temp.path("none"));
+  request.mutable_script()->set_program(temp.path("none"));
   EXPECT_THAT(discover().error(), HasSubstr("none: No such file"));
-  request.set_script(temp.file("not-executable", "echo []"));
+  request.mutable_script()->set_program(temp.file("not-executable", "echo []"));
   EXPECT_THAT(discover().error(), HasSubstr("Permission denied"));
   EXPECT_THAT(discover_with("echo []; echo no bus >&2; exit 3").error(),
               HasSubstr("list exited with 3: [] / no bus"));

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
+#include "core/node/device_forms.hpp"
 #include "devices/plugin.hpp"
 #include "native/sys/files.hpp"
 #include "tests/checkout.hpp"
@@ -33,7 +34,7 @@ class Variable {
   std::optional<std::string> old_;
 };
 
-inline std::string attribute_of(const pb::Device& card, const std::string& key) {
+inline std::string attribute_of(const pb::FoundDevice& card, const std::string& key) {
   const auto found = std::ranges::find(card.attributes(), key, &pb::Attribute::key);
   return found == card.attributes().end() ? "" : found->value();
 }
@@ -41,7 +42,7 @@ inline std::string attribute_of(const pb::Device& card, const std::string& key) 
 /// "ID ADDRESS ok", or the reason in place of "ok".
 Words outline(const auto& cards) {
   Words lines;
-  for (const pb::Device& card : cards) {
+  for (const pb::FoundDevice& card : cards) {
     EXPECT_EQ(card.healthy(), card.reason().empty());
     lines.push_back(fmt::format("{} {} {}", card.id(),
                                 card.address().empty() ? "-" : card.address(),
@@ -54,8 +55,8 @@ class FpgaPlugin : public testing::Test {
  protected:
   explicit FpgaPlugin(const std::string& name) {
     request.set_plugin(name);
-    request.set_device_dir(temp.path("dev"));
-    request.set_sys_dir(temp.path("sys"));
+    request.mutable_folders()->set_dev(temp.path("dev"));
+    request.mutable_folders()->set_sys(temp.path("sys"));
     request.set_work_dir(temp.path());
     restart();
   }
@@ -83,16 +84,16 @@ class FpgaPlugin : public testing::Test {
     Words paths;
     for (const auto& file : files) {
       EXPECT_TRUE(file.has_number()) << file.path();
-      paths.push_back(fs::path(file.path()).lexically_relative(request.device_dir()));
+      paths.push_back(fs::path(file.path()).lexically_relative(request.folders().dev()));
     }
     return paths;
   }
 
-  pb::DeviceWork programming(const pb::Device& card, const std::string& image) const {
+  pb::DeviceWork programming(const pb::FoundDevice& card, const std::string& bitstream) const {
     pb::DeviceWork work;
-    *work.mutable_device() = card;
+    *work.mutable_device() = core::known_device(card);
     *work.mutable_settings() = request;
-    work.set_image_file(image);
+    work.set_bitstream_file(bitstream);
     work.set_time_limit_ms(60'000);
     return work;
   }

@@ -41,8 +41,8 @@ TEST(AoclReport, TheOldestLayoutHasOneTableAndOneVerdict) {
   ASSERT_THAT(outline(cards), ElementsAre("acl0 acl0 ok", "acl1 acl1 ok"));
   EXPECT_EQ(cards[0].model(), "Old Board");
   EXPECT_EQ(cards[0].bus_id(), "0a:00.00");
-  EXPECT_EQ(cards[0].temperature_celsius(), 38.5);
-  EXPECT_FALSE(cards[1].has_temperature_celsius());
+  EXPECT_EQ(cards[0].telemetry().temperature_celsius(), 38.5);
+  EXPECT_FALSE(cards[1].telemetry().has_temperature_celsius());
   EXPECT_EQ(attribute_of(cards[1], "vendor"), "Maker");
   EXPECT_THAT(outline_report(report("Failed", "FAILED")),
               ElementsAre("acl0 acl0 ok", "acl1 acl1 aocl says Failed: Other Board"));
@@ -60,7 +60,7 @@ TEST(AoclReport, TheDashedLayoutHasNamesThatRunIntoTheirStatusAndHighAliases) {
   ASSERT_THAT(outline(cards),
               ElementsAre("acllong_board10 acl4 ok", "acllong_board11 acl12 aocl says Resetting"));
   EXPECT_EQ(cards[0].model(), "Long");
-  EXPECT_EQ(cards[0].power_watts(), 20.25);
+  EXPECT_EQ(cards[0].telemetry().power_watts(), 20.25);
   EXPECT_EQ(cards[1].index(), 12U);
 }
 
@@ -80,7 +80,7 @@ TEST(AoclReport, InTheNewestLayoutEachCardIsJudgedAlone) {
                           "aclb3 acl3 aocl says DIAGNOSTIC_FAILED", "aclb4 acl4 ok",
                           EndsWith("ends without a verdict")));
   EXPECT_EQ(devices::full_pci_address(cards[1].bus_id()), "0000:af:00.0");
-  EXPECT_FALSE(cards[1].has_temperature_celsius());
+  EXPECT_FALSE(cards[1].telemetry().has_temperature_celsius());
   EXPECT_EQ(cards[4].model(), "Board (rev 2)");
   EXPECT_EQ(attribute_of(cards[4], "vendor"), "Maker(R) Ltd");
 }
@@ -106,7 +106,7 @@ TEST(CardList, AMistakeIsNamed) {
 class IntelFpga : public FpgaPlugin {
  protected:
   IntelFpga() : FpgaPlugin("intel-fpga") {
-    request.set_tool(put_aocl("aocl"));
+    request.mutable_intel_fpga()->set_tool(put_aocl("aocl"));
     link("dev/aclb0", "/dev/full");
     link("dev/aclb1", "/dev/zero");
     put("report", section(0, passed("aclb0", "1a")) + section(1, passed("aclb1", "3c")));
@@ -161,15 +161,15 @@ TEST_F(IntelFpga, AoclIsSoughtAtTheSettingThenUnderEitherVariableThenOnPath) {
   const Variable under_new("INTELFPGAOCLSDKROOT", temp.path("new"));
   EXPECT_THAT(devices::detect_plugins(), Contains("intel-fpga"));
   for (const char* setting : {"set", "set/bin", "set/bin/aocl"}) {
-    request.set_tool(temp.path(setting));
+    request.mutable_intel_fpga()->set_tool(temp.path(setting));
     EXPECT_EQ(used(), temp.path("set/bin/aocl"));
     EXPECT_THAT(discover().warnings(), IsEmpty());
   }
-  fs::permissions(request.tool(), fs::perms::owner_read);
+  fs::permissions(request.intel_fpga().tool(), fs::perms::owner_read);
   EXPECT_EQ(used(), temp.path("new/bin/aocl"));
   EXPECT_THAT(discover().warnings(),
-              ElementsAre(EndsWith("no executable aocl at " + request.tool())));
-  request.clear_tool();
+              ElementsAre(EndsWith("no executable aocl at " + request.intel_fpga().tool())));
+  request.mutable_intel_fpga()->clear_tool();
   EXPECT_THAT(discover().warnings(), IsEmpty());
   const Variable no_new("INTELFPGAOCLSDKROOT", "");
   EXPECT_EQ(used(), temp.path("old/bin/aocl"));
@@ -180,8 +180,8 @@ TEST_F(IntelFpga, AoclIsSoughtAtTheSettingThenUnderEitherVariableThenOnPath) {
 }
 
 TEST_F(IntelFpga, AListNeedsNoAoclAndNoFile) {
-  request.clear_tool();
-  request.set_script(put_script("list", "echo ' acl0/1:5, acl11/243:17'"));
+  request.mutable_intel_fpga()->clear_tool();
+  request.mutable_intel_fpga()->set_script(put_script("list", "echo ' acl0/1:5, acl11/243:17'"));
   auto found = discover();
   ASSERT_THAT(outline(found.devices()), ElementsAre("acl0 acl0 ok", "acl11 acl11 ok"));
   EXPECT_THAT(paths_of(found.devices(0).files()), ElementsAre("aclb1"));
@@ -193,8 +193,8 @@ TEST_F(IntelFpga, AListNeedsNoAoclAndNoFile) {
   put_script("list", "echo acl0/1:5; echo 'no bus' >&2; exit 3");
   EXPECT_THAT(discover().error(), EndsWith("exited with 3: acl0/1:5 / no bus"));
 
-  request.set_device_list("acl7/244:0");
-  request.set_tool(temp.path("aocl"));
+  request.mutable_intel_fpga()->set_device_list("acl7/244:0");
+  request.mutable_intel_fpga()->set_tool(temp.path("aocl"));
   found = discover();
   ASSERT_THAT(outline(found.devices()), ElementsAre("acl7 acl7 ok"));
   EXPECT_TRUE(found.devices(0).programmable());
@@ -304,7 +304,7 @@ TEST_F(IntelFpga, AToolThatHangsOnAnOpenCardLeavesTheOthersHealthy) {
   const auto found = discover();
   EXPECT_EQ(found.error(), "");
   ASSERT_THAT(outline(found.devices()), AllOf(SizeIs(2), before));
-  EXPECT_FALSE(found.devices(1).has_temperature_celsius());
+  EXPECT_FALSE(found.devices(1).telemetry().has_temperature_celsius());
   EXPECT_THAT(found.warnings(), ElementsAre(StartsWith("a card is in use")));
 
   fs::remove_all(temp.path("dev"));
@@ -346,13 +346,14 @@ TEST_F(IntelFpga, EveryCapturedReportGivesItsRightAnswer) {
       const std::string own = answer.substr(at, answer.find(" = `", at + 10) - at);
       EXPECT_THAT(card.files(), IsEmpty());
       EXPECT_EQ(card.healthy(), own.find("Uninitialized") == std::string::npos);
-      EXPECT_EQ(card.has_power_watts(), own.find(" W") != std::string::npos);
+      EXPECT_EQ(card.telemetry().has_power_watts(), own.find(" W") != std::string::npos);
       if (!card.healthy()) continue;
       EXPECT_EQ(card.id(), "0000:" + card.bus_id().substr(0, 7));
-      EXPECT_THAT(own,
-                  HasSubstr(fmt::format(
-                      "{}, {} C{}", card.bus_id(), card.temperature_celsius(),
-                      card.has_power_watts() ? fmt::format(", {} W", card.power_watts()) : "")));
+      EXPECT_THAT(own, HasSubstr(fmt::format(
+                           "{}, {} C{}", card.bus_id(), card.telemetry().temperature_celsius(),
+                           card.telemetry().has_power_watts()
+                               ? fmt::format(", {} W", card.telemetry().power_watts())
+                               : "")));
     }
   });
 }

@@ -9,7 +9,7 @@ namespace {
 
 class KnownCards : public FpgaPlugin {
  protected:
-  KnownCards() : FpgaPlugin("script") { request.set_proc_dir(temp.path("proc")); }
+  KnownCards() : FpgaPlugin("script") { request.mutable_folders()->set_proc(temp.path("proc")); }
 
   void plug_in_nvidia(const std::string& address, int minor_number, const std::string& stand_in) {
     put(fmt::format("proc/driver/nvidia/gpus/{}/information", address),
@@ -27,8 +27,9 @@ class KnownCards : public FpgaPlugin {
   /// "ADDRESS VARIABLE FILES" for each device of a Spark script on a node that isolates.
   Words listed_by_spark(const std::string& addresses) {
     request.set_job_cgroup("berth-node");
-    request.set_visible_variable("VISIBLE");
-    request.set_resources_file(put("list", R"({"name": "gpu", "addresses": [)" + addresses + "]}"));
+    request.mutable_script()->set_visible_variable("VISIBLE");
+    request.mutable_script()->set_resources_file(
+        put("list", R"({"name": "gpu", "addresses": [)" + addresses + "]}"));
     const pb::Discovery found = discover();
     Words lines;
     for (const auto& device : found.devices()) {

@@ -31,22 +31,22 @@ class Nvidia : public testing::Test {
       fs::create_symlink("/dev/zero", temp.path("dev/nvidia") + name);
     }
     request.set_plugin("nvidia");
-    request.set_library(temp.path("nvml.so"));
-    request.set_tool(temp.path("nvidia-smi"));
-    request.set_device_dir(temp.path("dev"));
-    request.set_proc_dir(temp.path("proc"));
-    request.set_sys_dir(temp.path("sys"));
+    request.mutable_nvidia()->set_library(temp.path("nvml.so"));
+    request.mutable_nvidia()->set_tool(temp.path("nvidia-smi"));
+    request.mutable_folders()->set_dev(temp.path("dev"));
+    request.mutable_folders()->set_proc(temp.path("proc"));
+    request.mutable_folders()->set_sys(temp.path("sys"));
     request.set_work_dir(temp.path());
   }
 
   /// Also keeps the answer in `found`.
-  std::vector<pb::Device> discover() {
+  std::vector<pb::FoundDevice> discover() {
     found = devices::run_discovery(*plugin, request);
     return {found.devices().begin(), found.devices().end()};
   }
 
   /// What a discovery says of each device, as "ID TEXT", or "ID" where it says nothing.
-  Texts each(const std::string& (pb::Device::*field)() const) {
+  Texts each(const std::string& (pb::FoundDevice::*field)() const) {
     Texts texts;
     for (const auto& device : discover())
       texts.push_back(device.id() + ((device.*field)().empty() ? "" : " ") + (device.*field)());
@@ -54,7 +54,7 @@ class Nvidia : public testing::Test {
   }
 
   /// A shared one has a '+'.
-  static Texts files_of(const pb::Device& device) {
+  static Texts files_of(const pb::FoundDevice& device) {
     Texts names;
     for (const auto& file : device.files())
       names.push_back(fs::path(file.path()).filename().string() + (file.shared() ? "+" : ""));
@@ -97,16 +97,16 @@ TEST_F(Nvidia, FiguresAndTheFileBelongToTheSameCardWhenIndexAndMinorDiffer) {
   EXPECT_EQ(cards[0].bus_id(), "00000000:10:00.0");
   EXPECT_THAT(files_of(cards[0]), ElementsAre("nvidia1"));
   EXPECT_EQ(cards[0].memory_mib(), 8000);
-  EXPECT_EQ(cards[0].memory_used_mib(), 500);
-  EXPECT_EQ(cards[0].utilization_percent(), 35);
-  EXPECT_EQ(cards[0].temperature_celsius(), 61);
-  EXPECT_EQ(cards[0].power_watts(), 70.5);
+  EXPECT_EQ(cards[0].telemetry().memory_used_mib(), 500);
+  EXPECT_EQ(cards[0].telemetry().utilization_percent(), 35);
+  EXPECT_EQ(cards[0].telemetry().temperature_celsius(), 61);
+  EXPECT_EQ(cards[0].telemetry().power_watts(), 70.5);
 
   EXPECT_TRUE(cards[1].healthy());
   EXPECT_THAT(files_of(cards[1]), ElementsAre("nvidia0"));
-  EXPECT_EQ(cards[1].memory_used_mib(), 300);
-  EXPECT_FALSE(cards[1].has_utilization_percent());
-  EXPECT_FALSE(cards[1].has_temperature_celsius());
+  EXPECT_EQ(cards[1].telemetry().memory_used_mib(), 300);
+  EXPECT_FALSE(cards[1].telemetry().has_utilization_percent());
+  EXPECT_FALSE(cards[1].telemetry().has_temperature_celsius());
 }
 
 TEST_F(Nvidia, TheDriversMajorsAreDeniedButForItsControlNodesAlsoWhenAllElseFails) {
@@ -138,12 +138,12 @@ TEST_F(Nvidia, BadMemoryMakesACardUnhealthyUntilItsCountersAreClean) {
   machine.set({kCard(0, 0, "uncorrected=2"), kCard(1, 1, "retiring=1"), kCard(2, 2, "remapping=1"),
                kCard(3, 3, "unmappable=1")});
   EXPECT_THAT(
-      each(&pb::Device::reason),
+      each(&pb::FoundDevice::reason),
       ElementsAre(HasSubstr("uncorrected ECC errors: 2"), HasSubstr("retirement is pending"),
                   HasSubstr("remapping is pending"), HasSubstr("replace the card")));
   machine.set({kCard(0, 0, "uncorrected=0 other-errors=9"), kCard(1, 1, "retiring=0"),
                kCard(2, 2, "remapping=0"), kCard(3, 3, "unmappable=0")});
-  EXPECT_THAT(each(&pb::Device::reason), ElementsAre("GPU-0", "GPU-1", "GPU-2", "GPU-3"));
+  EXPECT_THAT(each(&pb::FoundDevice::reason), ElementsAre("GPU-0", "GPU-1", "GPU-2", "GPU-3"));
 }
 
 TEST_F(Nvidia, ALostCardKeepsItsIdAndFileAlsoInANewProcess) {
@@ -152,17 +152,17 @@ TEST_F(Nvidia, ALostCardKeepsItsIdAndFileAlsoInANewProcess) {
   machine.set({kCard(0, 1, "fail=15"), kCard(1, 0, "")});
   const Texts lost{"GPU-0 the card does not answer: it has fallen off the bus (NVML error 15)",
                    "GPU-1"};
-  EXPECT_EQ(each(&pb::Device::reason), lost);
+  EXPECT_EQ(each(&pb::FoundDevice::reason), lost);
   EXPECT_THAT(files_of(found.devices(0)), ElementsAre("nvidia1"));
 
   put_in_proc(0, 1);
   put_in_proc(1, 0);
   plugin = must(devices::make_plugin("nvidia"));
-  EXPECT_EQ(each(&pb::Device::reason), lost);
+  EXPECT_EQ(each(&pb::FoundDevice::reason), lost);
   EXPECT_THAT(files_of(found.devices(0)), ElementsAre("nvidia1"));
 
   machine.set({kCard(0, 1, ""), kCard(1, 0, "")});
-  EXPECT_THAT(each(&pb::Device::reason), ElementsAre("GPU-0", "GPU-1"));
+  EXPECT_THAT(each(&pb::FoundDevice::reason), ElementsAre("GPU-0", "GPU-1"));
 }
 
 TEST_F(Nvidia, ACardThatTheDriverGainsIsFoundAndWatchedAndNoFaultIsLostMeanwhile) {
@@ -172,10 +172,10 @@ TEST_F(Nvidia, ACardThatTheDriverGainsIsFoundAndWatchedAndNoFaultIsLostMeanwhile
   machine.raise_xid(0, 74);
   machine.set({kCard(0, 0, ""), kCard(1, 1, "")});
   put_in_proc(1, 1);
-  ASSERT_THAT(each(&pb::Device::fault), ElementsAre("GPU-0 XID 74: NVLink error", "GPU-1"));
+  ASSERT_THAT(each(&pb::FoundDevice::fault), ElementsAre("GPU-0 XID 74: NVLink error", "GPU-1"));
   machine.raise_xid(1, 74);
   ASSERT_TRUE(plugin->watch());
-  EXPECT_THAT(each(&pb::Device::fault), ElementsAre("GPU-0", "GPU-1 XID 74: NVLink error"));
+  EXPECT_THAT(each(&pb::FoundDevice::fault), ElementsAre("GPU-0", "GPU-1 XID 74: NVLink error"));
 }
 
 TEST_F(Nvidia, OnlyHardwareEventsAreFaultsAndEachIsToldOnce) {
@@ -188,10 +188,10 @@ TEST_F(Nvidia, OnlyHardwareEventsAreFaultsAndEachIsToldOnce) {
   machine.raise("card=2 type=2 data=0");
   machine.raise_xid(3, 777);
   for (int news = 0; news < 3; ++news) ASSERT_TRUE(plugin->watch());
-  EXPECT_THAT(each(&pb::Device::fault),
+  EXPECT_THAT(each(&pb::FoundDevice::fault),
               ElementsAre("GPU-0", "GPU-1 XID 79: the card has fallen off the bus",
                           "GPU-2 double-bit ECC error", StartsWith("GPU-3 XID 777")));
-  EXPECT_THAT(each(&pb::Device::fault), ElementsAre("GPU-0", "GPU-1", "GPU-2", "GPU-3"));
+  EXPECT_THAT(each(&pb::FoundDevice::fault), ElementsAre("GPU-0", "GPU-1", "GPU-2", "GPU-3"));
 }
 
 TEST_F(Nvidia, ACardWithNoEventsServesWithAWarning) {
@@ -203,9 +203,9 @@ TEST_F(Nvidia, ACardWithNoEventsServesWithAWarning) {
 TEST_F(Nvidia, AnOutsiderThatComputesWithholdsItsCardAndOneThatDrawsDoesNot) {
   const auto pid = std::to_string(::getpid());
   machine.set({kCard(0, 0, "computing=" + pid), kCard(1, 1, "drawing=" + pid), kCard(2, 2, "")});
-  EXPECT_THAT(each(&pb::Device::withheld),
+  EXPECT_THAT(each(&pb::FoundDevice::withheld),
               ElementsAre(StartsWith("GPU-0 process " + pid), "GPU-1", "GPU-2"));
-  EXPECT_THAT(found.devices(1).holders(), SizeIs(1));
+  EXPECT_THAT(found.devices(1).telemetry().outsiders(), SizeIs(1));
 }
 
 TEST_F(Nvidia, LinksCountActiveNvLinksAndElseNameThePciPath) {
@@ -216,7 +216,7 @@ TEST_F(Nvidia, LinksCountActiveNvLinksAndElseNameThePciPath) {
   machine.put("sys/bus/pci/devices/0000:11:00.0/numa_node", "3\n");
   machine.put("sys/bus/pci/devices/0000:11:00.0/local_cpulist", "8-15\n");
   machine.put("sys/bus/pci/devices/0000:12:00.0/numa_node", "-1\n");
-  EXPECT_THAT(each(&pb::Device::cpu_affinity),
+  EXPECT_THAT(each(&pb::FoundDevice::cpu_affinity),
               ElementsAre("GPU-0 0-1,3,60-64", "GPU-1 8-15", "GPU-2", "GPU-3"));
   EXPECT_THAT(found.topology().links(), ElementsAre("NV2", "PXB", "PHB", "SYS", "NODE", "PIX"));
   EXPECT_EQ(found.devices(0).numa_node(), 1);
@@ -251,7 +251,7 @@ class NvidiaMig : public Nvidia {
 
 TEST_F(NvidiaMig, AnInstanceHasItsCardsFileAndTheCapabilitiesUnderThatCardsMinor) {
   const auto all = discover();
-  ASSERT_THAT(each(&pb::Device::reason),
+  ASSERT_THAT(each(&pb::FoundDevice::reason),
               ElementsAre("GPU-0", "MIG-1-0", "MIG-2-0", "MIG-2-1", "GPU-1"));
   EXPECT_TRUE(all[0].divided());
   EXPECT_FALSE(all[4].divided());
@@ -286,7 +286,7 @@ TEST_F(NvidiaMig, AFaultStrikesTheInstancesThatItNamesAndElseAll) {
 TEST_F(NvidiaMig, TheInstancesOfALostCardStayListedAsUnhealthy) {
   discover();
   set_card("fail=15");
-  EXPECT_THAT(each(&pb::Device::reason),
+  EXPECT_THAT(each(&pb::FoundDevice::reason),
               ElementsAre(StartsWith("GPU-0 the card does"), StartsWith("MIG-1-0 the card does"),
                           StartsWith("MIG-2-0 the card does"), StartsWith("MIG-2-1 the card does"),
                           "GPU-1"));
@@ -306,21 +306,21 @@ TEST_F(Nvidia, TheToolServesWhileTheLibraryIsMissingOrFails) {
       gpu_xml(0, 1) + gpu_xml(1, 0),
       R"('topo -m') printf '\t\033[4mGPU0\tGPU1\tNIC0\tCPU Affinity\tNUMA Affinity\033[0m\n)"
       R"(GPU0\t X \tNV18\tPIX\t0-3,8\t0\nGPU1\tNV18\t X \tSYS\t4-7\t1\nNIC0\tPIX\tSYS\t X \n' ;;)");
-  request.set_library(temp.path("missing.so"));
-  EXPECT_THAT(each(&pb::Device::cpu_affinity), ElementsAre("GPU-0 0-3,8", "GPU-1 4-7"));
+  request.mutable_nvidia()->set_library(temp.path("missing.so"));
+  EXPECT_THAT(each(&pb::FoundDevice::cpu_affinity), ElementsAre("GPU-0 0-3,8", "GPU-1 4-7"));
   EXPECT_THAT(found.topology().links(), ElementsAre("NV18"));
   EXPECT_EQ(found.devices(1).numa_node(), 1);
   EXPECT_THAT(found.warnings(), ElementsAre(HasSubstr("missing.so")));
   EXPECT_FALSE(plugin->watch());
 
-  request.set_library(temp.path("nvml.so"));
+  request.mutable_nvidia()->set_library(temp.path("nvml.so"));
   machine.set({kCard(0, 1, "")}, "fail=9");
   EXPECT_EQ(discover().at(0).model(), "Stand-in T4");
   EXPECT_THAT(found.warnings(), ElementsAre(HasSubstr("the driver is not loaded")));
   machine.set({kCard(0, 1, "")});
   EXPECT_EQ(discover().at(0).model(), "Stand-in A100");
 
-  request.set_library("off");
+  request.mutable_nvidia()->set_library("off");
   EXPECT_EQ(discover().at(0).model(), "Stand-in T4");
   EXPECT_THAT(found.warnings(), IsEmpty());
 }
@@ -332,31 +332,31 @@ TEST_F(Nvidia, TheToolsListingNamesTheInstancesOfItsReport) {
         "<compute_instance_id>0</compute_instance_id></mig_device>",
         index, gi);
   };
-  request.set_library("off");
+  request.mutable_nvidia()->set_library("off");
   machine.list_capabilities(1);
   set_smi(gpu_xml(0, 1, "<mig_devices>" + part(0, 2) + part(1, 1) + "</mig_devices>"),
           R"(-L) printf 'GPU 0: T4 (UUID: GPU-0)\n  MIG 2g.20gb  Device  0: (UUID: MIG-aa)\n' ;;)");
-  EXPECT_THAT(each(&pb::Device::address),
+  EXPECT_THAT(each(&pb::FoundDevice::address),
               ElementsAre("GPU-0", "MIG-aa", "MIG-GPU-0-1-0 MIG-GPU-0/1/0"));
   EXPECT_EQ(found.devices(1).model(), "Stand-in T4 MIG 2g.20gb");
   EXPECT_THAT(files_of(found.devices(1)), ElementsAre("nvidia1+", "nvidia-cap20", "nvidia-cap21"));
 }
 
 TEST_F(Nvidia, ALostCardThatSpoilsTheToolsReportIsTheOnlyOneWithheld) {
-  request.set_library("off");
+  request.mutable_nvidia()->set_library("off");
   put_in_proc(0, 1);
   put_in_proc(1, 0);
   set_smi(gpu_xml(1, 0), R"('-x -q -i '*11:00.0) cat report.xml ;;
 *) echo 'Unable to determine the device handle for GPU 0000:10:00.0: GPU is lost.'; exit 15 ;;)");
   for (int round = 0; round < 2; ++round) {
-    EXPECT_THAT(each(&pb::Device::reason),
+    EXPECT_THAT(each(&pb::FoundDevice::reason),
                 ElementsAre(StartsWith("GPU-0 the card does not answer"), "GPU-1"));
     EXPECT_THAT(files_of(found.devices(0)), ElementsAre("nvidia1"));
   }
 }
 
 TEST_F(Nvidia, TheToolsReportTellsOfBadMemoryInOldAndNewWords) {
-  request.set_library("off");
+  request.mutable_nvidia()->set_library("off");
   const std::vector<std::pair<std::string, std::string>> cases{
       {"<ecc_errors><volatile><double_bit><total>3</total></double_bit></volatile></ecc_errors>",
        "uncorrected ECC errors: 3; reset the card"},
@@ -374,12 +374,12 @@ TEST_F(Nvidia, TheToolsReportTellsOfBadMemoryInOldAndNewWords) {
 }
 
 TEST_F(Nvidia, AnImpossibleSizeIsUnknown) {
-  request.set_library("off");
+  request.mutable_nvidia()->set_library("off");
   set_smi(gpu_xml(0, 0,
                   "<fb_memory_usage><total>9000000000000000000 MiB</total><used>-1 MiB</used>"
                   "</fb_memory_usage>"));
   EXPECT_FALSE(only(discover()).has_memory_mib());
-  EXPECT_FALSE(found.devices(0).has_memory_used_mib());
+  EXPECT_FALSE(found.devices(0).telemetry().has_memory_used_mib());
 }
 
 TEST(NvidiaTopology, ACutOrForeignTableIsAnError) {

@@ -36,7 +36,7 @@ pb::Discovery discover(const std::string& plugin, pb::Discover request) {
 
 void list(pb::Discover& request, const std::string& id, const std::string& path,
           bool stand_in = false) {
-  auto& device = *request.add_listed();
+  auto& device = *request.mutable_static_list()->add_devices();
   device.set_id(id);
   device.set_kind("gpu");
   device.set_stand_in(stand_in);
@@ -83,10 +83,10 @@ TEST(SmiReport, ACardsOwnFiguresAreReadAndMissingOnesLeftUnset) {
   EXPECT_EQ(cards[0].model(), "Model A");
   EXPECT_EQ(cards[0].bus_id(), "00000000:1A:00.0");
   EXPECT_EQ(cards[0].memory_mib(), 8000);
-  EXPECT_EQ(cards[0].utilization_percent(), 12.5);
+  EXPECT_EQ(cards[0].telemetry().utilization_percent(), 12.5);
   EXPECT_TRUE(cards[1].healthy());
   EXPECT_FALSE(cards[1].has_memory_mib());
-  EXPECT_FALSE(cards[1].has_utilization_percent());
+  EXPECT_FALSE(cards[1].telemetry().has_utilization_percent());
 }
 
 TEST(SmiReport, ACardWithNoUuidOrMinorIsUnhealthy) {
@@ -113,9 +113,9 @@ class NvidiaPlugin : public testing::Test {
  protected:
   pb::Discovery discover_with(const std::string& script) {
     pb::Discover request;
-    request.set_tool(temp.file("tool", "#!/bin/sh\n" + script));
-    fs::permissions(request.tool(), fs::perms::owner_all);
-    request.set_device_dir(temp.path());
+    request.mutable_nvidia()->set_tool(temp.file("tool", "#!/bin/sh\n" + script));
+    fs::permissions(request.nvidia().tool(), fs::perms::owner_all);
+    request.mutable_folders()->set_dev(temp.path());
     return discover("nvidia", request);
   }
 
@@ -138,17 +138,18 @@ TEST_F(NvidiaPlugin, AFailingToolIsQuotedAndTheMajorStillDenied) {
 }
 
 /// A card in the words of SOURCES.md, which has both "absent" and "N/A" for what is unknown.
-std::string as_in_sources(const pb::Device& card) {
+std::string as_in_sources(const pb::FoundDevice& card) {
   const auto known = [](bool is_known, const std::string& text) {
     return is_known ? text : "absent";
   };
-  return fmt::format(
-      "index {}: minor {}, {}, {}, bus {}, total {}, util {}", card.index(),
-      known(card.has_minor_number(), std::to_string(card.minor_number())),
-      known(card.id().starts_with("GPU-"), card.id()), known(!card.model().empty(), card.model()),
-      known(!card.bus_id().empty(), card.bus_id()),
-      known(card.has_memory_mib(), fmt::format("{} MiB", card.memory_mib())),
-      known(card.has_utilization_percent(), fmt::format("{} %", card.utilization_percent())));
+  return fmt::format("index {}: minor {}, {}, {}, bus {}, total {}, util {}", card.index(),
+                     known(card.has_minor_number(), std::to_string(card.minor_number())),
+                     known(card.id().starts_with("GPU-"), card.id()),
+                     known(!card.model().empty(), card.model()),
+                     known(!card.bus_id().empty(), card.bus_id()),
+                     known(card.has_memory_mib(), fmt::format("{} MiB", card.memory_mib())),
+                     known(card.telemetry().has_utilization_percent(),
+                           fmt::format("{} %", card.telemetry().utilization_percent())));
 }
 
 TEST(SmiReport, EveryCapturedReportGivesItsRightAnswer) {

@@ -38,7 +38,7 @@ TEST(XrtReport, AnEntryWithNoAddressCostsOnlyItself) {
 class Xrt : public FpgaPlugin {
  protected:
   Xrt() : FpgaPlugin("xrt") {
-    request.set_tool(put_tool("xrt-smi"));
+    request.mutable_xrt()->set_tool(put_tool("xrt-smi"));
     put("report", examined(kXrtDevices));
     for (const char* file :
          {"0000:b3:00.1/user_pf", "0000:b3:00.1/drm/card1", "0000:b3:00.1/drm/renderD129",
@@ -63,7 +63,7 @@ class Xrt : public FpgaPlugin {
   tl::expected<void, devices::WorkFailure> program(const std::string& said,
                                                    const std::string& image) {
     put_script("xrt-smi", fmt::format("echo '{}'", said));
-    pb::Device card;
+    pb::FoundDevice card;
     card.set_id("0000:b3:00.1");
     return devices::run_work(*plugin, programming(card, put("image", image)));
   }
@@ -88,8 +88,8 @@ TEST_F(Xrt, AJobGetsTheUserFunctionsNodesAndNeverAManagementOne) {
   EXPECT_EQ(paths_of(found.forbidden_files()), forbidden);
   EXPECT_THAT(found.exclusive_majors(), IsEmpty());
   EXPECT_EQ(cards[0].model(), "shell/a");
-  EXPECT_EQ(cards[0].temperature_celsius(), 47);
-  EXPECT_EQ(cards[0].power_watts(), 22.5);
+  EXPECT_EQ(cards[0].telemetry().temperature_celsius(), 47);
+  EXPECT_EQ(cards[0].telemetry().power_watts(), 22.5);
   EXPECT_EQ(cards[0].numa_node(), 1);
   EXPECT_FALSE(cards[1].has_numa_node());
   EXPECT_TRUE(cards[0].programmable());
@@ -98,7 +98,7 @@ TEST_F(Xrt, AJobGetsTheUserFunctionsNodesAndNeverAManagementOne) {
   EXPECT_FALSE(fs::exists(fs::path(read_bytes(temp.path("output"))).parent_path()));
   EXPECT_THAT(
       must(plugin->prepare(programming(cards[0], "/image"))),
-      ElementsAre(request.tool(), "program", "--device", "0000:b3:00.1", "--user", "/image"));
+      ElementsAre(request.xrt().tool(), "program", "--device", "0000:b3:00.1", "--user", "/image"));
 }
 
 TEST_F(Xrt, AFailingToolIsQuotedAndManagementStillForbidden) {
@@ -106,7 +106,7 @@ TEST_F(Xrt, AFailingToolIsQuotedAndManagementStillForbidden) {
   EXPECT_THAT(discover().error(), StartsWith("not the JSON"));
   put_script("xrt-smi", "echo 'no driver' >&2; exit 2");
   EXPECT_THAT(discover().error(), EndsWith("exited with 2: no driver"));
-  fs::remove(request.tool());
+  fs::remove(request.xrt().tool());
   const auto found = discover();
   EXPECT_THAT(found.error(), StartsWith("plugins.xrt.tool: "));
   EXPECT_EQ(paths_of(found.forbidden_files()), forbidden);
@@ -126,9 +126,9 @@ TEST_F(Xrt, EitherToolIsFoundUnderTheVariableOrInAConfiguredFolder) {
   const Variable root("XILINX_XRT", temp.path("xrt"));
   const auto used = [&] { return must(plugin->prepare(programming({}, "/image"))).at(0); };
   put_tool("xrt/bin/xbutil");
-  request.set_tool(temp.path("xrt"));
+  request.mutable_xrt()->set_tool(temp.path("xrt"));
   EXPECT_EQ(used(), temp.path("xrt/bin/xbutil"));
-  request.clear_tool();
+  request.mutable_xrt()->clear_tool();
   EXPECT_THAT(devices::detect_plugins(), Contains("xrt"));
   EXPECT_THAT(discover().devices(), SizeIs(3));
   put_tool("xrt/bin/xrt-smi");
@@ -182,7 +182,7 @@ TEST_F(Xrt, TheDeviceIsAtFaultOnlyIfNoImageCouldHaveBeenLoaded) {
   }
   put("xrt-smi", "#!/no/such/interpreter\n");
   EXPECT_TRUE(at_fault());
-  fs::remove(request.tool());
+  fs::remove(request.xrt().tool());
   EXPECT_TRUE(at_fault());
   put_script("xrt-smi", fmt::format("echo {}", kSucceeded));
   fs::remove_all(temp.path(pci + "0000:b3:00.1"));

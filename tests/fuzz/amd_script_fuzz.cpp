@@ -13,7 +13,7 @@
 namespace berth::fuzz {
 namespace {
 
-void check_devices(const std::vector<pb::Device>& found) {
+void check_devices(const std::vector<pb::FoundDevice>& found) {
   std::set<std::string> ids;
   for (const auto& device : found) {
     require(is_plain_name(device.id()) && is_plain_name(device.kind()),

@@ -11,7 +11,7 @@
 namespace berth::fuzz {
 namespace {
 
-void check(const Expected<std::vector<pb::Device>>& cards) {
+void check(const Expected<std::vector<pb::FoundDevice>>& cards) {
   if (!cards) {
     require(!cards.error().message.empty(), "a refusal has a reason");
     return;
@@ -23,7 +23,8 @@ void check(const Expected<std::vector<pb::Device>>& cards) {
             "an alias is safe as an argument");
     require(ids.insert(card.id()).second, "no two cards have one id");
     require(card.healthy() == card.reason().empty(), "exactly the unhealthy have a reason");
-    require(std::isfinite(card.temperature_celsius() + card.power_watts()), "figures are finite");
+    require(std::isfinite(card.telemetry().temperature_celsius() + card.telemetry().power_watts()),
+            "figures are finite");
   }
 }
 

@@ -11,7 +11,7 @@ namespace {
 
 namespace nvidia = devices::nvidia;
 
-void check_card(const pb::Device& card) {
+void check_card(const pb::FoundDevice& card) {
   require(is_plain_name(card.id()), "an id is a plain name");
   require(card.healthy() == card.reason().empty(), "just the unhealthy have a reason");
   require(!card.healthy() || card.has_minor_number(), "a healthy card has a minor number");
@@ -27,7 +27,7 @@ void check_report(std::string_view text) {
   nvidia::recall_identities(*survey, nvidia::Survey(*survey));
   for (const auto& card : survey->cards) check_card(card);
   for (const auto& instance : survey->instances) {
-    const pb::Device& card = survey->cards.at(instance.card);
+    const pb::FoundDevice& card = survey->cards.at(instance.card);
     require(card.healthy() || !nvidia::as_device(instance, card).healthy(),
             "an instance is no healthier than its card");
     require(card.divided(), "a card is not offered beside its instances");

@@ -71,7 +71,7 @@ constexpr std::array kRequests{R"(show_job { max_tasks: 5 })",
          digest: "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef" })"};
 
 constexpr const char* kStatus = R"(
-  cpu: 80000 memory_bytes: 1073741824 interactive: true allow_root_jobs: true
+  cpu: 80000 memory_bytes: 1073741824 allow_root_jobs: true
   counted { name: "disk" text: "8" } incidents { at: 1 }
   devices { id: "gpu0" kind: "gpu" healthy: true memory_mib: 1024 utilization_percent: 1 }
   devices { id: "gpu1" kind: "gpu" healthy: true memory_mib: 1024 numa_node: 0 }

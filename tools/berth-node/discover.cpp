@@ -1,6 +1,8 @@
 #include "tools/berth-node/discover.hpp"
 
 #include "actors/daemons.hpp"
+#include "core/model/telemetry.hpp"
+#include "core/node/device_forms.hpp"
 #include "devices/plugin.hpp"
 #include "tools/common/json.hpp"
 #include "tools/common/table.hpp"
@@ -57,7 +59,9 @@ int discover(const config::NodeConfig& config, const DiscoverOptions& options) {
     }
     for (const auto& warning : found.warnings()) tell(warning);
     for (const auto& device : found.devices()) {
-      if (!device.excluded()) devices.push_back(device);
+      if (device.excluded()) continue;
+      devices.push_back(core::shown_device(core::known_device(device)));
+      core::show_telemetry(device.telemetry(), devices.back());
     }
   }
   if (exit_code != 0 && devices.empty()) return exit_code;

@@ -49,8 +49,8 @@ void bound_amounts(Holder& holder) {
     counted.set_amount(within(counted.amount(), kMaxBytes));
 }
 
-void bound(pb::Device& device) {
-  if (device.has_memory_mib()) device.set_memory_mib(within(device.memory_mib(), kMaxBytes / kMiB));
+/// A Device and a DeviceTelemetry name these alike.
+void bound_readings(auto& device) {
   if (device.has_memory_used_mib())
     device.set_memory_used_mib(within(device.memory_used_mib(), kMaxBytes / kMiB));
   if (device.has_utilization_percent())
@@ -61,6 +61,11 @@ void bound(pb::Device& device) {
   }
   if (device.has_power_watts())
     device.set_power_watts(reading_within(device.power_watts(), 0, kMaxReading));
+}
+
+void bound(pb::Device& device) {
+  if (device.has_memory_mib()) device.set_memory_mib(within(device.memory_mib(), kMaxBytes / kMiB));
+  bound_readings(device);
 }
 
 void bound(pb::NodeStatus& status) {
@@ -125,6 +130,10 @@ Expected<> check_bounds(const pb::Envelope& request) {
 }
 
 void force_into_bounds(pb::Envelope& message) {
+  if (message.has_telemetry()) {
+    for (auto& device : *message.mutable_telemetry()->mutable_devices())
+      bound_readings(device.second);
+  }
   if (message.has_node_hello()) bound(*message.mutable_node_hello());
   if (message.has_node_status()) bound(*message.mutable_node_status());
   if (message.has_container_report()) bound(*message.mutable_container_report());

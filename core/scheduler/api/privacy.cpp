@@ -69,7 +69,7 @@ bool names_bitstream(const pb::Resources& resources) {
 /// An id in the node's library is the operator's, and a path is a job's.
 void drop_bitstream_paths(google::protobuf::RepeatedPtrField<pb::Attribute>& attributes) {
   const auto is_path = [](const pb::Attribute& attribute) {
-    return attribute.key().ends_with(kImageNameAttribute) && attribute.value().starts_with('/');
+    return attribute.key().ends_with(kBitstreamNameAttribute) && attribute.value().starts_with('/');
   };
   attributes.erase(std::ranges::remove_if(attributes, is_path).begin(), attributes.end());
 }

@@ -17,7 +17,7 @@ class BestFit final : public PlacementPolicy {
   void offer(const std::string& node, const Capacity& capacity) override {
     withdraw(node);
     if (capacity.free_cpu() <= 0) return;
-    images_.add(node, capacity);
+    bitstreams_.add(node, capacity);
     Offer offer{&capacity, capacity.free_cpu(), {{kAnyKind, 0}}};
     for (const auto& device : capacity.status().devices()) {
       const auto free = capacity.free_share(device);
@@ -31,14 +31,14 @@ class BestFit final : public PlacementPolicy {
   void withdraw(const std::string& node) override {
     const auto entry = offers_.extract(node);
     if (!entry) return;
-    images_.remove(node);
+    bitstreams_.remove(node);
     for (const auto& [kind, free] : entry.mapped().free) {
       by_kind_[kind].erase({free, entry.mapped().cpu, node});
     }
   }
 
   std::optional<Placement> place(const Demand& demand) override {
-    if (auto placement = images_.place(demand)) return placement;
+    if (auto placement = bitstreams_.place(demand)) return placement;
     const auto& devices = demand.resources.devices();
     const auto index = by_kind_.find(devices.empty() ? kAnyKind : devices[0].kind());
     if (index == by_kind_.end()) return std::nullopt;
@@ -62,7 +62,7 @@ class BestFit final : public PlacementPolicy {
 
   std::map<std::string, Offer> offers_;
   std::map<std::string, std::set<Rank>> by_kind_;
-  ImageIndex images_;
+  BitstreamIndex bitstreams_;
 };
 
 }  // namespace

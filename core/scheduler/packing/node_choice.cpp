@@ -16,43 +16,44 @@ std::optional<Placement> place_on(const std::string& node, const Capacity& capac
   return Placement{node, std::move(*picked)};
 }
 
-void ImageIndex::add(const std::string& node, const Capacity& capacity) {
+void BitstreamIndex::add(const std::string& node, const Capacity& capacity) {
   for (const auto& device : capacity.status().devices()) {
-    if (attribute_of(device, kImageAttribute).empty() || capacity.free_share(device) < kWhole)
+    if (attribute_of(device, kBitstreamAttribute).empty() || capacity.free_share(device) < kWhole)
       continue;
-    for (const auto key : {kImageAttribute, kImageNameAttribute}) {
-      by_image_[{by_node_[node].emplace_back(attribute_of(device, key)), node}] = &capacity;
+    for (const auto key : {kBitstreamAttribute, kBitstreamNameAttribute}) {
+      by_bitstream_[{by_node_[node].emplace_back(attribute_of(device, key)), node}] = &capacity;
     }
   }
 }
 
-void ImageIndex::remove(const std::string& node) {
+void BitstreamIndex::remove(const std::string& node) {
   const auto entry = by_node_.extract(node);
   if (!entry) return;
-  for (const auto& image : entry.mapped()) by_image_.erase({image, node});
+  for (const auto& key : entry.mapped()) by_bitstream_.erase({key, node});
 }
 
-std::optional<Placement> ImageIndex::place(const Demand& demand) const {
+std::optional<Placement> BitstreamIndex::place(const Demand& demand) const {
   for (const auto& request : demand.resources.devices()) {
     if (auto placement = place(demand, request)) return placement;
   }
   return std::nullopt;
 }
 
-std::optional<Placement> ImageIndex::place(const Demand& demand,
-                                           const pb::DeviceRequest& request) const {
+std::optional<Placement> BitstreamIndex::place(const Demand& demand,
+                                               const pb::DeviceRequest& request) const {
   if (request.bitstream().empty()) return std::nullopt;
   const std::string& key =
       request.bitstream_sha256().empty() ? request.bitstream() : request.bitstream_sha256();
   std::optional<Placement> best;
   std::int64_t most = 0;
-  for (auto entry = by_image_.lower_bound({key, ""});
-       entry != by_image_.end() && entry->first.first == key && most < request.amount(); ++entry) {
+  for (auto entry = by_bitstream_.lower_bound({key, ""});
+       entry != by_bitstream_.end() && entry->first.first == key && most < request.amount();
+       ++entry) {
     const Capacity& capacity = *entry->second;
     auto placement = place_on(entry->first.second, capacity, demand);
     if (!placement) continue;
     const auto is_ready = [&](const pb::Device& device) {
-      return holds_image(device, request) &&
+      return holds_bitstream(device, request) &&
              std::ranges::count(placement->devices, device.id(), &pb::DeviceShare::id) > 0;
     };
     const auto ready = kWhole * std::ranges::count_if(capacity.status().devices(), is_ready);

@@ -16,8 +16,8 @@ namespace berth::core {
 std::optional<Placement> place_on(const std::string& node, const Capacity& capacity,
                                   const Demand& demand);
 
-/// Which nodes have free cards that hold an FPGA image.
-class ImageIndex {
+/// Which nodes have free cards that hold a bitstream.
+class BitstreamIndex {
  public:
   /// The node must not be in the index, and `capacity` must stay valid until it is removed.
   void add(const std::string& node, const Capacity& capacity);
@@ -30,8 +30,8 @@ class ImageIndex {
   [[nodiscard]] std::optional<Placement> place(const Demand& demand,
                                                const pb::DeviceRequest& request) const;
 
-  /// By image and node. An image is there by its hash and by its name.
-  std::map<std::pair<std::string, std::string>, const Capacity*> by_image_;
+  /// By bitstream and node. A bitstream is there by its hash and by its name.
+  std::map<std::pair<std::string, std::string>, const Capacity*> by_bitstream_;
   std::map<std::string, std::vector<std::string>> by_node_;
 };
 

@@ -181,12 +181,12 @@ class Packer final : public PlacementPolicy {
     valuation_.add_types(mix_, types_);
     const double value = valuation_.value(state);
     groups_of(node).add(node, capacity, std::move(state), value);
-    images_.add(node, capacity);
+    bitstreams_.add(node, capacity);
   }
 
   void withdraw(const std::string& node) override {
     groups_of(node).remove(node);
-    images_.remove(node);
+    bitstreams_.remove(node);
   }
 
   /// Only this takes a snapshot, so offers that are taken back leave no trace.
@@ -199,7 +199,7 @@ class Packer final : public PlacementPolicy {
   }
 
   std::optional<Placement> place(const Demand& demand) override {
-    if (auto placement = images_.place(demand)) return placement;
+    if (auto placement = bitstreams_.place(demand)) return placement;
     Trial trial(demand.resources, types_, valuation_);
     const std::string key = key_of(demand.resources);
     // As good as a random start, so that all pools see the same mix.
@@ -264,7 +264,7 @@ class Packer final : public PlacementPolicy {
 
   DeviceTypes types_;
   std::vector<Pool> pools_ = std::vector<Pool>(1);
-  ImageIndex images_;
+  BitstreamIndex bitstreams_;
   TaskMix mix_;
   Valuation valuation_;
   std::size_t nodes_at_snapshot_ = 0;

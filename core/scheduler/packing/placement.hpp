@@ -43,11 +43,11 @@ class PlacementPolicy {
   virtual std::optional<Placement> place(const Demand& demand) = 0;
 };
 
-/// Takes a node whose cards hold the FPGA image asked for, or else the one that has the least left
+/// Takes a node whose cards hold the bitstream asked for, or else the one that has the least left
 /// of the devices asked for, then the least CPU.
 std::unique_ptr<PlacementPolicy> make_best_fit();
 
-/// Takes a node whose cards hold the FPGA image asked for, or else the node and card where the
+/// Takes a node whose cards hold the bitstream asked for, or else the node and card where the
 /// tasks seen so far would lose the least; of equal ones, the first by name. See docs/packing.md.
 std::unique_ptr<PlacementPolicy> make_packer();
 

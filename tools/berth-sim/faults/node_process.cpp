@@ -172,7 +172,7 @@ void NodeProcess::carry_out(core::NodeAction& action) {
     enforce(applying->id, applying->unchanged);
   } else if (const auto* stop = std::get_if<core::StopContainer>(&action)) {
     later(world().latency(), [this, id = stop->id] { machine_.kill(id); });
-  } else if (const auto* release = std::get_if<core::ReleaseContainer>(&action)) {
+  } else if (const auto* release = std::get_if<core::UnwatchContainer>(&action)) {
     watched_.erase(release->id);
     rules_.erase(release->id);
   } else if (const auto* retire = std::get_if<core::RetireContainer>(&action)) {

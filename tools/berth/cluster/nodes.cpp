@@ -28,9 +28,9 @@ std::string memory_text(const pb::Device& device) {
          size(device.memory_mib());
 }
 
-std::string image_text(const pb::Device& device) {
-  const std::string& sha256 = core::attribute_of(device, core::kImageAttribute);
-  const std::string& name = core::attribute_of(device, core::kImageNameAttribute);
+std::string bitstream_text(const pb::Device& device) {
+  const std::string& sha256 = core::attribute_of(device, core::kBitstreamAttribute);
+  const std::string& name = core::attribute_of(device, core::kBitstreamNameAttribute);
   if (sha256.empty()) return device.programmable() ? "unknown" : "";
   if (name.empty()) return sha256.substr(0, 8);
   return fmt::format("{} ({:.8})", shorten(name.substr(name.rfind('/') + 1), kNameWidth), sha256);
@@ -84,7 +84,7 @@ std::string devices_text(const pb::NodeList& nodes) {
                                             : "",
            device.has_temperature_celsius() ? fmt::format("{:.0f}C", device.temperature_celsius())
                                             : "",
-           image_text(device),
+           bitstream_text(device),
            format_amount(views::takes_work(node) ? capacity.free_share(device) : 0),
            owners_text(node, device), health_text(node, device)});
     }

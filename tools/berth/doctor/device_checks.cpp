@@ -68,7 +68,7 @@ const std::vector<Vendor>& vendors() {
 
 std::string sys_dir_of(const config::NodeConfig& config) {
   for (const auto& plugin : config.plugins.value_or(std::vector<config::PluginConfig>())) {
-    if (!plugin.request.sys_dir().empty()) return plugin.request.sys_dir();
+    if (!plugin.request.folders().sys().empty()) return plugin.request.folders().sys();
   }
   return "/sys";
 }

@@ -98,7 +98,7 @@ void hash_bitstreams(pb::JobSpec& spec) {
       const std::string& file = request.bitstream();
       std::error_code error;
       if (!file.starts_with('/') ||
-          std::cmp_greater(fs::file_size(file, error), net::kMaxImageBytes))
+          std::cmp_greater(fs::file_size(file, error), net::kMaxBitstreamBytes))
         continue;
       if (!known.contains(file)) known[file] = net::sha256_of_file(file).value_or("");
       request.set_bitstream_sha256(known[file]);

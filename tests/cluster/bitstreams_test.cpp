@@ -27,7 +27,7 @@ while [ -e slow ]; do sleep 0.02; done
 if grep -q broken "$2"; then echo 'Error: made for another board' >&2; exit 3; fi
 )sh";
 
-class Images : public ::testing::Test {
+class Bitstreams : public ::testing::Test {
  protected:
   void SetUp() override {
     write(cluster_.file("programmer"), kProgrammer);
@@ -67,7 +67,7 @@ class Images : public ::testing::Test {
   Cluster cluster_;
 };
 
-TEST_F(Images, TheDemosCardIsProgrammedBeforeTheJobAndNotASecondTime) {
+TEST_F(Bitstreams, TheDemosCardIsProgrammedBeforeTheJobAndNotASecondTime) {
   cluster_.up({"--demo-fpgas", "2"});
   const std::string loaded = cluster_.file("node-1/device-work/fpga0.loaded");
   EXPECT_EQ(
@@ -82,7 +82,7 @@ TEST_F(Images, TheDemosCardIsProgrammedBeforeTheJobAndNotASecondTime) {
   EXPECT_THAT(native::list_folder(cluster_.file("node-1/device-work")), IsEmpty());
 }
 
-TEST_F(Images, AJobGoesToTheNodeAndTheCardThatHoldItsImage) {
+TEST_F(Bitstreams, AJobGoesToTheNodeAndTheCardThatHoldItsImage) {
   start(2);
   const auto blocker = cluster_.submit_held({"--fpga", "2"});
   cluster_.await(blocker, "running");
@@ -103,7 +103,7 @@ TEST_F(Images, AJobGoesToTheNodeAndTheCardThatHoldItsImage) {
   EXPECT_EQ(loads().back(), card + " rebuilt");
 }
 
-TEST_F(Images, SurviveARestartAndAreForgottenAtAReboot) {
+TEST_F(Bitstreams, SurviveARestartAndAreForgottenAtAReboot) {
   start();
   card_for("matrix.aocx");
   cluster_.kill("node-1");
@@ -122,7 +122,7 @@ TEST_F(Images, SurviveARestartAndAreForgottenAtAReboot) {
   EXPECT_THAT(loads(), SizeIs(2));
 }
 
-TEST_F(Images, ACrashBeforeTheHashIsStoredLeavesTheImageUnknown) {
+TEST_F(Bitstreams, ACrashBeforeTheHashIsStoredLeavesTheImageUnknown) {
   start();
   cluster_.must({"drain", "node-1", "--device", "fpga1"});
   card_for("fft.aocx");
@@ -134,7 +134,7 @@ TEST_F(Images, ACrashBeforeTheHashIsStoredLeavesTheImageUnknown) {
   ASSERT_EQ(doomed.wait(), 128 + SIGKILL) << doomed.err();
   Words stored;
   edit_records(cluster_.file("node-1"), [&](const pb::Record& record) {
-    for (const auto& card : record.inventory().states()) stored.push_back(card.image_sha256());
+    for (const auto& card : record.inventory().states()) stored.push_back(card.bitstream_sha256());
   });
   EXPECT_THAT(stored, ElementsAre(""));
 
@@ -148,7 +148,7 @@ TEST_F(Images, ACrashBeforeTheHashIsStoredLeavesTheImageUnknown) {
   EXPECT_EQ(read(cluster_.file("starts")), "once\n");
 }
 
-TEST_F(Images, ACardIsWithheldWhileAToolFromBeforeARestartStillWritesIt) {
+TEST_F(Bitstreams, ACardIsWithheldWhileAToolFromBeforeARestartStillWritesIt) {
   start();
   cluster_.must({"drain", "node-1", "--device", "fpga1"});
   write(cluster_.file("slow"), "");
@@ -163,7 +163,7 @@ TEST_F(Images, ACardIsWithheldWhileAToolFromBeforeARestartStillWritesIt) {
   EXPECT_THAT(loads(), SizeIs(2));
 }
 
-TEST_F(Images, AnIdIsLookedUpInTheLibraryAndThenInTheJobsFolder) {
+TEST_F(Bitstreams, AnIdIsLookedUpInTheLibraryAndThenInTheJobsFolder) {
   fs::create_directory(cluster_.file("library"));
   write(cluster_.file("library/Matrix.aocx"), "shelved");
   start(1, "image_library: library\n");
@@ -176,7 +176,7 @@ TEST_F(Images, AnIdIsLookedUpInTheLibraryAndThenInTheJobsFolder) {
                  "the bitstream mat is not in the node's image_library");
 }
 
-TEST_F(Images, AFileIsReadWithItsSubmittersRights) {
+TEST_F(Bitstreams, AFileIsReadWithItsSubmittersRights) {
   BERTH_NEEDS_ROOT();
   start();
   const auto run_with = [&](const std::string& image) {
@@ -198,7 +198,7 @@ TEST_F(Images, AFileIsReadWithItsSubmittersRights) {
   EXPECT_EQ(run_with("matrix.aocx").exit_code, 0);
 }
 
-TEST_F(Images, CardsAreProgrammedSideBySideWhileOtherJobsRun) {
+TEST_F(Bitstreams, CardsAreProgrammedSideBySideWhileOtherJobsRun) {
   start();
   write(cluster_.file("slow"), "");
   const auto job =
@@ -217,7 +217,7 @@ TEST_F(Images, CardsAreProgrammedSideBySideWhileOtherJobsRun) {
   EXPECT_EQ(cluster_.await(job, "succeeded")["reason"], "");
 }
 
-TEST_F(Images, AFailureOrTheTimeLimitFailsTheAttemptAndLeavesTheCardInService) {
+TEST_F(Bitstreams, AFailureOrTheTimeLimitFailsTheAttemptAndLeavesTheCardInService) {
   start(1, "prepare_timeout: 2s\n");
   const auto run_with = [&](const std::string& image) {
     return cluster_.berth({"run", "--fpga", "2", "--bitstream", image, "--", "echo", "ran"});
@@ -233,7 +233,7 @@ TEST_F(Images, AFailureOrTheTimeLimitFailsTheAttemptAndLeavesTheCardInService) {
   EXPECT_EQ(run_with("matrix.aocx").out, "ran\n");
 }
 
-TEST_F(Images, ACardThatNoLongerTakesAnImageThatItHasTakenIsAtFault) {
+TEST_F(Bitstreams, ACardThatNoLongerTakesAnImageThatItHasTakenIsAtFault) {
   start(1, "prepare_timeout: 1s\n");
   const Words both{"--fpga", "2", "--bitstream"};
   for (const char* image : {"matrix.aocx", "fft.aocx"})
@@ -245,7 +245,7 @@ TEST_F(Images, ACardThatNoLongerTakesAnImageThatItHasTakenIsAtFault) {
   EXPECT_EQ(cluster_.await(job, "succeeded")["bitstream_sha256"], sha256_of("matrix.aocx"));
 }
 
-TEST_F(Images, ACardIsProgrammedAgainForAnotherUser) {
+TEST_F(Bitstreams, ACardIsProgrammedAgainForAnotherUser) {
   BERTH_NEEDS_ROOT();
   start();
   const Words job{"run", "--fpga", "2", "--bitstream", "matrix.aocx", "--", "true"};

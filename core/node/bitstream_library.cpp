@@ -1,4 +1,4 @@
-#include "core/node/image_library.hpp"
+#include "core/node/bitstream_library.hpp"
 
 #include <algorithm>
 
@@ -6,13 +6,13 @@
 
 namespace berth::core {
 
-std::string image_suffix(const std::string& plugin) {
+std::string bitstream_suffix(const std::string& plugin) {
   if (plugin == "intel-fpga") return ".aocx";
   return plugin == "xrt" ? ".xclbin" : "";
 }
 
-Expected<std::string> find_image(const std::string& id, const std::string& suffix,
-                                 std::span<const std::string> names) {
+Expected<std::string> find_bitstream(const std::string& id, const std::string& suffix,
+                                     std::span<const std::string> names) {
   for (const auto& exact : {id + suffix, id}) {
     if (std::ranges::count(names, exact) > 0) return exact;
   }
