@@ -8,6 +8,8 @@ namespace {
 
 /// For what a job leaves behind, such as the `tee` that has its last line.
 constexpr std::int64_t kFlushMs = 2000;
+/// For a script's EXIT trap, once its program has outlasted the grace period and been killed.
+constexpr std::int64_t kExitTrapMs = 5000;
 /// How long killed processes may linger before the node is told. Freeing much memory takes a while.
 constexpr std::int64_t kStuckAfterMs = 3000;
 constexpr std::int64_t kLongestPauseMs = 250;
@@ -29,8 +31,8 @@ void Ending::stop(std::int64_t now, std::int64_t grace_ms) {
 void Ending::follow_main_exit(const Manifest& manifest, std::int64_t now) {
   next_act_ = main_ended_at_ = now;
   if (kill_at_) return;
-  const auto catches_interrupt = [](const auto& entry) {
-    return has_signal(entry.second.caught, SIGINT);
+  const auto catches_interrupt = [&](const auto& entry) {
+    return termination_.handles(entry.first) || has_signal(entry.second.caught, SIGINT);
   };
   const bool busy =
       was_interrupted() && std::ranges::any_of(find_processes(manifest), catches_interrupt);
@@ -69,8 +71,17 @@ void Ending::act(const Manifest& manifest, std::int64_t now) {
     if (!termination_.is_worth_waiting()) kill_at_ = next_act_ = now;
     return;
   }
+  const bool spare_wrappers =
+      terminating_ && had_grace_ && !spared_wrappers_ && termination_.holds_exit_trap();
+  if (spare_wrappers) {
+    spared_wrappers_ = true;
+    kill_at_ = now + kExitTrapMs;
+    next_act_ = now + 1;
+    std::erase_if(processes,
+                  [&](const auto& entry) { return termination_.is_kept_waiting(entry.first); });
+  }
   if (killed_.empty() && (left_behind_ || had_grace_)) killed_ = names_of(processes);
-  if (!manifest.cgroup.empty()) kill_cgroup(manifest.cgroup);
+  if (!spare_wrappers && !manifest.cgroup.empty()) kill_cgroup(manifest.cgroup);
   for (const auto& [pid, info] : processes)
     send_signal(open_process({pid, info.start_time}), SIGKILL);
 }

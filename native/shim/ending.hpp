@@ -11,11 +11,12 @@ namespace berth::native {
 /// Ends a job's processes, politely first. All times are on the monotonic clock.
 class Ending {
  public:
-  /// Sends SIGINT in the same order as SIGTERM, with no kill to follow.
+  /// Sends SIGINT, with no kill to follow.
   void interrupt(std::int64_t now, std::int64_t grace_ms);
 
-  /// Sends SIGTERM from now on, and kills what is left after the grace period. An order never
-  /// lengthens the time that an earlier one has given.
+  /// Sends SIGTERM from now on, and kills what is left after the grace period. A script that
+  /// has stood still until then gets a moment more for its EXIT trap. An order never lengthens the
+  /// time that an earlier one has given.
   void stop(std::int64_t now, std::int64_t grace_ms);
 
   /// For what outlasts the main process. Unless the job is being stopped, that gets a moment to end
@@ -43,9 +44,10 @@ class Ending {
   std::optional<std::int64_t> interrupted_at_;
   std::int64_t signal_at_ = 0;
   std::int64_t main_ended_at_ = 0;
-  bool terminating_ = false;  // SIGTERM is on its way.
-  bool left_behind_ = false;  // The main process ended by itself.
-  bool had_grace_ = true;     // Nobody has asked for a kill at once.
+  bool terminating_ = false;      // SIGTERM is on its way.
+  bool left_behind_ = false;      // The main process ended by itself.
+  bool had_grace_ = true;         // Nobody has asked for a kill at once.
+  bool spared_wrappers_ = false;  // The grace period is over, and EXIT traps have their time.
   std::string killed_;
 };
 

@@ -127,12 +127,12 @@ Reaction reaction_of(const Processes& processes, pid_t pid, int signal) {
   Reaction reaction;
   reaction.shell = std::ranges::count(kShells, program) > 0;
   reaction.filter = std::ranges::count(kFilters, program) > 0;
+  const std::string sleeps_in = read_file(proc_file(pid, "wchan")).value_or("");
+  reaction.waits = sleeps_in.starts_with("do_wait");
   reaction.ignores = has_signal(info.ignored, signal);
   // A process that waits for signals in sigwait() has neither a handler nor, meanwhile, a mask.
-  reaction.handles =
-      !reaction.filter &&
-      (has_signal(info.caught | info.blocked, signal) ||
-       read_file(proc_file(pid, "wchan")).value_or("").find("sigtimedwait") != std::string::npos);
+  reaction.handles = !reaction.filter && (has_signal(info.caught | info.blocked, signal) ||
+                                          sleeps_in.find("sigtimedwait") != std::string::npos);
   reaction.wrapper = reaction.shell || std::ranges::count(kWrappers, program) > 0 ||
                      (reaction.handles && is_torchrun(processes, pid));
   // For the sake of an EXIT trap, bash catches every fatal signal, even SIGSYS.

@@ -32,6 +32,7 @@ struct Reaction {
   bool shell = false;
   bool wrapper = false;  ///< It only runs other programs, as a shell, `timeout` or torchrun does.
   bool filter = false;   ///< It ends with its input, and a signal only spoils its output.
+  bool waits = false;    ///< It is doing nothing but wait for a child to end.
   bool ignores = false;
   bool handles = false;  ///< It has work to do on the signal, if only a shell's EXIT trap.
   bool traps = false;    ///< It is a shell that catches this signal in particular.

@@ -33,6 +33,14 @@ LaunchPlan plan_for(LaunchPlan plan, const SessionRequest& request) {
   return plan;
 }
 
+std::size_t digest_of(const SessionRequest& request) {
+  std::string text = std::to_string(request.command.size());
+  for (const auto* words : {&request.command, &request.environment}) {
+    for (const auto& word : *words) text += '\0' + word;
+  }
+  return std::hash<std::string>()(text);
+}
+
 }  // namespace
 
 Sessions::Sessions(LaunchPlan plan, Input job_input) : plan_(std::move(plan)) {
@@ -47,7 +55,10 @@ void Sessions::take(const SessionRequest& request) {
 }
 
 Expected<> Sessions::start(const LaunchPlan& plan, const SessionRequest& request) {
-  if (!sessions_.contains(request.session) && std::ranges::count(removed_, request.session) == 0) {
+  if (const auto earlier = digests_.find(request.session); earlier != digests_.end()) {
+    if (earlier->second != digest_of(request))
+      return fail("that key or session number has been used for another command; use a new one");
+  } else if (!sessions_.contains(request.session)) {
     if (sessions_.size() - ended_.size() > kMaxRunning)
       return fail("a container runs at most " + std::to_string(kMaxRunning) + " further commands");
     const Manifest& manifest = plan.manifest;
@@ -80,6 +91,7 @@ Expected<> Sessions::start(const LaunchPlan& plan, const SessionRequest& request
     session.pid = *pid;
     session.input.hand_over();
     sessions_.emplace(request.session, std::move(session));
+    digests_.emplace(request.session, digest_of(request));
   }
   answers_.push_back("taken " + std::to_string(request.id));
   return {};
@@ -105,7 +117,10 @@ Expected<> Sessions::give(const SessionRequest& request) {
 
 void Sessions::remove(std::uint32_t number) {
   if (sessions_.erase(number) > 0) removed_.push_back(number);
-  if (removed_.size() > kMaxRemoved) removed_.pop_front();
+  if (removed_.size() > kMaxRemoved) {
+    digests_.erase(removed_.front());
+    removed_.pop_front();
+  }
   std::erase(ended_, number);
   for (const std::string file : {kStdoutFile, kStderrFile, kExitFile}) {
     for (const auto& name : {file, file + kCutSuffix})

@@ -80,6 +80,32 @@ bool Termination::is_unfinished() const {
   });
 }
 
+bool Termination::handles(pid_t pid) const {
+  const auto found = known_.find(pid);
+  return found != known_.end() && found->second.progress.reaction.value_or(Reaction{}).handles;
+}
+
+bool Termination::holds_exit_trap() const {
+  return std::ranges::any_of(known_, [](const auto& entry) {
+    const Known& known = entry.second;
+    const Reaction reaction = known.progress.reaction.value_or(Reaction{});
+    return reaction.shell && reaction.handles && !known.progress.done &&
+           (known.hold != Hold::none || known.progress.collects);
+  });
+}
+
+bool Termination::is_kept_waiting(pid_t pid) const {
+  const auto found = known_.find(pid);
+  if (found == known_.end()) return false;
+  const Known& known = found->second;
+  return known.hold != Hold::none ||
+         (reading_.contains(pid) && !known.progress.reaction.value_or(Reaction{}).saves);
+}
+
+bool Termination::is_in_grace(std::int64_t now_ms) const {
+  return now_ms < order_.at_ms + order_.grace_ms;
+}
+
 void Termination::send(pid_t pid, int signal) const {
   send_signal(open_process({pid, known_.at(pid).start_time}), signal);
 }
@@ -134,18 +160,17 @@ void Termination::take_stock(const Processes& processes) {
   is_first_round_ = false;
 }
 
-bool Termination::is_sheltered(pid_t pid, pid_t parent, std::int64_t now_ms) const {
+bool Termination::is_sheltered(pid_t pid, pid_t parent) const {
   if (!known_.contains(parent) || known_.at(pid).parent != parent) return false;
   const Progress& above = known_.at(parent).progress;
   if (!above.reaction) return true;
-  // Only SIGINT has no kill to follow. Its parent may count on a terminal to signal the whole
-  // group.
-  if (now_ms >= order_.at_ms + order_.grace_ms && ::getpgid(pid) == ::getpgid(parent)) return false;
+  // A terminal sends SIGINT to a whole process group, so programs do not pass it on within theirs.
+  if (order_.signal == SIGINT && ::getpgid(pid) == ::getpgid(parent)) return false;
   // What a process starts after the signal, or while it reads, is part of its answer.
   return above.done || above.fed_ms || (above.reaction->handles && !above.reaction->wrapper);
 }
 
-std::vector<pid_t> Termination::find_due(const Processes& processes, std::int64_t now_ms) {
+std::vector<pid_t> Termination::find_due(const Processes& processes) {
   std::vector<pid_t> due;
   std::vector<pid_t> parents{0};
   while (!parents.empty()) {
@@ -155,7 +180,7 @@ std::vector<pid_t> Termination::find_due(const Processes& processes, std::int64_
       parents.push_back(pid);
       Known& known = known_.at(pid);
       auto& reaction = known.progress.reaction;
-      if (!reaction && (known.progress.done || is_sheltered(pid, parent, now_ms))) {
+      if (!reaction && (known.progress.done || is_sheltered(pid, parent))) {
         known.progress.was_sheltered = true;
         continue;
       }
@@ -194,7 +219,9 @@ void Termination::find_readers(const Processes& processes, const std::vector<pid
   std::vector<pid_t> writers;
   for (const pid_t pid : due) {
     const Reaction reaction = known_.at(pid).progress.reaction.value_or(Reaction{});
-    if (reaction.handles || reaction.ignores || reading_.contains(pid)) writers.push_back(pid);
+    // No kill follows SIGINT, so a reader would wait for ever for a writer that ignores it.
+    const bool lives_on = reaction.handles || (reaction.ignores && order_.signal != SIGINT);
+    if (lives_on || reading_.contains(pid)) writers.push_back(pid);
     if (!reaction.saves) continue;
     for (const pid_t above : ancestors_of(processes, pid)) known_.at(above).progress.wraps = true;
   }
@@ -226,7 +253,7 @@ void Termination::settle_who_reads(const std::vector<pid_t>& due, const Plumbing
     const bool lately = now_ms - *progress.fed_ms < kReaderTimeMs;
     bool reads = !progress.wraps;
     if (progress.collects) {
-      reads = lately;
+      reads = lately && (progress.reaction.value_or(Reaction{}).wrapper || is_in_grace(now_ms));
     } else if (progress.reaction.value_or(Reaction{}).saves) {
       reads = lately && now_ms < order_.at_ms + (order_.grace_ms / 2);
     }
@@ -236,11 +263,12 @@ void Termination::settle_who_reads(const std::vector<pid_t>& due, const Plumbing
 
 std::set<pid_t> Termination::find_needed_wrappers(const Processes& processes,
                                                   const std::vector<pid_t>& due,
-                                                  const Plumbing& plumbing) const {
+                                                  const Plumbing& plumbing,
+                                                  std::int64_t now_ms) const {
   std::set<pid_t> needed;
   for (const pid_t pid : due) {
     const bool reads = reading_.contains(pid);
-    if (!reads && !known_.at(pid).progress.reaction.value_or(Reaction{}).handles) continue;
+    if (!reads && !handles(pid)) continue;
     // A leader may signal its whole group, and its end hangs up its terminal.
     std::vector<pid_t> above = ancestors_of(processes, pid);
     above.insert(above.end(), {::getpgid(pid), ::getsid(pid)});
@@ -249,8 +277,10 @@ std::set<pid_t> Termination::find_needed_wrappers(const Processes& processes,
       const Progress& progress = known_.at(wrapper).progress;
       const auto& reaction = progress.reaction;
       if (!reaction || progress.done || reading_.contains(wrapper)) continue;
+      // Python's subprocess.run answers SIGINT by killing its child a quarter of a second later.
+      const bool launches = order_.signal == SIGINT && reaction->waits && is_in_grace(now_ms);
       // A trap may be what tells the program to save.
-      if (reaction->traps || (reaction->handles && !reaction->wrapper)) continue;
+      if (reaction->traps || (reaction->handles && !reaction->wrapper && !launches)) continue;
       // The wrapper's own reader cannot end before it.
       if (!reads || !downstream_of({wrapper}, plumbing).contains(pid)) needed.insert(wrapper);
     }
@@ -260,13 +290,10 @@ std::set<pid_t> Termination::find_needed_wrappers(const Processes& processes,
 
 void Termination::pass_on(const Processes& processes, std::int64_t now_ms) {
   take_stock(processes);
-  std::vector<pid_t> due = find_due(processes, now_ms);
+  std::vector<pid_t> due = find_due(processes);
   const Plumbing plumbing(processes, {due.begin(), due.end()});
   find_readers(processes, due, plumbing, now_ms);
-  const std::set<pid_t> needed = find_needed_wrappers(processes, due, plumbing);
-  const auto handles = [&](pid_t pid) {
-    return known_.at(pid).progress.reaction.value_or(Reaction{}).handles;
-  };
+  const std::set<pid_t> needed = find_needed_wrappers(processes, due, plumbing, now_ms);
   worth_waiting_ = std::ranges::any_of(
       due, [&](pid_t pid) { return handles(pid) || !known_.at(pid).progress.done; });
 
@@ -281,7 +308,7 @@ void Termination::pass_on(const Processes& processes, std::int64_t now_ms) {
     }
   }
   // A program hears of the stop before it sees its input end.
-  std::ranges::stable_partition(due, handles);
+  std::ranges::stable_partition(due, [&](pid_t pid) { return handles(pid); });
   for (const pid_t pid : due) {
     Known& known = known_.at(pid);
     if (needed.contains(pid)) continue;

@@ -20,6 +20,9 @@ class Plumbing;
 /// - Its readers, which are left to end with their input. One that saves gets the signal once its
 ///   writers have gone, or else after half of the grace period.
 /// - Its wrappers, which stand still until it has gone, so that they neither go on nor tidy up.
+///
+/// SIGINT differs in two ways. Workers in their parent's process group get it at once, as from a
+/// terminal. And for the grace period, any program that waits for its child counts as a wrapper.
 class Termination {
  public:
   struct Order {
@@ -42,6 +45,12 @@ class Termination {
   [[nodiscard]] bool is_unfinished() const;
   /// Whether this process of the last round has had the signal.
   [[nodiscard]] bool has_signalled(pid_t pid) const { return known_.at(pid).progress.done; }
+  /// Whether this process had a handler when it was signalled. It may have dropped that since.
+  [[nodiscard]] bool handles(pid_t pid) const;
+  /// Whether the last round kept the signal from a shell that has an EXIT trap.
+  [[nodiscard]] bool holds_exit_trap() const;
+  /// Whether the last round kept the signal from this wrapper or mere reader for a program's sake.
+  [[nodiscard]] bool is_kept_waiting(pid_t pid) const;
 
  private:
   enum class Hold : std::uint8_t { none, traced, stopped };
@@ -66,8 +75,9 @@ class Termination {
 
   void take_stock(const Processes& processes);
   /// Returns the processes that are due, parents first.
-  std::vector<pid_t> find_due(const Processes& processes, std::int64_t now_ms);
-  [[nodiscard]] bool is_sheltered(pid_t pid, pid_t parent, std::int64_t now_ms) const;
+  std::vector<pid_t> find_due(const Processes& processes);
+  [[nodiscard]] bool is_sheltered(pid_t pid, pid_t parent) const;
+  [[nodiscard]] bool is_in_grace(std::int64_t now_ms) const;
   void find_readers(const Processes& processes, const std::vector<pid_t>& due,
                     const Plumbing& plumbing, std::int64_t now_ms);
   void settle_who_reads(const std::vector<pid_t>& due, const Plumbing& plumbing,
@@ -76,7 +86,8 @@ class Termination {
                                               const Plumbing& plumbing) const;
   [[nodiscard]] std::set<pid_t> find_needed_wrappers(const Processes& processes,
                                                      const std::vector<pid_t>& due,
-                                                     const Plumbing& plumbing) const;
+                                                     const Plumbing& plumbing,
+                                                     std::int64_t now_ms) const;
   void hold(pid_t pid);
   void release(pid_t pid);
   void send(pid_t pid, int signal) const;

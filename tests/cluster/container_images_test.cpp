@@ -175,6 +175,18 @@ TEST_F(InImage, ExitCodesSignalsOutputAndCancellingAreAsForAPlainJob) {
   EXPECT_FALSE(is_alive(pid));
 }
 
+TEST_F(InImage, CtrlCReachesTheCommandOnce) {
+  cluster_.up({"--cpus", "2"});
+  Background attached(
+      as_user(Words{"run"} + image() +
+              shell("trap 'echo told; told=1' INT; echo ready; "
+                    "until [ $told ]; do usleep 9000; done; usleep 900000; echo saved")));
+  eventually("it is ready", [&] { return attached.out() == "ready\n"; });
+  ::kill(attached.pid(), SIGINT);
+  EXPECT_EQ(attached.wait(), 0);
+  EXPECT_EQ(attached.out(), "ready\ntold\nsaved\n");
+}
+
 TEST_F(InImage, InputAndExecReachIntoIt) {
   cluster_.up({"--cpus", "2"});
   EXPECT_EQ(must_run(Words{"sh", "-c", R"(echo piped | "$@")", "sh"} +

@@ -12,13 +12,15 @@ namespace {
 using ::testing::Not;
 
 /// Answers SIGTERM as a training program does: it finishes its step, for which it needs its worker,
-/// says so and saves. The worker does not handle the signal. The environment can name another
-/// SIGNAL, the seconds of a STEP, and a number of BYTES to print first.
+/// says so and saves. The worker does not handle the signal, and ignores SIGINT, which a terminal
+/// would send it too. The environment can name another SIGNAL, the seconds of a STEP, and a number
+/// of BYTES to print first.
 const char* const kTrainer = R"(#!/usr/bin/perl
 $| = 1;
 my $signal = $ENV{SIGNAL} || "TERM";
 $SIG{$signal} = "DEFAULT";
-my $worker = fork or exec "sleep", "600";
+my $worker = fork or do { $SIG{INT} = "IGNORE"; exec "sleep", "600" };
+select undef, undef, undef, 0.01 until `cat /proc/$worker/comm` eq "sleep\n";
 my $told = 0;
 $SIG{TERM} = sub {};
 $SIG{$signal} = sub { $told++ };
@@ -29,6 +31,7 @@ select undef, undef, undef, $ENV{STEP} || 0.5;
 print "." x $ENV{BYTES}, "saving\n";
 exit 1 if waitpid($worker, 1) != 0;
 open my $saved, ">", "saved"; print $saved $told;
+kill "KILL", $worker if $signal eq "INT";
 )";
 
 /// A stand-in for torchrun. It marks its worker and gives it a session, restarts it when it ends,
@@ -171,6 +174,75 @@ TEST_P(Grace, CtrlCTakesTheSamePath) {
     attached.wait();
     EXPECT_EQ(take("saved"), "1");
     EXPECT_EQ(take("log"), "ready\nsaving\n");
+    take("ready");
+  }
+}
+
+TEST_P(Grace, CtrlCReachesTheChildOfALauncherAtOnceAndItHasTimeToSave) {
+  for (const char* launcher :
+       {"subprocess.run(['./train'])", "subprocess.run('./train; true', shell=True)",
+        "subprocess.check_output(['./train'])", "subprocess.Popen(['./train']); time.sleep(600)",
+        // These two never end before their child does.
+        "signal.signal(2, lambda *_: 0); subprocess.run(['./train'])",
+        "signal.signal(2, lambda *_: 0); subprocess.run(['./train'], timeout=600)"}) {
+    SCOPED_TRACE(launcher);
+    Background attached(cluster_.cli() +
+                        Words{"run", "-e", "SIGNAL=INT", "--grace", "1h", "--", "python3", "-c",
+                              std::string("import signal, subprocess, time; ") + launcher});
+    await_trainer();
+    ::kill(attached.pid(), SIGINT);
+    attached.wait();
+    EXPECT_EQ(take("saved"), "1");
+    take("ready");
+  }
+}
+
+TEST_P(Grace, CtrlCEndsAChildWithNoHandlerThoughItsLauncherGoesOn) {
+  Background attached(cluster_.cli() + Words{"run", "--grace", "1h", "--", "python3", "-c", R"(
+import signal, subprocess
+signal.signal(signal.SIGINT, lambda *_: None)
+child = subprocess.Popen(["sleep", "600"])
+print("ready", flush=True)
+print(child.wait()))"});
+  eventually("it is ready", [&] { return attached.out() == "ready\n"; });
+  ::kill(attached.pid(), SIGINT);
+  EXPECT_EQ(attached.wait(), 0);
+  EXPECT_EQ(attached.out(), "ready\n-2\n");
+}
+
+TEST_P(Grace, AChildThatDropsItsHandlerToSaveOutlivesItsLauncher) {
+  write(cluster_.file("save.py"), R"(import signal, time
+def save(*_):
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    time.sleep(3)
+    print("saved")
+    raise SystemExit
+signal.signal(signal.SIGINT, save)
+print("ready", flush=True)
+time.sleep(600)
+)");
+  Background attached(
+      cluster_.cli() +
+      Words{"run", "--grace", "1h", "--", "python3", "-c",
+            "import subprocess, time; subprocess.Popen(['python3', 'save.py']); time.sleep(600)"});
+  eventually("it is ready", [&] { return attached.out() == "ready\n"; });
+  ::kill(attached.pid(), SIGINT);
+  attached.wait();
+  EXPECT_EQ(attached.out(), "ready\nsaved\n");
+}
+
+TEST_P(Grace, AnExitTrapRunsThoughTheProgramOutlastsTheGracePeriod) {
+  for (const char* script : {"./train", "exec > >(tee log); ./train", "r=$(./train)"}) {
+    SCOPED_TRACE(script);
+    const std::string job =
+        cluster_.submit({"--grace", "1s", "-e", "STEP=600", "--", "bash", "-c",
+                         fmt::format("trap 'echo tidied' EXIT; {}; touch went-on", script)});
+    await_trainer();
+    cluster_.must({"cancel", job});
+    EXPECT_THAT(cluster_.await(job, "cancelled")["reason"].get<std::string>(),
+                ::testing::ContainsRegex("train.* outlasted the grace period"));
+    EXPECT_THAT(cluster_.must({"logs", job}), ::testing::EndsWith("tidied\n"));
+    EXPECT_FALSE(exists(cluster_.file("went-on")));
     take("ready");
   }
 }

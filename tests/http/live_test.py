@@ -150,6 +150,8 @@ class Live(Served):
         for _ in range(2):
             made = self.admin.ask("POST", f"{API}/jobs/{job}/exec", body, key, index=4).json
             self.finish(f"/sessions/{made['id']}/output")
+        other = self.admin.ask("POST", f"{API}/jobs/{job}/exec", {"command": "true"}, key, index=4)
+        self.assert_refused(other, 400, "another command")
         for _ in range(16):
             self.finish(self.exec(job, ["true"], {"index": 4}) + "/output")
         again = self.admin.ask("POST", f"{API}/jobs/{job}/exec", body, key, index=4).json

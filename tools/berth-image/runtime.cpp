@@ -66,7 +66,9 @@ tl::expected<int, StartFailure> run_bundle(const Task& task) {
   // it.
   sigset_t early;
   ::sigpending(&early);
-  if (::sigismember(&early, SIGTERM) == 1) ::kill(*command, SIGTERM);
+  for (const int signal : {SIGINT, SIGTERM}) {
+    if (::sigismember(&early, signal) == 1) ::kill(*command, signal);
+  }
 
   while (true) {
     int status = 0;
@@ -77,7 +79,7 @@ tl::expected<int, StartFailure> run_bundle(const Task& task) {
     }
     siginfo_t sender{};
     const int signal = ::sigwaitinfo(&all, &sender);
-    if (signal == SIGTERM && sender.si_pid == ::getppid()) continue;
+    if ((signal == SIGINT || signal == SIGTERM) && sender.si_pid == ::getppid()) continue;
     if (signal > 0 && signal != SIGCHLD && ::kill(-*command, signal) != 0) ::kill(*command, signal);
   }
 }

@@ -13,7 +13,9 @@ from torch.utils.data import DataLoader, TensorDataset
 
 checkpoint, steps = Path(sys.argv[1]), int(sys.argv[2])
 told_to_stop = []
-signal.signal(signal.SIGTERM, lambda *_: told_to_stop.append(True))
+# Ctrl-C reaches the loader's workers too. They survive it because they inherit this handler.
+for stop_signal in (signal.SIGTERM, signal.SIGINT):
+    signal.signal(stop_signal, lambda number, _: told_to_stop.append(number))
 
 inputs = torch.randn(100_000, 8)
 loader = DataLoader(TensorDataset(inputs, inputs.sum(1, keepdim=True)), 10, num_workers=2)
@@ -42,4 +44,4 @@ draft = checkpoint.with_suffix(".new")
 torch.save({"model": model.state_dict(), "step": step}, draft)
 draft.replace(checkpoint)
 print(f"saved at step {step}", flush=True)
-sys.exit(0 if step == steps else 128 + signal.SIGTERM)
+sys.exit(0 if step == steps else 128 + told_to_stop[0])
