@@ -28,6 +28,12 @@ core::Manifest to_core(core::ContainerId id, const native::Manifest& manifest) {
   return converted;
 }
 
+/// The exit file may have reached the disk before the task's files did.
+void warn_of_unsynced_files(pb::ContainerResult& result) {
+  result.set_killed(result.killed() + (result.killed().empty() ? "" : "; ") +
+                    "its node rebooted before it had synced its files, which may be incomplete");
+}
+
 }  // namespace
 
 core::Evidence Witnesses::inspect(core::ContainerId id) const {
@@ -68,6 +74,8 @@ core::Evidence Witnesses::inspect(core::ContainerId id) const {
     end.node_kill = core::NodeKill::memory;
   }
   evidence.exit = core::result_of(end);
+  if (evidence.files_kept > 0 && contents.manifest && contents.manifest->boot_id != boot_id)
+    warn_of_unsynced_files(*evidence.exit);
   return evidence;
 }
 

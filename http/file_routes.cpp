@@ -108,6 +108,15 @@ Outcome read_file(Call& call) {
       }};
 }
 
+Outcome remove_files(Call& call) {
+  auto request = request_for(call);
+  if (!request) return tl::unexpected(request.error());
+  request->set_remove(true);
+  return call.scheduler.read_files(*request).map([&](const pb::Files&) {
+    return json_response({{"attempt", request->container().attempt()}});
+  });
+}
+
 }  // namespace
 
 std::vector<Route> file_routes() {
@@ -116,6 +125,7 @@ std::vector<Route> file_routes() {
   const Parameter attempt{"attempt", Type::number, 1, UINT32_MAX};
   return {
       {"GET", "/jobs/{job}/files", list_files, {group, index, attempt, {"position", Type::number}}},
+      {"DELETE", "/jobs/{job}/files", remove_files, {group, index, attempt}},
       {"GET", "/jobs/{job}/file", read_file, {group, index, attempt, {"path"}}, Route::Load::waits},
   };
 }

@@ -167,6 +167,15 @@ paths:
       responses:
         "200": {description: A page, content: {application/json: {schema: {$ref: "#/components/schemas/FilePage"}}}}
         default: *failure
+    delete:
+      operationId: removeFiles
+      summary: Removes one attempt's files from its node for good, like `berth fetch --discard`. For the job's owner and admins
+      parameters: [*group, *index, *attempt_with_files]
+      responses:
+        "200":
+          description: They are gone, or were already
+          content: {application/json: {schema: {type: object, properties: {attempt: {type: integer}}}}}
+        default: *failure
   /api/v1/jobs/{job}/file:
     parameters: *job
     get:

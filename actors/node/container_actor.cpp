@@ -127,7 +127,9 @@ class ContainerBroker final : public Broker::broker_base {
     } else if (line == "disk-full" || line == "disk-free") {
       send(manager_,
            host::Stager::Progress{
-               id_, line == "disk-full" ? "its output waits for room on the node's disk" : ""});
+               id_, line == "disk-full" ? "its output waits for room on the node's disk; 'berth "
+                                          "fetch ID --remove' frees what an ended job's files take"
+                                        : ""});
     }
   }
 

@@ -12,12 +12,21 @@ constexpr std::size_t kListingsKept = 4;
 
 using Listing = std::vector<native::TaskFile>;
 
+pb::Envelope no_pieces() {
+  pb::Envelope answer;
+  answer.mutable_files();
+  return answer;
+}
+
 class FilesActorImpl final : public FilesActor::base {
  public:
-  FilesActorImpl(caf::actor_config& config, std::string task_folders, NodeManager manager)
+  FilesActorImpl(caf::actor_config& config, native::ContainerFolders containers,
+                 std::string task_folders, NodeManager manager, Sweeper sweeper)
       : FilesActor::base(config),
+        containers_(std::move(containers)),
         task_folders_(std::move(task_folders)),
-        manager_(std::move(manager)) {}
+        manager_(std::move(manager)),
+        sweeper_(std::move(sweeper)) {}
 
   behavior_type make_behavior() override {
     return {[this](const core::ServeFiles& serve) {
@@ -28,6 +37,7 @@ class FilesActorImpl final : public FilesActor::base {
  private:
   pb::Envelope answer(const pb::ReadFiles& request) {
     const std::string name = to_string(core::id_of(request.container()));
+    if (request.remove()) return remove(name);
     // The folder moves when its task is retired, which can happen at any time. The second try then
     // finds it.
     Expected<pb::Envelope> page = fail("");
@@ -35,6 +45,7 @@ class FilesActorImpl final : public FilesActor::base {
     for (const auto& folder : {native::task_folder_in(task_folders_, name),
                                native::kept_folder_in(task_folders_, name)}) {
       if (!native::exists(folder)) continue;
+      if (request.check_only()) return no_pieces();
       page = listing_of(folder, request).and_then([&](const Listing* files) {
         return read_page(folder, *files, request);
       });
@@ -43,10 +54,21 @@ class FilesActorImpl final : public FilesActor::base {
     }
     if (!found) {
       return core::failure(pb::Failure::OUTPUT_GONE,
-                           "the files have been removed from their node, which keeps only the "
-                           "newest");
+                           "the files have been removed from their node, on request or under its "
+                           "limits on what it keeps");
     }
     return page ? std::move(*page) : core::failure(pb::Failure::INTERNAL, page.error().message);
+  }
+
+  pb::Envelope remove(const std::string& name) {
+    // The scheduler takes an attempt that it has given up for ended, but that may still run here.
+    if (const auto container = containers_.read(name);
+        container.locked || (container.manifest && !container.exit))
+      return core::failure(pb::Failure::UNAVAILABLE, "the attempt has yet to end on its node");
+    if (const auto removed = native::discard_ended(task_folders_, name); !removed)
+      return core::failure(pb::Failure::INTERNAL, removed.error().message);
+    send(sweeper_, FilesRemoved{name});
+    return no_pieces();
   }
 
   Expected<const Listing*> listing_of(const std::string& folder, const pb::ReadFiles& request) {
@@ -118,18 +140,21 @@ class FilesActorImpl final : public FilesActor::base {
     return answer;
   }
 
+  native::ContainerFolders containers_;
   std::string task_folders_;
   NodeManager manager_;
+  Sweeper sweeper_;
   // Each has its folder, and the oldest is first.
   std::deque<std::pair<std::string, Listing>> listings_;
 };
 
 }  // namespace
 
-FilesActor spawn_files_actor(caf::actor_system& system, std::string task_folders,
-                             NodeManager manager) {
-  return vital(
-      system.spawn<FilesActorImpl, caf::detached>(std::move(task_folders), std::move(manager)));
+FilesActor spawn_files_actor(caf::actor_system& system, host::Machine& machine, NodeManager manager,
+                             Sweeper sweeper) {
+  return vital(system.spawn<FilesActorImpl, caf::detached>(machine.folders(),
+                                                           machine.stager().task_folders().path(),
+                                                           std::move(manager), std::move(sweeper)));
 }
 
 }  // namespace berth::actors

@@ -3,6 +3,7 @@
 #include "actors/node/messages.hpp"
 #include "actors/own_thread.hpp"
 #include "host/disk_guard.hpp"
+#include "host/kept_files.hpp"
 #include "host/process_guard.hpp"
 #include "host/shim_watch.hpp"
 #include "native/sys/ports.hpp"
@@ -44,7 +45,7 @@ class MachineActorImpl final : public MachineActor::base {
           // files is not started on this node again.
           if (!evidence.manifest && is_nearly_full(machine_.state_dir()))
             send(manager_, DiskState{core::Disk::low});
-          send(manager_, std::move(evidence));
+          report(std::move(evidence));
           shrink_later();
         },
         [this](const core::ApplyRules& effect) { report(machine_.apply_rules(effect)); },
@@ -152,6 +153,21 @@ class MachineActorImpl final : public MachineActor::base {
       if (login)
         copy = bitstreams.read(request, {login->account.uid, login->account.gid, login->groups});
       self->send(manager, BitstreamRead{request.id, std::move(copy)});
+    });
+  }
+
+  /// Kept files are synced on a thread of their own, so that no other container waits for that.
+  void report(core::Evidence evidence) {
+    if (evidence.files_kept == 0) {
+      send(manager_, std::move(evidence));
+      return;
+    }
+    spawn_on_own_thread(system(), [evidence, manager = manager_,
+                                   task_folders = machine_.stager().task_folders().path()](
+                                      caf::event_based_actor* self) {
+      core::Evidence synced = evidence;
+      host::sync_kept_files(task_folders, synced);
+      self->send(manager, std::move(synced));
     });
   }
 

@@ -105,6 +105,15 @@ struct FilesKept {
   std::string container;
 };
 
+struct FilesRemoved {
+  std::string container;
+};
+
+/// From the sweeper to the manager: whether a disk has long had too little room for jobs' output.
+struct LowOnRoom {
+  bool is_low = false;
+};
+
 struct Dial {
   Duration after{0};
 };
@@ -128,6 +137,8 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::FindShim)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::InspectContainer)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::OutputKept)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::FilesKept)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::FilesRemoved)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::LowOnRoom)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::PeriodicCheck)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Probed)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Dial)
@@ -153,7 +164,7 @@ using ActorOf = caf::typed_actor<caf::reacts_to<Messages>...>;
 using NodeManager = ActorOf<Connected, Received, Disconnected, DriverCallback, DiskState, Tick,
                             pb::Discovery, Started, StartFailed, PortTaken, host::Stager::Progress,
                             Stuck, core::Evidence, host::Machine::RuleCheck, Answered,
-                            BitstreamRead, pb::DeviceWork, Probed, core::StopContainer>;
+                            BitstreamRead, pb::DeviceWork, Probed, core::StopContainer, LowOnRoom>;
 using MachineActor =
     ActorOf<StartShim, FindShim, InspectContainer, core::ApplyRules, core::RetireContainer,
             core::ReadBitstream, core::DropBitstream, pb::Discovery, PollProgress, ShrinkMemory,
@@ -162,7 +173,7 @@ using ContainerActor = ActorOf<ShimConnection, core::StopContainer, core::ServeO
                                core::ForwardToShim, core::DetachReader, core::UnwatchContainer>;
 using OutputActor = ActorOf<core::ServeOutput>;
 using FilesActor = ActorOf<core::ServeFiles>;
-using Sweeper = ActorOf<EmptyTrash, OutputKept, FilesKept, Tick, PeriodicCheck>;
+using Sweeper = ActorOf<EmptyTrash, OutputKept, FilesKept, FilesRemoved, Tick, PeriodicCheck>;
 using Dialer = ActorOf<Dial>;
 
 NodeManager spawn_node_manager(caf::actor_system& system, const config::NodeConfig& config,
@@ -173,9 +184,10 @@ MachineActor spawn_machine_actor(caf::actor_system& system, host::Machine machin
                                  NodeManager manager, Sweeper sweeper,
                                  Duration rule_check_interval);
 
-/// Removes what tasks have left, unused images and old output, which can take minutes.
+/// Removes what tasks have left, unused images and old output, which can take minutes. It removes
+/// nothing to make room on a full disk, and only tells the manager of that.
 Sweeper spawn_sweeper(caf::actor_system& system, const config::NodeConfig& config,
-                      host::Machine& machine);
+                      host::Machine& machine, NodeManager manager);
 
 /// Follows one container through its shim's control socket. It also holds back a follower's request
 /// for output until there is some, and passes input and further commands on.
@@ -185,8 +197,8 @@ ContainerActor spawn_container_actor(caf::actor_system& system, core::ContainerI
 OutputActor spawn_output_actor(caf::actor_system& system, native::ContainerFolders folders,
                                NodeManager manager);
 
-FilesActor spawn_files_actor(caf::actor_system& system, std::string task_folders,
-                             NodeManager manager);
+FilesActor spawn_files_actor(caf::actor_system& system, host::Machine& machine, NodeManager manager,
+                             Sweeper sweeper);
 
 /// For each Dial, connects to the scheduler, however long that takes, and hands the connection to
 /// the gateway. With credentials, the address is HOST:PORT.

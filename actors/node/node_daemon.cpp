@@ -7,6 +7,7 @@
 #include "actors/node/messages.hpp"
 #include "actors/plugin/guard.hpp"
 #include "devices/plugin.hpp"
+#include "host/kept_files.hpp"
 #include "native/sys/daemon_lock.hpp"
 #include "native/sys/refusal_file.hpp"
 #include "state/node_store.hpp"
@@ -103,9 +104,12 @@ Expected<> run_node(config::NodeConfig config) {
   spdlog::info("Berth {}, isolation {}", BERTH_VERSION, settings.machine.isolation());
   for (const auto& warning : settings.machine.warnings()) write_log({true, warning});
 
+  auto survey = machine->witnesses().survey();
+  for (auto& evidence : survey)
+    host::sync_kept_files(machine->stager().task_folders().path(), evidence);
   core::NodeStep first_step;
-  core::Node node(std::move(settings), std::exchange(store->opened.records, {}),
-                  machine->witnesses().survey(), first_step);
+  core::Node node(std::move(settings), std::exchange(store->opened.records, {}), std::move(survey),
+                  first_step);
   const auto manager =
       spawn_node_manager(start_actor_system(), config, std::move(node), std::move(first_step),
                          std::move(on_disk), std::move(*machine), std::move(*credentials));

@@ -45,7 +45,11 @@ class NodeManagerImpl final : public NodeManager::base, private state::NodeDrive
           redial_pause_ = std::clamp(2 * redial_pause_, kFirstRedialPause, kLongestRedialPause);
         },
         [](const DriverCallback& callback) { callback.run(); },
-        [this](DiskState state) { driver_.on_disk(state.disk); },
+        [this](DiskState state) {
+          if (state.disk == core::Disk::ok && low_on_room_) state.disk = core::Disk::low;
+          driver_.on_disk(state.disk);
+        },
+        [this](LowOnRoom room) { low_on_room_ = room.is_low; },
         [this](Tick) {
           show_life();
           apply(node_.on_tick(current_time()));
@@ -98,8 +102,8 @@ class NodeManagerImpl final : public NodeManager::base, private state::NodeDrive
     gateway_ = spawn_gateway(system(), handle());
     log_.start(system(), start.store, handle());
     output_ = spawn_output_actor(system(), start.machine.folders(), handle());
-    files_ = spawn_files_actor(system(), start.machine.stager().task_folders().path(), handle());
-    const Sweeper sweeper = spawn_sweeper(system(), start.config, start.machine);
+    const Sweeper sweeper = spawn_sweeper(system(), start.config, start.machine, handle());
+    files_ = spawn_files_actor(system(), start.machine, handle(), sweeper);
     const std::string job_cgroup =
         std::filesystem::path(start.machine.cgroups().layout().parent).filename();
     machine_ = spawn_machine_actor(system(), std::move(start.machine), handle(), sweeper,
@@ -210,6 +214,7 @@ class NodeManagerImpl final : public NodeManager::base, private state::NodeDrive
   std::string state_dir_;
   StoreLog log_;
   state::NodeDriver driver_;
+  bool low_on_room_ = false;
   std::optional<Start> start_;
   Gateway gateway_;
   MachineActor machine_;

@@ -1,4 +1,3 @@
-#include <spdlog/spdlog.h>
 #include <sys/stat.h>
 
 #include "actors/node/messages.hpp"
@@ -15,8 +14,8 @@ constexpr Duration kShortestPause = std::chrono::seconds(1);
 /// Output outlives its time by at most this part of it.
 constexpr int kRoundsPerOutputAge = 10;
 constexpr Duration kCheckInterval = std::chrono::seconds(2);
-/// A task that is filling the disk is stopped in this time, before it costs anybody's results.
-constexpr int kPatrolsBeforeGivingWay = 3;
+/// A task that is filling the disk is stopped in this time, and the node need not close for it.
+constexpr int kChecksBeforeClosing = 3;
 
 /// What the node has not handed over to the user in a task's folder is the node's own.
 uid_t user_of(const std::string& folder) {
@@ -31,10 +30,13 @@ uid_t user_of(const std::string& folder) {
 class SweeperImpl final : public Sweeper::base {
  public:
   SweeperImpl(caf::actor_config& actor_config, const config::NodeConfig& config,
-              native::ContainerFolders folders, std::string task_folders)
+              native::ContainerFolders folders, std::string task_folders, std::string state_dir,
+              NodeManager manager)
       : Sweeper::base(actor_config),
         folders_(std::move(folders)),
         task_folders_(std::move(task_folders)),
+        state_dir_(std::move(state_dir)),
+        manager_(std::move(manager)),
         keep_unused_images_(config.container_images.keep_unused),
         policy_{config.keep_outputs, config.keep_outputs_for,
                 static_cast<std::uint64_t>(config.keep_outputs_bytes)},
@@ -54,8 +56,12 @@ class SweeperImpl final : public Sweeper::base {
           if (auto files = tidy_files(kept.container)) files_.add(std::move(*files));
           remove_excess();
         },
+        [this](const FilesRemoved& removed) {
+          files_.forget(removed.container);
+          native::empty_trash(task_folders_);
+        },
         [this](PeriodicCheck) {
-          free_the_reserve();
+          report_room();
           delayed_send(this, kCheckInterval, PeriodicCheck{});
         },
         [this](Tick) {
@@ -105,24 +111,19 @@ class SweeperImpl final : public Sweeper::base {
     if (!excess.empty()) native::empty_trash(task_folders_);
   }
 
-  void free_the_reserve() {
-    const std::int64_t lacking = core::DiskFiller::kReserve - native::free_bytes(task_folders_);
-    patrols_in_reserve_ = lacking < 0 ? 0 : patrols_in_reserve_ + 1;
-    if (patrols_in_reserve_ <= kPatrolsBeforeGivingWay) return;
-    const auto taken = files_.take_for_room(static_cast<std::uint64_t>(lacking + kMiB));
-    for (const auto& container : taken) {
-      spdlog::warn("the disk of {} is full, so the files of container {} are removed",
-                   task_folders_, container);
-      native::discard_kept(task_folders_, container);
-      patrols_in_reserve_ = 0;
-    }
-    if (!taken.empty()) native::empty_trash(task_folders_);
+  void report_room() {
+    const bool is_low = std::min(native::free_bytes(state_dir_),
+                                 native::free_bytes(task_folders_)) < core::DiskFiller::kReserve;
+    low_checks_ = is_low ? low_checks_ + 1 : 0;
+    send(manager_, LowOnRoom{low_checks_ > kChecksBeforeClosing});
   }
 
   native::ContainerFolders folders_;
   std::string task_folders_;
+  std::string state_dir_;
+  NodeManager manager_;
   Duration keep_unused_images_;
-  int patrols_in_reserve_ = 0;
+  int low_checks_ = 0;
   core::OutputPolicy policy_;
   core::KeptOutputs outputs_;
   core::KeptOutputs files_;  // Counted apart, so that one large checkpoint costs no job its log.
@@ -131,9 +132,10 @@ class SweeperImpl final : public Sweeper::base {
 }  // namespace
 
 Sweeper spawn_sweeper(caf::actor_system& system, const config::NodeConfig& config,
-                      host::Machine& machine) {
+                      host::Machine& machine, NodeManager manager) {
   return system.spawn<SweeperImpl, caf::detached>(config, machine.folders(),
-                                                  machine.stager().task_folders().path());
+                                                  machine.stager().task_folders().path(),
+                                                  machine.state_dir(), std::move(manager));
 }
 
 }  // namespace berth::actors

@@ -46,16 +46,13 @@ std::vector<std::string> KeptOutputs::take_excess(std::int64_t wall_ms) {
   return excess;
 }
 
-std::vector<std::string> KeptOutputs::take_for_room(std::uint64_t bytes) {
-  std::vector<std::string> taken;
-  if (bytes > bytes_) return taken;
-  for (const std::uint64_t most = bytes_ - bytes; bytes_ > most;) {
-    const auto user = std::ranges::max_element(
-        by_user_, {}, [](const Holdings::value_type& one) { return one.second.bytes; });
-    taken.push_back(
-        take(user, std::ranges::max_element(user->second.by_age, {}, &KeptOutput::bytes)));
+void KeptOutputs::forget(const std::string& container) {
+  for (auto user = by_user_.begin(); user != by_user_.end(); ++user) {
+    const auto output = std::ranges::find(user->second.by_age, container, &KeptOutput::container);
+    if (output == user->second.by_age.end()) continue;
+    take(user, output);
+    return;
   }
-  return taken;
 }
 
 std::string KeptOutputs::take(Holdings::iterator user,

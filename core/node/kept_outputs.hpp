@@ -39,9 +39,8 @@ class KeptOutputs {
   /// for its size, since `berth run` may still be reading it.
   std::vector<std::string> take_excess(std::int64_t wall_ms);
 
-  /// Forgets and returns as few as will free so many bytes: the largest of the user who has the
-  /// most. None goes if all of them together would not be enough.
-  std::vector<std::string> take_for_room(std::uint64_t bytes);
+  /// For one that has been removed on request, so that it no longer counts against the others.
+  void forget(const std::string& container);
 
  private:
   struct Holding {

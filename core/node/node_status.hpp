@@ -11,7 +11,8 @@
 namespace berth::core {
 
 inline constexpr std::string_view kDiskFullWarning =
-    "the disk is full: nothing starts here until there is room";
+    "the disk is full: nothing starts here until there is room; 'berth fetch ID --remove' frees "
+    "what an ended job's files take";
 
 /// All that a node's status is made from.
 struct StatusSources {

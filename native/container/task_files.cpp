@@ -24,6 +24,8 @@ constexpr const char* kStagedFile = "staged";
 constexpr std::string_view kStagedKind = "berth-staged";
 constexpr std::size_t kMostCounted = 10'000;
 constexpr std::size_t kEntriesForEachResult = 20;
+/// Past so many files and folders, one sync of the whole file system is quicker.
+constexpr std::size_t kMostSyncedSingly = 64;
 constexpr std::int64_t kBlockBytes = 512;
 
 constexpr std::array<std::string_view, 1> kCachesAnywhere{"__pycache__"};
@@ -219,6 +221,33 @@ Expected<std::vector<TaskFile>> list_results(const std::string& task_folder, std
 std::uint64_t count_results(const std::string& task_folder) {
   const auto results = list_results(task_folder, kMostCounted);
   return results ? results->size() : 1;
+}
+
+Expected<> sync_results(const std::string& task_folder) {
+  std::vector<Fd> opened;
+  const auto has_all = [&] {
+    return opened.size() <= kMostSyncedSingly &&
+           std::ranges::all_of(opened, [](const Fd& file) { return static_cast<bool>(file); });
+  };
+  for (const char* above : {".", "..", "../.."})
+    opened.push_back(open_file(join(task_folder, above), O_RDONLY).value_or(Fd()));
+  for (const bool is_image : {false, true}) {
+    const std::string top = join(task_folder, is_image ? kImageLayer : kWorkFolder);
+    if (!exists(top)) continue;
+    const Tree tree(task_folder, is_image);
+    opened.push_back(open_subfolder(AT_FDCWD, top).value_or(Fd()));
+    if (is_image) opened.push_back(tree.open("", O_DIRECTORY));
+    const auto unread = tree.walk([&](const std::string& path, const struct stat& info) {
+      if (!has_all() || tree.is_spare(path, info) || S_ISLNK(info.st_mode)) return false;
+      opened.push_back(tree.open(path, S_ISDIR(info.st_mode) ? O_DIRECTORY : O_NOCTTY));
+      return true;
+    });
+    if (!unread.empty()) opened.emplace_back();
+  }
+  const auto sync = [](const Fd& file) { return ::fsync(file.get()) == 0; };
+  if (has_all() ? std::ranges::all_of(opened, sync) : ::syncfs(opened.front().get()) == 0)
+    return {};
+  return cannot("write", "its files to the node's disk");
 }
 
 std::vector<TaskFile> list_all_files(const std::string& task_folder) {

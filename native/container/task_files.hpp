@@ -44,6 +44,9 @@ Expected<std::vector<TaskFile>> list_results(const std::string& task_folder,
 /// certain that there are none.
 std::uint64_t count_results(const std::string& task_folder);
 
+/// Returns once the results, and the folders that lead to them, would survive a power cut.
+Expected<> sync_results(const std::string& task_folder);
+
 /// Lists the results and all other files, as far as they can be read. The paths are only for
 /// `cut_task_file`.
 std::vector<TaskFile> list_all_files(const std::string& task_folder);

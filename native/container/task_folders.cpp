@@ -71,6 +71,10 @@ Expected<> stage_file(const Fd& work, const Rights& user, const FileToStage& fil
   return write_for(user, work.get(), path, file.content, (file.executable ? 0777 : 0666) & ~umask);
 }
 
+bool move_to_trash(const std::string& path, const std::string& folder) {
+  return ::rename(folder.c_str(), join(join(path, kTrash), random_hex(8)).c_str()) == 0;
+}
+
 }  // namespace
 
 TaskFolders::TaskFolders(std::string path) : path_(std::move(path)) {
@@ -134,7 +138,7 @@ Expected<> TaskFolders::describe_image(const std::string& container, const Right
 
 bool TaskFolders::discard(const std::string& container) {
   if (containers_.erase(container) == 0) return false;
-  ::rename(path_of(container).c_str(), join(join(path_, kTrash), random_hex(8)).c_str());
+  move_to_trash(path_, path_of(container));
   return true;
 }
 
@@ -162,8 +166,16 @@ std::vector<std::string> kept_containers(const std::string& path) {
 }
 
 void discard_kept(const std::string& path, const std::string& container) {
-  ::rename(kept_folder_in(path, container).c_str(),
-           join(join(path, kTrash), random_hex(8)).c_str());
+  move_to_trash(path, kept_folder_in(path, container));
+}
+
+Expected<> discard_ended(const std::string& path, const std::string& container) {
+  // In the order in which the folder moves, which it may do at any time.
+  for (const auto& folder : {task_folder_in(path, container), kept_folder_in(path, container)}) {
+    if (move_to_trash(path, folder)) break;
+    if (errno != ENOENT) return cannot("remove", folder);
+  }
+  return {};
 }
 
 void empty_trash(const std::string& path) {

@@ -71,6 +71,9 @@ std::string task_folder_in(const std::string& path, const std::string& container
 std::string kept_folder_in(const std::string& path, const std::string& container);
 std::vector<std::string> kept_containers(const std::string& path);
 void discard_kept(const std::string& path, const std::string& container);
+/// Moves the folder of a container that has ended to the trash, whether or not it is among the kept
+/// ones yet. It is no failure if there is none.
+Expected<> discard_ended(const std::string& path, const std::string& container);
 void empty_trash(const std::string& path);
 void evict_unused_images(const std::string& path, std::chrono::milliseconds unused_for);
 

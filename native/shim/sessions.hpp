@@ -51,8 +51,8 @@ class Sessions {
 
   std::optional<LaunchPlan> plan_;
   std::map<std::uint32_t, Session> sessions_;
-  std::vector<std::uint32_t> ended_;   // The oldest is first.
-  std::deque<std::uint32_t> removed_;  // A repeated request must not start these again.
+  std::vector<std::uint32_t> ended_;              // The oldest is first.
+  std::deque<std::uint32_t> removed_;             // A repeated request must not start these again.
   std::map<std::uint32_t, std::size_t> digests_;  // Of the command that each of them ran.
   std::vector<std::string> answers_;
 };

@@ -1,10 +1,15 @@
 // The files that tasks leave in their staged folders.
 
+#include <linux/fiemap.h>
+#include <linux/fs.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 
+#include <array>
 #include <csignal>
 #include <filesystem>
 
+#include "native/container/container_files.hpp"
 #include "tests/cluster/surroundings.hpp"
 
 namespace berth::test {
@@ -13,6 +18,20 @@ namespace {
 namespace fs = std::filesystem;
 using ::testing::ElementsAre;
 using ::testing::IsEmpty;
+
+/// Whether the file system has yet to find a place on the disk for the start of the file.
+bool is_only_in_memory(const std::string& path) {
+  alignas(fiemap) std::array<char, sizeof(fiemap) + sizeof(fiemap_extent)> buffer{};
+  auto* map = new (buffer.data()) fiemap;
+  map->fm_start = 0;
+  map->fm_length = FIEMAP_MAX_OFFSET;
+  map->fm_flags = 0;
+  map->fm_extent_count = 1;
+  const auto file = native::open_file(path, O_RDONLY);
+  EXPECT_TRUE(file) << path;
+  return file && ::ioctl(file->get(), FS_IOC_FIEMAP, map) == 0 && map->fm_mapped_extents == 1 &&
+         (map->fm_extents[0].fe_flags & FIEMAP_EXTENT_DELALLOC) != 0;
+}
 
 class Fetching : public Surroundings {
  protected:
@@ -117,8 +136,14 @@ TEST_F(Fetching, FilesSurviveAnEndWhileTheNodeManagerIsDead) {
   const pid_t pid = std::stoi(read(own_file("pid")));
   ::kill(-pid, SIGTERM);
   eventually("it has ended", [&] { return !is_alive(pid); });
+  // The node takes this for a reboot, in which unsynced files may have lost their contents.
+  const std::string folder = cluster_.file("node-1/containers/" + job + ".0.0.1");
+  eventually("its exit is recorded", [&] { return exists(folder + "/exit"); });
+  auto manifest = native::parse_manifest(read(folder + "/manifest")).value();
+  manifest.boot_id = "earlier";
+  write(folder + "/manifest", native::format(manifest));
   cluster_.up();
-  run(as_user({"wait", job}));
+  EXPECT_THAT(run(as_user({"wait", job})).err, HasSubstr("files, which may be incomplete"));
   cluster_.kill("node-1");
   cluster_.up();
   EXPECT_EQ(fetch({job, "out"}).exit_code, 0);
@@ -135,10 +160,67 @@ TEST_F(Fetching, TheOldestGoPastTheLimitAndAFetchSaysSo) {
   EXPECT_EQ(fetch({"2"}).exit_code, 0);
 }
 
+TEST_F(Fetching, FilesAreOnTheDiskWhenTheJobHasEnded) {
+  write(cluster_.file("fresh"), std::string(100'000, 'x'));
+  if (!is_only_in_memory(cluster_.file("fresh")))
+    GTEST_SKIP() << "needs a file system that delays allocation";
+  // A few files are synced one by one, and many all at once.
+  for (const auto& [job, files] : {std::pair{"1", "2"}, {"2", "200"}}) {
+    ASSERT_EQ(stage({}, fmt::format("mkdir d; for i in $(seq {}); do seq 9999 > d/$i; done", files))
+                  .exit_code,
+              0);
+    const std::string file =
+        cluster_.file(fmt::format("node-1.work/kept/{}.0.0.1/work/d/{}", job, files));
+    eventually("they are put away", [&] { return exists(file); });
+    EXPECT_FALSE(is_only_in_memory(file));
+  }
+}
+
+TEST_F(Fetching, OnlyWhatHasArrivedWholeIsRemoved) {
+  ASSERT_EQ(stage({"--array", "1-2"}, "echo new > a").exit_code, 0);
+  ASSERT_EQ(fetch({"1", "out"}).exit_code, 0);
+  write(own_file("out/task-2/a"), "mine");
+  expect_refusal(fetch({"1", "out", "--remove"}), 1, "task-2: nothing is removed");
+  expect_refusal(fetch({"1", "--task", "1", "--list"}), 1, "have been removed");
+  EXPECT_THAT(cluster_.must({"show", "1"}), HasSubstr("'berth fetch 1'"));
+
+  EXPECT_EQ(fetch({"1", "second", "--task", "2", "--remove"}).exit_code, 0);
+  EXPECT_EQ(read(own_file("second/a")), "new\n");
+  EXPECT_THAT(cluster_.must({"show", "1"}), HasSubstr("which have been removed since"));
+  EXPECT_EQ(run(as_user({"wait", "1"})).err,
+            "berth: job 1 left files, which have been removed since\n");
+  eventually("their room is free", [&] {
+    return left_in("node-1.work/kept").empty() && left_in("node-1.work/trash").empty();
+  });
+}
+
+TEST_F(Fetching, DiscardingTakesEveryAttemptsFilesAndFetchesNone) {
+  ASSERT_EQ(stage({"--retries", "2"}, "echo x > a; [ $BERTH_ATTEMPT = 3 ]").exit_code, 0);
+  EXPECT_EQ(fetch({"1", "out", "--discard"}).exit_code, 2);
+  EXPECT_EQ(fetch({"1", "--list", "--remove"}).exit_code, 2);
+  EXPECT_THAT(fetch({"1", "--discard", "--attempt", "2"}).err, HasSubstr("of 1 attempt "));
+  EXPECT_EQ(fetch({"1", "--list"}).exit_code, 0);
+  EXPECT_EQ(fetch({"1", "--discard"}).exit_code, 0);
+  EXPECT_THAT(left_in("node-1.work/kept"), IsEmpty());
+  EXPECT_FALSE(exists(own_file("job-1")));
+}
+
+TEST_F(Fetching, FilesThatWereRemovedNoLongerCountAgainstTheLimit) {
+  cluster_.configure("node-1", "keep_outputs_size", "3M");
+  ASSERT_EQ(stage({}, "echo small > a").exit_code, 0);
+  for (const char* job : {"2", "3", "4"}) {
+    ASSERT_EQ(stage({}, "head -c 2M /dev/zero > big").exit_code, 0);
+    ASSERT_EQ(fetch({job, "--remove"}).exit_code, 0);
+    eventually("its room is free", [&] { return left_in("node-1.work/trash").empty(); });
+  }
+  EXPECT_EQ(fetch({"1"}).exit_code, 0);
+}
+
 TEST_F(Fetching, NobodyElseGetsThemAndTheNodeReadsOnlyWhatTheUserMay) {
   BERTH_NEEDS_ROOT();
   ASSERT_EQ(stage({}, "echo mine > result").exit_code, 0);
   expect_refusal(run(cluster_.cli(1) + Words{"fetch", "1"}), 1, "belongs to another user");
+  expect_refusal(run(cluster_.cli(1) + Words{"fetch", "1", "--discard"}), 1, "another user");
 
   eventually("they are put away", [&] { return !left_in("node-1.work/kept").empty(); });
   write(own_file("secret"), "root's");

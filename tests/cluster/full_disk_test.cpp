@@ -182,18 +182,39 @@ TEST_F(FullDisk, TasksThatFillTheDiskTogetherWithBackdatedFilesAreStopped) {
   cluster_->must({"cancel", job});
 }
 
-TEST_F(FullDisk, TheLargestKeptFilesGiveWayToTheReserve) {
+TEST_F(FullDisk, KeptFilesStayAndWritersWaitUntilTheFilesAreRemovedOnRequest) {
   up_with_small_work_disk();
-  const std::string small = submit_staged({}, "echo result > small");
-  cluster_->await(small, "succeeded");
   const std::string large = submit_staged({}, "head -c 80M /dev/zero > large");
   cluster_->await(large, "succeeded");
-  leave_free(20);
-  eventually("the large one has gone", [&] {
-    return contains(cluster_->berth({"fetch", "--list", large}).err, "have been removed");
-  });
+  const std::string writer =
+      cluster_->submit({"--", "sh", "-c", "until [ -e go ]; do sleep 0.02; done; seq 100000"});
+  cluster_->await(writer, "running");
+  // There is enough left for the node's store, but not for jobs' output.
+  leave_free(50);
+  write(cluster_->file("go"), "");
+  await_reason(writer, "its output waits for room on the node's disk; 'berth fetch ID --remove'");
+  eventually("the node says so",
+             [&] { return contains(cluster_->must({"nodes"}), "node-1: the disk is full"); });
+  EXPECT_THAT(cluster_->berth({"doctor"}).out, HasSubstr("'berth fetch ID --remove'"));
+  const std::string queued = cluster_->submit({"--", "echo", "later"});
+  await_reason(queued, "node-1 has a full disk");
+
+  cluster_->must({"fetch", large, "out", "--remove"});
+  EXPECT_EQ(fs::file_size(cluster_->file("out/large")), 80U << 20U);
+  cluster_->await(writer, "succeeded");
+  EXPECT_EQ(cluster_->must({"logs", writer}).size(), 588'895U);
+  cluster_->await(queued, "succeeded");
+}
+
+TEST_F(FullDisk, KeptFilesCanBeDiscardedFromADiskWithNoRoomAtAll) {
+  up_with_small_work_disk();
+  const std::string large = submit_staged({}, "head -c 100M /dev/zero > large");
+  cluster_->await(large, "succeeded");
+  fill();
+  cluster_->kill("node-1");
+  cluster_->up();
+  cluster_->must({"fetch", large, "--discard"});
   EXPECT_EQ(cluster_->must({"run", "--", "seq", "100000"}).size(), 588'895U);
-  EXPECT_THAT(cluster_->must({"fetch", "--list", small}), HasSubstr("small"));
 }
 
 TEST_F(FullDisk, AnImageThatWouldFillTheNodesDiskIsNotCopied) {

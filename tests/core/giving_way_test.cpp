@@ -67,12 +67,14 @@ TEST(KeptOutputs, TheUserWithTheMostOfWhatIsShortGivesWay) {
   EXPECT_THAT(excess({5, Duration(7)}), ElementsAre("a1", "b1"));
 }
 
-TEST(KeptOutputs, TheLargestOfTheLargestUserMakeRoomIfThatCanHelp) {
-  KeptOutputs kept({9, Duration(10)},
-                   {{1, "a1", 40, 1}, {2, "b1", 1, 2}, {3, "b2", 25, 2}, {4, "b3", 30, 2}});
-  EXPECT_THAT(kept.take_for_room(97), IsEmpty());
-  EXPECT_THAT(kept.take_for_room(31), ElementsAre("b3", "a1"));
-  EXPECT_THAT(kept.take_for_room(26), ElementsAre("b2", "b1"));
+TEST(KeptOutputs, WhatHasBeenRemovedOnRequestCostsNoOtherItsPlace) {
+  KeptOutputs kept({9, Duration(10), 50}, {{1, "a1", 10, 1}, {2, "a2", 40, 1}});
+  kept.forget("a2");
+  kept.forget("unknown");
+  kept.add({3, "a3", 40, 1});
+  EXPECT_THAT(kept.take_excess(4), IsEmpty());
+  kept.add({4, "a4", 1, 1});
+  EXPECT_THAT(kept.take_excess(4), ElementsAre("a1"));
 }
 
 TEST(KeptOutputs, ALargeNewestOneStaysAndCostsNobodyElse) {

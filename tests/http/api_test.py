@@ -34,6 +34,8 @@ class Routes(Served):
         ended = self.admin.submit("echo 1 > result", files=[{"name": "in", "text": ""}])
         self.admin.await_event(ended, "ended")
         jobs = {"feedPool": pool, "rerunJob": ended, "listFiles": ended, "readFile": ended}
+        jobs["removeFiles"] = self.admin.submit(": > result", files=[{"name": "in", "text": ""}])
+        self.admin.await_event(jobs["removeFiles"], "ended")
         queries = {"readFile": {"path": "result"}}
         bodies = {
             "submitJob": {"command": FOREVER},
@@ -71,6 +73,10 @@ class Routes(Served):
         self.assert_refused(read("link"), 400, "symbolic link")
         for path in ("in", "../spec", "/etc/passwd"):
             self.assert_refused(read(path), 404, "no such file")
+
+        for _ in range(2):
+            self.assertEqual(self.admin.call("DELETE", f"/jobs/{job}/files"), {"attempt": 1})
+        self.assert_refused(read("empty"), 410, "have been removed")
 
     def test_a_file_whose_name_is_not_utf8_is_given_under_its_listed_name(self):
         script = r"echo one > $(printf 'a\377'); echo two > 'b\xff'"

@@ -109,6 +109,16 @@ class Rights(Served):
                     self.assert_refused(other.ask(method, API + path, body), 403, "another user")
                     owner.call(method, path, body)
 
+    def test_only_its_owner_and_admins_remove_the_files_of_a_job(self):
+        staged = [{"name": "in", "text": ""}]
+        jobs = [who.submit(": > result", files=staged) for who in (self.admin, self.user)]
+        for job in jobs:
+            self.admin.await_event(job, "ended")
+        self.assert_refused(self.user.ask("DELETE", f"{API}/jobs/{jobs[0]}/files"), 403)
+        self.assertEqual(len(self.admin.get(f"/jobs/{jobs[0]}/files")["files"]), 1)
+        self.admin.call("DELETE", f"/jobs/{jobs[1]}/files")
+        self.assert_refused(self.user.ask("GET", f"{API}/jobs/{jobs[1]}/files"), 410)
+
     def test_not_even_an_admin_reruns_the_job_of_another(self):
         job = self.user.submit("true")
         self.assert_refused(self.admin.ask("POST", f"{API}/jobs/{job}/rerun"), 403, "its owner")

@@ -63,9 +63,11 @@ void report_faults(const pb::NodeView& node, Findings& findings) {
                         "mend that on its host; the node keeps trying, and returns by itself"});
   }
   if (node.status().disk_full()) {
-    findings.push_back({"node", Status::failure, node.name() + " takes no work: its disk is full",
-                        "make room on its host, or cancel the job whose files hold it; the node "
-                        "returns by itself"});
+    findings.push_back(
+        {"node", Status::failure, node.name() + " takes no work: its disk is full",
+         "make room on its host; ended jobs' files are in kept/ID.* in its work_dir, "
+         "and 'berth fetch ID --remove' or '--discard' frees them; the node "
+         "returns by itself"});
   }
   for (const auto& device : node.status().devices()) {
     if (device.healthy()) continue;

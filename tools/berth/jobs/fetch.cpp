@@ -24,6 +24,8 @@ struct FetchOptions {
   std::optional<std::uint32_t> attempt;  ///< Unset: each task's newest that has left files.
   bool list = false;
   bool force = false;
+  bool remove = false;   ///< Remove from their nodes the attempts that were fetched whole.
+  bool discard = false;  ///< Remove without fetching: every attempt's, unless `attempt` is set.
 };
 
 constexpr std::uint32_t kTasksPerPage = 1000;
@@ -43,22 +45,23 @@ class Fetcher {
     one_task_ = chosen.size() == 1 && chosen.front().indices.count == 1 &&
                 (!options_.task.empty() || core::task_count(job_.spec()) == 1);
     for (const auto& choice : chosen) fetch_group(choice);
-    if (!failed_ && options_.attempt && std::cmp_greater(*options_.attempt, most_attempts_)) {
+    if (failures_ == 0 && options_.attempt && std::cmp_greater(*options_.attempt, most_attempts_)) {
       return complain(fmt::format("there is no attempt {}: {} of job {} has had {}{}",
                                   *options_.attempt,
                                   one_task_ ? "that task" : "each of those tasks", id(),
                                   one_task_ ? "" : "at most ", most_attempts_));
     }
-    if (files_ == 0 && !failed_) {
+    if (files_ == 0 && to_remove_.empty() && failures_ == 0) {
       const bool ended = core::is_finished(job_.status().state());
       return complain(fmt::format("job {} has left no files{}", id(),
                                   ended ? "" : " so far; a task's files come when it has ended"));
     }
     if (files_ > 0 && !options_.list)
       tell(fmt::format("fetched {} file{} into {}", files_, files_ == 1 ? "" : "s", folder_));
+    remove_from_nodes();
     if (earlier_ > 0 && !options_.attempt)
       tell("earlier attempts have left files too; --attempt N fetches those");
-    return failed_ ? 1 : 0;
+    return failures_ == 0 ? 0 : 1;
   }
 
  private:
@@ -66,7 +69,7 @@ class Fetcher {
 
   void note_failure(const std::string& message) {
     tell(message);
-    failed_ = true;
+    ++failures_;
   }
 
   void fetch_group(const TaskChoice& choice) {
@@ -80,27 +83,81 @@ class Fetcher {
                                              std::min(kTasksPerPage, choice.indices.count - done));
       if (!page) note_failure(page.error().message);
       if (!page || page->tasks().empty()) return;
-      for (const auto& task : page->tasks()) fetch_task(task);
+      for (const auto& task : page->tasks()) {
+        most_attempts_ = std::max(most_attempts_, task.attempts_size());
+        options_.discard ? choose_to_discard(task) : fetch_task(task);
+      }
       done += static_cast<std::uint32_t>(page->tasks_size());
     }
   }
 
+  [[nodiscard]] pb::ContainerRef ref_of(const pb::Task& task, std::uint32_t attempt) const {
+    return core::to_ref({core::JobId{id()}, {task.group(), task.index()}, attempt});
+  }
+
+  [[nodiscard]] std::string name_of(std::uint32_t group, std::uint32_t index) const {
+    const std::string& name = job_.spec().groups(static_cast<int>(group)).name();
+    return fmt::format("{}-{}", name == "main" ? "task" : name, index);
+  }
+
+  void choose_to_discard(const pb::Task& task) {
+    for (std::uint32_t attempt = 1; const pb::Attempt& one : task.attempts()) {
+      // An attempt that is named needs no count of files, since one that was given up has none.
+      if (options_.attempt ? *options_.attempt == attempt && one.has_result()
+                           : one.result().files_kept() > 0)
+        to_remove_.push_back(ref_of(task, attempt));
+      ++attempt;
+    }
+  }
+
+  void remove_from_nodes() {
+    if (to_remove_.empty()) return;
+    // The copies here are about to be the only ones.
+    if (const auto synced = options_.discard ? Expected<>() : writer_.sync(); !synced) {
+      note_failure(synced.error().message + "; nothing is removed");
+      return;
+    }
+    std::size_t removed = 0;
+    pb::ReadFiles request;
+    request.set_remove(true);
+    for (const auto& attempt : to_remove_) {
+      *request.mutable_container() = attempt;
+      if (const auto answer = scheduler_.read_files(request); answer) {
+        ++removed;
+      } else {
+        note_failure(fmt::format("{}: not removed: {}", name_of(attempt.group(), attempt.index()),
+                                 answer.error().message));
+      }
+    }
+    if (removed == 1) tell("removed the files of 1 attempt from its node");
+    if (removed > 1)
+      tell(fmt::format("removed the files of {} attempts from their nodes", removed));
+  }
+
   void fetch_task(const pb::Task& task) {
     const std::uint32_t attempt = options_.attempt.value_or(client::attempt_with_files(task));
-    most_attempts_ = std::max(most_attempts_, task.attempts_size());
     if (attempt == 0 || std::cmp_greater(attempt, task.attempts_size())) return;
     const auto has_files = [](const pb::Attempt& one) { return one.result().files_kept() > 0; };
     earlier_ +=
         std::count_if(task.attempts().begin(), task.attempts().begin() + attempt - 1, has_files);
-    const std::string& group = job_.spec().groups(static_cast<int>(task.group())).name();
-    const std::string name = fmt::format("{}-{}", group == "main" ? "task" : group, task.index());
+    const std::string name = name_of(task.group(), task.index());
     if (!options_.attempt && std::cmp_less(attempt, task.attempts_size()))
       tell(fmt::format("{}: its last attempt left no files, so these are attempt {}'s", name,
                        attempt));
 
+    const std::uint64_t failures_before = failures_;
+    fetch_attempt(ref_of(task, attempt), name);
+    if (!options_.remove) return;
+    // An attempt that was given up may still be writing.
+    if (failures_ == failures_before && has_files(task.attempts(static_cast<int>(attempt) - 1)))
+      to_remove_.push_back(ref_of(task, attempt));
+    else
+      tell(name + ": nothing is removed, since not all of its files are known to be here");
+  }
+
+  void fetch_attempt(const pb::ContainerRef& attempt, const std::string& name) {
     pb::ReadFiles request;
-    *request.mutable_container() =
-        core::to_ref({core::JobId{id()}, {task.group(), task.index()}, attempt});
+    *request.mutable_container() = attempt;
     request.set_list_only(options_.list);
     for (bool more = true; more;) {
       auto page = scheduler_.read_files(request);
@@ -142,7 +199,8 @@ class Fetcher {
   std::uint64_t files_ = 0;
   std::int64_t earlier_ = 0;
   int most_attempts_ = 0;
-  bool failed_ = false;
+  std::uint64_t failures_ = 0;
+  std::vector<pb::ContainerRef> to_remove_;
 };
 
 int fetch_files(std::uint64_t job, const FetchOptions& options) {
@@ -160,7 +218,8 @@ int fetch(Flags& flags) {
   FetchOptions options;
   std::string job;
   flags.option("JOB", job, "", "The job's id, or its name").required().names_job();
-  flags.option("DIR", options.folder, "", "Where to put them (default: a folder job-ID here)");
+  const auto folder =
+      flags.option("DIR", options.folder, "", "Where to put them (default: a folder job-ID here)");
   flags
       .option("--task", options.task, "TASK",
               "Only this task: an index, or a name such as worker-1")
@@ -168,10 +227,18 @@ int fetch(Flags& flags) {
   flags.option("--stage", options.stage, "NAME", "Only this stage or role").not_empty();
   flags.number("--attempt", options.attempt, 1, UINT32_MAX,
                "This attempt's, in place of the newest that left files");
-  flags.flag("--list", options.list, "Only list them");
+  const auto list = flags.flag("--list", options.list, "Only list them");
   flags.flag("--force", options.force, "Replace files here that have other contents");
+  const auto remove =
+      flags.flag("--remove", options.remove, "Then remove from the node what has arrived whole")
+          .excludes(list);
+  flags.flag("--discard", options.discard, "Remove them from the node for good, without fetching")
+      .excludes(list)
+      .excludes(remove)
+      .excludes(folder);
   return flags.then([&] {
-    const auto id = find_job(job, NameLookup::any_user);
+    const bool removes = options.remove || options.discard;
+    const auto id = find_job(job, removes ? NameLookup::own : NameLookup::any_user);
     return id ? fetch_files(*id, options) : 1;
   });
 }
@@ -180,6 +247,6 @@ int fetch(Flags& flags) {
 
 extern const Command kFetchCommand{
     "fetch", "Bring back the files that a job has left in its staged folder or its image",
-    "  berth fetch 12\n  berth fetch 12 results\n  berth fetch --list --task 7 13", fetch};
+    "  berth fetch 12\n  berth fetch 12 results --remove\n  berth fetch --list --task 7 13", fetch};
 
 }  // namespace berth::tools

@@ -89,6 +89,12 @@ Expected<> FileWriter::finish(const pb::FilePiece& piece) {
   return {};
 }
 
+Expected<> FileWriter::sync() const {
+  const auto folder = native::open_file(folder_, O_RDONLY | O_DIRECTORY);
+  if (!folder || ::syncfs(folder->get()) != 0) return native::cannot("write", folder_);
+  return {};
+}
+
 void FileWriter::drop_draft() {
   if (parent_) ::unlinkat(parent_.get(), draft_name().c_str(), 0);
   draft_ = native::Fd();

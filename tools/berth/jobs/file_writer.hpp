@@ -21,6 +21,9 @@ class FileWriter {
   /// Takes each file's pieces in order. After a failure it passes over the rest of that file.
   Expected<> take(const pb::FilePiece& piece);
 
+  /// Returns once the files that it has written would survive a power cut.
+  [[nodiscard]] Expected<> sync() const;
+
   /// Whether it has taken some pieces of a file, and not the last.
   [[nodiscard]] bool is_writing() const { return static_cast<bool>(parent_); }
 

@@ -12,11 +12,12 @@ namespace {
 constexpr int kExitTerminated = 128 + SIGTERM;
 
 /// Says why the job ended, unless its exit code says it all, and what it has left.
-int exit_code_of(const JobInfo& job) {
+int exit_code_of(Client& client, const JobInfo& job) {
   const bool is_plain =
       job.reason.starts_with("exited with code") && job.reason.find(';') == std::string::npos;
   if (job.state == State::succeeded ? !job.reason.empty() : !is_plain) tell(outcome_sentence(job));
-  if (job.attempts_with_files > 0) tell(fmt::format("job {} {}", job.id, files_sentence(job.id)));
+  if (job.attempts_with_files > 0)
+    tell(fmt::format("job {} {}", job.id, files_sentence(client.protocol(), job.id)));
   // A script must not take a job that left politely for one that finished.
   if (job.state == State::cancelled && job.exit_code == 0) return kExitTerminated;
   return job.exit_code.value_or(interrupted_exit_code().value_or(kExitNoJobCode));
@@ -28,7 +29,7 @@ int await_exit_code(Client& client, JobId job, bool attached) {
   const auto ended = client.wait(job);
   if (!ended) return complain(ended.error().message, kExitNoJobCode);
   if (ended->attempts_cut > 0 && !attached) tell(fmt::format("job {} {}", job, kCutSentence));
-  return exit_code_of(*ended);
+  return exit_code_of(client, *ended);
 }
 
 }  // namespace berth::tools

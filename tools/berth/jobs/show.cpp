@@ -208,7 +208,7 @@ std::string tasks_text(const pb::JobView& job) {
          (hidden > 0 ? fmt::format("and {} more; --json lists them all\n", hidden) : "");
 }
 
-std::string job_text(const pb::JobView& job) {
+std::string job_text(client::Protocol& scheduler, const pb::JobView& job) {
   const auto& status = job.status();
   const auto& spec = job.spec();
   std::string text;
@@ -257,7 +257,7 @@ std::string job_text(const pb::JobView& job) {
   line("Retries", spec.retries() == 0 ? "" : std::to_string(spec.retries()));
   line("Tasks", progress(job));
   if (status.attempts_with_files() != 0 && !job.details_hidden())
-    line("Files", "it " + files_sentence(status.id()));
+    line("Files", "it " + files_sentence(scheduler, status.id()));
   line("Output", status.attempts_cut() == 0 ? "" : fmt::format("it {}", kCutSentence));
   line("Submitted", local_time(job.submitted_at()));
   line("Started", local_time(status.started_at()));
@@ -266,9 +266,11 @@ std::string job_text(const pb::JobView& job) {
 }
 
 int show_job(std::uint64_t job, bool json) {
-  const auto view = Client().protocol().show(job, json ? kEverything : kShownTasks);
+  Client client;
+  const auto view = client.protocol().show(job, json ? kEverything : kShownTasks);
   if (!view) return complain(view.error().message);
-  json ? print_json(views::job_json(*view, this_host())) : print(job_text(*view));
+  json ? print_json(views::job_json(*view, this_host()))
+       : print(job_text(client.protocol(), *view));
   return 0;
 }
 
