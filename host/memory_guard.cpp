@@ -3,21 +3,11 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <utility>
 
-#include "base/amounts.hpp"
+#include "native/sys/process.hpp"
 
 namespace berth::host {
-namespace {
-
-constexpr std::int64_t kShrinkStep = 128 * kMiB;
-
-// The kernel kills the process with the highest sum of its oom_score_adj and its thousandths of the
-// limit. So a process with the lower value goes first only if it has over half of the limit, and
-// then its user has become the largest.
-constexpr std::string_view kKillFirst = "1000";
-constexpr std::string_view kKillLater = "500";
-
-}  // namespace
 
 MemoryGuard::MemoryGuard(const native::Cgroups& cgroups, native::ContainerFolders folders,
                          std::int64_t offered)
@@ -76,12 +66,9 @@ void MemoryGuard::check() {
 
 void MemoryGuard::apply_limit() {
   shrinking_ = false;
-  if (budget_.left_by_unreserved > 0)
-    budget_.left_by_unreserved = std::min(budget_.left_by_unreserved, unreserved_.use().shared);
-  const std::int64_t charged = unreserved_.charged();
+  measure_totals();
   const auto is_too_much = [&] {
-    const std::int64_t limit = core::unreserved_memory_limit(budget_);
-    return charged > limit && unreserved_.use().total() > limit;
+    return unreserved_in_use_ > core::unreserved_memory_limit(budget_);
   };
   if (is_too_much()) {
     kill_excess();
@@ -90,14 +77,39 @@ void MemoryGuard::apply_limit() {
     if (is_too_much()) return;
   }
   const std::int64_t wanted = core::unreserved_memory_limit(budget_);
-  const std::int64_t next = std::max(wanted, (charged - kShrinkStep) / kMiB * kMiB);
-  if (next == unreserved_.limit()) return;
+  const core::UnreservedCgroup now{unreserved_.limit(), unreserved_.charged(), unreserved_in_use_};
+  const std::int64_t next = core::next_unreserved_limit(now, wanted);
+  if (next == now.limit) return;
   const auto limited = unreserved_.set_limit(next);
   shrinking_ = limited && next > wanted;
   if (!limited && !failing_)
-    spdlog::warn("the jobs with no memory reservation are not limited: {}",
+    spdlog::warn("the limit on the jobs with no memory reservation could not be moved: {}",
                  limited.error().message);
   failing_ = !limited;
+}
+
+std::optional<Duration> MemoryGuard::next_limit_in() const {
+  if (shrinking_) return Duration(0);
+  return core::memory_check_interval(budget_, unreserved_in_use_);
+}
+
+/// Reads what each kind of container uses together, at a cost that does not grow with their number.
+void MemoryGuard::measure_totals() {
+  native::MemoryUse unreserved = unreserved_.use();
+  budget_.reserved_in_use = 0;
+  if (budget_.reserved > 0) {
+    // The reserved containers have the rest, with the shims on cgroup v2. The others are read
+    // before and after, so that what they take or free meanwhile is not put down to the reserved
+    // ones.
+    const native::MemoryUse all = all_.use();
+    const native::MemoryUse before = std::exchange(unreserved, unreserved_.use());
+    budget_.left_by_reserved = std::clamp<std::int64_t>(
+        all.shared - std::min(before.shared, unreserved.shared), 0, budget_.left_by_reserved);
+    budget_.reserved_in_use =
+        all.total() - std::max(before.total(), unreserved.total()) - budget_.left_by_reserved;
+  }
+  budget_.left_by_unreserved = std::min(budget_.left_by_unreserved, unreserved.shared);
+  unreserved_in_use_ = unreserved.total();
 }
 
 native::MemoryCgroup MemoryGuard::memory_of(const std::string& container) const {
@@ -112,6 +124,9 @@ std::vector<core::ContainerUse> MemoryGuard::measure() {
   std::vector<core::ContainerUse> uses;
   for (const auto& [name, container] : containers_) {
     const native::MemoryUse use = memory_of(name).use();
+    // It has just ended, so killing it would free nothing and only give it a false reason.
+    if (container.unreserved && !native::is_populated(layout_.find_in(layout_.parent, name)))
+      continue;
     (container.unreserved ? left_by_unreserved : left_by_reserved) -= use.shared;
     if (container.unreserved) uses.push_back({name, container.user, use.total()});
   }
@@ -125,7 +140,8 @@ void MemoryGuard::kill_excess() {
   std::int64_t excess = budget_.left_by_unreserved - core::unreserved_memory_limit(budget_);
   for (const auto& use : uses) excess += use.amount;
   for (const auto& victim : core::choose_memory_victims(uses, excess)) {
-    spdlog::warn("the node is short of unreserved memory, so container {} is killed", victim);
+    spdlog::warn("the node is short of memory, so container {}, which reserved none, is killed",
+                 victim);
     folders_.mark(victim, native::kShortOfMemoryFile);
     containers_.erase(victim);
     victims_.insert(victim);
@@ -136,7 +152,8 @@ void MemoryGuard::kill_excess() {
 void MemoryGuard::set_oom_scores(const std::optional<std::string>& largest_user) const {
   for (const auto& [name, container] : containers_) {
     if (!container.unreserved) continue;
-    const auto score = !largest_user || container.user == largest_user ? kKillFirst : kKillLater;
+    const auto score = std::to_string(
+        core::unreserved_oom_score(budget_, largest_user && container.user != largest_user));
     for (const pid_t pid : native::cgroup_processes(layout_.find_in(layout_.parent, name)))
       native::write_setting(fmt::format("/proc/{}/oom_score_adj", pid), score);
   }

@@ -14,19 +14,20 @@
 
 namespace berth::host {
 
-/// Keeps the containers that have reserved no memory within what the others have not reserved.
+/// Keeps the containers that have reserved no memory within what the others do not use.
 ///
-/// They share one cgroup, whose limit this class moves as reservations come and go. That cgroup
+/// They share one cgroup, whose limit this class moves as the others grow and shrink. That cgroup
 /// holds no other container, no shim and no daemon, so the kernel can kill none of those when it is
-/// full. Without a memory controller the class does nothing.
+/// full. The cgroup above all containers has no limit on purpose: when that one was reached, files
+/// in /dev/shm or a lowered oom_score_adj would make the kernel kill a reserved container. Without
+/// a memory controller the class does nothing.
 class MemoryGuard {
  public:
   /// Takes in the containers that are running already. `offered` is the node's `memory`, in bytes.
   MemoryGuard(const native::Cgroups& cgroups, native::ContainerFolders folders,
               std::int64_t offered);
 
-  /// This is called before a container starts. If its reservation is in use, containers that have
-  /// none are killed.
+  /// This is called before a container starts.
   void add(const std::string& container, const std::string& user, std::int64_t reserved);
 
   /// This is called once a container has ended, and before its cgroups are removed.
@@ -37,10 +38,12 @@ class MemoryGuard {
   /// kill.
   void check();
 
-  /// Whether the limit is still on its way down, so that `apply_limit` is due again at once.
-  /// Dropping many gigabytes of cached files in one call would hold up every start for seconds.
-  [[nodiscard]] bool is_shrinking() const { return shrinking_; }
+  /// Moves the limit to what the reserved containers leave. If dropping cached files cannot make
+  /// that room, containers with no reservation are killed.
   void apply_limit();
+
+  /// How soon `apply_limit` is due again, if it is due before the next `check`.
+  [[nodiscard]] std::optional<Duration> next_limit_in() const;
 
  private:
   struct Container {
@@ -51,6 +54,7 @@ class MemoryGuard {
   };
 
   [[nodiscard]] native::MemoryCgroup memory_of(const std::string& container) const;
+  void measure_totals();
   std::vector<core::ContainerUse> measure();
   void kill_excess();
   void set_oom_scores(const std::optional<std::string>& largest_user) const;
@@ -61,6 +65,7 @@ class MemoryGuard {
   native::MemoryCgroup unreserved_;
   bool enabled_;
   core::MemoryBudget budget_;
+  std::int64_t unreserved_in_use_ = 0;
   std::map<std::string, Container> containers_;
   std::set<std::string> victims_;  // They are killed, not yet removed, and not in `containers_`.
   bool shrinking_ = false;

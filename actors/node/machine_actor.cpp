@@ -31,6 +31,7 @@ class MachineActorImpl final : public MachineActor::base {
         [this](const FindShim& message) {
           hand_over(message.container, message.effect.id, machine_.watch(message.effect));
           poll_later();
+          move_memory_limit_later();
         },
         [this](PollProgress) {
           polling_ = false;
@@ -46,7 +47,7 @@ class MachineActorImpl final : public MachineActor::base {
           if (!evidence.manifest && is_nearly_full(machine_.state_dir()))
             send(manager_, DiskState{core::Disk::low});
           report(std::move(evidence));
-          shrink_later();
+          move_memory_limit_later();
         },
         [this](const core::ApplyRules& effect) { report(machine_.apply_rules(effect)); },
         [this](const core::RetireContainer& effect) {
@@ -66,15 +67,15 @@ class MachineActorImpl final : public MachineActor::base {
           guard_disk();
           host::guard_process_ids(machine_.cgroups(), machine_.folders());
           machine_.memory_guard().check();
-          shrink_later();
+          move_memory_limit_later();
           machine_.cgroups().balance_cpu_weights();
           checking_ = false;
           if (shim_watch_.check(machine_.folders())) check_later();
         },
-        [this](ShrinkMemory) {
-          shrinking_ = false;
+        [this](MoveMemoryLimit) {
+          moving_memory_limit_ = false;
           machine_.memory_guard().apply_limit();
-          shrink_later();
+          move_memory_limit_later();
         },
         [this](const core::ReadBitstream& request) { read_bitstream(request); },
         [](const core::DropBitstream& effect) { ::unlink(effect.file.c_str()); },
@@ -101,7 +102,7 @@ class MachineActorImpl final : public MachineActor::base {
       hand_over(message.container, id, std::move(*connection));
       guard_disk();
       poll_later();
-      shrink_later();
+      move_memory_limit_later();
     } else {
       if (is_nearly_full(machine_.state_dir())) send(manager_, DiskState{core::Disk::low});
       send(manager_, StartFailed{message.effect, connection.error()});
@@ -126,10 +127,11 @@ class MachineActorImpl final : public MachineActor::base {
     if (!std::exchange(checking_, true)) delayed_send(this, kCheckInterval, PeriodicCheck{});
   }
 
-  /// The next step waits behind the messages that have arrived meanwhile.
-  void shrink_later() {
-    if (machine_.memory_guard().is_shrinking() && !std::exchange(shrinking_, true))
-      send(this, ShrinkMemory{});
+  /// Even a step that is due at once waits behind the messages that have arrived meanwhile.
+  void move_memory_limit_later() {
+    const auto delay = machine_.memory_guard().next_limit_in();
+    if (delay && !std::exchange(moving_memory_limit_, true))
+      delayed_send(this, *delay, MoveMemoryLimit{});
   }
 
   void poll_later() {
@@ -187,7 +189,7 @@ class MachineActorImpl final : public MachineActor::base {
   host::ShimWatch shim_watch_;
   std::set<core::ContainerId> rules_failing_;
   bool polling_ = false;
-  bool shrinking_ = false;
+  bool moving_memory_limit_ = false;
   bool checking_ = false;
 };
 

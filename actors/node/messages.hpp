@@ -86,9 +86,9 @@ struct InspectContainer {
 /// The machine actor sends this to itself while a container's image is being made ready.
 struct PollProgress {};
 
-/// The machine actor sends this to itself while the limit on unreserved memory is being lowered
-/// step by step.
-struct ShrinkMemory {};
+/// The machine actor sends this to itself whenever the limit on unreserved memory is due to be
+/// moved.
+struct MoveMemoryLimit {};
 
 /// The machine actor and the sweeper send this to themselves every few seconds.
 struct PeriodicCheck {};
@@ -125,7 +125,7 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::StartFailed)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::PortTaken)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::host::Stager::Progress)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::PollProgress)
-CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::ShrinkMemory)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::MoveMemoryLimit)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::EmptyTrash)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Stuck)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::BitstreamRead)
@@ -167,7 +167,7 @@ using NodeManager = ActorOf<Connected, Received, Disconnected, DriverCallback, D
                             BitstreamRead, pb::DeviceWork, Probed, core::StopContainer, LowOnRoom>;
 using MachineActor =
     ActorOf<StartShim, FindShim, InspectContainer, core::ApplyRules, core::RetireContainer,
-            core::ReadBitstream, core::DropBitstream, pb::Discovery, PollProgress, ShrinkMemory,
+            core::ReadBitstream, core::DropBitstream, pb::Discovery, PollProgress, MoveMemoryLimit,
             Tick, PeriodicCheck, core::ProbeNode>;
 using ContainerActor = ActorOf<ShimConnection, core::StopContainer, core::ServeOutput,
                                core::ForwardToShim, core::DetachReader, core::UnwatchContainer>;

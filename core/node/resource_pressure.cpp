@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <map>
 
-#include "base/amounts.hpp"
-
 namespace berth::core {
 namespace {
 
@@ -12,6 +10,12 @@ constexpr std::int64_t kLeastUnreserved = 64 * kMiB;
 /// The system keeps a thirty-second of the host within these bounds, and at most a quarter.
 constexpr std::int64_t kLeastForSystem = 256 * kMiB;
 constexpr std::int64_t kMostForSystem = 4096 * kMiB;
+constexpr std::int64_t kShrinkStep = 128 * kMiB;
+/// Running programs need this much for their code and the kernel's records, besides page tables.
+constexpr std::int64_t kLeastAboveUse = 16 * kMiB;
+constexpr Duration kCloseCheckInterval(50);
+constexpr Duration kCalmCheckInterval(250);
+constexpr std::int64_t kHighestOomScore = 1000;
 
 struct Largest {
   std::vector<ContainerUse>::const_iterator use;  ///< The largest container of the largest user.
@@ -52,8 +56,35 @@ std::int64_t unreserved_memory_limit(const MemoryBudget& budget) {
   const std::int64_t for_jobs = std::min(budget.offered + budget.left_by_unreserved,
                                          budget.host - for_system - budget.left_by_reserved);
   const std::int64_t limit =
-      std::max(for_jobs - budget.reserved, budget.left_by_unreserved + kLeastUnreserved);
+      std::max(for_jobs - std::clamp<std::int64_t>(budget.reserved_in_use, 0, budget.reserved),
+               budget.left_by_unreserved + kLeastUnreserved);
   return limit / kMiB * kMiB;
+}
+
+std::int64_t next_unreserved_limit(const UnreservedCgroup& cgroup, std::int64_t wanted) {
+  // Page tables take a 512th of the memory that they map, and this allows for twice that.
+  const std::int64_t needed = cgroup.in_use + (cgroup.in_use / 256) + kLeastAboveUse;
+  const std::int64_t lowest = std::max(cgroup.charged - kShrinkStep, needed) / kMiB * kMiB;
+  return std::max(wanted, std::min(cgroup.limit, lowest));
+}
+
+std::optional<Duration> memory_check_interval(const MemoryBudget& budget,
+                                              std::int64_t unreserved_in_use) {
+  if (budget.reserved == 0) return std::nullopt;
+  MemoryBudget all_in_use = budget;
+  all_in_use.reserved_in_use = budget.reserved;
+  return unreserved_in_use > unreserved_memory_limit(all_in_use) ? kCloseCheckInterval
+                                                                 : kCalmCheckInterval;
+}
+
+int unreserved_oom_score(const MemoryBudget& budget, bool spared) {
+  // The kernel kills the process with the highest sum of its oom_score_adj and its thousandths of
+  // the memory that ran out. With half of the highest score, a spared process goes first only if it
+  // has over half of the limit, and then its user has become the largest. A reserved process has a
+  // score of 0, so its sum is at most the reservations' thousandths of the host.
+  if (!spared || budget.reserved >= budget.host) return kHighestOomScore;
+  return static_cast<int>(
+      std::max(kHighestOomScore / 2, (budget.reserved * kHighestOomScore / budget.host) + 1));
 }
 
 std::vector<std::string> choose_memory_victims(std::vector<ContainerUse> uses,

@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "base/amounts.hpp"
+
 namespace berth::core {
 
 /// How many processes, or how many bytes of memory, one container has.
@@ -39,12 +41,37 @@ struct MemoryBudget {
   /// counts against the limit on unreserved memory, and the second counts against no limit.
   std::int64_t left_by_unreserved = 0;
   std::int64_t left_by_reserved = 0;
+  /// How much of `reserved` is in use. Cached files do not count, since the kernel can drop them.
+  std::int64_t reserved_in_use = 0;
 };
 
-/// The limit on all containers with no reservation together: what is offered and not reserved, in
-/// whole MiB. Leftover shared memory comes on top as far as the host has room for it. The limit
-/// leaves some of the host to the system, and is never too low to run a small command.
+/// What all containers with no reservation may use together: what is offered, less what the others
+/// really use, in whole MiB. A reservation that lies unused therefore costs nobody anything.
+/// Leftover shared memory comes on top as far as the host has room for it. The limit leaves some of
+/// the host to the system, which is also where reserved containers grow between two checks, and it
+/// is never too low to run a small command.
 std::int64_t unreserved_memory_limit(const MemoryBudget& budget);
+
+/// The state of the cgroup that holds the containers with no reservation.
+struct UnreservedCgroup {
+  std::int64_t limit = 0;
+  std::int64_t charged = 0;  ///< With cached files and the kernel's own memory.
+  std::int64_t in_use = 0;   ///< Without those.
+};
+
+/// The limit to give that cgroup on its way to `wanted`. It rises at once. It falls in steps, since
+/// dropping many gigabytes of cached files in one call would hold up every start for seconds. It
+/// also stops a little above what is in use, so that lowering it never makes the kernel kill.
+std::int64_t next_unreserved_limit(const UnreservedCgroup& cgroup, std::int64_t wanted);
+
+/// How soon to look again at what the reserved containers use. It is sooner while they could need
+/// memory that the others have, and never while nothing is reserved.
+std::optional<Duration> memory_check_interval(const MemoryBudget& budget,
+                                              std::int64_t unreserved_in_use);
+
+/// The oom_score_adj of a process with no reservation. `spared` says that another user should give
+/// way first. Either value puts it before every reserved process if the whole host runs out.
+int unreserved_oom_score(const MemoryBudget& budget, bool spared);
 
 /// The containers to kill so that `excess` bytes are freed. Each is the largest one of the user who
 /// has the most by then.

@@ -9,6 +9,7 @@
 #include "native/cgroup/cgroups.hpp"
 #include "native/cgroup/memory_cgroup.hpp"
 #include "native/container/container_folder.hpp"
+#include "native/sys/process.hpp"
 #include "tests/cluster/surroundings.hpp"
 
 namespace berth::test {
@@ -68,10 +69,28 @@ class MemoryCrowding : public Crowding {
     return {layout, layout.unreserved_in(layout.memory_parent())};
   }
 
-  void await_limit(std::int64_t mebibytes) const {
-    eventually("the limit has moved", [&] { return unreserved().limit() == mebibytes * kMiB; });
+  /// An interpreter takes up to `margin` besides what its script holds.
+  void await_limit(std::int64_t mebibytes, std::int64_t margin = 0) const {
+    eventually("the limit has moved", [&] {
+      const std::int64_t limit = unreserved().limit() / kMiB;
+      return limit <= mebibytes && limit >= mebibytes - margin;
+    });
   }
 
+  /// Reads the job's output from its file, so it works while the node manager is paused.
+  void await_output(const std::string& job, const std::string& word) const {
+    const std::string file = cluster_.file(fmt::format("node-1/containers/{}.0.0.1/stdout", job));
+    eventually("the job has printed the word",
+               [&] { return contains(native::read_file(file).value_or(""), word); });
+  }
+
+  /// A limit above the node's containers stands in for a host with no more memory than this.
+  void shrink_host_to(std::int64_t mebibytes) const {
+    const auto layout = native::Cgroups::look_at(cluster_.file("node-1")).value().layout();
+    ASSERT_TRUE(native::MemoryCgroup(layout, layout.memory_parent()).set_limit(mebibytes * kMiB));
+  }
+
+  static constexpr std::int64_t kInterpreter = 24;
   const std::string shared_file_ = fmt::format("/dev/shm/berth-test-{}", ::getpid());
 };
 
@@ -87,13 +106,93 @@ TEST_P(MemoryCrowding, AJobWithoutAReservationUsesWhatIsFreeAndIsKilledFirst) {
   EXPECT_THAT(small.err, HasSubstr("the node ran out of unreserved memory"));
   EXPECT_EQ(cluster_.show(reserved)["state"], "running");
 
-  // The restarted node still knows of the reservation, and frees it with its job.
+  // The restarted node still counts what the reservation uses, and frees that with its job.
   cluster_.configure("node-1", "memory", "800M");
-  await_limit(450);
+  await_limit(520, kInterpreter);
   EXPECT_EQ(cluster_.show(start(kNobody, {}, hold(300)))["state"], "running");
   EXPECT_EQ(cluster_.show(reserved)["state"], "running");
   cluster_.must({"cancel", reserved});
   await_limit(800);
+}
+
+TEST_P(MemoryCrowding, AReservationThatLiesUnusedCostsNoJob) {
+  const std::string earlier = start(kDaemon, {"--memory", "400M"}, hold(10));
+  const std::string gate = cluster_.file("gate");
+  const std::string large =
+      start(kNobody, {}, fmt::format("({}) & {}", take(40, "grown", gate), hold(280)));
+  EXPECT_EQ(cluster_.show(earlier)["state"], "running");
+  cluster_.must({"cancel", earlier});
+  await_limit(400);
+
+  cluster_.must({"run", "--cpu", "0.2", "--memory", "400M", "--", "true"});
+  const std::string later = start(kDaemon, {"--memory", "400M"}, hold(10));
+  await_limit(390, kInterpreter);
+  write(gate, "");
+  await_output(large, "grown");
+  for (const auto& job : {large, later}) EXPECT_EQ(cluster_.show(job)["state"], "running");
+}
+
+TEST_P(MemoryCrowding, AReservationThatGrowsSlowlyCostsAJobOnlyOnceTheNodeIsFull) {
+  const std::string large = start(kNobody, {}, hold(250));
+  const std::string gate = cluster_.file("gate");
+  const std::string reserved = start(kDaemon, {"--memory", "400M"},
+                                     fmt::format(R"(python3 -c '
+import os, time
+held = []
+def grow(steps, word):
+    for _ in range(steps):
+        held.append(b"x" * (4 << 20))
+        time.sleep(0.05)
+    print(word, flush=True)
+grow(25, "ready")
+while not os.path.exists("{}"): time.sleep(0.05)
+grow(25, "grown")
+time.sleep(600)')",
+                                                 gate));
+  await_limit(300, kInterpreter);
+  EXPECT_EQ(cluster_.show(large)["state"], "running");
+  write(gate, "");
+  EXPECT_THAT(reason_of_failure(large), HasSubstr("to make room for a reservation"));
+  await_output(reserved, "grown");
+  await_limit(200, kInterpreter);
+  EXPECT_EQ(cluster_.show(reserved)["state"], "running");
+}
+
+TEST_P(MemoryCrowding, AReservationThatOutrunsTheNodeSurvivesALoweredScore) {
+  const std::string gate = cluster_.file("gate");
+  const std::string large = start(kNobody, {}, hold(200));
+  const std::string reserved =
+      start(kDaemon, {"--memory", "400M"}, "echo ready; " + take(300, "grown", gate));
+  const pid_t pid = cluster_.await(large, "running")["pid"];
+  {
+    const Paused node(cluster_.pid_of("node-1"));
+    const auto layout = native::Cgroups::look_at(cluster_.file("node-1")).value().layout();
+    const auto processes =
+        native::cgroup_processes(layout.find_in(layout.parent, large + ".0.0.1"));
+    ASSERT_THAT(processes, ::testing::Contains(pid));
+    for (const pid_t process : processes)
+      ASSERT_TRUE(native::write_setting(fmt::format("/proc/{}/oom_score_adj", process), "0"));
+    write(gate, "");
+    await_output(reserved, "grown");
+  }
+  EXPECT_THAT(reason_of_failure(large), HasSubstr("to make room for a reservation"));
+  await_limit(100, kInterpreter);
+  EXPECT_EQ(cluster_.show(reserved)["state"], "running");
+}
+
+TEST_P(MemoryCrowding, AReservationThatOutrunsTheNodeOnAFullHostCostsTheJobWithoutOne) {
+  shrink_host_to(400);
+  const std::string gate = cluster_.file("gate");
+  const std::string smaller = start(kNobody, {}, hold(120));
+  const std::string reserved =
+      start(kDaemon, {"--memory", "400M"}, "echo ready; " + take(320, "grown", gate));
+  {
+    const Paused node(cluster_.pid_of("node-1"));
+    write(gate, "");
+    await_output(reserved, "grown");
+  }
+  EXPECT_THAT(reason_of_failure(smaller), HasSubstr("the node ran out of unreserved memory"));
+  EXPECT_EQ(cluster_.show(reserved)["state"], "running");
 }
 
 TEST_P(MemoryCrowding, ABurstOfSharedMemoryCostsNoOtherItsReservation) {
@@ -103,20 +202,16 @@ TEST_P(MemoryCrowding, ABurstOfSharedMemoryCostsNoOtherItsReservation) {
   // The kernel has to hold the line by itself.
   const std::string burst = start(kNobody, {},
                                   fmt::format("echo ready; until [ -e {}.burst ]; do sleep 0.05; "
-                                              "done; exec head -c 390M /dev/zero >{}",
+                                              "done; exec head -c 500M /dev/zero >{}",
                                               gate, shared_file_));
   const pid_t writer = cluster_.await(burst, "running")["pid"];
   {
     const Paused node(cluster_.pid_of("node-1"));
     write(gate + ".burst", "");
     eventually("the writer is killed", [&] { return !is_alive(writer); });
-    EXPECT_LE(std::filesystem::file_size(shared_file_), 100U << 20U);
+    EXPECT_LE(std::filesystem::file_size(shared_file_), 400U << 20U);
     write(gate, "");
-    eventually("the reservation is in use", [&] {
-      return contains(
-          native::read_file(cluster_.file("node-1/containers/1.0.0.1/stdout")).value_or(""),
-          "grown");
-    });
+    await_output(reserved, "grown");
   }
   EXPECT_THAT(reason_of_failure(burst), HasSubstr("the node ran out of unreserved memory"));
   EXPECT_EQ(cluster_.show(reserved)["state"], "running");
@@ -128,9 +223,9 @@ TEST_P(MemoryCrowding, TheLargestUserMakesRoomForAReservation) {
   const std::string other = start(kDaemon, {}, hold(130));
   const std::string small = start(kNobody, {}, hold(60));
   const std::string large = start(kNobody, {}, hold(110));
-  const std::string reserved = start(kDaemon, {"--memory", "150M"}, hold(100));
+  const std::string reserved = start(kDaemon, {"--memory", "150M"}, hold(120));
   EXPECT_THAT(reason_of_failure(large), HasSubstr("its user had the most"));
-  await_limit(250);
+  await_limit(280, kInterpreter);
   for (const auto& job : {other, small, reserved})
     EXPECT_EQ(cluster_.show(job)["state"], "running");
 }
@@ -156,21 +251,24 @@ TEST_P(MemoryCrowding, TheKernelKillsAProcessOfTheLargestUser) {
 }
 
 TEST_P(MemoryCrowding, CachedFilesMakeRoomForAReservationAndCostNoJob) {
+  // The file is read until the gate opens, since the host may drop it from the cache at any time.
+  const std::string gate = cluster_.file("gate");
   const std::string reader = start(
       0, {},
-      "dd if=/dev/zero of=cached bs=1M count=300 conv=fsync status=none; echo ready; sleep 600");
+      fmt::format("dd if=/dev/zero of=cached bs=1M count=300 conv=fsync status=none; echo ready; "
+                  "until [ -e {} ]; do cat cached >/dev/null; sleep 0.2; done; sleep 600",
+                  gate));
   if (unreserved().use().shared > 100 * kMiB) GTEST_SKIP() << "needs a folder on a disk";
-  EXPECT_GT(unreserved().charged(), 250 * kMiB);
-  const std::string reserved = start(kDaemon, {"--memory", "400M"}, hold(10));
+  eventually("the file is cached", [&] { return unreserved().charged() > 250 * kMiB; });
+  write(gate, "");
+  const std::string reserved = start(kDaemon, {"--memory", "400M"}, hold(340));
   await_limit(64);
   for (const auto& job : {reader, reserved}) EXPECT_EQ(cluster_.show(job)["state"], "running");
   EXPECT_EQ(cluster_.must({"run", "--cpu", "0.2", "--", "echo", "small"}), "small\n");
 }
 
 TEST_P(MemoryCrowding, AKillBelowAJobsLimitDoesNotNameThatLimitAsItsCause) {
-  // A limit above the node's containers stands in for a host that something else has filled.
-  const auto layout = native::Cgroups::look_at(cluster_.file("node-1")).value().layout();
-  ASSERT_TRUE(native::MemoryCgroup(layout, layout.memory_parent()).set_limit(100 * kMiB));
+  shrink_host_to(100);
   const Ran ran = cluster_.berth({"run", "--memory", "300M", "--", cluster_.probe(), "hog", "200"});
   EXPECT_THAT(ran.err, HasSubstr("when the host ran out, below its limit of 300M"));
 }

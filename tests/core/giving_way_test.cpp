@@ -25,21 +25,60 @@ TEST(ProcessShares, OneUserLeavesAQuarterToTheOthers) {
   EXPECT_EQ(process_limit_for_user(0), 0);
 }
 
-TEST(UnreservedMemory, IsWhatIsOfferedAndNotReserved) {
-  const auto limit = [](MemoryBudget mebibytes) {
-    return unreserved_memory_limit({mebibytes.offered * kMiB, mebibytes.host * kMiB,
-                                    mebibytes.reserved * kMiB, mebibytes.left_by_unreserved * kMiB,
-                                    mebibytes.left_by_reserved * kMiB}) /
+MemoryBudget in_bytes(const MemoryBudget& mebibytes) {
+  return {mebibytes.offered * kMiB,          mebibytes.host * kMiB,
+          mebibytes.reserved * kMiB,         mebibytes.left_by_unreserved * kMiB,
+          mebibytes.left_by_reserved * kMiB, mebibytes.reserved_in_use * kMiB};
+}
+
+TEST(UnreservedMemory, IsWhatIsOfferedAndNotInUseByReservations) {
+  const auto limit = [](const MemoryBudget& mebibytes) {
+    return unreserved_memory_limit(in_bytes(mebibytes)) / kMiB;
+  };
+  EXPECT_EQ(limit({.offered = 1000, .host = 32'000, .reserved = 1000}), 1000);
+  EXPECT_EQ(limit({.offered = 1000, .host = 32'000, .reserved = 1000, .reserved_in_use = 300}),
+            700);
+  EXPECT_EQ(limit({.offered = 1000, .host = 32'000, .reserved = 1000, .reserved_in_use = 1000}),
+            64);
+  EXPECT_EQ(limit({.offered = 32'000, .host = 32'000, .reserved = 900, .reserved_in_use = 300}),
+            30'700);
+  EXPECT_EQ(limit({.offered = 400, .host = 400}), 300);
+  // A measurement can be a little off, but a reservation never costs more than its size.
+  EXPECT_EQ(limit({.offered = 1000, .host = 32'000, .reserved = 300, .reserved_in_use = 310}), 700);
+  EXPECT_EQ(limit({.offered = 1000, .host = 32'000, .reserved = 300, .reserved_in_use = -9}), 1000);
+  // Leftovers cost the jobs nothing while the host has room, and never cost a reservation.
+  EXPECT_EQ(limit({1000, 32'000, 300, 500, 200, 300}), 1200);
+  EXPECT_EQ(limit({32'000, 32'000, 300, 500, 200, 300}), 30'500);
+  EXPECT_EQ(limit({32'000, 32'000, 32'000, 500, 0, 32'000}), 564);
+}
+
+TEST(UnreservedMemory, TheLimitRisesAtOnceAndFallsInStepsToJustAboveWhatIsInUse) {
+  const auto next = [](const UnreservedCgroup& mebibytes, std::int64_t wanted) {
+    return next_unreserved_limit(
+               {mebibytes.limit * kMiB, mebibytes.charged * kMiB, mebibytes.in_use * kMiB},
+               wanted * kMiB) /
            kMiB;
   };
-  EXPECT_EQ(limit({.offered = 1000, .host = 32'000, .reserved = 300}), 700);
-  EXPECT_EQ(limit({.offered = 1000, .host = 32'000, .reserved = 1000}), 64);
-  EXPECT_EQ(limit({.offered = 32'000, .host = 32'000, .reserved = 300}), 30'700);
-  EXPECT_EQ(limit({.offered = 400, .host = 400}), 300);
-  // Leftovers cost the jobs nothing while the host has room, and never cost a reservation.
-  EXPECT_EQ(limit({1000, 32'000, 300, 500, 200}), 1200);
-  EXPECT_EQ(limit({32'000, 32'000, 300, 500, 200}), 30'500);
-  EXPECT_EQ(limit({32'000, 32'000, 32'000, 500, 0}), 564);
+  EXPECT_EQ(next({.limit = 100, .charged = 100, .in_use = 90}, 900), 900);
+  EXPECT_EQ(next({.limit = 900, .charged = 200, .in_use = 10}, 100), 100);
+  EXPECT_EQ(next({.limit = 900, .charged = 900, .in_use = 10}, 100), 772);
+  EXPECT_EQ(next({.limit = 900, .charged = 600, .in_use = 512}, 515), 530);
+  // Jobs cannot push the limit up by growing.
+  EXPECT_EQ(next({.limit = 515, .charged = 515, .in_use = 512}, 515), 515);
+}
+
+TEST(UnreservedMemory, IsCheckedMostOftenWhileAReservationCouldNeedIt) {
+  const MemoryBudget budget = in_bytes({.offered = 1000, .host = 32'000, .reserved = 600});
+  EXPECT_EQ(memory_check_interval(budget, 400 * kMiB), Duration(250));
+  EXPECT_EQ(memory_check_interval(budget, 401 * kMiB), Duration(50));
+  EXPECT_EQ(memory_check_interval(in_bytes({1000, 32'000}), 999 * kMiB), std::nullopt);
+}
+
+TEST(UnreservedMemory, ASparedProcessStillGoesBeforeAnyReservedOne) {
+  EXPECT_EQ(unreserved_oom_score(in_bytes({1000, 1000, 100}), false), 1000);
+  EXPECT_EQ(unreserved_oom_score(in_bytes({1000, 1000, 100}), true), 500);
+  EXPECT_EQ(unreserved_oom_score(in_bytes({1000, 1000, 800}), true), 801);
+  EXPECT_EQ(unreserved_oom_score(in_bytes({2000, 1000, 2000}), true), 1000);
 }
 
 TEST(UnreservedMemory, TheLargestUserGivesWayUntilThereIsRoom) {
