@@ -228,8 +228,11 @@ void Scheduler::offer(Node& node) {
   const std::string& name = node.record.name();
   Reservation::Uncounted uncounted;
   for (const auto serial : node.reservations) {
-    reservations_.at(serial).set_aside(
-        name, node.capacity, [this](ContainerId id) { return ends_by(id); }, uncounted);
+    const auto stay_of = [this](ContainerId id) {
+      const Ledger::Charge* charge = ledger_.find(id);
+      return Reservation::Stay{charge == nullptr ? 0 : charge->since, ends_by(id)};
+    };
+    reservations_.at(serial).set_aside(name, node.capacity, stay_of, uncounted);
   }
   if (why_closed(node).empty()) {
     policy_->offer(name, node.capacity);

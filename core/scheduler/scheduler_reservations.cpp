@@ -298,6 +298,7 @@ void Scheduler::add_reservation(GroupId id, const Clearance& clearance,
   record.set_group(id.group);
   record.set_serial(last_reservation_ + 1);
   record.set_preempting(preempting);
+  record.set_made_at(now_.wall_ms);
   record.mutable_slots()->Add(clearance.plan.begin(), clearance.plan.end());
   for (const ContainerId blocker : clearance.leaving) *record.add_blockers() = to_ref(blocker);
   for (const auto serial : ignored) {
@@ -407,14 +408,15 @@ void Scheduler::start_reserved() {
 void Scheduler::check_reservations() {
   spares_taken_ = 0;
   std::vector<std::uint64_t> silent;
-  for (const auto& [serial, reservation] : reservations_) {
+  for (auto& [serial, reservation] : reservations_) {
     const auto is_silent = [&](const std::string& name) {
       return now_.uptime - nodes_.at(name).last_heard > kSilenceLimit;
     };
     if (std::ranges::any_of(reservation.nodes(), is_silent)) silent.push_back(serial);
     // Who outranks it, and whether a limit lets it start, change with the queues' use, wherever
     // that is.
-    if (shares_.settings().queues.size() > 1 || shares_.has_limits()) {
+    if (reservation.has_run_out_of_patience(now_.wall_ms) || shares_.settings().queues.size() > 1 ||
+        shares_.has_limits()) {
       opened_.insert(reservation.nodes().begin(), reservation.nodes().end());
       retry_all_ = true;
     }

@@ -340,57 +340,82 @@ class Rivals : public SharingFixture {
             (to.limited && std::ranges::any_of(reservation.borrowers(), is_endless)));
   }
 
-  /// A small job waits beside an idle GPU only for a reservation that need not lend to it.
-  int waits_beside_idle_gpus() {
+  std::string any_large_shape() {
     static const std::array<std::string, 4> kShapes{
         "cpu: 0.01", "gpu: 4, cpu: 6", "gpu: 2, cpu: 3, tasks: 2, gang: true", "gpu: 2, cpu: 2"};
+    return kShapes.at(below(kShapes.size()));
+  }
+
+  /// Only a reservation that need not lend to the job excuses that.
+  int small_jobs_beside_idle_gpus(
+      const std::function<bool(const pb::Reservation&, const Asked&)>& must_lend) {
     int breaches = 0;
-    for (int step = 0; step < kSteps; ++step) {
-      Asked asked = any_user();
-      asked.limited = below(2) == 0;
-      asked.small = below(2) == 0;
-      below(2) == 0 ? end_any()
-                    : void(add(asked, asked.small ? "gpu: 1" : kShapes.at(below(kShapes.size()))));
-      if (below(40) == 0) crash();
-      note_starts();
-      const auto reservations = store.records("live/reservation/");
-      for (const auto& [job, waiting] : jobs_) {
-        if (waiting.started || !waiting.small) continue;
-        for (const auto& [name, status] : nodes) {
-          const auto keeps_it_off = [&, &node = name, &to = waiting](const pb::Record& record) {
-            return std::ranges::count(record.reservation().slots(), node, &pb::Slot::node) > 0 &&
-                   !has_to_lend(record.reservation(), to);
-          };
-          breaches +=
-              has_idle_gpu(name) && std::ranges::none_of(reservations, keeps_it_off) ? 1 : 0;
-        }
+    const auto reservations = store.records("live/reservation/");
+    for (const auto& [job, waiting] : jobs_) {
+      if (waiting.started || !waiting.small) continue;
+      for (const auto& [name, status] : nodes) {
+        const auto keeps_it_off = [&, &node = name, &to = waiting](const pb::Record& record) {
+          return std::ranges::count(record.reservation().slots(), node, &pb::Slot::node) > 0 &&
+                 !must_lend(record.reservation(), to);
+        };
+        breaches += has_idle_gpu(name) && std::ranges::none_of(reservations, keeps_it_off) ? 1 : 0;
       }
     }
     return breaches;
   }
 
-  /// Small jobs of a few minutes keep coming, and a large one has to start in spite of them: after
-  /// its blockers, borrowers with no time limit, and those with one.
-  bool large_job_starves(const std::function<void()>& each_minute) {
+  int waits_beside_idle_gpus() {
+    int breaches = 0;
+    for (int step = 0; step < kSteps; ++step) {
+      Asked asked = any_user();
+      asked.limited = below(2) == 0;
+      asked.small = below(2) == 0;
+      below(2) == 0 ? end_any() : void(add(asked, asked.small ? "gpu: 1" : any_large_shape()));
+      if (below(40) == 0) crash();
+      note_starts();
+      breaches += small_jobs_beside_idle_gpus(std::bind_front(&Rivals::has_to_lend, this));
+    }
+    return breaches;
+  }
+
+  /// Whatever runs and whoever has reserved, nothing ends. After some hours, no small job waits
+  /// beside an idle GPU unless its own user has reserved there.
+  int idle_gpus_in_the_end(Duration pause) {
+    for (int step = 0; step < kSteps / 5; ++step) {
+      Asked asked = any_user();
+      asked.small = below(2) == 0;
+      below(3) == 0 ? end_any() : void(add(asked, asked.small ? "gpu: 1" : any_large_shape()));
+      wait(pause / 100);
+    }
+    // A reservation that is made when another begins to lend has its own patience.
+    for (int round = 0; round < 4; ++round) wait(pause);
+    note_starts();
+    return small_jobs_beside_idle_gpus([&](const pb::Reservation& reservation, const Asked& to) {
+      return jobs_.at(reservation.job()).uid != to.uid;
+    });
+  }
+
+  /// Small jobs of up to five steps keep coming, and a large one has to start in spite of them.
+  bool large_job_starves(Duration step, const std::function<void()>& each_step) {
     constexpr int kLargeComesAt = 10;
-    std::map<core::ContainerId, std::size_t> minutes_left;
+    std::map<core::ContainerId, std::size_t> steps_left;
     std::uint64_t large = 0;
-    for (int minute = 0; minute < kLargeComesAt + 30; ++minute) {
-      if (minute == kLargeComesAt) {
+    for (int round = 0; round < kLargeComesAt + 30; ++round) {
+      if (round == kLargeComesAt) {
         large = add({.uid = kFirstUid + kUsers},
                     below(2) == 0 ? "gpu: 4" : "gpu: 4, tasks: 2, gang: true");
       }
       for (int i = 0; i < 4; ++i) {
         Asked asked = any_user();
-        asked.limited = below(3) == 0;
+        asked.limited = below(3) == 0 && step == 1min;
         add(asked);
       }
       for (const auto& [id, container] : std::map(containers)) {
         if (number(id.job) == large) return false;
-        if (minutes_left.try_emplace(id, 1 + below(4)).first->second-- == 0) end(id);
+        if (steps_left.try_emplace(id, 1 + below(4)).first->second-- == 0) end(id);
       }
-      wait(1min);
-      each_minute();
+      wait(step);
+      each_step();
     }
     return true;
   }
@@ -434,14 +459,22 @@ TEST_F(Rivals, AReservationWithNoKnownEndIdlesNoGpu) {
   EXPECT_GT(count(property, 2), 0) << "a scheduler that lends to nobody is caught";
 }
 
+TEST_F(Rivals, JobsThatNeverEndIdleNoGpuForEver) {
+  EXPECT_EQ(count([&] { return idle_gpus_in_the_end(3h); }, seed_count()), 0);
+  EXPECT_GT(count([&] { return idle_gpus_in_the_end(1min); }, seed_count()), 0)
+      << "until its patience is over, a reservation does keep devices idle";
+}
+
 TEST_F(Rivals, ALargeJobDoesNotStarve) {
-  const auto starved = [&](const std::function<void()>& each_minute, std::uint64_t seeds) {
-    return count([&] { return large_job_starves(each_minute) ? 1 : 0; }, seeds);
+  const auto starved = [&](Duration step, const std::function<void()>& each_step,
+                           std::uint64_t seeds) {
+    return count([&] { return large_job_starves(step, each_step) ? 1 : 0; }, seeds);
   };
   const auto crash_at_times = [&] {
     if (below(5) == 0) crash();
   };
-  EXPECT_EQ(starved(crash_at_times, seed_count() / 4), 0);
+  EXPECT_EQ(starved(1min, crash_at_times, seed_count() / 4), 0);
+  EXPECT_EQ(starved(5h, crash_at_times, seed_count() / 4), 0) << "jobs that outstay its patience";
 
   const auto take_borrowers_for_blockers = [&] {
     core::Writes writes;
@@ -454,7 +487,7 @@ TEST_F(Rivals, ALargeJobDoesNotStarve) {
     store.commit(writes);
     crash();
   };
-  EXPECT_GT(starved(take_borrowers_for_blockers, 3), 0) << "lending without end is caught";
+  EXPECT_GT(starved(1min, take_borrowers_for_blockers, 3), 0) << "lending without end is caught";
 }
 
 }  // namespace

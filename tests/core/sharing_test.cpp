@@ -209,6 +209,43 @@ TEST_F(Lending, BorrowersDoNotStarveAThirdUsersLargeJob) {
   EXPECT_THAT(of(large), SizeIs(1));
 }
 
+TEST_F(Lending, ABorrowerThatStaysLetsOthersIn) {
+  reserve();
+  wait(1h);
+  const auto notebook = run("gpu: 1", kBob);
+  end_all(sliver);
+  const auto next = run("gpu: 1", {.uid = 1002});
+  wait(59min);
+  crash();
+  EXPECT_THAT(of(next), IsEmpty());
+  wait(1min);
+  EXPECT_THAT(of(next), SizeIs(1));
+
+  end_all(notebook);
+  const auto last = run("gpu: 1", kBob);
+  wait(119min);
+  EXPECT_THAT(of(last), IsEmpty()) << "a later borrower gets more time";
+  end_all(next);
+  EXPECT_THAT(of(large), SizeIs(1));
+  EXPECT_THAT(stopping(), IsEmpty());
+}
+
+TEST_F(Lending, AUsersOwnNotebookKeepsItOffForTenMinutes) {
+  add_node("a", 4);
+  run("gpu: 1", kBob);
+  run("gpu: 4");
+  const auto next = run("gpu: 1", kBob);
+  wait(9min);
+  EXPECT_THAT(of(next), IsEmpty());
+  wait(1min);
+  EXPECT_THAT(of(next), SizeIs(1));
+}
+
+TEST_F(Lending, ItsOwnUsersLongTimeLimitIsNoKnownEnd) {
+  reserve("{cpu: 0.01, time_limit: 160h}");
+  EXPECT_THAT(of(run("gpu: 1", kBob)), SizeIs(1));
+}
+
 TEST_F(Lending, ATimeLimitOfYearsIsNoKnownEnd) {
   reserve("{cpu: 0.01, time_limit: 300d}");
   EXPECT_THAT(of(run("gpu: 1", kBob)), SizeIs(1));

@@ -10,6 +10,8 @@ namespace {
 
 /// A time limit beyond this says as little as none.
 constexpr Duration kFarAhead = std::chrono::days(7);
+/// Devices stay idle for at least this long while a blocker with no known end may be about to end.
+constexpr Duration kLeastPatience = std::chrono::minutes(10);
 
 /// A sum of assignments, device by device.
 class Balance {
@@ -64,25 +66,45 @@ bool Reservation::is_backfilled_by(const Claim& claim, std::int64_t now_wall_ms)
          now_wall_ms + claim.longest.count() <= horizon();
 }
 
+/// In milliseconds from now. Its own user must not idle a node with a tiny job and a long limit.
+std::int64_t Reservation::farthest_known_end(const std::string& user) const {
+  return (user == account_.user ? kLeastPatience : kFarAhead).count();
+}
+
+bool Reservation::is_out_of_patience(std::int64_t now_wall_ms) const {
+  const auto is_now = [&](const Period& period) {
+    return period.from <= now_wall_ms && now_wall_ms < period.until;
+  };
+  return std::ranges::any_of(
+      parts_, [&](const auto& entry) { return std::ranges::any_of(entry.second.overdue, is_now); });
+}
+
+bool Reservation::has_run_out_of_patience(std::int64_t now_wall_ms) {
+  return !std::exchange(was_out_of_patience_, is_out_of_patience(now_wall_ms)) &&
+         was_out_of_patience_;
+}
+
 bool Reservation::lends_to(const Claim& claim, std::int64_t now_wall_ms) const {
   if (record_.preempting() || claim.account.user == account_.user) return false;
-  const std::int64_t far = now_wall_ms + kFarAhead.count();
   const bool ends_soon = claim.longest != Duration(0) && claim.longest <= kFarAhead;
-  // A user whose jobs are all that it waits for cannot prolong that wait with more of the kind.
-  const auto is_endless_and_foreign = [&](const auto& entry) {
-    return entry.second > far && entry.first != claim.account.user;
+  // A user whose jobs are all that it waits for cannot at once prolong that wait with more of them.
+  const auto lets_it_in = [&](const auto& entry) {
+    const auto& [user, end] = entry;
+    return end > now_wall_ms + farthest_known_end(user) && user != claim.account.user;
   };
-  return std::ranges::any_of(parts_, [&](const auto& entry) {
-    const Part& part = entry.second;
-    return ends_soon ? part.open_ended || part.horizon > far
-                     : std::ranges::any_of(part.ends_by_user, is_endless_and_foreign);
-  });
+  return is_out_of_patience(now_wall_ms) || std::ranges::any_of(parts_, [&](const auto& entry) {
+           const Part& part = entry.second;
+           return std::ranges::any_of(part.ends_by_user, lets_it_in) ||
+                  (ends_soon &&
+                   (part.open_ended || part.horizon > now_wall_ms + kFarAhead.count()));
+         });
 }
 
 bool Reservation::is_stalled_by_owner(std::int64_t now_wall_ms) const {
   return !record_.preempting() && std::ranges::any_of(parts_, [&](const auto& entry) {
     const auto own = entry.second.ends_by_user.find(account_.user);
-    return own != entry.second.ends_by_user.end() && own->second > now_wall_ms + kFarAhead.count();
+    return own != entry.second.ends_by_user.end() &&
+           own->second > now_wall_ms + farthest_known_end(account_.user);
   });
 }
 
@@ -94,7 +116,7 @@ void Reservation::add_borrower(ContainerId id) {
   for (const ContainerId borrower : borrowers_) *record_.add_borrowers() = to_ref(borrower);
 }
 
-void Reservation::set_aside(const std::string& node, Capacity& capacity, const EndsBy& ends_by,
+void Reservation::set_aside(const std::string& node, Capacity& capacity, const StayOf& stay_of,
                             Uncounted& uncounted) {
   Part& part = parts_.at(node);
   for (const ContainerId id : std::exchange(part.blockers, {})) {
@@ -107,12 +129,17 @@ void Reservation::set_aside(const std::string& node, Capacity& capacity, const E
   part.horizon = 0;
   part.open_ended = false;
   part.ends_by_user.clear();
+  part.overdue.clear();
   std::vector<pb::Assignment*> borrowed;
   for (const auto* tenant : capacity.tenants()) {
     const ContainerId id = id_of(*tenant);
     if (!waits_for(id)) continue;
     part.blockers.push_back(id);
-    const std::int64_t end = ends_by(id);
+    const auto [since, end] = stay_of(id);
+    const std::int64_t came = std::max(since, record_.made_at());
+    const Period overdue{came + std::max(kLeastPatience.count(), came - record_.made_at()),
+                         end - kFarAhead.count()};
+    if (overdue.from < overdue.until) part.overdue.push_back(overdue);
     part.open_ended = part.open_ended || end == kNoKnownEnd;
     if (end != kNoKnownEnd) part.horizon = std::max(part.horizon, end);
     if (borrowers_.contains(id)) {

@@ -14,13 +14,19 @@ namespace berth::core {
 /// Room that is promised to a claim. On each of its nodes it sets aside what its blockers do not
 /// hold, so that nothing new can delay it, and all else stays in use.
 ///
-/// While its end is not known it lends that room to other users. It waits for those borrowers too,
-/// but only its first blockers let it lend to jobs with no known end, so the wait does not go on
-/// from one borrower to the next.
+/// While its end is not known it lends that room to other users. It waits for those borrowers too.
+/// So that the wait does not go on from one borrower to the next, a borrower lets in further jobs
+/// with no known end only once it has stayed for as long as the reservation had waited when it
+/// came. Each such round at least doubles that patience, until it outlasts the jobs.
 class Reservation {
  public:
-  /// When a container has surely ended, or kNoKnownEnd.
-  using EndsBy = std::function<std::int64_t(ContainerId)>;
+  /// When a container or an executor came, and when it has surely ended, or kNoKnownEnd.
+  struct Stay {
+    std::int64_t since = 0;
+    std::int64_t ends_by = 0;
+  };
+
+  using StayOf = std::function<Stay(ContainerId)>;
 
   /// Of the borrowers on a node, what no reservation has counted as its own room yet.
   using Uncounted = std::map<ContainerId, pb::Assignment>;
@@ -43,6 +49,9 @@ class Reservation {
   /// Whether the claim may have the room, although that can delay the reservation.
   [[nodiscard]] bool lends_to(const Claim& claim, std::int64_t now_wall_ms) const;
 
+  /// Whether the mere passing of time has made it lend to more jobs than at the last call.
+  bool has_run_out_of_patience(std::int64_t now_wall_ms);
+
   /// Whether it waits for a container of its own user that has no known end.
   [[nodiscard]] bool is_stalled_by_owner(std::int64_t now_wall_ms) const;
 
@@ -51,7 +60,7 @@ class Reservation {
 
   /// Brings what is set aside in the node's capacity up to date. All the node's reservations share
   /// one `uncounted`, since a task may borrow from several.
-  void set_aside(const std::string& node, Capacity& capacity, const EndsBy& ends_by,
+  void set_aside(const std::string& node, Capacity& capacity, const StayOf& stay_of,
                  Uncounted& uncounted);
 
   /// What that is. To give it to a Room is to ignore the reservation there.
@@ -71,6 +80,12 @@ class Reservation {
   [[nodiscard]] std::int64_t expected_at() const;
 
  private:
+  /// From `from` on and before `until`.
+  struct Period {
+    std::int64_t from = 0;
+    std::int64_t until = 0;
+  };
+
   struct Part {
     std::vector<pb::Assignment> slots;
     pb::Assignment set_aside;
@@ -78,7 +93,11 @@ class Reservation {
     std::int64_t horizon = 0;
     bool open_ended = false;
     std::map<std::string, std::int64_t> ends_by_user;  // The latest, of the first blockers.
+    std::vector<Period> overdue;  // When a blocker with no known end has outstayed the patience.
   };
+
+  [[nodiscard]] std::int64_t farthest_known_end(const std::string& user) const;
+  [[nodiscard]] bool is_out_of_patience(std::int64_t now_wall_ms) const;
 
   pb::Reservation record_;
   Account account_;
@@ -88,6 +107,7 @@ class Reservation {
   std::set<ContainerId> borrowers_;
   std::vector<std::string> nodes_;
   std::map<std::string, Part> parts_;
+  bool was_out_of_patience_ = false;
 };
 
 }  // namespace berth::core
