@@ -48,6 +48,11 @@ tl::unexpected<Failure> fail(fmt::format_string<Args...> format, Args&&... args)
   return fail(Failure::Code::other, format, std::forward<Args>(args)...);
 }
 
+/// For `map_error`: gives a failure the code that it has for this caller.
+inline auto with_code(Failure::Code code) {
+  return [code](const Failure& cause) { return Failure(code, cause.message); };
+}
+
 /// For `map_error`: puts words before a failure's message, and keeps its code.
 inline auto prefixed(std::string words) {
   return [words = std::move(words)](const Failure& cause) {

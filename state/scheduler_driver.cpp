@@ -2,13 +2,6 @@
 
 namespace berth::state {
 
-QueryKind kind_of(const core::Query& query) {
-  if (query.request.has_show_job()) return QueryKind::show_job;
-  if (query.request.has_backup()) return QueryKind::backup;
-  if (query.request.has_reload()) return QueryKind::reload;
-  return QueryKind::read;
-}
-
 void SchedulerDriver::on_message(Inbox::Message message, Urgency urgency) {
   inbox_.add(std::move(message), urgency);
   schedule_inbox();
@@ -60,8 +53,8 @@ void SchedulerDriver::release_synced_shows(std::vector<core::SchedulerAction>& a
   std::vector<core::SchedulerAction> held;
   for (core::SchedulerAction& action : actions) {
     const auto* query = std::get_if<core::Query>(&action);
-    const bool may_bypass = query != nullptr && kind_of(*query) == QueryKind::show_job &&
-                            !unsynced_.contains(core::JobId{query->request.show_job().job()});
+    const bool may_bypass =
+        query != nullptr && query->request.has_show_job() && !unsynced_.contains(query->subject());
     (may_bypass ? released : held).push_back(std::move(action));
   }
   actions = std::move(held);

@@ -1,23 +1,11 @@
 #pragma once
 
-#include <cstdint>
-
 #include "core/scheduler/scheduler.hpp"
 #include "state/driver.hpp"
 #include "state/inbox.hpp"
 #include "state/unsynced_jobs.hpp"
 
 namespace berth::state {
-
-/// What the host has to do for a `core::Query`.
-enum class QueryKind : std::uint8_t {
-  show_job,  ///< Call `core::answer`. This is the only kind that may bypass the group commit.
-  read,      ///< Call `core::answer`, for another request or for the scheduler itself.
-  backup,
-  reload,
-};
-
-QueryKind kind_of(const core::Query& query);
 
 /// Drives the scheduler. It adds three rules to `Driver`:
 ///

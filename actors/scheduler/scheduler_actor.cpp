@@ -28,6 +28,7 @@ struct LookedUp {
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Reloaded)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::LookedUp)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::Query)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::Question)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::OutputRoute)
 
 namespace berth::actors {
@@ -36,7 +37,8 @@ namespace {
 constexpr std::chrono::seconds kTickInterval(1);
 constexpr std::size_t kMaxOutbox = 128;
 
-using QueryActor = caf::typed_actor<caf::reacts_to<core::Query>>;
+using HistoryActor = caf::typed_actor<caf::reacts_to<core::Query>, caf::reacts_to<core::Question>>;
+using BackupActor = caf::typed_actor<caf::reacts_to<core::Query>>;
 using SchedulerActor =
     GatewayOwner::extend<caf::reacts_to<DriverCallback>, caf::reacts_to<DiskState>,
                          caf::reacts_to<Tick>, caf::reacts_to<core::OutputRoute>,
@@ -44,26 +46,30 @@ using SchedulerActor =
                          caf::reacts_to<Admission>, caf::reacts_to<Revoked>>;
 
 /// Answers queries from the store on a thread of its own, so that a long listing delays no commit.
-QueryActor::behavior_type history_actor(QueryActor::pointer self,
-                                        const std::shared_ptr<state::Store>& store,
-                                        const std::shared_ptr<state::HistoryTrimmer>& trimmer,
-                                        const Gateway& gateway, const SchedulerActor& scheduler) {
+HistoryActor::behavior_type history_actor(HistoryActor::pointer self,
+                                          const std::shared_ptr<state::Store>& store,
+                                          const std::shared_ptr<state::HistoryTrimmer>& trimmer,
+                                          const Gateway& gateway, const SchedulerActor& scheduler) {
   return {[=](const core::Query& query) {
-    auto answer = core::answer(state::StoredHistory(*store, trimmer.get()), query);
-    if (auto* route = std::get_if<core::OutputRoute>(&answer)) {
-      self->send(scheduler, std::move(*route));
-    } else if (auto* lookup = std::get_if<core::Lookup>(&answer)) {
-      self->send(scheduler, LookedUp{std::move(*lookup)});
-    } else {
-      self->send(gateway, std::get<core::Send>(std::move(answer)));
-    }
-  }};
+            auto answer = core::answer(state::StoredHistory(*store, trimmer.get()), query);
+            if (auto* route = std::get_if<core::OutputRoute>(&answer)) {
+              self->send(scheduler, std::move(*route));
+            } else if (auto* lookup = std::get_if<core::Lookup>(&answer)) {
+              self->send(scheduler, LookedUp{std::move(*lookup)});
+            } else {
+              self->send(gateway, std::get<core::Send>(std::move(answer)));
+            }
+          },
+          [=](const core::Question& question) {
+            self->send(scheduler, LookedUp{core::answer(state::StoredHistory(*store, trimmer.get()),
+                                                        question)});
+          }};
 }
 
 /// Makes backups on a thread of its own, since each copies the whole store.
-QueryActor::behavior_type backup_actor(QueryActor::pointer self,
-                                       const std::shared_ptr<state::Store>& store,
-                                       const Gateway& gateway) {
+BackupActor::behavior_type backup_actor(BackupActor::pointer self,
+                                        const std::shared_ptr<state::Store>& store,
+                                        const Gateway& gateway) {
   return {[=](const core::Query& query) {
     const std::string& folder = query.request.backup().folder();
     const auto written = state::write_backup(*store, folder);
@@ -105,13 +111,13 @@ class SchedulerActorImpl final : public SchedulerActor::base, private state::Sch
         [this](auto time, std::size_t records) {
           if (web_) web_->observe_sync(time, records);
         });
-    history_ = vital(spawn_on_own_thread<QueryActor::pointer>(
+    history_ = vital(spawn_on_own_thread<HistoryActor::pointer>(
         system(), [store = store_.store, trimmer = trimmer_, gateway = gateway_,
-                   self](QueryActor::pointer reader) {
+                   self](HistoryActor::pointer reader) {
           return history_actor(reader, store, trimmer, gateway, self);
         }));
-    backups_ = vital(spawn_on_own_thread<QueryActor::pointer>(
-        system(), [store = store_.store, gateway = gateway_](QueryActor::pointer writer) {
+    backups_ = vital(spawn_on_own_thread<BackupActor::pointer>(
+        system(), [store = store_.store, gateway = gateway_](BackupActor::pointer writer) {
           return backup_actor(writer, store, gateway);
         }));
     configs_ = vital(spawn_on_own_thread<Reloadable::pointer>(
@@ -217,22 +223,17 @@ class SchedulerActorImpl final : public SchedulerActor::base, private state::Sch
     send_outbox();
     send(gateway_, message);
   }
-  void perform(core::Query query) {
-    send_outbox();
-    switch (state::kind_of(query)) {
-      case state::QueryKind::show_job:
-      case state::QueryKind::read:
-        send(history_, std::move(query));
-        break;
-      case state::QueryKind::backup:
-        send(backups_, std::move(query));
-        break;
-      case state::QueryKind::reload:
-        send(configs_, Reload{std::move(query)});
-        break;
-    }
-  }
+  void perform(core::Query query) { hand_to(history_, std::move(query)); }
+  void perform(core::Question question) { hand_to(history_, std::move(question)); }
+  void perform(core::BackUp backup) { hand_to(backups_, std::move(backup.query)); }
+  void perform(core::ReloadSettings reload) { hand_to(configs_, Reload{std::move(reload.query)}); }
   static void perform(const core::Log& entry) { write_log(entry); }
+
+  /// The replies that were gathered go first, so that no later answer overtakes them.
+  void hand_to(const auto& actor, auto message) {
+    send_outbox();
+    send(actor, std::move(message));
+  }
 
   core::Scheduler scheduler_;
   core::ListeningClock listening_;
@@ -245,8 +246,8 @@ class SchedulerActorImpl final : public SchedulerActor::base, private state::Sch
   std::vector<Listen> listeners_;
   std::optional<http::Server> web_;
   Gateway gateway_;
-  QueryActor history_;
-  QueryActor backups_;
+  HistoryActor history_;
+  BackupActor backups_;
   Reloadable configs_;
   Authenticator revocations_;
 };

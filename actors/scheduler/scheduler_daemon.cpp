@@ -24,8 +24,8 @@ namespace {
 Expected<core::Scheduler> load_scheduler(const core::SchedulerSettings& settings,
                                          state::OpenedStore opened) {
   state::JobDescriptions descriptions(*opened.store);
-  return core::Scheduler::restore(settings, core::make_packer(), opened.records,
-                                  [&](core::JobId id) { return descriptions.read(id); });
+  return core::Scheduler::load(settings, core::make_packer(), opened.records,
+                               [&](core::JobId id) { return descriptions.read(id); });
 }
 
 Expected<Listen> listen_with_tls(const config::SchedulerConfig& config) {

@@ -33,7 +33,7 @@ void Capacity::hold(const pb::Assignment& assignment) {
   const ContainerId id = id_of(assignment);
   const bool is_executor = is_executor_group(id.task.group);
   if (!(is_executor ? executors_ : held_).emplace(id, assignment).second) return;
-  if (is_tenant(assignment)) take(assignment);
+  if (is_occupant(assignment)) take(assignment);
   if (!is_executor) return;
   for (const auto* task : tasks_in(id)) give(*task);
 }
@@ -42,25 +42,25 @@ void Capacity::release(ContainerId id) {
   const bool is_executor = is_executor_group(id.task.group);
   const auto entry = (is_executor ? executors_ : held_).extract(id);
   if (!entry) return;
-  if (is_tenant(entry.mapped())) give(entry.mapped());
+  if (is_occupant(entry.mapped())) give(entry.mapped());
   if (!is_executor) return;
   for (const auto* task : tasks_in(id)) take(*task);
 }
 
-std::vector<const pb::Assignment*> Capacity::tenants() const {
+std::vector<const pb::Assignment*> Capacity::occupants() const {
   std::vector<const pb::Assignment*> found;
   for (const Holders* holders : {&executors_, &held_}) {
     for (const auto& [id, assignment] : *holders) {
-      if (is_tenant(assignment)) found.push_back(&assignment);
+      if (is_occupant(assignment)) found.push_back(&assignment);
     }
   }
   return found;
 }
 
-const pb::Assignment* Capacity::find_tenant(ContainerId id) const {
+const pb::Assignment* Capacity::find_occupant(ContainerId id) const {
   const Holders& holders = is_executor_group(id.task.group) ? executors_ : held_;
   const auto found = holders.find(id);
-  return found != holders.end() && is_tenant(found->second) ? &found->second : nullptr;
+  return found != holders.end() && is_occupant(found->second) ? &found->second : nullptr;
 }
 
 std::vector<const pb::Assignment*> Capacity::tasks_in(ContainerId executor) const {

@@ -36,8 +36,8 @@ class Capacity : public Room {
   void release(ContainerId id);
 
   /// Those that draw on the node itself: the executors, and the containers outside them.
-  [[nodiscard]] std::vector<const pb::Assignment*> tenants() const;
-  [[nodiscard]] const pb::Assignment* find_tenant(ContainerId id) const;
+  [[nodiscard]] std::vector<const pb::Assignment*> occupants() const;
+  [[nodiscard]] const pb::Assignment* find_occupant(ContainerId id) const;
 
   [[nodiscard]] std::vector<const pb::Assignment*> tasks_in(ContainerId executor) const;
   [[nodiscard]] Room room_in(ContainerId executor) const;
@@ -46,7 +46,7 @@ class Capacity : public Room {
   [[nodiscard]] Expected<> check(const pb::Assignment& assignment) const;
 
  private:
-  [[nodiscard]] bool is_tenant(const pb::Assignment& assignment) const {
+  [[nodiscard]] bool is_occupant(const pb::Assignment& assignment) const {
     return !assignment.has_executor() || !executors_.contains(id_of(assignment.executor()));
   }
 

@@ -294,7 +294,7 @@ struct Dice {
   std::mt19937_64 random;
 };
 
-bool takes(const std::string& node, const core::Capacity& capacity, const Demand& demand) {
+bool takes(const std::string& node, const core::Room& capacity, const Demand& demand) {
   return core::admits_user(capacity.status(), demand.uid) &&
          (!demand.accepts || demand.accepts(node, capacity)) && capacity.pick(demand.resources);
 }

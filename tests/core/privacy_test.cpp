@@ -113,7 +113,8 @@ TEST(PublicFields, AreAllThatTheStoreTellsAnotherUser) {
   requests[2].mutable_read_events()->set_job(1);
   for (const pb::Envelope& request : requests) {
     const auto told = [&](const core::Caller& caller) {
-      return markers_in(std::get<core::Send>(core::answer(store, {{}, caller, request})).envelope);
+      return markers_in(
+          std::get<core::Send>(core::answer(store, core::Query{{}, caller, request})).envelope);
     };
     EXPECT_THAT(told(kBob), AllOf(Not(IsEmpty()), testing::IsSubsetOf(kPublicTexts)));
     EXPECT_THAT(told(kAlice), Not(testing::IsSubsetOf(kPublicTexts)));

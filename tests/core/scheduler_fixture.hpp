@@ -1,6 +1,9 @@
 #pragma once
 
+#include <deque>
+
 #include "core/check/invariants.hpp"
+#include "core/model/link.hpp"
 #include "core/scheduler/scheduler.hpp"
 #include "tests/core/fixtures.hpp"
 
@@ -21,7 +24,15 @@ class SchedulerFixture : public testing::Test {
     core::Caller caller = kAdmin;
   };
 
-  void TearDown() override { EXPECT_THAT(core::find_violations(store.records()), IsEmpty()); }
+  void TearDown() override {
+    EXPECT_THAT(core::find_violations(store.records()), IsEmpty());
+    check_consistency();
+  }
+
+  void check_consistency() const {
+    if (HasFailure()) return;
+    EXPECT_THAT(scheduler.find_inconsistencies(), IsEmpty());
+  }
 
   void restart() {
     scheduler = restored();
@@ -190,6 +201,8 @@ class SchedulerFixture : public testing::Test {
   core::Now now{.wall_ms = 1'700'000'000'000};
   std::set<core::ConnectionId> closed;
   bool holds_lookups = false;
+  /// A test with thousands of jobs turns this off, and is then checked only at its end.
+  bool checks_each_event = true;
   std::deque<core::Lookup> late_lookups;
 
  private:
@@ -200,7 +213,7 @@ class SchedulerFixture : public testing::Test {
   }
 
   [[nodiscard]] core::Scheduler restored() const {
-    return must(core::Scheduler::restore(settings, make_policy(), store.live_records()));
+    return must(core::Scheduler::load(settings, make_policy(), store.live_records()));
   }
 
   static std::string summary(const pb::Envelope& envelope) {
@@ -219,6 +232,7 @@ class SchedulerFixture : public testing::Test {
 
   void apply(const core::SchedulerStep& first) {
     for (std::deque steps{first}; !steps.empty(); steps.pop_front()) {
+      if (checks_each_event) check_consistency();
       const auto& step = steps.front();
       store.commit(step.writes);
       for (const auto& close : actions_of<core::Close>(step)) closed.insert(close.connection);
@@ -233,6 +247,10 @@ class SchedulerFixture : public testing::Test {
         } else {
           sends.push_back(std::get<core::Send>(answer));
         }
+      }
+      for (const auto& question : actions_of<core::Question>(step)) {
+        late_lookups.push_back(core::answer(store, question));
+        if (!holds_lookups) steps.push_back(take_lookup());
       }
       for (auto& send : sends) sent_[send.connection].push_back(std::move(send.envelope));
     }

@@ -1,5 +1,6 @@
 // What the scheduler does differently when it is busy or its cluster is large.
 
+#include "core/scheduler/api/request_keys.hpp"
 #include "tests/core/scheduler_fixture.hpp"
 
 namespace berth::test {
@@ -100,7 +101,7 @@ TEST_F(Loaded, PastTheLimitTheKeysOfTheOldestJobsAreForgottenFirst) {
     key.set_key(std::to_string(job));
     key.set_job(job);
   }
-  const auto step = must(core::Scheduler::restore(settings, make_policy(), records)).on_tick({});
+  const auto step = must(core::Scheduler::load(settings, make_policy(), records)).on_tick({});
   ASSERT_EQ(step.writes.size(), 1U);
   EXPECT_TRUE(step.writes[0].erase);
   EXPECT_EQ(step.writes[0].record.request_key().key(), "1");

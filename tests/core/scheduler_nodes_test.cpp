@@ -243,7 +243,7 @@ TEST_F(Reconciling, RecordsThatDoNotFitTogetherAreRefused) {
   const auto error_without = [&](pb::Record::KindCase kind) {
     auto records = store.live_records();
     std::erase_if(records, [&](const pb::Record& record) { return record.kind_case() == kind; });
-    return error_of(core::Scheduler::restore({}, core::make_best_fit(), records));
+    return error_of(core::Scheduler::load({}, core::make_best_fit(), records));
   };
   EXPECT_EQ(error_without(pb::Record::kCluster), "the cluster's record is missing");
   EXPECT_EQ(error_without(pb::Record::kJob), "job 1 has a status but no matching description");

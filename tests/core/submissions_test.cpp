@@ -1,6 +1,8 @@
 // What a submission is checked against: the outcomes of earlier jobs, and earlier requests.
 
+#include "core/scheduler/api/parked_requests.hpp"
 #include "core/scheduler/api/request_hash.hpp"
+#include "core/scheduler/api/request_keys.hpp"
 #include "tests/core/sharing_fixture.hpp"
 
 namespace berth::test {
@@ -160,7 +162,7 @@ TEST_F(RequestKeys, TheUserWithTheMostLosesTheOldest) {
   add(3, "\0feed 3\0greedy\0key"s);
   for (std::uint64_t job = 4; job <= core::kMaxRequestKeys + 1; ++job)
     add(job, "greedy\0"s + std::to_string(job));
-  const auto step = must(core::Scheduler::restore(settings, make_policy(), records)).on_tick({});
+  const auto step = must(core::Scheduler::load(settings, make_policy(), records)).on_tick({});
   EXPECT_EQ(only(step.writes).record.request_key().key(), "\0feed 3\0greedy\0key"s);
 }
 

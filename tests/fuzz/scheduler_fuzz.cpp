@@ -156,7 +156,7 @@ class Cluster {
   }
 
   void start() {
-    auto restored = core::Scheduler::restore(
+    auto restored = core::Scheduler::load(
         settings(), choices_.one_in(2) ? core::make_best_fit() : core::make_packer(),
         store_.live_records());
     require(restored.has_value(), "the scheduler starts from what it has stored");
@@ -295,8 +295,12 @@ class Cluster {
     std::deque<core::SchedulerStep> steps;
     for (steps.push_back(std::move(first)); !steps.empty(); steps.pop_front()) {
       store_.commit(steps.front().writes);
+      for (const std::string& found : scheduler_->find_inconsistencies())
+        require(false, found.c_str());
       for (const auto& action : steps.front().actions) {
         if (const auto* send = std::get_if<core::Send>(&action)) receive(*send);
+        if (const auto* question = std::get_if<core::Question>(&action))
+          steps.push_back(scheduler_->on_lookup(core::answer(store_, *question), now_));
         const auto* query = std::get_if<core::Query>(&action);
         if (query == nullptr) continue;
         core::Answer answer = core::answer(store_, *query);

@@ -84,7 +84,8 @@ class Bundles : public Stores {
 
  private:
   void expect_same_answer(const pb::Envelope& request) const {
-    const auto expected = std::get<core::Send>(core::answer(plain, {{}, kAlice, request, {}}));
+    const auto expected =
+        std::get<core::Send>(core::answer(plain, core::Query{{}, kAlice, request}));
     ASSERT_FALSE(expected.envelope.has_failure());
     EXPECT_EQ(answer_to(*store, request).SerializeAsString(),
               expected.envelope.SerializeAsString());

@@ -44,7 +44,8 @@ inline std::vector<pb::Record> records(const state::Store& store, std::string_vi
 }
 
 inline pb::Envelope answer_to(const state::Store& store, const pb::Envelope& request) {
-  return std::get<core::Send>(core::answer(state::StoredHistory(store), {{}, kAlice, request, {}}))
+  return std::get<core::Send>(
+             core::answer(state::StoredHistory(store), core::Query{{}, kAlice, request}))
       .envelope;
 }
 

@@ -139,9 +139,9 @@ TEST_F(Stores, AnUnreadableOutcomeIsAnErrorAndNoRefusal) {
   pb::Envelope request;
   request.mutable_submit()->mutable_spec()->add_after_ok(1);
   EXPECT_EQ(answer_to(*store, request).failure().code(), pb::Failure::INTERNAL);
-  const auto answer = core::answer(state::StoredHistory(*store), {.outcome_of = core::JobId{1}});
-  EXPECT_THAT(error_of(std::get<core::JobEnded>(std::get<core::Lookup>(answer)).status),
-              HasSubstr("cannot be read"));
+  const auto answer =
+      core::answer(state::StoredHistory(*store), core::Question(core::AskOutcome{core::JobId{1}}));
+  EXPECT_THAT(error_of(std::get<core::JobEnded>(answer).status), HasSubstr("cannot be read"));
 }
 
 }  // namespace

@@ -77,7 +77,7 @@ class SchedulerDriverTest : public testing::Test {
   StandInLog log = new_scheduler_log();
   StandInHost<core::SchedulerAction> host;
   core::Scheduler scheduler =
-      must(core::Scheduler::restore({}, core::make_packer(), log.store.live_records()));
+      must(core::Scheduler::load({}, core::make_packer(), log.store.live_records()));
   state::SchedulerDriver driver{scheduler, log, host};
 
  private:

@@ -39,7 +39,7 @@ bool may_decide_outcome(const pb::JobStatus& status, const pb::Task& task) {
           status.groups(static_cast<int>(task.group())).abandoned().empty());
 }
 
-Expected<Answer> check_dependencies(const History& history, Query query) {
+Expected<Answer> check_dependencies(const History& history, const Query& query) {
   for (const std::uint64_t id : dependencies_of(query.request.submit().spec())) {
     const auto status = history.status(JobId{id});
     if (!status) return tl::unexpected(status.error());
@@ -50,8 +50,9 @@ Expected<Answer> check_dependencies(const History& history, Query query) {
                                    "of how that ended; check its result, and leave it out",
                                    id)));
   }
-  query.dependencies_known = true;
-  return Lookup(std::move(query));
+  Query vouched_for = query;
+  vouched_for.dependencies_known = true;
+  return Lookup(std::move(vouched_for));
 }
 
 Expected<std::optional<Remembered>> remember(const History& history, const Recall& recall) {

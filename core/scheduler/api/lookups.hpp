@@ -11,7 +11,7 @@ namespace berth::core {
 bool may_decide_outcome(const pb::JobStatus& status, const pb::Task& task);
 
 /// For a Submit. Gives it back, or refuses it if it is to come after a job of unknown outcome.
-Expected<Answer> check_dependencies(const History& history, Query query);
+Expected<Answer> check_dependencies(const History& history, const Query& query);
 
 /// Nothing if the job has left the history.
 Expected<std::optional<Remembered>> remember(const History& history, const Recall& recall);

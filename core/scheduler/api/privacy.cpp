@@ -7,7 +7,6 @@
 #include <unordered_set>
 
 #include "core/model/device_choice.hpp"
-#include "core/scheduler/jobs/job.hpp"
 
 namespace berth::core {
 namespace {
@@ -61,11 +60,6 @@ bool is_public(const FieldDescriptor* field) {
   return fields.contains(field);
 }
 
-bool names_bitstream(const pb::Resources& resources) {
-  return std::ranges::any_of(resources.devices(),
-                             [](const auto& request) { return !request.bitstream().empty(); });
-}
-
 /// An id in the node's library is the operator's, and a path is a job's.
 void drop_bitstream_paths(google::protobuf::RepeatedPtrField<pb::Attribute>& attributes) {
   const auto is_path = [](const pb::Attribute& attribute) {
@@ -110,22 +104,6 @@ void hide_from(const Caller& caller, pb::NodeView& node) {
   for (pb::Device& device : *node.mutable_status()->mutable_devices()) {
     if (!own_devices.contains(device.id())) drop_bitstream_paths(*device.mutable_attributes());
   }
-}
-
-std::string public_reason(const Job& job, std::string reason, bool never) {
-  // Until a task runs, the job's reason is its node's note, such as which image it fetches.
-  if (job.status().running() == 0) {
-    for (const pb::Attempt* attempt : job.open_attempts()) {
-      if (reason == job.reason_of(id_of(attempt->assignment()).task))
-        return "starting on " + attempt->node();
-    }
-  }
-  // The description of a request for FPGAs has its bitstream in brackets.
-  const bool may_quote =
-      std::ranges::any_of(job.spec().groups(), names_bitstream, &pb::GroupSpec::resources) ||
-      std::ranges::any_of(job.spec().executors(), names_bitstream, &pb::ExecutorSpec::resources);
-  if (!may_quote || reason.find("fpga (") == std::string::npos) return reason;
-  return never ? "the cluster could never hold it" : "waits for room on a node with FPGAs";
 }
 
 }  // namespace berth::core

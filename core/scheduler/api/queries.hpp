@@ -19,23 +19,30 @@ namespace berth::core {
 /// Answers are cut into pages that stay well below the largest frame.
 inline constexpr std::size_t kMaxPageBytes = 4 * kMiB;
 
-pb::Envelope not_yours(std::uint64_t job);
-
 /// Asks for what it takes to have these attempts of a job count again.
 struct Recall {
   JobId job{};
   std::vector<ContainerId> attempts;
 };
 
+/// Asks how a finished job ended.
+struct AskOutcome {
+  JobId job{};
+};
+
+/// What the scheduler asks its store for its own sake.
+using Question = std::variant<AskOutcome, Recall>;
+
+/// A client's request, and who has made it.
 struct Query {
   ConnectionId connection{};
   Caller caller;
   pb::Envelope request;
-  pb::JobView live;  ///< What only memory knows of an unfinished job.
-  /// One of these two is set, and nothing else, if it is the scheduler itself that asks.
-  std::optional<JobId> outcome_of;
-  std::optional<Recall> recall;
+  pb::JobView live;                 ///< What only memory knows of an unfinished job.
   bool dependencies_known = false;  ///< Of a Submit: the store knows every job that it comes after.
+
+  /// The job that the request is about, or 0.
+  [[nodiscard]] JobId subject() const;
 };
 
 /// A permitted request for output, and the node that has the files.
@@ -83,7 +90,7 @@ class History {
       JobId before, const std::function<bool(const StoredJob&)>& visit) const = 0;
 };
 
-/// The answer to `outcome_of`.
+/// The answer to AskOutcome.
 struct JobEnded {
   JobId job{};
   Expected<std::optional<pb::JobStatus>> status;
@@ -112,36 +119,12 @@ using Lookup = std::variant<JobEnded, Recalled, Query>;
 using Answer = std::variant<Send, OutputRoute, Lookup>;
 
 Answer answer(const History& history, const Query& query);
+Lookup answer(const History& history, const Question& question);
 
 /// `envelope` as the reply to the query.
 Send reply_to(const Query& query, pb::Envelope envelope);
 
-/// The job that a request is about, or 0.
-JobId subject_of(const pb::Envelope& request);
-
-/// A page of a listing, which is offered the jobs from the newest on.
-class JobPage {
- public:
-  JobPage(const Query& query, pb::JobList& page);
-
-  /// Adds what the caller may see of the job, but never its environment, if the request's filters
-  /// let it through. Returns its status in the page, or null.
-  pb::JobStatus* offer(const pb::JobRecord& record, const pb::JobStatus& status);
-
-  [[nodiscard]] bool is_complete() const { return page_.more(); }
-
- private:
-  [[nodiscard]] bool matches(const pb::JobRecord& record, const pb::JobStatus& status) const;
-
-  const pb::ListJobs& request_;
-  const Caller& caller_;
-  pb::JobList& page_;
-  std::vector<std::string> words_;
-  std::size_t bytes_ = 0;
-  std::uint32_t examined_ = 0;
-};
-
-/// The id that a listing stays below.
-JobId listing_bound(const pb::ListJobs& request);
+/// The reply that refuses a request for this reason.
+pb::Envelope refusal(const Failure& why);
 
 }  // namespace berth::core

@@ -27,20 +27,21 @@ pb::Envelope listing(pb::TokenList list) {
 }  // namespace
 
 template <class Predicate>
-pb::TokenList Tokens::remove_if(Predicate is_gone, Writes& writes) {
+pb::TokenList Tokens::remove_if(Predicate is_gone) {
   pb::TokenList removed;
   for (const auto& [digest, token] : tokens_) {
     if (is_gone(token)) *removed.add_tokens() = token;
   }
   for (const auto& token : removed.tokens()) {
-    *erase(writes).mutable_token() = token;
+    *erase(txn_.writes()).mutable_token() = token;
     tokens_.erase(token.digest());
   }
   return removed;
 }
 
-pb::Envelope Tokens::add(const Caller& caller, const pb::AddToken& request, Now now,
-                         Writes& writes) {
+pb::Envelope Tokens::add(const Query& query) {
+  const Caller& caller = query.caller;
+  const pb::AddToken& request = query.request.add_token();
   if (caller.by_token)
     return failure(pb::Failure::DENIED, "a token cannot make another; use 'berth token'");
   if (request.digest().size() != kDigestDigits ||
@@ -64,14 +65,14 @@ pb::Envelope Tokens::add(const Caller& caller, const pb::AddToken& request, Now 
                      fmt::format("{} has {} tokens, which is the limit; revoke some",
                                  label_of(user), kMaxTokensPerUser));
     }
-    pb::Token& token = *put(writes).mutable_token();
+    pb::Token& token = *put(txn_.writes()).mutable_token();
     token.set_digest(request.digest());
     token.set_name(request.name());
     *token.mutable_user() = user;
     token.set_admin(caller.admin);
     token.set_certificate(caller.certificate);
-    token.set_created_at(now.wall_ms);
-    token.set_expires_at(std::min(now.wall_ms + request.valid_ms(),
+    token.set_created_at(txn_.now().wall_ms);
+    token.set_expires_at(std::min(txn_.now().wall_ms + request.valid_ms(),
                                   caller.remote ? caller.certificate_ends_at : INT64_MAX));
     known = tokens_.emplace(token.digest(), token).first;
   }
@@ -80,40 +81,38 @@ pb::Envelope Tokens::add(const Caller& caller, const pb::AddToken& request, Now 
   return listing(std::move(list));
 }
 
-pb::Envelope Tokens::list(const Caller& caller) const {
+pb::Envelope Tokens::list(const Query& query) const {
   pb::TokenList list;
   for (const auto& [digest, token] : tokens_) {
-    if (may_control(caller, token.user())) *list.add_tokens() = token;
+    if (may_control(query.caller, token.user())) *list.add_tokens() = token;
   }
   return listing(std::move(list));
 }
 
-pb::Envelope Tokens::revoke(const Caller& caller, const std::string& id, Writes& writes) {
-  pb::TokenList removed = remove_if(
-      [&](const pb::Token& token) {
-        return id_of(token) == id && may_control(caller, token.user());
-      },
-      writes);
+pb::Envelope Tokens::revoke(const Query& query) {
+  pb::TokenList removed = remove_if([&](const pb::Token& token) {
+    return id_of(token) == query.request.revoke_token().id() &&
+           may_control(query.caller, token.user());
+  });
   if (!removed.tokens().empty()) return listing(std::move(removed));
   return failure(pb::Failure::NOT_FOUND,
                  "you have no token with this id; 'berth token list' lists them");
 }
 
-void Tokens::revoke_made_with(const std::set<std::string>& certificates, Writes& writes) {
-  remove_if([&](const pb::Token& token) { return certificates.contains(token.certificate()); },
-            writes);
+void Tokens::revoke_made_with(const std::set<std::string>& certificates) {
+  remove_if([&](const pb::Token& token) { return certificates.contains(token.certificate()); });
 }
 
-void Tokens::expire(Now now, Writes& writes) {
-  if (now.uptime - swept_at_ < kSweepInterval) return;
-  swept_at_ = now.uptime;
-  remove_if([&](const pb::Token& token) { return token.expires_at() <= now.wall_ms; }, writes);
+void Tokens::expire() {
+  if (txn_.now().uptime - swept_at_ < kSweepInterval) return;
+  swept_at_ = txn_.now().uptime;
+  remove_if([&](const pb::Token& token) { return token.expires_at() <= txn_.now().wall_ms; });
 }
 
-Expected<Caller> Tokens::holder_of(const std::string& digest, const Caller& bearer, Now now) const {
+Expected<Caller> Tokens::holder_of(const std::string& digest, const Caller& bearer) const {
   if (!bearer.admin || bearer.remote) return fail("tokens are only for HTTP");
   const auto found = tokens_.find(digest);
-  if (found == tokens_.end() || found->second.expires_at() <= now.wall_ms)
+  if (found == tokens_.end() || found->second.expires_at() <= txn_.now().wall_ms)
     return fail("the token is unknown, revoked or expired; 'berth token' makes a new one");
   const pb::Token& token = found->second;
   return Caller{.uid = token.user().uid(),

@@ -5,32 +5,33 @@
 #include <string>
 
 #include "base/failure.hpp"
-#include "core/model/step.hpp"
-#include "core/model/users.hpp"
+#include "core/scheduler/transaction.hpp"
 
 namespace berth::core {
 
-/// The tokens for HTTP, each known only by its digest. Those that take a caller answer a request.
+/// The tokens for HTTP, each known only by its digest. A method that takes a query answers it.
 class Tokens {
  public:
-  void restore(const pb::Token& token) { tokens_[token.digest()] = token; }
+  explicit Tokens(Transaction& txn) : txn_(txn) {}
 
-  pb::Envelope add(const Caller& caller, const pb::AddToken& request, Now now, Writes& writes);
-  [[nodiscard]] pb::Envelope list(const Caller& caller) const;
-  pb::Envelope revoke(const Caller& caller, const std::string& id, Writes& writes);
+  void load(const pb::Token& token) { tokens_[token.digest()] = token; }
 
-  void revoke_made_with(const std::set<std::string>& certificates, Writes& writes);
-  void expire(Now now, Writes& writes);
+  pb::Envelope add(const Query& query);
+  [[nodiscard]] pb::Envelope list(const Query& query) const;
+  pb::Envelope revoke(const Query& query);
+
+  void revoke_made_with(const std::set<std::string>& certificates);
+  void expire();
 
   /// Whose rights the token gives. A digest proves nothing, so only an admin on the socket, who has
   /// seen the secret, may be its `bearer`.
-  [[nodiscard]] Expected<Caller> holder_of(const std::string& digest, const Caller& bearer,
-                                           Now now) const;
+  [[nodiscard]] Expected<Caller> holder_of(const std::string& digest, const Caller& bearer) const;
 
  private:
   template <class Predicate>
-  pb::TokenList remove_if(Predicate is_gone, Writes& writes);
+  pb::TokenList remove_if(Predicate is_gone);
 
+  Transaction& txn_;
   std::map<std::string, pb::Token> tokens_;
   Duration swept_at_{0};
 };

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/model/users.hpp"
-#include "core/scheduler/dispatch/clearing.hpp"
 
 namespace berth::core {
 namespace {
@@ -61,6 +60,10 @@ Reservation::Reservation(pb::Reservation record, Account account, Priority prior
   for (const auto& borrower : record_.borrowers()) borrowers_.insert(id_of(borrower));
 }
 
+bool Reservation::overlaps(const Plan& plan) const {
+  return std::ranges::any_of(plan, [this](const pb::Slot& slot) { return is_on(slot.node()); });
+}
+
 bool Reservation::is_backfilled_by(const Claim& claim, std::int64_t now_wall_ms) const {
   return !record_.preempting() && claim.longest != Duration(0) &&
          now_wall_ms + claim.longest.count() <= horizon();
@@ -116,11 +119,11 @@ void Reservation::add_borrower(ContainerId id) {
   for (const ContainerId borrower : borrowers_) *record_.add_borrowers() = to_ref(borrower);
 }
 
-void Reservation::set_aside(const std::string& node, Capacity& capacity, const StayOf& stay_of,
+void Reservation::set_aside(const std::string& node, Capacity& capacity, const Ledger& ledger,
                             Uncounted& uncounted) {
   Part& part = parts_.at(node);
   for (const ContainerId id : std::exchange(part.blockers, {})) {
-    if (capacity.find_tenant(id) != nullptr) continue;
+    if (capacity.find_occupant(id) != nullptr) continue;
     blockers_.erase(id);
     borrowers_.erase(id);
   }
@@ -131,11 +134,11 @@ void Reservation::set_aside(const std::string& node, Capacity& capacity, const S
   part.ends_by_user.clear();
   part.overdue.clear();
   std::vector<pb::Assignment*> borrowed;
-  for (const auto* tenant : capacity.tenants()) {
-    const ContainerId id = id_of(*tenant);
+  for (const auto* occupant : capacity.occupants()) {
+    const ContainerId id = id_of(*occupant);
     if (!waits_for(id)) continue;
     part.blockers.push_back(id);
-    const auto [since, end] = stay_of(id);
+    const auto [since, end] = ledger.stay_of(id);
     const std::int64_t came = std::max(since, record_.made_at());
     const Period overdue{came + std::max(kLeastPatience.count(), came - record_.made_at()),
                          end - kFarAhead.count()};
@@ -143,11 +146,11 @@ void Reservation::set_aside(const std::string& node, Capacity& capacity, const S
     part.open_ended = part.open_ended || end == kNoKnownEnd;
     if (end != kNoKnownEnd) part.horizon = std::max(part.horizon, end);
     if (borrowers_.contains(id)) {
-      borrowed.push_back(&uncounted.try_emplace(id, *tenant).first->second);
+      borrowed.push_back(&uncounted.try_emplace(id, *occupant).first->second);
       continue;
     }
-    balance.add(*tenant, -1);
-    std::int64_t& latest = part.ends_by_user[label_of(tenant->user())];
+    balance.add(*occupant, -1);
+    std::int64_t& latest = part.ends_by_user[label_of(occupant->user())];
     latest = std::max(latest, end);
   }
   for (pb::Assignment* held : borrowed) {
@@ -173,7 +176,7 @@ bool Reservation::is_free_on(const std::string& node, Room room) const {
 bool Reservation::is_possible_on(const std::string& node, const Capacity& capacity) const {
   Room room = capacity.room();
   for (const ContainerId id : parts_.at(node).blockers) {
-    if (const auto* blocker = capacity.find_tenant(id)) room.give(*blocker);
+    if (const auto* blocker = capacity.find_occupant(id)) room.give(*blocker);
   }
   return is_free_on(node, std::move(room));
 }

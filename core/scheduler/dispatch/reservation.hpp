@@ -1,11 +1,11 @@
 #pragma once
 
-#include <functional>
 #include <map>
 #include <string>
 
 #include "core/model/capacity.hpp"
 #include "core/scheduler/jobs/claim.hpp"
+#include "core/scheduler/queues/ledger.hpp"
 #include "core/scheduler/queues/priority.hpp"
 #include "proto/records.pb.h"
 
@@ -20,14 +20,6 @@ namespace berth::core {
 /// came. Each such round at least doubles that patience, until it outlasts the jobs.
 class Reservation {
  public:
-  /// When a container or an executor came, and when it has surely ended, or kNoKnownEnd.
-  struct Stay {
-    std::int64_t since = 0;
-    std::int64_t ends_by = 0;
-  };
-
-  using StayOf = std::function<Stay(ContainerId)>;
-
   /// Of the borrowers on a node, what no reservation has counted as its own room yet.
   using Uncounted = std::map<ContainerId, pb::Assignment>;
 
@@ -40,6 +32,8 @@ class Reservation {
   [[nodiscard]] const Amounts& total() const { return total_; }
   [[nodiscard]] const std::vector<std::string>& nodes() const { return nodes_; }
   [[nodiscard]] bool is_on(const std::string& node) const { return parts_.contains(node); }
+  /// Whether the plan uses one of its nodes.
+  [[nodiscard]] bool overlaps(const Plan& plan) const;
   [[nodiscard]] bool waits_for(ContainerId id) const {
     return blockers_.contains(id) || borrowers_.contains(id);
   }
@@ -60,10 +54,10 @@ class Reservation {
 
   /// Brings what is set aside in the node's capacity up to date. All the node's reservations share
   /// one `uncounted`, since a task may borrow from several.
-  void set_aside(const std::string& node, Capacity& capacity, const StayOf& stay_of,
+  void set_aside(const std::string& node, Capacity& capacity, const Ledger& ledger,
                  Uncounted& uncounted);
 
-  /// What that is. To give it to a Room is to ignore the reservation there.
+  /// A room that is given this ignores the reservation.
   [[nodiscard]] const pb::Assignment& set_aside_on(const std::string& node) const {
     return parts_.at(node).set_aside;
   }
@@ -76,7 +70,7 @@ class Reservation {
   /// The latest end that a blocker's time limit gives: what ends by then does not delay it.
   [[nodiscard]] std::int64_t horizon() const;
 
-  /// The same if every blocker has a time limit, and otherwise 0.
+  /// The horizon if every blocker has a time limit, and otherwise 0.
   [[nodiscard]] std::int64_t expected_at() const;
 
  private:

@@ -66,6 +66,9 @@ struct Claim {
   /// Whether it needs more than one device or task, which smaller ones rarely leave free together.
   [[nodiscard]] bool is_large() const;
 
+  /// Whether where it may go depends on where the group's other tasks are.
+  [[nodiscard]] bool depends_on_siblings() const { return !together.empty() || !apart.empty(); }
+
   /// Whether the member may run on the node, were there room.
   [[nodiscard]] bool allows(const Member& member, const pb::NodeStatus& node) const;
 

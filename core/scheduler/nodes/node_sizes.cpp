@@ -83,18 +83,17 @@ std::string NodeSizes::describe_models(const pb::DeviceRequest& request) const {
   return models.empty() ? "" : fmt::format("; the cluster has {}", fmt::join(models, "; "));
 }
 
-bool NodeSizes::shuts_out(std::uint32_t uid, const std::string& user) const {
-  return !sizes_.empty() && std::ranges::none_of(sizes_, [&](const auto& entry) {
-    return admits_user(entry.second.example, uid, user).has_value();
-  });
+bool NodeSizes::has_personal_node() const {
+  return std::ranges::any_of(sizes_,
+                             [](const auto& entry) { return entry.first.only_uid.has_value(); });
 }
 
 Expected<> NodeSizes::could_hold(const Demand& demand) const {
-  std::string refusal = "no node has joined the cluster";
+  Failure refusal(Failure::Code::never_fits, "no node has joined the cluster");
   std::optional<pb::Resources> largest;
   for (const auto& [size, nodes] : sizes_) {
     if (auto admitted = admits_user(nodes.example, demand.uid, demand.user); !admitted) {
-      refusal = admitted.error().message;
+      refusal = {Failure::Code::denied, admitted.error().message};
       continue;
     }
     auto fitting = clamp(demand.resources, nodes.example, size.devices_known);
@@ -108,9 +107,11 @@ Expected<> NodeSizes::could_hold(const Demand& demand) const {
   }
   const auto is_none = [](const pb::DeviceRequest& request) { return request.amount() == 0; };
   if (!models.empty() && std::ranges::any_of(largest->devices(), is_none)) {
-    return fail("no node could ever hold {}{}", describe(demand.resources), models);
+    return fail(Failure::Code::never_fits, "no node could ever hold {}{}",
+                describe(demand.resources), models);
   }
-  return fail("no node could ever hold {}; the largest request that would fit is {}{}",
+  return fail(Failure::Code::never_fits,
+              "no node could ever hold {}; the largest request that would fit is {}{}",
               describe(demand.resources), describe(*largest), models);
 }
 

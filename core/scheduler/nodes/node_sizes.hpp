@@ -17,10 +17,11 @@ class NodeSizes {
   void remove(const pb::NodeStatus& node);
 
   /// Fails, with the largest request that would fit, if no node could hold `demand` even if empty.
+  /// The code is `denied` if there are nodes and none runs this user's jobs.
   [[nodiscard]] Expected<> could_hold(const Demand& demand) const;
 
-  /// Whether there are nodes, and none of them runs this user's jobs.
-  [[nodiscard]] bool shuts_out(std::uint32_t uid, const std::string& user = {}) const;
+  /// Whether some node runs only one user's jobs.
+  [[nodiscard]] bool has_personal_node() const;
 
  private:
   struct Size {

@@ -14,13 +14,13 @@ constexpr const char* kAnyKind = "";
 
 class BestFit final : public PlacementPolicy {
  public:
-  void offer(const std::string& node, const Capacity& capacity) override {
+  void offer(const std::string& node, const Room& room) override {
     withdraw(node);
-    if (capacity.free_cpu() <= 0) return;
-    bitstreams_.add(node, capacity);
-    Offer offer{&capacity, capacity.free_cpu(), {{kAnyKind, 0}}};
-    for (const auto& device : capacity.status().devices()) {
-      const auto free = capacity.free_share(device);
+    if (room.free_cpu() <= 0) return;
+    bitstreams_.add(node, room);
+    Offer offer{&room, room.free_cpu(), {{kAnyKind, 0}}};
+    for (const auto& device : room.status().devices()) {
+      const auto free = room.free_share(device);
       offer.free[device.kind()] += free;
       offer.free[kAnyKind] += free;
     }
@@ -45,7 +45,7 @@ class BestFit final : public PlacementPolicy {
     const Rank least{devices.empty() ? 0 : devices[0].amount(), demand.resources.cpu(), ""};
     for (auto rank = index->second.lower_bound(least); rank != index->second.end(); ++rank) {
       const auto& node = std::get<std::string>(*rank);
-      if (auto placement = place_on(node, *offers_.at(node).capacity, demand)) return placement;
+      if (auto placement = place_on(node, *offers_.at(node).room, demand)) return placement;
     }
     return std::nullopt;
   }
@@ -55,7 +55,7 @@ class BestFit final : public PlacementPolicy {
   using Rank = std::tuple<std::int64_t, std::int64_t, std::string>;
 
   struct Offer {
-    const Capacity* capacity;
+    const Room* room;
     std::int64_t cpu;
     std::map<std::string, std::int64_t> free;
   };

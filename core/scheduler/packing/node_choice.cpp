@@ -7,21 +7,20 @@
 
 namespace berth::core {
 
-std::optional<Placement> place_on(const std::string& node, const Capacity& capacity,
-                                  const Demand& demand) {
-  if (!admits_user(capacity.status(), demand.uid, demand.user)) return std::nullopt;
-  if (demand.accepts && !demand.accepts(node, capacity)) return std::nullopt;
-  auto picked = capacity.pick(demand.resources);
+std::optional<Placement> place_on(const std::string& node, const Room& room, const Demand& demand) {
+  if (!admits_user(room.status(), demand.uid, demand.user)) return std::nullopt;
+  if (demand.accepts && !demand.accepts(node, room)) return std::nullopt;
+  auto picked = room.pick(demand.resources);
   if (!picked) return std::nullopt;
   return Placement{node, std::move(*picked)};
 }
 
-void BitstreamIndex::add(const std::string& node, const Capacity& capacity) {
-  for (const auto& device : capacity.status().devices()) {
-    if (attribute_of(device, kBitstreamAttribute).empty() || capacity.free_share(device) < kWhole)
+void BitstreamIndex::add(const std::string& node, const Room& room) {
+  for (const auto& device : room.status().devices()) {
+    if (attribute_of(device, kBitstreamAttribute).empty() || room.free_share(device) < kWhole)
       continue;
     for (const auto key : {kBitstreamAttribute, kBitstreamNameAttribute}) {
-      by_bitstream_[{by_node_[node].emplace_back(attribute_of(device, key)), node}] = &capacity;
+      by_bitstream_[{by_node_[node].emplace_back(attribute_of(device, key)), node}] = &room;
     }
   }
 }
@@ -49,14 +48,14 @@ std::optional<Placement> BitstreamIndex::place(const Demand& demand,
   for (auto entry = by_bitstream_.lower_bound({key, ""});
        entry != by_bitstream_.end() && entry->first.first == key && most < request.amount();
        ++entry) {
-    const Capacity& capacity = *entry->second;
-    auto placement = place_on(entry->first.second, capacity, demand);
+    const Room& room = *entry->second;
+    auto placement = place_on(entry->first.second, room, demand);
     if (!placement) continue;
     const auto is_ready = [&](const pb::Device& device) {
       return holds_bitstream(device, request) &&
              std::ranges::count(placement->devices, device.id(), &pb::DeviceShare::id) > 0;
     };
-    const auto ready = kWhole * std::ranges::count_if(capacity.status().devices(), is_ready);
+    const auto ready = kWhole * std::ranges::count_if(room.status().devices(), is_ready);
     if (ready > std::exchange(most, std::max(most, ready))) best = std::move(placement);
   }
   return best;

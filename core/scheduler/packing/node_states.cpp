@@ -46,12 +46,12 @@ TypeSet DeviceTypes::suited_to(const pb::DeviceRequest& request) {
   return suited;
 }
 
-NodeState state_of(const Capacity& capacity, DeviceTypes& types) {
-  NodeState state{capacity.free_cpu(), std::max<std::int64_t>(0, capacity.free_memory()), {}};
-  for (int i = 0; i < capacity.status().devices_size(); ++i) {
-    const auto free = static_cast<std::int32_t>(capacity.free_share_at(i));
+NodeState state_of(const Room& room, DeviceTypes& types) {
+  NodeState state{room.free_cpu(), std::max<std::int64_t>(0, room.free_memory()), {}};
+  for (int i = 0; i < room.status().devices_size(); ++i) {
+    const auto free = static_cast<std::int32_t>(room.free_share_at(i));
     if (free == 0) continue;
-    const Cards none{types.type_of(capacity.status().devices(i)), free, 0};
+    const Cards none{types.type_of(room.status().devices(i)), free, 0};
     auto cards = std::ranges::lower_bound(state.cards, none);
     if (cards == state.cards.end() || cards->type != none.type || cards->free != free)
       cards = state.cards.insert(cards, none);
@@ -60,8 +60,7 @@ NodeState state_of(const Capacity& capacity, DeviceTypes& types) {
   return state;
 }
 
-void NodeGroups::add(const std::string& node, const Capacity& capacity, NodeState state,
-                     double value) {
+void NodeGroups::add(const std::string& node, const Room& room, NodeState state, double value) {
   fingerprint_ ^= hash_of(node, state);
   const auto [entry, is_new] = slot_of_state_.try_emplace(state);
   if (is_new) {
@@ -72,7 +71,7 @@ void NodeGroups::add(const std::string& node, const Capacity& capacity, NodeStat
   }
   const Slot slot = entry->second;
   slot_of_node_.emplace(node, slot);
-  slots_[slot].nodes.emplace(node, &capacity);
+  slots_[slot].nodes.emplace(node, &room);
   if (slots_[slot].first() == node) touch(slot);
 }
 

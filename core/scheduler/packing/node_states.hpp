@@ -60,7 +60,7 @@ struct NodeState {
   auto operator<=>(const NodeState&) const = default;
 };
 
-NodeState state_of(const Capacity& capacity, DeviceTypes& types);
+NodeState state_of(const Room& room, DeviceTypes& types);
 
 /// The offered nodes, grouped by state. A group keeps its slot for as long as it has nodes.
 class NodeGroups {
@@ -72,16 +72,16 @@ class NodeGroups {
 
   struct Group {
     NodeState state;
-    std::map<std::string, const Capacity*> nodes;  ///< Empty: the slot is unused.
-    double value = 0;                              ///< Of the state, by the present valuation.
-    Time filled = 0;                               ///< When the slot got this state.
-    Time changed = 0;                              ///< When it last got another first node.
+    std::map<std::string, const Room*> nodes;  ///< Empty: the slot is unused.
+    double value = 0;                          ///< Of the state, by the present valuation.
+    Time filled = 0;                           ///< When the slot got this state.
+    Time changed = 0;                          ///< When it last got another first node.
 
     [[nodiscard]] const std::string& first() const { return nodes.begin()->first; }
   };
 
   /// The node must not be in a group.
-  void add(const std::string& node, const Capacity& capacity, NodeState state, double value);
+  void add(const std::string& node, const Room& room, NodeState state, double value);
   void remove(const std::string& node);
   void revalue(const std::function<double(const NodeState&)>& value);
 

@@ -175,13 +175,13 @@ class Pool {
 
 class Packer final : public PlacementPolicy {
  public:
-  void offer(const std::string& node, const Capacity& capacity) override {
+  void offer(const std::string& node, const Room& room) override {
     withdraw(node);
-    NodeState state = state_of(capacity, types_);
+    NodeState state = state_of(room, types_);
     valuation_.add_types(mix_, types_);
     const double value = valuation_.value(state);
-    groups_of(node).add(node, capacity, std::move(state), value);
-    bitstreams_.add(node, capacity);
+    groups_of(node).add(node, room, std::move(state), value);
+    bitstreams_.add(node, room);
   }
 
   void withdraw(const std::string& node) override {
@@ -240,8 +240,8 @@ class Packer final : public PlacementPolicy {
       const auto groups = supply();
       const auto old_pools = std::exchange(pools_, std::vector<Pool>(count));
       for (const auto* group : groups) {
-        for (const auto& [node, capacity] : group->nodes)
-          groups_of(node).add(node, *capacity, group->state, group->value);
+        for (const auto& [node, room] : group->nodes)
+          groups_of(node).add(node, *room, group->state, group->value);
       }
     }
     mix_.settle(static_cast<double>(std::max(kMinWindow, kWindowPerNode * nodes)));
@@ -251,11 +251,11 @@ class Packer final : public PlacementPolicy {
 
   /// Replaces the node's own pick of one device with a card of the wanted sort.
   void use_card(Ranking::Choice& choice, const std::string& kind, const Cards& wanted) {
-    const Capacity& capacity = *choice.capacity;
+    const Room& room = *choice.room;
     const auto is_wanted = [&](const pb::Device& device) {
-      return capacity.free_share(device) == wanted.free && types_.type_of(device) == wanted.type;
+      return room.free_share(device) == wanted.free && types_.type_of(device) == wanted.type;
     };
-    const auto& devices = capacity.status().devices();
+    const auto& devices = room.status().devices();
     const auto picked = std::ranges::find(choice.placement.devices, kind, &pb::DeviceShare::kind);
     if (is_wanted(*std::ranges::find(devices, picked->id(), &pb::Device::id))) return;
     const auto card = std::ranges::find_if(devices, is_wanted);

@@ -16,7 +16,7 @@ struct Demand {
   std::uint32_t uid = 0;
   std::string user;
   /// Limits the nodes to those it returns true for. Empty: any node.
-  std::function<bool(const std::string& node, const Capacity& capacity)> accepts;
+  std::function<bool(const std::string& node, const Room& room)> accepts;
 };
 
 struct Placement {
@@ -30,9 +30,9 @@ class PlacementPolicy {
  public:
   virtual ~PlacementPolicy() = default;
 
-  /// The node takes work and has this capacity, which stays valid and unchanged until the next
+  /// The node takes work and has this room, which stays valid and unchanged until the next
   /// `offer` or `withdraw` for the node.
-  virtual void offer(const std::string& node, const Capacity& capacity) = 0;
+  virtual void offer(const std::string& node, const Room& room) = 0;
   virtual void withdraw(const std::string& node) = 0;
 
   /// Called once when tasks of this shape arrive, for a policy that learns what to expect.

@@ -73,10 +73,10 @@ void Ranking::search(const NodeGroups& groups, const Demand& demand, std::size_t
     search(groups, demand, winner ^ 1U, best);
     return;
   }
-  for (const auto& [node, capacity] : groups.slots()[slot].nodes) {
+  for (const auto& [node, room] : groups.slots()[slot].nodes) {
     if (!is_better(node)) return;
-    if (auto placement = place_on(node, *capacity, demand))
-      best = {score, slot, capacity, std::move(*placement)};
+    if (auto placement = place_on(node, *room, demand))
+      best = {score, slot, room, std::move(*placement)};
   }
 }
 

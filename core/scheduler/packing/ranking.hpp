@@ -26,7 +26,7 @@ class Ranking {
   struct Choice {
     Score score = kNoFit;
     NodeGroups::Slot slot = 0;
-    const Capacity* capacity = nullptr;
+    const Room* room = nullptr;
     Placement placement;
   };
 

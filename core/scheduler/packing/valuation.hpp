@@ -11,7 +11,7 @@
 
 namespace berth::core::packing {
 
-/// What free capacity is worth, in devices, to the tasks likely to come. It is a snapshot of the
+/// What free room is worth, in devices, to the tasks likely to come. It is a snapshot of the
 /// mix and of the cluster's supply. docs/packing.md explains the terms.
 class Valuation {
  public:

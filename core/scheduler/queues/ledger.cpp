@@ -8,7 +8,7 @@ void accrue(const Ledger::Charge& charge, std::int64_t until, const SharingSetti
   usage.set_queue(charge.account.queue);
   usage.set_user(charge.account.user);
   const double seconds =
-      static_cast<double>(std::max<std::int64_t>(0, until - charge.since)) / 1000;
+      static_cast<double>(std::max<std::int64_t>(0, until - charge.stay.since)) / 1000;
   for (const auto& [resource, amount] : charge.amounts) {
     if (resource == "memory" || settings.resources.contains(resource)) continue;
     (*usage.mutable_seconds())[resource] += seconds * static_cast<double>(amount) / kWhole;
@@ -17,17 +17,27 @@ void accrue(const Ledger::Charge& charge, std::int64_t until, const SharingSetti
 
 }  // namespace
 
-void Ledger::open(const Account& account, const pb::Assignment& assignment, std::int64_t since,
+void Ledger::open(const Account& account, const pb::Assignment& assignment, Stay stay,
                   Shares& shares) {
   const auto [entry, is_new] =
-      open_.try_emplace(id_of(assignment), Charge{account, amounts_of(assignment), since});
+      open_.try_emplace(id_of(assignment), Charge{account, amounts_of(assignment), stay});
   if (is_new) shares.count_held(account, entry->second.amounts, 1);
+}
+
+void Ledger::resize(const pb::Assignment& assignment, Shares& shares) {
+  const auto found = open_.find(id_of(assignment));
+  if (found == open_.end()) return;
+  Charge& charge = found->second;
+  Amounts change = amounts_of(assignment);
+  add_to(change, charge.amounts, -1);
+  charge.amounts = amounts_of(assignment);
+  shares.count_held(charge.account, change, 1);
+  if (charge.leaving) add_to(leaving_[charge.account.queue], change);
 }
 
 void Ledger::close(ContainerId id, std::int64_t until, Shares& shares) {
   const auto entry = open_.extract(id);
   if (!entry) return;
-  deadlines_.erase(id);
   const Charge& charge = entry.mapped();
   shares.count_held(charge.account, charge.amounts, -1);
   accrue(charge, until, shares.settings(), past_[charge.account]);
@@ -37,7 +47,7 @@ void Ledger::close(ContainerId id, std::int64_t until, Shares& shares) {
 
 void Ledger::refund(const Account& account, const pb::Assignment& assignment, std::int64_t since,
                     std::int64_t until, const Shares& shares) {
-  Charge reverse{.account = account, .since = since};
+  Charge reverse{.account = account, .stay = {since}};
   add_to(reverse.amounts, amounts_of(assignment), -1);
   pb::Usage& usage = past_[account];
   accrue(reverse, until, shares.settings(), usage);
@@ -56,9 +66,15 @@ const Ledger::Charge* Ledger::find(ContainerId id) const {
   return found == open_.end() ? nullptr : &found->second;
 }
 
-std::optional<std::int64_t> Ledger::deadline_of(ContainerId id) const {
-  const auto found = deadlines_.find(id);
-  return found == deadlines_.end() ? std::nullopt : std::optional(found->second);
+Ledger::Stay Ledger::stay_of(ContainerId id) const {
+  const Charge* charge = find(id);
+  return charge == nullptr ? Stay() : charge->stay;
+}
+
+const Amounts& Ledger::leaving(const std::string& queue) const {
+  static const Amounts nothing;
+  const auto found = leaving_.find(queue);
+  return found == leaving_.end() ? nothing : found->second;
 }
 
 void Ledger::flush(Writes& writes) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <map>
 #include <optional>
 #include <set>
@@ -10,20 +11,35 @@
 
 namespace berth::core {
 
+inline constexpr std::int64_t kNoKnownEnd = std::numeric_limits<std::int64_t>::max();
+
 /// What each container and executor is charged for while it exists, and the hours that came of it.
+/// Each open charge is counted in the Shares exactly once.
 class Ledger {
  public:
+  /// When a container or an executor came, and by when its time limit says that it has surely gone.
+  struct Stay {
+    std::int64_t since = 0;
+    std::int64_t ends_by = kNoKnownEnd;
+
+    bool operator==(const Stay&) const = default;
+  };
+
   struct Charge {
     Account account;
     Amounts amounts;
-    std::int64_t since = 0;
+    Stay stay;
     bool leaving = false;
+
+    bool operator==(const Charge&) const = default;
   };
 
-  void restore(const pb::Usage& usage) { past_[{usage.queue(), usage.user()}] = usage; }
+  void load(const pb::Usage& usage) { past_[{usage.queue(), usage.user()}] = usage; }
 
-  void open(const Account& account, const pb::Assignment& assignment, std::int64_t since,
-            Shares& shares);
+  void open(const Account& account, const pb::Assignment& assignment, Stay stay, Shares& shares);
+
+  /// For one that has given some of its devices up.
+  void resize(const pb::Assignment& assignment, Shares& shares);
 
   /// Does nothing for one that is not charged, such as a task in an executor.
   void close(ContainerId id, std::int64_t until, Shares& shares);
@@ -33,15 +49,14 @@ class Ledger {
               std::int64_t until, const Shares& shares);
 
   [[nodiscard]] const Charge* find(ContainerId id) const;
-
-  /// When one with a time limit has surely ended.
-  void note_deadline(ContainerId id, std::int64_t wall_ms) { deadlines_[id] = wall_ms; }
-  [[nodiscard]] std::optional<std::int64_t> deadline_of(ContainerId id) const;
+  [[nodiscard]] std::size_t size() const { return open_.size(); }
+  /// Of one that is not charged, nothing is known.
+  [[nodiscard]] Stay stay_of(ContainerId id) const;
 
   /// For one that has been told to stop, and will be killed if it does not.
   void note_leaving(ContainerId id);
-  /// What those hold, by queue.
-  [[nodiscard]] const std::map<std::string, Amounts>& leaving() const { return leaving_; }
+  /// What those hold in the queue.
+  [[nodiscard]] const Amounts& leaving(const std::string& queue) const;
 
   /// Writes the totals that have changed since the last call.
   void flush(Writes& writes);
@@ -51,7 +66,6 @@ class Ledger {
 
  private:
   std::unordered_map<ContainerId, Charge> open_;
-  std::unordered_map<ContainerId, std::int64_t> deadlines_;
   std::map<Account, pb::Usage> past_;
   std::set<Account> changed_;
   std::map<std::string, Amounts> leaving_;

@@ -6,33 +6,33 @@
 
 namespace berth::core {
 
-void Ladder::add(const Priority& priority, JobId job, bool reserved) {
-  Rung& rung = rungs_[priority];
-  ++rung.waiting;
-  rung.reserved += reserved ? 1 : 0;
-  rung.newest = std::max(rung.newest, job);
+void UserPriorities::add(const Priority& priority, JobId job, bool reserved) {
+  Level& level = levels_[priority];
+  ++level.waiting;
+  level.reserved += reserved ? 1 : 0;
+  level.newest = std::max(level.newest, job);
   find_places();
 }
 
-void Ladder::remove(const Priority& priority, bool reserved) {
-  Rung& rung = rungs_.at(priority);
-  rung.reserved -= reserved ? 1 : 0;
-  if (--rung.waiting == 0) rungs_.erase(priority);
+void UserPriorities::remove(const Priority& priority, bool reserved) {
+  Level& level = levels_.at(priority);
+  level.reserved -= reserved ? 1 : 0;
+  if (--level.waiting == 0) levels_.erase(priority);
   find_places();
 }
 
-void Ladder::find_places() {
+void UserPriorities::find_places() {
   Place next;
   std::int32_t shared = 0;
-  for (auto& [priority, rung] : rungs_) {
+  for (auto& [priority, level] : levels_) {
     if (std::exchange(shared, priority.shared) != priority.shared) next = {};
-    rung.place.above_reservation = next.above_reservation;
-    next.above_reservation = next.above_reservation || rung.reserved > 0;
+    level.place.above_reservation = next.above_reservation;
+    next.above_reservation = next.above_reservation || level.reserved > 0;
   }
-  for (auto& [priority, rung] : std::views::reverse(rungs_)) {
+  for (auto& [priority, level] : std::views::reverse(levels_)) {
     if (std::exchange(shared, priority.shared) != priority.shared) next = {};
-    rung.place.behind = next.behind;
-    next.behind = std::max(next.behind, rung.newest);
+    level.place.behind = next.behind;
+    next.behind = std::max(next.behind, level.newest);
   }
 }
 

@@ -25,25 +25,25 @@ struct Priority {
 /// The priorities with which one user's jobs wait in one queue. A job goes behind its user's more
 /// urgent ones by counting as no older than they are. So none gains a place among other users'
 /// jobs.
-class Ladder {
+class UserPriorities {
  public:
-  /// What the rungs with the same shared priority mean for the jobs on one of them.
+  /// What the levels with the same shared priority mean for the jobs on one of them.
   struct Place {
-    JobId behind{};                  ///< The newest job that has come to a higher rung.
-    bool above_reservation = false;  ///< A job on a lower rung has a reservation.
+    JobId behind{};                  ///< The newest job that has come to a higher level.
+    bool above_reservation = false;  ///< A job on a lower level has a reservation.
   };
 
   void add(const Priority& priority, JobId job, bool reserved);
   void remove(const Priority& priority, bool reserved);
 
   [[nodiscard]] Place place_of(const Priority& priority) const {
-    if (rungs_.size() == 1) return {};
-    const auto rung = rungs_.find(priority);
-    return rung == rungs_.end() ? Place() : rung->second.place;
+    if (levels_.size() == 1) return {};
+    const auto level = levels_.find(priority);
+    return level == levels_.end() ? Place() : level->second.place;
   }
 
  private:
-  struct Rung {
+  struct Level {
     std::uint64_t waiting = 0;
     std::uint64_t reserved = 0;
     JobId newest{};
@@ -52,7 +52,7 @@ class Ladder {
 
   void find_places();
 
-  std::map<Priority, Rung> rungs_;
+  std::map<Priority, Level> levels_;
 };
 
 }  // namespace berth::core

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "core/scheduler/api/catalog.hpp"
-
 namespace berth::core {
 
 bool Limit::binds(const Claim& claim) const {
@@ -25,7 +23,7 @@ void Shares::configure(SharingSettings settings) {
     const QueueSettings& queue = entry.second.settings;
     return !queue.ceiling.empty() || !queue.user_limit.empty();
   });
-  rate_all();
+  rank_all();
 }
 
 Priority Shares::priority_of(const pb::JobSpec& spec, bool by_admin) const {
@@ -36,7 +34,7 @@ Priority Shares::priority_of(const pb::JobSpec& spec, bool by_admin) const {
 
 void Shares::count_node(const pb::NodeStatus& node, std::int64_t sign) {
   add_to(on_nodes_, amounts_of(node), sign);
-  rate_all();
+  rank_all();
 }
 
 void Shares::count_held(const Account& account, const Amounts& amounts, std::int64_t sign) {
@@ -58,8 +56,8 @@ void Shares::count_promised(const Account& account, const Amounts& amounts, std:
   User& user = queue.users[account.user];
   for (auto* sum : {&used_, &queue.used, &user.used}) add_to(sum->promised, amounts, sign);
   ++version_;
-  rate(queue);
-  rate(user);
+  update_rank(queue);
+  update_rank(user);
 }
 
 const Shares::Queue& Shares::queue_of(const std::string& name) const {
@@ -97,7 +95,7 @@ double Shares::dominant_share(const Amounts& used) const {
   return share;
 }
 
-Standing Shares::standing_within(const QueueSettings& queue, const Amounts& used) const {
+QueueRank Shares::rank_within(const QueueSettings& queue, const Amounts& used) const {
   double of_guarantee = 0;
   double borrowed = 0;
   for (const auto& [resource, amount] : used) {
@@ -109,28 +107,29 @@ Standing Shares::standing_within(const QueueSettings& queue, const Amounts& used
     const bool is_side_use = guarantee == 0 && (resource == "cpu" || resource == "memory");
     if (!is_side_use) borrowed = std::max(borrowed, part_of_cluster(resource, amount - guarantee));
   }
-  return of_guarantee < 1 ? Standing{false, of_guarantee} : Standing{true, borrowed / queue.weight};
+  return of_guarantee < 1 ? QueueRank{false, of_guarantee}
+                          : QueueRank{true, borrowed / queue.weight};
 }
 
-void Shares::rate(Queue& queue) const {
+void Shares::update_rank(Queue& queue) const {
   const auto borrowing = [&](const Amounts& used) {
-    return Standing{true, dominant_share(used) / queue.settings.weight};
+    return QueueRank{true, dominant_share(used) / queue.settings.weight};
   };
   queue.for_others = {borrowing(queue.used.held), borrowing(queue.used.promised)};
   if (queue.settings.guarantee.empty()) return;
-  queue.for_guaranteed = {standing_within(queue.settings, queue.used.held),
-                          standing_within(queue.settings, queue.used.promised)};
+  queue.for_guaranteed = {rank_within(queue.settings, queue.used.held),
+                          rank_within(queue.settings, queue.used.promised)};
 }
 
-void Shares::rate(User& user) const {
+void Shares::update_rank(User& user) const {
   user.share = {dominant_share(user.used.held), dominant_share(user.used.promised)};
 }
 
-void Shares::rate_all() {
+void Shares::rank_all() {
   ++version_;
   for (auto& [name, queue] : queues_) {
-    rate(queue);
-    for (auto& [user_name, user] : queue.users) rate(user);
+    update_rank(queue);
+    for (auto& [user_name, user] : queue.users) update_rank(user);
   }
 }
 
@@ -140,13 +139,13 @@ bool Shares::guarantees(const Claim& claim, const std::string& resource) const {
   return claim.total.contains(resource) && found != guarantee.end() && found->second.amount > 0;
 }
 
-const Rating<Standing>& Shares::standing_of(const Claim& claim) {
+const Tally<QueueRank>& Shares::queue_rank_of(const Claim& claim) {
   const Queue& queue = queues_[claim.account.queue];
   const auto is_covered = [&](const auto& entry) { return guarantees(claim, entry.first); };
   return std::ranges::any_of(claim.total, is_covered) ? queue.for_guaranteed : queue.for_others;
 }
 
-const Rating<double>& Shares::user_share_of(const Account& account) {
+const Tally<double>& Shares::user_share_of(const Account& account) {
   return queues_[account.queue].users[account.user].share;
 }
 
@@ -156,16 +155,16 @@ const std::multiset<std::int32_t>& Shares::reserved_priorities_in(const std::str
 
 std::optional<Limit> Shares::exceeded(const Claim& claim, Beside beside, const Lent* lent) const {
   if (!has_limits_) return std::nullopt;
-  static const Rating<Amounts> nothing;
+  static const Tally<Amounts> nothing;
   const Queue& queue = queue_of(claim.account.queue);
   if (queue.settings.ceiling.empty() && queue.settings.user_limit.empty() &&
       settings_.resources.empty())
     return std::nullopt;
   const auto user = queue.users.find(claim.account.user);
-  const Rating<Amounts>& own = user == queue.users.end() ? nothing : user->second.used;
+  const Tally<Amounts>& own = user == queue.users.end() ? nothing : user->second.used;
   for (const auto& [resource, amount] : claim.total) {
     const auto declared = settings_.resources.find(resource);
-    const std::array<std::tuple<Limit::Scope, std::optional<std::int64_t>, const Rating<Amounts>*>,
+    const std::array<std::tuple<Limit::Scope, std::optional<std::int64_t>, const Tally<Amounts>*>,
                      3>
         limits{{
             {Limit::Scope::user, resolve(queue.settings.user_limit, resource), &own},
@@ -187,28 +186,21 @@ std::optional<Limit> Shares::exceeded(const Claim& claim, Beside beside, const L
                      *most,
                      used,
                      used - amount_in(sum->held, resource),
-                     amount_in(own.held, resource)};
+                     amount_in(own.held, resource),
+                     amount};
     }
   }
   return std::nullopt;
 }
 
-std::string Shares::describe(const Limit& limit, const Claim& claim) const {
-  const auto text = [&](std::int64_t amount) {
-    return format_resource(settings_, limit.resource, amount);
-  };
-  std::string what = "the cluster's total";
-  if (limit.scope == Limit::Scope::queue) what = "the ceiling of queue " + limit.account.queue;
-  if (limit.scope == Limit::Scope::user)
-    what = fmt::format("the limit for {} in queue {}", limit.account.user, limit.account.queue);
-  const std::int64_t needed = amount_in(claim.total, limit.resource);
-  std::string use = fmt::format(
-      "{} of that in use{}, ", text(limit.used - limit.reserved),
-      limit.reserved > 0 ? fmt::format(" and {} reserved for earlier jobs", text(limit.reserved))
-                         : "");
-  if (needed > limit.most) use.clear();
-  return fmt::format("{} is {} {}, {}and it needs {}", what, text(limit.most), limit.resource, use,
-                     text(needed));
+std::map<Account, Tally<Amounts>> Shares::counts() const {
+  std::map<Account, Tally<Amounts>> counts{{Account(), used_}};
+  for (const auto& [name, queue] : queues_) {
+    counts[{name}] = queue.used;
+    for (const auto& [user_name, user] : queue.users) counts[{name, user_name}] = user.used;
+  }
+  std::erase_if(counts, [](const auto& entry) { return entry.second == Tally<Amounts>(); });
+  return counts;
 }
 
 bool Shares::is_guaranteed(const std::string& queue, const Amounts& more) const {

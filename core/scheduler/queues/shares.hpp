@@ -13,22 +13,23 @@
 namespace berth::core {
 
 /// How well a queue is served. The lower goes first.
-struct Standing {
+struct QueueRank {
   bool borrows = true;
   /// Dominant: of its guarantee or, if it borrows, of the cluster beyond that, over its weight.
   double share = 0;
 
-  auto operator<=>(const Standing&) const = default;
+  auto operator<=>(const QueueRank&) const = default;
 };
 
-/// By what is held, and with the reservations too. A job that has a reservation goes by the first,
-/// so that this does not set it back.
+/// A figure by what is held, and the same with what is reserved too. A job that has a reservation
+/// is ranked by the first, so that its own reservation does not set it back.
 template <class T>
-struct Rating {
+struct Tally {
   T held{};
   T promised{};
 
   [[nodiscard]] const T& of(bool reserved) const { return reserved ? held : promised; }
+  bool operator==(const Tally&) const = default;
 };
 
 /// A limit that a claim would pass.
@@ -40,8 +41,9 @@ struct Limit {
   std::string resource;
   std::int64_t most = 0;
   std::int64_t used = 0;
-  std::int64_t reserved = 0;      ///< Of that.
-  std::int64_t held_by_user = 0;  ///< Of that too: by the claim's own user in its queue.
+  std::int64_t reserved = 0;      ///< The part of `used` that is only reserved.
+  std::int64_t held_by_user = 0;  ///< The part that the claim's own user holds in its queue.
+  std::int64_t needed = 0;        ///< What the claim would add.
 
   /// Whether the claim draws on what is limited.
   [[nodiscard]] bool binds(const Claim& claim) const;
@@ -78,8 +80,8 @@ class Shares {
                       std::int64_t sign);
 
   /// These stay valid and current. A claim for nothing that is guaranteed always borrows.
-  const Rating<Standing>& standing_of(const Claim& claim);
-  const Rating<double>& user_share_of(const Account& account);
+  const Tally<QueueRank>& queue_rank_of(const Claim& claim);
+  const Tally<double>& user_share_of(const Account& account);
   const std::multiset<std::int32_t>& reserved_priorities_in(const std::string& queue);
 
   /// Changes with every count.
@@ -91,7 +93,6 @@ class Shares {
   /// The first limit that the claim would pass.
   [[nodiscard]] std::optional<Limit> exceeded(const Claim& claim, Beside beside = Beside::promised,
                                               const Lent* lent = nullptr) const;
-  [[nodiscard]] std::string describe(const Limit& limit, const Claim& claim) const;
 
   /// Whether the queue would still be within its guarantee if it held this too.
   [[nodiscard]] bool is_guaranteed(const std::string& queue, const Amounts& more) const;
@@ -100,20 +101,24 @@ class Shares {
   /// the guarantee names.
   [[nodiscard]] Amounts surplus_of(const std::string& queue, const Amounts& resources) const;
 
-  /// Without `jobs` and `open_to_caller`.
+  /// The sums that are not 0, by account. A queue's has no user, and the cluster's no queue either.
+  [[nodiscard]] std::map<Account, Tally<Amounts>> counts() const;
+  [[nodiscard]] const Amounts& on_nodes() const { return on_nodes_; }
+
+  /// The view lacks `jobs` and `open_to_caller`.
   [[nodiscard]] pb::QueueView view_of(const std::string& queue) const;
 
  private:
   struct User {
-    Rating<Amounts> used;
-    Rating<double> share;
+    Tally<Amounts> used;
+    Tally<double> share;
   };
 
   struct Queue {
     QueueSettings settings;
-    Rating<Amounts> used;
-    Rating<Standing> for_guaranteed;
-    Rating<Standing> for_others;
+    Tally<Amounts> used;
+    Tally<QueueRank> for_guaranteed;
+    Tally<QueueRank> for_others;
     std::map<std::string, User> users;
     std::multiset<std::int32_t> reserved_priorities;
   };
@@ -125,18 +130,18 @@ class Shares {
                                                     const std::string& resource) const;
   [[nodiscard]] bool guarantees(const Claim& claim, const std::string& resource) const;
   [[nodiscard]] double dominant_share(const Amounts& used) const;
-  [[nodiscard]] Standing standing_within(const QueueSettings& queue, const Amounts& used) const;
+  [[nodiscard]] QueueRank rank_within(const QueueSettings& queue, const Amounts& used) const;
   [[nodiscard]] double part_of_cluster(const std::string& resource, std::int64_t amount) const;
-  void rate(Queue& queue) const;
-  void rate(User& user) const;
-  void rate_all();
+  void update_rank(Queue& queue) const;
+  void update_rank(User& user) const;
+  void rank_all();
 
   SharingSettings settings_;
   bool has_limits_ = false;
   Amounts on_nodes_;
-  Rating<Amounts> used_;
+  Tally<Amounts> used_;
   std::uint64_t version_ = 0;
-  std::map<std::string, Queue> queues_;  // Nothing is erased, since lines point into it.
+  std::map<std::string, Queue> queues_;  // Nothing is erased, since classes point into it.
 };
 
 }  // namespace berth::core

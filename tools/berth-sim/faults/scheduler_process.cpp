@@ -1,5 +1,6 @@
 #include "tools/berth-sim/faults/scheduler_process.hpp"
 
+#include "core/model/link.hpp"
 #include "core/repair/restore.hpp"
 
 namespace berth::sim {
@@ -33,7 +34,7 @@ void SchedulerProcess::on_start() {
   settings.sharing.queues = {{.name = kQueues[0], .guarantee = {{"gpu", {kWhole / 2, true}}}},
                              {.name = kQueues[1]}};
   settings.sharing.preemption = {.enabled = world().seen.preemption, .grace = 1s};
-  auto restored = core::Scheduler::restore(settings, core::make_packer(), store().live_records());
+  auto restored = core::Scheduler::load(settings, core::make_packer(), store().live_records());
   if (!restored) {
     world().outcome.breaches.push_back(
         {3, "the scheduler cannot start: " + restored.error().message});
@@ -172,6 +173,11 @@ void SchedulerProcess::call_after(Duration delay, std::function<void()> callback
 }
 
 void SchedulerProcess::on_step(core::SchedulerStep& step) {
+  // The books decide who may own what, so a mistake in them counts against the first promise.
+  if (scheduler_ && world().outcome.breaches.empty()) {
+    for (std::string& found : scheduler_->find_inconsistencies())
+      world().outcome.breaches.push_back({1, std::move(found)});
+  }
   for (const auto& action : step.actions) {
     if (!acknowledges_node(action)) continue;
     const auto node = nodes_.find(std::get<core::Send>(action).connection);
@@ -236,27 +242,32 @@ void SchedulerProcess::carry_out(core::SchedulerAction& action) {
     network_.close(*this, closing->connection);
   } else if (const auto* entry = std::get_if<core::Log>(&action)) {
     world().log(name(), entry->text);
-  } else if (const auto& query = std::get<core::Query>(action);
-             state::kind_of(query) == state::QueryKind::backup) {
-    reply(query.connection, query.request);
+  } else if (const auto* backup = std::get_if<core::BackUp>(&action)) {
+    reply(backup->query.connection, backup->query.request);
+  } else if (const auto* question = std::get_if<core::Question>(&action)) {
+    core::Lookup lookup = core::answer(store(), *question);
+    if (auto* recalled = std::get_if<core::Recalled>(&lookup);
+        recalled != nullptr && world().planted(Bug::ignore_late_results))
+      recalled->found = std::nullopt;
+    deliver(lookup);
   } else {
-    answer_from_store(query);
+    answer_from_store(std::get<core::Query>(action));
   }
 }
 
-/// A reply goes out at once. What is for the scheduler itself reaches it some time after the read.
 void SchedulerProcess::answer_from_store(const core::Query& query) {
-  const bool is_stale = world().planted(Bug::show_from_stale_store) &&
-                        state::kind_of(query) == state::QueryKind::show_job;
-  core::Answer answer = core::answer(is_stale ? stale_store_ : store(), query);
+  const bool is_stale = world().planted(Bug::show_from_stale_store) && query.request.has_show_job();
+  const core::Answer answer = core::answer(is_stale ? stale_store_ : store(), query);
   if (is_stale) stale_store_ = store();
   if (const auto* send = std::get_if<core::Send>(&answer)) {
     reply(send->connection, send->envelope);
-    return;
+  } else {
+    deliver(std::get<core::Lookup>(answer));
   }
-  auto& lookup = std::get<core::Lookup>(answer);
-  if (query.recall && world().planted(Bug::ignore_late_results))
-    std::get<core::Recalled>(lookup).found = std::nullopt;
+}
+
+/// A reply goes out at once, but what is for the scheduler reaches it some time after the read.
+void SchedulerProcess::deliver(const core::Lookup& lookup) {
   later(world().latency(), [this, lookup] {
     when_running([this, lookup] {
       if (scheduler_) apply(scheduler_->on_lookup(lookup, now()));
@@ -266,7 +277,7 @@ void SchedulerProcess::answer_from_store(const core::Query& query) {
 
 bool SchedulerProcess::skips_sync(const core::SchedulerAction& action) const {
   if (const auto* query = std::get_if<core::Query>(&action)) {
-    return state::kind_of(*query) == state::QueryKind::show_job &&
+    return query->request.has_show_job() &&
            world().planted(query->request.show_job().wait() ? Bug::end_wait_before_store
                                                             : Bug::show_before_store);
   }

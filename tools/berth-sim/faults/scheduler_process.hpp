@@ -60,6 +60,7 @@ class SchedulerProcess final : public Daemon<core::SchedulerAction>, public Endp
   void apply(core::SchedulerStep step) { driver_->apply(std::move(step)); }
   void reply(ConnectionId connection, const pb::Envelope& answer);
   void answer_from_store(const core::Query& query);
+  void deliver(const core::Lookup& lookup);
   void end_silence(const std::string& node);
   /// Runs `event` now or, during a pause, when that ends.
   void when_running(std::function<void()> event);

@@ -30,7 +30,7 @@ struct Task {
 };
 
 struct Node {
-  const core::Capacity* capacity = nullptr;
+  const core::Room* room = nullptr;
   std::int64_t cpu = 0;
   std::int64_t memory = 0;
   std::vector<std::int64_t> free;
@@ -53,10 +53,10 @@ struct Bid {
 /// Asks every node that fits for a bid. The highest wins; of equal ones, the first by name.
 class Auction : public core::PlacementPolicy {
  public:
-  void offer(const std::string& name, const core::Capacity& capacity) override {
-    Node node{&capacity, capacity.free_cpu(), capacity.free_memory(), {}, 0, ++offers_};
-    const auto& devices = capacity.status().devices();
-    for (const auto& device : devices) node.free.push_back(capacity.free_share(device));
+  void offer(const std::string& name, const core::Room& room) override {
+    Node node{&room, room.free_cpu(), room.free_memory(), {}, 0, ++offers_};
+    const auto& devices = room.status().devices();
+    for (const auto& device : devices) node.free.push_back(room.free_share(device));
     const std::string model = devices.empty() ? "" : devices[0].model();
     node.model = static_cast<std::size_t>(std::ranges::find(models_, model) - models_.begin());
     if (node.model == models_.size()) models_.push_back(model);
@@ -79,11 +79,11 @@ class Auction : public core::PlacementPolicy {
         continue;
       const Bid offered = bid(task, node, position);
       if (best && offered.score <= highest) continue;
-      auto placement = core::place_on(name, *node.capacity, demand);
+      auto placement = core::place_on(name, *node.room, demand);
       if (!placement) continue;
       if (offered.card) {
         placement->devices[0].set_id(
-            node.capacity->status().devices(static_cast<int>(*offered.card)).id());
+            node.room->status().devices(static_cast<int>(*offered.card)).id());
       }
       best = std::move(placement);
       highest = offered.score;

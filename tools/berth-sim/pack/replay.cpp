@@ -112,7 +112,7 @@ class Cluster {
   Expected<bool> submit(const TraceTask& task, const pb::Resources& resources) {
     core::Demand demand{.resources = resources, .uid = kUid};
     if (resources.devices().empty() && !task.models.empty()) {
-      demand.accepts = [&](const std::string& node, const core::Capacity& /*capacity*/) {
+      demand.accepts = [&](const std::string& node, const core::Room& /*room*/) {
         return std::ranges::binary_search(task.models, nodes_.at(node).model);
       };
     }
