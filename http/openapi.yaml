@@ -650,6 +650,15 @@ components:
       type: array
       items: {type: object, properties: {id: *text, kind: *text, share: *number}}
 
+    End:
+      type: [object, "null"]
+      description: How it ended. Only for its owner and admins.
+      properties:
+        cause:
+          enum: [exited, signalled, timed_out, out_of_memory, killed_by_node, start_failed, refused, lost, cancelled,
+                 dependency_failed, preempted, stopped_with_gang, training_ended, image_changed]
+        plain: {type: boolean, description: The reason only repeats the exit code}
+
     JobSummary:
       type: object
       properties:
@@ -660,6 +669,7 @@ components:
         state: &state {$ref: "#/components/schemas/State"}
         exit_code: *count_or_null
         reason: {type: string, description: Why it waits or how it ended}
+        end: &end {$ref: "#/components/schemas/End"}
         held: *flag
         has_files: {type: boolean, description: Some attempt has left files}
         has_cut_output: {type: boolean, description: A part of some attempt's output is not kept}
@@ -716,6 +726,7 @@ components:
       properties:
         exit_code: *count_or_null
         reason: *text
+        end: *end
         node: *text_or_null
         pid: *count_or_null
         cgroup: *text_or_null
@@ -764,6 +775,7 @@ components:
         state: {type: [string, "null"], description: "The task's or, with no index, the job's"}
         exit_code: *count_or_null
         reason: *text
+        end: *end
 
     EventPage:
       type: object
@@ -875,6 +887,7 @@ components:
         paths: *texts
         healthy: *flag
         reason: {type: [string, "null"], description: Why it takes no work}
+        reason_from_node: {type: boolean, description: The reason is only that its node takes no work}
         stand_in: *flag
         plugin: *text
         index: *count_or_null

@@ -329,6 +329,8 @@ JobInfo to_info(const pb::JobView& view) {
   job.held = status.held() || status.has_hold();
   job.attempts_with_files = status.attempts_with_files();
   job.attempts_cut = status.attempts_cut();
+  job.plain_exit = has_ended(job.state) && status.end().plain();
+  job.node_offline = status.wait_kind() == pb::Wait::NODE_OFFLINE;
   job.tasks_running = status.running();
   job.tasks_ended = status.succeeded() + status.failed() + status.cancelled() + status.lost();
   job.executors = static_cast<std::uint32_t>(view.executors_size());

@@ -14,6 +14,7 @@ namespace {
 
 using Cause = ExitRecord::Cause;
 using pb::ContainerResult;
+using pb::End;
 
 /// A job that answers its time limit by exiting with 0 gets this code, as under timeout(1).
 constexpr int kTimedOutCode = 124;
@@ -22,6 +23,7 @@ constexpr int kKilledCode = 128 + SIGKILL;
 
 struct Verdict {
   ContainerResult::Outcome outcome;
+  End::Cause cause;
   std::string reason;
   int code_in_place_of_zero = 0;
 };
@@ -63,29 +65,31 @@ Verdict verdict_of_shim(const ContainerEnd& end) {
   switch (exit.cause) {
     case Cause::exited:
       if (end.image_failure && exit.code != 0)
-        return {ContainerResult::START_FAILED, printable(*end.image_failure)};
-      return {ContainerResult::EXITED, exit_reason(exit)};
+        return {ContainerResult::START_FAILED, End::START_FAILED, printable(*end.image_failure)};
+      return {ContainerResult::EXITED, exit.signal == 0 ? End::EXITED : End::SIGNALLED,
+              exit_reason(exit)};
     case Cause::stopped:
-      return {ContainerResult::STOPPED, "stopped"};
+      return {ContainerResult::STOPPED, End::CANCELLED, "stopped"};
     case Cause::timed_out:
-      return {ContainerResult::TIMED_OUT,
+      return {ContainerResult::TIMED_OUT, End::TIMED_OUT,
               "reached its time limit of " + format_duration(end.time_limit), kTimedOutCode};
     case Cause::out_of_memory:
-      return {ContainerResult::OUT_OF_MEMORY, out_of_memory_reason(end), kKilledCode};
+      return {ContainerResult::OUT_OF_MEMORY, End::OUT_OF_MEMORY, out_of_memory_reason(end),
+              kKilledCode};
     case Cause::refused:
-      return {ContainerResult::REFUSED, exit.message};
+      return {ContainerResult::REFUSED, End::REFUSED, exit.message};
     case Cause::start_failed:
-      return {ContainerResult::START_FAILED, exit.message};
+      return {ContainerResult::START_FAILED, End::START_FAILED, exit.message};
     case Cause::unknown:
       break;
   }
-  return {ContainerResult::UNKNOWN, "exit code unknown: its shim was killed"};
+  return {ContainerResult::UNKNOWN, End::LOST, "exit code unknown: its shim was killed"};
 }
 
 Verdict verdict_of(const ContainerEnd& end) {
   if (end.node_kill == NodeKill::disk) {
     return {
-        ContainerResult::EXITED,
+        ContainerResult::EXITED, End::KILLED_BY_NODE,
         "its files filled the node's disk, so it was stopped and what it wrote last was removed",
         kKilledCode};
   }
@@ -93,10 +97,11 @@ Verdict verdict_of(const ContainerEnd& end) {
   // A job that succeeded just before the node's kill has lost nothing to it.
   if (end.exit.code == 0) return verdict;
   if (end.node_kill == NodeKill::process_ids) {
+    verdict.cause = End::KILLED_BY_NODE;
     verdict.reason =
         "it was killed because the node was short of process ids, and its user had the most";
   } else if (end.node_kill == NodeKill::memory) {
-    verdict = {ContainerResult::OUT_OF_MEMORY,
+    verdict = {ContainerResult::OUT_OF_MEMORY, End::OUT_OF_MEMORY,
                "out of memory: killed to make room for a reservation, since it had none and its "
                "user had the most"};
   }
@@ -111,6 +116,9 @@ ContainerResult result_of(const ContainerEnd& end) {
   result.set_outcome(verdict.outcome);
   result.set_reason(std::move(verdict.reason));
   result.set_killed(describe_kills(end));
+  result.mutable_end()->set_cause(verdict.cause);
+  result.mutable_end()->set_plain(verdict.cause == End::EXITED && !result.reason().empty() &&
+                                  result.killed().empty());
   result.set_ended_at(end.exit.ended_wall_ms);
   if (end.exit.code)
     result.set_exit_code(*end.exit.code == 0 ? verdict.code_in_place_of_zero : *end.exit.code);

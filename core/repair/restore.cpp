@@ -4,6 +4,7 @@
 #include <map>
 #include <span>
 
+#include "core/scheduler/jobs/end_reason.hpp"
 #include "core/scheduler/jobs/job.hpp"
 #include "core/spec/job_spec.hpp"
 
@@ -99,6 +100,7 @@ pb::GroupProgress mend_group(const pb::GroupSpec& spec, const pb::GroupProgress&
   pb::GroupProgress group;
   group.set_restarts(before.restarts());
   group.set_abandoned(before.abandoned());
+  group.set_abandoned_for(before.abandoned_for());
   const bool over = cancelled || !group.abandoned().empty();
   const auto count = [&](pb::State state, std::uint32_t times, bool ended) {
     counts[state] += times;
@@ -168,6 +170,7 @@ void end_task_as_told(const pb::JobEvent& event, pb::Task& task) {
   task.set_index(container.index());
   task.set_state(event.state());
   task.set_reason(event.reason());
+  *task.mutable_end() = event.end();
   task.clear_awaits_gang();
   while (std::cmp_less(task.attempts_size(), event.container().attempt())) {
     container.set_attempt(static_cast<std::uint32_t>(task.attempts_size()) + 1);
@@ -178,7 +181,7 @@ void end_task_as_told(const pb::JobEvent& event, pb::Task& task) {
   for (auto& attempt : *task.mutable_attempts()) {
     if (attempt.has_result()) continue;
     pb::ContainerResult& result = *attempt.mutable_result();
-    result.set_reason("its record was lost with the scheduler's store");
+    set_end(result, ending::record_lost());
     result.set_ended_at(event.at());
     if (attempt.assignment().container().attempt() != event.container().attempt() ||
         !event.has_exit_code())
@@ -226,10 +229,9 @@ std::optional<pb::JobEvent> end_of(const Remains& job, WithoutStatus without_sta
   end.set_state(job.outcome.value_or(pb::LOST));
   if (end.state() == pb::SUCCEEDED) {
     end.set_exit_code(0);
+    end.mutable_end()->set_cause(pb::End::EXITED);
   } else {
-    end.set_reason(job.outcome || job.in_history
-                       ? "it had ended, and its result was lost with the scheduler's store"
-                       : "its status was lost with the scheduler's store, and it may have run");
+    set_end(end, job.outcome || job.in_history ? ending::result_lost() : ending::status_lost());
   }
   return end;
 }
@@ -252,6 +254,8 @@ pb::JobStatus finish(const pb::JobRecord& record, pb::JobStatus status, const pb
   status.set_state(end.state());
   status.set_ended_at(end.at());
   status.set_reason(end.reason());
+  *status.mutable_end() = end.end();
+  status.set_reason_has_killed(!status.killed().empty());
   if (end.has_exit_code()) status.set_exit_code(end.exit_code());
   status.set_held(false);
   status.clear_hold();

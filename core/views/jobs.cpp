@@ -20,10 +20,23 @@ Json resources_json(const pb::Resources& resources) {
   return json;
 }
 
+Json end_json(const pb::End& end) {
+  if (end.cause() == pb::End::UNKNOWN || !pb::End::Cause_IsValid(end.cause())) return nullptr;
+  return {{"cause", to_lower(pb::End::Cause_Name(end.cause()))}, {"plain", end.plain()}};
+}
+
+/// Whether all that there is to say of the task is on which node it starts.
+bool is_only_starting(const pb::Task& task) {
+  if (task.attempts().empty()) return false;
+  const pb::Attempt& last = *task.attempts().rbegin();
+  return !last.has_process() && !last.has_result() && !last.has_eviction() && !last.noted();
+}
+
 Json attempt_json(const pb::Attempt& attempt) {
   return {
       {"exit_code", value_or_null(attempt.result().has_exit_code(), attempt.result().exit_code())},
       {"reason", attempt.result().reason()},
+      {"end", end_json(attempt.result().end())},
       {"node", text_or_null(attempt.node())},
       {"pid", value_or_null(attempt.has_process(), attempt.process().pid())},
       {"cgroup", text_or_null(attempt.process().cgroup())},
@@ -48,6 +61,7 @@ Json task_json(const pb::JobSpec& spec, const pb::Task& task) {
                       (task.state() != pb::PENDING || !task.attempts().rbegin()->has_result());
   json.update(attempt_json(placed ? *task.attempts().rbegin() : pb::Attempt()));
   json["reason"] = task.reason();
+  json["end"] = end_json(task.end());
   json["attempts"] = Json::array();
   for (const auto& attempt : task.attempts()) json["attempts"].push_back(attempt_json(attempt));
   return json;
@@ -69,7 +83,7 @@ std::string reason_of(const pb::JobView& job, const Viewer& viewer) {
   if (core::is_finished(job.status().state())) return reason;
   for (const auto& task : job.tasks()) {
     if (core::is_finished(task.state()) || task.reason().empty() || task.reason() == reason ||
-        task.reason().starts_with("starting"))
+        is_only_starting(task))
       continue;
     return reason.empty() ? task.reason() : fmt::format("{}; {}", reason, task.reason());
   }
@@ -88,6 +102,7 @@ Json job_summary_json(const pb::JobView& job, const Viewer& viewer) {
           {"state", core::state_name(status.state())},
           {"exit_code", value_or_null(has_code, status.exit_code())},
           {"reason", reason_of(job, viewer)},
+          {"end", core::is_finished(status.state()) ? end_json(status.end()) : Json()},
           {"held", is_held(status)},
           {"has_files", status.attempts_with_files() > 0},
           {"has_cut_output", status.attempts_cut() > 0},
@@ -191,7 +206,8 @@ Json event_json(const pb::JobSpec& spec, const pb::JobEvent& event) {
       {"node", text_or_null(event.node())},
       {"state", value_or_null(!of_executor, core::state_name(event.state()))},
       {"exit_code", value_or_null(event.has_exit_code(), event.exit_code())},
-      {"reason", event.reason()}};
+      {"reason", event.reason()},
+      {"end", end_json(event.end())}};
 }
 
 }  // namespace berth::views

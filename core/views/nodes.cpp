@@ -172,8 +172,9 @@ Json devices_json(const pb::NodeView& node, const Viewer& viewer) {
   for (const auto& device : node.status().devices()) {
     Json json{{"node", node.name()}};
     json.update(device_json(device));
-    if (!takes_work(node) && json["reason"].is_null())
-      json["reason"] = "its node is " + node_state(node);
+    const bool from_node = !takes_work(node) && json["reason"].is_null();
+    if (from_node) json["reason"] = "its node is " + node_state(node);
+    json["reason_from_node"] = from_node;
     json["free"] = amount_json(takes_work(node) ? capacity.free_share(device) : 0);
     json["drain"] = drain_json(node, device.id());
     json["owners"] = Json::array();

@@ -15,8 +15,8 @@ export const sum = (items, valueOf) => items.reduce((total, item) => total + val
 /** A first word such as gpu3 or node-1 is a name, and stays as it is. */
 export const capital = (text) => text.replace(/^[a-z](?=[a-z]*(?:[ ,:;]|$))/, (letter) => letter.toUpperCase());
 
-/** Nothing for a reason that only repeats the exit code. */
-export const beyondExitCode = (reason) => (/^exited with code \d+$/.test(reason) ? "" : reason);
+/** The reason of a job, a task or an event, or nothing if it only repeats the exit code. */
+export const beyondExitCode = ({ reason, end }) => (end?.plain ? "" : reason);
 
 export function size(bytes) {
   const power = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), SIZE_UNITS.length - 1);

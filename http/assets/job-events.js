@@ -56,7 +56,7 @@ export function jobEvents(id, lifetime) {
     const events = watched.data?.events ?? [];
     const line = (event) => {
       const [state, words] = describe(job, event);
-      return eventLine(event.sequence, toneOf(state), symbolOf(state), words, event.at, capital(beyondExitCode(event.reason)));
+      return eventLine(event.sequence, toneOf(state), symbolOf(state), words, event.at, capital(beyondExitCode(event)));
     };
     const earlier = events[0]?.sequence > 1;
     return card(

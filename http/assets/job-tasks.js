@@ -35,7 +35,7 @@ function lane(job, task) {
   };
   return [
     job.started_at && h("span.lane", task.attempts.map((attempt, place) => attempt.started_at && bar(attempt, place))),
-    beyondExitCode(task.reason) && task.reason !== job.reason && h("span.clip.remark", { title: task.reason }, task.reason),
+    beyondExitCode(task) && task.reason !== job.reason && h("span.clip.remark", { title: task.reason }, task.reason),
   ];
 }
 

@@ -19,7 +19,7 @@ const isActive = (job) => job.state === "pending" || job.state === "running";
 const mayControl = (job) => job.environment !== null;
 
 function explanation(job, why) {
-  const reason = capital(beyondExitCode(job.reason));
+  const reason = capital(beyondExitCode(job));
   if (job.state === "failed" || job.state === "lost") {
     const code = job.exit_code === null ? "" : ` with exit code ${job.exit_code}`;
     return callout("bad", "warning", job.state === "lost" ? "Lost" : `Failed${code}`, reason);

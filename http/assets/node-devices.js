@@ -10,9 +10,9 @@ import { badge, button, card, dash, meter, table } from "./widgets.js";
 const MIB = 2 ** 20;
 
 /** In the terms of the map, where a device has no reason that is really its node's. */
-function prepare(device, node) {
+function prepare(device) {
   const owners = byJob(device.owners.filter((owner) => !owner.in_executor));
-  const reason = device.reason === `its node is ${node.state}` ? null : device.reason;
+  const reason = device.reason_from_node ? null : device.reason;
   const prepared = { ...device, owners, reason, drained: device.drain !== null, image_name: device.attributes.image_name };
   return { ...prepared, held: sum(owners, ({ share }) => share), condition: conditionOf(prepared) };
 }
@@ -31,7 +31,7 @@ function memory({ memory_used_mib: used, memory_mib: total }) {
 export function devicesCard(node, orders) {
   if (node.device_list.length === 0)
     return card("Devices", {}, h("p.note", "It has none. On the node, ", h("code", "berth-node discover"), " shows what its plugins find."));
-  const devices = node.device_list.map((device) => prepare(device, node));
+  const devices = node.device_list.map(prepare);
   const reading = (title, key, cell) =>
     devices.some((device) => device[key] != null) && { title, cell: (device) => (device[key] == null ? dash : cell(device[key], device)) };
   const order = ({ id, drained, condition }) => [

@@ -69,6 +69,24 @@ TEST(ContainerResult, AnImagesFailureExplainsOnlyAFailedExit) {
   expect_result(end, ContainerResult::EXITED, 0, "");
 }
 
+TEST(ContainerResult, GivesItsCauseAsData) {
+  const auto cause = [](const ContainerEnd& end) { return result_of(end).end().cause(); };
+  EXPECT_EQ(cause({{Cause::exited, 139}}), pb::End::EXITED);
+  EXPECT_EQ(cause({{Cause::exited, 139, SIGSEGV}}), pb::End::SIGNALLED);
+  EXPECT_EQ(cause({{Cause::timed_out, 0}}), pb::End::TIMED_OUT);
+  EXPECT_EQ(cause({{Cause::out_of_memory, 137}}), pb::End::OUT_OF_MEMORY);
+  EXPECT_EQ(cause({.exit = {Cause::exited, 137, SIGKILL}, .node_kill = NodeKill::process_ids}),
+            pb::End::KILLED_BY_NODE);
+  EXPECT_EQ(cause({}), pb::End::LOST);
+}
+
+TEST(ContainerResult, IsPlainIfItsReasonOnlyRepeatsTheExitCode) {
+  const auto is_plain = [](const ExitRecord& exit) { return result_of({exit}).end().plain(); };
+  EXPECT_TRUE(is_plain({Cause::exited, 139}));
+  EXPECT_FALSE(is_plain({Cause::exited, 139, SIGSEGV}));
+  EXPECT_FALSE(is_plain({.cause = Cause::exited, .code = 3, .killed = "train"}));
+}
+
 TEST(ContainerResult, ListsTheKillsBesideItsCause) {
   const ExitRecord exit{
       .cause = Cause::stopped, .code = 137, .killed = "train", .ran_out_of_memory = true};

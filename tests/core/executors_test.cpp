@@ -208,6 +208,7 @@ TEST_F(Executors, AFailedStageTakesItsSuccessorsAlongAndNoOther) {
   EXPECT_EQ(view.status().reason(), "task 0 of a: exited with 7");
   EXPECT_EQ(view.status().cancelled(), 3U);
   EXPECT_EQ(view.tasks(3).reason(), "not run, because stage b did not succeed");
+  EXPECT_EQ(view.tasks(3).end().cause(), pb::End::DEPENDENCY_FAILED);
 }
 
 TEST_F(Executors, OneOnALostOrDrainedNodeIsReplaced) {
@@ -249,6 +250,7 @@ TEST_F(Gangs, AFailedMemberRestartsAllWithinTheRetries) {
   EXPECT_EQ(state(job), pb::FAILED);
   EXPECT_EQ(show(job).status().exit_code(), 4);
   EXPECT_EQ(show(job).tasks(0).reason(), "stopped because of task 2 of its gang: exited with 4");
+  EXPECT_EQ(show(job).tasks(0).end().cause(), pb::End::STOPPED_WITH_GANG);
 }
 
 TEST_F(Gangs, ARefusalByOneNodeCostsNoRetry) {

@@ -204,6 +204,8 @@ struct JobInfo {
   bool held = false;                      ///< It starts no task until it is released.
   std::uint32_t attempts_with_files = 0;  ///< They have left files, which `berth fetch` brings.
   std::uint32_t attempts_cut = 0;         ///< A part of their output is not kept.
+  bool plain_exit = false;                ///< It has ended, and `reason` only repeats `exit_code`.
+  bool node_offline = false;              ///< It waits for a node that is offline.
 };
 
 struct DeviceOwner {

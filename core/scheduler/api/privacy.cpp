@@ -29,7 +29,7 @@ constexpr std::array<std::string_view, 23> kPublic{
     "Training framework",
     "JobStatus id state groups running succeeded failed cancelled lost exit_code outcome_from stop "
     "started_at ended_at held tasks_missing hold waits_for executors_made excused events closed "
-    "attempts_cut never expected_at",
+    "attempts_cut never expected_at wait_kind",
     "GroupProgress opened adopted ended unsuccessful restarts running",
     "StopOrder serial signal grace_ms",
     "Hold by by_owner",

@@ -4,6 +4,7 @@
 
 #include "core/scheduler/api/job_page.hpp"
 #include "core/scheduler/api/privacy.hpp"
+#include "core/scheduler/jobs/end_reason.hpp"
 #include "core/spec/job_spec.hpp"
 
 namespace berth::core {
@@ -18,16 +19,13 @@ pb::Task unopened_task(const pb::JobStatus& status, TaskId id) {
   task.set_job(status.id());
   task.set_group(id.group);
   task.set_index(id.index);
-  if (const auto& abandoned = status.groups(static_cast<int>(id.group)).abandoned();
-      !abandoned.empty()) {
+  if (const pb::GroupProgress& group = status.groups(static_cast<int>(id.group));
+      !group.abandoned().empty() || status.has_stop()) {
     task.set_state(pb::CANCELLED);
-    task.set_reason(abandoned);
-  } else if (status.has_stop()) {
-    task.set_state(pb::CANCELLED);
-    task.set_reason(status.reason());
+    set_end(task, why_cancelled(status, group));
   } else if (status.tasks_missing()) {
     task.set_state(pb::LOST);
-    task.set_reason("its record was lost with the scheduler's store");
+    set_end(task, ending::record_lost());
   }
   return task;
 }

@@ -72,16 +72,13 @@ bool Preemptor::preempt_for(const Claim& claim, const Rank& rank, std::size_t& s
   reserver_.reserve(rank.id, *vacancy, ignored, true);
   for (const ContainerId id : vacancy->leaving) {
     const bool same_queue = view_.jobs.at(id.job).account().queue == claim.account.queue;
-    evict(id, same_queue
-                  ? fmt::format("preempted for job {}, which has priority {}", number(rank.id.job),
-                                rank.priority().own)
-                  : fmt::format("preempted for job {}, since queue {} is below its guarantee",
-                                number(rank.id.job), claim.account.queue));
+    evict(id, same_queue ? ending::preempted_for_priority(rank.id.job, rank.priority().own)
+                         : ending::preempted_for_guarantee(rank.id.job, claim.account.queue));
   }
   return true;
 }
 
-void Preemptor::evict(ContainerId id, const std::string& reason) {
+void Preemptor::evict(ContainerId id, const EndReason& reason) {
   if (is_leaving(view_.jobs.at(id.job), id)) return;
   const Duration grace = view_.settings().preemption.grace;
   editor_.edit(id.job, [&](Job& job) {
@@ -95,7 +92,7 @@ void Preemptor::evict(ContainerId id, const std::string& reason) {
       job.evict(id, reason, grace, txn_.writes());
     }
     txn_.log(fmt::format("{} {} is {}", is_executor_group(id.task.group) ? "executor" : "container",
-                         to_string(id), reason));
+                         to_string(id), reason.text));
   });
 }
 

@@ -76,6 +76,7 @@ void Explainer::explain(const Job& job, const Caller& caller, pb::JobStatus& sta
   status.set_reason(may_control(caller, job.record().user())
                         ? describe(reason, view_.settings())
                         : describe_publicly(reason, job.spec(), view_.settings()));
+  status.set_wait_kind(reason.kind());
   status.set_never(reason.is_never());
   status.set_expected_at(reason.expected_at());
 }

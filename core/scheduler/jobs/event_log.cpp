@@ -13,6 +13,7 @@ pb::JobEvent& EventLog::add(pb::JobEvent::Kind kind, pb::JobStatus& status) {
   if (kind == pb::JobEvent::ENDED) {
     if (status.has_exit_code()) event.set_exit_code(status.exit_code());
     event.set_reason(status.reason());
+    *event.mutable_end() = status.end();
   }
   return event;
 }
@@ -24,7 +25,13 @@ pb::JobEvent& EventLog::add(pb::JobEvent::Kind kind, pb::JobStatus& status, cons
   event.set_node(last.node());
   event.set_state(task.state());
   if (last.result().has_exit_code()) event.set_exit_code(last.result().exit_code());
-  if (last.has_result()) event.set_reason(task.reason());
+  if (!last.has_result()) return event;
+  event.set_reason(task.reason());
+  if (task.has_end()) {
+    *event.mutable_end() = task.end();
+  } else {
+    event.mutable_end()->set_cause(last.result().end().cause());
+  }
   return event;
 }
 

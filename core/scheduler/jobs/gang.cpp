@@ -8,8 +8,8 @@ void Gang::end_member(const pb::Task& task, pb::State state, Writes& writes) {
   const TaskId id = id_of(task);
   const pb::Attempt& last = last_attempt_of(task);
   const bool was_refused = last.result().outcome() == pb::ContainerResult::REFUSED;
-  const std::string reason_for_others = fmt::format("stopped because of {} of its gang: {}",
-                                                    job_.description().title_of(id), task.reason());
+  const EndReason reason_for_others =
+      ending::with_gang(job_.description().title_of(id), task.reason());
   const auto duty = job_.group_spec(id.group).duty();
   const bool is_dismissed = duty != pb::GroupSpec::MAIN && only_helpers_remain();
   const bool is_ignored = duty == pb::GroupSpec::OBSERVER && !last.has_eviction() &&
@@ -37,18 +37,17 @@ void Gang::await_others(TaskId id, pb::State state, Writes& writes) {
   job_.await_gang(id, state, writes);
   if (job_.group_spec(id.group).duty() != pb::GroupSpec::MAIN || !only_helpers_remain()) return;
   for (const TaskId helper : job_.tasks_with(group_)) {
-    job_.order_stop(helper, "stopped, since the training has ended",
-                    Duration(job_.spec().grace_ms()), writes);
+    job_.order_stop(helper, ending::training_ended(), Duration(job_.spec().grace_ms()), writes);
   }
 }
 
-void Gang::interrupt(const std::string& reason, Duration grace, Writes& writes) {
+void Gang::interrupt(const EndReason& reason, Duration grace, Writes& writes) {
   for (const TaskId id : job_.tasks_with(group_)) {
     job_.order_stop(id, reason, grace, writes);
     const pb::Task& task = *job_.find(id);
     if (task.awaits_gang() && !job_.status().has_stop() &&
         job_.progress(id.group).abandoned().empty())
-      retry(job_, task, reason, writes);
+      retry(job_, task, reason.text, writes);
   }
 }
 

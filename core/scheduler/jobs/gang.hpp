@@ -26,7 +26,7 @@ class Gang {
   void await_others(TaskId id, pb::State state, Writes& writes);
 
   /// Stops the members that run, and has all of them wait to start again.
-  void interrupt(const std::string& reason, Duration grace, Writes& writes);
+  void interrupt(const EndReason& reason, Duration grace, Writes& writes);
 
   /// Makes the members' ends final, if none runs or waits any more.
   void end_if_done(Writes& writes);

@@ -15,9 +15,7 @@ constexpr int kTerminatedCode = 128 + SIGTERM;
 
 /// For a task that would run again but for its spent input. Returns the state that it ends in.
 pb::State fail_for_spent_input(pb::Task& task, pb::State state) {
-  task.set_reason(
-      join_clauses(task.reason(),
-                   "it is not run again, because its standard input cannot be read a second time"));
+  add_clause(task, ending::kInputSpent);
   pb::ContainerResult& result = *last_attempt_of(task).mutable_result();
   if (result.has_exit_code() && result.exit_code() == 0) result.set_exit_code(kTerminatedCode);
   return state == pb::CANCELLED ? pb::FAILED : state;
@@ -126,8 +124,7 @@ bool Job::note_images(const pb::ContainerReport& report, Writes& writes) {
         state_.progress(group).image_digest().empty())
       state_.edit_progress(group).set_image_digest(attempt.image_digest());
   }
-  if (has_wrong_image(attempt))
-    evict(id, "stopped, because the image's tag moved while the job started", Duration(0), writes);
+  if (has_wrong_image(attempt)) evict(id, ending::image_changed(), Duration(0), writes);
   return true;
 }
 
@@ -167,7 +164,7 @@ void Job::end_attempt(ContainerId id, pb::ContainerResult result, Now now, Write
   update_state(now);
 }
 
-void Job::evict(ContainerId id, const std::string& reason, Duration grace, Writes& writes) {
+void Job::evict(ContainerId id, const EndReason& reason, Duration grace, Writes& writes) {
   const pb::Attempt* attempt = open_attempt(id);
   if (attempt == nullptr || attempt->has_eviction()) return;
   if (gang_of(id.task.group)) {
@@ -186,11 +183,11 @@ std::vector<pb::Attempt> Job::reinstate(const Reinstatement& chosen, Now now, Wr
 
 // ---- The job as a whole ----
 
-void Job::cancel(pb::Cancel::Manner manner, const std::string& reason, Now now, Writes& writes) {
+void Job::cancel(pb::Cancel::Manner manner, const EndReason& reason, Now now, Writes& writes) {
   pb::JobStatus& edited = state_.edit_status();
   if (!edited.has_stop()) {
-    edited.set_reason(reason);
-    note(pb::JobEvent::CANCELLING).set_reason(reason);
+    set_job_end(edited, reason);
+    note(pb::JobEvent::CANCELLING).set_reason(reason.text);
     feed_.clear(writes);
     for (std::uint32_t group = 0; group < group_count(); ++group)
       edited.set_cancelled(edited.cancelled() + state_.unopened(group));
@@ -284,13 +281,13 @@ void Job::write_off_unplaced_tasks(Writes& writes) {
     state_.edit_progress(group).clear_adopted();
   }
   edited.set_tasks_missing(true);
-  if (edited.reason().empty()) edited.set_reason("some tasks were lost with the scheduler's store");
+  if (edited.reason().empty()) set_job_end(edited, ending::tasks_lost());
 }
 
-void Job::doubt_attempt(ContainerId id, std::string reason, Now now, Writes& writes) {
+void Job::doubt_attempt(ContainerId id, const EndReason& reason, Now now, Writes& writes) {
   pb::ContainerResult result;
   result.set_outcome(pb::ContainerResult::UNKNOWN);
-  result.set_reason(std::move(reason));
+  set_end(result, reason);
   const pb::Task& task = close_attempt(id, std::move(result), now);
   state_.await_retry(id.task, task.reason(), writes);
   update_state(now);

@@ -127,7 +127,7 @@ class Job {
   void end_attempt(ContainerId id, pb::ContainerResult result, Now now, Writes& writes);
 
   /// Orders an open attempt to stop, with the rest of its gang, and to run again afterwards.
-  void evict(ContainerId id, const std::string& reason, Duration grace, Writes& writes);
+  void evict(ContainerId id, const EndReason& reason, Duration grace, Writes& writes);
   /// The attempts that were ordered to stop since the last call. The caller tells their nodes.
   std::vector<ContainerId> take_evicted() { return state_.take_stopped(); }
 
@@ -138,7 +138,7 @@ class Job {
   // ---- The job as a whole ----
 
   /// Ends the waiting tasks and sets the status's stop order, which the caller passes on.
-  void cancel(pb::Cancel::Manner manner, const std::string& reason, Now now, Writes& writes);
+  void cancel(pb::Cancel::Manner manner, const EndReason& reason, Now now, Writes& writes);
   /// Sets a user's hold or, given nothing, releases it.
   void set_hold(std::optional<pb::Hold> hold);
   void stop_waiting_for(JobId other);
@@ -186,7 +186,7 @@ class Job {
   void lift_quarantine(Now now, Writes& writes);
 
   /// Closes an open attempt that may have ended in any way. Its task waits for another.
-  void doubt_attempt(ContainerId id, std::string reason, Now now, Writes& writes);
+  void doubt_attempt(ContainerId id, const EndReason& reason, Now now, Writes& writes);
   /// Opens the attempt that `node` reports. It must be one that `may_yet_begin`, of a task with no
   /// open attempt.
   void adopt_attempt(const std::string& node, const pb::ContainerReport& report, Now now,

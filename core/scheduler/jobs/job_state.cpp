@@ -12,6 +12,13 @@ void write_task(const pb::Task& task, Writes& writes) {
   *put(writes).mutable_task() = task;
 }
 
+/// Gives a task the reason and the cause of its last attempt's result.
+void take_end_from_attempt(pb::Task& task) {
+  const pb::ContainerResult& result = last_attempt_of(task).result();
+  task.set_reason(result.reason());
+  *task.mutable_end() = result.end();
+}
+
 }  // namespace
 
 JobState::JobState(JobDescription description, pb::JobStatus status)
@@ -88,6 +95,7 @@ const pb::Attempt& JobState::open_attempt(pb::Attempt attempt, std::optional<pb:
   *attempt.mutable_assignment()->mutable_user() = description_.record().user();
   pb::Task& task = groups_[id.group].open_attempt(std::move(attempt), now);
   if (fed) *task.mutable_fed() = std::move(*fed);
+  task.clear_end();
   task.set_reason("starting on " + last_attempt_of(task).node());
   events_.add(pb::JobEvent::TASK_ASSIGNED, status_, task);
   write_task(task, writes);
@@ -115,6 +123,7 @@ bool JobState::update_attempt(const pb::ContainerReport& report, Writes& writes)
     return false;
   }
   task.set_reason(reason);
+  attempt.set_noted(!report.note().empty());
   write_task(task, writes);
   return true;
 }
@@ -132,16 +141,17 @@ bool JobState::update_digests(const pb::ContainerReport& report, Writes& writes)
   return true;
 }
 
-void JobState::order_stop(TaskId id, const std::string& reason, Duration grace, Writes& writes) {
+void JobState::order_stop(TaskId id, const EndReason& reason, Duration grace, Writes& writes) {
   pb::Task& task = task_at(id);
   pb::Attempt& attempt = last_attempt_of(task);
   if (attempt.has_result() || attempt.has_eviction()) return;
-  attempt.mutable_eviction()->set_reason(reason);
+  attempt.mutable_eviction()->set_reason(reason.text);
+  attempt.mutable_eviction()->set_cause(reason.cause);
   pb::StopOrder& order = *attempt.mutable_eviction()->mutable_order();
   order.set_serial(status_.stop().serial() + 1);
   order.set_signal(SIGTERM);
   order.set_grace_ms(grace.count());
-  task.set_reason(reason);
+  task.set_reason(reason.text);
   stopped_.push_back(id_of(attempt.assignment()));
   write_task(task, writes);
 }
@@ -151,13 +161,14 @@ pb::Task& JobState::close_attempt(TaskId id, pb::ContainerResult result, Now now
   const pb::Attempt& attempt = last_attempt_of(task);
   uncount_task(status_, task);
   if (result.ended_at() == 0) result.set_ended_at(now.wall_ms);
+  if (!result.has_end()) *result.mutable_end() = derive_end(result);
   if (attempt.has_eviction() && result.outcome() == pb::ContainerResult::STOPPED)
-    result.set_reason(attempt.eviction().reason());
-  result.set_reason(join_clauses(result.reason(), result.killed()));
+    set_end(result, {attempt.eviction().cause(), attempt.eviction().reason()});
+  add_clause(result, result.killed());
   if (result.files_kept() > 0) status_.set_attempts_with_files(status_.attempts_with_files() + 1);
   if (result.output_cut() > 0) status_.set_attempts_cut(status_.attempts_cut() + 1);
-  task.set_reason(result.reason());
-  return groups_[id.group].close_attempt(id.index, std::move(result));
+  take_end_from_attempt(groups_[id.group].close_attempt(id.index, std::move(result)));
+  return task;
 }
 
 void JobState::await_retry(TaskId id, std::string reason, Writes& writes) {
@@ -165,6 +176,7 @@ void JobState::await_retry(TaskId id, std::string reason, Writes& writes) {
   leave_gang(task);
   task.set_state(pb::PENDING);
   task.set_reason(std::move(reason));
+  task.clear_end();
   groups_[id.group].queue_retry(id.index);
   events_.add(pb::JobEvent::TASK_RETRYING, status_, task);
   write_task(task, writes);
@@ -192,18 +204,24 @@ void JobState::end_task(TaskId id, pb::State state, Writes& writes) {
   pb::GroupProgress& group = edit_progress(id.group);
   group.set_ended(group.ended() + 1);
   const std::string& killed = last_attempt_of(task).result().killed();
-  if (!killed.empty() && !task.excused() && status_.killed().empty()) {
-    status_.set_killed(task_count(spec()) == 1 ? killed
-                                               : description_.title_of(id) + ": " + killed);
-  }
+  if (!killed.empty() && !task.excused() && status_.killed().empty())
+    status_.set_killed(with_title(id, killed));
   if (task.awaits_gang()) {
     task.set_awaits_gang(false);
   } else {
     task.set_state(state);
     count_task(status_, task);
     const bool abandoned = !group.abandoned().empty();
-    if (state == pb::CANCELLED)
-      task.set_reason(join_clauses(abandoned ? group.abandoned() : status_.reason(), killed));
+    if (state == pb::CANCELLED) {
+      EndReason reason = why_cancelled(status_, group);
+      // If nobody has cancelled it, it is an evicted task that cannot run again.
+      if (!abandoned && !status_.has_stop()) reason.cause = task.end().cause();
+      set_end(task, reason);
+      add_clause(task, killed);
+    } else if (!task.has_end()) {
+      // It was waiting for a retry, and a restore has written it off.
+      task.mutable_end()->set_cause(pb::End::LOST);
+    }
     if (state != pb::SUCCEEDED) {
       group.set_unsuccessful(group.unsuccessful() + 1);
       // A task that ends because of another's failure must not hide that one.
@@ -220,7 +238,7 @@ void JobState::end_retries(std::uint32_t group, pb::State state, Writes& writes)
   while (!retries.empty()) end_task({group, *retries.begin()}, state, writes);
 }
 
-void JobState::abandon(std::uint32_t group, const std::string& reason, Writes& writes) {
+void JobState::abandon(std::uint32_t group, const EndReason& reason, Writes& writes) {
   if (!abandon_unopened_tasks(spec(), status_, group, reason)) return;
   end_retries(group, pb::CANCELLED, writes);
   for (const auto& [index, task] : groups_[group].tasks())
@@ -233,7 +251,7 @@ void JobState::abandon(std::uint32_t group, const std::string& reason, Writes& w
 bool JobState::take_back(TaskId id) {
   pb::Task& task = task_at(id);
   leave_gang(task);
-  task.set_reason(last_attempt_of(task).result().reason());
+  take_end_from_attempt(task);
   return groups_[id.group].withdraw_retry(id.index);
 }
 
@@ -244,6 +262,7 @@ void JobState::take_back_ended(const pb::Task& stored, Writes& writes) {
   if (stored.state() != pb::SUCCEEDED && !stored.excused())
     group.set_unsuccessful(group.unsuccessful() - 1);
   group.clear_abandoned();
+  group.clear_abandoned_for();
   uncount_task(status_, stored);
   groups_[stored.group()].load(stored).clear_excused();
   take_back(id_of(stored));
@@ -255,6 +274,8 @@ void JobState::reopen_attempt(TaskId id, Writes& writes) {
   // A gang returns only if none of it has heard of an order to stop.
   if (gang_of(spec(), id.group)) attempt.clear_eviction();
   task.set_state(attempt.has_process() ? pb::RUNNING : pb::PENDING);
+  task.clear_end();
+  attempt.clear_noted();
   task.set_reason(attempt.has_process() ? attempt.eviction().reason()
                                         : "starting on " + attempt.node());
   count_task(status_, task);
@@ -270,9 +291,15 @@ void JobState::take_outcome_from(const pb::Task& task) {
   status_.clear_exit_code();
   if (last.result().has_exit_code()) status_.set_exit_code(last.result().exit_code());
   if (status_.has_stop()) return;
-  status_.set_reason(task_count(spec()) == 1
-                         ? task.reason()
-                         : description_.title_of(id_of(task)) + ": " + task.reason());
+  set_job_end(status_, {task.end().cause(), with_title(id_of(task), task.reason())});
+  status_.mutable_end()->set_plain(task.end().plain() && task_count(spec()) == 1);
+  const std::string& killed = last.result().killed();
+  status_.set_reason_has_killed(!killed.empty() &&
+                                status_.killed() == with_title(id_of(task), killed));
+}
+
+std::string JobState::with_title(TaskId id, const std::string& text) const {
+  return task_count(spec()) == 1 ? text : description_.title_of(id) + ": " + text;
 }
 
 void JobState::write_status(Now now, Writes& writes) {

@@ -87,7 +87,7 @@ class JobState {
   /// Takes in the digests of its image and its bitstream. Returns whether either is new.
   bool update_digests(const pb::ContainerReport& report, Writes& writes);
   /// Orders the task's attempt to stop, unless it has ended or has such an order already.
-  void order_stop(TaskId id, const std::string& reason, Duration grace, Writes& writes);
+  void order_stop(TaskId id, const EndReason& reason, Duration grace, Writes& writes);
   /// The attempts that were ordered to stop since the last call.
   std::vector<ContainerId> take_stopped() { return std::exchange(stopped_, {}); }
 
@@ -103,7 +103,7 @@ class JobState {
   void end_retries(std::uint32_t group, pb::State state, Writes& writes);
 
   /// Cancels the group's tasks that wait, stops those that run, and abandons the later stages.
-  void abandon(std::uint32_t group, const std::string& reason, Writes& writes);
+  void abandon(std::uint32_t group, const EndReason& reason, Writes& writes);
   void abandon_successors(std::uint32_t group) {
     stages_.abandon_successors(spec(), status_, group);
   }
@@ -134,6 +134,8 @@ class JobState {
   pb::Task& task_at(TaskId id) { return groups_[id.group].at(id.index); }
   /// Takes back the end of a task if it awaits its gang.
   void leave_gang(pb::Task& task);
+  /// Puts the task's title before the text, unless the job has only that task.
+  [[nodiscard]] std::string with_title(TaskId id, const std::string& text) const;
 
   JobDescription description_;
   pb::JobStatus status_;

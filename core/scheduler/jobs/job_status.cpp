@@ -9,14 +9,6 @@
 namespace berth::core {
 namespace {
 
-/// Whether the reason has the clause already. Both may begin with the title of a task.
-bool has_clause(std::string_view reason, std::string_view clause) {
-  const std::size_t title = clause.find(": ");
-  if (title != clause.npos && reason.starts_with(clause.substr(0, title + 2)))
-    clause.remove_prefix(title + 2);
-  return reason.find(clause) != reason.npos;
-}
-
 void add_to_counts(pb::JobStatus& status, const pb::Task& task, int sign) {
   const auto step = static_cast<std::uint32_t>(sign);
   if (task.state() == pb::RUNNING) {
@@ -102,11 +94,12 @@ std::uint32_t unopened_tasks(const pb::JobSpec& spec, const pb::JobStatus& statu
 }
 
 bool abandon_unopened_tasks(const pb::JobSpec& spec, pb::JobStatus& status, std::uint32_t group,
-                            const std::string& reason) {
+                            const EndReason& reason) {
   pb::GroupProgress& progress = *status.mutable_groups(static_cast<int>(group));
   if (status.has_stop() || !progress.abandoned().empty()) return false;
   const std::uint32_t count = unopened_tasks(spec, status, group);
-  progress.set_abandoned(reason);
+  progress.set_abandoned(reason.text);
+  progress.set_abandoned_for(reason.cause);
   progress.set_ended(progress.ended() + count);
   progress.set_unsuccessful(progress.unsuccessful() + count);
   status.set_cancelled(status.cancelled() + count);
@@ -134,14 +127,11 @@ void derive_state(const pb::JobSpec& spec, pb::JobStatus& status, bool has_execu
   status.clear_hold();
   if (status.state() == pb::SUCCEEDED) {
     status.set_exit_code(0);
-    status.clear_reason();
+    set_job_end(status, {pb::End::EXITED, ""});
   }
-  if (!has_clause(status.reason(), status.killed()))
-    status.set_reason(join_clauses(status.reason(), status.killed()));
-}
-
-std::string join_clauses(const std::string& first, const std::string& second) {
-  return first.empty() || second.empty() ? first + second : first + "; " + second;
+  if (status.reason_has_killed() || status.killed().empty()) return;
+  add_clause(status, status.killed());
+  status.set_reason_has_killed(true);
 }
 
 }  // namespace berth::core

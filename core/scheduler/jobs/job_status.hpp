@@ -6,6 +6,7 @@
 #include <string>
 
 #include "core/model/step.hpp"
+#include "core/scheduler/jobs/end_reason.hpp"
 
 namespace berth::core {
 
@@ -31,7 +32,7 @@ std::uint32_t unopened_tasks(const pb::JobSpec& spec, const pb::JobStatus& statu
 /// Marks the group as abandoned, and counts its unopened tasks as cancelled. Returns false, and
 /// does nothing, if the group is abandoned already or the job is cancelled.
 bool abandon_unopened_tasks(const pb::JobSpec& spec, pb::JobStatus& status, std::uint32_t group,
-                            const std::string& reason);
+                            const EndReason& reason);
 
 /// Adds the task to the count of its present state, or takes it out.
 void count_task(pb::JobStatus& status, const pb::Task& task);
@@ -39,8 +40,5 @@ void uncount_task(pb::JobStatus& status, const pb::Task& task);
 
 /// Works out the job's state from its counts. A pool counts as running while it has executors.
 void derive_state(const pb::JobSpec& spec, pb::JobStatus& status, bool has_executors, Now now);
-
-/// Joins two clauses of a reason, either of which may be empty.
-std::string join_clauses(const std::string& first, const std::string& second);
 
 }  // namespace berth::core

@@ -137,7 +137,7 @@ void Reinstatement::choose_outcome_again(JobState& job) const {
   if (!status.has_outcome_from() || !chosen_.contains(id_of(status.outcome_from()).task)) return;
   status.clear_outcome_from();
   status.clear_exit_code();
-  status.clear_reason();
+  clear_job_end(status);
   if (stored_.other_failure) job.take_outcome_from(*stored_.other_failure);
   for (const auto& [id, task] : stored_.tasks) {
     if (!chosen_.contains(id) && may_decide_outcome(status, task)) job.take_outcome_from(task);

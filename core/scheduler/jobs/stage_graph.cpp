@@ -31,8 +31,7 @@ void StageGraph::abandon_successors(const pb::JobSpec& spec, pb::JobStatus& stat
                                     std::uint32_t stage) const {
   for (std::uint32_t later = 0; later < predecessors_.size(); ++later) {
     if (!follows(later, stage) || has_begun(status.groups(static_cast<int>(later)))) continue;
-    const std::string reason = fmt::format("not run, because stage {} did not succeed",
-                                           spec.groups(static_cast<int>(stage)).name());
+    const EndReason reason = ending::after_stage(spec.groups(static_cast<int>(stage)).name());
     if (abandon_unopened_tasks(spec, status, later, reason))
       abandon_successors(spec, status, later);
   }
@@ -43,6 +42,7 @@ void StageGraph::reconsider(const pb::JobSpec& spec, pb::JobStatus& status) cons
     if (progress.abandoned().empty() || has_begun(progress)) continue;
     status.set_cancelled(status.cancelled() - progress.ended());
     progress.clear_abandoned();
+    progress.clear_abandoned_for();
     progress.clear_ended();
     progress.clear_unsuccessful();
   }

@@ -1,4 +1,5 @@
 #include "core/scheduler/jobs/task_group.hpp"
+#include "core/scheduler/jobs/end_reason.hpp"
 
 namespace berth::core {
 
@@ -29,7 +30,7 @@ pb::Task& TaskGroup::open_attempt(pb::Attempt attempt, Now now) {
     *forgotten.mutable_assignment()->mutable_container() = to_ref({id.job, id.task, skipped});
     pb::ContainerResult& result = *forgotten.mutable_result();
     result.set_outcome(pb::ContainerResult::UNKNOWN);
-    result.set_reason("its record was lost with the scheduler's store");
+    set_end(result, ending::record_lost());
     result.set_output_bytes(0);
     result.set_ended_at(now.wall_ms);
   }

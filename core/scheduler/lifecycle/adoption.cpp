@@ -66,7 +66,7 @@ void Adoption::adopt(const std::string& node, const pb::ContainerReport& report)
   const bool is_open = jobs_.open_attempt_on(node, id) != nullptr;
   if (report.awaiting_launch()) {
     if (is_open && jobs_.at(id.job).is_quarantined())
-      attempts_.doubt(id, "it never started, but another attempt may have run after the backup");
+      attempts_.doubt(id, ending::unstarted_at_backup());
     return;
   }
   if (is_open || report.result().outcome() == pb::ContainerResult::REFUSED ||
@@ -85,8 +85,7 @@ void Adoption::adopt(const std::string& node, const pb::ContainerReport& report)
   if (last != nullptr && !last->has_result()) {
     const ContainerId former = id_of(last->assignment());
     const std::string former_node = last->node();
-    attempts_.doubt(former,
-                    "a later attempt took its place while the scheduler's store was behind");
+    attempts_.doubt(former, ending::replaced_after_backup());
     attempts_.fence(former_node, former);
   }
   editor_.edit(id.job, [&](Job& own) {

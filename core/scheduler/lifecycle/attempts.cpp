@@ -95,10 +95,10 @@ void Attempts::end(ContainerId id, pb::ContainerResult result) {
 }
 
 void Attempts::end_unstarted(ContainerId id, pb::ContainerResult::Outcome outcome,
-                             std::string reason) {
+                             const EndReason& reason) {
   pb::ContainerResult result;
   result.set_outcome(outcome);
-  result.set_reason(std::move(reason));
+  set_end(result, reason);
   result.set_output_bytes(0);
   end(id, std::move(result));
 }
@@ -106,15 +106,14 @@ void Attempts::end_unstarted(ContainerId id, pb::ContainerResult::Outcome outcom
 void Attempts::fail_oversized(ContainerId id) {
   if (const Job* job = jobs_.find(id.job); job == nullptr || job->open_attempt(id) == nullptr)
     return;
-  end_unstarted(id, pb::ContainerResult::START_FAILED,
-                "its command, variables and files together are too large to send to a node");
+  end_unstarted(id, pb::ContainerResult::START_FAILED, ending::too_large_to_send());
 }
 
-void Attempts::give_up(ContainerId id, const std::string& reason, bool may_return) {
+void Attempts::give_up(ContainerId id, const EndReason& reason, bool may_return) {
   const std::string node = node_of(id);
   nodes_.add_given_up(node, id);
   if (jobs_.at(id.job).is_quarantined() && cluster_.is_unconfirmed(nodes_.at(node).record)) {
-    doubt(id, reason + "; it may have ended after the backup");
+    doubt(id, ending::maybe_after_backup(reason));
     allocator_.uncount_reported(node, id);
     return;
   }
@@ -122,15 +121,13 @@ void Attempts::give_up(ContainerId id, const std::string& reason, bool may_retur
   pb::ContainerResult result;
   result.set_given_up(may_return);
   result.set_outcome(pb::ContainerResult::UNKNOWN);
-  result.set_reason(reason);
+  set_end(result, reason);
   end(id, std::move(result));
 }
 
-void Attempts::doubt(ContainerId id, std::string reason) {
+void Attempts::doubt(ContainerId id, const EndReason& reason) {
   allocator_.stop_charging(node_of(id), id);
-  editor_.edit(id.job, [&](Job& job) {
-    job.doubt_attempt(id, std::move(reason), txn_.now(), txn_.writes());
-  });
+  editor_.edit(id.job, [&](Job& job) { job.doubt_attempt(id, reason, txn_.now(), txn_.writes()); });
 }
 
 void Attempts::fence(const std::string& node, ContainerId id) {

@@ -37,18 +37,18 @@ class Attempts {
   bool catch_up(const std::string& node, const pb::ContainerReport& report);
 
   /// For an open attempt that ends before its container has done anything.
-  void end_unstarted(ContainerId id, pb::ContainerResult::Outcome outcome, std::string reason = {});
+  void end_unstarted(ContainerId id, pb::ContainerResult::Outcome outcome, const EndReason& reason);
 
   /// For an attempt whose launch no frame can carry. It does nothing if that has ended meanwhile.
   void fail_oversized(ContainerId id);
 
   /// For an open attempt whose end nobody has reported. With `may_return`, a late report can still
   /// make it count.
-  void give_up(ContainerId id, const std::string& reason, bool may_return);
+  void give_up(ContainerId id, const EndReason& reason, bool may_return);
 
   /// For an open attempt that may have ended in any way while the store was behind. Its task waits
   /// until the job is out of quarantine, and its container keeps its room.
-  void doubt(ContainerId id, std::string reason);
+  void doubt(ContainerId id, const EndReason& reason);
 
   /// Kills a container whose result no longer counts: now, or when its node returns.
   void fence(const std::string& node, ContainerId id);

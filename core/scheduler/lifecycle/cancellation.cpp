@@ -20,8 +20,7 @@ void Cancellation::stop(const Job& job, const Query& query) {
     cluster_.edit_restore().add_accounted_for(number(job.id()));
   const bool by_owner = same_user(user_of(query.caller), job.record().user());
   editor_.edit(job.id(), [&](Job& own) {
-    own.cancel(query.request.cancel().manner(),
-               by_owner ? "cancelled by its owner" : "cancelled by an admin", txn_.now(),
+    own.cancel(query.request.cancel().manner(), ending::cancelled(by_owner), txn_.now(),
                txn_.writes());
     for (const auto* attempt : own.open_attempts()) sessions_.stop(own, *attempt);
   });

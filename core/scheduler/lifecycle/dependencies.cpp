@@ -9,12 +9,6 @@ namespace {
 /// node. Cancelling them could not be taken back, since their owners may have submitted them anew.
 constexpr Duration kPatienceForLost = std::chrono::hours(24);
 
-std::string why_cancelled(JobId awaited, const std::optional<pb::JobStatus>& status) {
-  std::string end = "has no known outcome";
-  if (status) end = (status->state() == pb::FAILED ? "" : "was ") + state_name(status->state());
-  return fmt::format("cancelled, because it comes after job {}, which {}", number(awaited), end);
-}
-
 }  // namespace
 
 void Dependencies::await_those_of(const Job& job) {
@@ -51,7 +45,8 @@ void Dependencies::take(const JobEnded& ended) {
 void Dependencies::tell_dependents(JobId id, const std::optional<pb::JobStatus>& status) {
   const auto entry = dependents_.extract(id);
   if (!entry) return;
-  const bool succeeded = status && status->state() == pb::SUCCEEDED;
+  const auto state = status ? std::optional(status->state()) : std::nullopt;
+  const bool succeeded = state == pb::SUCCEEDED;
   Duration patience(0);
   if (status && status->state() == pb::LOST && given_up_.node_of(id) != nullptr)
     patience = kPatienceForLost - Duration(txn_.now().wall_ms - status->ended_at());
@@ -72,7 +67,7 @@ void Dependencies::tell_dependents(JobId id, const std::optional<pb::JobStatus>&
     editor_.edit(dependent, [&](Job& job) {
       job.stop_waiting_for(id);
       if (is_failed)
-        job.cancel(pb::Cancel::TERMINATE, why_cancelled(id, status), txn_.now(), txn_.writes());
+        job.cancel(pb::Cancel::TERMINATE, ending::after_job(id, state), txn_.now(), txn_.writes());
     });
   }
 }

@@ -75,11 +75,11 @@ void NodeMembership::settle_unreported(const pb::NodeHello& hello,
     if (attempt == nullptr) {
       allocator_.uncount_reported(node.name(), id);
     } else if (attempt->has_process() || !same_instance || cluster_.is_unconfirmed(node.record)) {
-      attempts_.give_up(id, node.name() + " came back with no trace of it", false);
+      attempts_.give_up(id, ending::node_has_no_trace(node.name()), false);
     } else if (const Job& job = jobs_.at(id.job); job.stop_orders(*attempt).empty()) {
       sessions_.launch(job, *attempt);
     } else {
-      attempts_.end_unstarted(id, pb::ContainerResult::STOPPED);
+      attempts_.end_unstarted(id, pb::ContainerResult::STOPPED, {pb::End::CANCELLED, ""});
     }
   }
 }
@@ -157,13 +157,11 @@ void NodeMembership::on_tick() {
   sessions_.close_silent();
   const Duration lost_after = cluster_.settings().lost_after;
   while (const auto name = sessions_.take_lost(lost_after))
-    give_up(nodes_.at(*name),
-            fmt::format("{} was silent for more than {}", *name, format_duration(lost_after)),
-            true);
+    give_up(nodes_.at(*name), ending::node_silent(*name, lost_after), true);
 }
 
-void NodeMembership::give_up(const NodeEntry& node, const std::string& reason, bool may_return) {
-  txn_.warn(node.capacity.held().empty() ? reason : reason + "; its containers are lost");
+void NodeMembership::give_up(const NodeEntry& node, const EndReason& reason, bool may_return) {
+  txn_.warn(node.capacity.held().empty() ? reason.text : reason.text + "; its containers are lost");
   const std::set<JobId> to_review = jobs_with_late_results_on(node);
   for (const ContainerId id : containers_on(node)) {
     if (jobs_.open_attempt_on(node.name(), id) != nullptr)
@@ -189,7 +187,7 @@ Expected<> NodeMembership::remove(const std::string& name, bool force) {
                 "{} has containers that are not yet given up ({}); --force declares them lost",
                 name, open);
   }
-  give_up(*node, name + " was removed", false);
+  give_up(*node, ending::node_removed(name), false);
   for (const auto& ref : node->record.given_up()) dependencies_.stop_awaiting(name, id_of(ref));
   sessions_.forget(name);
   allocator_.remove_node(name);

@@ -48,7 +48,7 @@ class NodeMembership {
                          bool same_instance);
   void reconcile(const pb::NodeHello& hello, bool same_instance);
   void set_status(const std::string& node, const pb::NodeStatus& status);
-  void give_up(const NodeEntry& node, const std::string& reason, bool may_return);
+  void give_up(const NodeEntry& node, const EndReason& reason, bool may_return);
   [[nodiscard]] std::set<JobId> jobs_with_late_results_on(const NodeEntry& node) const;
 
   Transaction& txn_;

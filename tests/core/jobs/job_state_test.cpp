@@ -140,7 +140,7 @@ TEST(Retries, AnEvictionUsesUpNone) {
   core::Writes writes;
   const auto fails_and_is_retried = [&](bool is_evicted) {
     const core::TaskId id = open_next(job, writes);
-    if (is_evicted) job.order_stop(id, "preempted", {}, writes);
+    if (is_evicted) job.order_stop(id, {pb::End::PREEMPTED, "preempted"}, {}, writes);
     const pb::Task& task = job.close_attempt(id, exited(1), {});
     core::retry(job, task, "it failed", writes);
     return core::deserves_retry(job, task);

@@ -168,7 +168,7 @@ class Simulation {
       for (const auto& attempt : record.task().attempts()) {
         if (attempt.assignment().has_executor()) ++work["attempts in executors"];
         if (!attempt.has_eviction()) continue;
-        ++work[attempt.eviction().reason().starts_with("preempted")
+        ++work[attempt.eviction().cause() == pb::End::PREEMPTED
                    ? "attempts preempted"
                    : "attempts stopped with their gang"];
       }

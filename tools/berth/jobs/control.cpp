@@ -47,7 +47,7 @@ int cancel_jobs(const std::vector<std::uint64_t>& jobs, bool kill) {
     } else if (!job->cancel_requested) {
       tell(fmt::format("job {} had already ended: it {}", id,
                        job->state == State::lost ? "was lost" : to_string(job->state)));
-    } else if (job->reason.find(" is offline") != std::string::npos) {
+    } else if (job->node_offline) {
       tell(fmt::format("job {} stops when its node is back: {}", id, job->reason));
     }
   }

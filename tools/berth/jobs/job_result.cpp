@@ -13,9 +13,8 @@ constexpr int kExitTerminated = 128 + SIGTERM;
 
 /// Says why the job ended, unless its exit code says it all, and what it has left.
 int exit_code_of(Client& client, const JobInfo& job) {
-  const bool is_plain =
-      job.reason.starts_with("exited with code") && job.reason.find(';') == std::string::npos;
-  if (job.state == State::succeeded ? !job.reason.empty() : !is_plain) tell(outcome_sentence(job));
+  if (job.state == State::succeeded ? !job.reason.empty() : !job.plain_exit)
+    tell(outcome_sentence(job));
   if (job.attempts_with_files > 0)
     tell(fmt::format("job {} {}", job.id, files_sentence(client.protocol(), job.id)));
   // A script must not take a job that left politely for one that finished.
