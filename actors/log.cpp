@@ -99,7 +99,7 @@ Expected<> direct_log(config::LogFormat format, const std::string& file) {
   format == config::LogFormat::json ? ::setenv(kJsonVariable, "1", 1) : ::unsetenv(kJsonVariable);
   if (file.empty()) return {};
   return native::open_file(file, O_RDWR | O_CREAT | O_APPEND | O_NOFOLLOW, kFileMode)
-      .map([&](const native::Fd& opened) {
+      .map([&](const Fd& opened) {
         ::dup2(opened.get(), STDERR_FILENO);
         std::error_code ignored;
         log_file().path = std::filesystem::absolute(file, ignored);

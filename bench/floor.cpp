@@ -45,7 +45,7 @@ class Floor {
     must(cgroups_.create(plan, {.cpu = 10'000, .processes = 16'384}));
     must(cgroups_.enforce(plan.manifest.container,
                           {.allowed = {{false, 120, 0}}, .denied_majors = {120}}));
-    const native::Fd cgroup = must(native::open_file(plan.manifest.cgroup, O_DIRECTORY));
+    const berth::Fd cgroup = must(native::open_file(plan.manifest.cgroup, O_DIRECTORY));
     if (!plan.unified) plan.limit_cgroups.push_back(plan.manifest.cgroup);
     clone_args arguments{.flags = plan.unified ? CLONE_INTO_CGROUP : 0, .exit_signal = SIGCHLD};
     if (plan.unified) arguments.cgroup = static_cast<unsigned>(cgroup.get());

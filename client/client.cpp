@@ -1,4 +1,5 @@
 #include "client/client.hpp"
+#include "base/backoff.hpp"
 
 #include <fmt/format.h>
 #include <poll.h>
@@ -18,7 +19,7 @@ using Clock = std::chrono::steady_clock;
 constexpr const char* kSystemDir = "/var/lib/berth";
 constexpr Client::Duration kMissingSocketWait = std::chrono::seconds(3);
 constexpr Client::Duration kRetryPause(20);
-constexpr Client::Duration kLongestDialPause(1000);
+constexpr Backoff<Client::Duration> kDialBackoff{kRetryPause, Client::Duration(1000)};
 /// A scheduler that hangs up on one request this often in a row will not answer it.
 constexpr int kMaxRepeats = 50;
 
@@ -84,7 +85,7 @@ Result<net::Connection> Client::connect_remotely(Duration patience) {
     credentials_ = std::move(*loaded);
   }
   const auto deadline = Clock::now() + patience;
-  for (auto pause = kRetryPause;; pause = std::min(2 * pause, kLongestDialPause)) {
+  for (auto pause = kDialBackoff.first;; pause = kDialBackoff.after(pause)) {
     auto connection = net::dial(address_, *credentials_);
     if (connection) return std::move(*connection);
     const net::DialError& error = connection.error();

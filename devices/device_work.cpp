@@ -77,7 +77,7 @@ std::string lock_file(const pb::Discover& settings, const std::string& device) {
   return fmt::format("{}/{}.lock", settings.work_dir(), device);
 }
 
-Worked<native::Fd> wait_for_lock(const std::string& file, const pb::DeviceWork& work) {
+Worked<Fd> wait_for_lock(const std::string& file, const pb::DeviceWork& work) {
   auto lock = native::open_file(file, O_RDONLY | O_CREAT, 0600);
   if (!lock) return own_failure(lock.error().message, work);
   const auto deadline = Clock::now() + Duration(work.time_limit_ms()) + (2 * kOrphanSlack);

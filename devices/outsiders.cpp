@@ -66,7 +66,7 @@ bool is_allowed(const std::string& program, const pb::Discover& request) {
          std::ranges::count(request.allow_outside(), "all") > 0;
 }
 
-native::DeviceNumber number_of(const pb::DeviceFile& file) {
+DeviceNumber number_of(const pb::DeviceFile& file) {
   return {file.number().block(), file.number().major_number(), file.number().minor_number()};
 }
 
@@ -106,9 +106,8 @@ class OpenFiles {
   }
 
  private:
-  std::set<native::DeviceNumber> numbers_;
-  std::optional<std::map<pid_t, std::set<native::DeviceNumber>>>
-      open_;  // Scanned when first needed.
+  std::set<DeviceNumber> numbers_;
+  std::optional<std::map<pid_t, std::set<DeviceNumber>>> open_;  // Scanned when first needed.
 };
 
 std::vector<pb::Holder> outsiders_of(const pb::FoundDevice& device, const pb::Discover& request,

@@ -53,15 +53,14 @@ Launcher::Launcher(native::Cgroups cgroups, native::ContainerFolders folders,
   memory_guard_.check();
 }
 
-Expected<native::Fd> Launcher::prepare(const native::Manifest& manifest) {
+Expected<Fd> Launcher::prepare(const native::Manifest& manifest) {
   memory_guard_.add(manifest.container, manifest.user, manifest.memory_bytes);
   spare_folders_.provide(manifest.container, manifest.uid);
   return folders_.lock(manifest.container);
 }
 
-Expected<native::Fd> Launcher::launch(const native::Fd& folder, native::LaunchPlan& plan,
-                                      const native::DeviceRules& rules,
-                                      const std::vector<int>& claims) {
+Expected<Fd> Launcher::launch(const Fd& folder, native::LaunchPlan& plan, const DeviceRules& rules,
+                              const std::vector<int>& claims) {
   plan.max_user_processes = core::process_limit_for_user(cgroups_.process_limit());
   return cgroups_.create(plan, {plan.manifest.cpu, plan.manifest.memory_bytes, max_processes_})
       .and_then([&] {
@@ -74,15 +73,15 @@ Expected<native::Fd> Launcher::launch(const native::Fd& folder, native::LaunchPl
       });
 }
 
-native::Fd Launcher::replace_shim(const std::string& container, const std::vector<int>& claims) {
+Fd Launcher::replace_shim(const std::string& container, const std::vector<int>& claims) {
   const auto contents = folders_.read(container);
   if (contents.locked || !contents.manifest) return {};
   native::LaunchPlan plan{.resume = true, .manifest = *contents.manifest};
   plan.manifest.cgroup = cgroups_.path_of(container);
   cgroups_.enter_shim_cgroup(plan);
   return folders_.lock(container)
-      .and_then([&](const native::Fd& folder) { return shims_.launch(folder, plan, claims); })
-      .value_or(native::Fd());
+      .and_then([&](const Fd& folder) { return shims_.launch(folder, plan, claims); })
+      .value_or(Fd());
 }
 
 Expected<> Launcher::probe() {
@@ -93,7 +92,7 @@ Expected<> Launcher::probe() {
                                        .memory_bytes = 64 * kMiB},
                           .working_dir = "/",
                           .command = {"/bin/sh", "-c", ":"}};
-  const auto await_result = [&](const native::Fd& shim) -> Expected<> {
+  const auto await_result = [&](const Fd& shim) -> Expected<> {
     // The shim ends the connection once it has been told that its result is stored.
     constexpr std::string_view kStored = "stored\n";
     ::send(shim.get(), kStored.data(), kStored.size(), MSG_NOSIGNAL);
@@ -104,13 +103,12 @@ Expected<> Launcher::probe() {
     if (exit->code == 0) return {};
     return tl::unexpected(exit->message.empty() ? "a trial container was killed" : exit->message);
   };
-  auto outcome = cgroups_.mend()
-                     .map([&] { memory_guard_.check(); })
-                     .and_then([&] { return folders_.lock(kProbe); })
-                     .and_then([&](native::Fd folder) {
-                       return launch(std::exchange(folder, {}), plan, {}, {});
-                     })
-                     .and_then(await_result);
+  auto outcome =
+      cgroups_.mend()
+          .map([&] { memory_guard_.check(); })
+          .and_then([&] { return folders_.lock(kProbe); })
+          .and_then([&](Fd folder) { return launch(std::exchange(folder, {}), plan, {}, {}); })
+          .and_then(await_result);
   remove_probe();
   return outcome;
 }

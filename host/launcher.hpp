@@ -29,16 +29,16 @@ class Launcher {
 
   /// The first step of a start. It sets the container's memory aside, and returns its locked
   /// folder.
-  Expected<native::Fd> prepare(const native::Manifest& manifest);
+  Expected<Fd> prepare(const native::Manifest& manifest);
 
   /// The second step. It creates the cgroups, applies the rules and starts a shim, which inherits
   /// the folder and the `claims` on devices. Returns a connection to the shim.
-  Expected<native::Fd> launch(const native::Fd& folder, native::LaunchPlan& plan,
-                              const native::DeviceRules& rules, const std::vector<int>& claims);
+  Expected<Fd> launch(const Fd& folder, native::LaunchPlan& plan, const DeviceRules& rules,
+                      const std::vector<int>& claims);
 
   /// Starts a shim for a running job whose own has died, and returns a connection to it. Returns
   /// none if the container has a shim, or has no manifest.
-  native::Fd replace_shim(const std::string& container, const std::vector<int>& claims);
+  Fd replace_shim(const std::string& container, const std::vector<int>& claims);
 
   /// Recreates the node's cgroups if they are missing, and runs a trivial container to its end.
   Expected<> probe();

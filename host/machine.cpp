@@ -109,7 +109,7 @@ void Machine::settle_variables(const core::StartContainer& effect, const native:
     plan.path_variables.push_back({std::move(name), std::move(otherwise)});
 }
 
-tl::expected<native::Fd, Machine::StartFailure> Machine::start(const core::StartContainer& effect) {
+tl::expected<Fd, Machine::StartFailure> Machine::start(const core::StartContainer& effect) {
   const core::ContainerId id = core::id_of(effect.launch.assignment());
   if (effect.launch.command().empty()) {
     return tl::unexpected(StartFailure{"its command was lost with the scheduler's store",
@@ -120,14 +120,13 @@ tl::expected<native::Fd, Machine::StartFailure> Machine::start(const core::Start
   native::LaunchPlan plan = plan_for(effect, *login);
   plan.manifest.max_output_bytes = max_output_bytes_;
   settle_variables(effect, login->account, plan);
-  const native::DeviceRules& rules = rules_[id] = to_native(effect.rules);
+  const DeviceRules& rules = rules_[id] = effect.rules;
 
   native::crash_point("container-stored");
-  auto connection = launcher_.prepare(plan.manifest).and_then([&](const native::Fd& folder) {
+  auto connection = launcher_.prepare(plan.manifest).and_then([&](const Fd& folder) {
     native::crash_point("folder-made");
     return stager_.provide(effect, plan).and_then([&] {
-      return launcher_.launch(folder, plan, rules,
-                              claims_.descriptors(to_native(effect.own_devices)));
+      return launcher_.launch(folder, plan, rules, claims_.descriptors(effect.own_devices));
     });
   });
   native::crash_point("shim-started");
@@ -140,11 +139,11 @@ Expected<> Machine::probe(const core::ProbeNode& probe) {
   return stager_.probe(probe, Launcher::kProbe).and_then([&] { return launcher_.probe(); });
 }
 
-native::Fd Machine::watch(const core::WatchContainer& effect) {
+Fd Machine::watch(const core::WatchContainer& effect) {
   const std::string name = to_string(effect.id);
   stager_.follow(effect.id);
   if (!effect.needs_shim) return folders().connect(name);
-  return launcher_.replace_shim(name, claims_.descriptors(to_native(effect.own_devices)));
+  return launcher_.replace_shim(name, claims_.descriptors(effect.own_devices));
 }
 
 core::Evidence Machine::conclude(core::ContainerId id) {
@@ -171,14 +170,14 @@ void Machine::remove_cgroups(core::ContainerId id) {
   launcher_.remove_cgroups(to_string(id));
 }
 
-Machine::RuleCheck Machine::enforce(core::ContainerId id, const native::DeviceRules& rules) {
+Machine::RuleCheck Machine::enforce(core::ContainerId id, const DeviceRules& rules) {
   const auto fault = launcher_.cgroups().enforce(to_string(id), rules);
   if (fault) return {id, *fault, {}};
   return {id, {}, cgroups().exists(to_string(id)) ? fault.error().message : ""};
 }
 
 Machine::RuleCheck Machine::apply_rules(const core::ApplyRules& effect) {
-  RuleCheck check = enforce(effect.id, rules_[effect.id] = to_native(effect.rules));
+  RuleCheck check = enforce(effect.id, rules_[effect.id] = effect.rules);
   if (!effect.unchanged) check.fault.clear();
   return check;
 }

@@ -50,7 +50,7 @@ class Machine {
   tl::expected<native::Logins::Login, StartFailure> login_of(const pb::User& user);
 
   /// Returns a connection to the new shim.
-  tl::expected<native::Fd, StartFailure> start(const core::StartContainer& effect);
+  tl::expected<Fd, StartFailure> start(const core::StartContainer& effect);
 
   MemoryGuard& memory_guard() { return launcher_.memory_guard(); }
 
@@ -59,7 +59,7 @@ class Machine {
 
   /// Returns a connection to the container's shim, which is replaced if it has died. Returns none
   /// if no shim can be had.
-  native::Fd watch(const core::WatchContainer& effect);
+  Fd watch(const core::WatchContainer& effect);
 
   /// Inspects a container whose shim no longer answers, and removes its cgroups if it has ended.
   core::Evidence conclude(core::ContainerId id);
@@ -79,7 +79,7 @@ class Machine {
  private:
   Machine(Launcher launcher, const config::NodeConfig& config);
 
-  RuleCheck enforce(core::ContainerId id, const native::DeviceRules& rules);
+  RuleCheck enforce(core::ContainerId id, const DeviceRules& rules);
   void settle_variables(const core::StartContainer& effect, const native::Account& account,
                         native::LaunchPlan& plan) const;
   void retire_leftovers();
@@ -95,7 +95,7 @@ class Machine {
   bool remote_;
   bool allow_root_jobs_;
   std::int64_t max_output_bytes_;
-  std::map<core::ContainerId, native::DeviceRules> rules_;
+  std::map<core::ContainerId, DeviceRules> rules_;
 };
 
 }  // namespace berth::host

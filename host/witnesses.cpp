@@ -92,16 +92,4 @@ std::vector<core::Evidence> Witnesses::survey() const {
   return evidence;
 }
 
-std::set<native::DeviceNumber> to_native(const std::set<core::DeviceNumber>& numbers) {
-  std::set<native::DeviceNumber> converted;
-  for (const auto& number : numbers) {
-    converted.insert({number.block, number.major_number, number.minor_number});
-  }
-  return converted;
-}
-
-native::DeviceRules to_native(const core::DeviceRules& rules) {
-  return {to_native(rules.allowed), to_native(rules.denied), rules.denied_majors};
-}
-
 }  // namespace berth::host

@@ -26,7 +26,4 @@ struct Witnesses {
   [[nodiscard]] std::vector<core::Evidence> survey() const;
 };
 
-std::set<native::DeviceNumber> to_native(const std::set<core::DeviceNumber>& numbers);
-native::DeviceRules to_native(const core::DeviceRules& rules);
-
 }  // namespace berth::host

@@ -5,6 +5,7 @@
 
 #include <cstring>
 
+#include "base/host_port.hpp"
 #include "base/text.hpp"
 #include "http/server.hpp"
 #include "native/sys/port_keeper.hpp"
@@ -17,10 +18,6 @@ namespace {
 
 constexpr std::uint16_t kUsualPort = 7471;
 constexpr const char* kPortFile = "http-port";
-
-std::string_view host_of(std::string_view authority) {
-  return authority.ends_with(']') ? authority : authority.substr(0, authority.rfind(':'));
-}
 
 /// Returns null if the settings ask for no TLS.
 Expected<std::shared_ptr<SSL_CTX>> load_tls(const config::HttpConfig& config) {
@@ -56,8 +53,8 @@ Expected<std::shared_ptr<SSL_CTX>> load_tls(const config::HttpConfig& config) {
 }
 
 /// With 0 it takes a free port. It returns no socket if the port is taken.
-net::Socket listen_on_loopback(std::uint16_t port) {
-  net::Socket socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+Fd listen_on_loopback(std::uint16_t port) {
+  Fd socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   const int on = 1;
   ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
   const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
@@ -67,7 +64,7 @@ net::Socket listen_on_loopback(std::uint16_t port) {
   return socket;
 }
 
-std::uint16_t port_of(const net::Socket& socket) {
+std::uint16_t port_of(const Fd& socket) {
   sockaddr_in address{};
   socklen_t size = sizeof address;
   ::getsockname(socket.get(), reinterpret_cast<sockaddr*>(&address), &size);
@@ -103,28 +100,28 @@ Expected<std::string> listen_by_default(const config::SchedulerConfig& config, L
   return fmt::format("127.0.0.1:{}", port);
 }
 
-Expected<std::string> listen_as_told(const std::string& address, net::Socket& socket) {
+Expected<std::string> listen_as_told(const std::string& address, Fd& socket) {
   if (!socket) {
     auto opened = net::listen_on_network(address);
     if (!opened) return fail("http: cannot listen at {}: {}", address, opened.error().message);
     socket = std::move(*opened);
   }
-  const std::string_view host = host_of(address);
+  const std::string_view host = split_host_port(address).host;
   const bool everywhere = host.empty() || host == "0.0.0.0" || host == "[::]";
   return everywhere ? native::host_name() + address.substr(host.size()) : address;
 }
 
 /// Takes back the socket of the last run from the port keeper, if that run had the same `listen`.
-net::Socket former_socket(const config::SchedulerConfig& config) {
+Fd former_socket(const config::SchedulerConfig& config) {
   auto kept = native::take_port_back(config.state_dir);
   if (!kept || kept->label != config.http.listen) return {};
-  return net::Socket(kept->socket.release());
+  return std::move(kept->socket);
 }
 
 }  // namespace
 
 bool is_loopback(std::string_view authority) {
-  const std::string host = to_lower(host_of(authority));
+  const std::string host = to_lower(split_host_port(authority).host);
   in_addr number{};
   return host == "localhost" || host == "[::1]" ||
          (::inet_pton(AF_INET, host.c_str(), &number) == 1 &&

@@ -11,7 +11,7 @@
 namespace berth::http {
 
 struct Listener {
-  net::Socket socket;
+  Fd socket;
   std::shared_ptr<SSL_CTX> tls;  ///< It is null for plain HTTP, which is only on loopback.
   std::string address;           ///< The URL that a browser opens.
   std::string warning;

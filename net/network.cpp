@@ -1,4 +1,5 @@
 #include "net/network.hpp"
+#include "base/host_port.hpp"
 
 #include <netdb.h>
 #include <netinet/in.h>
@@ -27,16 +28,15 @@ tl::unexpected<DialError> lasting(std::string message) {
 }
 
 tl::expected<Addresses, DialError> resolve(const std::string& address, int flags) {
-  const auto colon = address.rfind(':');
-  const std::string port = colon == std::string::npos ? "" : address.substr(colon + 1);
+  const HostPort parts = split_host_port(address);
+  const std::string port(parts.port);
   std::uint16_t number = 0;
   if (std::from_chars(port.data(), port.data() + port.size(), number).ptr !=
           port.data() + port.size() ||
       number == 0) {
     return lasting("write it as HOST:PORT, with a port from 1 to 65535");
   }
-  std::string host = address.substr(0, colon);
-  if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
+  const std::string host(parts.bare_host());
   const addrinfo wanted{.ai_flags = flags | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
   const int error =
@@ -45,22 +45,22 @@ tl::expected<Addresses, DialError> resolve(const std::string& address, int flags
   return Addresses(found, ::freeaddrinfo);
 }
 
-Socket socket_for(const addrinfo& address) {
-  return Socket(::socket(address.ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+Fd socket_for(const addrinfo& address) {
+  return Fd(::socket(address.ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
 }
 
 void set_option(int socket, int level, int option, int value) {
   ::setsockopt(socket, level, option, &value, sizeof value);
 }
 
-bool await(const Socket& socket, short events, Clock::time_point deadline) {
+bool await(const Fd& socket, short events, Clock::time_point deadline) {
   const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count();
   pollfd ready{socket.get(), events, 0};
   return left > 0 && ::poll(&ready, 1, static_cast<int>(left)) != 0;
 }
 
 SocketResult connect_tcp(const addrinfo& address) {
-  Socket socket = socket_for(address);
+  Fd socket = socket_for(address);
   if (!socket ||
       (::connect(socket.get(), address.ai_addr, address.ai_addrlen) != 0 && errno != EINPROGRESS)) {
     return tl::unexpected(errno);
@@ -74,7 +74,7 @@ SocketResult connect_tcp(const addrinfo& address) {
   return socket;
 }
 
-tl::expected<Connection, DialError> shake_hands(Socket socket, const Credentials& credentials) {
+tl::expected<Connection, DialError> shake_hands(Fd socket, const Credentials& credentials) {
   auto tls = std::make_shared<TlsSession>(credentials, socket.get());
   const auto deadline = Clock::now() + kDialTimeLimit;
   for (Transfer step = tls->handshake(); step.bytes == 0; step = tls->handshake()) {
@@ -112,15 +112,15 @@ void tune_for_frames(int tcp_socket) {
   set_option(tcp_socket, IPPROTO_TCP, TCP_USER_TIMEOUT, 45'000);
 }
 
-Expected<Socket> listen_on_network(const std::string& address) {
+Expected<Fd> listen_on_network(const std::string& address) {
   const auto addresses = resolve(address, AI_PASSIVE);
   if (!addresses) return tl::unexpected(addresses.error().message);
   const addrinfo* chosen = addresses->get();
-  Socket socket = socket_for(*chosen);
+  Fd socket = socket_for(*chosen);
   // The IPv6 wildcard takes IPv4 too, where the kernel has it.
   for (const addrinfo* other = chosen; other != nullptr && address.starts_with(':');
        other = other->ai_next) {
-    if (Socket both = other->ai_family == AF_INET6 ? socket_for(*other) : Socket()) {
+    if (Fd both = other->ai_family == AF_INET6 ? socket_for(*other) : Fd()) {
       set_option(both.get(), IPPROTO_IPV6, IPV6_V6ONLY, 0);
       socket = std::move(both);
       chosen = other;

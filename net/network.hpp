@@ -15,7 +15,7 @@ inline bool is_network_address(std::string_view address) {
 
 /// A socket, and its TLS unless it is local.
 struct Connection {
-  Socket socket;
+  Fd socket;
   std::shared_ptr<TlsSession> tls;
 
   [[nodiscard]] Transfer read(std::span<char> buffer) const;
@@ -23,7 +23,7 @@ struct Connection {
 };
 
 /// With no HOST it listens on every address.
-Expected<Socket> listen_on_network(const std::string& address);
+Expected<Fd> listen_on_network(const std::string& address);
 
 /// Sends small frames at once, and notices a host that has vanished within a minute.
 void tune_for_frames(int tcp_socket);

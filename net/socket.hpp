@@ -1,38 +1,16 @@
 #pragma once
 
-#include <unistd.h>
-
 #include <chrono>
 #include <string>
 #include <tl/expected.hpp>
 #include <utility>
 
+#include "base/fd.hpp"
+
 namespace berth::net {
 
-/// Owns the descriptor of a non-blocking socket.
-class Socket {
- public:
-  Socket() = default;
-  explicit Socket(int fd) : fd_(fd) {}
-  Socket(Socket&& other) noexcept : fd_(other.release()) {}
-  Socket& operator=(Socket&& other) noexcept {
-    std::swap(fd_, other.fd_);
-    return *this;
-  }
-  ~Socket() {
-    if (fd_ >= 0) ::close(fd_);
-  }
-
-  explicit operator bool() const { return fd_ >= 0; }
-  [[nodiscard]] int get() const { return fd_; }
-  int release() { return std::exchange(fd_, -1); }
-
- private:
-  int fd_ = -1;
-};
-
-/// The error is an errno value.
-using SocketResult = tl::expected<Socket, int>;
+/// The socket is non-blocking, and the error is an errno value.
+using SocketResult = tl::expected<Fd, int>;
 
 /// Listens at `path`, open to all users. The file appears only once it takes connections, and
 /// replaces a dead socket; a live one is EADDRINUSE, and any other file EEXIST.
@@ -49,8 +27,8 @@ class Redialer {
 
  private:
   std::string path_;
-  Socket
-      folder_events_;  // An inotify descriptor. It is kept, since closing one takes milliseconds.
+  /// An inotify descriptor. It is kept, since closing one takes milliseconds.
+  Fd folder_events_;
 };
 
 }  // namespace berth::net

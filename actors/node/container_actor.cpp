@@ -1,4 +1,5 @@
 #include "actors/node/messages.hpp"
+#include "base/backoff.hpp"
 #include "host/session_requests.hpp"
 #include "native/sys/fields.hpp"
 
@@ -8,8 +9,7 @@ namespace {
 namespace io = caf::io;
 
 constexpr std::size_t kReadBytes = 256;
-constexpr Duration kFirstPause(5);
-constexpr Duration kLongestPause(1000);
+constexpr Backoff<Duration> kBackoff{Duration(5), Duration(1000)};
 /// Clients that have gone away leave their waiting requests behind. Past this many, requests are
 /// answered early, and the clients that are still there ask again.
 constexpr std::size_t kMaxWaitingRequests = 256;
@@ -99,7 +99,7 @@ class ContainerBroker final : public Broker::broker_base {
     } else {
       delayed_send(this, pause_, InspectAgain{});
     }
-    pause_ = std::clamp(2 * pause_, kFirstPause, kLongestPause);
+    pause_ = kBackoff.after(pause_);
   }
 
   void handle_line(std::string_view line) {

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "actors/node/messages.hpp"
+#include "base/backoff.hpp"
 #include "net/network.hpp"
 
 namespace berth::actors {
@@ -12,8 +13,7 @@ namespace {
 /// Both daemons often start together, so a missing scheduler is logged only after this long.
 constexpr std::chrono::seconds kQuietWait(2);
 constexpr std::chrono::minutes kReminderInterval(5);
-constexpr Duration kFirstPause(20);
-constexpr Duration kLongestPause(2000);
+constexpr Backoff<Duration> kBackoff{Duration(20), Duration(2000)};
 
 class DialerImpl final : public Dialer::base {
  public:
@@ -50,7 +50,7 @@ class DialerImpl final : public Dialer::base {
 
   net::Connection connect_remotely(const net::Credentials& credentials) {
     std::string said;
-    for (auto pause = kFirstPause;; pause = std::min(2 * pause, kLongestPause)) {
+    for (auto pause = kBackoff.first;; pause = kBackoff.after(pause)) {
       auto connection = net::dial(address_, credentials);
       if (connection) return std::move(*connection);
       if (connection.error().message != said) say_why_not(said = connection.error().message);

@@ -139,8 +139,7 @@ class MachineActorImpl final : public MachineActor::base {
       delayed_send(this, kProgressInterval, PollProgress{});
   }
 
-  void hand_over(const caf::strong_actor_ptr& container, core::ContainerId id,
-                 native::Fd connection) {
+  void hand_over(const caf::strong_actor_ptr& container, core::ContainerId id, Fd connection) {
     check_later();
     send(caf::actor_cast<ContainerActor>(container),
          ShimConnection{connection.release(), machine_.cgroups().path_of(to_string(id))});

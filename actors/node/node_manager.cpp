@@ -1,6 +1,7 @@
 #include "actors/daemons.hpp"
 #include "actors/node/messages.hpp"
 #include "actors/service.hpp"
+#include "base/backoff.hpp"
 #include "native/sys/crash_point.hpp"
 #include "native/sys/refusal_file.hpp"
 #include "state/node_driver.hpp"
@@ -8,8 +9,7 @@
 namespace berth::actors {
 namespace {
 
-constexpr Duration kFirstRedialPause(10);
-constexpr Duration kLongestRedialPause(2000);
+constexpr Backoff<Duration> kRedialBackoff{Duration(10), Duration(2000)};
 
 class NodeManagerImpl final : public NodeManager::base, private state::NodeDriver::Host {
  public:
@@ -42,7 +42,7 @@ class NodeManagerImpl final : public NodeManager::base, private state::NodeDrive
         [this](const Disconnected& peer) {
           node_.on_disconnected(peer.connection);
           send(dialer_, Dial{redial_pause_});
-          redial_pause_ = std::clamp(2 * redial_pause_, kFirstRedialPause, kLongestRedialPause);
+          redial_pause_ = kRedialBackoff.after(redial_pause_);
         },
         [](const DriverCallback& callback) { callback.run(); },
         [this](DiskState state) {

@@ -6,6 +6,7 @@
 
 #include "actors/plugin/guard.hpp"
 #include "actors/plugin/plugin_channel.hpp"
+#include "base/backoff.hpp"
 #include "native/sys/process.hpp"
 #include "native/sys/spawn.hpp"
 
@@ -29,8 +30,7 @@ constexpr Duration kShortInterval(500);
 constexpr int kMaxRestartsInWork = 3;
 /// A process that answers and dies sooner than this is restarted with back-off all the same.
 constexpr Duration kSteadyLife = std::chrono::seconds(2);
-constexpr Duration kFirstPause(100);
-constexpr Duration kLongestPause = std::chrono::seconds(30);
+constexpr Backoff<Duration> kBackoff{Duration(100), std::chrono::seconds(30)};
 
 using Supervisor = PluginChannelOwner::extend_with<PluginSupervisor>::extend<caf::reacts_to<Alarm>,
                                                                              caf::reacts_to<Tick>>;
@@ -155,8 +155,8 @@ class SupervisorImpl final : public Supervisor::base {
       fail(native::cannot("make", "a socket").value().message);
       return;
     }
-    native::Fd ours(ends[0]);
-    const native::Fd theirs(ends[1]);
+    Fd ours(ends[0]);
+    const Fd theirs(ends[1]);
     const auto pid =
         native::spawn({{native::sibling_program("berth-node"), "plugin", plugin_name()},
                        {-1, -1, STDERR_FILENO, theirs.get()}});
@@ -195,7 +195,7 @@ class SupervisorImpl final : public Supervisor::base {
                   /*device_at_fault=*/true);
     }
     wait(Phase::down, pause_);
-    pause_ = std::clamp(2 * pause_, kFirstPause, kLongestPause);
+    pause_ = kBackoff.after(pause_);
   }
 
   void pass_on(pb::Discovery found) {
@@ -221,7 +221,7 @@ class SupervisorImpl final : public Supervisor::base {
   bool has_answered_ = false;
   bool ask_soon_ = false;  // Something has happened that the answer under way may not know.
   PluginChannel channel_;
-  native::Fd process_;
+  Fd process_;
   std::chrono::steady_clock::time_point started_at_;
   bool process_answered_ = false;
   Phase phase_ = Phase::down;

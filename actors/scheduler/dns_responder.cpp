@@ -10,6 +10,7 @@
 // This has to follow the standard headers, or it would define bool.
 #include <ldns/ldns.h>
 
+#include "base/host_port.hpp"
 #include "base/text.hpp"
 #include "client/client.hpp"
 #include "native/sys/errors.hpp"
@@ -112,13 +113,12 @@ std::string answer(std::span<const std::uint8_t> bytes, client::Client& schedule
 }  // namespace
 
 Expected<int> open_dns_socket(const config::SchedulerConfig& config) {
-  const auto colon = config.dns.rfind(':');
-  std::string host = config.dns.substr(0, colon);
-  if (host.starts_with('[')) host = host.substr(1, host.size() - 2);
+  const HostPort parts = split_host_port(config.dns);
+  const std::string host(parts.bare_host());
   const addrinfo hints{.ai_flags = AI_PASSIVE, .ai_socktype = SOCK_DGRAM};
   addrinfo* found = nullptr;
   const int error = ::getaddrinfo(host.empty() ? nullptr : host.c_str(),
-                                  config.dns.substr(colon + 1).c_str(), &hints, &found);
+                                  std::string(parts.port).c_str(), &hints, &found);
   if (error != 0) return fail("cannot answer DNS at {}: {}", config.dns, ::gai_strerror(error));
   const Owned<addrinfo, ::freeaddrinfo> address(found);
   const int socket = ::socket(found->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);

@@ -28,7 +28,7 @@ void Wire::send_frame(const std::string& frame) {
 void Wire::read() {
   static std::array<char, 65536> buffer;
   const ssize_t got = ::read(socket_.get(), buffer.data(), buffer.size());
-  if (got == 0 || (got < 0 && errno != EAGAIN)) socket_ = net::Socket();
+  if (got == 0 || (got < 0 && errno != EAGAIN)) socket_ = Fd();
   if (got <= 0) return;
   reader_.feed({buffer.data(), static_cast<std::size_t>(got)});
   while (const auto envelope = reader_.next().value_or(std::nullopt)) on_message(*envelope);

@@ -40,7 +40,7 @@ class Wire {
   void flush();
 
   Wires& wires_;
-  net::Socket socket_;
+  Fd socket_;
   net::FrameReader reader_;
   std::string unsent_;
 };
@@ -56,7 +56,7 @@ class Wires {
   friend class Wire;
 
   std::string address_;
-  net::Socket poller_;
+  Fd poller_;
   std::vector<Wire*> with_output_;
 };
 

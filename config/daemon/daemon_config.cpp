@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/host_port.hpp"
 #include "base/text.hpp"
 #include "config/daemon/plugin_config.hpp"
 #include "config/daemon/sharing_config.hpp"
@@ -45,12 +46,12 @@ Expected<std::string> parse_cgroup(std::string_view text) {
 }
 
 Expected<std::string> parse_address(std::string_view text) {
-  const auto colon = text.rfind(':');
-  const auto port = parse_count(colon == text.npos ? "" : text.substr(colon + 1), kMaxPort);
+  const HostPort parts = split_host_port(text);
+  const auto port = parse_count(parts.port, kMaxPort);
   if (port.value_or(0) == 0 || text.find_first_of("/ ") != text.npos) {
     return fail("'{}' is not HOST:PORT with a port from 1 to {}", printable(text), kMaxPort);
   }
-  return fmt::format("{}:{}", text.substr(0, colon), *port);
+  return fmt::format("{}:{}", parts.host, *port);
 }
 
 Expected<> read_scheduler_address(const Value& value, NodeConfig& config) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <compare>
 #include <cstdint>
 #include <map>
 #include <set>
@@ -10,33 +9,16 @@
 #include <string_view>
 #include <vector>
 
+#include "base/device_rules.hpp"
 #include "core/node/device_states.hpp"
 #include "proto/plugin.pb.h"
 #include "proto/wire.pb.h"
 
 namespace berth::core {
 
-struct DeviceNumber {
-  bool block = false;
-  std::uint32_t major_number = 0;
-  std::uint32_t minor_number = 0;
-
-  auto operator<=>(const DeviceNumber&) const = default;
-};
-
 inline DeviceNumber number_of(const pb::DeviceNumber& number) {
   return {number.block(), number.major_number(), number.minor_number()};
 }
-
-/// What one container may open. `allowed` wins over both kinds of denial, and a device that is
-/// not named at all, such as /dev/null, stays open.
-struct DeviceRules {
-  std::set<DeviceNumber> allowed;
-  std::set<DeviceNumber> denied;
-  std::set<std::uint32_t> denied_majors;
-
-  bool operator==(const DeviceRules&) const = default;
-};
 
 /// The plugins whose cards a guard denies without their help.
 inline constexpr std::array<std::string_view, 4> kVendorPlugins{"amd", "intel-fpga", "nvidia",

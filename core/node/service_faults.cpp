@@ -1,12 +1,13 @@
 #include "core/node/service_faults.hpp"
+#include "base/backoff.hpp"
 
 #include <algorithm>
 
 namespace berth::core {
 namespace {
 
-/// This is about a minute.
-constexpr int kLongestPauseTicks = 32;
+/// The pauses are in ticks, and the longest is about a minute.
+constexpr Backoff<int> kBackoff{1, 32};
 
 std::string describe_failure(const pb::DeviceWork& work) {
   return fmt::format("{} it failed: {}; it returns once that works again", verb_of(work.action()),
@@ -15,8 +16,8 @@ std::string describe_failure(const pb::DeviceWork& work) {
 
 }  // namespace
 
-void ServiceFaults::Backoff::start_pause() {
-  pause_ = std::clamp(2 * pause_, 1, kLongestPauseTicks);
+void ServiceFaults::Countdown::start_pause() {
+  pause_ = kBackoff.after(pause_);
   left_ = pause_;
 }
 

@@ -75,7 +75,7 @@ class ServiceFaults {
 
  private:
   /// Counts the ticks until the next probe. It stands still while a probe is under way.
-  class Backoff {
+  class Countdown {
    public:
     void start_pause();
     bool is_due() {
@@ -93,7 +93,7 @@ class ServiceFaults {
     pb::DeviceWork probe;
     bool bitstream_is_good = false;
     bool probe_failed = false;
-    Backoff backoff;
+    Countdown backoff;
   };
 
   pb::User node_user_;
@@ -101,7 +101,7 @@ class ServiceFaults {
   std::string image_fault_;
   ProbeNode node_probe_;
   bool probing_node_ = false;
-  Backoff node_backoff_;
+  Countdown node_backoff_;
   std::map<ContainerId, std::string> rule_faults_;
   std::map<std::string, DeviceFault> devices_;
   std::map<std::string, JobId> last_failed_;              // By device.

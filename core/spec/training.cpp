@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/amounts.hpp"
+#include "base/host_port.hpp"
 #include "base/text.hpp"
 #include "core/spec/shell_context.hpp"
 #include "core/spec/tensorboard.hpp"
@@ -294,7 +295,7 @@ std::vector<std::pair<std::string, std::string>> links_of(const pb::JobView& job
       const auto parts = split_link(link.value()).value_or(LinkParts());
       if (parts.task != fmt::format("{}-{}", endpoint.role(), endpoint.index())) continue;
       links.emplace_back(link.key(),
-                         parts.scheme + address.substr(0, address.rfind(':')) + parts.rest);
+                         parts.scheme + std::string(split_host_port(address).host) + parts.rest);
     }
   }
   return links;

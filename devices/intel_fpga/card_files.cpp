@@ -26,7 +26,7 @@ bool is_port(const std::string& name) {
   return name.starts_with("dfl-port.") || name.starts_with("intel-fpga-port.");
 }
 
-fs::path port_in_sysfs(const native::DeviceNumber& number, const pb::Discover& request) {
+fs::path port_in_sysfs(const DeviceNumber& number, const pb::Discover& request) {
   const fs::path port =
       resolved(fmt::format("{}/dev/char/{}:{}", or_default(request.folders().sys(), "/sys"),
                            number.major_number, number.minor_number));
@@ -111,8 +111,7 @@ std::vector<std::string> files_of_card_at(const std::string& name, const pb::Dis
 
 void find_listed_file(const pb::Discover& request, pb::DeviceFile& file) {
   const std::string top = or_default(request.folders().dev(), "/dev");
-  const native::DeviceNumber wanted{false, file.number().major_number(),
-                                    file.number().minor_number()};
+  const DeviceNumber wanted{false, file.number().major_number(), file.number().minor_number()};
   for (const auto& folder : {top, top + "/vfio"}) {
     for (const auto& name : sorted_names(folder)) {
       if (native::device_number_at(join(folder, name)) != wanted) continue;

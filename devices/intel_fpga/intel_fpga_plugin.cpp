@@ -110,7 +110,7 @@ Expected<Cards> captured_cards(const std::string& file) {
 }
 
 bool is_any_open(const Cards& cards) {
-  std::set<native::DeviceNumber> numbers;
+  std::set<DeviceNumber> numbers;
   for (const auto& card : cards) {
     for (const auto& file : card.files()) {
       if (const auto number = native::device_number_at(file.path())) numbers.insert(*number);

@@ -1,31 +1,12 @@
 #pragma once
 
-#include <compare>
-#include <cstdint>
 #include <memory>
-#include <set>
 #include <string>
 
+#include "base/device_rules.hpp"
 #include "native/sys/errors.hpp"
 
 namespace berth::native {
-
-struct DeviceNumber {
-  bool block = false;
-  std::uint32_t major_number = 0;
-  std::uint32_t minor_number = 0;
-
-  auto operator<=>(const DeviceNumber&) const = default;
-};
-
-/// `allowed` wins over both kinds of denial; a device that is not named stays open.
-struct DeviceRules {
-  std::set<DeviceNumber> allowed;
-  std::set<DeviceNumber> denied;
-  std::set<std::uint32_t> denied_majors;  ///< These are majors of character devices.
-
-  auto operator<=>(const DeviceRules&) const = default;
-};
 
 /// Restricts which devices the processes of a cgroup can open.
 class DeviceFilter {

@@ -44,7 +44,7 @@ int main(int argc, char** argv) {
   const auto container = fmt::format("{}.0.{}.{}", variable("BERTH_JOB_ID"),
                                      variable("BERTH_TASK_INDEX"), variable("BERTH_ATTEMPT"));
   std::string path = fmt::format("{}/{}-XXXXXX", words[0], container);
-  const berth::native::Fd record(::mkstemp(path.data()));
+  const berth::Fd record(::mkstemp(path.data()));
   const auto note = [&](const std::string& line) {
     if (!berth::native::write_all(record.get(), line + '\n')) std::_Exit(kBroken);
   };

@@ -56,7 +56,7 @@ class Namespaces {
   }
 
  private:
-  static native::Fd enter_new() {
+  static Fd enter_new() {
     if (::unshare(CLONE_NEWNET) != 0) throw std::runtime_error("cannot make a network namespace");
     return native::open_file("/proc/thread-self/ns/net", O_RDONLY).value();
   }
@@ -72,8 +72,8 @@ class Namespaces {
     return fmt::format("/proc/{}/fd/{}", ::getpid(), hosts_.at(host).get());
   }
 
-  native::Fd hub_;
-  std::map<std::string, native::Fd> hosts_;
+  Fd hub_;
+  std::map<std::string, Fd> hosts_;
 };
 
 }  // namespace berth::test

@@ -168,8 +168,8 @@ class Port : public ::testing::Test {
   void SetUp() override { cluster_.up({"--cpus", "1"}); }
 
   /// None if the port is not free.
-  [[nodiscard]] net::Socket squat() const {
-    net::Socket socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  [[nodiscard]] Fd squat() const {
+    Fd socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
     const int on = 1;
     for (const int option : {SO_REUSEADDR, SO_REUSEPORT})
       ::setsockopt(socket.get(), SOL_SOCKET, option, &on, sizeof on);
@@ -218,7 +218,7 @@ TEST_F(Port, ItsKeeperEndsWithTheStateFolder) {
 TEST_F(Port, AMoveIsAnnounced) {
   const std::string former = port_file();
   cluster_.must({"down", "--dir", "."});
-  const net::Socket squatter = squat();
+  const Fd squatter = squat();
   ASSERT_TRUE(squatter);
   const std::string warning = "another program has port " + former;
   EXPECT_THAT(cluster_.berth({"up", "--dir", "."}).err, HasSubstr(warning));

@@ -29,7 +29,7 @@ T or_throw(Expected<T> result) {
   return std::move(*result);
 }
 
-std::string content_of(const native::Fd& file) {
+std::string content_of(const Fd& file) {
   return read(fmt::format("/proc/self/fd/{}", file.get()));
 }
 
@@ -329,7 +329,7 @@ void OnEachBackend::remove_device_rules(const std::string& cgroup) {
   }
   const auto folder = or_throw(native::open_file(cgroup, O_RDONLY));
   for (const auto id : device_programs(cgroup)) {
-    const native::Fd attached(::bpf_prog_get_fd_by_id(id));
+    const Fd attached(::bpf_prog_get_fd_by_id(id));
     ASSERT_EQ(::bpf_prog_detach2(attached.get(), folder.get(), BPF_CGROUP_DEVICE), 0);
   }
 }

@@ -69,8 +69,8 @@ class Background {
   int wait();
 
  private:
-  native::Fd out_;
-  native::Fd err_;
+  Fd out_;
+  Fd err_;
   pid_t pid_ = 0;
 };
 

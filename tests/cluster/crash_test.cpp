@@ -61,7 +61,7 @@ TEST_P(CrashAtEachStep, NoDeviceHasTwoOwnersAndNoTaskStartsTwice) {
   const Cluster cluster;
   cluster.up({"--demo-gpus", "4", "--cpus", "16"});
   write(cluster.file("gate"), "");
-  auto gate = native::open_file(cluster.file("gate"), O_RDONLY).value_or(native::Fd());
+  auto gate = native::open_file(cluster.file("gate"), O_RDONLY).value_or(Fd());
   ASSERT_EQ(::flock(gate.get(), LOCK_EX), 0);
 
   cluster.kill(daemon);
@@ -72,7 +72,7 @@ TEST_P(CrashAtEachStep, NoDeviceHasTwoOwnersAndNoTaskStartsTwice) {
              [&] { return cluster.berth({"nodes"}).out.find("online") != std::string::npos; });
   Background submit(cluster.cli() + Words{"submit", "--gpu", "1", "--array", "0-11", "--", "sh",
                                           "-c", kExclusiveJob});
-  if (after_exit) gate = native::Fd();
+  if (after_exit) gate = Fd();
   ASSERT_EQ(doomed.wait(), 128 + SIGKILL) << doomed.err();
   cluster.up();
 
@@ -88,7 +88,7 @@ TEST_P(CrashAtEachStep, NoDeviceHasTwoOwnersAndNoTaskStartsTwice) {
       EXPECT_EQ(cluster.openable_in(task["cgroup"]),
                 Words{task["devices"][0]["id"].get<std::string>()});
     }
-    gate = native::Fd();
+    gate = Fd();
   }
   EXPECT_EQ(cluster.berth({"wait", "1"}).exit_code, 0);
   const Words starts = lines_of(read(cluster.file("starts")));

@@ -46,7 +46,7 @@ class NotifySocket {
 
  private:
   std::string path_;
-  native::Fd socket_{::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)};
+  Fd socket_{::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)};
 };
 
 class Daemons : public ::testing::Test {

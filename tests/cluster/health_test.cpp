@@ -147,7 +147,7 @@ TEST_F(Health, AFaultWithholdsACardUntilItIsResumed) {
 
 TEST_F(Health, AGpuThatAnOutsiderHoldsIsWithheldUnlessThatIsAllowed) {
   // A terminal of the test's own stands in for the card, since it can really be opened.
-  const native::Fd terminal(::posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC));
+  const Fd terminal(::posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC));
   ASSERT_TRUE(terminal && ::unlockpt(terminal.get()) == 0);
   const std::string path = ::ptsname(terminal.get());
   start(Json{{"id", "card"}, {"model", "X1"}, {"paths", {path}}}.dump());

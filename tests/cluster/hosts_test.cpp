@@ -22,7 +22,7 @@ std::string own_loopback_host() {
   return fmt::format("127.{}.{}.{}", 1 + (pid >> 16U), (pid >> 8U) & 0xffU, pid & 0xffU);
 }
 
-bool is_hung_up(const net::Socket& socket) {
+bool is_hung_up(const Fd& socket) {
   pollfd hangup{socket.get(), POLLRDHUP, 0};
   return ::poll(&hangup, 1, 0) == 1;
 }
@@ -96,8 +96,8 @@ class Hosts : public ::testing::Test {
     return answer ? "accepted" : answer.error().message;
   }
 
-  [[nodiscard]] static net::Socket connect_without_tls() {
-    net::Socket socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  [[nodiscard]] static Fd connect_without_tls() {
+    Fd socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
     const sockaddr_in address{AF_INET, htons(kPort), {::inet_addr(own_loopback_host().c_str())}};
     EXPECT_EQ(::connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address),
               0);
@@ -305,7 +305,7 @@ TEST_F(Hosts, TooManyConnectionsShutOutNobodyElse) {
   for (int i = 0; i < 64; ++i) ASSERT_TRUE(clients.emplace_back(client_of("guest")).list_nodes());
   expect_refusal(as("guest", {"jobs"}), 1, "guest has 64 connections open, which is the limit");
 
-  std::vector<net::Socket> silent;
+  std::vector<Fd> silent;
   silent.reserve(600);
   for (int i = 0; i < 600; ++i) silent.push_back(connect_without_tls());
   expect_service();

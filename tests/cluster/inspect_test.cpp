@@ -76,7 +76,7 @@ TEST_P(InspectNode, NamesDevicesThatHaveGoneOrChangedTheirNumber) {
 
 TEST_P(InspectNode, NamesAnOutsideProcessThatHoldsADevice) {
   // A pseudo-terminal stands in for the card, since it really opens.
-  const native::Fd master(::posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC));
+  const Fd master(::posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC));
   ASSERT_EQ(::unlockpt(master.get()), 0);
   const std::string path = ::ptsname(master.get());
   cluster_.configure(

@@ -20,7 +20,7 @@ class OnTerminal {
   explicit OnTerminal(const Words& command)
       : ours_(::posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC | O_NONBLOCK)) {
     ::unlockpt(ours_.get());
-    theirs_ = native::Fd(::ioctl(ours_.get(), TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC));
+    theirs_ = Fd(::ioctl(ours_.get(), TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC));
     resize(30, 100);
     program_.emplace(Words{"sh", "-c", R"(exec "$@" <>"$0" >&0 2>&0)", ::ptsname(ours_.get())} +
                      command);
@@ -54,8 +54,8 @@ class OnTerminal {
   int wait() { return program_ ? program_->wait() : -1; }
 
  private:
-  native::Fd ours_;
-  native::Fd theirs_;
+  Fd ours_;
+  Fd theirs_;
   std::optional<Background> program_;
   std::string screen_;
 };

@@ -25,8 +25,8 @@ class Isolation : public OnEachBackend {
     }
     const std::array<bpf_insn, 2> code{
         {{BPF_ALU64 | BPF_MOV | BPF_K, BPF_REG_0, 0, 0, 0}, {BPF_JMP | BPF_EXIT, 0, 0, 0, 0}}};
-    const native::Fd other(::bpf_prog_load(BPF_PROG_TYPE_CGROUP_DEVICE, "other", "", code.data(),
-                                           code.size(), nullptr));
+    const Fd other(::bpf_prog_load(BPF_PROG_TYPE_CGROUP_DEVICE, "other", "", code.data(),
+                                   code.size(), nullptr));
     const auto folder = native::open_file(cgroup, O_RDONLY);
     ASSERT_TRUE(folder);
     ASSERT_EQ(::bpf_prog_attach(other.get(), folder->get(), BPF_CGROUP_DEVICE, BPF_F_ALLOW_MULTI),

@@ -67,12 +67,12 @@ class LossyProxy {
     std::vector<std::future<void>> servers;
     pollfd ready{listener_.get(), POLLIN, 0};
     while (::poll(&ready, 1, -1) == 1 && ready.revents == POLLIN) {
-      net::Socket peer(::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
+      Fd peer(::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
       servers.push_back(std::async(std::launch::async, &LossyProxy::serve, this, std::move(peer)));
     }
   }
 
-  void serve(net::Socket peer) {
+  void serve(Fd peer) {
     const net::Connection connection{std::move(peer)};
     client::Client scheduler(scheduler_);
     net::FrameReader reader;
@@ -92,7 +92,7 @@ class LossyProxy {
   std::string scheduler_;
   std::mutex mutex_;
   std::set<std::string> seen_;
-  net::Socket listener_;
+  Fd listener_;
   std::future<void> acceptor_;
 };
 

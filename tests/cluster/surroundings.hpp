@@ -37,7 +37,7 @@ class Listener {
   [[nodiscard]] int port() const { return port_; }
 
  private:
-  native::Fd socket_{::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+  Fd socket_{::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
   int port_ = 0;
 };
 

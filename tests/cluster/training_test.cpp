@@ -146,7 +146,7 @@ TEST_F(Training, TheRegistryAnswersOnTheCommandLineAndOverDns) {
   if (run({"sh", "-c", "command -v dig"}).exit_code != 0) GTEST_SKIP() << "needs dig";
   sockaddr_in place{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
   {
-    const native::Fd probe(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    const Fd probe(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
     socklen_t size = sizeof place;
     ASSERT_EQ(::bind(probe.get(), reinterpret_cast<sockaddr*>(&place), size), 0);
     ::getsockname(probe.get(), reinterpret_cast<sockaddr*>(&place), &size);

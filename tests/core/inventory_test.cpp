@@ -6,7 +6,6 @@
 namespace berth::test {
 namespace {
 
-using core::DeviceNumber;
 using core::Inventory;
 
 DeviceNumber card(std::uint32_t minor_number, std::uint32_t major_number = kGpuMajor) {
@@ -26,7 +25,7 @@ class Inventories : public testing::Test {
     inventory = Inventory(inventory.record(), boot, plugins, owned);
   }
 
-  [[nodiscard]] core::DeviceRules rules() const {
+  [[nodiscard]] DeviceRules rules() const {
     return inventory.rules_for(assignment("1.0.0.1", {"A"}));
   }
 
@@ -61,22 +60,22 @@ TEST_F(Inventories, AWholeMajorIsDeniedApartFromItsControlNodes) {
   *found.add_shared_nodes() = gpu("control", 255).files(0).number();
   inventory.merge(found, owned);
   inventory.merge(failed_discovery(), owned);
-  EXPECT_EQ(rules(), (core::DeviceRules{{card(0), card(255)}, {}, {kGpuMajor}}));
+  EXPECT_EQ(rules(), (DeviceRules{{card(0), card(255)}, {}, {kGpuMajor}}));
 }
 
 TEST_F(Inventories, RulesFollowTheCardWhenNumbersChange) {
   restart();
   find({gpu("B", 0), gpu("A", 1)});
-  EXPECT_EQ(rules(), (core::DeviceRules{{card(1)}, {card(0)}, {}}));
+  EXPECT_EQ(rules(), (DeviceRules{{card(1)}, {card(0)}, {}}));
   restart();
   find({gpu("A", 5, 241), gpu("B", 6, 241)});
-  EXPECT_EQ(rules(), (core::DeviceRules{{card(5, 241)}, {card(6, 241)}, {}}));
+  EXPECT_EQ(rules(), (DeviceRules{{card(5, 241)}, {card(6, 241)}, {}}));
 }
 
 TEST_F(Inventories, AStoredNumberNeverOpensAnotherCard) {
   restart();
   find({gpu("B", 0)});
-  EXPECT_EQ(rules(), (core::DeviceRules{{}, {card(0)}, {}}));
+  EXPECT_EQ(rules(), (DeviceRules{{}, {card(0)}, {}}));
   EXPECT_FALSE(device("A").healthy());
 }
 
@@ -129,7 +128,7 @@ TEST_F(Inventories, ACardGoneAtStartUpIsForgottenUnlessOwned) {
 
 TEST_F(Inventories, NumbersOfAnotherBootAreDropped) {
   restart("boot-2");
-  EXPECT_EQ(rules(), core::DeviceRules());
+  EXPECT_EQ(rules(), DeviceRules());
   EXPECT_THAT(inventory.devices(), SizeIs(2));
 }
 
@@ -137,7 +136,7 @@ TEST_F(Inventories, ARemovedPluginIsKeptOnlyWhileItsCardsAreOwned) {
   plugins.clear();
   restart();
   EXPECT_EQ(device("A").reason(), "its plugin is no longer configured");
-  EXPECT_EQ(rules(), (core::DeviceRules{{card(0)}, {card(1)}, {}}));
+  EXPECT_EQ(rules(), (DeviceRules{{card(0)}, {card(1)}, {}}));
   owned.clear();
   restart();
   EXPECT_THAT(inventory.devices(), IsEmpty());
@@ -165,7 +164,7 @@ TEST_F(Inventories, AGuardOffersNothingAndYieldsToThePlugins) {
   for (const std::uint32_t open : {1, 255}) *known.add_shared_nodes() = file(open).number();
   inventory.merge(known, owned);
   EXPECT_THAT(inventory.devices(), SizeIs(2));
-  EXPECT_EQ(rules(), (core::DeviceRules{{card(0), card(10), card(255)}, {}, {kGpuMajor}}));
+  EXPECT_EQ(rules(), (DeviceRules{{card(0), card(10), card(255)}, {}, {kGpuMajor}}));
   EXPECT_THAT(inventory.rules_for(assignment("2.0.0.1", {})).allowed, ElementsAre(card(255)));
 }
 

@@ -56,7 +56,7 @@ TEST(Sockets, WorkAtAPathLongerThanAnAddress) {
   std::filesystem::create_directory(folder);
   const auto listener = must(net::listen_at(folder + "/berth.sock"));
   const auto dialled = must(net::connect_to(folder + "/berth.sock"));
-  const net::Socket accepted(::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
+  const Fd accepted(::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
   ASSERT_EQ(::write(dialled.get(), "x", 1), 1);
   char byte = 0;
   ASSERT_EQ(::read(accepted.get(), &byte, 1), 1);

@@ -22,7 +22,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using native::cannot;
-using native::Fd;
 using native::ImageMount;
 using native::join;
 

@@ -173,7 +173,7 @@ Expected<std::string> look_up_tag(const Task& task, const std::string& reference
     return native::fail(complaint);
   }
   return native::memory_file(ran->out)
-      .and_then([](const native::Fd& manifest) {
+      .and_then([](const Fd& manifest) {
         return output_of({"skopeo", "manifest-digest", "/dev/fd/3"}, manifest.get());
       })
       .map([&](std::string digest) {
@@ -228,8 +228,7 @@ Expected<Source> find_source(const Task& task) {
 }
 
 /// Into the layout `pulled` in the draft, which is the current folder.
-Expected<> pull(const Task& task, const Source& source, const std::string& draft,
-                const native::Fd& lock) {
+Expected<> pull(const Task& task, const Source& source, const std::string& draft, const Fd& lock) {
   if (!source.file.empty() && ::symlink(source.file.c_str(), kSourceLink) != 0)
     return native::cannot("link to", source.file);
   Words complaints;
@@ -249,7 +248,7 @@ Expected<> pull(const Task& task, const Source& source, const std::string& draft
                                   fmt::join(complaints, "; ")));
 }
 
-Expected<> unpack(const native::Fd& lock) {
+Expected<> unpack(const Fd& lock) {
   if (::mkdir("entry", 0700) != 0) return native::cannot("create", "a folder in the cache");
   return output_of({"umoci", "raw", "unpack", "--rootless", "--image", "pulled:image",
                     join("entry", kRootFolder)},
@@ -272,7 +271,7 @@ Expected<native::CachedImage> obtain_image(const Task& task) {
   };
   const auto from = [&](const Source& source) {
     if (source.in_registry) report(task, {.digest = source.version});
-    const auto fill = [&](const std::string& draft, const native::Fd& lock) -> Expected<> {
+    const auto fill = [&](const std::string& draft, const Fd& lock) -> Expected<> {
       if (::chdir(draft.c_str()) != 0) return native::cannot("enter", draft);
       return pull(task, source, draft, lock).and_then([&] {
         note("unpacking");

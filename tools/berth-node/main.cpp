@@ -128,10 +128,9 @@ Examples:
   if (flags.check_config) return tools::check_config(flags, *config);
   if (*discover) return tools::discover(*config, options);
   if (*clean) {
-    const auto removed =
-        native::lock_state_folder(config->state_dir).and_then([&](const native::Fd&) {
-          return native::Cgroups::destroy(config->state_dir);
-        });
+    const auto removed = native::lock_state_folder(config->state_dir).and_then([&](const Fd&) {
+      return native::Cgroups::destroy(config->state_dir);
+    });
     return removed ? 0 : tools::complain(removed.error().message);
   }
   return tools::run(flags, *config);

@@ -14,20 +14,16 @@ namespace {
 
 constexpr std::chrono::milliseconds kSecondLookAfter(500);
 
-core::DeviceNumber to_core(const native::DeviceNumber& number) {
-  return {number.block, number.major_number, number.minor_number};
-}
-
 void look_at_devices(const pb::InventoryRecord& inventory, const native::Cgroups& cgroups,
                      const std::vector<core::Evidence>& evidence, core::KernelView& kernel) {
-  std::set<core::DeviceNumber> numbers;
+  std::set<DeviceNumber> numbers;
   for (const auto& plugin : inventory.plugins()) {
     for (const auto& device : plugin.devices()) {
       for (const auto& file : device.files()) {
         if (file.has_number()) numbers.insert(core::number_of(file.number()));
         if (!native::exists(file.path())) continue;
         auto& now = kernel.device_files[file.path()];
-        if (const auto number = native::device_number_at(file.path())) now = to_core(*number);
+        if (const auto number = native::device_number_at(file.path())) now = *number;
       }
     }
   }
@@ -38,9 +34,9 @@ void look_at_devices(const pb::InventoryRecord& inventory, const native::Cgroups
     for (const pid_t pid : native::cgroup_processes(cgroups.path_of(to_string(found.id))))
       members[pid] = found.id;
   }
-  for (const auto& holder : native::find_holders(host::to_native(numbers))) {
-    auto& added = kernel.holders.emplace_back(
-        core::Holder{holder.pid, holder.program, to_core(holder.number)});
+  for (const auto& holder : native::find_holders(numbers)) {
+    auto& added =
+        kernel.holders.emplace_back(core::Holder{holder.pid, holder.program, holder.number});
     if (members.contains(holder.pid)) added.container = members[holder.pid];
   }
 }
@@ -181,7 +177,7 @@ core::KernelView look_at_kernel(std::span<const pb::Record> records, const nativ
   core::KernelView kernel{native::boot_id()};
   for (const auto& [id, rules] : core::expected_rules(records)) {
     if (!cgroups.is_populated(to_string(id))) continue;
-    const auto fault = cgroups.compare(to_string(id), host::to_native(rules));
+    const auto fault = cgroups.compare(to_string(id), rules);
     if (!fault || !fault->empty()) kernel.rule_faults[id] = fault ? *fault : fault.error().message;
   }
   for (const auto& found : evidence) {

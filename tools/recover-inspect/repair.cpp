@@ -23,12 +23,12 @@ constexpr int kExitRefused = 2;
 
 /// The lock keeps a daemon from starting meanwhile. A folder that a restore has yet to create has
 /// none.
-Expected<native::Fd> take_folder(const RepairOptions& options) {
+Expected<Fd> take_folder(const RepairOptions& options) {
   const std::string& folder = options.folder;
   const bool may_be_new = !options.restore.empty() || !options.cluster_id.empty();
   struct stat info {};
   if (::stat(folder.c_str(), &info) != 0) {
-    if (errno == ENOENT && may_be_new) return native::Fd();
+    if (errno == ENOENT && may_be_new) return Fd();
     return native::cannot("read", folder);
   }
   if (info.st_uid != ::geteuid()) {
@@ -95,7 +95,7 @@ Expected<> back_up(const fs::path& folder, const fs::path& copy) {
     if (error) return native::cannot("back up", (folder / file).string(), error.value());
   }
   return native::open_file(copy, O_RDONLY | O_DIRECTORY)
-      .and_then([&](const native::Fd& opened) -> Expected<> {
+      .and_then([&](const Fd& opened) -> Expected<> {
         if (::syncfs(opened.get()) != 0) return native::cannot("sync", copy.string());
         return {};
       });

@@ -117,7 +117,7 @@ Expected<RepairPlan> plan_for_scheduler(const RepairOptions& options, state::Pos
 Expected<> enforce_rules(native::Cgroups& cgroups, std::span<const pb::Record> records) {
   for (const auto& [id, rules] : core::expected_rules(records)) {
     if (!cgroups.is_populated(to_string(id))) continue;
-    if (const auto fault = cgroups.enforce(to_string(id), host::to_native(rules)); !fault) {
+    if (const auto fault = cgroups.enforce(to_string(id), rules); !fault) {
       return fail("cannot enforce the rules of container {}: {}", to_string(id),
                   fault.error().message);
     }

@@ -11,7 +11,7 @@ std::string gpu_id(std::uint32_t gpu) {
   return fmt::format("gpu{}", gpu);
 }
 
-bool opens(const core::DeviceRules& rules, core::DeviceNumber number) {
+bool opens(const DeviceRules& rules, DeviceNumber number) {
   return rules.allowed.contains(number) ||
          (!rules.denied.contains(number) && !rules.denied_majors.contains(number.major_number));
 }
@@ -25,7 +25,7 @@ Machine::Machine(World& world, std::string name, std::function<void(ContainerId)
       owns_major_(world.one_in(2)) {}
 
 /// Each boot numbers the cards anew.
-core::DeviceNumber Machine::number_of(std::uint32_t gpu) const {
+DeviceNumber Machine::number_of(std::uint32_t gpu) const {
   return {false, kMajor, (gpu + boots_) % kGpus};
 }
 
@@ -132,7 +132,7 @@ void Machine::retire(ContainerId id) {
 
 // ---- Rules ----
 
-void Machine::set_rules(Container& container, core::DeviceRules rules) {
+void Machine::set_rules(Container& container, DeviceRules rules) {
   container.rules = std::move(rules);
   auto& access = world_.seen.runs[container.run].access;
   if (!access.empty()) access.back().when.to = world_.now();
@@ -142,7 +142,7 @@ void Machine::set_rules(Container& container, core::DeviceRules rules) {
   }
 }
 
-bool Machine::enforce(ContainerId id, const core::DeviceRules& rules) {
+bool Machine::enforce(ContainerId id, const DeviceRules& rules) {
   const auto found = containers_.find(id);
   if (found == containers_.end() || !found->second.evidence.processes_alive ||
       found->second.rules == rules) {
@@ -213,7 +213,7 @@ bool Machine::tamper_with_rules() {
                  .container = container->evidence.id});
   }
   container->tampered_at = world_.now();
-  core::DeviceRules wrong;
+  DeviceRules wrong;
   if (world_.one_in(3)) wrong.denied_majors.insert(kMajor);
   set_rules(*container, std::move(wrong));
   return true;

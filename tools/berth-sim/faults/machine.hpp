@@ -33,7 +33,7 @@ class Machine {
   void kill(ContainerId id);
   void retire(ContainerId id);
   /// Returns whether other rules were in force.
-  bool enforce(ContainerId id, const core::DeviceRules& rules);
+  bool enforce(ContainerId id, const DeviceRules& rules);
 
   // ---- Faults. Those that need a running container return whether there was one. ----
   void reboot();
@@ -47,7 +47,7 @@ class Machine {
  private:
   struct Container {
     core::Evidence evidence;
-    core::DeviceRules rules;
+    DeviceRules rules;
     std::size_t run = 0;                   // Its index in `Observations::runs`.
     std::optional<std::size_t> tampering;  // The index of its open incident.
     std::int64_t tampered_at = 0;
@@ -55,9 +55,9 @@ class Machine {
   };
 
   Container* any_running();
-  void set_rules(Container& container, core::DeviceRules rules);
+  void set_rules(Container& container, DeviceRules rules);
   void end(Container& container, std::optional<int> exit_code);
-  [[nodiscard]] core::DeviceNumber number_of(std::uint32_t gpu) const;
+  [[nodiscard]] DeviceNumber number_of(std::uint32_t gpu) const;
 
   World& world_;
   std::string name_;

@@ -65,7 +65,7 @@ class NodeProcess final : public Daemon<core::NodeAction>, public Endpoint {
   std::unique_ptr<state::NodeDriver> driver_;
   std::optional<ConnectionId> connection_;
   std::set<ContainerId> watched_;
-  std::map<ContainerId, core::DeviceRules> rules_;
+  std::map<ContainerId, DeviceRules> rules_;
 };
 
 }  // namespace berth::sim

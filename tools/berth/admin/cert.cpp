@@ -93,7 +93,7 @@ class Authority {
   /// The file keeps its owner and mode, on which the scheduler may rely.
   [[nodiscard]] Expected<> append(const char* file, const std::string& lines) const {
     return native::open_file(path_of(file), O_WRONLY | O_APPEND | O_CREAT, 0644)
-        .and_then([&](const native::Fd& fd) -> Expected<> {
+        .and_then([&](const Fd& fd) -> Expected<> {
           const std::string before = native::read_file(path_of(file)).value_or("");
           const std::string text = (before.empty() || before.ends_with('\n') ? "" : "\n") + lines;
           if (!native::write_all(fd.get(), text) || ::fsync(fd.get()) != 0)
@@ -140,11 +140,10 @@ class Authority {
   }
 
  private:
-  Authority(std::string path, native::Fd folder)
-      : path_(std::move(path)), folder_(std::move(folder)) {}
+  Authority(std::string path, Fd folder) : path_(std::move(path)), folder_(std::move(folder)) {}
 
   std::string path_;
-  native::Fd folder_;
+  Fd folder_;
 };
 
 Expected<Duration> validity_of(const CertOptions& options) {

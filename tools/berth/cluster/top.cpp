@@ -89,7 +89,7 @@ class Poller {
   }
 
  private:
-  native::Fd news_{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+  Fd news_{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
   std::mutex mutex_;
   std::condition_variable changed_;
   PageRequest wanted_;
@@ -157,7 +157,7 @@ TopWindow terminal_window() {
 
 /// Blocks the signals, for later threads too, and returns a descriptor that reads them. A signal
 /// that is ignored, as under nohup, stays ignored.
-native::Fd take_signals() {
+Fd take_signals() {
   sigset_t signals;
   sigemptyset(&signals);
   for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP, SIGWINCH}) {
@@ -166,7 +166,7 @@ native::Fd take_signals() {
     if (action.sa_handler != SIG_IGN) sigaddset(&signals, signal);
   }
   ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  return native::Fd(::signalfd(-1, &signals, SFD_CLOEXEC));
+  return Fd(::signalfd(-1, &signals, SFD_CLOEXEC));
 }
 
 class LiveView {
@@ -230,7 +230,7 @@ class LiveView {
     return {};
   }
 
-  native::Fd signals_ = take_signals();
+  Fd signals_ = take_signals();
   std::optional<Screen> screen_{std::in_place};
   std::shared_ptr<Poller> poller_;
   std::vector<std::string> pages_{""};  ///< The name that each begins after, up to the one shown.

@@ -51,7 +51,7 @@ class Forwarder {
  public:
   Forwarder(Input input, Forwarding how) : input_(std::move(input)), how_(std::move(how)) {
     const sigset_t resized = set_of({SIGWINCH});
-    if (how_.terminal) resizes_ = native::Fd(::signalfd(-1, &resized, SFD_CLOEXEC));
+    if (how_.terminal) resizes_ = Fd(::signalfd(-1, &resized, SFD_CLOEXEC));
     // Keys that were typed at one attempt's prompts would mean something else to the next.
     if (how_.for_retries && !how_.terminal) prepare_for_retries();
   }
@@ -133,7 +133,7 @@ class Forwarder {
   Forwarding how_;
   bool remembers_ = false;
   std::string remembered_;
-  native::Fd resizes_;
+  Fd resizes_;
   bool closed_ = false;
   std::array<char, kPieceBytes> piece_{};
 };

@@ -85,7 +85,7 @@ Expected<> FileWriter::finish(const pb::FilePiece& piece) {
   }
   if (::renameat(parent_.get(), draft_name().c_str(), parent_.get(), name.c_str()) != 0)
     return native::cannot("write", path.string());
-  parent_ = native::Fd();
+  parent_ = Fd();
   return {};
 }
 
@@ -97,8 +97,8 @@ Expected<> FileWriter::sync() const {
 
 void FileWriter::drop_draft() {
   if (parent_) ::unlinkat(parent_.get(), draft_name().c_str(), 0);
-  draft_ = native::Fd();
-  parent_ = native::Fd();
+  draft_ = Fd();
+  parent_ = Fd();
 }
 
 }  // namespace berth::tools

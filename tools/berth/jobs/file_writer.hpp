@@ -34,8 +34,8 @@ class FileWriter {
 
   std::string folder_;
   bool force_;
-  native::Fd parent_;  // It is the folder of the file that is being written, if any.
-  native::Fd draft_;
+  Fd parent_;  // It is the folder of the file that is being written, if any.
+  Fd draft_;
 };
 
 }  // namespace berth::tools

@@ -136,7 +136,7 @@ std::vector<std::string> ClusterDir::daemons() const {
 Expected<> write_public(const std::string& path, const std::string& content) {
   const fs::path file(path);
   return native::open_file(file.parent_path(), O_RDONLY | O_DIRECTORY)
-      .and_then([&](const native::Fd& folder) {
+      .and_then([&](const Fd& folder) {
         return native::replace_file(folder.get(), file.filename(), content, native::Sync::yes,
                                     0644);
       });

@@ -211,7 +211,7 @@ Expected<pb::NodeList> start_daemons(const ClusterDir& dir, std::vector<Daemon>&
 
 Expected<> stop_daemon(const ClusterDir& dir, const Daemon& daemon) {
   if (const auto pid = native::state_folder_owner(daemon.state_dir)) {
-    const native::Fd process = native::open_process(native::identify(*pid));
+    const Fd process = native::open_process(native::identify(*pid));
     native::send_signal(process, SIGKILL);
     if (!native::wait_for_exit(process, kExitWaitMs)) return fail("cannot stop {}", daemon.name);
   }

@@ -59,7 +59,7 @@ Expected<> check_ownership(const ClusterDir& dir) {
 }
 
 /// One `up` or `down` at a time works on a folder.
-Expected<native::Fd> lock_cluster(const ClusterDir& dir) {
+Expected<Fd> lock_cluster(const ClusterDir& dir) {
   ::umask(022);  // Other users have to reach the socket and the stand-ins.
   const auto create = [&]() -> Expected<> {
     std::error_code error;
