@@ -9,6 +9,7 @@
 #include <map>
 
 #include "core/check/invariants.hpp"
+#include "core/model/link.hpp"
 #include "core/repair/restore.hpp"
 #include "core/scheduler/scheduler.hpp"
 #include "state/memory_store.hpp"
