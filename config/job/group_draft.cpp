@@ -11,7 +11,7 @@ Expected<> GroupDraft::set(std::string_view key, std::string_view text) {
   auto& resources = *group_.mutable_resources();
   if (key == "gpu" || key == "fpga") return set_devices(std::string(key), text);
   if (key == "gpu_model" || key == "gpu_memory" || key == "topology" || key == "bitstream")
-    return set_wish(key, trim(text));
+    return set_requirement(key, trim(text));
   if (key == "array" || key == "tasks" || key == "max_running") return set_count(key, text);
   if (key == "cpu")
     return parse_cpu(text).map(
@@ -62,7 +62,7 @@ Expected<> GroupDraft::set_count(std::string_view key, std::string_view text) {
   });
 }
 
-Expected<> GroupDraft::set_wish(std::string_view key, std::string_view text) {
+Expected<> GroupDraft::set_requirement(std::string_view key, std::string_view text) {
   if (text.empty()) return fail("it is empty");
   if (key == "gpu_memory") {
     return parse_size(text).map(

@@ -44,7 +44,7 @@ class GroupDraft {
   [[nodiscard]] pb::GroupSpec finish(const SurroundingsDraft& shared = {}) const;
 
  private:
-  Expected<> set_wish(std::string_view key, std::string_view text);
+  Expected<> set_requirement(std::string_view key, std::string_view text);
   Expected<> set_count(std::string_view key, std::string_view text);
   Expected<> set_text(std::string_view key, std::string text);
   std::int64_t note_rounding(const std::string& resource, std::string_view text, Amount amount);

@@ -17,10 +17,10 @@ struct Tally {
   std::uint64_t last_job_id = 0;
   std::vector<std::string> violations;
 
-  std::map<ContainerId, std::map<std::string, std::int64_t>> left_in_executors;  // By device.
+  std::map<HolderId, std::map<std::string, std::int64_t>> left_in_executors;  // By device.
 
   void hold(const std::string& node, const pb::Assignment& assignment) {
-    const auto executor = left_in_executors.find(id_of(assignment.executor()));
+    const auto executor = left_in_executors.find(holder_id_of(assignment.executor()));
     for (const auto& device : assignment.devices()) {
       if (executor == left_in_executors.end()) {
         shares[{node, device.id()}] += device.share();
@@ -36,7 +36,7 @@ struct Tally {
 
   void add(const pb::Slot& executor) {
     hold(executor.node(), executor.assignment());
-    auto& left = left_in_executors[id_of(executor.assignment())];
+    auto& left = left_in_executors[holder_id_of(executor.assignment())];
     for (const auto& device : executor.assignment().devices()) left[device.id()] = device.share();
   }
 

@@ -29,50 +29,64 @@ Expected<> admits_user(const pb::NodeStatus& node, std::uint32_t uid, const std:
   return {};
 }
 
-void Capacity::hold(const pb::Assignment& assignment) {
-  const ContainerId id = id_of(assignment);
-  const bool is_executor = is_executor_group(id.task.group);
-  if (!(is_executor ? executors_ : held_).emplace(id, assignment).second) return;
-  if (is_occupant(assignment)) take(assignment);
-  if (!is_executor) return;
+const pb::Assignment* Capacity::find(HolderId id) const {
+  const auto find_in = [](const auto& holders, const auto& key) {
+    const auto found = holders.find(key);
+    return found == holders.end() ? nullptr : &found->second;
+  };
+  const auto container = id.container();
+  return container ? find_in(containers_, *container) : find_in(executors_, *id.executor());
+}
+
+void Capacity::add_container(const pb::Assignment& assignment) {
+  if (containers_.emplace(id_of(assignment), assignment).second && is_occupant(assignment))
+    take(assignment);
+}
+
+void Capacity::add_executor(const pb::Assignment& assignment) {
+  const ExecutorId id = executor_id_of(assignment);
+  if (!executors_.emplace(id, assignment).second) return;
+  take(assignment);
   for (const auto* task : tasks_in(id)) give(*task);
 }
 
-void Capacity::release(ContainerId id) {
-  const bool is_executor = is_executor_group(id.task.group);
-  const auto entry = (is_executor ? executors_ : held_).extract(id);
+void Capacity::remove(ContainerId id) {
+  const auto entry = containers_.extract(id);
+  if (entry && is_occupant(entry.mapped())) give(entry.mapped());
+}
+
+void Capacity::remove(ExecutorId id) {
+  const auto entry = executors_.extract(id);
   if (!entry) return;
-  if (is_occupant(entry.mapped())) give(entry.mapped());
-  if (!is_executor) return;
+  give(entry.mapped());
   for (const auto* task : tasks_in(id)) take(*task);
 }
 
 std::vector<const pb::Assignment*> Capacity::occupants() const {
   std::vector<const pb::Assignment*> found;
-  for (const Holders* holders : {&executors_, &held_}) {
-    for (const auto& [id, assignment] : *holders) {
-      if (is_occupant(assignment)) found.push_back(&assignment);
-    }
+  found.reserve(executors_.size() + containers_.size());
+  for (const auto& [id, assignment] : executors_) found.push_back(&assignment);
+  for (const auto& [id, assignment] : containers_) {
+    if (is_occupant(assignment)) found.push_back(&assignment);
   }
   return found;
 }
 
-const pb::Assignment* Capacity::find_occupant(ContainerId id) const {
-  const Holders& holders = is_executor_group(id.task.group) ? executors_ : held_;
-  const auto found = holders.find(id);
-  return found != holders.end() && is_occupant(found->second) ? &found->second : nullptr;
+const pb::Assignment* Capacity::find_occupant(HolderId id) const {
+  const pb::Assignment* found = find(id);
+  return found != nullptr && is_occupant(*found) ? found : nullptr;
 }
 
-std::vector<const pb::Assignment*> Capacity::tasks_in(ContainerId executor) const {
+std::vector<const pb::Assignment*> Capacity::tasks_in(ExecutorId executor) const {
   std::vector<const pb::Assignment*> found;
-  for (auto task = held_.lower_bound({executor.job});
-       task != held_.end() && task->first.job == executor.job; ++task) {
-    if (id_of(task->second.executor()) == executor) found.push_back(&task->second);
+  for (auto task = containers_.lower_bound({executor.job});
+       task != containers_.end() && task->first.job == executor.job; ++task) {
+    if (executor_of(task->second) == executor) found.push_back(&task->second);
   }
   return found;
 }
 
-Room Capacity::room_in(ContainerId executor) const {
+Room Capacity::room_in(ExecutorId executor) const {
   Room room = inside(executors_.at(executor));
   for (const auto* task : tasks_in(executor)) room.take(*task);
   return room;

@@ -22,36 +22,40 @@ Expected<> admits_user(const pb::NodeStatus& node, std::uint32_t uid, const std:
 /// container draws on its executor where that is known, and otherwise on the node.
 class Capacity : public Room {
  public:
-  using Holders = std::map<ContainerId, pb::Assignment>;
+  using Containers = std::map<ContainerId, pb::Assignment>;
+  using Executors = std::map<ExecutorId, pb::Assignment>;
 
   [[nodiscard]] const Room& room() const { return *this; }
 
-  /// The containers.
-  [[nodiscard]] const Holders& held() const { return held_; }
-  [[nodiscard]] const Holders& executors() const { return executors_; }
+  [[nodiscard]] const Containers& containers() const { return containers_; }
+  [[nodiscard]] const Executors& executors() const { return executors_; }
+  /// The holder's assignment, or null.
+  [[nodiscard]] const pb::Assignment* find(HolderId id) const;
 
-  /// Records a fact about a container or an executor, so it never refuses. Holding one twice
-  /// counts it once.
-  void hold(const pb::Assignment& assignment);
-  void release(ContainerId id);
+  /// These record facts, so they never refuse. A holder that is added twice counts once.
+  void add_container(const pb::Assignment& assignment);
+  void add_executor(const pb::Assignment& assignment);
+  void remove(ContainerId id);
+  void remove(ExecutorId id);
 
   /// Those that draw on the node itself: the executors, and the containers outside them.
   [[nodiscard]] std::vector<const pb::Assignment*> occupants() const;
-  [[nodiscard]] const pb::Assignment* find_occupant(ContainerId id) const;
+  [[nodiscard]] const pb::Assignment* find_occupant(HolderId id) const;
 
-  [[nodiscard]] std::vector<const pb::Assignment*> tasks_in(ContainerId executor) const;
-  [[nodiscard]] Room room_in(ContainerId executor) const;
+  [[nodiscard]] std::vector<const pb::Assignment*> tasks_in(ExecutorId executor) const;
+  [[nodiscard]] Room room_in(ExecutorId executor) const;
 
   /// Why `assignment` cannot be added, if it cannot.
   [[nodiscard]] Expected<> check(const pb::Assignment& assignment) const;
 
  private:
   [[nodiscard]] bool is_occupant(const pb::Assignment& assignment) const {
-    return !assignment.has_executor() || !executors_.contains(id_of(assignment.executor()));
+    const auto executor = executor_of(assignment);
+    return !executor || !executors_.contains(*executor);
   }
 
-  Holders held_;
-  Holders executors_;
+  Containers containers_;
+  Executors executors_;
 };
 
 }  // namespace berth::core

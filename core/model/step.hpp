@@ -37,9 +37,9 @@ inline pb::Record& erase(Writes& writes) {
 
 /// The outcome of events. Actions may be carried out only once these writes and all earlier ones
 /// are synced, and only in order.
-template <class Action, class Changes = Writes>
+template <class Action>
 struct Step {
-  Changes writes;
+  Writes writes;
   std::vector<Action> actions;
 };
 

@@ -65,7 +65,7 @@ void Node::recover(Recovery recovery) {
     container.phase = phase::CleaningUp{};
     clean_up(container);
   } else {
-    capacity_.hold(container.record.assignment());
+    capacity_.add_container(container.record.assignment());
     if (finding == Finding::never_started) return;
     container.phase = phase::Live{};
     refresh_rules(container, /*unchanged=*/true);
@@ -317,7 +317,7 @@ void Node::take_probed(const pb::DeviceWork& work) {
 
 std::set<std::string> Node::owned_devices() const {
   std::set<std::string> owned;
-  for (const auto& [id, assignment] : capacity_.held()) {
+  for (const auto& [id, assignment] : capacity_.containers()) {
     for (const auto& share : assignment.devices()) owned.insert(share.id());
   }
   return owned;
@@ -328,14 +328,14 @@ std::set<std::string> Node::owned_devices() const {
 /// Checks the scheduler's choice of devices, stores it, and begins to prepare them.
 void Node::admit(Container& container) {
   const auto& assignment = container.record.assignment();
-  capacity_.release(container.id());  // One that was stored before a restart holds its old share.
+  capacity_.remove(container.id());  // One that was stored before a restart holds its old share.
   if (const auto fits = capacity_.check(assignment); !fits) {
     const auto reason = fmt::format("{} refused it: {}", settings_.name, fits.error().message);
     log_warning(step_, about(container.id(), reason));
     end_unstarted(container, pb::ContainerResult::REFUSED, reason, !faults_.of_node().empty());
     return;
   }
-  capacity_.hold(assignment);
+  capacity_.add_container(assignment);
   plan_clean_up(inventory_, container.record);
   store(container);
   self_.note_job(container.id().job, step_.writes);
@@ -585,7 +585,7 @@ void Node::end(Container& container, pb::ContainerResult result) {
 }
 
 void Node::clean_up(Container& container) {
-  capacity_.hold(container.record.assignment());
+  capacity_.add_container(container.record.assignment());
   // After a restart a device may have another address, so this is called again once that is known.
   if (inventory_.discovering()) return;
   order_clean_up(inventory_, container.record, step_);
@@ -601,7 +601,7 @@ void Node::clean_up(Container& container) {
 void Node::finish(Container& container) {
   container.phase = phase::Ended{};
   container.note.clear();
-  capacity_.release(container.id());
+  capacity_.remove(container.id());
   if (container.withholds) publish_status();
   report(container);
 }

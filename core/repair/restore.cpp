@@ -286,7 +286,7 @@ void add_job(const pb::JobRecord& record, Remains& job, Contents& contents,
       status = mended.status();
     }
   }
-  if (status.held()) plan.held.push_back(record.id());
+  if (status.held()) plan.quarantined.push_back(record.id());
   contents.outcomes.erase(record.id());
   if (is_finished(status.state())) contents.outcomes[record.id()] = status.state();
   for (auto& [id, task] : job.tasks) {
@@ -418,7 +418,7 @@ Expected<RestorePlan> plan_restore(std::vector<pb::Record> records,
   plan.first_new_id = cluster.last_job_id() + 1;
 
   pb::RestoreRecord restore = unknown_ids(contents.jobs, cluster.last_job_id());
-  for (const auto id : plan.held) {
+  for (const auto id : plan.quarantined) {
     if (!contents.jobs[id].record.value_or(pb::JobRecord()).outline_only())
       restore.add_accounted_for(id);
   }

@@ -21,8 +21,8 @@ struct RestorePlan {
   std::int64_t as_of = 0;           ///< When the given records were written; 0 if that is unknown.
   std::uint64_t first_new_id = 0;
   std::uint64_t finished_jobs = 0;
-  std::vector<std::uint64_t> held;  ///< The unfinished jobs, which may have run meanwhile.
-  std::vector<std::string> losses;  ///< What the given records show to be missing.
+  std::vector<std::uint64_t> quarantined;  ///< The unfinished jobs, which may have run meanwhile.
+  std::vector<std::string> losses;         ///< What the given records show to be missing.
 };
 
 /// What to assume of a job whose status record is lost, if no other record tells whether it has

@@ -28,7 +28,7 @@ std::vector<Holding> holdings_of(const JobTable& jobs) {
            &attempt->node(),
            &attempt->assignment(),
            {since, job.spec().time_limit_ms() == 0 ? kNoKnownEnd : since + longest.count()},
-           !job.executors().contains(id_of(attempt->assignment().executor()))});
+           !job.has_executor_of(attempt->assignment())});
     }
   }
   return holdings;
@@ -70,17 +70,17 @@ class Checker {
   void check_ledger() {
     const Ledger& ledger = view_.allocator.ledger();
     std::size_t charged = 0;
-    std::map<std::string, Amounts> leaving;
+    std::map<std::string, ResourceVector> leaving;
     for (const Holding& holding : holdings_) {
       if (!holding.is_charged) continue;
       ++charged;
-      const ContainerId id = id_of(*holding.assignment);
-      const Ledger::Charge due{holding.job->account(), amounts_of(*holding.assignment),
+      const HolderId id = holder_id_of(*holding.assignment);
+      const Ledger::Charge due{holding.job->account(), ResourceVector::of(*holding.assignment),
                                holding.stay, is_leaving(*holding.job, id)};
       const Ledger::Charge* charge = ledger.find(id);
       expect(charge != nullptr && *charge == due, "the ledger has {} charge for {}",
              charge == nullptr ? "no" : "a wrong", to_string(id));
-      add_to(leaving[due.account.queue], due.amounts, due.leaving ? 1 : 0);
+      leaving[due.account.queue].add(due.amounts, due.leaving ? 1 : 0);
     }
     expect(ledger.size() == charged, "the ledger has {} charges, and should have {}", ledger.size(),
            charged);
@@ -95,7 +95,7 @@ class Checker {
     for (const auto& [name, node] : view_.nodes.all()) due.count_node(node.capacity.status(), 1);
     for (const Holding& holding : holdings_) {
       if (holding.is_charged)
-        due.count_held(holding.job->account(), amounts_of(*holding.assignment), 1);
+        due.count_held(holding.job->account(), ResourceVector::of(*holding.assignment), 1);
     }
     for (const auto& [serial, reservation] : view_.reservations()) {
       if (reservation.record().preempting()) {
@@ -112,14 +112,13 @@ class Checker {
   void check_holders() {
     std::size_t executors = 0;
     for (const Holding& holding : holdings_) {
-      const ContainerId id = id_of(*holding.assignment);
+      const HolderId id = holder_id_of(*holding.assignment);
       const Capacity& capacity = view_.nodes.at(*holding.node).capacity;
-      const bool is_executor = is_executor_group(id.task.group);
-      const Capacity::Holders& holders = is_executor ? capacity.executors() : capacity.held();
-      const auto held = holders.find(id);
-      expect(held != holders.end() && amounts_of(held->second) == amounts_of(*holding.assignment),
-             "{} does not have its room on {}", to_string(id), *holding.node);
-      executors += is_executor ? 1 : 0;
+      const pb::Assignment* found = capacity.find(id);
+      expect(
+          found != nullptr && ResourceVector::of(*found) == ResourceVector::of(*holding.assignment),
+          "{} does not have its room on {}", to_string(id), *holding.node);
+      executors += id.executor() ? 1 : 0;
     }
     for (const auto& [name, node] : view_.nodes.all())
       executors -= node.capacity.executors().size();
@@ -129,9 +128,8 @@ class Checker {
   void check_room(const NodeEntry& node) {
     Capacity due;
     due.set_status(node.capacity.status());
-    for (const auto* holders : {&node.capacity.executors(), &node.capacity.held()}) {
-      for (const auto& [id, assignment] : *holders) due.hold(assignment);
-    }
+    for (const auto& [id, assignment] : node.capacity.executors()) due.add_executor(assignment);
+    for (const auto& [id, assignment] : node.capacity.containers()) due.add_container(assignment);
     std::set<std::uint64_t> serials;
     Reservation::Uncounted uncounted;
     for (const auto& [serial, reservation] : view_.reservations()) {
@@ -150,7 +148,7 @@ class Checker {
     for (const auto& [serial, reservation] : view_.reservations()) ++reserved[reservation.owner()];
     std::size_t groups = 0;
     for (const auto& [job_id, job] : view_.jobs.all()) {
-      for (const std::uint32_t claimant : job.claimants()) {
+      for (const Claimant claimant : job.claimants()) {
         if (job.claims_waiting(claimant) == 0) continue;
         ++groups;
         const GroupId id{job_id, claimant};
@@ -165,15 +163,16 @@ class Checker {
   }
 
   void check_entry(const Job& job, GroupId id, std::uint32_t reserved) {
-    const Claim claim = job.claim(id.group);
-    const PendingClass::Entry due{claim.depends_on_siblings() ? 1 : job.claims_waiting(id.group),
+    const Claim claim = job.claim(id.claimant);
+    const PendingClass::Entry due{claim.depends_on_siblings() ? 1 : job.claims_waiting(id.claimant),
                                   reserved};
     const PendingClass* pending = view_.queue.class_of(id);
     const PendingClass::Position position{-job.priority(), id};
     expect(pending != nullptr && pending->claim.key() == claim.key() &&
                pending->entries.contains(position) && pending->entries.at(position) == due &&
                due.reserved <= due.waiting,
-           "the wait queue is wrong about group {} of job {}", id.group, number(id.job));
+           "the wait queue is wrong about group {} of job {}", to_string(id.claimant),
+           number(id.job));
   }
 
   void check_job_indexes() {

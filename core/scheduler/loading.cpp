@@ -74,10 +74,10 @@ Expected<> load_task(SchedulerParts& parts, const pb::Task& task) {
 }
 
 Expected<> load_executor(SchedulerParts& parts, const pb::Executor& executor) {
-  const ContainerId id = id_of(executor.slot().assignment());
+  const ExecutorId id = id_of(executor);
   const Job* job = parts.jobs.find(id.job);
   if (job == nullptr || parts.nodes.find(executor.slot().node()) == nullptr ||
-      !is_executor_group(id.task.group) || std::ranges::count(job->claimants(), id.task.group) == 0)
+      std::cmp_greater_equal(position_of(id.set), job->spec().executors_size()))
     return fail("an executor of job {} belongs to no known job or node", number(id.job));
   parts.jobs.edit(id.job).load_executor(executor);
   return {};

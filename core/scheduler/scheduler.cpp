@@ -88,8 +88,8 @@ SchedulerStep Scheduler::on_lookup(Lookup lookup, Now now) {
   } else if (parts_->cluster.disk() == Disk::unwritable) {
     // The next start asks again.
     return {};
-  } else if (auto* recalled = std::get_if<Recalled>(&lookup)) {
-    parts_->late_results.take(std::move(*recalled));
+  } else if (auto* attempts = std::get_if<AttemptsFound>(&lookup)) {
+    parts_->late_results.take(std::move(*attempts));
   } else {
     parts_->dependencies.take(std::get<JobEnded>(lookup));
   }
@@ -161,7 +161,7 @@ void Scheduler::tend_jobs() {
       parts.executors.look_at(entry.key(), entry.mapped());
     } else if (!agenda.finished.empty()) {
       const JobId id = agenda.finished.extract(agenda.finished.begin()).value();
-      parts.given_up.outdate_recall(id);
+      parts.given_up.outdate_question(id);
       parts.dependencies.tell_dependents(id, parts.editor.retire(id));
     } else {
       break;

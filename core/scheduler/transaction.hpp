@@ -31,7 +31,7 @@ struct Agenda {
   /// The attempts whose launch is too large to send.
   std::set<ContainerId> oversized;
   /// The jobs whose executors need a look, with the executors whose nodes have changed.
-  std::map<JobId, std::set<ContainerId>> executors;
+  std::map<JobId, std::set<ExecutorId>> executors;
   /// The jobs that have ended and are not yet in the history.
   std::set<JobId> finished;
 

@@ -64,7 +64,7 @@ Expected<> check_filled_size(const pb::JobSpec& spec) {
       format_size(kMaxSpecBytes));
 }
 
-Expected<> check_wishes(const pb::DeviceRequest& request) {
+Expected<> check_requirements(const pb::DeviceRequest& request) {
   if (request.model().size() > kMaxNameBytes)
     return fail("a model has at most {} bytes", kMaxNameBytes);
   if (request.memory_bytes() < 0 || request.memory_bytes() > kMaxBytes)
@@ -135,7 +135,7 @@ Expected<> check(const pb::Resources& resources) {
     if (amount < 0 || amount > kMaxAmount || (amount > kWhole && amount % kWhole != 0)) {
       return fail("{} must be a share below 1 or a whole number", request.kind());
     }
-    if (auto checked = check_wishes(request); !checked) return checked;
+    if (auto checked = check_requirements(request); !checked) return checked;
     if (!kinds.insert(request.kind()).second) return fail("{} is asked for twice", request.kind());
   }
   return Constraint::parse(resources.constraint()).and_then([&](const Constraint&) {
@@ -147,7 +147,7 @@ Expected<> complete(pb::Resources& resources) {
   if (resources.cpu() == 0) resources.set_cpu(kWhole);
   auto& devices = *resources.mutable_devices();
   for (const auto& request : devices) {
-    if (request.amount() == 0 && has_wishes(request)) {
+    if (request.amount() == 0 && has_requirements(request)) {
       return fail("the job describes its {0}, but asks for none; add --{0} 1", request.kind());
     }
   }
@@ -328,7 +328,7 @@ std::vector<pb::Resources*> shapes_of(pb::JobSpec& spec) {
   return shapes;
 }
 
-bool has_wishes(const pb::DeviceRequest& request) {
+bool has_requirements(const pb::DeviceRequest& request) {
   return !request.model().empty() || request.memory_bytes() != 0 || !request.bitstream().empty();
 }
 
@@ -345,15 +345,16 @@ std::uint32_t ended_tasks(const pb::JobStatus& status) {
 std::string describe(const pb::Resources& resources) {
   std::string text;
   for (const auto& request : resources.devices()) {
-    std::vector<std::string> wishes;
-    if (!request.model().empty()) wishes.push_back(request.model());
+    std::vector<std::string> requirements;
+    if (!request.model().empty()) requirements.push_back(request.model());
     if (request.memory_bytes() != 0)
-      wishes.push_back("at least " + format_size(request.memory_bytes()));
+      requirements.push_back("at least " + format_size(request.memory_bytes()));
     if (!request.bitstream().empty())
-      wishes.push_back(request.bitstream().substr(request.bitstream().rfind('/') + 1));
-    if (request.spread()) wishes.emplace_back("spread");
-    text += fmt::format("{} {}{}, ", format_amount(request.amount()), request.kind(),
-                        wishes.empty() ? "" : fmt::format(" ({})", fmt::join(wishes, ", ")));
+      requirements.push_back(request.bitstream().substr(request.bitstream().rfind('/') + 1));
+    if (request.spread()) requirements.emplace_back("spread");
+    text += fmt::format(
+        "{} {}{}, ", format_amount(request.amount()), request.kind(),
+        requirements.empty() ? "" : fmt::format(" ({})", fmt::join(requirements, ", ")));
   }
   text += fmt::format("{} cpu", format_amount(resources.cpu()));
   if (resources.memory_bytes() != 0) {

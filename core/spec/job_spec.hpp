@@ -37,7 +37,7 @@ Expected<> check_window(const pb::Window& window);
 std::vector<pb::Resources*> shapes_of(pb::JobSpec& spec);
 
 /// Whether it asks more of its devices than their kind.
-bool has_wishes(const pb::DeviceRequest& request);
+bool has_requirements(const pb::DeviceRequest& request);
 
 std::uint32_t task_count(const pb::JobSpec& spec);
 

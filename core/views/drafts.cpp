@@ -31,10 +31,10 @@ void add_shape(const Placed& placed, Json& json) {
   const pb::Resources& resources = placed.resources();
   for (const auto& device : resources.devices()) {
     const bool has_key = device.kind() == "gpu" || device.kind() == "fpga";
-    if (device.amount() > 0 || !core::has_wishes(device))
+    if (device.amount() > 0 || !core::has_requirements(device))
       (has_key ? json : json["devices"])[device.kind()] = amount_json(device.amount());
   }
-  add_wishes(resources, json);
+  add_requirements(resources, json);
   if (resources.cpu() != 0) json["cpu"] = amount_json(resources.cpu());
   if (resources.memory_bytes() != 0) json["memory"] = exact_size(resources.memory_bytes());
   if (!placed.together().empty()) json["together"] = placed.together();
@@ -116,7 +116,7 @@ void add_stages(const pb::JobSpec& spec, Json& json) {
 
 }  // namespace
 
-void add_wishes(const pb::Resources& resources, Json& json) {
+void add_requirements(const pb::Resources& resources, Json& json) {
   for (const auto& request : resources.devices()) {
     if (!request.model().empty()) json[request.kind() + "_model"] = request.model();
     if (request.memory_bytes() != 0)

@@ -16,7 +16,7 @@ Json resources_json(const pb::Resources& resources) {
       {"devices", Json::object()}};
   for (const auto& device : resources.devices())
     json["devices"][device.kind()] = amount_json(device.amount());
-  add_wishes(resources, json);
+  add_requirements(resources, json);
   return json;
 }
 
@@ -193,7 +193,7 @@ std::string event_kind_name(pb::JobEvent::Kind kind) {
 
 Json event_json(const pb::JobSpec& spec, const pb::JobEvent& event) {
   const pb::ContainerRef& container = event.container();
-  const bool of_executor = event.has_container() && core::is_executor_group(container.group());
+  const bool of_executor = event.has_container() && core::is_executor(container);
   const bool of_task =
       event.has_container() && std::cmp_less(container.group(), spec.groups_size());
   return {

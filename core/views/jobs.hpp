@@ -32,7 +32,7 @@ std::string event_kind_name(pb::JobEvent::Kind kind);
 Json event_json(const pb::JobSpec& spec, const pb::JobEvent& event);
 
 /// Adds what a job asks for beyond CPUs, memory and numbers of devices, in the keys of a job file.
-void add_wishes(const pb::Resources& resources, Json& json);
+void add_requirements(const pb::Resources& resources, Json& json);
 
 /// A job as it is submitted, in the keys of a job file.
 Json draft_json(const pb::JobSpec& spec, const std::map<std::string, std::string>& variables);

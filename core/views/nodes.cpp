@@ -32,7 +32,7 @@ Json containers_json(const pb::NodeView& node, const Viewer& viewer) {
   for (const auto* holders : {&node.executors(), &node.assignments()}) {
     for (const auto& held : *holders) {
       list.push_back(
-          {{"container", to_string(core::id_of(held))},
+          {{"container", to_string(core::holder_id_of(held))},
            {"job", held.container().job()},
            {"index", held.container().index()},
            {"user", viewer.name_of(held.user())},
@@ -73,8 +73,8 @@ Json map_device_json(const pb::NodeView& node, const pb::Device& device, const V
 core::Capacity capacity_of(const pb::NodeView& node) {
   core::Capacity capacity;
   capacity.set_status(node.status());
-  for (const auto& executor : node.executors()) capacity.hold(executor);
-  for (const auto& assignment : node.assignments()) capacity.hold(assignment);
+  for (const auto& executor : node.executors()) capacity.add_executor(executor);
+  for (const auto& assignment : node.assignments()) capacity.add_container(assignment);
   return capacity;
 }
 
@@ -94,9 +94,9 @@ std::vector<Owner> tenants_of(const pb::NodeView& node, const pb::Device& device
   std::vector<Owner> owners = owners_of(node, device);
   std::erase_if(owners, [&](const Owner& owner) {
     const auto holds_it = [&](const pb::Assignment& executor) {
-      return core::id_of(executor) == core::id_of(owner.assignment->executor());
+      return core::executor_id_of(executor) == core::executor_of(*owner.assignment);
     };
-    return owner.assignment->has_executor() && std::ranges::any_of(node.executors(), holds_it);
+    return std::ranges::any_of(node.executors(), holds_it);
   });
   return owners;
 }
@@ -182,7 +182,7 @@ Json devices_json(const pb::NodeView& node, const Viewer& viewer) {
       const auto& [assignment, share] = owner;
       json["owners"].push_back({{"job", assignment->container().job()},
                                 {"index", assignment->container().index()},
-                                {"container", to_string(core::id_of(*assignment))},
+                                {"container", to_string(core::holder_id_of(*assignment))},
                                 {"user", viewer.name_of(assignment->user())},
                                 {"share", amount_json(share)},
                                 {"is_executor", owner.is_executor()},

@@ -35,9 +35,7 @@ struct Owner {
   const pb::Assignment* assignment;
   std::int64_t share;
 
-  [[nodiscard]] bool is_executor() const {
-    return core::is_executor_group(assignment->container().group());
-  }
+  [[nodiscard]] bool is_executor() const { return core::is_executor(assignment->container()); }
 };
 
 /// The executors, and then the containers, those in the executors among them.

@@ -56,7 +56,7 @@ class Choosing : public testing::Test {
   Ids pick(std::int64_t count, const Ids& busy = {}) {
     core::Capacity capacity;
     capacity.set_status(node);
-    capacity.hold(assignment("1.0.0.1", busy));
+    capacity.add_container(assignment("1.0.0.1", busy));
     pb::Resources resources;
     request.set_amount(count * kWhole);
     *resources.add_devices() = request;

@@ -156,7 +156,7 @@ TEST_F(LateResults, AFailedReadDecidesNothing) {
   fall_silent();
   holds_lookups = true;
   come_back();
-  std::get<core::Recalled>(late_lookups.at(0)).found = fail("bad sector");
+  std::get<core::AttemptsFound>(late_lookups.at(0)).found = fail("bad sector");
   deliver_lookup();
   EXPECT_THAT(orders("a"), IsEmpty());
   holds_lookups = false;
@@ -169,8 +169,8 @@ TEST_F(LateResults, AJobThatIsAboutToLeaveTheHistoryIsNotReopened) {
   fall_silent();
   holds_lookups = true;
   come_back();
-  auto& found = std::get<core::Recalled>(late_lookups.at(0)).found;
-  core::Remembered stored = must(must(found));
+  auto& found = std::get<core::AttemptsFound>(late_lookups.at(0)).found;
+  core::StoredAttempts stored = must(must(found));
   stored.place = core::HistoryPlace{.position = 1, .forgotten_at = 2};
   found = stored;
   cancel(run("hold: true"));

@@ -77,13 +77,13 @@ struct Floor {
     held.mutable_devices()->Add(placement.devices.begin(), placement.devices.end());
     auto& capacity = nodes.at(placement.node);
     must(capacity.check(held));
-    capacity.hold(held);
+    capacity.add_container(held);
     policy->offer(placement.node, capacity);
     return core::id_of(held);
   }
 
   void release(const std::string& node, core::ContainerId id) {
-    nodes.at(node).release(id);
+    nodes.at(node).remove(id);
     policy->offer(node, nodes.at(node));
   }
 

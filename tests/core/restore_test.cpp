@@ -218,7 +218,7 @@ TEST_F(Restored, AJobsEventsGiveBackItsOutcomeAndItsTasks) {
   const auto plan = restore(remains([](const pb::Record& record) {
     return record.has_job_status() || record.has_task() || record.has_history_entry();
   }));
-  EXPECT_THAT(plan.held, IsEmpty());
+  EXPECT_THAT(plan.quarantined, IsEmpty());
   EXPECT_EQ(show(job).status().exit_code(), 3);
   EXPECT_THAT(task_states(show(job)), ElementsAre(pb::FAILED, pb::FAILED));
 }

@@ -1,5 +1,6 @@
 // Random clusters, queues and jobs. What must hold is checked on what the nodes were told to run.
 
+#include "core/model/resource_vector.hpp"
 #include "core/scheduler/jobs/claim.hpp"
 #include "tests/core/sharing_fixture.hpp"
 
@@ -81,7 +82,7 @@ class RandomCluster : public SharingFixture, public testing::WithParamInterface<
     for (const auto& [id, container] : containers) {
       const auto& held = container.launch.assignment();
       const pb::JobSpec& spec = specs_.at(number(id.job));
-      const std::int64_t gpus = core::amount_in(core::amounts_of(held), "gpu");
+      const std::int64_t gpus = core::ResourceVector::of(held)["gpu"];
       EXPECT_LE(used[container.node] += held.cpu(), nodes.at(container.node).cpu());
       for (const auto& device : held.devices())
         EXPECT_LE(used[container.node + device.id()] += device.share(), kWhole);
@@ -137,8 +138,7 @@ class RandomCluster : public SharingFixture, public testing::WithParamInterface<
     std::int64_t gpus_of_y = 0;
     const auto count = [&](std::uint64_t job, const pb::Assignment& held) {
       licences += held.counted_size();
-      if (specs_.at(job).queue() == "y")
-        gpus_of_y += core::amount_in(core::amounts_of(held), "gpu");
+      if (specs_.at(job).queue() == "y") gpus_of_y += core::ResourceVector::of(held)["gpu"];
     };
     for (const auto& [id, container] : containers) {
       if (!container.launch.assignment().has_executor())
@@ -159,13 +159,13 @@ class RandomCluster : public SharingFixture, public testing::WithParamInterface<
   /// A reservation's blockers and borrowers are all that stands in its way, besides the part of a
   /// limit that it has lent.
   void check_reservations() {
-    std::set<core::ContainerId> executors;
+    std::set<core::HolderId> executors;
     for (const auto& record : store.records("live/executor/"))
-      executors.insert(core::id_of(record.executor().slot().assignment()));
+      executors.insert(core::id_of(record.executor()));
     for (const auto& record : store.records("live/reservation/")) {
       const pb::Reservation& reservation = record.reservation();
       const auto is_there = [&](const pb::ContainerRef& ref) {
-        return containers.contains(core::id_of(ref)) || executors.contains(core::id_of(ref));
+        return containers.contains(core::id_of(ref)) || executors.contains(core::holder_id_of(ref));
       };
       EXPECT_TRUE(std::ranges::any_of(reservation.blockers(), is_there) ||
                   std::ranges::any_of(reservation.borrowers(), is_there) ||

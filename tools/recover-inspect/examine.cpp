@@ -78,7 +78,7 @@ core::Problem damage_problem(const Examined& examined, const std::string& damage
 void excuse_device_work(Examined& examined) {
   const auto files = native::list_folder(examined.folder + "/device-work");
   for (const auto& owner : examined.inspection.owners) {
-    const std::string name = to_string(core::id_of(owner.assignment));
+    const std::string name = to_string(core::holder_id_of(owner.assignment));
     const auto is_its_work = [&](const std::string& file) {
       return (file + '.').starts_with("image-" + name + '.') ||
              std::ranges::any_of(owner.assignment.devices(), [&](const pb::DeviceShare& device) {

@@ -59,12 +59,12 @@ RepairPlan describe(core::RestorePlan restore, const RepairOptions& options) {
   plan.steps.push_back(
       fmt::format("write a new store from {}, as of {}, with {} finished and {} unfinished jobs",
                   options.salvage ? "what is readable" : options.restore, as_of,
-                  restore.finished_jobs, restore.held.size()));
-  if (const auto& held = restore.held; !held.empty()) {
+                  restore.finished_jobs, restore.quarantined.size()));
+  if (const auto& jobs = restore.quarantined; !jobs.empty()) {
     plan.steps.push_back(
         fmt::format("hold the unfinished jobs, unless a node reports them: {}{}",
-                    fmt::join(std::span(held).first(std::min(held.size(), kMaxListedJobs)), ", "),
-                    held.size() > kMaxListedJobs ? ", ..." : ""));
+                    fmt::join(std::span(jobs).first(std::min(jobs.size(), kMaxListedJobs)), ", "),
+                    jobs.size() > kMaxListedJobs ? ", ..." : ""));
   }
   plan.steps.push_back(fmt::format("number new jobs from {} or above", restore.first_new_id));
   plan.losses.push_back(fmt::format(

@@ -26,8 +26,8 @@ std::string cluster_of(const Examined& examined) {
 
 Json owner_json(const core::Ownership& owner) {
   const auto& assignment = owner.assignment;
-  return {{"container", to_string(core::id_of(assignment))},
-          {"is_executor", core::is_executor_group(assignment.container().group())},
+  return {{"container", to_string(core::holder_id_of(assignment))},
+          {"is_executor", core::is_executor(assignment.container())},
           {"job", assignment.container().job()},
           {"user", value_or_null(assignment.has_user(), user_name(assignment.user()))},
           {"uid", value_or_null(assignment.has_user(), uid_json(assignment.user()))},
@@ -71,7 +71,7 @@ std::string owners_text(const std::vector<core::Ownership>& owners) {
       devices.push_back(with_share(device.id(), device.share()));
     if (devices.empty()) devices.emplace_back(assignment.has_user() ? "none" : "unknown");
     table.add({owner.node, fmt::to_string(fmt::join(devices, ", ")),
-               core::is_executor_group(assignment.container().group())
+               core::is_executor(assignment.container())
                    ? fmt::format("executor {}", assignment.container().index())
                    : to_string(core::id_of(assignment)),
                std::to_string(assignment.container().job()),

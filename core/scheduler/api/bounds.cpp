@@ -86,7 +86,7 @@ void bound(pb::ContainerReport& report) {
   if (assignment.port() > std::numeric_limits<std::uint16_t>::max()) assignment.clear_port();
   // Tasks run only in the executors of their own job.
   if (assignment.has_executor() && (assignment.executor().job() != assignment.container().job() ||
-                                    !is_executor_group(assignment.executor().group())))
+                                    !is_executor(assignment.executor())))
     assignment.clear_executor();
   if (report.has_process())
     report.mutable_process()->set_started_at(within(report.process().started_at(), kLastTime));
@@ -150,7 +150,7 @@ pb::Assignment bounded_by(const Room& node, pb::Assignment reported) {
 }
 
 bool is_of_container(const pb::ContainerReport& report) {
-  return !is_executor_group(report.assignment().container().group());
+  return !is_executor(report.assignment().container());
 }
 
 }  // namespace berth::core

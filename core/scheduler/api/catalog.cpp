@@ -19,7 +19,7 @@ std::string list_names(const Map& map) {
   return fmt::format("the scheduler's configuration has {}", fmt::join(names, ", "));
 }
 
-/// What the job says itself wins, and a device amount of 0 with no wishes means none.
+/// What the job says itself wins, and a device amount of 0 with no requirements means none.
 void merge_profile(const pb::Resources& profile, pb::Resources& own) {
   if (own.cpu() == 0) own.set_cpu(profile.cpu());
   if (own.memory_bytes() == 0) own.set_memory_bytes(profile.memory_bytes());
@@ -28,7 +28,7 @@ void merge_profile(const pb::Resources& profile, pb::Resources& own) {
     const auto asked = std::ranges::find(devices, offered.kind(), &pb::DeviceRequest::kind);
     if (asked == devices.end()) {
       *devices.Add() = offered;
-    } else if (asked->amount() != 0 || has_wishes(*asked)) {
+    } else if (asked->amount() != 0 || has_requirements(*asked)) {
       pb::DeviceRequest merged = offered;
       merged.MergeFrom(*asked);
       *asked = std::move(merged);

@@ -13,7 +13,8 @@ pb::NodeView view_of(const ClusterView& view, const NodeEntry& node) {
   *shown.mutable_status() = effective_status(view.settings(), node.record);
   *shown.mutable_drains() = node.record.drains();
   *shown.mutable_labels() = node.record.labels();
-  for (const auto& [id, assignment] : node.capacity.held()) *shown.add_assignments() = assignment;
+  for (const auto& [id, assignment] : node.capacity.containers())
+    *shown.add_assignments() = assignment;
   for (const auto& [id, assignment] : node.capacity.executors())
     *shown.add_executors() = assignment;
   for (const auto serial : node.reservations)

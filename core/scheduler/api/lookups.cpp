@@ -9,11 +9,11 @@
 namespace berth::core {
 namespace {
 
-Expected<> add_tasks(const History& history, const Recall& recall, Remembered& found) {
+Expected<> add_tasks(const History& history, const AskAttempts& question, StoredAttempts& found) {
   const pb::JobSpec& spec = found.job.record.spec();
   std::set<TaskId> asked;
   std::set<std::uint32_t> gangs;
-  for (const ContainerId id : recall.attempts) {
+  for (const ContainerId id : question.attempts) {
     asked.insert(id.task);
     if (const auto leader = gang_of(spec, id.task.group)) gangs.insert(*leader);
   }
@@ -27,7 +27,7 @@ Expected<> add_tasks(const History& history, const Recall& recall, Remembered& f
     }
     return !asked.empty() || !gangs.empty() || !found.other_failure;
   };
-  return history.finished_tasks(recall.job, add);
+  return history.finished_tasks(question.job, add);
 }
 
 }  // namespace
@@ -55,19 +55,20 @@ Expected<Answer> check_dependencies(const History& history, const Query& query) 
   return Lookup(std::move(vouched_for));
 }
 
-Expected<std::optional<Remembered>> remember(const History& history, const Recall& recall) {
-  auto job = history.job(recall.job);
+Expected<std::optional<StoredAttempts>> find_attempts(const History& history,
+                                                      const AskAttempts& question) {
+  auto job = history.job(question.job);
   if (!job) return tl::unexpected(job.error());
   std::optional<StoredJob>& stored = *job;
   if (!stored) return std::nullopt;
-  Remembered found{.job = std::move(*stored)};
-  if (const auto added = add_tasks(history, recall, found); !added)
+  StoredAttempts found{.job = std::move(*stored)};
+  if (const auto added = add_tasks(history, question, found); !added)
     return tl::unexpected(added.error());
   if (!is_finished(found.job.status.state())) return found;
-  auto files = history.files(recall.job);
+  auto files = history.files(question.job);
   if (!files) return tl::unexpected(files.error());
   found.files = std::move(*files);
-  const auto place = history.place_of(recall.job);
+  const auto place = history.place_of(question.job);
   if (!place) return tl::unexpected(place.error());
   found.place = *place;
   return found;

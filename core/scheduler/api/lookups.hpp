@@ -14,6 +14,7 @@ bool may_decide_outcome(const pb::JobStatus& status, const pb::Task& task);
 Expected<Answer> check_dependencies(const History& history, const Query& query);
 
 /// Nothing if the job has left the history.
-Expected<std::optional<Remembered>> remember(const History& history, const Recall& recall);
+Expected<std::optional<StoredAttempts>> find_attempts(const History& history,
+                                                      const AskAttempts& asked);
 
 }  // namespace berth::core

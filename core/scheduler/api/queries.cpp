@@ -43,8 +43,8 @@ Answer answer(const History& history, const Query& query) {
 }
 
 Lookup answer(const History& history, const Question& question) {
-  if (const auto* recall = std::get_if<Recall>(&question))
-    return Recalled{*recall, remember(history, *recall)};
+  if (const auto* asked = std::get_if<AskAttempts>(&question))
+    return AttemptsFound{*asked, find_attempts(history, *asked)};
   const JobId job = std::get<AskOutcome>(question).job;
   return JobEnded{job, history.status(job)};
 }

@@ -20,7 +20,7 @@ namespace berth::core {
 inline constexpr std::size_t kMaxPageBytes = 4 * kMiB;
 
 /// Asks for what it takes to have these attempts of a job count again.
-struct Recall {
+struct AskAttempts {
   JobId job{};
   std::vector<ContainerId> attempts;
 };
@@ -31,7 +31,7 @@ struct AskOutcome {
 };
 
 /// What the scheduler asks its store for its own sake.
-using Question = std::variant<AskOutcome, Recall>;
+using Question = std::variant<AskOutcome, AskAttempts>;
 
 /// A client's request, and who has made it.
 struct Query {
@@ -96,8 +96,8 @@ struct JobEnded {
   Expected<std::optional<pb::JobStatus>> status;
 };
 
-/// What the store has for a Recall.
-struct Remembered {
+/// What the store has for an AskAttempts.
+struct StoredAttempts {
   StoredJob job;
   /// Of the finished tasks: those that were asked for, and the rest of their gangs.
   std::map<TaskId, pb::Task> tasks;
@@ -108,13 +108,13 @@ struct Remembered {
   std::optional<HistoryPlace> place;
 };
 
-struct Recalled {
-  Recall asked;
-  Expected<std::optional<Remembered>> found;
+struct AttemptsFound {
+  AskAttempts asked;
+  Expected<std::optional<StoredAttempts>> found;
 };
 
 /// What goes back from the store to the scheduler. A Query is a Submit that may now be accepted.
-using Lookup = std::variant<JobEnded, Recalled, Query>;
+using Lookup = std::variant<JobEnded, AttemptsFound, Query>;
 
 using Answer = std::variant<Send, OutputRoute, Lookup>;
 

@@ -143,7 +143,7 @@ Expected<> Submissions::check_job(const Job& job, bool queue_anyway) const {
       return fail(Code::not_found, "it is to come after job {}, and there is no such job", awaited);
   }
   if (queue_anyway) return {};
-  for (const std::uint32_t claimant : job.claimants()) {
+  for (const Claimant claimant : job.claimants()) {
     if (auto possible = could_ever_start(view_, job.claim(claimant)); !possible) return possible;
   }
   return {};

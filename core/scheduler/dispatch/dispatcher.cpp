@@ -54,8 +54,8 @@ bool Dispatcher::is_spoilt(const Reservation& reservation, const Claim& claim) c
   return std::ranges::any_of(reservation.record().slots(), [&](const pb::Slot& slot) {
     const NodeEntry& node = view_.nodes.at(slot.node());
     if (!agenda_.nodes_with_room.contains(node.name()) || !node.has_reported()) return false;
-    const auto member = std::ranges::find(claim.members, slot.assignment().container().group(),
-                                          &Claim::Member::group);
+    const auto member =
+        std::ranges::find(claim.members, claimant_of(slot), &Claim::Member::claimant);
     return !node.takes_work() || member == claim.members.end() ||
            !claim.allows(*member, node.capacity.status()) ||
            !reservation.is_possible_on(node.name(), node.capacity);
@@ -158,7 +158,7 @@ void Dispatcher::start(GroupId id, const FoundRoom& found) {
   }
   editor_.edit(id.job, [&](Job& job) {
     if (own != nullptr) allocator_.unreserve(own->record().serial());
-    const std::vector<ContainerId> started = attempts_.start(job, found.plan);
+    const std::vector<HolderId> started = attempts_.start(job, found.plan);
     for (const auto serial : borrowed) allocator_.lend(serial, found.plan, started);
     for (const auto serial : taken_over) backlog_.revoke(serial);
   });

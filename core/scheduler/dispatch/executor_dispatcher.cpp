@@ -5,17 +5,17 @@
 
 namespace berth::core {
 
-void ExecutorDispatcher::look_at(JobId id, const std::set<ContainerId>& noted) {
+void ExecutorDispatcher::look_at(JobId id, const std::set<ExecutorId>& noted) {
   const Job* job = jobs_.find(id);
   if (job == nullptr) return;
-  std::vector<ContainerId> changed;
+  std::vector<ExecutorId> changed;
   editor_.annotate(id, [&](Job& own) {
-    for (const ContainerId executor : noted) own.note_change(executor);
+    for (const ExecutorId executor : noted) own.note_change(executor);
     changed = own.take_changed_executors();
     return false;
   });
   bool removed = false;
-  for (const ContainerId executor : changed) {
+  for (const ExecutorId executor : changed) {
     if (!is_spare(*job, executor)) continue;
     remove(executor);
     removed = true;
@@ -23,24 +23,24 @@ void ExecutorDispatcher::look_at(JobId id, const std::set<ContainerId>& noted) {
   // A removal puts the job on the agenda again, with all its executors changed.
   if (removed || cluster_.disk() != Disk::ok) return;
   for (std::uint32_t group = 0; group < job->group_count(); ++group) {
-    if (job->executors_of(group) == 0 || job->startable(group) == 0) continue;
+    if (!job->executors_of(group) || job->startable(group) == 0) continue;
     if (Plan plan = plan_for(*job, group, changed); !plan.empty())
       editor_.edit(id, [&](Job& own) { attempts_.start(own, std::move(plan)); });
   }
 }
 
-void ExecutorDispatcher::remove(ContainerId executor) {
+void ExecutorDispatcher::remove(ExecutorId executor) {
   editor_.edit(executor.job, [&](Job& job) {
     allocator_.free(node_of(job, executor).name(), executor, txn_.now().wall_ms);
     job.remove_executor(executor, txn_.writes());
   });
 }
 
-const NodeEntry& ExecutorDispatcher::node_of(const Job& job, ContainerId executor) const {
+const NodeEntry& ExecutorDispatcher::node_of(const Job& job, ExecutorId executor) const {
   return nodes_.at(job.executors().at(executor).slot().node());
 }
 
-bool ExecutorDispatcher::is_spare(const Job& job, ContainerId executor) const {
+bool ExecutorDispatcher::is_spare(const Job& job, ExecutorId executor) const {
   const NodeEntry& node = node_of(job, executor);
   // One on a node that is offline or starting is kept, as that node's tasks are.
   const bool is_unusable =
@@ -56,10 +56,10 @@ bool ExecutorDispatcher::is_spare(const Job& job, ContainerId executor) const {
 
 /// Tasks are dealt out in rounds, so that they spread over the executors.
 Plan ExecutorDispatcher::plan_for(const Job& job, std::uint32_t group,
-                                  std::span<const ContainerId> changed) const {
+                                  std::span<const ExecutorId> changed) const {
   const bool is_gang = job.gang_of(group).has_value();
-  std::deque<std::pair<ContainerId, Room>> rooms;
-  const auto add = [&](ContainerId id) {
+  std::deque<std::pair<ExecutorId, Room>> rooms;
+  const auto add = [&](ExecutorId id) {
     rooms.emplace_back(id, node_of(job, id).capacity.room_in(id));
   };
   if (is_gang) {
@@ -80,15 +80,16 @@ Plan ExecutorDispatcher::plan_for(const Job& job, std::uint32_t group,
 }
 
 std::optional<pb::Slot> ExecutorDispatcher::slot_in(const Job& job, std::uint32_t group,
-                                                    ContainerId executor, const Room& room) const {
+                                                    ExecutorId executor, const Room& room) const {
   const NodeEntry& node = node_of(job, executor);
-  if (executor.task.group != job.executors_of(group) || job.executors().at(executor).evicted() ||
+  if (executor.set != job.executors_of(group) || job.executors().at(executor).evicted() ||
       !node.takes_work())
     return std::nullopt;
   const pb::Resources& resources = job.group_spec(group).resources();
   auto devices = room.pick(resources);
   if (!devices) return std::nullopt;
-  pb::Slot slot = slot_for({group, 1, resources}, node.name(), std::move(*devices));
+  pb::Slot slot =
+      slot_for({Claimant::of_group(group), 1, resources}, node.name(), std::move(*devices));
   *slot.mutable_assignment()->mutable_executor() = to_ref(executor);
   return slot;
 }

@@ -24,17 +24,17 @@ class ExecutorDispatcher {
         attempts_(attempts) {}
 
   /// `noted` are the executors that have changed without the job knowing.
-  void look_at(JobId id, const std::set<ContainerId>& noted);
+  void look_at(JobId id, const std::set<ExecutorId>& noted);
 
-  void remove(ContainerId executor);
+  void remove(ExecutorId executor);
 
  private:
-  [[nodiscard]] const NodeEntry& node_of(const Job& job, ContainerId executor) const;
-  [[nodiscard]] bool is_spare(const Job& job, ContainerId executor) const;
+  [[nodiscard]] const NodeEntry& node_of(const Job& job, ExecutorId executor) const;
+  [[nodiscard]] bool is_spare(const Job& job, ExecutorId executor) const;
   [[nodiscard]] Plan plan_for(const Job& job, std::uint32_t group,
-                              std::span<const ContainerId> changed) const;
+                              std::span<const ExecutorId> changed) const;
   [[nodiscard]] std::optional<pb::Slot> slot_in(const Job& job, std::uint32_t group,
-                                                ContainerId executor, const Room& room) const;
+                                                ExecutorId executor, const Room& room) const;
 
   Transaction& txn_;
   const ClusterState& cluster_;

@@ -17,9 +17,8 @@ std::optional<Limit> LimitOrder::limit_on(const Claim& claim, const Reservation*
   Lent lent;
   for (const auto& [serial, reservation] : view_.reservations()) {
     if (!reservation.lends_to(claim, view_.now.wall_ms)) continue;
-    add_to(lent.in_cluster, reservation.total());
-    if (reservation.account().queue == claim.account.queue)
-      add_to(lent.in_queue, reservation.total());
+    lent.in_cluster += reservation.total();
+    if (reservation.account().queue == claim.account.queue) lent.in_queue += reservation.total();
   }
   return view_.shares.exceeded(claim, Shares::Beside::promised, &lent);
 }

@@ -23,7 +23,7 @@ CandidateNode candidate_for(const ClusterView& view, const NodeEntry& node,
     if (std::ranges::count(ignored, serial) == 0) others.push_back(&view.reservations().at(serial));
   }
   for (const auto* held : node.capacity.occupants()) {
-    const ContainerId id = id_of(*held);
+    const HolderId id = holder_id_of(*held);
     if (std::ranges::none_of(others,
                              [&](const Reservation* other) { return other->waits_for(id); }))
       candidate.occupants.push_back(
@@ -33,7 +33,7 @@ CandidateNode candidate_for(const ClusterView& view, const NodeEntry& node,
 }
 
 std::optional<Vacancy> NodeSearch::find(const Claim& claim, const MakeCandidate& make_candidate,
-                                        Goal goal, const Amounts& allowance) {
+                                        Goal goal, const ResourceVector& allowance) {
   const NodeTable::Nodes& nodes = nodes_.all();
   const bool hurried = goal == Goal::soonest && nodes.size() > kNodesSearched &&
                        searched_since_tick_ >= kNodesSearchedInATick;

@@ -24,7 +24,7 @@ class NodeSearch {
   explicit NodeSearch(const NodeTable& nodes) : nodes_(nodes) {}
 
   std::optional<Vacancy> find(const Claim& claim, const MakeCandidate& make_candidate, Goal goal,
-                              const Amounts& allowance = {});
+                              const ResourceVector& allowance = {});
 
   void on_tick() { searched_since_tick_ = 0; }
 

@@ -44,7 +44,7 @@ std::optional<Rank> Preemptor::first_unserved(const PendingClass& pending) const
       return other.second.owner() == id && other.second.record().preempting();
     });
     if (std::cmp_less(served,
-                      std::min(entry.waiting, view_.jobs.at(id.job).claims_of_use(id.group))))
+                      std::min(entry.waiting, view_.jobs.at(id.job).claims_of_use(id.claimant))))
       return pending.rank_of(position);
   }
   return std::nullopt;
@@ -70,29 +70,29 @@ bool Preemptor::preempt_for(const Claim& claim, const Rank& rank, std::size_t& s
   if (!vacancy) return false;
 
   reserver_.reserve(rank.id, *vacancy, ignored, true);
-  for (const ContainerId id : vacancy->leaving) {
-    const bool same_queue = view_.jobs.at(id.job).account().queue == claim.account.queue;
+  for (const HolderId id : vacancy->leaving) {
+    const bool same_queue = view_.jobs.at(id.job()).account().queue == claim.account.queue;
     evict(id, same_queue ? ending::preempted_for_priority(rank.id.job, rank.priority().own)
                          : ending::preempted_for_guarantee(rank.id.job, claim.account.queue));
   }
   return true;
 }
 
-void Preemptor::evict(ContainerId id, const EndReason& reason) {
-  if (is_leaving(view_.jobs.at(id.job), id)) return;
+void Preemptor::evict(HolderId id, const EndReason& reason) {
+  if (is_leaving(view_.jobs.at(id.job()), id)) return;
   const Duration grace = view_.settings().preemption.grace;
-  editor_.edit(id.job, [&](Job& job) {
-    if (is_executor_group(id.task.group)) {
-      job.evict_executor(id, txn_.writes());
+  editor_.edit(id.job(), [&](Job& job) {
+    if (const auto executor = id.executor()) {
+      job.evict_executor(*executor, txn_.writes());
       allocator_.note_leaving(id);
-      for (const auto* task :
-           view_.nodes.at(job.executors().at(id).slot().node()).capacity.tasks_in(id))
+      const NodeEntry& node = view_.nodes.at(job.executors().at(*executor).slot().node());
+      for (const auto* task : node.capacity.tasks_in(*executor))
         job.evict(id_of(*task), reason, grace, txn_.writes());
     } else {
-      job.evict(id, reason, grace, txn_.writes());
+      job.evict(*id.container(), reason, grace, txn_.writes());
     }
-    txn_.log(fmt::format("{} {} is {}", is_executor_group(id.task.group) ? "executor" : "container",
-                         to_string(id), reason.text));
+    txn_.log(fmt::format("{} {} is {}", id.executor() ? "executor" : "container", to_string(id),
+                         reason.text));
   });
 }
 

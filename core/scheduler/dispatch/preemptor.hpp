@@ -28,7 +28,7 @@ class Preemptor {
  private:
   [[nodiscard]] std::optional<Rank> first_unserved(const PendingClass& pending) const;
   bool preempt_for(const Claim& claim, const Rank& rank, std::size_t& searches);
-  void evict(ContainerId id, const EndReason& reason);
+  void evict(HolderId id, const EndReason& reason);
 
   Transaction& txn_;
   const ClusterView& view_;

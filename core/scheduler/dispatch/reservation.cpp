@@ -16,35 +16,24 @@ constexpr Duration kLeastPatience = std::chrono::minutes(10);
 class Balance {
  public:
   void add(const pb::Assignment& assignment, std::int64_t sign) {
-    cpu_ += sign * assignment.cpu();
-    memory_ += sign * assignment.memory_bytes();
-    for (const auto& device : assignment.devices()) shares_[device.id()] += sign * device.share();
-    for (const auto& counted : assignment.counted())
-      counts_[counted.name()] += sign * counted.amount();
+    others_.add_without_devices(assignment, sign);
+    for (const auto& device : assignment.devices()) shares_.add(device.id(), sign * device.share());
   }
 
   [[nodiscard]] pb::Assignment positive_part() const {
-    pb::Assignment part;
-    part.set_cpu(std::max<std::int64_t>(0, cpu_));
-    part.set_memory_bytes(std::max<std::int64_t>(0, memory_));
+    pb::Assignment part = positive_part_of(others_);
     for (const auto& [id, share] : shares_) {
+      if (share < 0) continue;
       auto& device = *part.add_devices();
       device.set_id(id);
-      device.set_share(std::max<std::int64_t>(0, share));
-    }
-    for (const auto& [name, amount] : counts_) {
-      auto& counted = *part.add_counted();
-      counted.set_name(name);
-      counted.set_amount(std::max<std::int64_t>(0, amount));
+      device.set_share(share);
     }
     return part;
   }
 
  private:
-  std::int64_t cpu_ = 0;
-  std::int64_t memory_ = 0;
-  std::map<std::string, std::int64_t> shares_;
-  std::map<std::string, std::int64_t> counts_;
+  ResourceVector shares_;  // By the devices' ids.
+  ResourceVector others_;
 };
 
 }  // namespace
@@ -54,10 +43,10 @@ Reservation::Reservation(pb::Reservation record, Account account, Priority prior
   for (const auto& slot : record_.slots()) {
     if (!is_on(slot.node())) nodes_.push_back(slot.node());
     parts_[slot.node()].slots.push_back(slot.assignment());
-    add_to(total_, amounts_of(slot.assignment()));
+    total_ += ResourceVector::of(slot.assignment());
   }
-  for (const auto& blocker : record_.blockers()) blockers_.insert(id_of(blocker));
-  for (const auto& borrower : record_.borrowers()) borrowers_.insert(id_of(borrower));
+  for (const auto& blocker : record_.blockers()) blockers_.insert(holder_id_of(blocker));
+  for (const auto& borrower : record_.borrowers()) borrowers_.insert(holder_id_of(borrower));
 }
 
 bool Reservation::overlaps(const Plan& plan) const {
@@ -111,18 +100,18 @@ bool Reservation::is_stalled_by_owner(std::int64_t now_wall_ms) const {
   });
 }
 
-void Reservation::add_borrower(ContainerId id) {
+void Reservation::add_borrower(HolderId id) {
   borrowers_.insert(id);
   record_.clear_blockers();
   record_.clear_borrowers();
-  for (const ContainerId blocker : blockers_) *record_.add_blockers() = to_ref(blocker);
-  for (const ContainerId borrower : borrowers_) *record_.add_borrowers() = to_ref(borrower);
+  for (const HolderId blocker : blockers_) *record_.add_blockers() = to_ref(blocker);
+  for (const HolderId borrower : borrowers_) *record_.add_borrowers() = to_ref(borrower);
 }
 
 void Reservation::set_aside(const std::string& node, Capacity& capacity, const Ledger& ledger,
                             Uncounted& uncounted) {
   Part& part = parts_.at(node);
-  for (const ContainerId id : std::exchange(part.blockers, {})) {
+  for (const HolderId id : std::exchange(part.blockers, {})) {
     if (capacity.find_occupant(id) != nullptr) continue;
     blockers_.erase(id);
     borrowers_.erase(id);
@@ -135,7 +124,7 @@ void Reservation::set_aside(const std::string& node, Capacity& capacity, const L
   part.overdue.clear();
   std::vector<pb::Assignment*> borrowed;
   for (const auto* occupant : capacity.occupants()) {
-    const ContainerId id = id_of(*occupant);
+    const HolderId id = holder_id_of(*occupant);
     if (!waits_for(id)) continue;
     part.blockers.push_back(id);
     const auto [since, end] = ledger.stay_of(id);
@@ -175,7 +164,7 @@ bool Reservation::is_free_on(const std::string& node, Room room) const {
 
 bool Reservation::is_possible_on(const std::string& node, const Capacity& capacity) const {
   Room room = capacity.room();
-  for (const ContainerId id : parts_.at(node).blockers) {
+  for (const HolderId id : parts_.at(node).blockers) {
     if (const auto* blocker = capacity.find_occupant(id)) room.give(*blocker);
   }
   return is_free_on(node, std::move(room));

@@ -21,20 +21,20 @@ namespace berth::core {
 class Reservation {
  public:
   /// Of the borrowers on a node, what no reservation has counted as its own room yet.
-  using Uncounted = std::map<ContainerId, pb::Assignment>;
+  using Uncounted = std::map<HolderId, pb::Assignment>;
 
   Reservation(pb::Reservation record, Account account, Priority priority);
 
   [[nodiscard]] const pb::Reservation& record() const { return record_; }
-  [[nodiscard]] GroupId owner() const { return {JobId{record_.job()}, record_.group()}; }
+  [[nodiscard]] GroupId owner() const { return {JobId{record_.job()}, claimant_of(record_)}; }
   [[nodiscard]] const Account& account() const { return account_; }
   [[nodiscard]] const Priority& priority() const { return priority_; }
-  [[nodiscard]] const Amounts& total() const { return total_; }
+  [[nodiscard]] const ResourceVector& total() const { return total_; }
   [[nodiscard]] const std::vector<std::string>& nodes() const { return nodes_; }
   [[nodiscard]] bool is_on(const std::string& node) const { return parts_.contains(node); }
   /// Whether the plan uses one of its nodes.
   [[nodiscard]] bool overlaps(const Plan& plan) const;
-  [[nodiscard]] bool waits_for(ContainerId id) const {
+  [[nodiscard]] bool waits_for(HolderId id) const {
     return blockers_.contains(id) || borrowers_.contains(id);
   }
 
@@ -50,7 +50,7 @@ class Reservation {
   [[nodiscard]] bool is_stalled_by_owner(std::int64_t now_wall_ms) const;
 
   /// For a task that backfills or borrows. The record then drops those that have gone.
-  void add_borrower(ContainerId id);
+  void add_borrower(HolderId id);
 
   /// Brings what is set aside in the node's capacity up to date. All the node's reservations share
   /// one `uncounted`, since a task may borrow from several.
@@ -83,7 +83,7 @@ class Reservation {
   struct Part {
     std::vector<pb::Assignment> slots;
     pb::Assignment set_aside;
-    std::vector<ContainerId> blockers;  // Those that are still there, and the borrowers.
+    std::vector<HolderId> blockers;  // Those that are still there, and the borrowers.
     std::int64_t horizon = 0;
     bool open_ended = false;
     std::map<std::string, std::int64_t> ends_by_user;  // The latest, of the first blockers.
@@ -96,9 +96,9 @@ class Reservation {
   pb::Reservation record_;
   Account account_;
   Priority priority_;
-  Amounts total_;
-  std::set<ContainerId> blockers_;
-  std::set<ContainerId> borrowers_;
+  ResourceVector total_;
+  std::set<HolderId> blockers_;
+  std::set<HolderId> borrowers_;
   std::vector<std::string> nodes_;
   std::map<std::string, Part> parts_;
   bool was_out_of_patience_ = false;

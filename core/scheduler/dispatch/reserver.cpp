@@ -39,7 +39,7 @@ class UserCounts {
 
 /// Whether the slot takes something that the claim lacks on that node.
 bool competes(const Claim& claim, const Capacity& node, const pb::Slot& slot) {
-  const Amounts taken = amounts_of(slot.assignment());
+  const ResourceVector taken = ResourceVector::of(slot.assignment());
   Room room = node.room();
   room.take(slot.assignment());
   return std::ranges::any_of(claim.members, [&](const Claim::Member& member) {
@@ -203,11 +203,11 @@ void Reserver::reserve(GroupId id, const Vacancy& vacancy, std::span<const std::
   }
   pb::Reservation record;
   record.set_job(number(id.job));
-  record.set_group(id.group);
+  set_claimant(record, id.claimant);
   record.set_preempting(preempting);
   record.set_made_at(view_.now.wall_ms);
   record.mutable_slots()->Add(vacancy.plan.begin(), vacancy.plan.end());
-  for (const ContainerId blocker : vacancy.leaving) *record.add_blockers() = to_ref(blocker);
+  for (const HolderId blocker : vacancy.leaving) *record.add_blockers() = to_ref(blocker);
   backlog_.reserve(std::move(record));
   // With nobody to wait for, no later event would start it.
   if (vacancy.leaving.empty()) txn_.note_room_on(vacancy.plan.front().node());

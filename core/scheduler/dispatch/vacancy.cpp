@@ -47,16 +47,16 @@ Cost cost_of(const Occupants& leaving, Goal goal) {
   return cost;
 }
 
-bool allows(const Amounts& allowance, const Occupant& occupant) {
+bool allows(const ResourceVector& allowance, const Occupant& occupant) {
   return occupant.draws.empty() || std::ranges::any_of(occupant.draws, [&](const auto& entry) {
-           return amount_in(allowance, entry.first) > 0;
+           return allowance[entry.first] > 0;
          });
 }
 
-bool allows(Amounts allowance, const Occupants& occupants) {
+bool allows(ResourceVector allowance, const Occupants& occupants) {
   return std::ranges::all_of(occupants, [&](const Occupant* occupant) {
     const bool allowed = allows(allowance, *occupant);
-    add_to(allowance, occupant->draws, -1);
+    allowance -= occupant->draws;
     return allowed;
   });
 }
@@ -65,7 +65,7 @@ bool allows(Amounts allowance, const Occupants& occupants) {
 class OccupantSearch {
  public:
   OccupantSearch(const CandidateNode& candidate, const pb::Resources& resources, Goal goal,
-                 Amounts allowance, int& sets_in_all)
+                 ResourceVector allowance, int& sets_in_all)
       : occupants_(candidate.occupants),
         room_(candidate.room),
         allowance_(std::move(allowance)),
@@ -97,12 +97,12 @@ class OccupantSearch {
  private:
   void leave(const Occupant* occupant) {
     for (const auto* held : occupant->held) room_.give(*held);
-    add_to(allowance_, occupant->draws, -1);
+    allowance_ -= occupant->draws;
   }
 
   void stay(const Occupant* occupant) {
     for (const auto* held : occupant->held) room_.take(*held);
-    add_to(allowance_, occupant->draws);
+    allowance_ += occupant->draws;
   }
 
   [[nodiscard]] bool suffices() const {
@@ -171,7 +171,7 @@ class OccupantSearch {
   const std::vector<Occupant>& occupants_;
   Occupants by_promise_;
   Room room_;
-  Amounts allowance_;
+  ResourceVector allowance_;
   const pb::Resources& resources_;
   Goal goal_;
   int& sets_in_all_;
@@ -186,7 +186,7 @@ class OccupantSearch {
 class VacancySearch {
  public:
   VacancySearch(const Claim& claim, std::vector<CandidateNode> candidates, Goal goal,
-                Amounts allowance, int& sets_left)
+                ResourceVector allowance, int& sets_left)
       : claim_(claim),
         candidates_(std::move(candidates)),
         goal_(goal),
@@ -247,7 +247,7 @@ class VacancySearch {
     std::vector<Occupant> leaving;
     for (const Occupant* occupant : option.leaving) {
       leaving.push_back(*occupant);
-      add_to(allowance_, occupant->draws, -1);
+      allowance_ -= occupant->draws;
     }
     for (const Occupant& occupant : leaving) {
       remove(occupant, position);
@@ -275,7 +275,7 @@ class VacancySearch {
     if (occupant == candidate.occupants.end()) return;
     for (const auto* held : occupant->held) {
       candidate.room.give(*held);
-      result_.leaving.push_back(id_of(*held));
+      result_.leaving.push_back(holder_id_of(*held));
     }
     candidate.occupants.erase(occupant);
     options_[position] = {};
@@ -284,7 +284,7 @@ class VacancySearch {
   const Claim& claim_;
   std::vector<CandidateNode> candidates_;
   Goal goal_;
-  Amounts allowance_;
+  ResourceVector allowance_;
   int& sets_left_;
   std::vector<Known> options_;   // By candidate, for the member in hand.
   std::set<std::string> taken_;  // Values of `apart`.
@@ -295,7 +295,7 @@ class VacancySearch {
 }  // namespace
 
 std::optional<Vacancy> find_vacancy(const Claim& claim, std::vector<CandidateNode> candidates,
-                                    Goal goal, const Amounts& allowance) {
+                                    Goal goal, const ResourceVector& allowance) {
   std::map<std::string, std::size_t> positions;
   std::vector<std::vector<CandidateNode>> by_value;
   for (CandidateNode& candidate : candidates) {

@@ -17,7 +17,8 @@ struct Occupant {
   std::optional<GroupId> gang;  ///< If it is set, the gang's members on other nodes leave too.
   std::int64_t ends_by = kNoKnownEnd;
   std::int64_t weight = 1;  ///< What its leaving costs: the containers that end with it.
-  Amounts draws;  ///< Unless empty, it may leave only while one of these has some allowance left.
+  ResourceVector
+      draws;  ///< Unless empty, it may leave only while one of these has some allowance left.
 };
 
 /// A node on which a claim might fit.
@@ -30,7 +31,7 @@ struct CandidateNode {
 /// Where a claim fits, and who has to leave first.
 struct Vacancy {
   Plan plan;
-  std::vector<ContainerId> leaving;
+  std::vector<HolderId> leaving;
 };
 
 /// Whether the room is to be free as early as possible, or the fewest containers are to leave.
@@ -40,6 +41,7 @@ enum class Goal : std::uint8_t { soonest, fewest };
 /// unless a node has too many occupants to try all their sets; a gang is fitted greedily, node by
 /// node.
 std::optional<Vacancy> find_vacancy(const Claim& claim, std::vector<CandidateNode> candidates,
-                                    Goal goal = Goal::soonest, const Amounts& allowance = {});
+                                    Goal goal = Goal::soonest,
+                                    const ResourceVector& allowance = {});
 
 }  // namespace berth::core

@@ -18,19 +18,19 @@ CandidateNode VictimFilter::candidate_for(const NodeEntry& node,
   CandidateNode candidate = core::candidate_for(view_, node, ignored);
   // The lowest priority goes first, and then the newest, which loses the least work. The members of
   // a gang have the same key, since they go together.
-  using Order = std::tuple<Priority, std::int64_t, GroupId, std::optional<ContainerId>>;
+  using Order = std::tuple<Priority, std::int64_t, GroupId, std::optional<HolderId>>;
   std::map<Order, Occupant, std::greater<>> victims;
   for (Occupant& occupant : candidate.occupants) {
-    const ContainerId id = id_of(*occupant.held.front());
+    const HolderId id = holder_id_of(*occupant.held.front());
     const Ledger::Charge* charge = view_.allocator.ledger().find(id);
     if (charge == nullptr) continue;
-    const Job& job = view_.jobs.at(id.job);
+    const Job& job = view_.jobs.at(id.job());
     if (charge->leaving) {
       occupant.weight = 0;
-    } else if (is_executor_group(id.task.group)) {
-      occupant.weight = std::max<std::int64_t>(1, std::ssize(node.capacity.tasks_in(id)));
-    } else if (const auto leader = job.gang_of(id.task.group)) {
-      occupant.gang = GroupId{id.job, *leader};
+    } else if (const auto executor = id.executor()) {
+      occupant.weight = std::max<std::int64_t>(1, std::ssize(node.capacity.tasks_in(*executor)));
+    } else if (const auto leader = job.gang_of(id.container()->task.group)) {
+      occupant.gang = GroupId{id.job(), Claimant::of_group(*leader)};
       occupant.weight = job.gang_size(*leader);
     }
     // A user's own priorities must not turn the choice to other users' jobs.
@@ -38,7 +38,7 @@ CandidateNode VictimFilter::candidate_for(const NodeEntry& node,
                                                        ? job.priority().own
                                                        : job.priority().shared};
     const Order order(-priority, charge->stay.since,
-                      occupant.gang.value_or(GroupId{id.job, id.task.group}),
+                      occupant.gang.value_or(GroupId{id.job(), id.claimant()}),
                       occupant.gang ? std::nullopt : std::optional(id));
     if (const auto known = victims.find(order); known != victims.end()) {
       known->second.held.push_back(occupant.held.front());
@@ -61,12 +61,13 @@ bool VictimFilter::may_go(const Job& job, Occupant& occupant) {
 }
 
 /// What goes with the occupant, on all nodes.
-Amounts VictimFilter::holdings_of(const Job& job, const Occupant& occupant) const {
-  if (!occupant.gang) return view_.allocator.ledger().find(id_of(*occupant.held.front()))->amounts;
-  Amounts all;
+ResourceVector VictimFilter::holdings_of(const Job& job, const Occupant& occupant) const {
+  if (!occupant.gang)
+    return view_.allocator.ledger().find(holder_id_of(*occupant.held.front()))->amounts;
+  ResourceVector all;
   for (std::uint32_t group = 0; group < job.group_count(); ++group) {
-    if (job.gang_of(group) == occupant.gang->group)
-      add_to(all, amounts_of(job.group_spec(group).resources()), job.open_in(group));
+    if (job.gang_of(group) == occupant.gang->claimant.group())
+      all.add(ResourceVector::of(job.group_spec(group).resources()), job.open_in(group));
   }
   return all;
 }
@@ -76,12 +77,12 @@ Amounts VictimFilter::holdings_of(const Job& job, const Occupant& occupant) cons
 /// queues never take the same room in turns.
 bool VictimFilter::is_borrowed(const Job& job, Occupant& occupant) {
   const std::string& queue = job.account().queue;
-  const Amounts held = holdings_of(job, occupant);
+  const ResourceVector held = holdings_of(job, occupant);
   bool beyond = false;
   for (const auto& [resource, surplus] : view_.shares.surplus_of(queue, held)) {
     const std::string key = fmt::format("{}/{}", queue, resource);
-    allowance_[key] = surplus - amount_in(view_.allocator.ledger().leaving(queue), resource);
-    occupant.draws[key] = held.at(resource);
+    allowance_.set(key, surplus - view_.allocator.ledger().leaving(queue)[resource]);
+    occupant.draws.set(key, held[resource]);
     beyond = beyond || allowance_[key] > 0;
   }
   if (!occupant.draws.empty()) return beyond;

@@ -21,19 +21,19 @@ class VictimFilter {
 
   /// How much the other queues may lose, as far as the candidates so far draw on it. Each resource
   /// goes by "QUEUE/RESOURCE".
-  [[nodiscard]] const Amounts& allowance() const { return allowance_; }
+  [[nodiscard]] const ResourceVector& allowance() const { return allowance_; }
 
  private:
   bool may_go(const Job& job, Occupant& occupant);
   bool is_borrowed(const Job& job, Occupant& occupant);
-  [[nodiscard]] Amounts holdings_of(const Job& job, const Occupant& occupant) const;
+  [[nodiscard]] ResourceVector holdings_of(const Job& job, const Occupant& occupant) const;
 
   const ClusterView& view_;
   const Claim& claim_;
   Rank rank_;
   bool by_guarantee_;
   bool by_priority_;
-  Amounts allowance_;
+  ResourceVector allowance_;
 };
 
 }  // namespace berth::core

@@ -13,9 +13,10 @@ namespace {
 constexpr int kMaxDependencyDepth = 3;
 constexpr int kMaxDependenciesFollowed = 3;
 
-std::string stage_of(const Job& job, std::uint32_t group) {
-  const bool is_stage = job.group_count() > 1 && !job.spec().gang() && !is_executor_group(group);
-  return is_stage ? job.group_spec(group).name() : "";
+std::string stage_of(const Job& job, Claimant claimant) {
+  const auto group = claimant.group();
+  const bool is_stage = group && job.group_count() > 1 && !job.spec().gang();
+  return is_stage ? job.group_spec(*group).name() : "";
 }
 
 /// Why a stage with tasks left starts none, although it asks for no room.
@@ -26,13 +27,14 @@ WaitCause cause_in_stage(const Job& job, std::uint32_t group) {
     if (job.gang_of(group)) return wait::GangStopping{};
     return wait::MaxRunning{job.unplaced(group), job.group_spec(group).max_running()};
   }
-  if (job.executors_of(group) == 0) return wait::Nothing{};
-  return wait::ExecutorsFull{job.unplaced(group), job.executor_count(job.executors_of(group))};
+  const auto set = job.executors_of(group);
+  if (!set) return wait::Nothing{};
+  return wait::ExecutorsFull{job.unplaced(group), job.executor_count(*set)};
 }
 
 bool want_the_same(const Claim& one, const Claim& other) {
   const auto is_device = [](const auto& entry) {
-    return entry.first != "cpu" && entry.first != "memory";
+    return !ResourceVector::is_cpu_or_memory(entry.first);
   };
   if (std::ranges::none_of(one.total, is_device)) return true;
   return std::ranges::any_of(one.total, [&](const auto& entry) {
@@ -94,7 +96,7 @@ WaitReason Explainer::reason_for(const Job& job) {
   if (auto reason = job.has_unplaced_task() ? kept_from_queue(job) : std::nullopt)
     return std::move(*reason);
 
-  for (const std::uint32_t claimant : job.claimants()) {
+  for (const Claimant claimant : job.claimants()) {
     const GroupId id{job.id(), claimant};
     if (const PendingClass* pending = view_.queue.class_of(id))
       return {cause_in_queue(job, id, *pending), stage_of(job, claimant)};
@@ -104,7 +106,8 @@ WaitReason Explainer::reason_for(const Job& job) {
     return {wait::Starting{first.node(), job.reason_of(id_of(first.assignment()).task)}};
   }
   for (std::uint32_t group = 0; group < job.group_count(); ++group) {
-    if (job.unplaced(group) > 0) return {cause_in_stage(job, group), stage_of(job, group)};
+    if (job.unplaced(group) > 0)
+      return {cause_in_stage(job, group), stage_of(job, Claimant::of_group(group))};
   }
   return {};
 }
@@ -133,8 +136,8 @@ std::optional<WaitReason> Explainer::kept_from_queue(const Job& job) const {
 
 /// Looks beyond what the job asks for now: at its later stages, and at the jobs that it waits for.
 std::optional<WaitReason> Explainer::never_starts(const Job& job, int depth) const {
-  for (const std::uint32_t claimant : job.claimants()) {
-    if (!is_executor_group(claimant) && job.unplaced(claimant) == 0) continue;
+  for (const Claimant claimant : job.claimants()) {
+    if (const auto group = claimant.group(); group && job.unplaced(*group) == 0) continue;
     const PendingClass* pending = view_.queue.class_of({job.id(), claimant});
     const Expected<> possible = pending != nullptr ? could_ever_start(view_, *pending)
                                                    : could_ever_start(view_, job.claim(claimant));
@@ -187,7 +190,7 @@ wait::ReservedForOthers Explainer::reserved_for_others(const Job& job, const Cla
   }
   wait::ReservedForOthers reserved{{jobs.begin(), jobs.end()}};
   // A job's time limit does not bound how long its executors are held.
-  if (is_executor_group(claim.members.front().group)) return reserved;
+  if (claim.members.front().claimant.is_executors()) return reserved;
   const Duration gap = std::chrono::floor<std::chrono::seconds>(
       Duration(horizon - view_.now.wall_ms - job.spec().grace_ms()));
   reserved.backfill_limit = std::max(gap, Duration(0));

@@ -87,13 +87,10 @@ void Shortage::add_open_node(const std::string& name, const Room& room) {
   }
   for (const auto& wanted : claim_.members.front().resources.devices())
     add_devices(name, room, wanted);
-  const auto note = [&](const std::string& resource, std::int64_t free) {
-    most_free_[resource] = std::max(most_free_[resource], free);
-  };
-  note("cpu", room.free_cpu());
-  note("memory", room.free_memory());
+  most_free_.raise_to(ResourceVector::kCpu, room.free_cpu());
+  most_free_.raise_to(ResourceVector::kMemory, room.free_memory());
   for (const auto& counted : claim_.members.front().resources.counted())
-    note(counted.name(), room.free_count(counted.name()));
+    most_free_.raise_to(counted.name(), room.free_count(counted.name()));
 }
 
 void Shortage::add_devices(const std::string& name, const Room& room,
@@ -112,8 +109,8 @@ void Shortage::add_devices(const std::string& name, const Room& room,
     whole += free == kWhole ? kWhole : 0;
     largest_share = std::max(largest_share, free);
   }
-  most_free_[wanted.kind()] = std::max({most_free_[wanted.kind()], whole, largest_share});
-  all_free_[wanted.kind()] += whole;
+  most_free_.raise_to(wanted.kind(), std::max(whole, largest_share));
+  all_free_.add(wanted.kind(), whole);
 }
 
 std::size_t Shortage::places_apart() const {
@@ -139,8 +136,8 @@ std::string Shortage::for_one_task() const {
   const pb::Resources& wanted = claim_.members.front().resources;
   std::vector<std::string> lacking;
   for (const auto& request : wanted.devices()) {
-    const std::int64_t most = amount_in(most_free_, request.kind());
-    const std::int64_t all = amount_in(all_free_, request.kind());
+    const std::int64_t most = most_free_[request.kind()];
+    const std::int64_t all = all_free_[request.kind()];
     if (most >= request.amount()) continue;
     if (all >= request.amount()) {
       return fmt::format(" on one node; {} {} are free, at most {} on any node", format_amount(all),
@@ -148,12 +145,12 @@ std::string Shortage::for_one_task() const {
     }
     lacking.push_back(fmt::format("{} {}", format_amount(most), request.kind()));
   }
-  if (const auto most = amount_in(most_free_, "cpu"); most < wanted.cpu())
+  if (const auto most = most_free_[ResourceVector::kCpu]; most < wanted.cpu())
     lacking.push_back(format_amount(most) + " cpu");
-  if (const auto most = amount_in(most_free_, "memory"); most < wanted.memory_bytes())
+  if (const auto most = most_free_[ResourceVector::kMemory]; most < wanted.memory_bytes())
     lacking.push_back(format_size(most) + " memory");
   for (const auto& counted : wanted.counted()) {
-    const std::int64_t most = amount_in(most_free_, counted.name());
+    const std::int64_t most = most_free_[counted.name()];
     if (counted.cluster_wide() || most >= counted.amount()) continue;
     lacking.push_back(
         fmt::format("{} {}", format_quantity(most, unit_of(counted.text())), counted.name()));

@@ -52,8 +52,8 @@ class Shortage {
   Claim claim_;
   std::vector<Fitting> fitting_;
   // For the first member: the most that any one node could give, and the free whole devices.
-  Amounts most_free_;
-  Amounts all_free_;
+  ResourceVector most_free_;
+  ResourceVector all_free_;
   int open_nodes_ = 0;
   Obstacle closed_nodes_;
   Obstacle unusable_devices_;

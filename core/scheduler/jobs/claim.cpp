@@ -8,51 +8,6 @@
 #include "core/spec/job_spec.hpp"
 
 namespace berth::core {
-namespace {
-
-/// Resources, assignments and nodes name these alike.
-template <class Holder>
-Amounts amounts_without_devices(const Holder& holder) {
-  Amounts amounts{{"cpu", holder.cpu()}};
-  if (holder.memory_bytes() != 0) amounts["memory"] = holder.memory_bytes();
-  for (const auto& counted : holder.counted()) amounts[counted.name()] += counted.amount();
-  return amounts;
-}
-
-}  // namespace
-
-void add_to(Amounts& sum, const Amounts& amounts, std::int64_t times) {
-  // Only a gang that no cluster could hold comes near it.
-  constexpr std::int64_t kMost = std::int64_t{1} << 61;
-  for (const auto& [resource, amount] : amounts) {
-    std::int64_t& total = sum[resource];
-    total = std::min(kMost, total + (times > 1 && amount > kMost / times ? kMost : amount * times));
-    if (total == 0) sum.erase(resource);
-  }
-}
-
-std::int64_t amount_in(const Amounts& amounts, const std::string& resource) {
-  const auto found = amounts.find(resource);
-  return found == amounts.end() ? 0 : found->second;
-}
-
-Amounts amounts_of(const pb::Resources& resources) {
-  Amounts amounts = amounts_without_devices(resources);
-  for (const auto& request : resources.devices()) amounts[request.kind()] += request.amount();
-  return amounts;
-}
-
-Amounts amounts_of(const pb::Assignment& assignment) {
-  Amounts amounts = amounts_without_devices(assignment);
-  for (const auto& device : assignment.devices()) amounts[device.kind()] += device.share();
-  return amounts;
-}
-
-Amounts amounts_of(const pb::NodeStatus& node) {
-  Amounts amounts = amounts_without_devices(node);
-  for (const auto& device : node.devices()) amounts[device.kind()] += kWhole;
-  return amounts;
-}
 
 std::uint32_t Claim::size() const {
   std::uint32_t count = 0;
@@ -95,8 +50,8 @@ std::string Claim::shape() const {
   std::string text;
   for (const Member& member : members) {
     const std::string resources = member.resources.SerializeAsString();
-    text += fmt::format(FMT_COMPILE("{} {} {} {}:{}"), member.group, member.count, member.in_image,
-                        resources.size(), resources);
+    text += fmt::format(FMT_COMPILE("{} {} {} {}:{}"), to_string(member.claimant), member.count,
+                        member.in_image, resources.size(), resources);
   }
   return text;
 }
@@ -109,7 +64,7 @@ std::string Claim::key() const {
 std::string describe(const Claim& claim) {
   std::vector<std::string> parts;
   for (const auto& member : claim.members) {
-    const bool executor = is_executor_group(member.group);
+    const bool executor = member.claimant.is_executors();
     const std::string shape = describe(member.resources);
     if (claim.size() == 1) {
       parts.push_back(executor ? "an executor of " + shape : shape);
@@ -132,7 +87,7 @@ pb::Slot slot_for(const Claim::Member& member, std::string node,
   pb::Slot slot;
   slot.set_node(std::move(node));
   *slot.mutable_assignment() = assignment_for(member.resources, std::move(devices));
-  slot.mutable_assignment()->mutable_container()->set_group(member.group);
+  set_claimant(slot, member.claimant);
   return slot;
 }
 

@@ -5,28 +5,17 @@
 #include <vector>
 
 #include "base/amounts.hpp"
-#include "base/small_map.hpp"
 #include "core/model/constraint.hpp"
 #include "core/model/ids.hpp"
+#include "core/model/resource_vector.hpp"
 #include "core/model/room.hpp"
 
 namespace berth::core {
 
-/// By resource, each in its own terms: ten-thousandths, bytes or counted units.
-using Amounts = SmallMap<std::int64_t>;
-
-/// Entries that come to 0 are removed.
-void add_to(Amounts& sum, const Amounts& amounts, std::int64_t times = 1);
-std::int64_t amount_in(const Amounts& amounts, const std::string& resource);
-
-Amounts amounts_of(const pb::Resources& resources);
-Amounts amounts_of(const pb::Assignment& assignment);
-Amounts amounts_of(const pb::NodeStatus& node);
-
 /// A part of a job that waits for room: a group, the gang that it leads, or a set of executors.
 struct GroupId {
   JobId job{};
-  std::uint32_t group = 0;
+  Claimant claimant;
 
   auto operator<=>(const GroupId&) const = default;
 };
@@ -42,7 +31,7 @@ struct Account {
 /// What has to be placed at once: one task, one executor, or a gang of either.
 struct Claim {
   struct Member {
-    std::uint32_t group = 0;
+    Claimant claimant;  ///< In a gang of tasks, this is the member's own group.
     std::uint32_t count = 1;
     pb::Resources resources;
     Constraint constraint;
@@ -50,7 +39,7 @@ struct Claim {
   };
 
   std::vector<Member> members;  ///< The largest first.
-  Amounts total;
+  ResourceVector total;
   pb::User user;
   Account account;
   Duration longest{0};  ///< By when it has surely ended after its start. 0: unknown.
@@ -88,7 +77,7 @@ struct Claim {
 /// "2 gpu, 1 cpu", or for a gang "4 tasks of 2 gpu, 1 cpu at once".
 std::string describe(const Claim& claim);
 
-/// A slot for each task of a claim. Of its container, only the group is set.
+/// A slot for each task of a claim. It has a claimant, but no id yet.
 using Plan = std::vector<pb::Slot>;
 
 pb::Slot slot_for(const Claim::Member& member, std::string node,

@@ -139,9 +139,8 @@ bool Job::note_input(const pb::SendInput& input) {
 
 pb::Task& Job::close_attempt(ContainerId id, pb::ContainerResult result, Now now) {
   pb::Task& task = state_.close_attempt(id.task, std::move(result), now);
-  if (const pb::Assignment& assignment = last_attempt_of(task).assignment();
-      assignment.has_executor())
-    executors_.note_change(id_of(assignment.executor()));
+  if (const auto executor = executor_of(last_attempt_of(task).assignment()))
+    executors_.note_change(*executor);
   return task;
 }
 
@@ -230,9 +229,10 @@ void Job::update_state(Now now) {
 
 // ---- Executors and pools ----
 
-const pb::Executor& Job::add_executor(pb::Slot slot, std::uint64_t incarnation, Now now,
-                                      Writes& writes) {
-  const pb::Executor& added = executors_.add(state_, std::move(slot), incarnation, now, writes);
+const pb::Executor& Job::add_executor(ExecutorSetId set, pb::Slot slot, std::uint64_t incarnation,
+                                      Now now, Writes& writes) {
+  const pb::Executor& added =
+      executors_.add(state_, set, std::move(slot), incarnation, now, writes);
   if (spec().has_pool()) update_state(now);
   return added;
 }

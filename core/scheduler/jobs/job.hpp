@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "base/failure.hpp"
-#include "core/scheduler/jobs/executor_set.hpp"
 #include "core/scheduler/jobs/job_claims.hpp"
+#include "core/scheduler/jobs/job_executors.hpp"
 #include "core/scheduler/jobs/job_state.hpp"
 #include "core/scheduler/jobs/task_feed.hpp"
 #include "core/scheduler/queues/priority.hpp"
@@ -18,8 +18,8 @@ namespace berth::core {
 class Reinstatement;
 
 /// An unfinished job, as the scheduler sees it. It turns what happens to the job into steps of its
-/// parts: `JobState` for tasks and status, `Gang`, `ExecutorSet` and `TaskFeed`. A method without a
-/// comment here is described in the part that it calls.
+/// parts: `JobState` for tasks and status, `Gang`, `JobExecutors` and `TaskFeed`. A method without
+/// a comment here is described in the part that it calls.
 ///
 /// Methods write the tasks and executors that they change. The caller calls `write_status` once in
 /// each event that has changed the job.
@@ -68,18 +68,18 @@ class Job {
 
   // ---- What it waits for ----
 
-  [[nodiscard]] std::vector<std::uint32_t> claimants() const { return claims().claimants(); }
-  [[nodiscard]] std::uint32_t claims_waiting(std::uint32_t claimant) const {
+  [[nodiscard]] std::vector<Claimant> claimants() const { return claims().claimants(); }
+  [[nodiscard]] std::uint32_t claims_waiting(Claimant claimant) const {
     return claims().waiting(claimant);
   }
-  [[nodiscard]] std::uint32_t claims_of_use(std::uint32_t claimant) const {
+  [[nodiscard]] std::uint32_t claims_of_use(Claimant claimant) const {
     return claims().of_use(claimant);
   }
-  [[nodiscard]] Claim claim(std::uint32_t claimant) const { return claims().claim(claimant); }
-  [[nodiscard]] std::vector<std::string> nodes_of(std::uint32_t claimant, std::size_t most) const {
+  [[nodiscard]] Claim claim(Claimant claimant) const { return claims().claim(claimant); }
+  [[nodiscard]] std::vector<std::string> nodes_of(Claimant claimant, std::size_t most) const {
     return claims().nodes_of(claimant, most);
   }
-  [[nodiscard]] std::set<std::string> nodes_failed_on(std::uint32_t claimant) const {
+  [[nodiscard]] std::set<std::string> nodes_failed_on(Claimant claimant) const {
     return claims().nodes_failed_on(claimant);
   }
   [[nodiscard]] std::uint32_t startable(std::uint32_t group) const {
@@ -147,25 +147,28 @@ class Job {
 
   // ---- Executors ----
 
-  [[nodiscard]] const std::map<ContainerId, pb::Executor>& executors() const {
+  [[nodiscard]] const std::map<ExecutorId, pb::Executor>& executors() const {
     return executors_.all();
   }
-  /// The executor group that a group's tasks run in, or 0.
-  [[nodiscard]] std::uint32_t executors_of(std::uint32_t group) const {
-    return executor_group_of(group_spec(group));
+  /// The set of executors that a group's tasks run in, unless they run directly on nodes.
+  [[nodiscard]] std::optional<ExecutorSetId> executors_of(std::uint32_t group) const {
+    return executor_set_of(group_spec(group));
   }
-  [[nodiscard]] std::uint32_t executor_count(std::uint32_t executor_group) const {
-    return executors_.count(executor_group);
+  [[nodiscard]] std::uint32_t executor_count(ExecutorSetId set) const {
+    return executors_.count(set);
   }
-  [[nodiscard]] bool keeps(ContainerId executor) const {
-    return executors_.keeps(state_, executor);
+  /// Whether the task runs in an executor that the job still has.
+  [[nodiscard]] bool has_executor_of(const pb::Assignment& task) const {
+    const auto executor = executor_of(task);
+    return executor && executors().contains(*executor);
   }
-  const pb::Executor& add_executor(pb::Slot slot, std::uint64_t incarnation, Now now,
-                                   Writes& writes);
-  void evict_executor(ContainerId id, Writes& writes) { executors_.evict(id, writes); }
-  void remove_executor(ContainerId id, Writes& writes) { executors_.remove(state_, id, writes); }
-  void note_change(ContainerId executor) { executors_.note_change(executor); }
-  std::vector<ContainerId> take_changed_executors() { return executors_.take_changed(state_); }
+  [[nodiscard]] bool keeps(ExecutorId executor) const { return executors_.keeps(state_, executor); }
+  const pb::Executor& add_executor(ExecutorSetId set, pb::Slot slot, std::uint64_t incarnation,
+                                   Now now, Writes& writes);
+  void evict_executor(ExecutorId id, Writes& writes) { executors_.evict(id, writes); }
+  void remove_executor(ExecutorId id, Writes& writes) { executors_.remove(state_, id, writes); }
+  void note_change(ExecutorId executor) { executors_.note_change(executor); }
+  std::vector<ExecutorId> take_changed_executors() { return executors_.take_changed(state_); }
 
   // ---- Pools ----
 
@@ -200,7 +203,7 @@ class Job {
   void write_off_unplaced_tasks(Writes& writes);
 
   JobState state_;
-  ExecutorSet executors_;
+  JobExecutors executors_;
   TaskFeed feed_;
   Priority priority_;
 };

@@ -17,49 +17,51 @@ auto difficulty_of(const Claim::Member& member) {
 
 }  // namespace
 
-std::vector<std::uint32_t> JobClaims::claimants() const {
-  std::vector<std::uint32_t> all;
+std::vector<Claimant> JobClaims::claimants() const {
+  std::vector<Claimant> all;
   for (std::uint32_t group = 0; group < job_.group_count(); ++group) {
-    if (executor_group_of(job_.group_spec(group)) == 0 &&
+    if (!executor_set_of(job_.group_spec(group)) &&
         gang_of(job_.spec(), group).value_or(group) == group)
-      all.push_back(group);
+      all.push_back(Claimant::of_group(group));
   }
-  std::ranges::copy(executors_.groups(), std::back_inserter(all));
+  for (std::uint32_t set = 0; std::cmp_less(set, job_.spec().executors_size()); ++set)
+    all.push_back(Claimant::of_executors(ExecutorSetId{set}));
   return all;
 }
 
-std::uint32_t JobClaims::waiting(std::uint32_t claimant) const {
-  if (is_executor_group(claimant)) {
-    const std::uint32_t wanted = executors_.wanted(job_, claimant);
-    return ExecutorSet::needs_all(job_, claimant) ? std::min(1U, wanted) : wanted;
+std::uint32_t JobClaims::waiting(Claimant claimant) const {
+  if (const auto set = claimant.executors()) {
+    const std::uint32_t wanted = executors_.wanted(job_, *set);
+    return JobExecutors::needs_all(job_, *set) ? std::min(1U, wanted) : wanted;
   }
-  if (!gang_of(job_.spec(), claimant)) return job_.startable(claimant);
+  const std::uint32_t group = *claimant.group();
+  if (!gang_of(job_.spec(), group)) return job_.startable(group);
   const auto can_start = [&](std::uint32_t member) { return job_.startable(member) > 0; };
-  return std::ranges::any_of(job_.description().members_of(claimant), can_start) ? 1 : 0;
+  return std::ranges::any_of(job_.description().members_of(group), can_start) ? 1 : 0;
 }
 
-std::uint32_t JobClaims::of_use(std::uint32_t claimant) const {
-  if (!is_executor_group(claimant) || ExecutorSet::needs_all(job_, claimant))
-    return waiting(claimant);
-  const pb::Resources& room = executor_spec(job_.spec(), claimant).resources();
+std::uint32_t JobClaims::of_use(Claimant claimant) const {
+  const auto set = claimant.executors();
+  if (!set || JobExecutors::needs_all(job_, *set)) return waiting(claimant);
+  const pb::Resources& room = executor_spec(job_.spec(), *set).resources();
   std::int64_t executors = 0;
   for (std::uint32_t group = 0; group < job_.group_count(); ++group) {
-    if (executor_group_of(job_.group_spec(group)) != claimant) continue;
+    if (executor_set_of(job_.group_spec(group)) != set) continue;
     const auto each = tasks_per_executor(room, job_.group_spec(group).resources()).count;
     executors += (job_.startable(group) + each - 1) / each;
   }
   return static_cast<std::uint32_t>(executors);
 }
 
-Claim JobClaims::claim(std::uint32_t claimant) const {
+Claim JobClaims::claim(Claimant claimant) const {
   Claim claim{.user = job_.description().record().user(), .account = job_.description().account()};
-  if (is_executor_group(claimant)) {
-    add_executors(claimant, claim);
+  if (const auto set = claimant.executors()) {
+    add_executors(*set, claim);
   } else {
-    add_tasks(claimant, claim);
+    add_tasks(*claimant.group(), claim);
   }
   for (const auto& member : claim.members) {
-    add_to(claim.total, amounts_of(member.resources), member.count);
+    claim.total.add(ResourceVector::of(member.resources), member.count);
     // A time limit runs only from when the cards are programmed, so it bounds nothing then.
     for (const auto& request : member.resources.devices()) {
       if (!request.bitstream().empty()) claim.longest = {};
@@ -69,14 +71,14 @@ Claim JobClaims::claim(std::uint32_t claimant) const {
   return claim;
 }
 
-void JobClaims::add_executors(std::uint32_t executor_group, Claim& claim) const {
-  const pb::ExecutorSpec& spec = executor_spec(job_.spec(), executor_group);
+void JobClaims::add_executors(ExecutorSetId set, Claim& claim) const {
+  const pb::ExecutorSpec& spec = executor_spec(job_.spec(), set);
   const bool in_image = std::ranges::any_of(job_.spec().groups(), [&](const pb::GroupSpec& group) {
-    return executor_group_of(group) == executor_group && !group.image().empty();
+    return executor_set_of(group) == set && !group.image().empty();
   });
-  claim.members.push_back({executor_group,
-                           ExecutorSet::needs_all(job_, executor_group) ? spec.count() : 1,
-                           spec.resources(), executors_.constraint(executor_group), in_image});
+  claim.members.push_back({Claimant::of_executors(set),
+                           JobExecutors::needs_all(job_, set) ? spec.count() : 1, spec.resources(),
+                           executors_.constraint(set), in_image});
   claim.together = spec.together();
   claim.apart = spec.apart();
 }
@@ -86,8 +88,8 @@ void JobClaims::add_tasks(std::uint32_t group, Claim& claim) const {
     const std::uint32_t count = gang_of(job_.spec(), group) ? job_.unplaced(member) : 1;
     if (count == 0) continue;
     const pb::GroupSpec& spec = job_.group_spec(member);
-    claim.members.push_back({member, count, spec.resources(), job_.description().constraint(member),
-                             !spec.image().empty()});
+    claim.members.push_back({Claimant::of_group(member), count, spec.resources(),
+                             job_.description().constraint(member), !spec.image().empty()});
   }
   claim.together = job_.group_spec(group).together();
   claim.apart = job_.group_spec(group).apart();
@@ -95,35 +97,36 @@ void JobClaims::add_tasks(std::uint32_t group, Claim& claim) const {
     claim.longest = Duration(job_.spec().time_limit_ms() + job_.spec().grace_ms());
 }
 
-std::vector<std::string> JobClaims::nodes_of(std::uint32_t claimant, std::size_t most) const {
+std::vector<std::string> JobClaims::nodes_of(Claimant claimant, std::size_t most) const {
   std::vector<std::string> nodes;
-  if (is_executor_group(claimant)) {
+  if (const auto set = claimant.executors()) {
     for (const auto& [id, executor] : executors_.all()) {
       if (nodes.size() == most) break;
-      if (id.task.group == claimant) nodes.push_back(executor.slot().node());
+      if (id.set == *set) nodes.push_back(executor.slot().node());
     }
     return nodes;
   }
-  for (const auto& [index, task] : job_.group(claimant).tasks()) {
+  for (const auto& [index, task] : job_.group(*claimant.group()).tasks()) {
     if (nodes.size() == most) break;
     if (!last_attempt_of(task).has_result()) nodes.push_back(last_attempt_of(task).node());
   }
   return nodes;
 }
 
-std::set<std::string> JobClaims::nodes_failed_on(std::uint32_t claimant) const {
+std::set<std::string> JobClaims::nodes_failed_on(Claimant claimant) const {
   std::set<std::string> nodes;
-  if (is_executor_group(claimant)) return nodes;
+  const auto group = claimant.group();
+  if (!group) return nodes;
   const auto add = [&](TaskId id) {
     for (const auto& attempt : job_.find(id)->attempts()) {
       if (state_after(attempt.result(), false) != pb::SUCCEEDED && !attempt.has_eviction())
         nodes.insert(attempt.node());
     }
   };
-  if (gang_of(job_.spec(), claimant)) {
-    std::ranges::for_each(job_.tasks_with(claimant), add);
-  } else if (const auto& retries = job_.group(claimant).retries(); !retries.empty()) {
-    add({claimant, *retries.begin()});
+  if (gang_of(job_.spec(), *group)) {
+    std::ranges::for_each(job_.tasks_with(*group), add);
+  } else if (const auto& retries = job_.group(*group).retries(); !retries.empty()) {
+    add({*group, *retries.begin()});
   }
   return nodes;
 }

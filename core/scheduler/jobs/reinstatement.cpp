@@ -36,7 +36,7 @@ bool Reinstatement::is_at_hand(const JobState& job, ContainerId id) {
                              [&](std::uint32_t group) { return job.progress(group).ended() == 0; });
 }
 
-bool Reinstatement::is_outdated(const JobState& job, const Remembered& stored) {
+bool Reinstatement::is_outdated(const JobState& job, const StoredAttempts& stored) {
   for (std::uint32_t group = 0; group < job.group_count(); ++group) {
     const pb::GroupProgress& then = stored.job.status.groups(static_cast<int>(group));
     const pb::GroupProgress& now = job.progress(group);
@@ -46,7 +46,7 @@ bool Reinstatement::is_outdated(const JobState& job, const Remembered& stored) {
   return false;
 }
 
-Reinstatement::Reinstatement(const JobState& job, const Remembered& stored, Terms terms,
+Reinstatement::Reinstatement(const JobState& job, const StoredAttempts& stored, Terms terms,
                              const std::vector<ContainerId>& attempts)
     : stored_(stored), terms_(std::move(terms)) {
   const pb::JobStatus& status = job.status();

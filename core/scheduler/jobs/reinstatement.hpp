@@ -27,11 +27,11 @@ class Reinstatement {
   /// Whether the attempt can be decided on without reading the store.
   static bool is_at_hand(const JobState& job, ContainerId id);
   /// Whether the job has changed, since the store was read, in a way that matters.
-  static bool is_outdated(const JobState& job, const Remembered& stored);
+  static bool is_outdated(const JobState& job, const StoredAttempts& stored);
 
   /// Decides on `attempts`, and changes nothing. `stored` is empty if they are all at hand, and
   /// must outlive this object.
-  Reinstatement(const JobState& job, const Remembered& stored, Terms terms,
+  Reinstatement(const JobState& job, const StoredAttempts& stored, Terms terms,
                 const std::vector<ContainerId>& attempts);
 
   [[nodiscard]] bool is_empty() const { return chosen_.empty(); }
@@ -50,7 +50,7 @@ class Reinstatement {
   /// If a task that returns gave the job its exit code and reason, the next failure gives them.
   void choose_outcome_again(JobState& job) const;
 
-  const Remembered& stored_;
+  const StoredAttempts& stored_;
   Terms terms_;
   std::set<TaskId> chosen_;  // With the members of their gangs that had ended by themselves.
 };

@@ -6,24 +6,24 @@
 
 namespace berth::core {
 
-std::vector<ContainerId> Attempts::start(Job& job, Plan plan) {
+std::vector<HolderId> Attempts::start(Job& job, Plan plan) {
   endpoints_.add_addresses(job, plan);
-  std::vector<ContainerId> started;
+  std::vector<HolderId> started;
   for (pb::Slot& slot : plan) {
-    if (is_executor_group(slot.assignment().container().group())) {
+    if (const auto set = claimant_of(slot).executors()) {
       const pb::Executor& executor = job.add_executor(
-          std::move(slot), cluster_.record().incarnation(), txn_.now(), txn_.writes());
+          *set, std::move(slot), cluster_.record().incarnation(), txn_.now(), txn_.writes());
       allocator_.allocate(job, executor);
-      started.push_back(id_of(executor.slot().assignment()));
+      started.emplace_back(id_of(executor));
     } else {
       const pb::Attempt& attempt = job.begin_attempt(std::move(slot), txn_.now(), txn_.writes());
       allocator_.allocate(job, attempt);
-      started.push_back(id_of(attempt.assignment()));
+      started.emplace_back(id_of(attempt.assignment()));
     }
   }
   // Only now does each member of a gang know where the others are.
-  for (const ContainerId id : started) {
-    if (const auto* attempt = job.open_attempt(id)) sessions_.launch(job, *attempt);
+  for (const HolderId id : started) {
+    if (const auto container = id.container()) sessions_.launch(job, *job.open_attempt(*container));
   }
   return started;
 }
@@ -35,7 +35,7 @@ void Attempts::take_report(const std::string& node, const pb::ContainerReport& r
   if (attempt != nullptr) take_progress(*attempt, report);
 
   if (!report.has_result()) {
-    if (report.released().empty() && nodes_.at(node).capacity.held().contains(id)) return;
+    if (report.released().empty() && nodes_.at(node).capacity.containers().contains(id)) return;
     if (attempt != nullptr) {
       allocator_.resize(*jobs_.open_attempt_on(node, id));
     } else {

@@ -28,7 +28,7 @@ class Attempts {
         statistics_(statistics) {}
 
   /// Starts a task, or makes an executor, in each slot. Returns their ids in the same order.
-  std::vector<ContainerId> start(Job& job, Plan plan);
+  std::vector<HolderId> start(Job& job, Plan plan);
 
   void take_report(const std::string& node, const pb::ContainerReport& report);
 

@@ -32,9 +32,9 @@ void Cancellation::cancel_strays(Query query) {
   const JobId id{query.request.cancel().job()};
   if (query.caller.admin) {
     for (const auto& [name, node] : nodes_.all()) {
-      const auto& held = node.capacity.held();
-      for (auto stray = held.lower_bound({id}); stray != held.end() && stray->first.job == id;
-           ++stray) {
+      const auto& containers = node.capacity.containers();
+      for (auto stray = containers.lower_bound({id});
+           stray != containers.end() && stray->first.job == id; ++stray) {
         txn_.warn(fmt::format("killing container {} on {}, which belongs to no unfinished job",
                               to_string(stray->first), name));
         attempts_.fence(name, stray->first);

@@ -9,8 +9,8 @@ namespace berth::core {
 
 void Endpoints::add_addresses(const Job& job, Plan& plan) {
   const auto listens = [&](const pb::Slot& slot) {
-    const std::uint32_t group = slot.assignment().container().group();
-    return !is_executor_group(group) && job.group_spec(group).listens();
+    const auto group = claimant_of(slot).group();
+    return group && job.group_spec(*group).listens();
   };
   if (std::ranges::none_of(plan, listens)) return;
   // A node on the scheduler's host is reached where the other nodes reach the scheduler.
@@ -43,7 +43,7 @@ std::uint32_t Endpoints::next_port(const NodeEntry& node) {
   const auto has_it = [&](const auto& held) { return held.second.port() == port; };
   for (std::uint32_t tries = 0; tries < range.count; ++tries) {
     port = range.first + static_cast<std::uint32_t>(++ports_given_ % range.count);
-    if (std::ranges::none_of(node.capacity.held(), has_it)) break;
+    if (std::ranges::none_of(node.capacity.containers(), has_it)) break;
   }
   return port;
 }

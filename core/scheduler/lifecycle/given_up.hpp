@@ -69,17 +69,17 @@ class GivenUpAttempts {
   // ---- The store is asked about a job once at a time ----
 
   /// Returns false if an answer is still due.
-  bool begin_recall(JobId job) { return recalls_.try_emplace(job, true).second; }
+  bool begin_question(JobId job) { return questions_.try_emplace(job, true).second; }
 
   /// The job has moved to the history, of which an answer that is under way may know nothing.
-  void outdate_recall(JobId job) {
-    if (const auto found = recalls_.find(job); found != recalls_.end()) found->second = false;
+  void outdate_question(JobId job) {
+    if (const auto found = questions_.find(job); found != questions_.end()) found->second = false;
   }
 
   /// Returns whether the answer still holds.
-  bool end_recall(JobId job) {
-    const auto recall = recalls_.extract(job);
-    return recall && recall.mapped();
+  bool end_question(JobId job) {
+    const auto question = questions_.extract(job);
+    return question && question.mapped();
   }
 
   /// For a job that has ended, whose owner only the store knows.
@@ -93,7 +93,7 @@ class GivenUpAttempts {
 
  private:
   std::map<ContainerId, Entry> entries_;
-  std::map<JobId, bool> recalls_;
+  std::map<JobId, bool> questions_;
   std::map<JobId, std::vector<Query>> cancels_;
 };
 

@@ -20,14 +20,14 @@ bool has_its_devices(const pb::ContainerReport& report, const pb::Assignment& as
     if (std::ranges::count(report.released(), own.id()) > 0) return true;
     std::int64_t total = own.share();
     for (const pb::Assignment* other : node.occupants())
-      total += id_of(*other) == id_of(assigned) ? 0 : share_of(*other, own.id());
+      total += holder_id_of(*other) == id_of(assigned) ? 0 : share_of(*other, own.id());
     // A node that has lost all record of a container names no device, and withholds every one.
     return total <= kWhole && (report.assignment().devices().empty() ||
                                share_of(report.assignment(), own.id()) >= own.share());
   });
 }
 
-Job job_from(const Remembered& stored) {
+Job job_from(const StoredAttempts& stored) {
   Job job(stored.job.record, stored.job.status);
   job.set_files(stored.files);
   return job;
@@ -51,8 +51,8 @@ void LateResults::review(JobId id) {
     decide(id, at_hand, {});
   }
   if (auto rest = given_up_.reported(id);
-      (!rest.empty() || given_up_.has_cancels(id)) && given_up_.begin_recall(id))
-    txn_.emit(Question(Recall{id, std::move(rest)}));
+      (!rest.empty() || given_up_.has_cancels(id)) && given_up_.begin_question(id))
+    txn_.emit(Question(AskAttempts{id, std::move(rest)}));
 }
 
 /// A gang may still be whole while a member has not heard that it is to stop. That is settled when
@@ -69,16 +69,15 @@ void LateResults::on_tick() {
   for (const JobId id : retries_.take_due()) review(id);
 }
 
-void LateResults::take(Recalled recalled) {
-  const JobId id = recalled.asked.job;
-  bool is_current = given_up_.end_recall(id);
-  if (!recalled.found) {
-    retries_.note_failed_read(id, recalled.found.error());
-    for (const Query& query : given_up_.take_cancels(id))
-      txn_.refuse(query, recalled.found.error());
+void LateResults::take(AttemptsFound reply) {
+  const JobId id = reply.asked.job;
+  bool is_current = given_up_.end_question(id);
+  if (!reply.found) {
+    retries_.note_failed_read(id, reply.found.error());
+    for (const Query& query : given_up_.take_cancels(id)) txn_.refuse(query, reply.found.error());
     return;
   }
-  Remembered stored = std::move(*recalled.found).value_or(Remembered());
+  StoredAttempts stored = std::move(*reply.found).value_or(StoredAttempts());
   if (const Job* job = jobs_.find(id)) {
     is_current = is_current && stored.job.status.groups_size() == job->status().groups_size() &&
                  !Reinstatement::is_outdated(job->state(), stored);
@@ -92,20 +91,20 @@ void LateResults::take(Recalled recalled) {
   if (is_current) {
     std::vector<ContainerId> asked = given_up_.reported(id);
     std::erase_if(asked, [&](ContainerId one) {
-      return !std::ranges::binary_search(recalled.asked.attempts, one);
+      return !std::ranges::binary_search(reply.asked.attempts, one);
     });
     decide(id, asked, stored);
   }
   review(id);
 }
 
-bool LateResults::is_in_history(const Remembered& stored) const {
+bool LateResults::is_in_history(const StoredAttempts& stored) const {
   return stored.place && cluster_.record().finished_jobs() < stored.place->forgotten_at;
 }
 
 /// Answers the cancels that waited for the store. The job's end stands, and the stop in its status
 /// rules out any return.
-void LateResults::cancel_ended(JobId id, Remembered& stored) {
+void LateResults::cancel_ended(JobId id, StoredAttempts& stored) {
   pb::JobStatus& status = stored.job.status;
   for (Query& query : given_up_.take_cancels(id)) {
     if (is_in_history(stored) && status.state() != pb::SUCCEEDED && !status.has_stop() &&
@@ -124,7 +123,7 @@ void LateResults::cancel_ended(JobId id, Remembered& stored) {
 }
 
 void LateResults::decide(JobId id, const std::vector<ContainerId>& attempts,
-                         const Remembered& stored) {
+                         const StoredAttempts& stored) {
   const Reinstatement::Terms terms{
       [this](const pb::Attempt& attempt) { return may_exist(attempt); },
       std::max(cluster_.settings().lost_after - kSilenceLimit, Duration(0))};

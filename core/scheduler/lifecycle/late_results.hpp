@@ -32,14 +32,14 @@ class LateResults {
   /// Decides on those of the job's attempts for which its memory suffices, before a retry can be
   /// placed, and asks the store about the others.
   void review(JobId id);
-  void take(Recalled recalled);
+  void take(AttemptsFound reply);
   void on_tick();
 
  private:
   [[nodiscard]] bool awaits_offline_gang_member(const Job& job) const;
-  [[nodiscard]] bool is_in_history(const Remembered& stored) const;
-  void cancel_ended(JobId id, Remembered& stored);
-  void decide(JobId id, const std::vector<ContainerId>& attempts, const Remembered& stored);
+  [[nodiscard]] bool is_in_history(const StoredAttempts& stored) const;
+  void cancel_ended(JobId id, StoredAttempts& stored);
+  void decide(JobId id, const std::vector<ContainerId>& attempts, const StoredAttempts& stored);
   [[nodiscard]] bool may_exist(const pb::Attempt& attempt) const;
   void reinstate(JobId id, const Reinstatement& chosen);
   void conclude(ContainerId id);

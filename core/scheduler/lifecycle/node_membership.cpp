@@ -15,7 +15,7 @@ constexpr std::uint64_t kMaxJobId = std::uint64_t{1} << 52U;
 
 std::vector<ContainerId> containers_on(const NodeEntry& node) {
   std::vector<ContainerId> ids;
-  for (const auto& [id, assignment] : node.capacity.held()) ids.push_back(id);
+  for (const auto& [id, assignment] : node.capacity.containers()) ids.push_back(id);
   return ids;
 }
 
@@ -122,7 +122,7 @@ void NodeMembership::reconcile(const pb::NodeHello& hello, bool same_instance) {
 /// decision on that may have waited for this node.
 std::set<JobId> NodeMembership::jobs_with_late_results_on(const NodeEntry& node) const {
   std::set<JobId> jobs;
-  for (const auto& [id, held] : node.capacity.held()) {
+  for (const auto& [id, held] : node.capacity.containers()) {
     if (!given_up_.reported(id.job).empty()) jobs.insert(id.job);
   }
   return jobs;
@@ -161,7 +161,8 @@ void NodeMembership::on_tick() {
 }
 
 void NodeMembership::give_up(const NodeEntry& node, const EndReason& reason, bool may_return) {
-  txn_.warn(node.capacity.held().empty() ? reason.text : reason.text + "; its containers are lost");
+  txn_.warn(node.capacity.containers().empty() ? reason.text
+                                               : reason.text + "; its containers are lost");
   const std::set<JobId> to_review = jobs_with_late_results_on(node);
   for (const ContainerId id : containers_on(node)) {
     if (jobs_.open_attempt_on(node.name(), id) != nullptr)

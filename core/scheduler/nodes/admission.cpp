@@ -71,7 +71,7 @@ std::size_t open_attempts_on(const NodeEntry& node, const JobTable& jobs) {
   const auto is_open = [&](const auto& held) {
     return jobs.open_attempt_on(node.name(), held.first) != nullptr;
   };
-  return static_cast<std::size_t>(std::ranges::count_if(node.capacity.held(), is_open));
+  return static_cast<std::size_t>(std::ranges::count_if(node.capacity.containers(), is_open));
 }
 
 std::optional<pb::Envelope> refuse_hello(const Caller& caller, const pb::Envelope& envelope,

@@ -7,20 +7,21 @@
 
 namespace berth::core {
 
-bool is_leaving(const Job& job, ContainerId id) {
+bool is_leaving(const Job& job, HolderId id) {
   if (job.status().stop().has_grace_ms()) return true;
-  return is_executor_group(id.task.group) ? job.executors().at(id).evicted()
-                                          : job.open_attempt(id)->has_eviction();
+  const auto container = id.container();
+  return container ? job.open_attempt(*container)->has_eviction()
+                   : job.executors().at(*id.executor()).evicted();
 }
 
 void Allocator::allocate(const Job& job, const pb::Attempt& attempt) {
   const pb::Assignment& assignment = attempt.assignment();
   const ContainerId id = id_of(assignment);
   NodeEntry& node = nodes_.edit_room(attempt.node());
-  node.capacity.release(id);
-  node.capacity.hold(assignment);
+  node.capacity.remove(id);
+  node.capacity.add_container(assignment);
   // A task in an executor is covered by the executor's charge.
-  if (!job.executors().contains(id_of(assignment.executor()))) {
+  if (!job.has_executor_of(assignment)) {
     const pb::JobSpec& spec = job.spec();
     const std::int64_t ends_by =
         spec.time_limit_ms() == 0 ? kNoKnownEnd
@@ -34,9 +35,9 @@ void Allocator::allocate(const Job& job, const pb::Attempt& attempt) {
 void Allocator::allocate(const Job& job, const pb::Executor& executor) {
   const pb::Assignment& assignment = executor.slot().assignment();
   NodeEntry& node = nodes_.edit_room(executor.slot().node());
-  node.capacity.hold(assignment);
+  node.capacity.add_executor(assignment);
   ledger_.open(job.account(), assignment, {executor.assigned_at()}, shares_);
-  if (is_leaving(job, id_of(assignment))) ledger_.note_leaving(id_of(assignment));
+  if (is_leaving(job, id_of(executor))) ledger_.note_leaving(id_of(executor));
   offer(node);
 }
 
@@ -49,7 +50,7 @@ void Allocator::allocate_again(const Job& job, const pb::Attempt& given_up) {
 void Allocator::resize(const pb::Attempt& attempt) {
   NodeEntry& node = nodes_.edit_room(attempt.node());
   vacate(node, id_of(attempt.assignment()));
-  node.capacity.hold(attempt.assignment());
+  node.capacity.add_container(attempt.assignment());
   ledger_.resize(attempt.assignment(), shares_);
   offer_freed(node);
 }
@@ -57,6 +58,13 @@ void Allocator::resize(const pb::Attempt& attempt) {
 void Allocator::free(const std::string& node, ContainerId id, std::int64_t ended_at) {
   ledger_.close(id, ended_at, shares_);
   uncount_reported(node, id);
+}
+
+void Allocator::free(const std::string& node, ExecutorId id, std::int64_t ended_at) {
+  ledger_.close(id, ended_at, shares_);
+  NodeEntry& entry = nodes_.edit_room(node);
+  entry.capacity.remove(id);
+  offer_freed(entry);
 }
 
 void Allocator::stop_charging(const std::string& node, ContainerId id) {
@@ -68,7 +76,7 @@ void Allocator::count_reported(const std::string& node, const pb::Assignment& as
   NodeEntry& entry = nodes_.edit_room(node);
   const ContainerId id = id_of(assignment);
   vacate(entry, id);
-  entry.capacity.hold(bounded_by(entry.capacity, assignment));
+  entry.capacity.add_container(bounded_by(entry.capacity, assignment));
   offer_freed(entry);
 }
 
@@ -80,10 +88,11 @@ void Allocator::uncount_reported(const std::string& node, ContainerId id) {
 
 /// A container's executor may take another task in its place, even if its job no longer counts it.
 void Allocator::vacate(NodeEntry& node, ContainerId id) {
-  if (const auto held = node.capacity.held().find(id);
-      held != node.capacity.held().end() && held->second.has_executor())
-    txn_.agenda().executors[id.job].insert(id_of(held->second.executor()));
-  node.capacity.release(id);
+  const pb::Assignment* assignment = node.capacity.find(id);
+  if (assignment == nullptr) return;
+  if (const auto executor = executor_of(*assignment))
+    txn_.agenda().executors[id.job].insert(*executor);
+  node.capacity.remove(id);
 }
 
 void Allocator::load(const pb::Reservation& record, const Job& job) {
@@ -120,11 +129,11 @@ void Allocator::unreserve(std::uint64_t serial) {
 }
 
 void Allocator::lend(std::uint64_t serial, const Plan& plan,
-                     const std::vector<ContainerId>& containers) {
+                     const std::vector<HolderId>& borrowers) {
   Reservation& reservation = reservations_.at(serial);
-  for (std::size_t i = 0; i < containers.size(); ++i) {
+  for (std::size_t i = 0; i < borrowers.size(); ++i) {
     if (!reservation.is_on(plan[i].node())) continue;
-    reservation.add_borrower(containers[i]);
+    reservation.add_borrower(borrowers[i]);
     offer(nodes_.edit_room(plan[i].node()));
   }
   *put(txn_.writes()).mutable_reservation() = reservation.record();

@@ -37,12 +37,13 @@ class Allocator {
   void resize(const pb::Attempt& attempt);
 
   void free(const std::string& node, ContainerId id, std::int64_t ended_at);
+  void free(const std::string& node, ExecutorId id, std::int64_t ended_at);
 
   /// Ends the charge without counting any usage. The container keeps its room.
   void stop_charging(const std::string& node, ContainerId id);
 
   /// For one that has been told to stop, and will be killed if it does not.
-  void note_leaving(ContainerId id) { ledger_.note_leaving(id); }
+  void note_leaving(HolderId id) { ledger_.note_leaving(id); }
 
   // ---- Containers as their nodes report them, which changes no charge ----
 
@@ -56,8 +57,9 @@ class Allocator {
   void reserve(pb::Reservation record, const Job& job);
   void unreserve(std::uint64_t serial);
 
-  /// Records that the containers use the reservation's room, where they are on its nodes.
-  void lend(std::uint64_t serial, const Plan& plan, const std::vector<ContainerId>& containers);
+  /// Records that the holders of the plan's slots borrow from the reservation, where they are on
+  /// its nodes.
+  void lend(std::uint64_t serial, const Plan& plan, const std::vector<HolderId>& borrowers);
 
   /// The nodes of the reservations that lend to more jobs than at the last call, as time has
   /// passed.
@@ -107,6 +109,6 @@ class Allocator {
 };
 
 /// Whether the open attempt or executor has been told to stop, and will be killed if it does not.
-bool is_leaving(const Job& job, ContainerId id);
+bool is_leaving(const Job& job, HolderId id);
 
 }  // namespace berth::core

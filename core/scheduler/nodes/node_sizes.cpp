@@ -1,23 +1,25 @@
 #include "core/scheduler/nodes/node_sizes.hpp"
 
 #include <algorithm>
-#include <vector>
-
 #include <set>
+#include <utility>
 
 #include "core/model/device_choice.hpp"
+#include "core/model/resource_vector.hpp"
 #include "core/spec/job_spec.hpp"
 
 namespace berth::core {
 namespace {
 
-/// The amounts of a request, devices first, for finding the one that gives up least.
-std::vector<std::int64_t> amounts_of(const pb::Resources& resources) {
-  std::vector<std::int64_t> amounts;
-  for (const auto& device : resources.devices()) amounts.push_back(device.amount());
-  amounts.push_back(resources.cpu());
-  amounts.push_back(resources.memory_bytes());
-  return amounts;
+/// Whether `one` gives up less of the request than `other`. Devices count first, then CPUs.
+bool gives_up_less(const pb::Resources& request, const ResourceVector& one,
+                   const ResourceVector& other) {
+  for (const auto& device : request.devices()) {
+    if (one[device.kind()] != other[device.kind()])
+      return one[device.kind()] > other[device.kind()];
+  }
+  return std::pair(one[ResourceVector::kCpu], one[ResourceVector::kMemory]) >
+         std::pair(other[ResourceVector::kCpu], other[ResourceVector::kMemory]);
 }
 
 }  // namespace
@@ -90,6 +92,7 @@ bool NodeSizes::has_personal_node() const {
 
 Expected<> NodeSizes::could_hold(const Demand& demand) const {
   Failure refusal(Failure::Code::never_fits, "no node has joined the cluster");
+  const ResourceVector asked = ResourceVector::of(demand.resources);
   std::optional<pb::Resources> largest;
   for (const auto& [size, nodes] : sizes_) {
     if (auto admitted = admits_user(nodes.example, demand.uid, demand.user); !admitted) {
@@ -97,13 +100,15 @@ Expected<> NodeSizes::could_hold(const Demand& demand) const {
       continue;
     }
     auto fitting = clamp(demand.resources, nodes.example, size.devices_known);
-    if (amounts_of(fitting) == amounts_of(demand.resources)) return {};
-    if (!largest || amounts_of(fitting) > amounts_of(*largest)) largest = std::move(fitting);
+    const ResourceVector amounts = ResourceVector::of(fitting);
+    if (amounts == asked) return {};
+    if (!largest || gives_up_less(demand.resources, amounts, ResourceVector::of(*largest)))
+      largest = std::move(fitting);
   }
   if (!largest) return tl::unexpected(refusal);
   std::string models;
   for (const auto& request : demand.resources.devices()) {
-    if (has_wishes(request)) models += describe_models(request);
+    if (has_requirements(request)) models += describe_models(request);
   }
   const auto is_none = [](const pb::DeviceRequest& request) { return request.amount() == 0; };
   if (!models.empty() && std::ranges::any_of(largest->devices(), is_none)) {

@@ -10,7 +10,7 @@
 namespace berth::core::packing {
 namespace {
 
-constexpr std::size_t kMaxWishes = 4096;
+constexpr std::size_t kMaxRequirements = 4096;
 
 std::uint64_t hash_of(const std::string& node, const NodeState& state) {
   std::uint64_t hash = std::hash<std::string>()(node);
@@ -23,7 +23,7 @@ std::uint64_t hash_of(const std::string& node, const NodeState& state) {
 
 }  // namespace
 
-std::string wish_of(const pb::DeviceRequest& request) {
+std::string requirements_of(const pb::DeviceRequest& request) {
   return fmt::format(FMT_COMPILE("{} {} {:d}{:d} {} {}"), request.kind(), request.memory_bytes(),
                      request.amount() > kWhole, request.bitstream().empty(), request.model().size(),
                      request.model());
@@ -40,8 +40,8 @@ TypeId DeviceTypes::type_of(const pb::Device& device) {
 }
 
 TypeSet DeviceTypes::suited_to(const pb::DeviceRequest& request) {
-  if (by_wish_.size() > kMaxWishes) by_wish_.clear();
-  TypeSet& suited = by_wish_[wish_of(request)];
+  if (by_requirements_.size() > kMaxRequirements) by_requirements_.clear();
+  TypeSet& suited = by_requirements_[requirements_of(request)];
   while (suited.size() < samples_.size()) suited.push_back(suits(samples_[suited.size()], request));
   return suited;
 }

@@ -21,7 +21,7 @@ using TypeId = std::uint32_t;
 using TypeSet = std::vector<bool>;
 
 /// Equal for requests that the same devices suit.
-std::string wish_of(const pb::DeviceRequest& request);
+std::string requirements_of(const pb::DeviceRequest& request);
 
 /// Numbers the sorts of device that `suits` can tell apart.
 class DeviceTypes {
@@ -40,7 +40,7 @@ class DeviceTypes {
 
   std::map<pb::Device, TypeId, ByTraits> ids_;
   std::vector<pb::Device> samples_;
-  std::map<std::string, TypeSet> by_wish_;  // Matching a model is slow.
+  std::map<std::string, TypeSet> by_requirements_;  // Matching a model is slow.
 };
 
 /// `count` devices of one type, each with the same share free.

@@ -133,7 +133,7 @@ class Trial {
 std::string key_of(const pb::Resources& shape) {
   std::string key = fmt::format(FMT_COMPILE("{} {}"), shape.cpu(), shape.memory_bytes());
   for (const auto& request : shape.devices())
-    key += fmt::format(FMT_COMPILE(" {} {}"), request.amount(), wish_of(request));
+    key += fmt::format(FMT_COMPILE(" {} {}"), request.amount(), requirements_of(request));
   return key;
 }
 

@@ -35,7 +35,7 @@ void TaskMix::add(const pb::Resources& shape, std::uint32_t tasks) {
     if (request.amount() <= 0) continue;
     Entry& entry =
         entries_[fmt::format(FMT_COMPILE("{} {} {} {}"), request.amount(), coarse(shape.cpu()),
-                             coarse(shape.memory_bytes()), wish_of(request))];
+                             coarse(shape.memory_bytes()), requirements_of(request))];
     if (entry.weight == 0) entry.request = request;
     entry.weight += weight;
     const double part = weight / entry.weight;

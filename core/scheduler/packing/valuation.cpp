@@ -61,7 +61,7 @@ struct Valuation::Claim {
   double supply = 0;
 };
 
-Valuation::Appetite::Appetite(const Entries& entries, double TaskMix::Entry::*asked) {
+Valuation::DemandPerDevice::DemandPerDevice(const Entries& entries, double TaskMix::Entry::*asked) {
   double tasks = 0;
   double devices = 0;
   for (const auto* entry : entries) {
@@ -80,14 +80,14 @@ Valuation::Appetite::Appetite(const Entries& entries, double TaskMix::Entry::*as
   for (std::size_t i = 1; i < fitting_.size(); ++i) fitting_[i].second += fitting_[i - 1].second;
 }
 
-double Valuation::Appetite::stranded(double devices, double left) const {
+double Valuation::DemandPerDevice::stranded(double devices, double left) const {
   if (per_device_ <= 0) return 0;
   // Scarf's bound on the expected shortfall, which needs only the mean and the variance.
   const double lack = devices - (left / per_device_);
   return (lack + std::sqrt((lack * lack) + (kVarianceWeight * variance_ * devices))) / 2;
 }
 
-double Valuation::Appetite::fitting(double left) const {
+double Valuation::DemandPerDevice::fitting(double left) const {
   if (fitting_.empty() || left >= fitting_.back().first) return 1;
   const auto above =
       std::ranges::upper_bound(fitting_, left, {}, &std::pair<double, double>::first);
@@ -186,8 +186,8 @@ void Valuation::add_types(const TaskMix& mix, DeviceTypes& types, const Supply& 
     const std::string& kind = types.kind(type);
     if (!crowding.contains(kind)) crowding[kind] = crowding_of(kind, types, groups);
     by_type_.push_back({.card = card_values(takers[type], crowding[kind]),
-                        .cpu = Appetite(takers[type], &TaskMix::Entry::cpu),
-                        .memory = Appetite(takers[type], &TaskMix::Entry::memory)});
+                        .cpu = DemandPerDevice(takers[type], &TaskMix::Entry::cpu),
+                        .memory = DemandPerDevice(takers[type], &TaskMix::Entry::memory)});
   }
 }
 

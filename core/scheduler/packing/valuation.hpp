@@ -34,10 +34,10 @@ class Valuation {
   using BySteps = std::array<double, kSteps + 1>;
 
   /// How much CPU, or memory, tasks ask for along with devices.
-  class Appetite {
+  class DemandPerDevice {
    public:
-    Appetite() = default;
-    Appetite(const Entries& entries, double TaskMix::Entry::*asked);
+    DemandPerDevice() = default;
+    DemandPerDevice(const Entries& entries, double TaskMix::Entry::*asked);
 
     /// How many of the devices are expected to stay idle when only this much is left.
     [[nodiscard]] double stranded(double devices, double left) const;
@@ -64,8 +64,8 @@ class Valuation {
 
   struct TypeValue {
     BySteps card{};
-    Appetite cpu;
-    Appetite memory;
+    DemandPerDevice cpu;
+    DemandPerDevice memory;
     double price = 0;  ///< What tasks that cannot use every model add to a device's worth.
     std::vector<Block> blocks;
   };

@@ -4,7 +4,7 @@ namespace berth::core {
 
 void Backlog::update(const Job& job) {
   const Reservations& reservations = allocator_.reservations();
-  for (const std::uint32_t claimant : job.claimants()) {
+  for (const Claimant claimant : job.claimants()) {
     const GroupId id{job.id(), claimant};
     PendingClass::Entry entry{job.claims_waiting(claimant)};
     Claim claim = entry.waiting == 0 ? Claim() : job.claim(claimant);
@@ -29,7 +29,7 @@ void Backlog::update(const Job& job) {
   }
 }
 
-void Backlog::tie_to_running_tasks(const Job& job, std::uint32_t claimant, Claim& claim) const {
+void Backlog::tie_to_running_tasks(const Job& job, Claimant claimant, Claim& claim) const {
   for (const auto& name : job.nodes_of(claimant, claim.apart.empty() ? 1 : SIZE_MAX)) {
     const pb::NodeStatus& node = nodes_.at(name).capacity.status();
     claim.joins = attribute_of(node, claim.together);

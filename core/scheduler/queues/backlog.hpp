@@ -22,7 +22,7 @@ class Backlog {
   void revoke(std::uint64_t serial);
 
  private:
-  void tie_to_running_tasks(const Job& job, std::uint32_t claimant, Claim& claim) const;
+  void tie_to_running_tasks(const Job& job, Claimant claimant, Claim& claim) const;
 
   const JobTable& jobs_;
   const NodeTable& nodes_;

@@ -10,7 +10,7 @@ void accrue(const Ledger::Charge& charge, std::int64_t until, const SharingSetti
   const double seconds =
       static_cast<double>(std::max<std::int64_t>(0, until - charge.stay.since)) / 1000;
   for (const auto& [resource, amount] : charge.amounts) {
-    if (resource == "memory" || settings.resources.contains(resource)) continue;
+    if (resource == ResourceVector::kMemory || settings.resources.contains(resource)) continue;
     (*usage.mutable_seconds())[resource] += seconds * static_cast<double>(amount) / kWhole;
   }
 }
@@ -19,60 +19,59 @@ void accrue(const Ledger::Charge& charge, std::int64_t until, const SharingSetti
 
 void Ledger::open(const Account& account, const pb::Assignment& assignment, Stay stay,
                   Shares& shares) {
-  const auto [entry, is_new] =
-      open_.try_emplace(id_of(assignment), Charge{account, amounts_of(assignment), stay});
+  const auto [entry, is_new] = open_.try_emplace(
+      holder_id_of(assignment), Charge{account, ResourceVector::of(assignment), stay});
   if (is_new) shares.count_held(account, entry->second.amounts, 1);
 }
 
 void Ledger::resize(const pb::Assignment& assignment, Shares& shares) {
-  const auto found = open_.find(id_of(assignment));
+  const auto found = open_.find(holder_id_of(assignment));
   if (found == open_.end()) return;
   Charge& charge = found->second;
-  Amounts change = amounts_of(assignment);
-  add_to(change, charge.amounts, -1);
-  charge.amounts = amounts_of(assignment);
+  const ResourceVector change = ResourceVector::of(assignment) - charge.amounts;
+  charge.amounts += change;
   shares.count_held(charge.account, change, 1);
-  if (charge.leaving) add_to(leaving_[charge.account.queue], change);
+  if (charge.leaving) leaving_[charge.account.queue] += change;
 }
 
-void Ledger::close(ContainerId id, std::int64_t until, Shares& shares) {
+void Ledger::close(HolderId id, std::int64_t until, Shares& shares) {
   const auto entry = open_.extract(id);
   if (!entry) return;
   const Charge& charge = entry.mapped();
   shares.count_held(charge.account, charge.amounts, -1);
   accrue(charge, until, shares.settings(), past_[charge.account]);
   changed_.insert(charge.account);
-  if (charge.leaving) add_to(leaving_[charge.account.queue], charge.amounts, -1);
+  if (charge.leaving) leaving_[charge.account.queue] -= charge.amounts;
 }
 
 void Ledger::refund(const Account& account, const pb::Assignment& assignment, std::int64_t since,
                     std::int64_t until, const Shares& shares) {
   Charge reverse{.account = account, .stay = {since}};
-  add_to(reverse.amounts, amounts_of(assignment), -1);
+  reverse.amounts -= ResourceVector::of(assignment);
   pb::Usage& usage = past_[account];
   accrue(reverse, until, shares.settings(), usage);
   for (auto& [resource, seconds] : *usage.mutable_seconds()) seconds = std::max(seconds, 0.0);
   changed_.insert(account);
 }
 
-void Ledger::note_leaving(ContainerId id) {
+void Ledger::note_leaving(HolderId id) {
   const auto found = open_.find(id);
   if (found == open_.end() || std::exchange(found->second.leaving, true)) return;
-  add_to(leaving_[found->second.account.queue], found->second.amounts);
+  leaving_[found->second.account.queue] += found->second.amounts;
 }
 
-const Ledger::Charge* Ledger::find(ContainerId id) const {
+const Ledger::Charge* Ledger::find(HolderId id) const {
   const auto found = open_.find(id);
   return found == open_.end() ? nullptr : &found->second;
 }
 
-Ledger::Stay Ledger::stay_of(ContainerId id) const {
+Ledger::Stay Ledger::stay_of(HolderId id) const {
   const Charge* charge = find(id);
   return charge == nullptr ? Stay() : charge->stay;
 }
 
-const Amounts& Ledger::leaving(const std::string& queue) const {
-  static const Amounts nothing;
+const ResourceVector& Ledger::leaving(const std::string& queue) const {
+  static const ResourceVector nothing;
   const auto found = leaving_.find(queue);
   return found == leaving_.end() ? nothing : found->second;
 }

@@ -27,7 +27,7 @@ class Ledger {
 
   struct Charge {
     Account account;
-    Amounts amounts;
+    ResourceVector amounts;
     Stay stay;
     bool leaving = false;
 
@@ -42,21 +42,21 @@ class Ledger {
   void resize(const pb::Assignment& assignment, Shares& shares);
 
   /// Does nothing for one that is not charged, such as a task in an executor.
-  void close(ContainerId id, std::int64_t until, Shares& shares);
+  void close(HolderId id, std::int64_t until, Shares& shares);
 
   /// Takes back what a closed charge has added to the totals.
   void refund(const Account& account, const pb::Assignment& assignment, std::int64_t since,
               std::int64_t until, const Shares& shares);
 
-  [[nodiscard]] const Charge* find(ContainerId id) const;
+  [[nodiscard]] const Charge* find(HolderId id) const;
   [[nodiscard]] std::size_t size() const { return open_.size(); }
   /// Of one that is not charged, nothing is known.
-  [[nodiscard]] Stay stay_of(ContainerId id) const;
+  [[nodiscard]] Stay stay_of(HolderId id) const;
 
   /// For one that has been told to stop, and will be killed if it does not.
-  void note_leaving(ContainerId id);
+  void note_leaving(HolderId id);
   /// What those hold in the queue.
-  [[nodiscard]] const Amounts& leaving(const std::string& queue) const;
+  [[nodiscard]] const ResourceVector& leaving(const std::string& queue) const;
 
   /// Writes the totals that have changed since the last call.
   void flush(Writes& writes);
@@ -65,10 +65,10 @@ class Ledger {
                                     const SharingSettings& settings) const;
 
  private:
-  std::unordered_map<ContainerId, Charge> open_;
+  std::unordered_map<HolderId, Charge> open_;
   std::map<Account, pb::Usage> past_;
   std::set<Account> changed_;
-  std::map<std::string, Amounts> leaving_;
+  std::map<std::string, ResourceVector> leaving_;
 };
 
 }  // namespace berth::core

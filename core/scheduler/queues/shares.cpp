@@ -33,28 +33,29 @@ Priority Shares::priority_of(const pb::JobSpec& spec, bool by_admin) const {
 }
 
 void Shares::count_node(const pb::NodeStatus& node, std::int64_t sign) {
-  add_to(on_nodes_, amounts_of(node), sign);
+  on_nodes_.add(ResourceVector::of(node), sign);
   rank_all();
 }
 
-void Shares::count_held(const Account& account, const Amounts& amounts, std::int64_t sign) {
+void Shares::count_held(const Account& account, const ResourceVector& amounts, std::int64_t sign) {
   Queue& queue = queues_[account.queue];
   for (auto* sum : {&used_, &queue.used, &queue.users[account.user].used})
-    add_to(sum->held, amounts, sign);
+    sum->held.add(amounts, sign);
   count_promised(account, amounts, sign);
 }
 
-void Shares::count_reserved(const Account& account, const Amounts& amounts, std::int32_t priority,
-                            std::int64_t sign) {
+void Shares::count_reserved(const Account& account, const ResourceVector& amounts,
+                            std::int32_t priority, std::int64_t sign) {
   auto& priorities = queues_[account.queue].reserved_priorities;
   sign > 0 ? priorities.insert(priority) : priorities.erase(priorities.find(priority));
   count_promised(account, amounts, sign);
 }
 
-void Shares::count_promised(const Account& account, const Amounts& amounts, std::int64_t sign) {
+void Shares::count_promised(const Account& account, const ResourceVector& amounts,
+                            std::int64_t sign) {
   Queue& queue = queues_[account.queue];
   User& user = queue.users[account.user];
-  for (auto* sum : {&used_, &queue.used, &user.used}) add_to(sum->promised, amounts, sign);
+  for (auto* sum : {&used_, &queue.used, &user.used}) sum->promised.add(amounts, sign);
   ++version_;
   update_rank(queue);
   update_rank(user);
@@ -69,7 +70,7 @@ const Shares::Queue& Shares::queue_of(const std::string& name) const {
 std::int64_t Shares::total_of(const std::string& resource) const {
   const auto declared = settings_.resources.find(resource);
   return (declared == settings_.resources.end() ? std::nullopt : declared->second.total)
-      .value_or(amount_in(on_nodes_, resource));
+      .value_or(on_nodes_[resource]);
 }
 
 std::optional<std::int64_t> Shares::resolve(const Portions& portions,
@@ -88,14 +89,14 @@ double Shares::part_of_cluster(const std::string& resource, std::int64_t amount)
   return all <= 0 ? 0 : static_cast<double>(amount) / static_cast<double>(all);
 }
 
-double Shares::dominant_share(const Amounts& used) const {
+double Shares::dominant_share(const ResourceVector& used) const {
   double share = 0;
   for (const auto& [resource, amount] : used)
     share = std::max(share, part_of_cluster(resource, amount));
   return share;
 }
 
-QueueRank Shares::rank_within(const QueueSettings& queue, const Amounts& used) const {
+QueueRank Shares::rank_within(const QueueSettings& queue, const ResourceVector& used) const {
   double of_guarantee = 0;
   double borrowed = 0;
   for (const auto& [resource, amount] : used) {
@@ -104,7 +105,7 @@ QueueRank Shares::rank_within(const QueueSettings& queue, const Amounts& used) c
       of_guarantee =
           std::max(of_guarantee, static_cast<double>(amount) / static_cast<double>(guarantee));
     // CPUs that merely go with guaranteed GPUs would otherwise pass for borrowing.
-    const bool is_side_use = guarantee == 0 && (resource == "cpu" || resource == "memory");
+    const bool is_side_use = guarantee == 0 && ResourceVector::is_cpu_or_memory(resource);
     if (!is_side_use) borrowed = std::max(borrowed, part_of_cluster(resource, amount - guarantee));
   }
   return of_guarantee < 1 ? QueueRank{false, of_guarantee}
@@ -112,7 +113,7 @@ QueueRank Shares::rank_within(const QueueSettings& queue, const Amounts& used) c
 }
 
 void Shares::update_rank(Queue& queue) const {
-  const auto borrowing = [&](const Amounts& used) {
+  const auto borrowing = [&](const ResourceVector& used) {
     return QueueRank{true, dominant_share(used) / queue.settings.weight};
   };
   queue.for_others = {borrowing(queue.used.held), borrowing(queue.used.promised)};
@@ -155,17 +156,17 @@ const std::multiset<std::int32_t>& Shares::reserved_priorities_in(const std::str
 
 std::optional<Limit> Shares::exceeded(const Claim& claim, Beside beside, const Lent* lent) const {
   if (!has_limits_) return std::nullopt;
-  static const Tally<Amounts> nothing;
+  static const Tally<ResourceVector> nothing;
   const Queue& queue = queue_of(claim.account.queue);
   if (queue.settings.ceiling.empty() && queue.settings.user_limit.empty() &&
       settings_.resources.empty())
     return std::nullopt;
   const auto user = queue.users.find(claim.account.user);
-  const Tally<Amounts>& own = user == queue.users.end() ? nothing : user->second.used;
+  const Tally<ResourceVector>& own = user == queue.users.end() ? nothing : user->second.used;
   for (const auto& [resource, amount] : claim.total) {
     const auto declared = settings_.resources.find(resource);
-    const std::array<std::tuple<Limit::Scope, std::optional<std::int64_t>, const Tally<Amounts>*>,
-                     3>
+    const std::array<
+        std::tuple<Limit::Scope, std::optional<std::int64_t>, const Tally<ResourceVector>*>, 3>
         limits{{
             {Limit::Scope::user, resolve(queue.settings.user_limit, resource), &own},
             {Limit::Scope::queue, resolve(queue.settings.ceiling, resource), &queue.used},
@@ -174,52 +175,51 @@ std::optional<Limit> Shares::exceeded(const Claim& claim, Beside beside, const L
         }};
     for (const auto& [scope, most, sum] : limits) {
       if (!most) continue;
-      std::int64_t used =
-          beside == Beside::nothing ? 0 : amount_in(sum->of(beside == Beside::held), resource);
+      std::int64_t used = beside == Beside::nothing ? 0 : sum->of(beside == Beside::held)[resource];
       if (lent != nullptr && scope != Limit::Scope::user)
-        used -=
-            amount_in(scope == Limit::Scope::queue ? lent->in_queue : lent->in_cluster, resource);
+        used -= (scope == Limit::Scope::queue ? lent->in_queue : lent->in_cluster)[resource];
       if (used + amount > *most)
         return Limit{scope,
                      claim.account,
                      resource,
                      *most,
                      used,
-                     used - amount_in(sum->held, resource),
-                     amount_in(own.held, resource),
+                     used - sum->held[resource],
+                     own.held[resource],
                      amount};
     }
   }
   return std::nullopt;
 }
 
-std::map<Account, Tally<Amounts>> Shares::counts() const {
-  std::map<Account, Tally<Amounts>> counts{{Account(), used_}};
+std::map<Account, Tally<ResourceVector>> Shares::counts() const {
+  std::map<Account, Tally<ResourceVector>> counts{{Account(), used_}};
   for (const auto& [name, queue] : queues_) {
     counts[{name}] = queue.used;
     for (const auto& [user_name, user] : queue.users) counts[{name, user_name}] = user.used;
   }
-  std::erase_if(counts, [](const auto& entry) { return entry.second == Tally<Amounts>(); });
+  std::erase_if(counts, [](const auto& entry) { return entry.second == Tally<ResourceVector>(); });
   return counts;
 }
 
-bool Shares::is_guaranteed(const std::string& queue, const Amounts& more) const {
+bool Shares::is_guaranteed(const std::string& queue, const ResourceVector& more) const {
   const Queue& own = queue_of(queue);
   bool covered = false;
   for (const auto& [resource, amount] : more) {
     const auto guarantee = resolve(own.settings.guarantee, resource);
-    if (guarantee && amount_in(own.used.held, resource) + amount > *guarantee) return false;
+    if (guarantee && own.used.held[resource] + amount > *guarantee) return false;
     covered = covered || guarantee;
   }
   return covered;
 }
 
-Amounts Shares::surplus_of(const std::string& queue, const Amounts& resources) const {
+SmallMap<std::int64_t> Shares::surplus_of(const std::string& queue,
+                                          const ResourceVector& resources) const {
   const Queue& own = queue_of(queue);
-  Amounts surplus;
+  SmallMap<std::int64_t> surplus;
   for (const auto& [resource, amount] : resources) {
     if (const auto guarantee = resolve(own.settings.guarantee, resource))
-      surplus[resource] = amount_in(own.used.held, resource) - *guarantee;
+      surplus[resource] = own.used.held[resource] - *guarantee;
   }
   return surplus;
 }
@@ -231,17 +231,18 @@ pb::QueueView Shares::view_of(const std::string& queue) const {
   view.set_configured(settings_.queues.empty() ? queue == kDefaultQueue
                                                : !own.settings.name.empty());
   view.set_weight(own.settings.weight);
-  Amounts resources = on_nodes_;
-  for (const auto& [name, declared] : settings_.resources) resources[name];
+  std::set<std::string> resources;
+  for (const auto& [name, amount] : on_nodes_) resources.insert(name);
+  for (const auto& [name, declared] : settings_.resources) resources.insert(name);
   for (const Portions* portions :
        {&own.settings.guarantee, &own.settings.ceiling, &own.settings.user_limit}) {
-    for (const auto& [name, portion] : *portions) resources[name];
+    for (const auto& [name, portion] : *portions) resources.insert(name);
   }
   resources.erase("");
-  for (const auto& [resource, total] : resources) {
+  for (const std::string& resource : resources) {
     auto& row = *view.add_rows();
     row.set_resource(resource);
-    row.set_held(amount_in(own.used.held, resource));
+    row.set_held(own.used.held[resource]);
     if (const auto amount = resolve(own.settings.guarantee, resource)) row.set_guarantee(*amount);
     if (const auto amount = resolve(own.settings.ceiling, resource)) row.set_ceiling(*amount);
     if (const auto amount = resolve(own.settings.user_limit, resource)) row.set_user_limit(*amount);

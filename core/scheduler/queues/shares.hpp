@@ -51,8 +51,8 @@ struct Limit {
 
 /// What of the reservations a claim need not leave room for under a limit.
 struct Lent {
-  Amounts in_queue;
-  Amounts in_cluster;
+  ResourceVector in_queue;
+  ResourceVector in_cluster;
 };
 
 /// What each queue and each of its users has, against what they are entitled to. Reservations
@@ -75,8 +75,8 @@ class Shares {
 
   /// `sign` is 1 or -1.
   void count_node(const pb::NodeStatus& node, std::int64_t sign);
-  void count_held(const Account& account, const Amounts& amounts, std::int64_t sign);
-  void count_reserved(const Account& account, const Amounts& amounts, std::int32_t priority,
+  void count_held(const Account& account, const ResourceVector& amounts, std::int64_t sign);
+  void count_reserved(const Account& account, const ResourceVector& amounts, std::int32_t priority,
                       std::int64_t sign);
 
   /// These stay valid and current. A claim for nothing that is guaranteed always borrows.
@@ -95,42 +95,43 @@ class Shares {
                                               const Lent* lent = nullptr) const;
 
   /// Whether the queue would still be within its guarantee if it held this too.
-  [[nodiscard]] bool is_guaranteed(const std::string& queue, const Amounts& more) const;
+  [[nodiscard]] bool is_guaranteed(const std::string& queue, const ResourceVector& more) const;
 
   /// What the queue holds beyond its guarantee, or lacks of it, in those of these resources that
   /// the guarantee names.
-  [[nodiscard]] Amounts surplus_of(const std::string& queue, const Amounts& resources) const;
+  [[nodiscard]] SmallMap<std::int64_t> surplus_of(const std::string& queue,
+                                                  const ResourceVector& resources) const;
 
   /// The sums that are not 0, by account. A queue's has no user, and the cluster's no queue either.
-  [[nodiscard]] std::map<Account, Tally<Amounts>> counts() const;
-  [[nodiscard]] const Amounts& on_nodes() const { return on_nodes_; }
+  [[nodiscard]] std::map<Account, Tally<ResourceVector>> counts() const;
+  [[nodiscard]] const ResourceVector& on_nodes() const { return on_nodes_; }
 
   /// The view lacks `jobs` and `open_to_caller`.
   [[nodiscard]] pb::QueueView view_of(const std::string& queue) const;
 
  private:
   struct User {
-    Tally<Amounts> used;
+    Tally<ResourceVector> used;
     Tally<double> share;
   };
 
   struct Queue {
     QueueSettings settings;
-    Tally<Amounts> used;
+    Tally<ResourceVector> used;
     Tally<QueueRank> for_guaranteed;
     Tally<QueueRank> for_others;
     std::map<std::string, User> users;
     std::multiset<std::int32_t> reserved_priorities;
   };
 
-  void count_promised(const Account& account, const Amounts& amounts, std::int64_t sign);
+  void count_promised(const Account& account, const ResourceVector& amounts, std::int64_t sign);
   [[nodiscard]] const Queue& queue_of(const std::string& name) const;
   [[nodiscard]] std::int64_t total_of(const std::string& resource) const;
   [[nodiscard]] std::optional<std::int64_t> resolve(const Portions& portions,
                                                     const std::string& resource) const;
   [[nodiscard]] bool guarantees(const Claim& claim, const std::string& resource) const;
-  [[nodiscard]] double dominant_share(const Amounts& used) const;
-  [[nodiscard]] QueueRank rank_within(const QueueSettings& queue, const Amounts& used) const;
+  [[nodiscard]] double dominant_share(const ResourceVector& used) const;
+  [[nodiscard]] QueueRank rank_within(const QueueSettings& queue, const ResourceVector& used) const;
   [[nodiscard]] double part_of_cluster(const std::string& resource, std::int64_t amount) const;
   void update_rank(Queue& queue) const;
   void update_rank(User& user) const;
@@ -138,8 +139,8 @@ class Shares {
 
   SharingSettings settings_;
   bool has_limits_ = false;
-  Amounts on_nodes_;
-  Tally<Amounts> used_;
+  ResourceVector on_nodes_;
+  Tally<ResourceVector> used_;
   std::uint64_t version_ = 0;
   std::map<std::string, Queue> queues_;  // Nothing is erased, since classes point into it.
 };

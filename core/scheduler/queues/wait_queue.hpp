@@ -112,7 +112,8 @@ class WaitQueue {
  private:
   struct GroupHash {
     std::size_t operator()(GroupId id) const noexcept {
-      return std::hash<ContainerId>()({id.job, {id.group}});
+      constexpr std::size_t kPrime = 1'000'003;
+      return (number(id.job) * kPrime) + id.claimant.hash();
     }
   };
 

@@ -246,9 +246,9 @@ void SchedulerProcess::carry_out(core::SchedulerAction& action) {
     reply(backup->query.connection, backup->query.request);
   } else if (const auto* question = std::get_if<core::Question>(&action)) {
     core::Lookup lookup = core::answer(store(), *question);
-    if (auto* recalled = std::get_if<core::Recalled>(&lookup);
-        recalled != nullptr && world().planted(Bug::ignore_late_results))
-      recalled->found = std::nullopt;
+    if (auto* attempts = std::get_if<core::AttemptsFound>(&lookup);
+        attempts != nullptr && world().planted(Bug::ignore_late_results))
+      attempts->found = std::nullopt;
     deliver(lookup);
   } else {
     answer_from_store(std::get<core::Query>(action));

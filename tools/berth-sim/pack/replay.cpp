@@ -131,7 +131,7 @@ class Cluster {
       return fail("the policy chose a node without room: {}", checked.error().message);
     if (!task.models.empty() && !std::ranges::binary_search(task.models, node.model))
       return fail("the policy chose a {}, which the task does not allow", node.model);
-    node.capacity.hold(assignment);
+    node.capacity.add_container(assignment);
     policy_.offer(placement->node, node.capacity);
     return true;
   }

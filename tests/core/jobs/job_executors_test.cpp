@@ -1,4 +1,4 @@
-// ExecutorSet, and the claims that follow from it.
+// JobExecutors, and the claims that follow from it.
 
 #include "core/scheduler/jobs/job_claims.hpp"
 #include "tests/core/jobs/fixtures.hpp"
@@ -7,7 +7,7 @@ namespace berth::test {
 namespace {
 
 /// A stage of two tasks that runs in two executors.
-class ExecutorSets : public testing::Test {
+class TwoExecutors : public testing::Test {
  protected:
   static pb::JobSpec spec_with(bool barrier) {
     pb::JobSpec spec = gpu_job(kWhole, 2);
@@ -18,44 +18,41 @@ class ExecutorSets : public testing::Test {
     return spec;
   }
 
-  core::ContainerId add() {
-    pb::Slot slot;
-    slot.mutable_assignment()->mutable_container()->set_group(group);
-    return core::id_of(executors.add(job, slot, 1, {}, writes).slot().assignment());
-  }
+  core::ExecutorId add() { return core::id_of(executors.add(job, set, {}, 1, {}, writes)); }
 
   core::JobState job = new_job(spec_with(false));
-  core::ExecutorSet executors{job.spec()};
+  core::JobExecutors executors{job.spec()};
   core::JobClaims claims{job, executors};
-  std::uint32_t group = core::executor_group_of(job.group_spec(0));
+  core::ExecutorSetId set = core::executor_set_of(job.group_spec(0)).value();
+  core::Claimant claimant = core::Claimant::of_executors(set);
   core::Writes writes;
 };
 
-TEST_F(ExecutorSets, TheyComeOneByOneAndAreKeptUntilEvicted) {
-  EXPECT_THAT(claims.claimants(), ElementsAre(group));
-  EXPECT_EQ(claims.waiting(group), 2U);
-  EXPECT_EQ(claims.claim(group).size(), 1U);
+TEST_F(TwoExecutors, TheyComeOneByOneAndAreKeptUntilEvicted) {
+  EXPECT_THAT(claims.claimants(), ElementsAre(claimant));
+  EXPECT_EQ(claims.waiting(claimant), 2U);
+  EXPECT_EQ(claims.claim(claimant).size(), 1U);
   const auto id = add();
-  EXPECT_EQ(claims.waiting(group), 1U);
+  EXPECT_EQ(claims.waiting(claimant), 1U);
   EXPECT_TRUE(executors.keeps(job, id));
   executors.evict(id, writes);
   EXPECT_FALSE(executors.keeps(job, id));
   executors.remove(job, id, writes);
-  EXPECT_EQ(executors.count(group), 0U);
+  EXPECT_EQ(executors.count(set), 0U);
   EXPECT_NE(add(), id);
 }
 
-TEST_F(ExecutorSets, ABarrierTakesAllOrNone) {
+TEST_F(TwoExecutors, ABarrierTakesAllOrNone) {
   job = new_job(spec_with(true));
-  EXPECT_EQ(claims.waiting(group), 1U);
-  EXPECT_EQ(claims.claim(group).size(), 2U);
+  EXPECT_EQ(claims.waiting(claimant), 1U);
+  EXPECT_EQ(claims.claim(claimant).size(), 2U);
   const auto first = add();
   EXPECT_FALSE(executors.keeps(job, first));
   add();
   EXPECT_TRUE(executors.keeps(job, first));
 }
 
-TEST_F(ExecutorSets, AChangeOfDemandConcernsThemAll) {
+TEST_F(TwoExecutors, AChangeOfDemandConcernsThemAll) {
   const auto first = add();
   const auto second = add();
   EXPECT_THAT(executors.take_changed(job), ElementsAre(first, second));
