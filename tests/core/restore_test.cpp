@@ -206,7 +206,7 @@ TEST_F(Restored, AJobInTheHistoryHasEndedThoughAnEarlierStatusIsAllThatIsLeft) {
   auto records = store.records();
   finish("a", only(launches("a")));
   std::ranges::copy(store.records(state::kHistoryPrefix), std::back_inserter(records));
-  EXPECT_THAT(restore(records).held, IsEmpty());
+  EXPECT_THAT(restore(records).quarantined, IsEmpty());
   EXPECT_EQ(state(job), pb::LOST);
   EXPECT_THAT(show(job).status().reason(), HasSubstr("it had ended"));
 }
@@ -238,8 +238,8 @@ TEST_F(Restored, AJobWithoutAStatusIsHeldOnlyIfItCannotHaveEnded) {
   const auto job = submit(gpu_job(kWhole));
   const auto records = remains(
       [](const pb::Record& record) { return record.has_job_status() || record.has_task(); });
-  EXPECT_THAT(restore(records, core::WithoutStatus::unfinished).held, ElementsAre(job));
-  EXPECT_THAT(restore(records).held, IsEmpty());
+  EXPECT_THAT(restore(records, core::WithoutStatus::unfinished).quarantined, ElementsAre(job));
+  EXPECT_THAT(restore(records).quarantined, IsEmpty());
   EXPECT_EQ(state(job), pb::LOST);
 }
 
