@@ -10,15 +10,6 @@ target_compile_options(berth_settings INTERFACE
 target_link_options(berth_settings INTERFACE LINKER:--as-needed)
 target_link_libraries(berth_settings INTERFACE tl::expected)
 
-# Debian has fmt only as a shared library, which would load the shared libstdc++ into the static
-# command line. So a release uses fmt's header-only form, in all targets alike. The daemons still load
-# the library for spdlog, which is safe because both are the same code of the same version. Other
-# builds do without, since it adds about 2 s to the compiling of each file.
-if(BERTH_STATIC_CLI AND CMAKE_BUILD_TYPE STREQUAL Release)
-  set(BERTH_LINKS_CLI_STATICALLY ON)
-  target_compile_definitions(berth_settings INTERFACE FMT_HEADER_ONLY=1)
-endif()
-
 function(berth_configure target)
   cmake_parse_arguments(ARG "" "" "SOURCES;FOLDERS;USES;PRECOMPILE" ${ARGN})
   foreach(folder IN LISTS ARG_FOLDERS)

@@ -2,7 +2,7 @@
 
 #include "core/model/accounts.hpp"
 #include "core/model/users.hpp"
-#include "core/node/host_variables.hpp"
+#include "core/spec/host_variables.hpp"
 #include "host/session_requests.hpp"
 #include "native/container/task_files.hpp"
 #include "native/sys/crash_point.hpp"

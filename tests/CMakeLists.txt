@@ -34,3 +34,9 @@ if(CMAKE_BUILD_TYPE STREQUAL Release)
             - berth berth-scheduler berth-node berth-shim berth-sim recover-inspect
     WORKING_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 endif()
+
+if(BERTH_STATIC_CLI AND CMAKE_BUILD_TYPE STREQUAL Release)
+  add_test(NAME Build.TheCommandLineLoadsNoCppLibrary
+    COMMAND bash -o pipefail -c "ldd berth | awk '/libstdc|libfmt/ { print $1; exit 1 }'"
+    WORKING_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+endif()

@@ -9,9 +9,16 @@ berth_executable(berth
   PRECOMPILE ${BERTH_COMMON_HEADERS} <filesystem> <nlohmann/json.hpp>)
 
 # Loading and relocating the others would take a third of the time from `berth run` to the job.
-if(BERTH_LINKS_CLI_STATICALLY)
+if(BERTH_STATIC_CLI AND CMAKE_BUILD_TYPE STREQUAL Release)
+  # Debian has fmt only as a shared library, which would load the shared libstdc++ too. So these
+  # targets use its header-only form, which costs about 2 s for each file. The daemons have both
+  # forms, which is safe because they are the same code of the same version.
+  foreach(target berth berth_tools_common berth_api berth_client berth_net berth_config berth_views
+                 berth_model berth_native berth_native_base berth_base)
+    target_compile_definitions(${target} PRIVATE FMT_HEADER_ONLY=1)
+  endforeach()
   # The archives follow all that needs them, and the shared libraries, which come last, are dropped.
-  target_link_libraries(berth PRIVATE berth_views berth_client berth_net berth_core berth_base berth_proto
+  target_link_libraries(berth PRIVATE berth_views berth_client berth_net berth_model berth_base berth_proto
     -l:libprotobuf.a -l:libyaml-cpp.a -l:libssl.a -l:libcrypto.a)
   target_link_options(berth PRIVATE -no-pie -static-libstdc++ -static-libgcc)
 endif()

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "core/scheduler/settings.hpp"
+#include "core/model/settings.hpp"
 #include "proto/plugin.pb.h"
 #include "proto/wire.pb.h"
 

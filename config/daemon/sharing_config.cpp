@@ -4,7 +4,7 @@
 
 #include "base/text.hpp"
 #include "config/job/job_draft.hpp"
-#include "core/scheduler/api/catalog.hpp"
+#include "core/spec/catalog.hpp"
 #include "core/spec/training.hpp"
 
 namespace berth::config {

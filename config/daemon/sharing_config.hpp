@@ -1,7 +1,7 @@
 #pragma once
 
 #include "config/yaml_file.hpp"
-#include "core/scheduler/settings.hpp"
+#include "core/model/settings.hpp"
 
 namespace berth::config {
 

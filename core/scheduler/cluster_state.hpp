@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/model/disk.hpp"
-#include "core/scheduler/settings.hpp"
+#include "core/model/settings.hpp"
 #include "core/scheduler/transaction.hpp"
 
 namespace berth::core {

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "core/model/disk.hpp"
+#include "core/model/settings.hpp"
 #include "core/scheduler/packing/placement.hpp"
-#include "core/scheduler/settings.hpp"
 #include "core/scheduler/transaction.hpp"
 
 namespace berth::core {

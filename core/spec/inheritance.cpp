@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "base/text.hpp"
-#include "core/node/host_variables.hpp"
+#include "core/spec/host_variables.hpp"
 #include "core/spec/surroundings.hpp"
 
 namespace berth::core {

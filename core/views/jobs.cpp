@@ -2,7 +2,7 @@
 
 #include "base/text.hpp"
 #include "core/model/ids.hpp"
-#include "core/scheduler/settings.hpp"
+#include "core/model/settings.hpp"
 #include "core/spec/job_spec.hpp"
 #include "core/spec/training.hpp"
 

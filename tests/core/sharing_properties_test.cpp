@@ -386,6 +386,7 @@ class Rivals : public SharingFixture {
       asked.small = below(2) == 0;
       below(3) == 0 ? end_any() : void(add(asked, asked.small ? "gpu: 1" : any_large_shape()));
       wait(pause / 100);
+      note_starts();
     }
     // A reservation that is made when another begins to lend has its own patience.
     for (int round = 0; round < 4; ++round) wait(pause);

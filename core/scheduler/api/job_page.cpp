@@ -5,8 +5,8 @@
 #include <sstream>
 
 #include "base/text.hpp"
+#include "core/model/settings.hpp"
 #include "core/scheduler/api/privacy.hpp"
-#include "core/scheduler/settings.hpp"
 
 namespace berth::core {
 namespace {

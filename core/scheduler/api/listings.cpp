@@ -1,8 +1,8 @@
 #include "core/scheduler/api/listings.hpp"
 
-#include "core/scheduler/api/catalog.hpp"
 #include "core/scheduler/api/job_page.hpp"
 #include "core/scheduler/api/privacy.hpp"
+#include "core/spec/catalog.hpp"
 
 namespace berth::core {
 

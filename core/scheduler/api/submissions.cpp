@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "core/scheduler/api/catalog.hpp"
 #include "core/scheduler/api/request_hash.hpp"
 #include "core/scheduler/dispatch/feasibility.hpp"
+#include "core/spec/catalog.hpp"
 #include "core/spec/inheritance.hpp"
 #include "core/spec/stages.hpp"
 #include "core/spec/surroundings.hpp"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <span>
 
-#include "core/scheduler/api/catalog.hpp"
+#include "core/spec/catalog.hpp"
 
 namespace berth::core {
 namespace {

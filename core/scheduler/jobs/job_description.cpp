@@ -3,8 +3,8 @@
 #include <map>
 #include <numeric>
 
+#include "core/model/settings.hpp"
 #include "core/model/users.hpp"
-#include "core/scheduler/settings.hpp"
 #include "core/spec/job_spec.hpp"
 
 namespace berth::core {

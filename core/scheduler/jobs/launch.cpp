@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/node/host_variables.hpp"
+#include "core/spec/host_variables.hpp"
 #include "core/spec/job_spec.hpp"
 #include "core/spec/training.hpp"
 

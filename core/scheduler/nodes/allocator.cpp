@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/scheduler/api/bounds.hpp"
-#include "core/scheduler/api/catalog.hpp"
+#include "core/spec/catalog.hpp"
 
 namespace berth::core {
 

@@ -5,9 +5,9 @@
 #include <optional>
 #include <string>
 
+#include "core/model/settings.hpp"
 #include "core/scheduler/jobs/claim.hpp"
 #include "core/scheduler/queues/priority.hpp"
-#include "core/scheduler/settings.hpp"
 #include "proto/wire.pb.h"
 
 namespace berth::core {

@@ -4,7 +4,7 @@
 #include <span>
 
 #include "base/amounts.hpp"
-#include "core/scheduler/settings.hpp"
+#include "core/model/settings.hpp"
 #include "native/sys/files.hpp"
 #include "tools/common/names.hpp"
 #include "tools/common/table.hpp"

@@ -2,7 +2,7 @@
 
 #include "client/include/berth/client.hpp"
 #include "client/include/berth/protocol.hpp"
-#include "core/scheduler/settings.hpp"
+#include "core/model/settings.hpp"
 #include "core/spec/job_spec.hpp"
 #include "core/spec/training.hpp"
 #include "core/views/jobs.hpp"

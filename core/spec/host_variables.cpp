@@ -1,4 +1,4 @@
-#include "core/node/host_variables.hpp"
+#include "core/spec/host_variables.hpp"
 
 #include <algorithm>
 #include <array>

@@ -1,4 +1,4 @@
-#include "core/scheduler/api/catalog.hpp"
+#include "core/spec/catalog.hpp"
 
 #include <algorithm>
 #include <ranges>

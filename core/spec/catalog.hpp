@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "core/model/settings.hpp"
 #include "core/model/users.hpp"
-#include "core/scheduler/settings.hpp"
 #include "proto/records.pb.h"
 
 namespace berth::core {
