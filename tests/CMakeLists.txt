@@ -11,7 +11,7 @@ berth_library(berth_test_checkout SOURCES checkout.cpp)
 target_compile_definitions(berth_test_checkout PRIVATE BERTH_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 berth_executable(berth-unit-tests
-  FOLDERS actors config core native net sim state
+  FOLDERS actors base config core native net sim state
   SOURCES devices/amd_script_test.cpp devices/intel_fpga_test.cpp devices/known_cards_test.cpp
           devices/nvidia_test.cpp devices/plugins_test.cpp devices/xrt_test.cpp
   USES berth_client berth_config berth_devices berth_fault_simulation berth_native berth_pack_simulation berth_state RocksDB::rocksdb-shared

@@ -44,7 +44,7 @@ SchedulerStep Scheduler::on_messages(std::vector<Message> messages, Now now) {
       continue;
     }
     take_report_or_hello(message);
-    tend_jobs();
+    follow_up_jobs();
   }
   for (Message* request : requests) {
     schedule();
@@ -150,7 +150,7 @@ SchedulerStep Scheduler::on_settings(const SchedulerSettings& settings, Now now)
 }
 
 /// Works off what the agenda has about single jobs. Each piece may add more.
-void Scheduler::tend_jobs() {
+void Scheduler::follow_up_jobs() {
   SchedulerParts& parts = *parts_;
   Agenda& agenda = parts.txn.agenda();
   while (parts.cluster.disk() != Disk::unwritable) {
@@ -172,10 +172,10 @@ void Scheduler::tend_jobs() {
 /// Works until nothing more follows, and then answers those who waited for that. Executors and
 /// dependents come before each pass, so that all the room and all the claims of an event meet.
 void Scheduler::schedule() {
-  tend_jobs();
+  follow_up_jobs();
   while (parts_->cluster.disk() == Disk::ok && parts_->dispatcher.is_pass_due()) {
     parts_->dispatcher.run_pass();
-    tend_jobs();
+    follow_up_jobs();
   }
   parts_->queue.sweep();
   parts_->api.answer_after_pass();

@@ -66,7 +66,7 @@ class Scheduler {
   explicit Scheduler(std::unique_ptr<PlacementPolicy> policy);
 
   void take_report_or_hello(Message& message);
-  void tend_jobs();
+  void follow_up_jobs();
   void schedule();
   SchedulerStep finish_event();
 

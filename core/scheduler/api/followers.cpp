@@ -48,7 +48,7 @@ void Followers::read(Query query) {
   }
 }
 
-void Followers::talk(Query query) {
+void Followers::forward(Query query) {
   const pb::Envelope& request = query.request;
   const ContainerId id = id_of(container_of(request));
   const Job* job = jobs_.find(id.job);

@@ -7,8 +7,8 @@
 
 namespace berth::core {
 
-/// Serves the requests that follow a job or talk to one of its containers. Each waits while there
-/// is nothing to tell yet, goes to the container's node, or is left to the store.
+/// Serves the requests that follow a job or are meant for one of its containers. Each waits while
+/// there is nothing to tell yet, goes to the container's node, or is left to the store.
 class Followers {
  public:
   Followers(Transaction& txn, const JobTable& jobs, const NodeTable& nodes, JobEditor& editor,
@@ -23,7 +23,7 @@ class Followers {
   /// For a request that only reads.
   void read(Query query);
   /// For input or an Exec, which only the job's owner may send.
-  void talk(Query query);
+  void forward(Query query);
 
   /// Continues a request for output or files, once the store has said which node has them.
   void relay(OutputRoute route);

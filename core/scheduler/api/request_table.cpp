@@ -58,7 +58,7 @@ void list_jobs(const Handlers& handlers, Query query) {
 }
 
 constexpr auto kRead = call<&Handlers::followers, &Followers::read>;
-constexpr auto kTalk = call<&Handlers::followers, &Followers::talk>;
+constexpr auto kForward = call<&Handlers::followers, &Followers::forward>;
 template <auto Method>
 constexpr auto kList = call<&Handlers::listings, Method>;
 template <auto Method>
@@ -81,8 +81,8 @@ constexpr auto kRequestTypes = std::to_array<RequestType>({
   {Envelope::kReadEvents,    user,  reads,  job_in<&Envelope::read_events>, kRead, about_job<read_events>},
   {Envelope::kReadOutput,    user,  reads,  job_of_container,               kRead, about_job<route_output>},
   {Envelope::kReadFiles,     user,  reads,  job_of_container,               kRead, about_job<route_output>},
-  {Envelope::kSendInput,     user,  reads,  job_of_container,               kTalk, about_job<refuse_input>},
-  {Envelope::kExec,          user,  reads,  job_of_container,               kTalk, about_job<refuse_input>},
+  {Envelope::kSendInput,     user,  reads,  job_of_container,               kForward, about_job<refuse_input>},
+  {Envelope::kExec,          user,  reads,  job_of_container,               kForward, about_job<refuse_input>},
 
   {Envelope::kListJobs,      user,  reads,  nullptr, list_jobs, list_finished},
   {Envelope::kListNodes,     user,  reads,  nullptr, kList<&Listings::nodes>},

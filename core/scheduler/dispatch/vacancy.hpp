@@ -17,8 +17,9 @@ struct Occupant {
   std::optional<GroupId> gang;  ///< If it is set, the gang's members on other nodes leave too.
   std::int64_t ends_by = kNoKnownEnd;
   std::int64_t weight = 1;  ///< What its leaving costs: the containers that end with it.
-  ResourceVector
-      draws;  ///< Unless empty, it may leave only while one of these has some allowance left.
+  /// What its leaving takes from the search's allowance. Unless this is empty, it may leave only
+  /// while some allowance is left for one of these.
+  ResourceVector draws;
 };
 
 /// A node on which a claim might fit.

@@ -15,7 +15,8 @@ namespace berth::core {
 /// How well a queue is served. The lower goes first.
 struct QueueRank {
   bool borrows = true;
-  /// Dominant: of its guarantee or, if it borrows, of the cluster beyond that, over its weight.
+  /// The part of its guarantee that it holds, in the resource where that is largest. If it borrows,
+  /// it is the part of the cluster that it holds beyond the guarantee, divided by its weight.
   double share = 0;
 
   auto operator<=>(const QueueRank&) const = default;
@@ -49,7 +50,7 @@ struct Limit {
   [[nodiscard]] bool binds(const Claim& claim) const;
 };
 
-/// What of the reservations a claim need not leave room for under a limit.
+/// The amounts that reservations lend to a claim, and that so do not count against its limits.
 struct Lent {
   ResourceVector in_queue;
   ResourceVector in_cluster;
@@ -79,15 +80,15 @@ class Shares {
   void count_reserved(const Account& account, const ResourceVector& amounts, std::int32_t priority,
                       std::int64_t sign);
 
-  /// These stay valid and current. A claim for nothing that is guaranteed always borrows.
+  /// The references stay valid and current. A claim that names no guaranteed resource borrows.
   const Tally<QueueRank>& queue_rank_of(const Claim& claim);
   const Tally<double>& user_share_of(const Account& account);
   const std::multiset<std::int32_t>& reserved_priorities_in(const std::string& queue);
 
-  /// Changes with every count.
+  /// The version rises whenever something is counted.
   [[nodiscard]] std::uint64_t version() const { return version_; }
 
-  /// If not, no claim is ever `exceeded`.
+  /// Without limits, `exceeded` never finds one.
   [[nodiscard]] bool has_limits() const { return has_limits_; }
 
   /// The first limit that the claim would pass.

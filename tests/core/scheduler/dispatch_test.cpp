@@ -3,7 +3,7 @@
 #include "core/scheduler/dispatch/feasibility.hpp"
 #include "core/scheduler/dispatch/victims.hpp"
 #include "tests/core/scheduler/parts_fixture.hpp"
-#include "tests/core/sharing_fixture.hpp"
+#include "tests/core/scheduler/sharing_fixture.hpp"
 
 namespace berth::test {
 namespace {

@@ -1,7 +1,7 @@
 // JobExecutors, and the claims that follow from it.
 
 #include "core/scheduler/jobs/job_claims.hpp"
-#include "tests/core/jobs/fixtures.hpp"
+#include "tests/core/scheduler/jobs/fixtures.hpp"
 
 namespace berth::test {
 namespace {

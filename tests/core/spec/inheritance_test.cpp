@@ -1,7 +1,7 @@
 #include "core/spec/inheritance.hpp"
 
 #include "core/spec/job_spec.hpp"
-#include "tests/core/sharing_fixture.hpp"
+#include "tests/core/scheduler/sharing_fixture.hpp"
 
 namespace berth::test {
 namespace {

@@ -1,4 +1,4 @@
-#include "tests/core/sharing_fixture.hpp"
+#include "tests/core/scheduler/sharing_fixture.hpp"
 
 namespace berth::test {
 namespace {
@@ -266,7 +266,6 @@ TEST_F(Lending, ItsPartOfACeilingIsLentAndTheCeilingHolds) {
 
 class Reserving : public SharingFixture {};
 
-/// Failure case 10.
 TEST_F(Reserving, ALargeJobStartsOnceThoseBeforeItHaveEndedWhileSmallOnesKeepComing) {
   add_node("a", 4);
   const auto before = run("{gpu: 1, tasks: 2, time_limit: 1h}", kBob);
@@ -476,7 +475,6 @@ TEST_F(Ordering, UsageAddsUpWhatWasHeldAndSurvivesARestart) {
   EXPECT_EQ(usage.entries(1).seconds().at("gpu"), 6 * 3600);
 }
 
-/// Failure case 16.
 TEST_F(Ordering, EachJobHasItsOwnTrueReason) {
   configure("queues: {default: {}, capped: {ceiling: {gpu: 1}}}");
   for (const char* name : {"a", "b", "c"}) add_node(name, 4);

@@ -1,5 +1,5 @@
 #include "core/spec/stages.hpp"
-#include "tests/core/sharing_fixture.hpp"
+#include "tests/core/scheduler/sharing_fixture.hpp"
 
 namespace berth::test {
 namespace {
@@ -272,7 +272,6 @@ TEST_F(Gangs, OfSeveralShapesAreFittedWhereOneAtATimeWouldFail) {
       SizeIs(4));
 }
 
-/// Failure case 9.
 TEST_F(Gangs, AllRunWholeThroughRestartsInTheMiddleOfPlacements) {
   add_node("a", 8);
   add_node("b", 8);

@@ -1,5 +1,5 @@
 #include "core/model/constraint.hpp"
-#include "tests/core/sharing_fixture.hpp"
+#include "tests/core/scheduler/sharing_fixture.hpp"
 
 namespace berth::test {
 namespace {

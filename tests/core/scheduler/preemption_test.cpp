@@ -1,4 +1,4 @@
-#include "tests/core/sharing_fixture.hpp"
+#include "tests/core/scheduler/sharing_fixture.hpp"
 
 namespace berth::test {
 namespace {
@@ -8,7 +8,6 @@ using testing::EndsWith;
 
 class Preempting : public SharingFixture {};
 
-/// Failure case 15.
 TEST_F(Preempting, OnlyWhatIsNeededGoesOnceAndTheRoomGoesToWhoAskedForIt) {
   configure("preemption: {grace: 5s, by_priority: true}");
   add_node("a", 4);

@@ -1,7 +1,7 @@
 // What applications follow and feed: events, pools, and the pages of listings.
 
 #include "core/repair/restore.hpp"
-#include "tests/core/scheduler_fixture.hpp"
+#include "tests/core/scheduler/scheduler_fixture.hpp"
 
 namespace berth::test {
 namespace {

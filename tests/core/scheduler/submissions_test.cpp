@@ -3,7 +3,7 @@
 #include "core/scheduler/api/parked_requests.hpp"
 #include "core/scheduler/api/request_hash.hpp"
 #include "core/scheduler/api/request_keys.hpp"
-#include "tests/core/sharing_fixture.hpp"
+#include "tests/core/scheduler/sharing_fixture.hpp"
 
 namespace berth::test {
 namespace {

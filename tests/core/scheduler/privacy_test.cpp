@@ -3,7 +3,7 @@
 #include "core/scheduler/api/privacy.hpp"
 
 #include "core/model/device_choice.hpp"
-#include "tests/core/scheduler_fixture.hpp"
+#include "tests/core/scheduler/scheduler_fixture.hpp"
 
 namespace berth::test {
 namespace {

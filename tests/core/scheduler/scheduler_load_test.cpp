@@ -1,7 +1,7 @@
 // What the scheduler does differently when it is busy or its cluster is large.
 
 #include "core/scheduler/api/request_keys.hpp"
-#include "tests/core/scheduler_fixture.hpp"
+#include "tests/core/scheduler/scheduler_fixture.hpp"
 
 namespace berth::test {
 namespace {

@@ -1,6 +1,6 @@
 #include "core/scheduler/jobs/gang.hpp"
 
-#include "tests/core/jobs/fixtures.hpp"
+#include "tests/core/scheduler/jobs/fixtures.hpp"
 
 namespace berth::test {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "core/scheduler/jobs/launch.hpp"
 #include "core/scheduler/jobs/retries.hpp"
-#include "tests/core/jobs/fixtures.hpp"
+#include "tests/core/scheduler/jobs/fixtures.hpp"
 
 namespace berth::test {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "config/daemon/daemon_config.hpp"
 #include "config/job/job_draft.hpp"
-#include "tests/core/scheduler_fixture.hpp"
+#include "tests/core/scheduler/scheduler_fixture.hpp"
 
 namespace berth::test {
 

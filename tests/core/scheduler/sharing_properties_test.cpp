@@ -2,7 +2,7 @@
 
 #include "core/model/resource_vector.hpp"
 #include "core/scheduler/jobs/claim.hpp"
-#include "tests/core/sharing_fixture.hpp"
+#include "tests/core/scheduler/sharing_fixture.hpp"
 
 namespace berth::test {
 namespace {

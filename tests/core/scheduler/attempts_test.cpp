@@ -1,6 +1,6 @@
 // Where and whether a task runs again, and what its attempts leave.
 
-#include "tests/core/sharing_fixture.hpp"
+#include "tests/core/scheduler/sharing_fixture.hpp"
 
 namespace berth::test {
 namespace {

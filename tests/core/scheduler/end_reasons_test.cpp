@@ -1,6 +1,6 @@
 // The causes that stand beside the words for why a job waits or has ended.
 
-#include "tests/core/sharing_fixture.hpp"
+#include "tests/core/scheduler/sharing_fixture.hpp"
 
 namespace berth::test {
 namespace {

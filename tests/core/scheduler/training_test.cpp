@@ -2,7 +2,7 @@
 
 #include "core/scheduler/api/request_hash.hpp"
 #include "tests/checkout.hpp"
-#include "tests/core/sharing_fixture.hpp"
+#include "tests/core/scheduler/sharing_fixture.hpp"
 
 namespace berth::test {
 namespace {

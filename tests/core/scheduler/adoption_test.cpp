@@ -1,5 +1,5 @@
 #include "core/repair/restore.hpp"
-#include "tests/core/scheduler_fixture.hpp"
+#include "tests/core/scheduler/scheduler_fixture.hpp"
 
 namespace berth::test {
 namespace {
