@@ -28,6 +28,11 @@ std::string variable(const char* name) {
   return value != nullptr ? value : "";
 }
 
+tl::unexpected<Error> with_advice(pb::Failure::Code code, const std::string& cause,
+                                  std::string_view advice) {
+  return tl::unexpected(Error{code, fmt::format("{}; {}", cause, advice), cause});
+}
+
 tl::unexpected<Error> unavailable(std::string message) {
   return tl::unexpected(Error{pb::Failure::UNAVAILABLE, std::move(message)});
 }
@@ -76,11 +81,10 @@ Result<net::Connection> Client::connect_remotely(Duration patience) {
     auto loaded = net::Credentials::load(named ? certificate_file_ : find_certificate());
     if (!loaded && named) return tl::unexpected(Error{pb::Failure::DENIED, loaded.error().message});
     if (!loaded) {
-      return tl::unexpected(Error{
-          pb::Failure::DENIED,
-          fmt::format("{}; {} needs the file that an admin issues with 'berth cert user', there or "
-                      "named in BERTH_CERTIFICATE",
-                      loaded.error().message, address_)});
+      return with_advice(pb::Failure::DENIED, loaded.error().message,
+                         address_ +
+                             " needs the file that an admin issues with 'berth cert user', there "
+                             "or named in BERTH_CERTIFICATE");
     }
     credentials_ = std::move(*loaded);
   }
@@ -107,16 +111,16 @@ Result<net::Connection> Client::connect_locally(Duration patience) {
     if (!socket && socket.error() == ENOENT) break;
   }
   if (!socket && socket.error() == EACCES) {
-    return unavailable(
-        fmt::format("cannot reach the scheduler at {}: permission denied; its folder "
-                    "has to be open to you",
-                    address_));
+    return with_advice(pb::Failure::UNAVAILABLE,
+                       fmt::format("cannot reach the scheduler at {}: permission denied", address_),
+                       "its folder has to be open to you");
   }
   if (!socket) {
-    return unavailable(
-        fmt::format("the scheduler is not running at {} ({}); start it with 'berth "
-                    "up', or set BERTH_ADDRESS to the cluster's socket or HOST:PORT",
-                    address_, strerrordesc_np(socket.error())));
+    return with_advice(
+        pb::Failure::UNAVAILABLE,
+        fmt::format("the scheduler is not running at {} ({})", address_,
+                    strerrordesc_np(socket.error())),
+        "start it with 'berth up', or set BERTH_ADDRESS to the cluster's socket or HOST:PORT");
   }
   return net::Connection{std::move(*socket)};
 }

@@ -137,7 +137,8 @@ Response error_response(int status, std::string_view code, std::string_view mess
 
 Response response_of(Outcome outcome) {
   if (outcome) return std::move(*outcome);
-  const auto& [code, message] = outcome.error();
+  const pb::Failure::Code code = outcome.error().code;
+  const std::string& message = outcome.error().message;
   return error_response(status_of(code), to_lower(pb::Failure::Code_Name(code)), message);
 }
 

@@ -49,15 +49,23 @@ std::string render(const std::vector<pb::Device>& devices) {
 
 int discover(const config::NodeConfig& config, const DiscoverOptions& options) {
   std::vector<pb::Device> devices;
+  Json plugins = Json::array();
   int exit_code = 0;
   for (const auto& chosen : chosen_plugins(config, options)) {
     const auto plugin = devices::make_plugin(chosen.request.plugin());
     if (!plugin) return complain(plugin.error().message, kExitUsage);
     const pb::Discovery found = devices::run_discovery(**plugin, chosen.request);
-    if (!found.error().empty()) {
-      exit_code = complain(fmt::format("the {} plugin failed: {}", found.plugin(), found.error()));
+    if (options.report) {
+      plugins.push_back(
+          {{"name", found.plugin()},
+           {"error", found.error()},
+           {"warnings", std::vector(found.warnings().begin(), found.warnings().end())}});
+    } else {
+      if (!found.error().empty())
+        exit_code =
+            complain(fmt::format("the {} plugin failed: {}", found.plugin(), found.error()));
+      for (const auto& warning : found.warnings()) tell(warning);
     }
-    for (const auto& warning : found.warnings()) tell(warning);
     for (const auto& device : found.devices()) {
       if (device.excluded()) continue;
       devices.push_back(core::shown_device(core::known_device(device)));
@@ -65,10 +73,10 @@ int discover(const config::NodeConfig& config, const DiscoverOptions& options) {
     }
   }
   if (exit_code != 0 && devices.empty()) return exit_code;
-  if (options.json) {
+  if (options.json || options.report) {
     Json list = Json::array();
     for (const auto& device : devices) list.push_back(views::device_json(device));
-    print_json(list);
+    print_json(options.report ? Json{{"devices", list}, {"plugins", plugins}} : list);
   } else {
     print(render(devices));
   }

@@ -105,6 +105,7 @@ Examples:
           "Read a saved report or sysfs tree in place of the hardware (default plugin: nvidia)")
       ->type_name("PATH");
   discover->add_flag("--json", options.json, "Print JSON");
+  discover->add_flag("--report", options.report)->group("");
 
   auto* clean = app.add_subcommand(
       "remove-cgroups", "Kill whatever a stopped node still runs, and remove its cgroups");

@@ -17,6 +17,9 @@ namespace berth::client {
 struct Error {
   pb::Failure::Code code = pb::Failure::INTERNAL;
   std::string message;
+  /// Where the message goes on to give advice, this is its beginning without that. Else it is
+  /// empty.
+  std::string cause{};
 };
 
 template <class T>

@@ -30,7 +30,7 @@ client::Result<pb::NodeList> ask_for_nodes(const std::string& address) {
 
 /// Drops the advice at the end of a client's error, since a finding has a remedy of its own.
 std::string cause_of(const client::Error& error) {
-  return error.message.substr(0, error.message.find(';'));
+  return error.cause.empty() ? error.message : error.cause;
 }
 
 template <class Config>

@@ -121,21 +121,27 @@ std::set<const Vendor*> check_drivers(const std::string& sys_dir, Findings& find
   return driven;
 }
 
-void add_complaints(const std::string& complaints, const std::string& command, Findings& findings) {
-  constexpr std::string_view kProgram = "berth-node: ";
-  for (auto line : native::split(complaints, '\n')) {
-    if (line.starts_with(kProgram)) line.remove_prefix(kProgram.size());
-    const auto vendor = std::ranges::find_if(vendors(), [&](const Vendor& one) {
-      return line.starts_with(fmt::format("the {} plugin failed", one.plugin));
-    });
-    const bool failed = line.find(" plugin failed") != std::string_view::npos;
+/// Returns the plugins that have failed.
+std::set<std::string> add_complaints(const Json& plugins, const std::string& command,
+                                     Findings& findings) {
+  const auto add = [&](Status status, const std::string& text, std::string_view remedy) {
     findings.push_back(
-        {"plugins", failed ? Status::failure : Status::warning, std::string(line),
-         fmt::format("{}; '{}' tries again",
-                     vendor != vendors().end() ? vendor->tool_remedy
-                                               : "correct the plugin's settings or its program",
-                     command)});
+        {"plugins", status, printable(text), fmt::format("{}; '{}' tries again", remedy, command)});
+  };
+  constexpr std::string_view kAnyRemedy = "correct the plugin's settings or its program";
+  std::set<std::string> failed;
+  for (const Json& plugin : plugins) {
+    const std::string name = plugin.value("name", "");
+    if (const std::string error = plugin.value("error", ""); !error.empty()) {
+      const auto vendor = std::ranges::find(vendors(), name, &Vendor::plugin);
+      add(Status::failure, fmt::format("the {} plugin failed: {}", name, error),
+          vendor != vendors().end() ? vendor->tool_remedy : kAnyRemedy);
+      failed.insert(name);
+    }
+    for (const Json& warning : plugin.value("warnings", Json::array()))
+      add(Status::warning, warning, kAnyRemedy);
   }
+  return failed;
 }
 
 /// Returns the plugins that list a device.
@@ -164,28 +170,27 @@ std::set<std::string> add_devices(const Json& devices, Findings& findings) {
 
 void check_devices(const Node& node, Findings& findings) {
   const auto driven = check_drivers(sys_dir_of(node.config), findings);
-  std::vector<std::string> command{native::sibling_program("berth-node"), "discover", "--json"};
+  std::vector<std::string> command{native::sibling_program("berth-node"), "discover", "--report"};
   if (!node.file.empty()) command.insert(command.end(), {"--config", node.file});
   const std::string typed =
       "berth-node discover" + (node.file.empty() ? "" : " --config " + node.file);
   const auto ran = native::run_command(command, kDiscoveryTimeLimit);
   const std::size_t before = findings.size();
-  if (ran) add_complaints(ran->err, typed, findings);
-  if (!ran || ran->exit_code > 1) {
+  const Json report = ran ? Json::parse(ran->out, nullptr, false) : Json();
+  if (!report.is_object()) {
     findings.push_back(
         {"plugins", Status::failure,
-         ran ? fmt::format("discovery ended with exit code {}", ran->exit_code)
+         ran ? fmt::format("discovery ended with exit code {}{}{}", ran->exit_code,
+                           ran->err.empty() ? "" : ": ", printable(trim(ran->err)))
              : ran.error().message,
          fmt::format("run '{} --plugin NAME' for each plugin, and mend that vendor's driver",
                      typed)});
     return;
   }
-  const Json devices = Json::parse(ran->out, nullptr, false);
-  const auto listing = add_devices(devices.is_array() ? devices : Json::array(), findings);
+  const auto failed = add_complaints(report.value("plugins", Json::array()), typed, findings);
+  const auto listing = add_devices(report.value("devices", Json::array()), findings);
   for (const Vendor* vendor : driven) {
-    if (listing.contains(vendor->plugin) ||
-        ran->err.find(fmt::format("the {} plugin", vendor->plugin)) != std::string::npos)
-      continue;
+    if (listing.contains(vendor->plugin) || failed.contains(vendor->plugin)) continue;
     findings.push_back({"plugins", Status::warning,
                         fmt::format("the node offers no {}, although one is there", vendor->card),
                         fmt::format("name {} in 'plugins', if that key is set, and {}",
