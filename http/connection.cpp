@@ -130,13 +130,32 @@ void Connection::serve(const Handler& handler) {
 
 /// Waits for the first byte of a request, so that the time for its headers counts from there.
 bool Connection::await_request() {
-  return unparsed_.size() > 0 || !await([this](auto& stream, const auto& done) {
-           stream.async_read_some(unparsed_.prepare(kReadBytes),
-                                  [this, done](ErrorCode error, std::size_t bytes) {
-                                    unparsed_.commit(bytes);
-                                    done(error);
-                                  });
-         });
+  return unparsed_.size() > 0 || !read_more();
+}
+
+Connection::ErrorCode Connection::read_more() {
+  const std::size_t room = std::min(kReadBytes, unparsed_.max_size() - unparsed_.size());
+  return await([this, room](auto& stream, const auto& done) {
+    stream.async_read_some(unparsed_.prepare(room),
+                           [this, done](ErrorCode error, std::size_t bytes) {
+                             unparsed_.commit(bytes);
+                             done(error);
+                           });
+  });
+}
+
+/// The parser's own limit starts anew with each piece that it is given, so the bytes are counted
+/// here.
+Connection::ErrorCode Connection::read_head() {
+  for (std::size_t parsed = 0;;) {
+    ErrorCode error;
+    const std::size_t used = parser_->put(unparsed_.data(), error);
+    unparsed_.consume(used);
+    parsed += used;
+    if (parser_->is_header_done() || (error && error != beast::error::need_more)) return error;
+    if (parsed + unparsed_.size() >= kMaxHeaderBytes) return beast::error::header_limit;
+    if (const ErrorCode failed = read_more()) return failed;
+  }
 }
 
 /// Returns whether another request may follow.
@@ -145,9 +164,7 @@ bool Connection::serve_request(const Handler& handler) {
   parser_->header_limit(kMaxHeaderBytes);
   parser_->body_limit(UINT64_MAX);  // The route sets the real limit, through `read_body`.
   set_time_limit(kReadTimeLimit);
-  if (const ErrorCode error = await([this](auto& stream, const auto& done) {
-        beast::async_read_header(stream, unparsed_, *parser_, done);
-      })) {
+  if (const ErrorCode error = read_head()) {
     // A peer that has not even ended its first line may not speak HTTP at all.
     const std::string_view rest(static_cast<const char*>(unparsed_.data().data()),
                                 unparsed_.size());

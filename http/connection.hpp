@@ -46,6 +46,8 @@ class Connection {
   void set_time_limit(Clock::duration time) { deadline_ = Clock::now() + time; }
 
   bool await_request();
+  ErrorCode read_more();
+  ErrorCode read_head();
   bool serve_request(const Handler& handler);
   Response run(const Handler& handler, const Request& request);
   tl::expected<std::string, Response> read_body(const Request& request, std::size_t max_bytes);

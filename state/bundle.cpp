@@ -95,7 +95,10 @@ Expected<> Bundler::encode(const Batch& batch, const Read& read, const Batch::Vi
     if (bundle && fits(changes, *bundle)) {
       absorb(changes, *bundle);
     } else if (bundle) {
-      if (auto dissolved = dissolve(job, read, write); !dissolved) return dissolved;
+      // A new job has nothing stored, and a search for it could meet damage in the history.
+      const bool is_empty = bundle->task_id.empty() && bundle->parts.events().empty();
+      if (auto dissolved = is_empty ? Expected<>() : dissolve(job, read, write); !dissolved)
+        return dissolved;
       bundle.reset();
     }
     if (changes.status != nullptr && changes.status->key.starts_with(kLivePrefix)) {

@@ -84,7 +84,7 @@ rocksdb::Options options(TableOpening tables = TableOpening::on_demand) {
   options.allow_concurrent_memtable_write = false;
   rocksdb::BlockBasedTableOptions table;
   table.block_size = 16384;
-  // TableOpening a table then reads only the top of its index.
+  // Opening a table then reads only the top of its index.
   table.index_type = rocksdb::BlockBasedTableOptions::kTwoLevelIndexSearch;
   options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
   options.table_properties_collector_factories = {
@@ -204,7 +204,7 @@ Expected<std::shared_ptr<Store>> open_checked(const fs::path& folder, TableOpeni
   return store;
 }
 
-/// TableOpening for writing rewrites files, so the checks are made on a read-only view first. A
+/// Opening for writing rewrites files, so the checks are made on a read-only view first. A
 /// store that is not there is created.
 Expected<> check_or_create(const fs::path& folder) {
   std::error_code error;

@@ -10,6 +10,18 @@ Failure unreadable(const Failure& error) {
   return {error.code, "the scheduler's store cannot be read: " + error.message};
 }
 
+/// Format 2 has no `End`. For a job or a task, this recognises the one reason that readers
+/// leave out because it only repeats the exit code.
+template <class Ended>
+Ended with_plain_end(Ended ended) {
+  if (!ended.has_end() && ended.reason().starts_with("exited with code") &&
+      ended.reason().find(';') == std::string::npos) {
+    ended.mutable_end()->set_cause(pb::End::EXITED);
+    ended.mutable_end()->set_plain(true);
+  }
+  return ended;
+}
+
 }  // namespace
 
 Expected<std::optional<pb::Record>> StoredHistory::get_either(const std::string& key,
@@ -26,7 +38,7 @@ Expected<core::StoredJob> StoredHistory::with_description(pb::Record status) con
   std::optional<pb::Record>& record = *found;
   if (!record) return fail("the store has lost the description of job {}", id);
   return core::StoredJob{std::move(*record->mutable_job()),
-                         std::move(*status.mutable_job_status())};
+                         with_plain_end(std::move(*status.mutable_job_status()))};
 }
 
 Expected<std::span<const pb::Record>> StoredHistory::status_entry(core::JobId job) const {
@@ -72,11 +84,11 @@ Expected<std::optional<pb::Task>> StoredHistory::task(core::JobId job, core::Tas
   if (!bundled) return tl::unexpected(bundled.error());
   for (const pb::Record& record : *bundled) {
     if (record.has_task() && id == core::TaskId{record.task().group(), record.task().index()})
-      return record.task();
+      return with_plain_end(record.task());
   }
   return get_either(task_key(job, id, true), task_key(job, id, false))
       .map([](const std::optional<pb::Record>& record) {
-        return record ? std::optional(record->task()) : std::nullopt;
+        return record ? std::optional(with_plain_end(record->task())) : std::nullopt;
       });
 }
 

@@ -129,6 +129,17 @@ class Limits(Served):
         eventually("the server hangs up", is_closed)
         self.assertEqual(rest_of(peer), b"")
 
+    def test_headers_are_counted_however_they_are_cut(self) -> None:
+        peer = self.sending(self.admin.head("GET", "/")[:-2] + b"A")
+        peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        # Each piece ends just inside the next line, and none is near the limit by itself.
+        with suppress(ConnectionError):
+            for _ in range(20):
+                peer.sendall(b": " + b"b" * 4000 + b"\r\nA")
+                if select.select([peer], [], [], 0.05)[0]:
+                    break
+        self.assertIn(b"400 Bad Request", rest_of(peer))
+
     def test_silent_peers_keep_nobody_out_and_leave_nothing_behind(self):
         def count(what):
             return len(os.listdir(f"/proc/{self.scheduler}/{what}"))

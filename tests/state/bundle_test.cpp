@@ -182,6 +182,21 @@ TEST_F(Bundles, AFinishedJobThatGoesOnKeepsItsEvents) {
   EXPECT_EQ(entries("done/status/"), 0);
 }
 
+TEST_F(Bundles, ANewJobOfSeveralTasksIsStoredWithoutARead) {
+  core::Writes first = job_writes(1, pb::RUNNING, 0, 2);
+  auto& events = *core::put(first).mutable_job_events();
+  events.set_job(1);
+  events.add_events()->set_sequence(1);
+  state::Batch batch;
+  batch.add(first);
+  const auto damaged = [](std::string_view) -> Expected<std::optional<pb::Record>> {
+    return fail("a bad block");
+  };
+  std::size_t written = 0;
+  must(state::Bundler().encode(batch, damaged, [&](auto, auto) { ++written; }));
+  EXPECT_EQ(written, batch.size());
+}
+
 TEST_F(Bundles, AnImportMakesNone) {
   submit(1);
   begin();

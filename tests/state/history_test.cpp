@@ -144,5 +144,17 @@ TEST_F(Stores, AnUnreadableOutcomeIsAnErrorAndNoRefusal) {
   EXPECT_THAT(error_of(std::get<core::JobEnded>(answer).status), HasSubstr("cannot be read"));
 }
 
+TEST_F(Stores, AReasonOfFormat2ThatOnlyRepeatsTheExitCodeIsPlain) {
+  const auto store = open();
+  const auto is_plain = [&](std::uint64_t id, const std::string& reason) {
+    core::Writes writes = job_writes(id, pb::FAILED, id);
+    writes.at(1).record.mutable_job_status()->set_reason(reason);
+    must(store->import(writes));
+    return must(must(state::StoredHistory(*store).job(core::JobId{id}))).status.end().plain();
+  };
+  EXPECT_TRUE(is_plain(1, "exited with code 3"));
+  EXPECT_FALSE(is_plain(2, "exited with code 3; sleep was killed"));
+}
+
 }  // namespace
 }  // namespace berth::test

@@ -89,7 +89,8 @@ TEST_F(Allocations, AnEndFreesRoomAndShareAndAsksForAPass) {
   run_passes();
   EXPECT_EQ(free_gpus("a"), 0);
   EXPECT_EQ(parts.shares.counts().at({}).held["gpu"], 2 * kWhole);
-  parts.attempts.end_unstarted(first_attempt(job), pb::ContainerResult::STOPPED);
+  parts.attempts.end_unstarted(first_attempt(job), pb::ContainerResult::STOPPED,
+                               {pb::End::CANCELLED, ""});
   EXPECT_EQ(free_gpus("a"), 2);
   EXPECT_THAT(parts.shares.counts(), IsEmpty());
   EXPECT_THAT(parts.txn.agenda().nodes_with_room, ElementsAre("a"));
