@@ -193,4 +193,41 @@ Result<Overview> Client::overview() {
   });
 }
 
+Result<Logs> Client::logs(JobId job, const LogRequest& request) {
+  Logs logs;
+  const auto read = stream_logs(job, request, [&](std::string_view out, std::string_view err) {
+    logs.out += out;
+    logs.err += err;
+    return true;
+  });
+  if (!read) return read.error();
+  return logs;
+}
+
+Result<> Client::stream_logs(JobId job, const LogRequest& request, const OutputTaker& take) {
+  return read_logs(protocol(), job, request, take);
+}
+
+Result<EventStream> Client::events(JobId job, std::uint64_t after, bool follow) {
+  return EventStream::open(*session_, job, after, follow);
+}
+
+Result<Pool> Client::open_pool(const PoolRequest& request, const std::string& key) {
+  auto submitted = session_->submit(to_message(request, key));
+  if (!submitted) return submitted.error();
+  return Pool::track(*session_, std::move(*submitted));
+}
+
+Result<Pool> Client::attach_pool(JobId job) {
+  return Pool::track(*session_, {job});
+}
+
+Input Client::input(JobId job) const {
+  return Input::of_task(*session_, job);
+}
+
+Result<Process> Client::exec(JobId job, const ExecRequest& request) {
+  return Process::start(*session_, job, request);
+}
+
 }  // namespace berth

@@ -25,15 +25,16 @@ EventStream::EventStream(EventStream&&) noexcept = default;
 EventStream& EventStream::operator=(EventStream&&) noexcept = default;
 EventStream::~EventStream() = default;
 
-Result<EventStream> Client::events(JobId job, std::uint64_t after, bool follow) {
-  auto view = session_->wire().show(job, 0);
+Result<EventStream> EventStream::open(Session& session, JobId job, std::uint64_t after,
+                                      bool follow) {
+  auto view = session.wire().show(job, 0);
   if (!view) return to_error(view.error());
   pb::Envelope request;
   request.mutable_read_events()->set_job(job);
   request.mutable_read_events()->set_after(after);
   request.mutable_read_events()->set_follow(follow);
   return EventStream(std::make_unique<EventStream::Reader>(EventStream::Reader{
-      session_->another(), std::move(*view->mutable_spec()), std::move(request), after}));
+      session.another(), std::move(*view->mutable_spec()), std::move(request), after}));
 }
 
 Result<std::optional<Event>> EventStream::next(Timeout timeout) {
@@ -156,24 +157,14 @@ class Pool::Tracker {
   bool closed_ = false;
 };
 
-Result<Pool> Client::open_pool(const PoolRequest& request, const std::string& key) {
-  auto submitted = session_->submit(to_message(request, key));
-  if (!submitted) return submitted.error();
-  return track_pool(std::move(*submitted));
-}
-
-Result<Pool> Client::attach_pool(JobId job) {
-  return track_pool({job});
-}
-
-Result<Pool> Client::track_pool(Submitted pool) {
-  const auto view = session_->wire().show(pool.id, 0);
+Result<Pool> Pool::track(Session& session, Submitted pool) {
+  const auto view = session.wire().show(pool.id, 0);
   if (!view) return to_error(view.error());
   if (!view->spec().has_pool())
     return Error{Error::Code::invalid, "job " + std::to_string(pool.id) + " is no pool"};
-  auto stream = events(pool.id);
+  auto stream = EventStream::open(session, pool.id, 0, true);
   if (!stream) return stream.error();
-  return Pool(std::make_unique<Pool::Tracker>(session_->another(), std::move(pool),
+  return Pool(std::make_unique<Pool::Tracker>(session.another(), std::move(pool),
                                               std::move(*stream), to_info(*view).task_count));
 }
 

@@ -54,19 +54,9 @@ Result<OutputEnd> read_output(client::Protocol& wire, pb::ReadOutput& request,
   }
 }
 
-Result<Logs> Client::logs(JobId job, const LogRequest& request) {
-  Logs logs;
-  const auto read = stream_logs(job, request, [&](std::string_view out, std::string_view err) {
-    logs.out += out;
-    logs.err += err;
-    return true;
-  });
-  if (!read) return read.error();
-  return logs;
-}
-
-Result<> Client::stream_logs(JobId job, const LogRequest& request, const OutputTaker& take) {
-  const auto task = guess_task(protocol(), job, request);
+Result<> read_logs(client::Protocol& wire, JobId job, const LogRequest& request,
+                   const OutputTaker& take) {
+  const auto task = guess_task(wire, job, request);
   if (!task) return task.error();
   pb::ReadOutput next;
   next.set_follow(request.follow);
@@ -77,7 +67,7 @@ Result<> Client::stream_logs(JobId job, const LogRequest& request, const OutputT
   std::optional<Error> loss;
   for (container.set_attempt(first);; container.set_attempt(container.attempt() + 1)) {
     pb::ReadOutput from_start = next;
-    const auto end = read_output(protocol(), from_start, take);
+    const auto end = read_output(wire, from_start, take);
     if (!end && end.error().code != Error::Code::output_gone) return end.error();
     if (end && end->kind == Kind::no_such_attempt) break;
     loss = end ? std::nullopt : std::optional(end.error());
@@ -86,7 +76,7 @@ Result<> Client::stream_logs(JobId job, const LogRequest& request, const OutputT
       return loss ? Result<>(*loss) : Result<>();
   }
   if (container.attempt() == first) {
-    if (const auto known = find_task(protocol(), job, request); !known) return known.error();
+    if (const auto known = find_task(wire, job, request); !known) return known.error();
   }
   return loss ? Result<>(*loss) : Result<>();
 }

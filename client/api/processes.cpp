@@ -138,10 +138,10 @@ Result<> Input::close_for_good() {
   return sender_->close_for_good();
 }
 
-Input Client::input(JobId job) const {
+Input Input::of_task(const Session& session, JobId job) {
   pb::SendInput target;
   target.mutable_container()->set_job(job);
-  return Input(std::make_unique<Input::Sender>(session_->another(), std::move(target)));
+  return Input(std::make_unique<Input::Sender>(session.another(), std::move(target)));
 }
 
 // ---- Process ----
@@ -186,16 +186,16 @@ Process::Process(Process&&) noexcept = default;
 Process& Process::operator=(Process&&) noexcept = default;
 Process::~Process() = default;
 
-Result<Process> Client::exec(JobId job, const ExecRequest& request) {
+Result<Process> Process::start(Session& session, JobId job, const ExecRequest& request) {
   auto exec = to_message(request);
   if (!exec) return exec.error();
   if (auto fits = check_size(*exec); !fits) return fits.error();
-  const auto container = protocol().running_attempt(job, request.group, request.task);
+  const auto container = session.wire().running_attempt(job, request.group, request.task);
   if (!container) return to_error(container.error());
   *exec->mutable_container() = *container;
   exec->set_session(1 + ::arc4random_uniform(UINT32_MAX));
-  if (const auto started = protocol().exec(*exec); !started) return to_error(started.error());
-  return Process(std::make_unique<Process::Handle>(session_->another(), *exec));
+  if (const auto started = session.wire().exec(*exec); !started) return to_error(started.error());
+  return Process(std::make_unique<Process::Handle>(session.another(), *exec));
 }
 
 Input Process::input() const {

@@ -59,6 +59,10 @@ struct OutputEnd {
 Result<OutputEnd> read_output(client::Protocol& wire, pb::ReadOutput& request,
                               const OutputTaker& take);
 
+/// Reads the output of a task, from one attempt to the next.
+Result<> read_logs(client::Protocol& wire, JobId job, const LogRequest& request,
+                   const OutputTaker& take);
+
 /// Turns a protocol-level result into a public one.
 template <class T, class Convert>
 auto converted(const client::Result<T>& result, Convert convert)

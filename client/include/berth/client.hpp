@@ -322,8 +322,10 @@ class EventStream {
 
  private:
   friend class Client;
+  friend class Pool;
   struct Reader;
   explicit EventStream(std::unique_ptr<Reader> reader);
+  static Result<EventStream> open(Session& session, JobId job, std::uint64_t after, bool follow);
 
   std::unique_ptr<Reader> reader_;
 };
@@ -356,6 +358,7 @@ class Pool {
   friend class Client;
   class Tracker;
   explicit Pool(std::unique_ptr<Tracker> tracker);
+  static Result<Pool> track(Session& session, Submitted pool);
 
   std::unique_ptr<Tracker> tracker_;
 };
@@ -391,6 +394,7 @@ class Input {
   friend class Process;
   class Sender;
   explicit Input(std::unique_ptr<Sender> sender);
+  static Input of_task(const Session& session, JobId job);
 
   std::unique_ptr<Sender> sender_;
 };
@@ -419,6 +423,7 @@ class Process {
   friend class Client;
   struct Handle;
   explicit Process(std::unique_ptr<Handle> handle);
+  static Result<Process> start(Session& session, JobId job, const ExecRequest& request);
 
   std::unique_ptr<Handle> handle_;
 };
@@ -492,8 +497,6 @@ class Client {
   ~Client();
 
  private:
-  Result<Pool> track_pool(Submitted pool);
-
   std::unique_ptr<Session> session_;
 };
 
