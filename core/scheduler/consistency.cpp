@@ -144,14 +144,14 @@ class Checker {
   }
 
   void check_wait_queue() {
-    std::map<GroupId, std::uint32_t> reserved;
+    std::map<ClaimantId, std::uint32_t> reserved;
     for (const auto& [serial, reservation] : view_.reservations()) ++reserved[reservation.owner()];
     std::size_t groups = 0;
     for (const auto& [job_id, job] : view_.jobs.all()) {
       for (const Claimant claimant : job.claimants()) {
         if (job.claims_waiting(claimant) == 0) continue;
         ++groups;
-        const GroupId id{job_id, claimant};
+        const ClaimantId id{job_id, claimant};
         const auto own = reserved.extract(id);
         check_entry(job, id, own ? own.mapped() : 0);
       }
@@ -162,7 +162,7 @@ class Checker {
       expect(false, "job {} has a reservation, and does not wait", number(id.job));
   }
 
-  void check_entry(const Job& job, GroupId id, std::uint32_t reserved) {
+  void check_entry(const Job& job, ClaimantId id, std::uint32_t reserved) {
     const Claim claim = job.claim(id.claimant);
     const PendingClass::Entry due{claim.depends_on_siblings() ? 1 : job.claims_waiting(id.claimant),
                                   reserved};

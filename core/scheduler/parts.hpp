@@ -7,8 +7,8 @@
 
 namespace berth::core {
 
-/// The classes that make up the scheduler, from the bottom up. Each is given only those above it in
-/// this list, and can change only those that it is given without `const`.
+/// The classes that make up the scheduler. Each is given only classes that are listed before it,
+/// and can change only those that it is given without `const`.
 struct SchedulerParts {
   explicit SchedulerParts(std::unique_ptr<PlacementPolicy> placement)
       : policy(std::move(placement)) {}

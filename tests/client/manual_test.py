@@ -65,8 +65,8 @@ class Manual(OnCluster):
     def test_the_protocol_lists_exactly_the_requests_that_are_known_and_every_failure(self):
         known = set()
         for field in wire.Envelope.DESCRIPTOR.oneofs_by_name["body"].fields:
-            # Those from 60 on are a node's and a plugin's.
-            if field.number < 60:
+            # Those from 60 to 99 are a node's.
+            if not 60 <= field.number < 100:
                 failure = self.ask(**{field.name: {}}).failure
                 if b"does not know the request" not in failure.message:
                     known.add(field.message_type.name)

@@ -5,7 +5,7 @@
 
 namespace berth::core {
 
-/// Carries out the requests that only admins may make. The table of requests has checked that.
+/// Carries out admins' changes to the cluster. The table of requests has checked the caller's role.
 class Administration {
  public:
   Administration(Transaction& txn, const ClusterView& view, ClusterState& cluster,

@@ -71,6 +71,7 @@ constexpr bool kShowsJob = true;
 // handler refuses a new one then.
 // clang-format off
 constexpr auto kRequestTypes = std::to_array<RequestType>({
+  // body,                   role,  access, subject,                        handle, from_store, shows_job
   {Envelope::kSubmit,        user,  reads,  nullptr,                        call<&Handlers::submissions, &Submissions::submit>, check_dependencies},
   {Envelope::kFeed,          user,  writes, job_in<&Envelope::feed>,        call<&Handlers::submissions, &Submissions::feed>, about_job<refuse_feed>},
   {Envelope::kCancel,        user,  writes, job_in<&Envelope::cancel>,      cancel, about_job<show_own_job>, kShowsJob},

@@ -10,6 +10,7 @@
 
 namespace berth::core {
 
+/// Totals since the scheduler's start.
 class Statistics {
  public:
   Statistics();

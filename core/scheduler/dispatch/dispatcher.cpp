@@ -89,24 +89,26 @@ bool Dispatcher::serve_in_order(Pass& pass) {
     if ((!pending->blocked || pass.freed.may_hold(*pending)) && serve(*pending, pass)) {
       pass.order.add(*pending);
     } else {
-      pass.passed.push_back(pending);
+      pass.skipped.push_back(pending);
     }
+    // The flag is set again only if this turn has freed room, by ending a reservation.
     if (!agenda_.tries_all) continue;
 
     // In a busy cluster every fourth job starts elsewhere before its own reservation is free. That
-    // improves nobody's rank, so it is enough to offer the room to the classes that were passed.
+    // improves nobody's rank, so it is enough to offer the room to the classes that were skipped.
     const bool ended_only_its_own =
         had_reservation && allocator_.reservations_ended() == ended_before + 1;
-    if (!ended_only_its_own || !pass.knows_all_passed || !freed_room_is_plain()) return false;
+    if (!ended_only_its_own || !pass.skipped_is_complete || !freed_room_is_unclaimed())
+      return false;
     agenda_.tries_all = false;
     pass.freed.add(std::exchange(agenda_.nodes_with_room, {}));
-    for (PendingClass* passed : std::exchange(pass.passed, {})) pass.order.add(*passed);
+    for (PendingClass* skipped : std::exchange(pass.skipped, {})) pass.order.add(*skipped);
   }
   return true;
 }
 
 /// Whether neither an executor nor another reservation has to be seen to before the room is used.
-bool Dispatcher::freed_room_is_plain() const {
+bool Dispatcher::freed_room_is_unclaimed() const {
   const auto is_reserved = [&](const std::string& name) {
     return !view_.nodes.at(name).reservations.empty();
   };
@@ -135,14 +137,14 @@ bool Dispatcher::serve(PendingClass& pending, const Pass& pass) {
       !is_reserved && (found->ignored.empty() || std::ranges::any_of(found->ignored, lends));
   const bool lost_the_room =
       may_delay_others &&
-      (pass.knows_all_passed
-           ? reserver_.reserve_for_passed(pending, found->plan, pass.passed)
+      (pass.skipped_is_complete
+           ? reserver_.reserve_for_passed(pending, found->plan, pass.skipped)
            : reserver_.reserve_for_passed(pending, found->plan, queue_.all_classes()));
   if (!lost_the_room) start(rank.id, *found);
   return true;
 }
 
-void Dispatcher::start(GroupId id, const FoundRoom& found) {
+void Dispatcher::start(ClaimantId id, const FoundRoom& found) {
   const PendingClass& pending = *queue_.class_of(id);
   const Rank rank = pending.rank_of({-view_.jobs.at(id.job).priority(), id});
   Serials borrowed;

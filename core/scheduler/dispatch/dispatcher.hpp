@@ -37,12 +37,12 @@ class Dispatcher {
  private:
   struct Pass {
     FreedNodes freed;
-    /// Whether `passed` has every class that ranks before the one in hand. That is so if the pass
-    /// has all classes, and no queue has several priorities, with which a reservation changes
-    /// ranks.
-    bool knows_all_passed = false;
+    /// Whether `skipped` has every class that ranks before the one in hand. That is so if the pass
+    /// has all classes and each queue has one priority. With several, a new reservation can reorder
+    /// the classes.
+    bool skipped_is_complete = false;
     RankOrder order;
-    std::vector<PendingClass*> passed;  ///< Those whose turn has gone by without a start.
+    std::vector<PendingClass*> skipped;  ///< Those whose turn has gone by without a start.
   };
 
   void start_reserved();
@@ -52,9 +52,9 @@ class Dispatcher {
                                      const Reservation& reservation) const;
 
   bool serve_in_order(Pass& pass);
-  [[nodiscard]] bool freed_room_is_plain() const;
+  [[nodiscard]] bool freed_room_is_unclaimed() const;
   bool serve(PendingClass& pending, const Pass& pass);
-  void start(GroupId id, const FoundRoom& found);
+  void start(ClaimantId id, const FoundRoom& found);
 
   Agenda& agenda_;
   const ClusterView& view_;

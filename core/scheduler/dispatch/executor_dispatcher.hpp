@@ -23,7 +23,7 @@ class ExecutorDispatcher {
         allocator_(allocator),
         attempts_(attempts) {}
 
-  /// `noted` are the executors that have changed without the job knowing.
+  /// `noted` are the executors whose nodes have changed, or that a container has left.
   void look_at(JobId id, const std::set<ExecutorId>& noted);
 
   void remove(ExecutorId executor);

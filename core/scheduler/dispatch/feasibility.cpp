@@ -41,8 +41,8 @@ Expected<> check_some_node_suits(const Claim& claim, const Claim::Member& member
 
 /// Looks at the nodes themselves, for a claim that their sizes do not settle.
 Expected<> could_ever_hold(const NodeTable& nodes, Claim claim) {
-  claim.joins.clear();
-  claim.avoids.clear();
+  claim.together_value.clear();
+  claim.apart_values_taken.clear();
   std::vector<CandidateNode> emptied;
   std::size_t enough = 1;
   for (const auto& [name, node] : nodes.all()) {

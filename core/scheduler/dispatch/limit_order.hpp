@@ -20,7 +20,7 @@ class LimitOrder {
  public:
   explicit LimitOrder(const ClusterView& view) : view_(view) {}
 
-  /// The limit that the claim would pass. `own` is its reservation, or null.
+  /// The limit that the claim would exceed. `own` is its reservation, or null.
   [[nodiscard]] std::optional<Limit> limit_on(const Claim& claim, const Reservation* own) const;
 
   /// A better-ranked group that waits for a limit on which the claim draws too.

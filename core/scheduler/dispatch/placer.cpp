@@ -22,10 +22,10 @@ std::optional<FoundRoom> Placer::find_room(const PendingClass& pending) const {
 
 /// A retry goes where its task has not failed yet, if there is room.
 std::optional<Plan> Placer::place_first_of(const PendingClass& pending, Overlay& overlay) const {
-  const GroupId id = pending.rank().id;
+  const ClaimantId id = pending.rank().id;
   if (auto failed_on = view_.jobs.at(id.job).nodes_failed_on(id.claimant); !failed_on.empty()) {
     Claim elsewhere = pending.claim;
-    elsewhere.shuns = std::move(failed_on);
+    elsewhere.excluded_nodes = std::move(failed_on);
     if (auto plan = place(elsewhere, overlay)) return plan;
   }
   return place(pending.claim, overlay);

@@ -39,7 +39,7 @@ void Preemptor::preempt(const std::vector<PendingClass*>& classes) {
 /// reservation.
 std::optional<Rank> Preemptor::first_unserved(const PendingClass& pending) const {
   for (const auto& [position, entry] : pending.entries) {
-    const GroupId id = position.second;
+    const ClaimantId id = position.second;
     const auto served = std::ranges::count_if(view_.reservations(), [&](const auto& other) {
       return other.second.owner() == id && other.second.record().preempting();
     });

@@ -14,10 +14,10 @@ namespace berth::core {
 /// Room that is promised to a claim. On each of its nodes it sets aside what its blockers do not
 /// hold, so that nothing new can delay it, and all else stays in use.
 ///
-/// While its end is not known it lends that room to other users. It waits for those borrowers too.
-/// So that the wait does not go on from one borrower to the next, a borrower lets in further jobs
-/// with no known end only once it has stayed for as long as the reservation had waited when it
-/// came. Each such round at least doubles that patience, until it outlasts the jobs.
+/// While its end is not known it lends that room to other users, and then waits for those borrowers
+/// too. Once only borrowers are left, it stops lending to jobs with no time limit, until one of the
+/// borrowers is overdue. The later a borrower came, the longer that takes, so in the end the
+/// borrowers finish first. docs/sharing.md has the rules.
 class Reservation {
  public:
   /// Of the borrowers on a node, what no reservation has counted as its own room yet.
@@ -26,7 +26,7 @@ class Reservation {
   Reservation(pb::Reservation record, Account account, Priority priority);
 
   [[nodiscard]] const pb::Reservation& record() const { return record_; }
-  [[nodiscard]] GroupId owner() const { return {JobId{record_.job()}, claimant_of(record_)}; }
+  [[nodiscard]] ClaimantId owner() const { return {JobId{record_.job()}, claimant_of(record_)}; }
   [[nodiscard]] const Account& account() const { return account_; }
   [[nodiscard]] const Priority& priority() const { return priority_; }
   [[nodiscard]] const ResourceVector& total() const { return total_; }
@@ -57,7 +57,7 @@ class Reservation {
   void set_aside(const std::string& node, Capacity& capacity, const Ledger& ledger,
                  Uncounted& uncounted);
 
-  /// A room that is given this ignores the reservation.
+  /// What it sets aside on the node. Giving that to a Room shows the node without the reservation.
   [[nodiscard]] const pb::Assignment& set_aside_on(const std::string& node) const {
     return parts_.at(node).set_aside;
   }

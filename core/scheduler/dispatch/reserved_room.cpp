@@ -5,7 +5,8 @@
 namespace berth::core {
 namespace {
 
-bool may_borrow(const ClusterView& view, const Claim& claim, const Reservation& reservation) {
+bool may_backfill_or_borrow(const ClusterView& view, const Claim& claim,
+                            const Reservation& reservation) {
   return reservation.is_backfilled_by(claim, view.now.wall_ms) ||
          reservation.lends_to(claim, view.now.wall_ms);
 }
@@ -35,8 +36,9 @@ Serials open_to(const ClusterView& view, const PendingClass& pending) {
   if (const Reservation* own = view.allocator.reservation_of(rank.id))
     serials.push_back(own->record().serial());
   for (const auto& [serial, reservation] : view.reservations()) {
-    if (reservation.owner() != rank.id && (outranks(view, pending.claim, rank, reservation) ||
-                                           may_borrow(view, pending.claim, reservation)))
+    if (reservation.owner() != rank.id &&
+        (outranks(view, pending.claim, rank, reservation) ||
+         may_backfill_or_borrow(view, pending.claim, reservation)))
       serials.push_back(serial);
   }
   return serials;
@@ -44,7 +46,9 @@ Serials open_to(const ClusterView& view, const PendingClass& pending) {
 
 bool may_use_reservations(const ClusterView& view, const PendingClass& pending) {
   const Claim& claim = pending.claim;
-  const auto lends = [&](const auto& entry) { return may_borrow(view, claim, entry.second); };
+  const auto lends = [&](const auto& entry) {
+    return may_backfill_or_borrow(view, claim, entry.second);
+  };
   return claim.longest != Duration(0) || pending.is_reserved() ||
          pending.could_take_over(pending.rank().priority()) ||
          view.shares.is_guaranteed(claim.account.queue, claim.total) ||
@@ -56,7 +60,7 @@ bool may_fit_in_reserved(const ClusterView& view, const PendingClass& pending,
   // This spares most classes a look at the reservations of other nodes.
   const auto may_be_open = [&](std::uint64_t serial) {
     const Reservation& reservation = view.reservations().at(serial);
-    return may_borrow(view, pending.claim, reservation) ||
+    return may_backfill_or_borrow(view, pending.claim, reservation) ||
            reservation.owner() == pending.rank().id ||
            outranks(view, pending.claim, pending.rank(), reservation);
   };

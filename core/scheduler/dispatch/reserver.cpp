@@ -139,8 +139,8 @@ std::optional<std::uint64_t> Reserver::spare_for(const Claim& claim, const Rank&
   return counts.spare();
 }
 
-/// The reservations that their own users hold up. They give way to a user who has none, whose job
-/// their borrowers would otherwise pass for as long as that lasts.
+/// The reservations that wait for their own user's job with no known end. They give way to a user
+/// who has no reservation, since that user's large job could otherwise wait for ever.
 Serials Reserver::stalled_for(const PendingClass& pending) const {
   const auto rank = pending.first_unreserved();
   if (!rank || taken_from_others_ >= view_.settings().max_reservations) return {};
@@ -193,8 +193,8 @@ bool Reserver::try_to_reserve(PendingClass& pending, const Rank& rank, const Nod
   return true;
 }
 
-void Reserver::reserve(GroupId id, const Vacancy& vacancy, std::span<const std::uint64_t> ignored,
-                       bool preempting) {
+void Reserver::reserve(ClaimantId id, const Vacancy& vacancy,
+                       std::span<const std::uint64_t> ignored, bool preempting) {
   for (const auto serial : ignored) {
     const auto other = view_.reservations().find(serial);
     if (other != view_.reservations().end() &&

@@ -39,7 +39,7 @@ class Reserver {
   void reserve_for_first();
 
   /// Of the reservations that the vacancy ignored, those on its nodes end.
-  void reserve(GroupId id, const Vacancy& vacancy, std::span<const std::uint64_t> ignored,
+  void reserve(ClaimantId id, const Vacancy& vacancy, std::span<const std::uint64_t> ignored,
                bool preempting);
 
   /// Ends the reservations on silent nodes, and has the next pass look at those that time affects.

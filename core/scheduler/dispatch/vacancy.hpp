@@ -14,7 +14,7 @@ namespace berth::core {
 /// A container, an executor, or the members of a gang on one node, which leave together.
 struct Occupant {
   std::vector<const pb::Assignment*> held;
-  std::optional<GroupId> gang;  ///< If it is set, the gang's members on other nodes leave too.
+  std::optional<ClaimantId> gang;  ///< If it is set, the gang's members on other nodes leave too.
   std::int64_t ends_by = kNoKnownEnd;
   std::int64_t weight = 1;  ///< What its leaving costs: the containers that end with it.
   /// What its leaving takes from the search's allowance. Unless this is empty, it may leave only

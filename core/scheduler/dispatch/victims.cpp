@@ -18,7 +18,7 @@ CandidateNode VictimFilter::candidate_for(const NodeEntry& node,
   CandidateNode candidate = core::candidate_for(view_, node, ignored);
   // The lowest priority goes first, and then the newest, which loses the least work. The members of
   // a gang have the same key, since they go together.
-  using Order = std::tuple<Priority, std::int64_t, GroupId, std::optional<HolderId>>;
+  using Order = std::tuple<Priority, std::int64_t, ClaimantId, std::optional<HolderId>>;
   std::map<Order, Occupant, std::greater<>> victims;
   for (Occupant& occupant : candidate.occupants) {
     const HolderId id = holder_id_of(*occupant.held.front());
@@ -30,7 +30,7 @@ CandidateNode VictimFilter::candidate_for(const NodeEntry& node,
     } else if (const auto executor = id.executor()) {
       occupant.weight = std::max<std::int64_t>(1, std::ssize(node.capacity.tasks_in(*executor)));
     } else if (const auto leader = job.gang_of(id.container()->task.group)) {
-      occupant.gang = GroupId{id.job(), Claimant::of_group(*leader)};
+      occupant.gang = ClaimantId{id.job(), Claimant::of_group(*leader)};
       occupant.weight = job.gang_size(*leader);
     }
     // A user's own priorities must not turn the choice to other users' jobs.
@@ -38,7 +38,7 @@ CandidateNode VictimFilter::candidate_for(const NodeEntry& node,
                                                        ? job.priority().own
                                                        : job.priority().shared};
     const Order order(-priority, charge->stay.since,
-                      occupant.gang.value_or(GroupId{id.job(), id.claimant()}),
+                      occupant.gang.value_or(ClaimantId{id.job(), id.claimant()}),
                       occupant.gang ? std::nullopt : std::optional(id));
     if (const auto known = victims.find(order); known != victims.end()) {
       known->second.held.push_back(occupant.held.front());

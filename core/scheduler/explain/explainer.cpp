@@ -97,7 +97,7 @@ WaitReason Explainer::reason_for(const Job& job) {
     return std::move(*reason);
 
   for (const Claimant claimant : job.claimants()) {
-    const GroupId id{job.id(), claimant};
+    const ClaimantId id{job.id(), claimant};
     if (const PendingClass* pending = view_.queue.class_of(id))
       return {cause_in_queue(job, id, *pending), stage_of(job, claimant)};
   }
@@ -152,7 +152,7 @@ std::optional<WaitReason> Explainer::never_starts(const Job& job, int depth) con
   return std::nullopt;
 }
 
-WaitCause Explainer::cause_in_queue(const Job& job, GroupId id, const PendingClass& pending) {
+WaitCause Explainer::cause_in_queue(const Job& job, ClaimantId id, const PendingClass& pending) {
   const Rank rank = pending.rank_of({-job.priority(), id});
   const Reservation* own = view_.allocator.reservation_of(id);
   if (const auto limit = sources_.limits.limit_on(pending.claim, own)) return wait::AtLimit{*limit};

@@ -34,7 +34,7 @@ class Explainer {
  private:
   [[nodiscard]] std::optional<WaitReason> kept_from_queue(const Job& job) const;
   [[nodiscard]] std::optional<WaitReason> never_starts(const Job& job, int depth) const;
-  WaitCause cause_in_queue(const Job& job, GroupId id, const PendingClass& pending);
+  WaitCause cause_in_queue(const Job& job, ClaimantId id, const PendingClass& pending);
   [[nodiscard]] wait::ReservedForOthers reserved_for_others(const Job& job,
                                                             const Claim& claim) const;
   std::optional<wait::JobAhead> job_ahead(const PendingClass& pending, const Rank& rank);

@@ -176,7 +176,7 @@ std::string Shortage::describe_room() const {
   std::string text = "needs " + core::describe(claim_);
   if (open_nodes_ > 0 && claim_.size() > 1) text += for_gang();
   if (open_nodes_ > 0 && claim_.size() == 1 && !is_none()) text += for_one_task();
-  if (open_nodes_ == 0 && !claim_.avoids.empty())
+  if (open_nodes_ == 0 && !claim_.apart_values_taken.empty())
     text += fmt::format("; every {} that suits it has one already", claim_.apart);
   return text;
 }

@@ -16,7 +16,7 @@ Shortages::Key Shortages::key_of(const PendingClass& pending) const {
           !claim.user.name().empty(),
           claim.together,
           claim.apart,
-          claim.joins,
+          claim.together_value,
           *pending.shape};
 }
 
@@ -25,7 +25,8 @@ std::shared_ptr<const Shortage> Shortages::of(const PendingClass& pending,
   const NodeTable::Nodes& nodes = view_.nodes.all();
   std::erase_if(recent_,
                 [&](const auto& entry) { return entry.second.good_until <= view_.now.uptime; });
-  const bool is_reusable = nodes.size() >= kLargeCluster && pending.claim.avoids.empty();
+  const bool is_reusable =
+      nodes.size() >= kLargeCluster && pending.claim.apart_values_taken.empty();
   const Key key = key_of(pending);
   if (const auto found = recent_.find(key); is_reusable && found != recent_.end())
     return found->second.shortage;

@@ -27,7 +27,7 @@ class Shortages {
     bool has_account = false;
     std::string together;
     std::string apart;
-    std::string joins;
+    std::string together_value;
     std::string shape;
 
     auto operator<=>(const Key&) const = default;

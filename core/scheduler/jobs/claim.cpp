@@ -22,14 +22,15 @@ bool Claim::is_large() const {
 }
 
 bool Claim::allows(const Member& member, const pb::NodeStatus& node) const {
-  if (!shuns.empty() && shuns.contains(attribute_of(node, kNodeAttribute))) return false;
+  if (!excluded_nodes.empty() && excluded_nodes.contains(attribute_of(node, kNodeAttribute)))
+    return false;
   if (!together.empty()) {
     const std::string& value = attribute_of(node, together);
-    if (value.empty() || (!joins.empty() && value != joins)) return false;
+    if (value.empty() || (!together_value.empty() && value != together_value)) return false;
   }
   if (!apart.empty()) {
     const std::string& value = attribute_of(node, apart);
-    if (value.empty() || avoids.contains(value)) return false;
+    if (value.empty() || apart_values_taken.contains(value)) return false;
   }
   return (!member.in_image || node.runs_images()) && member.constraint.holds_on(node) &&
          admits_user(node, user.uid(), user.name());
@@ -77,7 +78,7 @@ std::string describe(const Claim& claim) {
       fmt::format("{}{}", fmt::join(parts, " and "), claim.size() == 1 ? "" : " at once");
   if (!claim.together.empty())
     text += fmt::format(", together by {}{}", claim.together,
-                        claim.joins.empty() ? "" : " (" + claim.joins + ')');
+                        claim.together_value.empty() ? "" : " (" + claim.together_value + ')');
   if (!claim.apart.empty()) text += ", apart by " + claim.apart;
   return text;
 }

@@ -13,11 +13,11 @@
 namespace berth::core {
 
 /// A part of a job that waits for room: a group, the gang that it leads, or a set of executors.
-struct GroupId {
+struct ClaimantId {
   JobId job{};
   Claimant claimant;
 
-  auto operator<=>(const GroupId&) const = default;
+  auto operator<=>(const ClaimantId&) const = default;
 };
 
 /// Whose share of the cluster something counts against.
@@ -42,13 +42,13 @@ struct Claim {
   ResourceVector total;
   pb::User user;
   Account account;
-  Duration longest{0};  ///< By when it has surely ended after its start. 0: unknown.
-  std::string together;
-  std::string apart;
-  /// Where the group's running tasks are: their value of `together`, and those of `apart`.
-  std::string joins;
-  std::set<std::string> avoids;
-  std::set<std::string> shuns;  ///< The names of nodes that it is not to be placed on.
+  Duration longest{0};   ///< By when it has surely ended after its start. 0: unknown.
+  std::string together;  ///< The attribute in which the nodes of its tasks must agree, if any.
+  std::string apart;     ///< The attribute in which they must all differ, if any.
+  /// These two say where the group's running tasks are.
+  std::string together_value;
+  std::set<std::string> apart_values_taken;
+  std::set<std::string> excluded_nodes;  ///< The names of nodes that it is not to be placed on.
 
   [[nodiscard]] std::uint32_t size() const;
 

@@ -12,7 +12,8 @@ namespace berth::core {
 
 /// What a job asks of the cluster at present. A claimant is a part of the job that waits for room
 /// on nodes: a group, the first group of a gang, or a set of executors. A group that runs in
-/// executors is not one. This is a short-lived view that derives all its answers and keeps none.
+/// executors makes no claim of its own. This is a short-lived view that derives all its answers and
+/// keeps none.
 class JobClaims {
  public:
   JobClaims(const JobState& job, const JobExecutors& executors)
@@ -26,7 +27,8 @@ class JobClaims {
   /// How many of those would be put to use at once. An executor may have no task to run.
   [[nodiscard]] std::uint32_t of_use(Claimant claimant) const;
 
-  /// The claim, without `joins` and `avoids`. Those follow from the attributes of `nodes_of`.
+  /// The claim, without `together_value` and `apart_values_taken`. Those follow from the attributes
+  /// of `nodes_of`.
   [[nodiscard]] Claim claim(Claimant claimant) const;
 
   /// The node of each of the claimant's executors or open attempts, up to `most` of them.

@@ -148,7 +148,7 @@ std::vector<std::string> Allocator::nodes_newly_lent() {
   return names;
 }
 
-const Reservation* Allocator::reservation_of(GroupId id) const {
+const Reservation* Allocator::reservation_of(ClaimantId id) const {
   const auto found =
       std::ranges::find(reservations_, id, [](const auto& entry) { return entry.second.owner(); });
   return found == reservations_.end() ? nullptr : &found->second;

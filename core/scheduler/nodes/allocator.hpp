@@ -83,7 +83,7 @@ class Allocator {
   [[nodiscard]] const Ledger& ledger() const { return ledger_; }
   [[nodiscard]] const Reservations& reservations() const { return reservations_; }
   /// The oldest of the group's, or null.
-  [[nodiscard]] const Reservation* reservation_of(GroupId id) const;
+  [[nodiscard]] const Reservation* reservation_of(ClaimantId id) const;
 
   /// Counts the changes to the nodes themselves and to the settings.
   [[nodiscard]] std::uint64_t nodes_version() const { return nodes_version_; }

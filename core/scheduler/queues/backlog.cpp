@@ -5,7 +5,7 @@ namespace berth::core {
 void Backlog::update(const Job& job) {
   const Reservations& reservations = allocator_.reservations();
   for (const Claimant claimant : job.claimants()) {
-    const GroupId id{job.id(), claimant};
+    const ClaimantId id{job.id(), claimant};
     PendingClass::Entry entry{job.claims_waiting(claimant)};
     Claim claim = entry.waiting == 0 ? Claim() : job.claim(claimant);
     if (claim.depends_on_siblings()) {
@@ -32,8 +32,8 @@ void Backlog::update(const Job& job) {
 void Backlog::tie_to_running_tasks(const Job& job, Claimant claimant, Claim& claim) const {
   for (const auto& name : job.nodes_of(claimant, claim.apart.empty() ? 1 : SIZE_MAX)) {
     const pb::NodeStatus& node = nodes_.at(name).capacity.status();
-    claim.joins = attribute_of(node, claim.together);
-    if (!claim.apart.empty()) claim.avoids.insert(attribute_of(node, claim.apart));
+    claim.together_value = attribute_of(node, claim.together);
+    if (!claim.apart.empty()) claim.apart_values_taken.insert(attribute_of(node, claim.apart));
   }
 }
 

@@ -29,11 +29,13 @@ struct Tally {
   T held{};
   T promised{};
 
-  [[nodiscard]] const T& of(bool reserved) const { return reserved ? held : promised; }
+  [[nodiscard]] const T& of(bool ignoring_reservations) const {
+    return ignoring_reservations ? held : promised;
+  }
   bool operator==(const Tally&) const = default;
 };
 
-/// A limit that a claim would pass.
+/// A limit that a claim would exceed.
 struct Limit {
   enum class Scope : std::uint8_t { user, queue, cluster };
 
@@ -91,7 +93,7 @@ class Shares {
   /// Without limits, `exceeded` never finds one.
   [[nodiscard]] bool has_limits() const { return has_limits_; }
 
-  /// The first limit that the claim would pass.
+  /// The first limit that the claim would exceed.
   [[nodiscard]] std::optional<Limit> exceeded(const Claim& claim, Beside beside = Beside::promised,
                                               const Lent* lent = nullptr) const;
 

@@ -18,7 +18,7 @@ std::optional<Rank> PendingClass::first_unreserved() const {
   return std::nullopt;
 }
 
-void WaitQueue::set(GroupId id, Priority priority, Claim claim, PendingClass::Entry entry,
+void WaitQueue::set(ClaimantId id, Priority priority, Claim claim, PendingClass::Entry entry,
                     Shares& shares) {
   const bool own_class = claim.depends_on_siblings();
   std::string key = claim.key();
@@ -35,7 +35,8 @@ void WaitQueue::set(GroupId id, Priority priority, Claim claim, PendingClass::En
     ++classes;
     pending.shape = &shape;
   }
-  if (is_new || pending.claim.joins != claim.joins || pending.claim.avoids != claim.avoids) {
+  if (is_new || pending.claim.together_value != claim.together_value ||
+      pending.claim.apart_values_taken != claim.apart_values_taken) {
     pending = {.entries = std::move(pending.entries),
                .shape = pending.shape,
                .queue_rank = &shares.queue_rank_of(claim),
@@ -62,7 +63,7 @@ void WaitQueue::set(GroupId id, Priority priority, Claim claim, PendingClass::En
   if (!pending.blocked && (added || own_class)) fresh_.insert(std::move(key));
 }
 
-void WaitQueue::remove(GroupId id) {
+void WaitQueue::remove(ClaimantId id) {
   const auto place = places_.extract(id);
   if (!place) return;
   const auto& [pending, position] = place.mapped();
@@ -79,7 +80,7 @@ void WaitQueue::on_settings(Shares& shares) {
   }
 }
 
-const PendingClass* WaitQueue::class_of(GroupId id) const {
+const PendingClass* WaitQueue::class_of(ClaimantId id) const {
   const auto place = places_.find(id);
   return place == places_.end() ? nullptr : &place->second.first->second;
 }

@@ -19,7 +19,7 @@ struct Rank {
   double user_share = 0;
   JobId age{};  ///< Its own id, or that of a newer job which it goes behind; see UserPriorities.
   std::int32_t minus_own_priority = 0;
-  GroupId id;
+  ClaimantId id;
 
   auto operator<=>(const Rank&) const = default;
   [[nodiscard]] Priority priority() const { return {-minus_priority, -minus_own_priority}; }
@@ -28,7 +28,7 @@ struct Rank {
 /// The groups that wait with equal claims. When the first does not fit, none behind it does, so the
 /// work of an event grows with the number of classes, however many jobs wait.
 struct PendingClass {
-  using Position = std::pair<Priority, GroupId>;  ///< Minus the priority, and the group.
+  using Position = std::pair<Priority, ClaimantId>;  ///< Minus the priority, and the group.
 
   struct Entry {
     std::uint32_t waiting = 0;   ///< How many times it makes the claim.
@@ -90,12 +90,13 @@ class WaitQueue {
   using Classes = IndexedMap<std::string, PendingClass>;
 
   /// Puts the group in the claim's class, or updates it there.
-  void set(GroupId id, Priority priority, Claim claim, PendingClass::Entry entry, Shares& shares);
-  void remove(GroupId id);
+  void set(ClaimantId id, Priority priority, Claim claim, PendingClass::Entry entry,
+           Shares& shares);
+  void remove(ClaimantId id);
   /// Follows a change of the settings, which decide how each class is ranked.
   void on_settings(Shares& shares);
 
-  [[nodiscard]] const PendingClass* class_of(GroupId id) const;
+  [[nodiscard]] const PendingClass* class_of(ClaimantId id) const;
 
   /// A class that has become empty stays until `sweep`, so that pointers to it stay valid.
   Classes& classes() { return classes_; }
@@ -110,16 +111,16 @@ class WaitQueue {
   [[nodiscard]] bool has_fresh() const { return !fresh_.empty(); }
 
  private:
-  struct GroupHash {
-    std::size_t operator()(GroupId id) const noexcept {
+  struct ClaimantHash {
+    std::size_t operator()(ClaimantId id) const noexcept {
       constexpr std::size_t kPrime = 1'000'003;
       return (number(id.job) * kPrime) + id.claimant.hash();
     }
   };
 
   Classes classes_;
-  std::unordered_map<GroupId, std::pair<Classes::iterator, PendingClass::Entries::iterator>,
-                     GroupHash>
+  std::unordered_map<ClaimantId, std::pair<Classes::iterator, PendingClass::Entries::iterator>,
+                     ClaimantHash>
       places_;
   std::map<std::string, std::size_t> classes_by_shape_;
   std::map<Account, UserPriorities>

@@ -74,9 +74,9 @@ TEST_F(Requests, AParkedOneGoesWithItsConnection) {
   EXPECT_EQ(parts.parked.bytes_of(user), 0);
 }
 
-using Explaining = PartsFixture;
+using WaitReasons = PartsFixture;
 
-TEST_F(Explaining, GivesTheCauseAsData) {
+TEST_F(WaitReasons, GivesTheCauseAsData) {
   add_node("a", 2);
   const auto started = add_job(1);
   const auto large = add_job(2);
@@ -90,7 +90,7 @@ TEST_F(Explaining, GivesTheCauseAsData) {
   EXPECT_TRUE(reason(huge).is_never());
 }
 
-TEST_F(Explaining, TellsOtherUsersNothingOfANodesNote) {
+TEST_F(WaitReasons, TellsOtherUsersNothingOfANodesNote) {
   const core::WaitReason reason{core::wait::Starting{"a", "fetching secret:latest"}};
   EXPECT_EQ(core::describe(reason, {}), "fetching secret:latest");
   EXPECT_EQ(core::describe_publicly(reason, {}, {}), "starting on a");

@@ -8,9 +8,9 @@
 namespace berth::test {
 namespace {
 
-using Placing = PartsFixture;
+using PassParts = PartsFixture;
 
-TEST_F(Placing, ChangesNeitherTheNodesNorThePolicy) {
+TEST_F(PassParts, ChangesNeitherTheNodesNorThePolicy) {
   add_node("a", 2);
   add_node("b", 2);
   const auto too_large = add_job(2, kAlice, 3);
@@ -22,7 +22,7 @@ TEST_F(Placing, ChangesNeitherTheNodesNorThePolicy) {
   }
 }
 
-TEST_F(Placing, NamesTheReservationThatItHasToIgnore) {
+TEST_F(PassParts, NamesTheReservationThatItHasToIgnore) {
   add_node("a", 4);
   add_job(1);
   add_job(4);
@@ -32,7 +32,7 @@ TEST_F(Placing, NamesTheReservationThatItHasToIgnore) {
   EXPECT_EQ(free_gpus("a"), 0);
 }
 
-TEST_F(Placing, ABlockedClassIsTriedOnlyOnNodesThatHaveGainedRoom) {
+TEST_F(PassParts, ABlockedClassIsTriedOnlyOnNodesThatHaveGainedRoom) {
   add_node("a", 1);
   add_node("b", 2);
   const auto job = add_job(2);
@@ -43,7 +43,7 @@ TEST_F(Placing, ABlockedClassIsTriedOnlyOnNodesThatHaveGainedRoom) {
   EXPECT_TRUE(freed.may_hold(*class_of(job)));
 }
 
-TEST_F(Placing, NeverBecomesNotYetWhenALargerNodeJoins) {
+TEST_F(PassParts, NeverBecomesNotYetWhenALargerNodeJoins) {
   add_node("a", 1);
   const auto job = add_job(2);
   EXPECT_EQ(failure_of(core::could_ever_start(parts.view, *class_of(job))).code,
@@ -52,7 +52,7 @@ TEST_F(Placing, NeverBecomesNotYetWhenALargerNodeJoins) {
   EXPECT_TRUE(core::could_ever_start(parts.view, *class_of(job)));
 }
 
-TEST_F(Placing, ALimitIsLeftToTheFirstJobThatItHoldsBack) {
+TEST_F(PassParts, ALimitIsLeftToTheFirstJobThatItHoldsBack) {
   parts.shares.configure(
       {.queues = {{.name = core::kDefaultQueue, .ceiling = {{"gpu", {2 * kWhole}}}}}});
   add_node("a", 4);
@@ -64,7 +64,7 @@ TEST_F(Placing, ALimitIsLeftToTheFirstJobThatItHoldsBack) {
   EXPECT_EQ(must(parts.limits.first_ahead_of(behind.claim, behind.rank())).rank.id.job, first);
 }
 
-TEST_F(Placing, AGangIsOneVictim) {
+TEST_F(PassParts, AGangIsOneVictim) {
   parts.shares.configure({.preemption = {.enabled = true}});
   add_node("a", 2);
   add_job(1, kAlice, 2);
@@ -85,8 +85,9 @@ TEST_F(Passes, GoAsInTheExampleOfTheArchitecture) {
   const auto first = run("{gpu: 2, time_limit: 1h}");
   const auto second = run("{gpu: 2, time_limit: 1h}");
   const auto large = run("gpu: 4", kBob);
-  const auto endless = run("gpu: 1");
-  const auto brief = run("{gpu: 1, time_limit: 20m}");
+  const auto endless = run("gpu: 1", kBob);
+  const auto brief = run("{gpu: 1, time_limit: 20m}", kBob);
+  wait(std::chrono::minutes(10));
   end_all(second);
   EXPECT_THAT(of(brief), SizeIs(1));
   EXPECT_THAT(why(endless), HasSubstr("the free room is reserved for job 3"));
