@@ -78,8 +78,9 @@ class Checker {
       const Ledger::Charge due{holding.job->account(), ResourceVector::of(*holding.assignment),
                                holding.stay, is_leaving(*holding.job, id)};
       const Ledger::Charge* charge = ledger.find(id);
-      expect(charge != nullptr && *charge == due, "the ledger has {} charge for {}",
-             charge == nullptr ? "no" : "a wrong", to_string(id));
+      expect(charge != nullptr && *charge == due && ledger.ends_by(id) == due.stay.ends_by,
+             "the ledger has {} charge for {}", charge == nullptr ? "no" : "a wrong",
+             to_string(id));
       leaving[due.account.queue].add(due.amounts, due.leaving ? 1 : 0);
     }
     expect(ledger.size() == charged, "the ledger has {} charges, and should have {}", ledger.size(),

@@ -18,7 +18,7 @@ class Bundles : public Stores {
     *record.mutable_spec() = gpu_job(kWhole, tasks, retries);
     job = core::Job(record);
     job.set_files(std::move(files));
-    job.write_description(writes);
+    job.write_description(record, writes);
     job.note(pb::JobEvent::SUBMITTED);
     commit();
   }

@@ -48,6 +48,22 @@ Expected<pb::JobSpec> resolve(const SharingSettings& settings, pb::JobSpec given
   return spec;
 }
 
+/// It takes the files out of the request, and leaves the record as it was.
+Job job_from(pb::JobRecord& record, pb::Submit& request) {
+  // The job packs the environment into one block, so a copy of each variable would be wasted.
+  Words environment;
+  environment.Swap(record.mutable_spec()->mutable_environment());
+  Job job(record);
+  job.set_environment(environment);
+  environment.Swap(record.mutable_spec()->mutable_environment());
+
+  pb::JobFiles files;
+  if (!request.files().empty()) files.set_job(record.id());
+  files.mutable_files()->Swap(request.mutable_files());
+  job.set_files(std::move(files));
+  return job;
+}
+
 Expected<> check_tasks(const pb::Feed& request) {
   for (const auto& task : request.tasks()) {
     if (const auto checked = check_command("a task", task.command(), task.environment()); !checked)
@@ -80,7 +96,8 @@ void Submissions::submit(Query query) {
     return;
   }
   std::vector<std::string> notices;
-  auto job = job_from(query.caller, request, notices);
+  auto record = record_for(query.caller, request, notices);
+  auto job = record.map([&](pb::JobRecord& made) { return job_from(made, request); });
   const auto checked =
       job.and_then([&](const Job& made) { return check_job(made, request.queue_anyway()); });
   if (!checked) {
@@ -89,7 +106,7 @@ void Submissions::submit(Query query) {
   }
   const JobId id = job->id();
   keys_.remember(*key, {.job = id, .body_hash = body_hash});
-  accept(std::move(*job));
+  accept(std::move(*job), std::move(*record));
   unacknowledged_ = {std::move(query), id, std::move(notices)};
 }
 
@@ -102,9 +119,9 @@ bool Submissions::needs_the_store(const Query& query) const {
   return *ids.begin() != 0 && *ids.rbegin() <= cluster_.record().last_job_id();
 }
 
-/// It takes the spec and the files out of the request.
-Expected<Job> Submissions::job_from(const Caller& caller, pb::Submit& request,
-                                    std::vector<std::string>& notices) const {
+/// It takes the spec out of the request.
+Expected<pb::JobRecord> Submissions::record_for(const Caller& caller, pb::Submit& request,
+                                                std::vector<std::string>& notices) const {
   auto spec = resolve(view_.settings(), std::move(*request.mutable_spec()), notices);
   const auto checked =
       spec.and_then([&](const pb::JobSpec&) { return check_staged_files(request.files()); });
@@ -119,12 +136,7 @@ Expected<Job> Submissions::job_from(const Caller& caller, pb::Submit& request,
   record.set_submitted_at(txn_.now().wall_ms);
   record.set_by_admin(caller.admin);
   *record.mutable_spec() = std::move(*spec);
-  pb::JobFiles files;
-  if (!request.files().empty()) files.set_job(record.id());
-  files.mutable_files()->Swap(request.mutable_files());
-  Job job(std::move(record));
-  job.set_files(std::move(files));
-  return job;
+  return record;
 }
 
 Expected<> Submissions::check_job(const Job& job, bool queue_anyway) const {
@@ -158,10 +170,10 @@ Expected<> Submissions::check_bytes(const std::string& user, std::size_t more) c
               user, format_size(static_cast<std::int64_t>(most)));
 }
 
-void Submissions::accept(Job job) {
+void Submissions::accept(Job job, pb::JobRecord record) {
   const JobId id = job.id();
   cluster_.edit_record().set_last_job_id(number(id));
-  job.write_description(txn_.writes());
+  job.write_description(std::move(record), txn_.writes());
   statistics_.note_submitted();
   editor_.add(std::move(job));
   dependencies_.await_those_of(view_.jobs.at(id));

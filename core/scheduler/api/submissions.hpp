@@ -43,11 +43,11 @@ class Submissions {
   };
 
   [[nodiscard]] bool needs_the_store(const Query& query) const;
-  Expected<Job> job_from(const Caller& caller, pb::Submit& request,
-                         std::vector<std::string>& notices) const;
+  Expected<pb::JobRecord> record_for(const Caller& caller, pb::Submit& request,
+                                     std::vector<std::string>& notices) const;
   [[nodiscard]] Expected<> check_job(const Job& job, bool queue_anyway) const;
   [[nodiscard]] Expected<> check_bytes(const std::string& user, std::size_t more) const;
-  void accept(Job job);
+  void accept(Job job, pb::JobRecord record);
   Expected<std::uint32_t> add_tasks(const Job& pool, const pb::Feed& request);
 
   Transaction& txn_;

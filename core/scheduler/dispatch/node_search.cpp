@@ -27,7 +27,7 @@ CandidateNode candidate_for(const ClusterView& view, const NodeEntry& node,
     if (std::ranges::none_of(others,
                              [&](const Reservation* other) { return other->waits_for(id); }))
       candidate.occupants.push_back(
-          {.held = {held}, .ends_by = view.allocator.ledger().stay_of(id).ends_by});
+          {.held = {held}, .ends_by = view.allocator.ledger().ends_by(id)});
   }
   return candidate;
 }

@@ -41,8 +41,8 @@ Expected<Job> Job::from_outline(const pb::ContainerReport& report) {
   });
 }
 
-void Job::write_description(Writes& writes) const {
-  state_.description().write_record(writes);
+void Job::write_description(pb::JobRecord submitted, Writes& writes) const {
+  *put(writes).mutable_job() = std::move(submitted);
   if (!files().files().empty()) *put(writes).mutable_job_files() = files();
 }
 

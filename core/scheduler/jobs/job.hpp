@@ -40,8 +40,10 @@ class Job {
   void load_queued(const pb::QueuedTask& queued) { feed_.load(queued); }
   void set_files(pb::JobFiles files) { state_.edit_description().set_files(std::move(files)); }
 
-  /// Writes what a new job has besides its status.
-  void write_description(Writes& writes) const;
+  void set_environment(const Words& entries) { state_.edit_description().set_environment(entries); }
+
+  /// Writes what a new job has besides its status. `submitted` is the record that it was made from.
+  void write_description(pb::JobRecord submitted, Writes& writes) const;
   void write_status(Now now, Writes& writes) { state_.write_status(now, writes); }
   pb::JobEvent& note(pb::JobEvent::Kind kind) { return state_.note(kind); }
 

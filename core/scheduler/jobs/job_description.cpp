@@ -37,17 +37,22 @@ pb::JobSpec spec_of(const pb::ContainerReport& report) {
 
 JobDescription::JobDescription(pb::JobRecord record)
     : record_(std::move(record)),
-      record_bytes_(record_.ByteSizeLong()),
       account_{spec().queue().empty() ? kDefaultQueue : spec().queue(), label_of(record_.user())} {
   // Clearing the field would keep the memory of its strings.
   Words entries;
   entries.Swap(record_.mutable_spec()->mutable_environment());
-  std::size_t size = 0;
-  for (const auto& entry : entries) size += entry.size() + 1;
-  environment_.reserve(size);
-  for (const auto& entry : entries) environment_.append(entry).push_back('\0');
+  record_bytes_ = record_.ByteSizeLong();
+  set_environment(entries);
   for (const auto& group : spec().groups())
     constraints_.push_back(constraint_of(group.resources()));
+}
+
+void JobDescription::set_environment(const Words& entries) {
+  std::size_t size = 0;
+  for (const auto& entry : entries) size += entry.size() + 1;
+  environment_.clear();
+  environment_.reserve(size);
+  for (const auto& entry : entries) environment_.append(entry).push_back('\0');
 }
 
 std::vector<std::string_view> JobDescription::environment() const {

@@ -10,6 +10,7 @@
 #include "base/failure.hpp"
 #include "core/model/step.hpp"
 #include "core/scheduler/jobs/claim.hpp"
+#include "core/spec/job_spec.hpp"
 
 namespace berth::core {
 
@@ -35,7 +36,9 @@ class JobDescription {
   [[nodiscard]] const pb::JobFiles& files() const { return files_; }
   void set_files(pb::JobFiles files) { files_ = std::move(files); }
   /// The encoded size of the files, and of the whole record when this was made.
-  [[nodiscard]] std::size_t bytes() const { return record_bytes_ + files_.ByteSizeLong(); }
+  [[nodiscard]] std::size_t bytes() const {
+    return record_bytes_ + environment_.size() + files_.ByteSizeLong();
+  }
 
   [[nodiscard]] std::uint32_t group_count() const {
     return static_cast<std::uint32_t>(spec().groups_size());
@@ -51,12 +54,13 @@ class JobDescription {
   /// How a reason names the task, such as "task 3 of train".
   [[nodiscard]] std::string title_of(TaskId id) const;
 
+  void set_environment(const Words& entries);
   void set_pool_size(std::uint32_t tasks);
   void write_record(Writes& writes) const;
 
  private:
   pb::JobRecord record_;
-  std::size_t record_bytes_;
+  std::size_t record_bytes_ = 0;
   std::string environment_;  // A zero byte ends each entry, and no entry may contain one.
   pb::JobFiles files_;
   Account account_;

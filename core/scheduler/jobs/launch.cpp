@@ -25,8 +25,12 @@ void set_environment(const JobDescription& job, const pb::GroupSpec& group,
   const auto is_passed_on = [&](std::string_view name) {
     return !over.contains(name) && !withheld.contains(name);
   };
-  for (const std::string_view entry : job.environment()) {
-    if (is_passed_on(name_in(entry))) launch.add_environment(entry.data(), entry.size());
+  const std::vector<std::string_view> entries = job.environment();
+  const bool passes_all = over.empty() && withheld.empty();
+  launch.mutable_environment()->Reserve(static_cast<int>(entries.size() + over.size()));
+  for (const std::string_view entry : entries) {
+    if (passes_all || is_passed_on(name_in(entry)))
+      launch.add_environment(entry.data(), entry.size());
   }
   for (const auto& [name, entry] : over) launch.add_environment(entry.data(), entry.size());
   for (const auto& name : inherited) {

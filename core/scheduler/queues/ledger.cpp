@@ -21,7 +21,9 @@ void Ledger::open(const Account& account, const pb::Assignment& assignment, Stay
                   Shares& shares) {
   const auto [entry, is_new] = open_.try_emplace(
       holder_id_of(assignment), Charge{account, ResourceVector::of(assignment), stay});
-  if (is_new) shares.count_held(account, entry->second.amounts, 1);
+  if (!is_new) return;
+  shares.count_held(account, entry->second.amounts, 1);
+  if (stay.ends_by != kNoKnownEnd) known_ends_[entry->first] = stay.ends_by;
 }
 
 void Ledger::resize(const pb::Assignment& assignment, Shares& shares) {
@@ -37,6 +39,7 @@ void Ledger::resize(const pb::Assignment& assignment, Shares& shares) {
 void Ledger::close(HolderId id, std::int64_t until, Shares& shares) {
   const auto entry = open_.extract(id);
   if (!entry) return;
+  known_ends_.erase(id);
   const Charge& charge = entry.mapped();
   shares.count_held(charge.account, charge.amounts, -1);
   accrue(charge, until, shares.settings(), past_[charge.account]);
@@ -63,6 +66,11 @@ void Ledger::note_leaving(HolderId id) {
 const Ledger::Charge* Ledger::find(HolderId id) const {
   const auto found = open_.find(id);
   return found == open_.end() ? nullptr : &found->second;
+}
+
+std::int64_t Ledger::ends_by(HolderId id) const {
+  const auto found = known_ends_.find(id);
+  return found == known_ends_.end() ? kNoKnownEnd : found->second;
 }
 
 Ledger::Stay Ledger::stay_of(HolderId id) const {

@@ -52,6 +52,8 @@ class Ledger {
   [[nodiscard]] std::size_t size() const { return open_.size(); }
   /// Of one that is not charged, nothing is known.
   [[nodiscard]] Stay stay_of(HolderId id) const;
+  /// The same as the stay's `ends_by`. A search for room asks this of every holder on many nodes.
+  [[nodiscard]] std::int64_t ends_by(HolderId id) const;
 
   /// For one that has been told to stop, and will be killed if it does not.
   void note_leaving(HolderId id);
@@ -66,6 +68,7 @@ class Ledger {
 
  private:
   std::unordered_map<HolderId, Charge> open_;
+  std::unordered_map<HolderId, std::int64_t> known_ends_;
   std::map<Account, pb::Usage> past_;
   std::set<Account> changed_;
   std::map<std::string, ResourceVector> leaving_;
