@@ -95,9 +95,7 @@ Expected<> Bundler::encode(const Batch& batch, const Read& read, const Batch::Vi
     if (bundle && fits(changes, *bundle)) {
       absorb(changes, *bundle);
     } else if (bundle) {
-      // A new job has nothing stored, and a search for it could meet damage in the history.
-      const bool is_empty = bundle->task_id.empty() && bundle->parts.events().empty();
-      if (auto dissolved = is_empty ? Expected<>() : dissolve(job, read, write); !dissolved)
+      if (auto dissolved = dissolve_if_stored(job, *bundle, read, write); !dissolved)
         return dissolved;
       bundle.reset();
     }
@@ -135,6 +133,13 @@ Expected<std::optional<Bundler::Bundle>> Bundler::take_bundle(core::JobId job,
       bundle.task_id = task_id_in(task_key({}, {task.group(), task.index()}, false));
     return bundle;
   });
+}
+
+/// A new job has nothing stored, and a search for it could meet damage in the history.
+Expected<> Bundler::dissolve_if_stored(core::JobId job, const Bundle& bundle, const Read& read,
+                                       const Batch::Visitor& write) {
+  if (bundle.task_id.empty() && bundle.parts.events().empty()) return {};
+  return dissolve(job, read, write);
 }
 
 bool Bundler::fits(const Changes& changes, const Bundle& bundle) {

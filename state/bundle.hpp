@@ -53,6 +53,8 @@ class Bundler {
   /// Takes the job's bundle from `live_`, or else from the store. A new job gets an empty one.
   Expected<std::optional<Bundle>> take_bundle(core::JobId job, const Changes& changes,
                                               const Read& read);
+  static Expected<> dissolve_if_stored(core::JobId job, const Bundle& bundle, const Read& read,
+                                       const Batch::Visitor& write);
   static bool fits(const Changes& changes, const Bundle& bundle);
   static void absorb(const Changes& changes, Bundle& bundle);
 

@@ -108,7 +108,7 @@ Expected<> run_node(config::NodeConfig config) {
   for (auto& evidence : survey)
     host::sync_kept_files(machine->stager().task_folders().path(), evidence);
   core::NodeStep first_step;
-  core::Node node(std::move(settings), std::exchange(store->opened.records, {}), std::move(survey),
+  core::Node node(std::move(settings), std::exchange(store->opened.records, {}), survey,
                   first_step);
   const auto manager =
       spawn_node_manager(start_actor_system(), config, std::move(node), std::move(first_step),

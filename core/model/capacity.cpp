@@ -34,8 +34,9 @@ const pb::Assignment* Capacity::find(HolderId id) const {
     const auto found = holders.find(key);
     return found == holders.end() ? nullptr : &found->second;
   };
-  const auto container = id.container();
-  return container ? find_in(containers_, *container) : find_in(executors_, *id.executor());
+  if (const auto container = id.container()) return find_in(containers_, *container);
+  const auto executor = id.executor();
+  return executor ? find_in(executors_, *executor) : nullptr;
 }
 
 void Capacity::add_container(const pb::Assignment& assignment) {

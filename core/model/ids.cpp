@@ -12,7 +12,7 @@ constexpr std::uint32_t kFirstExecutorGroup = 1000;
 
 std::uint32_t encode(Claimant claimant) {
   const auto set = claimant.executors();
-  return set ? kFirstExecutorGroup + position_of(*set) : *claimant.group();
+  return set ? kFirstExecutorGroup + position_of(*set) : claimant.group().value_or(0);
 }
 
 ExecutorSetId decode_set(std::uint32_t group) {
@@ -75,7 +75,7 @@ pb::ContainerRef to_ref(ContainerId id) {
 
 pb::ContainerRef to_ref(HolderId id) {
   const auto executor = id.executor();
-  if (!executor) return to_ref(*id.container());
+  if (!executor) return to_ref(id.container().value_or(ContainerId()));
   pb::ContainerRef ref;
   ref.set_job(number(executor->job));
   ref.set_group(encode(id.claimant()));

@@ -71,6 +71,11 @@ void Ending::act(const Manifest& manifest, std::int64_t now) {
     if (!termination_.is_worth_waiting()) kill_at_ = next_act_ = now;
     return;
   }
+  kill(manifest, std::move(processes), now);
+}
+
+/// A wrapper whose EXIT trap has yet to run is spared once, for a short while.
+void Ending::kill(const Manifest& manifest, Processes processes, std::int64_t now) {
   const bool spare_wrappers =
       terminating_ && had_grace_ && !spared_wrappers_ && termination_.holds_exit_trap();
   if (spare_wrappers) {

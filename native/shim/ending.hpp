@@ -38,6 +38,8 @@ class Ending {
   void describe(ExitRecord& exit) const;
 
  private:
+  void kill(const Manifest& manifest, Processes processes, std::int64_t now);
+
   Termination termination_;
   std::optional<std::int64_t> next_act_;
   std::optional<std::int64_t> kill_at_;

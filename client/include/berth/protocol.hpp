@@ -19,7 +19,7 @@ struct Error {
   std::string message;
   /// Where the message goes on to give advice, this is its beginning without that. Else it is
   /// empty.
-  std::string cause{};
+  std::string cause;
 };
 
 template <class T>

@@ -15,6 +15,6 @@ Expected<Answer> check_dependencies(const History& history, const Query& query);
 
 /// Nothing if the job has left the history.
 Expected<std::optional<StoredAttempts>> find_attempts(const History& history,
-                                                      const AskAttempts& asked);
+                                                      const AskAttempts& question);
 
 }  // namespace berth::core

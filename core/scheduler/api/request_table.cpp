@@ -25,6 +25,7 @@ std::uint64_t job_of_container(const Envelope& request) {
 
 /// A handler that passes the query to a method, and sends that method's answer if it gives one.
 template <auto Owner, auto Method>
+// NOLINTNEXTLINE(performance-unnecessary-value-param): some of the methods keep the query.
 void call(const Handlers& handlers, Query query) {
   auto& owner = *(handlers.*Owner);
   if constexpr (std::is_void_v<decltype((owner.*Method)(std::move(query)))>) {

@@ -29,7 +29,7 @@ CandidateNode VictimFilter::candidate_for(const NodeEntry& node,
       occupant.weight = 0;
     } else if (const auto executor = id.executor()) {
       occupant.weight = std::max<std::int64_t>(1, std::ssize(node.capacity.tasks_in(*executor)));
-    } else if (const auto leader = job.gang_of(id.container()->task.group)) {
+    } else if (const auto leader = job.gang_of(id.claimant().group().value_or(0))) {
       occupant.gang = ClaimantId{id.job(), Claimant::of_group(*leader)};
       occupant.weight = job.gang_size(*leader);
     }

@@ -34,7 +34,7 @@ std::uint32_t JobClaims::waiting(Claimant claimant) const {
     const std::uint32_t wanted = executors_.wanted(job_, *set);
     return JobExecutors::needs_all(job_, *set) ? std::min(1U, wanted) : wanted;
   }
-  const std::uint32_t group = *claimant.group();
+  const std::uint32_t group = claimant.group().value_or(0);
   if (!gang_of(job_.spec(), group)) return job_.startable(group);
   const auto can_start = [&](std::uint32_t member) { return job_.startable(member) > 0; };
   return std::ranges::any_of(job_.description().members_of(group), can_start) ? 1 : 0;
@@ -58,7 +58,7 @@ Claim JobClaims::claim(Claimant claimant) const {
   if (const auto set = claimant.executors()) {
     add_executors(*set, claim);
   } else {
-    add_tasks(*claimant.group(), claim);
+    add_tasks(claimant.group().value_or(0), claim);
   }
   for (const auto& member : claim.members) {
     claim.total.add(ResourceVector::of(member.resources), member.count);
@@ -106,7 +106,7 @@ std::vector<std::string> JobClaims::nodes_of(Claimant claimant, std::size_t most
     }
     return nodes;
   }
-  for (const auto& [index, task] : job_.group(*claimant.group()).tasks()) {
+  for (const auto& [index, task] : job_.group(claimant.group().value_or(0)).tasks()) {
     if (nodes.size() == most) break;
     if (!last_attempt_of(task).has_result()) nodes.push_back(last_attempt_of(task).node());
   }

@@ -29,11 +29,11 @@ std::vector<std::string> StageGraph::awaited_by(const pb::JobSpec& spec,
 
 void StageGraph::abandon_successors(const pb::JobSpec& spec, pb::JobStatus& status,
                                     std::uint32_t stage) const {
-  for (std::uint32_t later = 0; later < predecessors_.size(); ++later) {
-    if (!follows(later, stage) || has_begun(status.groups(static_cast<int>(later)))) continue;
+  for (std::uint32_t next = 0; next < predecessors_.size(); ++next) {
+    if (!follows(next, /*earlier=*/stage) || has_begun(status.groups(static_cast<int>(next))))
+      continue;
     const EndReason reason = ending::after_stage(spec.groups(static_cast<int>(stage)).name());
-    if (abandon_unopened_tasks(spec, status, later, reason))
-      abandon_successors(spec, status, later);
+    if (abandon_unopened_tasks(spec, status, next, reason)) abandon_successors(spec, status, next);
   }
 }
 

@@ -129,7 +129,7 @@ void LateResults::decide(JobId id, const std::vector<ContainerId>& attempts,
       std::max(cluster_.settings().lost_after - kSilenceLimit, Duration(0))};
   if (const Job* live = jobs_.find(id)) {
     reinstate(id, Reinstatement(live->state(), stored, terms, attempts));
-  } else if (is_in_history(stored)) {
+  } else if (stored.place && is_in_history(stored)) {
     Job ended = job_from(stored);
     if (const Reinstatement chosen(ended.state(), stored, terms, attempts); !chosen.is_empty()) {
       take_from_history(ended.status(), *stored.place, txn_.writes());

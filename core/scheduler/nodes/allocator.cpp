@@ -9,9 +9,9 @@ namespace berth::core {
 
 bool is_leaving(const Job& job, HolderId id) {
   if (job.status().stop().has_grace_ms()) return true;
-  const auto container = id.container();
-  return container ? job.open_attempt(*container)->has_eviction()
-                   : job.executors().at(*id.executor()).evicted();
+  if (const auto container = id.container()) return job.open_attempt(*container)->has_eviction();
+  const auto executor = id.executor();
+  return executor && job.executors().at(*executor).evicted();
 }
 
 void Allocator::allocate(const Job& job, const pb::Attempt& attempt) {
