@@ -28,12 +28,12 @@ std::vector<std::string> StageGraph::awaited_by(const pb::JobSpec& spec,
 }
 
 void StageGraph::abandon_successors(const pb::JobSpec& spec, pb::JobStatus& status,
-                                    std::uint32_t stage) const {
-  for (std::uint32_t next = 0; next < predecessors_.size(); ++next) {
-    if (!follows(next, /*earlier=*/stage) || has_begun(status.groups(static_cast<int>(next))))
-      continue;
-    const EndReason reason = ending::after_stage(spec.groups(static_cast<int>(stage)).name());
-    if (abandon_unopened_tasks(spec, status, next, reason)) abandon_successors(spec, status, next);
+                                    std::uint32_t failed) const {
+  for (std::uint32_t stage = 0; stage < predecessors_.size(); ++stage) {
+    if (!follows(stage, failed) || has_begun(status.groups(static_cast<int>(stage)))) continue;
+    const EndReason reason = ending::after_stage(spec.groups(static_cast<int>(failed)).name());
+    if (abandon_unopened_tasks(spec, status, stage, reason))
+      abandon_successors(spec, status, stage);
   }
 }
 

@@ -25,7 +25,7 @@ class StageGraph {
 
   /// Cancels all that comes after a stage that has not succeeded, directly or not.
   void abandon_successors(const pb::JobSpec& spec, pb::JobStatus& status,
-                          std::uint32_t stage) const;
+                          std::uint32_t failed) const;
 
   /// For when a failure has been taken back. A stage that never began then stays abandoned only if
   /// another failure calls for that.
