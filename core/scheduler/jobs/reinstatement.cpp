@@ -94,7 +94,11 @@ std::vector<TaskId> Reinstatement::intact_gang(const JobState& job, ContainerId 
     const bool is_intact = last.result().given_up()
                                ? may_return(last) && (!last.has_eviction() || is_unheard(last))
                                : is_undisturbed(job, *task);
-    if (!is_intact || id_of(last.assignment()).attempt != member.attempt) return {};
+    // After a restore, a member can have been started again beside one that had already ended.
+    const std::uint32_t attempt = id_of(last.assignment()).attempt;
+    const bool is_same_run =
+        attempt == member.attempt || (attempt < member.attempt && !last.result().given_up());
+    if (!is_intact || !is_same_run) return {};
     if (last.has_result()) ended.push_back(id_of(*task));
   }
   return ended;

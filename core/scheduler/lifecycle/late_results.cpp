@@ -27,6 +27,13 @@ bool has_its_devices(const pb::ContainerReport& report, const pb::Assignment& as
   });
 }
 
+/// A device counts even if it is unhealthy or drained, since neither stops what runs on it.
+bool nobody_has_taken(const pb::Assignment& assigned, const Capacity& node) {
+  Room room = node.emptied(true);
+  for (const pb::Assignment* other : node.occupants()) room.take(*other);
+  return room.has_free(assigned);
+}
+
 Job job_from(const StoredAttempts& stored) {
   Job job(stored.job.record, stored.job.status);
   job.set_files(stored.files);
@@ -147,7 +154,7 @@ bool LateResults::may_exist(const pb::Attempt& attempt) const {
   if (!given_up_.has(id, attempt.node())) return false;
   const auto& report = given_up_.at(id).report;
   const Capacity& node = nodes_.at(attempt.node()).capacity;
-  if (!report) return node.has_free(attempt.assignment());
+  if (!report) return nobody_has_taken(attempt.assignment(), node);
   if (!report->has_result() && !has_its_devices(*report, attempt.assignment(), node)) return false;
   // Any other stop is the kill that followed an earlier decision against it.
   return report->result().outcome() != pb::ContainerResult::STOPPED || attempt.has_eviction();

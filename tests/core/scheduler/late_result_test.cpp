@@ -268,6 +268,34 @@ TEST_F(LateResults, AGangOfWhichNobodyWasStoppedGoesOn) {
   }
 }
 
+TEST_F(LateResults, AGangGoesOnAlthoughADeviceOfASilentMemberIsUnhealthy) {
+  add_node("b", 2);
+  const auto job = run("{gang: true, gpu: 2, tasks: 2}");
+  nodes.at("b").mutable_devices(0)->set_healthy(false);
+  rejoin("b");
+  fall_silent({"a", "b"});
+  come_back();
+  come_back({}, "b");
+  end_all(job);
+  EXPECT_EQ(state(job), pb::SUCCEEDED);
+}
+
+TEST_F(LateResults, AMemberThatRanAgainAloneAfterARestoreCounts) {
+  const auto job = run("{gang: true, gpu: 1, tasks: 2}");
+  restore_backup();
+  containers.erase(container("1.0.0.1"));
+  come_back({{"1.0.1.1", exited(0)}});
+  containers.clear();
+  pb::Envelope release;
+  release.mutable_release()->set_job(job);
+  ask(release, kAdmin);
+  obey();
+  ASSERT_THAT(of(job), ElementsAre(container("1.0.0.2")));
+  fall_silent();
+  come_back({{"1.0.0.2", exited(0)}});
+  EXPECT_EQ(state(job), pb::SUCCEEDED);
+}
+
 TEST_F(LateResults, AGangIsJudgedOnlyOnceItIsKnownWhetherItsStopArrived) {
   add_node("b", 2);
   for (const bool arrives : {false, true}) {
