@@ -124,6 +124,10 @@ ContainerResult result_of(const ContainerEnd& end) {
     result.set_exit_code(*end.exit.code == 0 ? verdict.code_in_place_of_zero : *end.exit.code);
   else if (end.node_kill == NodeKill::disk)
     result.set_exit_code(kKilledCode);
+  // The shim stops what outlives an out-of-memory kill. Whether a wrapper script gets that SIGTERM
+  // or exits first is a matter of timing, and must not decide the exit code.
+  if (result.outcome() == ContainerResult::OUT_OF_MEMORY && result.exit_code() == 128 + SIGTERM)
+    result.set_exit_code(kKilledCode);
   return result;
 }
 

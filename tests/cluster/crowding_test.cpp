@@ -103,7 +103,9 @@ TEST_P(MemoryCrowding, AJobWithoutAReservationUsesWhatIsFreeAndIsKilledFirst) {
   const Ran small = run(cluster_.cli(kNobody) + Words{"run", "--cpu", "0.2"} +
                         shell("echo 0 >/proc/self/oom_score_adj; " + hold(200)));
   EXPECT_EQ(small.exit_code, 137);
-  EXPECT_THAT(small.err, HasSubstr("the node ran out of unreserved memory"));
+  // The kernel stops it at the limit, unless the node sees the reservation grow at that moment.
+  EXPECT_THAT(small.err, testing::AnyOf(HasSubstr("the node ran out of unreserved memory"),
+                                        HasSubstr("to make room for a reservation")));
   EXPECT_EQ(cluster_.show(reserved)["state"], "running");
 
   // The restarted node still counts what the reservation uses, and frees that with its job.

@@ -38,6 +38,8 @@ TEST(ContainerResult, AJobThatWasCutShortDoesNotSucceed) {
   expect_result({{Cause::timed_out, 143}, 0, minute}, ContainerResult::TIMED_OUT, 143,
                 "time limit");
   expect_result({{Cause::out_of_memory, 0}}, ContainerResult::OUT_OF_MEMORY, 137, "out of memory");
+  expect_result({{Cause::out_of_memory, 143, SIGTERM}}, ContainerResult::OUT_OF_MEMORY, 137,
+                "out of memory");
   expect_result({.exit = {Cause::stopped, 0}, .node_kill = NodeKill::disk}, ContainerResult::EXITED,
                 137, "filled the node's disk");
 }

@@ -16,7 +16,8 @@ TEST(JobDescription, TheRecordIsWrittenWithItsWholeEnvironment) {
   core::Writes writes;
   description.write_record(writes);
   EXPECT_EQ(only(writes).record.job().SerializeAsString(), record_of(spec).SerializeAsString());
-  EXPECT_EQ(description.bytes(), record_of(spec).ByteSizeLong());
+  // The three variables take 23 bytes, with the zero byte that ends each.
+  EXPECT_EQ(description.bytes(), record_of(gpu_job(kWhole)).ByteSizeLong() + 23);
 }
 
 TEST(MakeLaunch, TheGroupsVariablesReplaceTheJobsAndAnImageGetsNoInheritedOnes) {
