@@ -26,4 +26,5 @@ berth_import(libbpf::bpf bpf/bpf.h bpf)
 find_library(LDNS_LIBRARY ldns REQUIRED)
 # The archive, so that the command line has no further library to load.
 find_library(UTF8PROC_ARCHIVE libutf8proc.a REQUIRED)
+find_library(HWLOC_LIBRARY hwloc REQUIRED)
 find_library(JEMALLOC_LIBRARY jemalloc REQUIRED)
