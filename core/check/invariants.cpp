@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <map>
+#include <set>
+#include <utility>
 
 #include "base/amounts.hpp"
 #include "core/model/ids.hpp"
@@ -19,7 +21,12 @@ struct Tally {
 
   std::map<HolderId, std::map<std::string, std::int64_t>> left_in_executors;  // By device.
 
+  std::set<std::pair<std::string, HolderId>> present;                       // By node.
+  std::map<std::pair<std::string, HolderId>, const pb::Assignment*> peers;  // Likewise.
+
   void hold(const std::string& node, const pb::Assignment& assignment) {
+    present.emplace(node, holder_id_of(assignment));
+    for (const auto& peer : assignment.peers()) peers.try_emplace({node, id_of(peer)}, &peer);
     const auto executor = left_in_executors.find(holder_id_of(assignment.executor()));
     for (const auto& device : assignment.devices()) {
       if (executor == left_in_executors.end()) {
@@ -31,6 +38,13 @@ struct Tally {
       if (left < 0)
         violations.push_back(fmt::format("container {} has more of {} than its executor has left",
                                          to_string(id_of(assignment)), device.id()));
+    }
+  }
+
+  /// A task that has ended still holds the devices that its peers may open.
+  void hold_for_absent_peers() {
+    for (const auto& [place, peer] : std::exchange(peers, {})) {
+      if (!present.contains(place)) hold(place.first, *peer);
     }
   }
 
@@ -81,6 +95,7 @@ std::vector<std::string> find_violations(std::span<const pb::Record> records) {
       tally.hold("this node", record.container().assignment());
     }
   }
+  tally.hold_for_absent_peers();
   for (const auto& record : records) {
     if (record.has_job_status()) tally.check(record.job_status());
   }

@@ -15,6 +15,13 @@ using Runs = std::vector<const Run*>;
 
 enum Promise : std::uint8_t { kOneOwner = 1, kStored, kDisposable, kIsolation, kDoubt };
 
+std::set<std::string> may_open(const Run& run) {
+  std::set<std::string> devices;
+  for (const auto& [device, share] : run.shares) devices.insert(device);
+  for (const auto& [device, share] : run.peers_shares) devices.insert(device);
+  return devices;
+}
+
 class Checker : Excuses {
  public:
   explicit Checker(const Observations& seen) : Excuses(seen) {
@@ -34,10 +41,12 @@ class Checker : Excuses {
       check_stored(run);
       check_end(run);
       check_access(run);
+      check_peers(run);
       by_node[run.node].push_back(&run);
       if (!retried_unawares(run)) by_task[{run.id.job, run.id.task}].push_back(&run);
     }
     for (auto& [node, runs] : by_node) check_capacity(std::move(runs));
+    for (const CleanUp& clean_up : seen_.clean_ups) check_clean_up(clean_up);
     for (auto& [task, runs] : by_task) check_repeats(std::move(runs));
     for (const auto& [id, attempt] : attempts_) check_result(id, *attempt);
     std::vector<Breach> in_order;
@@ -71,22 +80,49 @@ class Checker : Excuses {
     }
   }
 
+  /// A gang none of whose running tasks has a share of the device holds what it keeps for a peer.
+  static std::int64_t held_by(const Runs& runs, const std::string& device) {
+    std::int64_t total = 0;
+    std::map<std::pair<JobId, std::uint32_t>, std::int64_t> kept;  // By job and attempt.
+    for (const Run* run : runs) {
+      if (const auto share = run->peers_shares.find(device); share != run->peers_shares.end())
+        kept[{run->id.job, run->id.attempt}] = share->second;
+    }
+    for (const Run* run : runs) {
+      if (const auto share = run->shares.find(device); share != run->shares.end()) {
+        total += share->second;
+        kept.erase({run->id.job, run->id.attempt});
+      }
+    }
+    for (const auto& [gang, share] : kept) total += share;
+    return total;
+  }
+
   void check_capacity(Runs runs) {
     std::ranges::sort(runs, {}, [](const Run* run) { return std::pair(run->alive.from, run); });
     std::map<std::string, Runs> holders;
     for (const Run* run : runs) {
       const auto now = run->alive.from;
-      for (const auto& [device, share] : run->shares) {
-        Runs& others = holders[device];
-        std::erase_if(others, [&](const Run* other) { return other->alive.to <= now; });
-        std::int64_t total = share;
-        for (const Run* other : others) total += other->shares.at(device);
-        if (total > kWhole && !others.empty()) {
-          breach(blame(*others.front(), now, kOneOwner),
+      for (const auto& device : may_open(*run)) {
+        Runs& all = holders[device];
+        std::erase_if(all, [&](const Run* other) { return other->alive.to <= now; });
+        all.push_back(run);
+        if (const std::int64_t total = held_by(all, device); total > kWhole && all.size() > 1) {
+          breach(blame(*all.front(), now, kOneOwner),
                  "{} on {} was held {} times over when {} joined {}", device, run->node,
-                 format_amount(total), to_string(run->id), to_string(others.front()->id));
+                 format_amount(total), to_string(run->id), to_string(all.front()->id));
         }
-        others.push_back(run);
+      }
+    }
+  }
+
+  void check_clean_up(const CleanUp& clean_up) {
+    for (const Run& run : seen_.runs) {
+      if (run.id.job == clean_up.container.job && run.id.attempt == clean_up.container.attempt &&
+          run.node == clean_up.node && run.peers_shares.contains(clean_up.device) &&
+          run.alive.from < clean_up.at && clean_up.at < run.alive.to) {
+        breach(kOneOwner, "{} was cleaned up after {} while {} could open it", clean_up.device,
+               to_string(clean_up.container), to_string(run.id));
       }
     }
   }
@@ -271,31 +307,61 @@ class Checker : Excuses {
 
   // ---- Isolation heals ----
 
+  /// What a task may open beside its own is worked out anew from where its gang was placed. After a
+  /// restore the store may know only a part of a gang.
+  void check_peers(const Run& run) {
+    const auto* attempt = find_or_null(attempts_, run.id);
+    if (run.in_gang && (attempt == nullptr || rolled_back({0, kNever}))) return;
+    std::set<std::string> due;
+    for (const auto& [device, share] : run.shares) due.insert(device);
+    if (attempt != nullptr && works_in_gang(run.id)) {
+      for (auto next = attempts_.lower_bound({run.id.job});
+           next != attempts_.end() && next->first.job == run.id.job; ++next) {
+        const auto& [id, other] = *next;
+        if (id.attempt != run.id.attempt || other->node() != run.node || !works_in_gang(id) ||
+            (!jobs_.at(id.job)->spec().gang() && id.task.group != run.id.task.group))
+          continue;
+        for (const auto& device : other->assignment().devices()) due.insert(device.id());
+      }
+    }
+    if (may_open(run) != due) {
+      breach(kIsolation, "{} was given [{}], and its gang's devices there are [{}]",
+             to_string(run.id), fmt::join(may_open(run), ", "), fmt::join(due, ", "));
+    }
+  }
+
+  [[nodiscard]] bool works_in_gang(ContainerId id) const {
+    return in_gang(id) && jobs_.at(id.job)->spec().groups(static_cast<int>(id.task.group)).duty() !=
+                              pb::GroupSpec::OBSERVER;
+  }
+
   void check_access(const Run& run) {
+    const std::set<std::string> allowed = may_open(run);
     for (const Access& access : run.access) {
-      const auto wrong = first_wrong_device(run, access);
+      const auto wrong = first_wrong_device(allowed, access);
       const auto covers = [&](const Incident& tampering) {
         return tampering.container == run.id && contains(tampering.when, access.when);
       };
       const auto unseen = [&](const Incident& gap) {
-        return gap.node == run.node && run.shares.empty() &&
+        return gap.node == run.node && allowed.empty() &&
                contains(gap.when, {run.alive.from, access.when.to});
       };
       if (!wrong || happened(Kind::rules_tampered, covers) ||
           happened(Kind::devices_unseen, unseen))
         continue;
       breach(kIsolation, "{} could {} {} for {} ms", to_string(run.id),
-             run.shares.contains(*wrong) ? "not open its own" : "open the foreign", *wrong,
+             allowed.contains(*wrong) ? "not open its own" : "open the foreign", *wrong,
              access.when.to - access.when.from);
       return;
     }
   }
 
-  static std::optional<std::string> first_wrong_device(const Run& run, const Access& access) {
+  static std::optional<std::string> first_wrong_device(const std::set<std::string>& allowed,
+                                                       const Access& access) {
     for (const auto& device : access.opened) {
-      if (!run.shares.contains(device)) return device;
+      if (!allowed.contains(device)) return device;
     }
-    for (const auto& [device, share] : run.shares) {
+    for (const auto& device : allowed) {
       if (!access.opened.contains(device)) return device;
     }
     return std::nullopt;

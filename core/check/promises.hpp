@@ -46,6 +46,16 @@ struct Run {
   std::optional<int> exit_code;  ///< Unset if it was killed.
   bool stored_first = true;      ///< False if its node's store was seen to lack it as it started.
   bool in_gang = false;
+  std::map<std::string, std::int64_t>
+      peers_shares;  ///< The other devices that it was told it may open.
+};
+
+/// A clean-up of a device, which `container` has left to be done.
+struct CleanUp {
+  ContainerId container;
+  std::string node;
+  std::string device;
+  std::int64_t at = 0;
 };
 
 /// Something done to the cluster that the promises allow to have an effect. Crashes of daemons and
@@ -81,6 +91,7 @@ struct Observations {
   bool preemption = false;
   std::vector<Acknowledgement> acknowledged;
   std::vector<Run> runs;
+  std::vector<CleanUp> clean_ups;
   std::vector<Incident> incidents;
   std::vector<pb::Record> scheduler_records;  ///< All of them, at the end.
   std::vector<StoreCopy> other_stores;        ///< Any whole store, at any time.

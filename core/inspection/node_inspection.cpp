@@ -4,6 +4,7 @@
 
 #include "core/check/invariants.hpp"
 #include "core/inspection/inspection.hpp"
+#include "core/model/peers.hpp"
 
 namespace berth::core {
 namespace {
@@ -80,8 +81,7 @@ void check_device(const pb::KnownDevice& device, const KernelView& kernel,
                   const std::vector<Ownership>& owners, std::vector<Problem>& problems) {
   const auto owns = [&](const std::optional<ContainerId>& container) {
     return std::ranges::any_of(owners, [&](const Ownership& owner) {
-      return id_of(owner.assignment) == container &&
-             std::ranges::count(owner.assignment.devices(), device.id(), &pb::DeviceShare::id) > 0;
+      return id_of(owner.assignment) == container && may_open(owner.assignment, device.id());
     });
   };
   for (const auto& file : device.files()) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,9 @@ Expected<> admits_user(const pb::NodeStatus& node, std::uint32_t uid, const std:
 /// What one node has and who holds it. The scheduler picks from it and the node checks the pick
 /// against its own, so both count the same way. Only the scheduler's knows of executors: a
 /// container draws on its executor where that is known, and otherwise on the node.
+///
+/// Invariant: every device that a container may open is taken. Where the peer that it belongs to
+/// has ended or is yet to come, it is *kept* in that peer's name, and counts like a container.
 class Capacity : public Room {
  public:
   using Containers = std::map<ContainerId, pb::Assignment>;
@@ -29,7 +33,12 @@ class Capacity : public Room {
 
   [[nodiscard]] const Containers& containers() const { return containers_; }
   [[nodiscard]] const Executors& executors() const { return executors_; }
-  /// The holder's assignment, or null.
+  /// What is kept for absent peers. Each has only its devices, its user and its executor.
+  [[nodiscard]] const Containers& kept() const { return kept_; }
+  [[nodiscard]] std::vector<const pb::Assignment*> containers_of(JobId job) const;
+  /// Whether one of the job's containers here has a peer.
+  [[nodiscard]] bool has_peers(JobId job) const { return jobs_with_peers_.contains(job); }
+  /// The holder's assignment, or what is kept in its name, or null.
   [[nodiscard]] const pb::Assignment* find(HolderId id) const;
 
   /// These record facts, so they never refuse. A holder that is added twice counts once.
@@ -54,8 +63,13 @@ class Capacity : public Room {
     return !executor || !executors_.contains(*executor);
   }
 
+  void keep_for_peers(JobId job);
+  [[nodiscard]] Expected<> check_devices(const pb::Assignment& wanted, bool is_peer) const;
+
   Containers containers_;
+  Containers kept_;
   Executors executors_;
+  std::set<JobId> jobs_with_peers_;
 };
 
 }  // namespace berth::core

@@ -5,12 +5,15 @@
 
 #include <algorithm>
 
+#include "core/model/peers.hpp"
 #include "core/node/device_forms.hpp"
 
 namespace berth::core {
 namespace {
 
 using google::protobuf::util::MessageDifferencer;
+constexpr const char* kNotFound = "it is no longer found";
+
 using Files = google::protobuf::RepeatedPtrField<pb::DeviceFile>;
 
 void add_all_numbers(const Files& files, std::set<DeviceNumber>& numbers) {
@@ -24,6 +27,12 @@ void add_numbers(const auto& device, std::set<DeviceNumber>& numbers) {
   for (const auto& file : device.files()) {
     if (file.has_number() && !file.shared()) numbers.insert(number_of(file.number()));
   }
+}
+
+bool has_one_of(const pb::KnownDevice& card, const std::set<DeviceNumber>& unshared) {
+  return std::ranges::any_of(card.files(), [&](const pb::DeviceFile& file) {
+    return file.has_number() && !file.shared() && unshared.contains(number_of(file.number()));
+  });
 }
 
 void add_rules_of(const pb::PluginRecord& entry, DeviceRules& rules) {
@@ -73,6 +82,31 @@ void keep_numbers(pb::KnownDevice& device, const pb::KnownDevice& before) {
   }
 }
 
+void erase_devices(pb::PluginRecord& entry, const auto& is_unwanted) {
+  auto& devices = *entry.mutable_devices();
+  devices.erase(std::ranges::remove_if(devices, is_unwanted).begin(), devices.end());
+}
+
+/// What is kept of a plugin that no longer runs: the names of its devices, and no rule.
+pb::PluginRecord remains_of(const pb::PluginRecord& entry) {
+  pb::PluginRecord remains;
+  remains.set_plugin(entry.plugin());
+  remains.set_awaits_success(true);
+  if (is_guard(entry.plugin())) return remains;
+  *remains.mutable_devices() = entry.devices();
+  erase_devices(remains, [](const pb::KnownDevice& device) { return is_placeholder(device); });
+  for (auto& device : *remains.mutable_devices()) {
+    if (!device.gone()) mark_gone(device, "its plugin no longer runs");
+  }
+  return remains;
+}
+
+/// Whether a device that is no longer reported is not missed: it was a part of a card that has been
+/// divided anew while it was drained, or its id stood for a card that could not be identified.
+bool is_superseded(const pb::KnownDevice& old) {
+  return (old.let_go() && !old.parent().empty()) || is_placeholder(old);
+}
+
 }  // namespace
 
 Inventory::Inventory(pb::InventoryRecord stored, const std::string& boot_id,
@@ -95,7 +129,11 @@ Inventory::Inventory(pb::InventoryRecord stored, const std::string& boot_id,
       const auto unowned = [&](const pb::KnownDevice& device) {
         return !owned.contains(device.id());
       };
-      if (std::ranges::all_of(devices, unowned)) continue;
+      if (std::ranges::all_of(devices, unowned)) {
+        if (auto remains = remains_of(entry); !remains.devices().empty())
+          *record_.add_plugins() = std::move(remains);
+        continue;
+      }
       for (auto& device : devices) mark_unhealthy(device, "its plugin is no longer configured");
     }
     if (!same_boot) {
@@ -163,7 +201,10 @@ void Inventory::set_aside_duplicates(pb::Discovery& found) const {
     }
   }
   for (auto& device : *found.mutable_devices()) {
-    if (ids.contains(device.id())) device.set_excluded(true);
+    if (ids.contains(device.id()) && !device.excluded()) {
+      device.set_excluded(true);
+      device.set_withheld("another plugin lists it too");
+    }
     if (!device.excluded() && !is_new(device)) {
       mark_unhealthy(device, "another device has the same device number");
       device.clear_telemetry();
@@ -198,7 +239,7 @@ void Inventory::merge_failure(const pb::Discovery& found, pb::PluginRecord& entr
   if (!unconfirmed_.contains(found.plugin()) && found.plugin_restarting()) return;
   telemetry_.erase(found.plugin());
   for (auto& device : *entry.mutable_devices()) {
-    mark_unhealthy(device, fmt::format("discovery failed: {}", found.error()));
+    if (!device.gone()) mark_unhealthy(device, fmt::format("discovery failed: {}", found.error()));
   }
 }
 
@@ -235,12 +276,35 @@ void Inventory::merge_success(pb::Discovery found, pb::PluginRecord& entry,
       continue;
     }
     states_.forget_bitstream(old.id());  // A card that vanishes has probably been reset.
-    if (!first_success || owned.contains(old.id())) {
-      mark_unhealthy(old, "it is no longer found");
-      *next.add_devices() = std::move(old);
+    const bool is_owned = owned.contains(old.id());
+    if (!is_owned && is_superseded(old)) continue;
+    if (!old.gone()) {
+      mark_unhealthy(old, kNotFound);
+      if (first_success && !is_owned) mark_gone(old, kNotFound);
     }
+    *next.add_devices() = std::move(old);
   }
   entry = std::move(next);
+  // A device that another plugin has taken over is not gone.
+  forget_gone_if([&](const pb::KnownDevice& gone) {
+    return std::ranges::count(found.devices(), gone.id(), &pb::FoundDevice::id) > 0;
+  });
+}
+
+void Inventory::forget_gone(const std::string& id) {
+  forget_gone_if([&](const pb::KnownDevice& gone) {
+    return id.empty() || gone.id() == id || gone.parent() == id;
+  });
+}
+
+void Inventory::forget_gone_if(const std::function<bool(const pb::KnownDevice&)>& test) {
+  auto& entries = *record_.mutable_plugins();
+  for (auto& entry : entries)
+    erase_devices(entry, [&](const auto& device) { return device.gone() && test(device); });
+  const auto is_spent = [&](const pb::PluginRecord& entry) {
+    return entry.devices().empty() && entry.awaits_success() && !is_configured(entry.plugin());
+  };
+  entries.erase(std::ranges::remove_if(entries, is_spent).begin(), entries.end());
 }
 
 std::vector<const pb::KnownDevice*> Inventory::devices() const {
@@ -260,10 +324,22 @@ const pb::KnownDevice* Inventory::find(const std::string& id) const {
   return best;
 }
 
+const pb::KnownDevice* Inventory::guarded_card_of(const pb::KnownDevice& device) const {
+  std::set<DeviceNumber> own;
+  add_numbers(device, own);
+  for (const auto& entry : record_.plugins()) {
+    if (!is_guard(entry.plugin())) continue;
+    for (const auto& card : entry.devices()) {
+      if (has_one_of(card, own)) return &card;
+    }
+  }
+  return nullptr;
+}
+
 std::set<DeviceNumber> Inventory::numbers_of(const pb::Assignment& assignment) const {
   std::set<DeviceNumber> numbers;
-  for (const auto& share : assignment.devices()) {
-    if (const auto* device = find(share.id())) add_all_numbers(device->files(), numbers);
+  for (const auto* share : openable_devices(assignment)) {
+    if (const auto* device = find(share->id())) add_all_numbers(device->files(), numbers);
   }
   return numbers;
 }
@@ -272,7 +348,7 @@ std::vector<std::string> Inventory::aliases_of(const pb::Assignment& assignment)
   std::set<DeviceNumber> held;
   std::vector<const pb::KnownDevice*> others;
   for (const auto* device : devices()) {
-    if (std::ranges::count(assignment.devices(), device->id(), &pb::DeviceShare::id) == 0) {
+    if (!may_open(assignment, device->id())) {
       others.push_back(device);
       continue;
     }
@@ -297,9 +373,6 @@ void Inventory::add_guards_rules(const std::set<DeviceNumber>& own, DeviceRules&
   for (const auto* device : devices()) add_numbers(*device, reserved);
   DeviceRules guards;
   std::set<DeviceNumber> with_own;
-  const auto is_own = [&](const pb::DeviceFile& file) {
-    return file.has_number() && !file.shared() && own.contains(number_of(file.number()));
-  };
   for (const auto& entry : record_.plugins()) {
     if (!is_guard(entry.plugin())) {
       add_all_numbers(entry.forbidden_files(), reserved);
@@ -307,7 +380,7 @@ void Inventory::add_guards_rules(const std::set<DeviceNumber>& own, DeviceRules&
     }
     add_rules_of(entry, guards);
     for (const auto& card : entry.devices()) {
-      if (std::ranges::any_of(card.files(), is_own)) add_all_numbers(card.files(), with_own);
+      if (has_one_of(card, own)) add_all_numbers(card.files(), with_own);
     }
   }
   for (const auto& number : guards.allowed) {
@@ -326,8 +399,8 @@ DeviceRules Inventory::rules_for(const pb::Assignment& assignment) const {
     if (!is_guard(entry.plugin())) add_rules_of(entry, rules);
   }
   std::set<DeviceNumber> own;
-  for (const auto& share : assignment.devices()) {
-    if (const auto* device = find(share.id())) add_numbers(*device, own);
+  for (const auto* share : openable_devices(assignment)) {
+    if (const auto* device = find(share->id())) add_numbers(*device, own);
   }
   add_guards_rules(own, rules);
   rules.allowed.merge(numbers_of(assignment));

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <set>
 #include <span>
@@ -52,14 +53,18 @@ class Inventory {
   };
 
   /// Numbers stored in another boot are dropped. Devices of a plugin that is no longer in
-  /// `plugins` are kept, as unhealthy, only while they are in `owned`.
+  /// `plugins` stay as unhealthy while one of them is in `owned`, and are otherwise marked gone.
   Inventory(pb::InventoryRecord stored, const std::string& boot_id,
             std::span<const std::string> plugins, const std::set<std::string>& owned);
 
   /// Takes in a plugin's answer. A failed discovery forgets nothing. A device that is no longer
-  /// reported stays, as unhealthy, unless it was already gone when the node started and is not in
-  /// `owned`. A report that the plugin is slow counts as its answer only if its numbers are known.
+  /// reported stays, as unhealthy. If it was already gone when the node started and is not in
+  /// `owned`, it is marked gone, and so kept only to be named. A report that the plugin is slow
+  /// counts as its answer only if its numbers are known.
   Change merge(pb::Discovery found, const std::set<std::string>& owned);
+
+  /// Forgets the gone device with this id, or the gone parts of that card. An empty id means all.
+  void forget_gone(const std::string& id);
 
   /// All that is stored of the inventory and of the devices' states.
   [[nodiscard]] pb::InventoryRecord record() const;
@@ -90,6 +95,12 @@ class Inventory {
 
   [[nodiscard]] std::vector<const pb::KnownDevice*> devices() const;
   [[nodiscard]] const pb::KnownDevice* find(const std::string& id) const;
+
+  /// The card of a known vendor that has one of the device's files, or null.
+  [[nodiscard]] const pb::KnownDevice* guarded_card_of(const pb::KnownDevice& device) const;
+
+  // These three treat the devices of a container's peers like its own.
+
   [[nodiscard]] std::set<DeviceNumber> numbers_of(const pb::Assignment& assignment) const;
 
   /// The other devices that have a number which one of the assigned ones has or had. Each may be
@@ -103,6 +114,7 @@ class Inventory {
   void merge_failure(const pb::Discovery& found, pb::PluginRecord& entry);
   void merge_success(pb::Discovery found, pb::PluginRecord& entry,
                      const std::set<std::string>& owned);
+  void forget_gone_if(const std::function<bool(const pb::KnownDevice&)>& test);
   void set_aside_duplicates(pb::Discovery& found) const;
   void add_guards_rules(const std::set<DeviceNumber>& own, DeviceRules& rules) const;
 

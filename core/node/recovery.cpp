@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <map>
 
+#include "core/model/peers.hpp"
+#include "core/node/container_result.hpp"
+
 namespace berth::core {
 namespace {
 
@@ -14,6 +17,7 @@ pb::ContainerRecord record_from(const Evidence& evidence, const std::string& boo
     *record.mutable_assignment() = evidence.manifest->assignment;
     record.set_boot_id(evidence.manifest->boot_id);
     record.set_accepted_at(evidence.manifest->process.started_at());
+    record.set_cores(evidence.manifest->cores);
   } else {
     record.set_boot_id(boot_id);
     record.set_devices_unknown(true);
@@ -54,6 +58,7 @@ Recovery judge(const pb::ContainerRecord* stored, const Evidence& evidence,
 
   if (recovery.finding == Finding::ended && evidence.exit) {
     *record.mutable_result() = *evidence.exit;
+    apply_memory_breach(record.memory_breach(), *record.mutable_result());
   } else if (recovery.finding == Finding::gone) {
     record.mutable_result()->set_outcome(pb::ContainerResult::UNKNOWN);
     record.mutable_result()->set_reason(same_boot ? "exit code unknown: its shim was killed"
@@ -91,8 +96,8 @@ std::map<std::string, std::string> withheld_by(const pb::ContainerRecord& record
   for (const auto& alias : inventory.aliases_of(record.assignment()))
     withhold(alias, "may hold it under another id");
   if (stuck) {
-    for (const auto& share : record.assignment().devices())
-      withhold(share.id(), "has processes that cannot be killed");
+    for (const auto* share : openable_devices(record.assignment()))
+      withhold(share->id(), "has processes that cannot be killed");
   }
   if (record.devices_unknown()) {
     for (const auto* device : inventory.devices())
@@ -123,6 +128,28 @@ RecoveryText describe(const Recovery& recovery) {
       break;
   }
   return {"left only an empty folder or cgroup", "removing that"};
+}
+
+Remedy remedy_for(Finding finding) {
+  switch (finding) {
+    case Finding::alive:
+      return Remedy::adopted_running;
+    case Finding::shim_dead:
+      return Remedy::found_shim_dead;
+    case Finding::unstored:
+      return Remedy::adopted_from_manifest;
+    case Finding::owner_unknown:
+      return Remedy::withheld_all;
+    case Finding::ended:
+      return Remedy::reported_exit;
+    case Finding::gone:
+      return Remedy::reported_lost;
+    case Finding::never_started:
+      return Remedy::awaited_launch;
+    case Finding::debris:
+      break;
+  }
+  return Remedy::none;
 }
 
 std::string summary_of(const std::vector<Recovery>& plan) {
@@ -161,7 +188,8 @@ Inventory recover_inventory(std::span<const pb::Record> records,
   std::set<std::string> owned;
   for (const auto& record : records) {
     if (record.has_inventory()) stored = record.inventory();
-    for (const auto& share : record.container().assignment().devices()) owned.insert(share.id());
+    for (const auto* share : openable_devices(record.container().assignment()))
+      owned.insert(share->id());
   }
   // While nothing runs, no rules are in force that this inventory could know too little about.
   const auto runs = [](const Evidence& found) { return found.shim_alive || found.processes_alive; };

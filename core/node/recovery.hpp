@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/model/ids.hpp"
+#include "core/model/remedy.hpp"
 #include "core/node/inventory.hpp"
 #include "proto/records.pb.h"
 
@@ -18,6 +19,7 @@ struct Manifest {
   pb::Assignment assignment;
   std::string boot_id;
   pb::ContainerProcess process;
+  std::string cores;
 };
 
 /// What the container's folder and the kernel say of one container.
@@ -74,6 +76,7 @@ struct RecoveryText {
   std::string action;  ///< What the node does about that, such as "reporting its result".
 };
 RecoveryText describe(const Recovery& recovery);
+Remedy remedy_for(Finding finding);
 
 /// Such as "restarted with 3 containers: 1 ended, 2 still running". It is empty if there were none.
 std::string summary_of(const std::vector<Recovery>& plan);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/model/peers.hpp"
+
 namespace berth::core {
 namespace {
 
@@ -48,7 +50,11 @@ std::string summary_of(const pb::ContainerRecord& record) {
   }
   std::vector<std::string> ids;
   for (const auto& share : record.assignment().devices()) ids.push_back(share.id());
-  return ids.empty() ? "owning no device" : fmt::format("owning {}", fmt::join(ids, ", "));
+  std::string summary =
+      ids.empty() ? "owning no device" : fmt::format("owning {}", fmt::join(ids, ", "));
+  if (const auto others = peer_devices(record.assignment()); !others.empty())
+    summary += fmt::format(", and free to open its peers' {}", fmt::join(others, ", "));
+  return summary;
 }
 
 }  // namespace
@@ -80,16 +86,17 @@ Expected<NodeRepair> plan_release(const NodeFacts& facts, const std::string& dev
   const pb::KnownDevice* device = inventory.find(device_id);
   if (device == nullptr) return fail("the node knows no device {}", device_id);
 
+  const auto can_open = [&](ContainerId id) {
+    return fail("container {} can open {}, so it may be using it; wait for job {}, or cancel it",
+                to_string(id), device_id, number(id.job));
+  };
   NodeRepair repair = begin_repair(facts);
   for (auto& recovery : recoveries(facts)) {
     pb::ContainerRecord& record = recovery.record;
     const ContainerId id = id_of(record.assignment());
     const bool stuck = facts.kernel.stuck.contains(id);
     if (!record.has_result() && withheld_by(record, stuck, inventory).contains(device_id)) {
-      auto& owned = *record.mutable_assignment()->mutable_devices();
-      if (const auto share = std::ranges::find(owned, device_id, &pb::DeviceShare::id);
-          share != owned.end()) {
-        owned.erase(share);
+      if (take_device(*record.mutable_assignment(), device_id)) {
         repair.steps.push_back(fmt::format(
             "take {} from container {}, whose processes cannot be killed; whatever they have open "
             "stays open, so reset the device first",
@@ -99,11 +106,11 @@ Expected<NodeRepair> plan_release(const NodeFacts& facts, const std::string& dev
             fmt::format("note that container {} does not hold {}: the kernel denies it the device",
                         to_string(id), device_id));
       } else {
-        return fail(
-            "container {} can open {}, so it may be using it; wait for job {}, or cancel it",
-            to_string(id), device_id, number(id.job));
+        return can_open(id);
       }
       record.add_released(device_id);
+    } else if (!record.has_result() && is_peer_device(record.assignment(), device_id)) {
+      return can_open(id);
     }
     *repair.records.emplace_back().mutable_container() = std::move(record);
   }

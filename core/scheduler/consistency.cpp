@@ -1,6 +1,8 @@
 #include "core/scheduler/consistency.hpp"
 
 #include <algorithm>
+#include <optional>
+#include <set>
 
 namespace berth::core {
 namespace {
@@ -12,6 +14,8 @@ struct Holding {
   const pb::Assignment* assignment = nullptr;
   Ledger::Stay stay;
   bool is_charged = true;
+  /// For an ended task's devices: the first open attempt that lists it as a peer.
+  std::optional<ContainerId> keeper;
 };
 
 std::vector<Holding> holdings_of(const JobTable& jobs) {
@@ -20,15 +24,20 @@ std::vector<Holding> holdings_of(const JobTable& jobs) {
     for (const auto& [id, executor] : job.executors())
       holdings.push_back(
           {&job, &executor.slot().node(), &executor.slot().assignment(), {executor.assigned_at()}});
+    std::set<ContainerId> kept;
     for (const auto* attempt : job.open_attempts()) {
       const Duration longest(job.spec().time_limit_ms() + job.spec().grace_ms());
       const std::int64_t since = attempt->assigned_at();
-      holdings.push_back(
-          {&job,
-           &attempt->node(),
-           &attempt->assignment(),
-           {since, job.spec().time_limit_ms() == 0 ? kNoKnownEnd : since + longest.count()},
-           !job.has_executor_of(attempt->assignment())});
+      const Ledger::Stay stay{
+          since, job.spec().time_limit_ms() == 0 ? kNoKnownEnd : since + longest.count()};
+      const pb::Assignment& own = attempt->assignment();
+      holdings.push_back({&job, &attempt->node(), &own, stay, !job.has_executor_of(own)});
+      for (const pb::Assignment& peer : own.peers()) {
+        if (job.open_attempt(id_of(peer)) == nullptr && kept.insert(id_of(peer)).second) {
+          holdings.push_back(
+              {&job, &attempt->node(), &peer, stay, !job.has_executor_of(peer), id_of(own)});
+        }
+      }
     }
   }
   return holdings;
@@ -76,7 +85,8 @@ class Checker {
       ++charged;
       const HolderId id = holder_id_of(*holding.assignment);
       const Ledger::Charge due{holding.job->account(), ResourceVector::of(*holding.assignment),
-                               holding.stay, is_leaving(*holding.job, id)};
+                               holding.stay,
+                               is_leaving(*holding.job, holding.keeper ? *holding.keeper : id)};
       const Ledger::Charge* charge = ledger.find(id);
       expect(charge != nullptr && *charge == due && ledger.ends_by(id) == due.stay.ends_by,
              "the ledger has {} charge for {}", charge == nullptr ? "no" : "a wrong",
@@ -116,9 +126,10 @@ class Checker {
       const HolderId id = holder_id_of(*holding.assignment);
       const Capacity& capacity = view_.nodes.at(*holding.node).capacity;
       const pb::Assignment* found = capacity.find(id);
-      expect(
-          found != nullptr && ResourceVector::of(*found) == ResourceVector::of(*holding.assignment),
-          "{} does not have its room on {}", to_string(id), *holding.node);
+      // A container that was given up may still be there, with more than its devices.
+      expect(found != nullptr && (holding.keeper || ResourceVector::of(*found) ==
+                                                        ResourceVector::of(*holding.assignment)),
+             "{} does not have its room on {}", to_string(id), *holding.node);
       executors += id.executor() ? 1 : 0;
     }
     for (const auto& [name, node] : view_.nodes.all())

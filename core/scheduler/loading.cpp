@@ -98,6 +98,7 @@ Expected<> load_parts_of_jobs(SchedulerParts& parts, Records records) {
     for (const auto& [executor_id, executor] : job.executors())
       parts.allocator.allocate(job, executor);
     for (const auto* attempt : job.open_attempts()) parts.allocator.allocate(job, *attempt);
+    parts.allocator.settle_peers(job);
   }
   return {};
 }

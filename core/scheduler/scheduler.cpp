@@ -126,7 +126,7 @@ SchedulerStep Scheduler::on_disk(Disk disk, Now now) {
   if (parts_->cluster.disk() == disk) return {};
   parts_->cluster.set_disk(disk);
   if (disk == Disk::ok) {
-    parts_->txn.log("the disk has room again");
+    parts_->txn.log("the disk has room again", Remedy::regained_disk);
   } else {
     parts_->txn.warn("the disk is full: new work is refused until there is room");
   }

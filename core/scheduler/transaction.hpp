@@ -64,8 +64,12 @@ class Transaction {
   Agenda& agenda() { return agenda_; }
 
   void emit(SchedulerAction action) { step_.actions.push_back(std::move(action)); }
-  void log(std::string text) { emit(Log{false, std::move(text)}); }
-  void warn(std::string text) { emit(Log{true, std::move(text)}); }
+  void log(std::string text, Remedy remedy = Remedy::none) {
+    emit(Log{false, std::move(text), remedy});
+  }
+  void warn(std::string text, Remedy remedy = Remedy::none) {
+    emit(Log{true, std::move(text), remedy});
+  }
 
   void reply(const Query& query, pb::Envelope answer) { emit(reply_to(query, std::move(answer))); }
   void refuse(const Query& query, const Failure& why) { reply(query, refusal(why)); }

@@ -79,12 +79,16 @@ class Load {
     const bool is_long = long_jobs_ && dice_.one_in(60);
     const auto amount = kAmounts.at(dice_.below(is_long ? 2 : kAmounts.size()));
     const Duration length = is_long ? 50s : dice_.up_to(1500ms);
-    const int exit_code = dice_.one_in(4) ? 1 + static_cast<int>(dice_.below(100)) : 0;
-    const std::string request = fmt::format("request-{}", ++requests_);
+    // No task of a gang fails, so that those which end early have peers that run on.
+    const bool is_gang = !is_long && dice_.one_in(5);
+    const int exit_code = !is_gang && dice_.one_in(4) ? 1 + static_cast<int>(dice_.below(100)) : 0;
+    const std::string request =
+        fmt::format("{}-{}", is_gang ? kGangRequest : "request", ++requests_);
     const Ran ran =
         testbed_.berth(Words{"submit", "--name", request, "--gpu", format_amount(amount), "--array",
                              fmt::format("0-{}", dice_.below(is_long ? 1 : 3)), "--retries",
-                             std::to_string(dice_.below(2)), "--"} +
+                             std::to_string(dice_.below(2))} +
+                       (is_gang ? Words{"--gang", "--"} : Words{"--"}) +
                        testbed_.job(request, std::min(amount, kWhole), length, exit_code));
     if (ran.exit_code != 0) return;
     seen_.acknowledged.push_back({request, core::JobId{std::stoul(ran.out)}, wall_clock_ms()});
@@ -228,8 +232,10 @@ int report(const Injector& injector, const core::Observations& seen) {
   std::size_t rounds = 0;
   std::size_t exits = 0;
   std::size_t lost = 0;
+  std::size_t with_peers = 0;
   for (const auto& run : seen.runs) {
     rounds += run.access.size();
+    with_peers += run.peers_shares.empty() ? 0 : 1;
     exits += run.exit_code ? 1 : 0;
   }
   for (const auto& record : seen.scheduler_records) {
@@ -240,6 +246,7 @@ int report(const Injector& injector, const core::Observations& seen) {
   show(seen.acknowledged.size(), "jobs acknowledged");
   show(seen.runs.size(), "containers ran");
   show(exits, "of them ended by themselves");
+  show(with_peers, "of them could open a peer's devices");
   show(lost, "attempts were given up");
   show(rounds, "times a job tried every device");
 

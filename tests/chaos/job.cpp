@@ -5,6 +5,7 @@
 // Each start makes a new file in FOLDER, with these lines:
 //
 //   start TIME CONTAINER REQUEST NETWORK_NAMESPACE SHARE OWN_DEVICE_PATH...
+//   peers TIME PEER_DEVICE_PATH...
 //   tried FROM TO PATH_THAT_OPENED...
 //   exit TIME EXIT_CODE
 
@@ -30,6 +31,12 @@ std::string variable(const char* name) {
   return value != nullptr ? value : "";
 }
 
+std::string words_of(const char* list) {
+  std::string words = variable(list);
+  std::ranges::replace(words, ',', ' ');
+  return words;
+}
+
 /// A stand-in has no driver, so ENXIO means that the rules let the open through.
 bool opens(const std::string& path) {
   return berth::native::open_file(path, O_RDWR).has_value() || errno == ENXIO;
@@ -49,11 +56,13 @@ int main(int argc, char** argv) {
     if (!berth::native::write_all(record.get(), line + '\n')) std::_Exit(kBroken);
   };
 
-  std::string own = variable("BERTH_DEVICE_PATHS");
-  std::ranges::replace(own, ',', ' ');
   const auto began = wall_clock_ms();
-  note(fmt::format("start {} {} {} {} {} {}", began, container, words[1], network.st_ino, words[2],
-                   own));
+  // In one write, so that a kill cannot come between the two lines.
+  note(fmt::format("start {0} {1} {2} {3} {4} {5}\npeers {0} {6}", began, container, words[1],
+                   network.st_ino, words[2], words_of("BERTH_DEVICE_PATHS"),
+                   words_of("BERTH_PEER_DEVICE_PATHS")));
+  // The tasks of a gang end at different times, so that some keep the devices of others.
+  const auto length = std::stol(words[3]) / (1 + std::stol(variable("BERTH_TASK_INDEX")));
   do {
     const auto from = wall_clock_ms();
     std::string opened;
@@ -62,7 +71,7 @@ int main(int argc, char** argv) {
     }
     note(fmt::format("tried {} {}{}", from, wall_clock_ms(), opened));
     ::usleep(kPauseMicroseconds);
-  } while (wall_clock_ms() - began < std::stol(words[3]));
+  } while (wall_clock_ms() - began < length);
   note(fmt::format("exit {} {}", wall_clock_ms(), words[4]));
   return std::stoi(words[4]);
 }

@@ -130,6 +130,7 @@ Words Testbed::job(const std::string& request, std::int64_t share, Duration leng
 /// Nothing for a job that was killed before its first line.
 std::optional<core::Run> Testbed::read_run(const std::string& path) const {
   std::optional<core::Run> run;
+  std::int64_t share = 0;
   for (const auto& line : lines_of(read(path))) {
     const auto views = native::split(line, ' ');
     const Words words(views.begin(), views.end());
@@ -139,9 +140,11 @@ std::optional<core::Run> Testbed::read_run(const std::string& path) const {
              words.at(3),
              network_.host_of(std::stoul(words.at(4))),
              {time, time}};
-      for (std::size_t i = 6; i < words.size(); ++i) {
-        run->shares[device_of(words[i])] = std::stol(words[5]);
-      }
+      run->in_gang = run->request.starts_with(kGangRequest);
+      share = std::stol(words.at(5));
+      for (std::size_t i = 6; i < words.size(); ++i) run->shares[device_of(words[i])] = share;
+    } else if (words[0] == "peers") {
+      for (std::size_t i = 2; i < words.size(); ++i) run->peers_shares[device_of(words[i])] = share;
     } else if (words[0] == "tried") {
       run->alive.to = std::stol(words.at(2));
       auto& access = run->access.emplace_back(core::Access{{time, run->alive.to}});

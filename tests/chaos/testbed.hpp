@@ -8,6 +8,8 @@
 namespace berth::test {
 
 inline constexpr Duration kLostAfter = std::chrono::seconds(30);
+/// How the name of a gang begins.
+inline constexpr const char* kGangRequest = "gang";
 inline const std::string kScheduler = "scheduler";
 inline const Words kNodes{"node-1", "node-2", "node-3"};
 

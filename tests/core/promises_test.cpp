@@ -101,6 +101,55 @@ TEST_F(Promises, TwoRunsHoldOneDevice) {
   EXPECT_THAT(verdict(), StartsWith("promise 5: gpu0 on node-1 was held 2 times over"));
 }
 
+/// Job 1 is a gang of two. Its second task has gpu1, and runs beside the first.
+class GangPromises : public Promises {
+ protected:
+  GangPromises() {
+    pb::JobSpec& spec = *seen_.scheduler_records.at(1).mutable_job()->mutable_spec();
+    spec.set_gang(true);
+    spec.add_groups()->set_count(2);
+    add_attempt("1.0.1.1", "node-1", {100, 200});
+    *task(1).mutable_attempts(1)->mutable_assignment() = assignment("1.0.1.1", {"gpu1"});
+    second().shares = first_run().peers_shares = {{"gpu1", kWhole}};
+    second().peers_shares = {{"gpu0", kWhole}};
+    for (core::Run* run : {&first_run(), &second()}) {
+      run->in_gang = true;
+      run->access.at(0).opened = {"gpu0", "gpu1"};
+    }
+  }
+
+  core::Run& second() { return seen_.runs.at(2); }
+};
+
+TEST_F(GangPromises, EachTaskOpensAllOfTheGangsDevices) {
+  EXPECT_EQ(verdict(), "");
+  second().access.at(0).opened = {"gpu1"};
+  EXPECT_EQ(verdict(), "promise 4: 1.0.1.1 could not open its own gpu0 for 100 ms");
+  second().peers_shares.clear();
+  EXPECT_EQ(verdict(),
+            "promise 4: 1.0.1.1 was given [gpu1], and its gang's devices there are [gpu0, gpu1]");
+}
+
+TEST_F(GangPromises, ADeviceIsNotFreeWhileAPeerRuns) {
+  second().alive.to = 201;
+  EXPECT_EQ(verdict(),
+            "promise 1: gpu0 on node-1 was held 2 times over when 2.0.0.1 joined 1.0.1.1");
+}
+
+TEST_F(GangPromises, ADeviceIsNotCleanedUpWhileAPeerRuns) {
+  first_run().alive.to = 150;
+  seen_.clean_ups.push_back({first_run().id, "node-1", "gpu0", 200});
+  EXPECT_EQ(verdict(), "");
+  seen_.clean_ups.back().at = 160;
+  EXPECT_EQ(verdict(), "promise 1: gpu0 was cleaned up after 1.0.0.1 while 1.0.1.1 could open it");
+}
+
+TEST_F(Promises, ATaskOutsideAGangHasNoPeers) {
+  first_run().peers_shares = {{"gpu1", kWhole}};
+  first_run().access.at(0).opened.insert("gpu1");
+  EXPECT_THAT(verdict(), StartsWith("promise 4: 1.0.0.1 was given [gpu0, gpu1]"));
+}
+
 TEST_F(Promises, SharesMayFillADeviceButNotExceedIt) {
   first_run().alive.to = 250;
   const auto share = [&](std::uint64_t job, std::int64_t amount) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "core/model/peers.hpp"
 #include "host/witnesses.hpp"
 #include "native/sys/daemon_lock.hpp"
 #include "native/sys/device_holders.hpp"
@@ -81,8 +82,8 @@ void excuse_device_work(Examined& examined) {
     const std::string name = to_string(core::holder_id_of(owner.assignment));
     const auto is_its_work = [&](const std::string& file) {
       return (file + '.').starts_with("image-" + name + '.') ||
-             std::ranges::any_of(owner.assignment.devices(), [&](const pb::DeviceShare& device) {
-               return file == device.id() + ".lock";
+             std::ranges::any_of(core::openable_devices(owner.assignment), [&](const auto* device) {
+               return file == device->id() + ".lock";
              });
     };
     const auto lacks_process = [&](const core::Problem& problem) {

@@ -2,6 +2,7 @@
 
 #include <google/protobuf/util/json_util.h>
 
+#include "core/model/peers.hpp"
 #include "tools/common/json.hpp"
 #include "tools/common/names.hpp"
 #include "tools/common/table.hpp"
@@ -33,6 +34,7 @@ Json owner_json(const core::Ownership& owner) {
           {"uid", value_or_null(assignment.has_user(), uid_json(assignment.user()))},
           {"node", text_or_null(owner.node)},
           {"devices", shares_json(assignment)},
+          {"peer_devices", core::peer_devices(assignment)},
           {"since", time_json(owner.since)},
           {"until", time_json(owner.until)},
           {"store", text_or_null(owner.store)},
@@ -70,6 +72,8 @@ std::string owners_text(const std::vector<core::Ownership>& owners) {
     for (const auto& device : assignment.devices())
       devices.push_back(with_share(device.id(), device.share()));
     if (devices.empty()) devices.emplace_back(assignment.has_user() ? "none" : "unknown");
+    if (const auto others = core::peer_devices(assignment); !others.empty())
+      devices.back() += fmt::format(" (peers: {})", fmt::join(others, ", "));
     table.add({owner.node, fmt::to_string(fmt::join(devices, ", ")),
                core::is_executor(assignment.container())
                    ? fmt::format("executor {}", assignment.container().index())

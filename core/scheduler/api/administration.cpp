@@ -16,6 +16,17 @@ pb::Envelope no_such_node(const std::string& name) {
                  fmt::format("there is no node {}; 'berth nodes' lists them", name));
 }
 
+/// A divided card is known by its parts. One that has gone or is left out can only be resumed.
+bool knows_device(const pb::NodeRecord& node, const pb::Drain& request) {
+  const auto is_named = [&](const pb::Device& device) {
+    return device.id() == request.device() || device.parent() == request.device();
+  };
+  return std::ranges::count(node.drains(), request.device(), &pb::DrainOrder::device) > 0 ||
+         std::ranges::any_of(node.status().devices(), is_named) ||
+         (request.resume() && std::ranges::count(node.status().left_out(), request.device(),
+                                                 &pb::LeftOutDevice::id) > 0);
+}
+
 }  // namespace
 
 pb::Envelope Administration::listing_of(const NodeEntry& node) const {
@@ -32,10 +43,7 @@ pb::Envelope Administration::drain(const Query& query) {
   if (request.reason().size() > kMaxReasonBytes)
     return failure(pb::Failure::INVALID,
                    fmt::format("a reason has at most {} bytes", kMaxReasonBytes));
-  // An order can be lifted from a device that has gone.
-  if (!device.empty() &&
-      std::ranges::count(node->record.drains(), device, &pb::DrainOrder::device) == 0 &&
-      std::ranges::count(node->record.status().devices(), device, &pb::Device::id) == 0) {
+  if (!device.empty() && !knows_device(node->record, request)) {
     return failure(
         pb::Failure::NOT_FOUND,
         fmt::format("{} has no device {}; 'berth devices' lists them", node->name(), device));
@@ -46,11 +54,6 @@ pb::Envelope Administration::drain(const Query& query) {
   order.set_reason(request.reason());
   order.set_by(label_of(user_of(query.caller)));
   order.set_since(txn_.now().wall_ms);
-  if (request.resume()) {
-    pb::Envelope recheck;
-    recheck.mutable_recheck()->set_device(device);
-    sessions_.send(node->name(), std::move(recheck));
-  }
   txn_.log(fmt::format("{}{}{} is {}", device, device.empty() ? "" : " on ", node->name(),
                        request.resume() ? "resumed by " + order.by() : describe(order)));
   allocator_.edit_node(node->name(), [&](pb::NodeRecord& record) {
@@ -60,6 +63,12 @@ pb::Envelope Administration::drain(const Query& query) {
       drains.erase(former);
     if (!request.resume()) *drains.Add() = order;
   });
+  if (!device.empty()) sessions_.send_drains(node->record);
+  if (request.resume()) {
+    pb::Envelope recheck;
+    recheck.mutable_recheck()->set_device(device);
+    sessions_.send(node->name(), std::move(recheck));
+  }
   return listing_of(*node);
 }
 

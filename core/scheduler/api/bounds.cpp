@@ -8,6 +8,7 @@
 
 #include "base/amounts.hpp"
 #include "core/model/ids.hpp"
+#include "core/model/peers.hpp"
 #include "core/spec/job_spec.hpp"
 
 namespace berth::core {
@@ -76,18 +77,35 @@ void bound(pb::NodeStatus& status) {
     incident.set_at(within(incident.at(), kLastTime));
 }
 
-void bound(pb::ContainerReport& report) {
-  pb::Assignment& assignment = *report.mutable_assignment();
-  bound_amounts(assignment);
+void bound_devices(pb::Assignment& assignment) {
   // A share that makes no sense withholds the whole device.
   for (pb::DeviceShare& device : *assignment.mutable_devices()) {
     if (device.share() <= 0 || device.share() > kWhole) device.set_share(kWhole);
   }
-  if (assignment.port() > std::numeric_limits<std::uint16_t>::max()) assignment.clear_port();
   // Tasks run only in the executors of their own job.
   if (assignment.has_executor() && (assignment.executor().job() != assignment.container().job() ||
                                     !is_executor(assignment.executor())))
     assignment.clear_executor();
+}
+
+/// A peer is another container of the same job, and has nothing but devices.
+void bound_peers(pb::Assignment& assignment) {
+  erase_items(*assignment.mutable_peers(), [&](const pb::Assignment& peer) {
+    return is_executor(peer.container()) || id_of(peer) == id_of(assignment) ||
+           peer.container().job() != assignment.container().job();
+  });
+  for (pb::Assignment& peer : *assignment.mutable_peers()) {
+    bound_devices(peer);
+    peer = as_peer(peer);
+  }
+}
+
+void bound(pb::ContainerReport& report) {
+  pb::Assignment& assignment = *report.mutable_assignment();
+  bound_amounts(assignment);
+  bound_devices(assignment);
+  bound_peers(assignment);
+  if (assignment.port() > std::numeric_limits<std::uint16_t>::max()) assignment.clear_port();
   if (report.has_process())
     report.mutable_process()->set_started_at(within(report.process().started_at(), kLastTime));
   if (report.has_outline())

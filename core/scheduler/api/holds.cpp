@@ -52,7 +52,8 @@ void Holds::release(Query query) {
     }
     if (held->is_quarantined() || held->status().has_hold())
       txn_.log(fmt::format("job {} is released by {}", number(held->id()),
-                           label_of(user_of(query.caller))));
+                           label_of(user_of(query.caller))),
+               Remedy::released_job);
     editor_.edit(held->id(), [&](Job& job) {
       job.set_hold(std::nullopt);
       if (job.is_quarantined()) job.lift_quarantine(txn_.now(), txn_.writes());

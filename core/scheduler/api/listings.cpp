@@ -15,6 +15,7 @@ pb::NodeView view_of(const ClusterView& view, const NodeEntry& node) {
   *shown.mutable_labels() = node.record.labels();
   for (const auto& [id, assignment] : node.capacity.containers())
     *shown.add_assignments() = assignment;
+  for (const auto& [id, assignment] : node.capacity.kept()) *shown.add_assignments() = assignment;
   for (const auto& [id, assignment] : node.capacity.executors())
     *shown.add_executors() = assignment;
   for (const auto serial : node.reservations)

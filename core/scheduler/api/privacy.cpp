@@ -35,7 +35,7 @@ constexpr std::array<std::string_view, 23> kPublic{
     "Hold by by_owner",
     "Task job group index state attempts excused awaits_gang",
     "Attempt node assignment assigned_at process result",
-    "Assignment container user cpu memory_bytes devices executor counted",
+    "Assignment container user cpu memory_bytes devices executor counted peers",
     "ContainerRef job group index attempt",
     "DeviceShare id kind share",
     "ContainerProcess pid started_at",

@@ -5,6 +5,7 @@
 #include "core/scheduler/api/request_hash.hpp"
 #include "core/scheduler/dispatch/feasibility.hpp"
 #include "core/spec/catalog.hpp"
+#include "core/spec/frameworks.hpp"
 #include "core/spec/inheritance.hpp"
 #include "core/spec/stages.hpp"
 #include "core/spec/surroundings.hpp"
@@ -45,6 +46,7 @@ Expected<pb::JobSpec> resolve(const SharingSettings& settings, pb::JobSpec given
   if (const auto checked = check_mounts_have_images(*spec); !checked)
     return tl::unexpected(checked.error());
   std::ranges::move(executor_notices(*spec), std::back_inserter(notices));
+  std::ranges::move(training_notices(*spec), std::back_inserter(notices));
   return spec;
 }
 

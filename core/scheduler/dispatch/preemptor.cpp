@@ -79,6 +79,9 @@ bool Preemptor::preempt_for(const Claim& claim, const Rank& rank, std::size_t& s
 }
 
 void Preemptor::evict(HolderId id, const EndReason& reason) {
+  // The devices of a task that has ended are free once its peers have gone.
+  if (const auto task = id.container())
+    id = allocator_.peer_charges().keeper_of(*task).value_or(*task);
   if (is_leaving(view_.jobs.at(id.job()), id)) return;
   const Duration grace = view_.settings().preemption.grace;
   editor_.edit(id.job(), [&](Job& job) {

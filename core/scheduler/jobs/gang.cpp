@@ -1,8 +1,27 @@
 #include "core/scheduler/jobs/gang.hpp"
 
+#include <map>
+#include <vector>
+
+#include "core/model/peers.hpp"
 #include "core/scheduler/jobs/retries.hpp"
 
 namespace berth::core {
+
+void Gang::add_peers(const JobState& job, Plan& plan) {
+  std::map<std::uint32_t, std::vector<pb::Slot*>> by_group;
+  for (pb::Slot& slot : plan) by_group[slot.assignment().container().group()].push_back(&slot);
+  std::map<std::string, std::vector<pb::Assignment*>> by_node;
+  for (const auto& [group, slots] : by_group) {
+    if (job.group_spec(group).duty() == pb::GroupSpec::OBSERVER) continue;
+    const std::vector<ContainerId> ids = job.next_attempts(group, slots.size());
+    for (std::size_t i = 0; i < slots.size(); ++i) {
+      *slots[i]->mutable_assignment()->mutable_container() = to_ref(ids[i]);
+      by_node[slots[i]->node()].push_back(slots[i]->mutable_assignment());
+    }
+  }
+  for (const auto& [node, tasks] : by_node) make_peers(tasks);
+}
 
 void Gang::end_member(const pb::Task& task, pb::State state, Writes& writes) {
   const TaskId id = id_of(task);

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 
+#include "core/scheduler/jobs/claim.hpp"
 #include "core/scheduler/jobs/job_state.hpp"
 
 namespace berth::core {
@@ -17,6 +18,10 @@ class Gang {
  public:
   /// The gang that `group` is in.
   Gang(JobState& job, std::uint32_t group) : job_(job), group_(group) {}
+
+  /// Makes the members that the plan puts on one node peers, apart from the observers, which have
+  /// no part in the work. Each slot is given the id that its attempt will have.
+  static void add_peers(const JobState& job, Plan& plan);
 
   /// Decides what follows from a member's closed attempt, which by itself would leave the task in
   /// `state`.

@@ -94,6 +94,11 @@ std::vector<pb::StopOrder> Job::stop_orders(const pb::Attempt& attempt) const {
   return orders;
 }
 
+void Job::add_peers(Plan& plan) const {
+  const auto group = plan.size() < 2 ? std::nullopt : claimant_of(plan.front()).group();
+  if (group && gang_of(*group)) Gang::add_peers(state_, plan);
+}
+
 const pb::Attempt& Job::begin_attempt(pb::Slot slot, Now now, Writes& writes) {
   pb::Attempt attempt;
   attempt.set_node(slot.node());

@@ -115,6 +115,8 @@ class Job {
   /// What an open attempt's node has to be told, in order.
   [[nodiscard]] std::vector<pb::StopOrder> stop_orders(const pb::Attempt& attempt) const;
 
+  /// If the plan places a gang, makes its tasks on each node peers. It comes before they begin.
+  void add_peers(Plan& plan) const;
   /// Assigns the next waiting task of the slot's group. There must be one.
   const pb::Attempt& begin_attempt(pb::Slot slot, Now now, Writes& writes);
   bool update_attempt(const pb::ContainerReport& report, Writes& writes) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "core/model/peers.hpp"
 #include "core/spec/job_spec.hpp"
 
 namespace berth::core {
@@ -63,14 +64,21 @@ std::uint32_t JobState::startable(std::uint32_t group) const {
                   : std::min(unplaced(group), cap - std::min(cap, groups_[group].open()));
 }
 
-ContainerId JobState::next_attempt(std::uint32_t group) const {
+std::vector<ContainerId> JobState::next_attempts(std::uint32_t group, std::size_t count) const {
+  std::vector<ContainerId> ids;
+  const auto add = [&](std::uint32_t index) {
+    const pb::Task* task = find({group, index});
+    const int earlier = task == nullptr ? 0 : task->attempts_size();
+    ids.push_back({description_.id(), {group, index}, static_cast<std::uint32_t>(earlier) + 1});
+  };
   const auto& retries = groups_[group].retries();
-  const TaskId id{group, retries.empty()
-                             ? group_spec(group).first_index() + progress(group).opened()
-                             : *retries.begin()};
-  const pb::Task* task = find(id);
-  const int earlier = task == nullptr ? 0 : task->attempts_size();
-  return {description_.id(), id, static_cast<std::uint32_t>(earlier) + 1};
+  for (auto retry = retries.begin(); retry != retries.end() && ids.size() < count; ++retry)
+    add(*retry);
+  for (std::uint32_t position = progress(group).opened(); ids.size() < count; ++position) {
+    if (!std::ranges::binary_search(progress(group).adopted(), position))
+      add(group_spec(group).first_index() + position);
+  }
+  return ids;
 }
 
 bool JobState::may_start() const {
@@ -105,13 +113,10 @@ const pb::Attempt& JobState::open_attempt(pb::Attempt attempt, std::optional<pb:
 bool JobState::update_attempt(const pb::ContainerReport& report, Writes& writes) {
   pb::Task& task = task_at(id_of(report.assignment()).task);
   pb::Attempt& attempt = last_attempt_of(task);
-  auto& devices = *attempt.mutable_assignment()->mutable_devices();
-  const auto released = std::ranges::remove_if(devices, [&](const pb::DeviceShare& device) {
-    return std::ranges::count(report.released(), device.id()) > 0;
-  });
-  const bool shrunk = !released.empty();
+  bool shrunk = false;
+  for (const auto& device : report.released())
+    shrunk = take_device(*attempt.mutable_assignment(), device) || shrunk;
   const std::string& reason = report.note().empty() ? attempt.eviction().reason() : report.note();
-  devices.erase(released.begin(), devices.end());
   if (!attempt.has_process() && report.has_process()) {
     *attempt.mutable_process() = report.process();
     task.set_state(pb::RUNNING);

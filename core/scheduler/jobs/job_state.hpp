@@ -63,8 +63,12 @@ class JobState {
   [[nodiscard]] std::uint32_t unplaced(std::uint32_t group) const;
   /// How many of those could start now. The tasks of a gang must do so at once.
   [[nodiscard]] std::uint32_t startable(std::uint32_t group) const;
-  /// The id of the attempt that the group would start next. Retries go first.
-  [[nodiscard]] ContainerId next_attempt(std::uint32_t group) const;
+  /// The ids of the attempts that the group would start next, in their order. Retries go first.
+  [[nodiscard]] std::vector<ContainerId> next_attempts(std::uint32_t group,
+                                                       std::size_t count) const;
+  [[nodiscard]] ContainerId next_attempt(std::uint32_t group) const {
+    return next_attempts(group, 1).front();
+  }
 
   /// Whether the job is free of holds, quarantine, cancellation and jobs that it waits for.
   [[nodiscard]] bool may_start() const;

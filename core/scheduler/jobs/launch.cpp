@@ -136,6 +136,7 @@ pb::Launch make_launch(const JobState& job, const pb::Attempt& attempt) {
   launch.set_grace_ms(spec.grace_ms());
   launch.set_umask(spec.umask());
   *launch.mutable_limits() = spec.limits();
+  launch.set_default_cpu(group.resources().default_cpu());
   launch.set_attached(spec.attached());
   launch.set_image(group.image());
   launch.set_image_digest(job.progress(container.group()).image_digest());

@@ -92,7 +92,8 @@ void Adoption::adopt(const std::string& node, const pb::ContainerReport& report)
     own.adopt_attempt(node, report, txn_.now(), txn_.writes());
     allocator_.allocate(own, *own.open_attempt(id));
   });
-  txn_.log(fmt::format("adopted container {} from {}", to_string(id), node));
+  txn_.log(fmt::format("adopted container {} from {}", to_string(id), node),
+           Remedy::adopted_after_restore);
 }
 
 void Adoption::end_quarantines(const pb::NodeHello& hello) {

@@ -8,6 +8,7 @@ namespace berth::core {
 
 std::vector<HolderId> Attempts::start(Job& job, Plan plan) {
   endpoints_.add_addresses(job, plan);
+  job.add_peers(plan);
   std::vector<HolderId> started;
   for (pb::Slot& slot : plan) {
     if (const auto set = claimant_of(slot).executors()) {
@@ -38,6 +39,7 @@ void Attempts::take_report(const std::string& node, const pb::ContainerReport& r
     if (report.released().empty() && nodes_.at(node).capacity.containers().contains(id)) return;
     if (attempt != nullptr) {
       allocator_.resize(*jobs_.open_attempt_on(node, id));
+      allocator_.settle_peers(jobs_.at(id.job));
     } else {
       allocator_.count_reported(node, report.assignment());
     }

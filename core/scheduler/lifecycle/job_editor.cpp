@@ -25,6 +25,7 @@ void JobEditor::follow(Job& job, bool was_stopping) {
     allocator_.note_leaving(id);
     if (const auto* attempt = job.open_attempt(id)) sessions_.stop(job, *attempt);
   }
+  allocator_.settle_peers(job);
   backlog_.update(job);
   jobs_.reindex(job, txn_.now().uptime);
   if (!job.spec().executors().empty()) agenda.executors.try_emplace(job.id());

@@ -8,22 +8,37 @@
 namespace berth::core {
 namespace {
 
+std::int64_t share_of(const pb::Assignment& holder, const std::string& device) {
+  const auto found = std::ranges::find(holder.devices(), device, &pb::DeviceShare::id);
+  return found == holder.devices().end() ? 0 : found->share();
+}
+
+/// Whether the other holders on the node leave `holder` its share.
+bool is_left_to(const pb::Assignment& holder, const pb::DeviceShare& own, const Capacity& node) {
+  std::int64_t total = own.share();
+  for (const pb::Assignment* other : node.occupants())
+    total += holder_id_of(*other) == id_of(holder) ? 0 : share_of(*other, own.id());
+  return total <= kWhole;
+}
+
+/// Whether no other job has got a device that the container may open as a peer's.
+bool peers_have_their_devices(const pb::Assignment& assigned, const Capacity& node) {
+  return std::ranges::all_of(assigned.peers(), [&](const pb::Assignment& peer) {
+    return std::ranges::all_of(
+        peer.devices(), [&](const pb::DeviceShare& own) { return is_left_to(peer, own, node); });
+  });
+}
+
 /// Whether a container still has each share that it was assigned and has not released. One that
 /// its node has ever left out of a report may have gone to another job since.
 bool has_its_devices(const pb::ContainerReport& report, const pb::Assignment& assigned,
                      const Capacity& node) {
-  const auto share_of = [](const pb::Assignment& holder, const std::string& device) {
-    const auto found = std::ranges::find(holder.devices(), device, &pb::DeviceShare::id);
-    return found == holder.devices().end() ? 0 : found->share();
-  };
   return std::ranges::all_of(assigned.devices(), [&](const pb::DeviceShare& own) {
     if (std::ranges::count(report.released(), own.id()) > 0) return true;
-    std::int64_t total = own.share();
-    for (const pb::Assignment* other : node.occupants())
-      total += holder_id_of(*other) == id_of(assigned) ? 0 : share_of(*other, own.id());
     // A node that has lost all record of a container names no device, and withholds every one.
-    return total <= kWhole && (report.assignment().devices().empty() ||
-                               share_of(report.assignment(), own.id()) >= own.share());
+    return is_left_to(assigned, own, node) &&
+           (report.assignment().devices().empty() ||
+            share_of(report.assignment(), own.id()) >= own.share());
   });
 }
 
@@ -154,6 +169,8 @@ bool LateResults::may_exist(const pb::Attempt& attempt) const {
   if (!given_up_.has(id, attempt.node())) return false;
   const auto& report = given_up_.at(id).report;
   const Capacity& node = nodes_.at(attempt.node()).capacity;
+  if ((!report || !report->has_result()) && !peers_have_their_devices(attempt.assignment(), node))
+    return false;
   if (!report) return nobody_has_taken(attempt.assignment(), node);
   if (!report->has_result() && !has_its_devices(*report, attempt.assignment(), node)) return false;
   // Any other stop is the kill that followed an earlier decision against it.
@@ -168,7 +185,8 @@ void LateResults::reinstate(JobId id, const Reinstatement& chosen) {
     for (const pb::Attempt& attempt : attempts) {
       const ContainerId container = id_of(attempt.assignment());
       txn_.log(fmt::format("container {} on {} was given up, and counts again",
-                           to_string(container), attempt.node()));
+                           to_string(container), attempt.node()),
+               Remedy::counted_again);
       allocator_.allocate_again(job, attempt);
       sessions_.await_again(attempt.node());
       // The store that the restore replaced may have run the job's later stages already.

@@ -33,7 +33,8 @@ bool NodeMembership::on_hello(ConnectionId connection, const Caller& caller, boo
     refused =
         failure(pb::Failure::INVALID, "a connection that waits for a job cannot become a node's");
   if (refused) {
-    txn_.warn(fmt::format("refused node {}: {}", name, refused->failure().message()));
+    txn_.warn(fmt::format("refused node {}: {}", name, refused->failure().message()),
+              Remedy::refused_hello);
     txn_.emit(link.send(std::move(*refused)));
     txn_.emit(Close{connection});
     return false;
@@ -57,6 +58,7 @@ void NodeMembership::welcome(const pb::NodeHello& hello) {
   message.mutable_welcome()->set_cluster_id(cluster_.record().cluster_id());
   message.mutable_welcome()->set_incarnation(cluster_.record().incarnation());
   sessions_.send(hello.name(), std::move(message));
+  sessions_.send_drains(nodes_.at(hello.name()).record);
   if (hello.highest_job() <= cluster_.record().last_job_id() || hello.highest_job() >= kMaxJobId)
     return;
   txn_.warn(
@@ -110,9 +112,10 @@ void NodeMembership::reconcile(const pb::NodeHello& hello, bool same_instance) {
     } else if (given_up.contains(id) || report.awaiting_launch()) {
       attempts_.fence(node, id);
     } else {
-      txn_.warn(fmt::format(
-          "{} runs container {}, which is not known here; it is left alone and keeps its devices",
-          node, to_string(id)));
+      txn_.warn(fmt::format("{} runs container {}, which is not known here; it is left alone and "
+                            "keeps its devices",
+                            node, to_string(id)),
+                Remedy::left_unknown_alone);
     }
   }
   for (const JobId id : to_review) late_results_.review(id);
@@ -161,8 +164,11 @@ void NodeMembership::on_tick() {
 }
 
 void NodeMembership::give_up(const NodeEntry& node, const EndReason& reason, bool may_return) {
-  txn_.warn(node.capacity.containers().empty() ? reason.text
-                                               : reason.text + "; its containers are lost");
+  if (node.capacity.containers().empty()) {
+    txn_.warn(reason.text);
+  } else {
+    txn_.warn(reason.text + "; its containers are lost", Remedy::gave_work_up);
+  }
   const std::set<JobId> to_review = jobs_with_late_results_on(node);
   for (const ContainerId id : containers_on(node)) {
     if (jobs_.open_attempt_on(node.name(), id) != nullptr)

@@ -7,26 +7,17 @@
 
 namespace berth::core {
 
-bool is_leaving(const Job& job, HolderId id) {
-  if (job.status().stop().has_grace_ms()) return true;
-  if (const auto container = id.container()) return job.open_attempt(*container)->has_eviction();
-  const auto executor = id.executor();
-  return executor && job.executors().at(*executor).evicted();
-}
-
 void Allocator::allocate(const Job& job, const pb::Attempt& attempt) {
   const pb::Assignment& assignment = attempt.assignment();
   const ContainerId id = id_of(assignment);
   NodeEntry& node = nodes_.edit_room(attempt.node());
   node.capacity.remove(id);
   node.capacity.add_container(assignment);
+  peer_charges_.drop(id);
+  note_peers(node, id.job, txn_.now().wall_ms);
   // A task in an executor is covered by the executor's charge.
   if (!job.has_executor_of(assignment)) {
-    const pb::JobSpec& spec = job.spec();
-    const std::int64_t ends_by =
-        spec.time_limit_ms() == 0 ? kNoKnownEnd
-                                  : attempt.assigned_at() + spec.time_limit_ms() + spec.grace_ms();
-    ledger_.open(job.account(), assignment, {attempt.assigned_at(), ends_by}, shares_);
+    ledger_.open(job.account(), assignment, stay_of(job, attempt), shares_);
     if (is_leaving(job, id)) ledger_.note_leaving(id);
   }
   offer(node);
@@ -45,6 +36,8 @@ void Allocator::allocate_again(const Job& job, const pb::Attempt& given_up) {
   ledger_.refund(job.account(), given_up.assignment(), given_up.assigned_at(),
                  given_up.result().ended_at(), shares_);
   allocate(job, *job.open_attempt(id_of(given_up.assignment())));
+  if (!given_up.assignment().peers().empty())
+    peer_charges_.note_return(job.id(), given_up.node(), given_up.result().ended_at());
 }
 
 void Allocator::resize(const pb::Attempt& attempt) {
@@ -52,24 +45,41 @@ void Allocator::resize(const pb::Attempt& attempt) {
   vacate(node, id_of(attempt.assignment()));
   node.capacity.add_container(attempt.assignment());
   ledger_.resize(attempt.assignment(), shares_);
+  note_peers(node, id_of(attempt.assignment()).job, txn_.now().wall_ms);
   offer_freed(node);
 }
 
 void Allocator::free(const std::string& node, ContainerId id, std::int64_t ended_at) {
+  NodeEntry& entry = nodes_.edit_room(node);
+  note_peers(entry, id.job, ended_at);
+  vacate(entry, id);
+  // The devices that its peers keep are charged anew from its start, as they would be at a restart.
+  if (const pb::Assignment* kept = entry.capacity.find(id)) ledger_.leave_out(*kept, shares_);
   ledger_.close(id, ended_at, shares_);
-  uncount_reported(node, id);
+  offer_freed(entry);
 }
 
 void Allocator::free(const std::string& node, ExecutorId id, std::int64_t ended_at) {
   ledger_.close(id, ended_at, shares_);
   NodeEntry& entry = nodes_.edit_room(node);
   entry.capacity.remove(id);
+  note_peers(entry, id.job, ended_at);
   offer_freed(entry);
 }
 
 void Allocator::stop_charging(const std::string& node, ContainerId id) {
   ledger_.close(id, 0, shares_);
+  note_peers(nodes_.at(node), id.job, 0);
   offer(nodes_.edit_room(node));
+}
+
+void Allocator::note_leaving(HolderId id) {
+  ledger_.note_leaving(id);
+  peer_charges_.note_leaving(id.job());
+}
+
+void Allocator::note_peers(const NodeEntry& node, JobId job, std::int64_t at) {
+  if (node.capacity.has_peers(job)) peer_charges_.note_change(job, node.name(), at);
 }
 
 void Allocator::count_reported(const std::string& node, const pb::Assignment& assignment) {
@@ -90,8 +100,11 @@ void Allocator::uncount_reported(const std::string& node, ContainerId id) {
 void Allocator::vacate(NodeEntry& node, ContainerId id) {
   const pb::Assignment* assignment = node.capacity.find(id);
   if (assignment == nullptr) return;
-  if (const auto executor = executor_of(*assignment))
-    txn_.agenda().executors[id.job].insert(*executor);
+  const auto note_executor = [&](const pb::Assignment& task) {
+    if (const auto executor = executor_of(task)) txn_.agenda().executors[id.job].insert(*executor);
+  };
+  note_executor(*assignment);
+  std::ranges::for_each(assignment->peers(), note_executor);
   node.capacity.remove(id);
 }
 

@@ -7,6 +7,7 @@
 #include "core/scheduler/dispatch/reservation.hpp"
 #include "core/scheduler/jobs/job.hpp"
 #include "core/scheduler/nodes/node_table.hpp"
+#include "core/scheduler/nodes/peer_charges.hpp"
 #include "core/scheduler/packing/placement.hpp"
 #include "core/scheduler/queues/ledger.hpp"
 
@@ -43,7 +44,11 @@ class Allocator {
   void stop_charging(const std::string& node, ContainerId id);
 
   /// For one that has been told to stop, and will be killed if it does not.
-  void note_leaving(HolderId id) { ledger_.note_leaving(id); }
+  void note_leaving(HolderId id);
+
+  /// Makes the charges for the devices that peers keep follow the calls above. It is due once the
+  /// job itself shows what those calls were about.
+  void settle_peers(const Job& job) { peer_charges_.settle(job); }
 
   // ---- Containers as their nodes report them, which changes no charge ----
 
@@ -81,6 +86,7 @@ class Allocator {
   void write_changes() { ledger_.flush(txn_.writes()); }
 
   [[nodiscard]] const Ledger& ledger() const { return ledger_; }
+  [[nodiscard]] const PeerCharges& peer_charges() const { return peer_charges_; }
   [[nodiscard]] const Reservations& reservations() const { return reservations_; }
   /// The oldest of the group's, or null.
   [[nodiscard]] const Reservation* reservation_of(ClaimantId id) const;
@@ -95,6 +101,7 @@ class Allocator {
   void offer(NodeEntry& node);
   void offer_freed(NodeEntry& node);
   void vacate(NodeEntry& node, ContainerId id);
+  void note_peers(const NodeEntry& node, JobId job, std::int64_t at);
   void count_in_shares(const Reservation& reservation, std::int64_t sign);
 
   Transaction& txn_;
@@ -102,13 +109,11 @@ class Allocator {
   Shares& shares_;
   PlacementPolicy& policy_;
   Ledger ledger_;
+  PeerCharges peer_charges_{nodes_, ledger_, shares_};
   Reservations reservations_;
   std::uint64_t last_serial_ = 0;
   std::uint64_t nodes_version_ = 1;
   std::uint64_t reservations_ended_ = 0;
 };
-
-/// Whether the open attempt or executor has been told to stop, and will be killed if it does not.
-bool is_leaving(const Job& job, HolderId id);
 
 }  // namespace berth::core

@@ -12,7 +12,7 @@ constexpr std::size_t kMaxLaunchBytes = (16 * kMiB) - 4096;
 
 void NodeSessions::open(const std::string& node, Link link, const Caller& peer) {
   Session& session = sessions_[node];
-  close(node, "it connected again");
+  close(node, "it connected again", Remedy::closed_superseded);
   session.link = link;
   session.peer = peer;
   session.last_heard = txn_.now().uptime;
@@ -21,10 +21,10 @@ void NodeSessions::open(const std::string& node, Link link, const Caller& peer) 
   allocator_.set_online(node, true);
 }
 
-void NodeSessions::close(const std::string& node, std::string_view why) {
+void NodeSessions::close(const std::string& node, std::string_view why, Remedy remedy) {
   auto& [name, session] = *sessions_.find(node);
   if (!session.link) return;
-  txn_.warn(fmt::format("{} is offline: {}", name, why));
+  txn_.warn(fmt::format("{} is offline: {}", name, why), remedy);
   txn_.emit(Close{session.link->connection()});
   nodes_by_connection_.erase(session.link->connection());
   session.link.reset();
@@ -51,7 +51,8 @@ const std::string* NodeSessions::node_on(ConnectionId connection) const {
 bool NodeSessions::receive(const std::string& node, const pb::Envelope& message) {
   Session& session = sessions_.at(node);
   const auto verdict = session.link ? session.link->receive(message) : Link::Verdict::drop;
-  if (verdict == Link::Verdict::broken) close(node, "a message from it was lost");
+  if (verdict == Link::Verdict::broken)
+    close(node, "a message from it was lost", Remedy::closed_after_gap);
   if (verdict != Link::Verdict::deliver) return false;
   session.last_heard = txn_.now().uptime;
   return true;
@@ -65,7 +66,7 @@ void NodeSessions::close_silent() {
   while (!online_.empty() && txn_.now().uptime - online_.begin()->first > kSilenceLimit) {
     const std::string node = online_.begin()->second;
     if (is_silent(node)) {
-      close(node, "it is silent");
+      close(node, "it is silent", Remedy::closed_after_silence);
     } else {
       file(online_, node);
     }
@@ -102,6 +103,15 @@ void NodeSessions::file(BySilence& nodes, const std::string& node) {
 
 void NodeSessions::send(const std::string& node, pb::Envelope message) {
   if (auto& link = sessions_.at(node).link) txn_.emit(link->send(std::move(message)));
+}
+
+void NodeSessions::send_drains(const pb::NodeRecord& node) {
+  pb::Envelope message;
+  pb::DrainedDevices& drained = *message.mutable_drained_devices();
+  for (const pb::DrainOrder& order : node.drains()) {
+    if (!order.device().empty()) drained.add_devices(order.device());
+  }
+  send(node.name(), std::move(message));
 }
 
 void NodeSessions::launch(const Job& job, const pb::Attempt& attempt) {

@@ -24,7 +24,7 @@ class NodeSessions {
   void load(const std::string& node) { file(offline_, node); }
   /// Replaces the node's earlier connection, if it has one.
   void open(const std::string& node, Link link, const Caller& peer);
-  void close(const std::string& node, std::string_view why);
+  void close(const std::string& node, std::string_view why, Remedy remedy = Remedy::none);
   /// For a node that is offline.
   void forget(const std::string& node);
 
@@ -53,6 +53,8 @@ class NodeSessions {
   // ---- Orders ----
 
   void send(const std::string& node, pb::Envelope message);
+  /// Tells the node which of its devices are drained, so that it can let go of them.
+  void send_drains(const pb::NodeRecord& node);
   void launch(const Job& job, const pb::Attempt& attempt);
   void stop(const std::string& node, ContainerId id, const pb::StopOrder& order);
   /// Sends all the stop orders that the job has for the attempt.

@@ -33,8 +33,9 @@ NodeSizes::Size NodeSizes::size_of(const pb::NodeStatus& node) {
             .only_user = node.only_user()};
   if (node.has_only_uid()) size.only_uid = node.only_uid();
   for (const auto& device : node.devices()) {
-    ++size.devices[fmt::format("{} {} {} {} {}", device.kind(), device.memory_mib(),
-                               device.single_only(), device.programmable(), device.model())];
+    ++size.devices[fmt::format("{} {} {} {} {} {}", device.kind(), device.memory_mib(),
+                               device.single_only(), device.whole_only(), device.programmable(),
+                               device.model())];
   }
   return size;
 }

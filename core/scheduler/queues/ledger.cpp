@@ -28,12 +28,20 @@ void Ledger::open(const Account& account, const pb::Assignment& assignment, Stay
 
 void Ledger::resize(const pb::Assignment& assignment, Shares& shares) {
   const auto found = open_.find(holder_id_of(assignment));
-  if (found == open_.end()) return;
-  Charge& charge = found->second;
-  const ResourceVector change = ResourceVector::of(assignment) - charge.amounts;
-  charge.amounts += change;
-  shares.count_held(charge.account, change, 1);
-  if (charge.leaving) leaving_[charge.account.queue] += change;
+  if (found != open_.end())
+    change(found->second, ResourceVector::of(assignment) - found->second.amounts, shares);
+}
+
+void Ledger::leave_out(const pb::Assignment& part, Shares& shares) {
+  const auto found = open_.find(holder_id_of(part));
+  if (found != open_.end())
+    change(found->second, ResourceVector() - ResourceVector::of(part), shares);
+}
+
+void Ledger::change(Charge& charge, const ResourceVector& by, Shares& shares) {
+  charge.amounts += by;
+  shares.count_held(charge.account, by, 1);
+  if (charge.leaving) leaving_[charge.account.queue] += by;
 }
 
 void Ledger::close(HolderId id, std::int64_t until, Shares& shares) {

@@ -41,6 +41,9 @@ class Ledger {
   /// For one that has given some of its devices up.
   void resize(const pb::Assignment& assignment, Shares& shares);
 
+  /// Takes `part` out of the charge of the same holder, as if that had never had it.
+  void leave_out(const pb::Assignment& part, Shares& shares);
+
   /// Does nothing for one that is not charged, such as a task in an executor.
   void close(HolderId id, std::int64_t until, Shares& shares);
 
@@ -67,6 +70,8 @@ class Ledger {
                                     const SharingSettings& settings) const;
 
  private:
+  void change(Charge& charge, const ResourceVector& by, Shares& shares);
+
   std::unordered_map<HolderId, Charge> open_;
   std::unordered_map<HolderId, std::int64_t> known_ends_;
   std::map<Account, pb::Usage> past_;

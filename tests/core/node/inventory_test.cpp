@@ -120,10 +120,34 @@ TEST_F(Inventories, AVanishedCardStaysOwnedOrDeniedAndComesBack) {
   EXPECT_TRUE(device("A").healthy());
 }
 
-TEST_F(Inventories, ACardGoneAtStartUpIsForgottenUnlessOwned) {
+TEST_F(Inventories, ACardGoneAtStartUpIsNamedUntilItReturnsOrIsForgotten) {
+  for (const char* boot : {"boot-1", "boot-2", "boot-2"}) {
+    restart(boot);
+    inventory.merge(failed_discovery(), owned);
+    find({});
+    EXPECT_TRUE(core::is_offered(device("A")));
+    EXPECT_TRUE(device("B").gone());
+    EXPECT_EQ(device("B").withheld(), "it is no longer found");
+    EXPECT_THAT(rules().denied, IsEmpty());
+  }
+  find({gpu("B", 1)});
+  EXPECT_TRUE(core::is_offered(device("B")));
   restart();
   find({});
+  inventory.forget_gone("other");
+  EXPECT_THAT(inventory.devices(), SizeIs(2));
+  inventory.forget_gone("");
   EXPECT_EQ(only(inventory.devices())->id(), "A");
+}
+
+TEST_F(Inventories, ACardThatAnotherPluginHasTakenOverIsNotGone) {
+  plugins = {"script"};
+  owned.clear();
+  restart();
+  find({gpu("A", 0)}, "script");
+  EXPECT_THAT(inventory.devices(), SizeIs(2));
+  EXPECT_FALSE(device("A").gone());
+  EXPECT_TRUE(device("B").gone());
 }
 
 TEST_F(Inventories, NumbersOfAnotherBootAreDropped) {
@@ -139,7 +163,11 @@ TEST_F(Inventories, ARemovedPluginIsKeptOnlyWhileItsCardsAreOwned) {
   EXPECT_EQ(rules(), (DeviceRules{{card(0)}, {card(1)}, {}}));
   owned.clear();
   restart();
-  EXPECT_THAT(inventory.devices(), IsEmpty());
+  EXPECT_TRUE(device("A").gone());
+  EXPECT_EQ(device("A").withheld(), "its plugin no longer runs");
+  EXPECT_EQ(rules(), DeviceRules());
+  inventory.forget_gone("");
+  EXPECT_THAT(inventory.plugins(), IsEmpty());
 }
 
 TEST_F(Inventories, OnlyAVendorsPluginMayFailBeforeItsFirstSuccessInABoot) {
@@ -184,11 +212,12 @@ TEST_F(Inventories, AJobsEnvironmentNamesItsOwnCards) {
   for (const char* entry : {"HOME=/home/alice", "CUDA_VISIBLE_DEVICES=all", "BERTH_JOB_ID=1"}) {
     launch.add_environment(entry);
   }
-  EXPECT_THAT(core::job_environment(launch, inventory),
-              testing::UnorderedElementsAre(
-                  "HOME=/home/alice", "BERTH_JOB_ID=7", "BERTH_TASK_INDEX=12", "BERTH_ATTEMPT=2",
-                  "BERTH_DEVICE_PATHS=/dev/card1,/dev/card0", "CUDA_VISIBLE_DEVICES=B,A",
-                  R"(BERTH_RESOURCES={"gpu":{"addresses":["B","A"],"share":1.0}})"));
+  EXPECT_THAT(
+      core::job_environment(launch, inventory),
+      testing::UnorderedElementsAre(
+          "HOME=/home/alice", "BERTH_JOB_ID=7", "BERTH_TASK_INDEX=12", "BERTH_ATTEMPT=2",
+          "BERTH_DEVICE_PATHS=/dev/card1,/dev/card0", "CUDA_VISIBLE_DEVICES=B,A",
+          R"(BERTH_RESOURCES={"gpu":{"addresses":["B","A"],"ids":["B","A"],"share":1.0}})"));
 
   *launch.mutable_assignment() = assignment("7.0.0.1", {"A"}, 2900);
   EXPECT_THAT(core::job_environment(launch, inventory), Contains(HasSubstr(R"("share":0.29})")));

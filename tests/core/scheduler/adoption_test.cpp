@@ -71,6 +71,49 @@ TEST_F(Adoption, AnIdThatIsPlacedAgainHoldsItsNewDevice) {
   EXPECT_NE(placed[0].devices(0).id(), placed[1].devices(0).id());
 }
 
+/// This is the invariant of the class. Each task may have run on a node that is yet to report.
+TEST_F(Adoption, AJobStartsNothingUntilSomeNodeHasVouchedForEachOfItsTasks) {
+  join({"a"});
+  join({"b"});
+  const auto job = submit(gpu_job(kWhole, 2, 1));
+  const pb::Assignment on_a = only(launches("a"));
+  const pb::Assignment on_b = only(launches("b"));
+  restore();
+  join({.name = "a", .containers = {running(on_a)}});
+  EXPECT_TRUE(show(job).status().held());
+  finish("a", on_a, exited(1));
+  EXPECT_THAT(launches("a"), IsEmpty());
+  join({.name = "b", .containers = {running(on_b)}});
+  // The retry may have run too, and no node can speak for that.
+  EXPECT_TRUE(show(job).status().held());
+  EXPECT_THAT(launches("a"), IsEmpty());
+}
+
+TEST_F(Adoption, TheQuarantineEndsByItselfOnceEveryTaskIsAccountedFor) {
+  join({"a"});
+  join({"b"});
+  const auto job = submit(gpu_job(kWhole, 2));
+  const pb::Assignment on_a = only(launches("a"));
+  const pb::Assignment on_b = only(launches("b"));
+  restore();
+  join({.name = "a", .containers = {running(on_a)}});
+  EXPECT_TRUE(show(job).status().held());
+  join({.name = "b", .containers = {running(on_b)}});
+  EXPECT_FALSE(show(job).status().held());
+}
+
+TEST_F(Adoption, AnAdoptedTaskKeepsItsPeersDevice) {
+  restore();
+  auto report = running(assignment("1.0.1.1", {"gpu1"}));
+  *report.mutable_assignment()->add_peers() = assignment("1.0.0.1", {"gpu0"});
+  join({.name = "a", .status = machine(2), .containers = {report}});
+  EXPECT_EQ(show(1).status().running(), 1U);
+  submit(gpu_job(kWhole));
+  EXPECT_THAT(launches("a"), IsEmpty());
+  finish("a", report.assignment());
+  EXPECT_THAT(launches("a"), SizeIs(1));
+}
+
 TEST_F(Adoption, AJobWhoseNameIsANumberGetsAUsableOne) {
   restore();
   auto report = running(assignment("1.0.0.1", {"gpu0"}));

@@ -11,16 +11,20 @@ namespace {
 using google::protobuf::FieldDescriptor;
 using testing::Not;
 
-/// Makes every message inside, and sets every text to its field's name in brackets.
-void fill(google::protobuf::Message& message) {
+/// Makes every message inside, and sets every text to its field's name in brackets. A message that
+/// holds its own kind, as an assignment does its peers, gets one level of that.
+void fill(google::protobuf::Message& message, bool is_nested = false) {
   const auto& reflection = *message.GetReflection();
   for (int i = 0; i < message.GetDescriptor()->field_count(); ++i) {
     const FieldDescriptor* field = message.GetDescriptor()->field(i);
     const std::string marker =
         fmt::format("<{}.{}>", message.GetDescriptor()->name(), field->name());
+    const bool nests = field->message_type() == message.GetDescriptor();
+    if (nests && is_nested) continue;
     if (field->message_type() != nullptr) {
       fill(field->is_repeated() ? *reflection.AddMessage(&message, field)
-                                : *reflection.MutableMessage(&message, field));
+                                : *reflection.MutableMessage(&message, field),
+           nests);
     } else if (field->cpp_type() == FieldDescriptor::CPPTYPE_STRING && field->is_repeated()) {
       reflection.AddString(&message, field, marker);
     } else if (field->cpp_type() == FieldDescriptor::CPPTYPE_STRING) {

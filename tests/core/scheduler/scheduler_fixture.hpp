@@ -189,7 +189,8 @@ class SchedulerFixture : public testing::Test {
   std::vector<std::string> orders(const std::string& node) {
     std::vector<std::string> lines;
     for (const auto& envelope : received(link(node).connection())) {
-      if (!envelope.has_welcome()) lines.push_back(summary(envelope));
+      if (!envelope.has_welcome() && !envelope.has_drained_devices())
+        lines.push_back(summary(envelope));
     }
     return lines;
   }

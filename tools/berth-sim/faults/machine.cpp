@@ -1,11 +1,14 @@
 #include "tools/berth-sim/faults/machine.hpp"
 
+#include "core/model/peers.hpp"
+
 namespace berth::sim {
 namespace {
 
 using Kind = core::Incident::Kind;
 
 constexpr std::uint32_t kMajor = 120;
+constexpr std::string_view kWithPeers = "containers with peers";
 
 std::string gpu_id(std::uint32_t gpu) {
   return fmt::format("gpu{}", gpu);
@@ -22,7 +25,10 @@ Machine::Machine(World& world, std::string name, std::function<void(ContainerId)
     : world_(world),
       name_(std::move(name)),
       on_change_(std::move(on_change)),
-      owns_major_(world.one_in(2)) {}
+      owns_major_(world.one_in(2)),
+      needs_clean_up_(world.one_in(3)) {
+  world.outcome.tally.work[kWithPeers] = 0;
+}
 
 /// Each boot numbers the cards anew.
 DeviceNumber Machine::number_of(std::uint32_t gpu) const {
@@ -38,6 +44,7 @@ pb::Discovery Machine::discover() const {
     device.set_id(gpu_id(gpu));
     device.set_kind("gpu");
     device.set_healthy(true);
+    device.set_needs_clean_up(needs_clean_up_);
     auto& file = *device.add_files();
     file.set_path(fmt::format("/dev/card{}", number_of(gpu).minor_number));
     file.mutable_number()->set_major_number(kMajor);
@@ -76,6 +83,10 @@ void Machine::start(const core::StartContainer& effect, bool stored) {
                 .stored_first = stored,
                 .in_gang = world_.gangs.contains({effect.launch.command(0), id.task.group})};
   for (const auto& device : assignment.devices()) run.shares[device.id()] = device.share();
+  for (const auto* device : core::openable_devices(assignment)) {
+    if (!run.shares.contains(device->id())) run.peers_shares[device->id()] = device->share();
+  }
+  if (!run.peers_shares.empty()) ++world_.outcome.tally.work[kWithPeers];
   const std::size_t position = world_.seen.runs.size();
   world_.seen.runs.push_back(std::move(run));
 
@@ -123,6 +134,12 @@ void Machine::kill(ContainerId id) {
   if (const auto found = containers_.find(id); found != containers_.end()) {
     end(found->second, std::nullopt);
   }
+}
+
+void Machine::clean_up(const pb::DeviceWork& work) {
+  world_.trace(name_, "cleans up " + work.device().id());
+  world_.seen.clean_ups.push_back(
+      {core::id_of(work.assignment()), name_, work.device().id(), world_.now()});
 }
 
 /// A cgroup that still has processes cannot be removed.

@@ -31,6 +31,7 @@ class Machine {
   void start(const core::StartContainer& effect, bool stored);
   void replace_shim(ContainerId id);
   void kill(ContainerId id);
+  void clean_up(const pb::DeviceWork& work);
   void retire(ContainerId id);
   /// Returns whether other rules were in force.
   bool enforce(ContainerId id, const DeviceRules& rules);
@@ -64,6 +65,7 @@ class Machine {
   std::function<void(ContainerId)> on_change_;
   std::uint32_t boots_ = 0;
   bool owns_major_;
+  bool needs_clean_up_;
   std::map<ContainerId, Container> containers_;
 };
 

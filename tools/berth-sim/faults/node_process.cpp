@@ -162,7 +162,7 @@ void NodeProcess::carry_out(core::NodeAction& action) {
   } else if (const auto* closing = std::get_if<core::Close>(&action)) {
     network_.close(*this, closing->connection);
   } else if (const auto* entry = std::get_if<core::Log>(&action)) {
-    world().log(name(), entry->text);
+    world().log(name(), *entry);
   } else if (const auto* starting = std::get_if<core::StartContainer>(&action)) {
     start(*starting);
   } else if (const auto* watching = std::get_if<core::WatchContainer>(&action)) {
@@ -177,6 +177,9 @@ void NodeProcess::carry_out(core::NodeAction& action) {
     rules_.erase(release->id);
   } else if (const auto* retire = std::get_if<core::RetireContainer>(&action)) {
     machine_.retire(retire->id);
+  } else if (const auto* order = std::get_if<core::WorkOnDevice>(&action)) {
+    machine_.clean_up(order->work);
+    later(world().latency(), [this, work = order->work] { apply(node_->on_work_done(work)); });
   } else if (std::holds_alternative<core::ProbeNode>(action)) {
     later(world().latency(), [this] { apply(node_->on_probed(try_start())); });
   }

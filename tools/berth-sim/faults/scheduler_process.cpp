@@ -241,7 +241,7 @@ void SchedulerProcess::carry_out(core::SchedulerAction& action) {
   } else if (const auto* closing = std::get_if<core::Close>(&action)) {
     network_.close(*this, closing->connection);
   } else if (const auto* entry = std::get_if<core::Log>(&action)) {
-    world().log(name(), entry->text);
+    world().log(name(), *entry);
   } else if (const auto* backup = std::get_if<core::BackUp>(&action)) {
     reply(backup->query.connection, backup->query.request);
   } else if (const auto* question = std::get_if<core::Question>(&action)) {

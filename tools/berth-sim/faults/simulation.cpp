@@ -14,30 +14,32 @@ constexpr std::uint32_t kFaults = 30;
 constexpr Duration kFaultPhase = 30s;
 constexpr Duration kMaxRecoveryPhase = 20min;
 
-/// Each recovery, and the words by which it is counted in the daemons' logs.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 22> kRecoveries{{
-    {"running container adopted", "is running; adopting it"},
-    {"exit found at a start", "has ended; reporting"},
-    {"stored, never started", "never started; it starts"},
-    {"lost in a reboot", "the node rebooted); reporting"},
-    {"shim found dead at a start", "but its shim is dead"},
-    {"shim replaced", "so its exit code may be unknown"},
-    {"adopted from its manifest", "was not in the store"},
-    {"owner unknown, all withheld", "no record and no manifest"},
-    {"rules repaired", "repaired the device rules"},
-    {"launch refused", "refused it"},
-    {"gap in the messages", "a message from it was lost"},
-    {"silent peer cut off", "it is silent"},
-    {"connection superseded", "it connected again"},
-    {"old epoch refused", "with a later epoch"},
-    {"work given up", "its containers are lost"},
-    {"given-up attempt counts again", "and counts again"},
-    {"node out of service", "the node is out of service"},
-    {"node in service again", "the node is in service again"},
-    {"unknown container left alone", "it is left alone"},
-    {"adopted after a restore", "adopted container"},
-    {"held job released", "is released by"},
-    {"disk has room again", "has room again"},
+using core::Remedy;
+
+/// Each recovery, and its name in the report.
+constexpr std::array<std::pair<Remedy, std::string_view>, 22> kRecoveries{{
+    {Remedy::adopted_running, "running container adopted"},
+    {Remedy::reported_exit, "exit found at a start"},
+    {Remedy::awaited_launch, "stored, never started"},
+    {Remedy::reported_lost, "found gone at a start"},
+    {Remedy::found_shim_dead, "shim found dead at a start"},
+    {Remedy::adopted_from_manifest, "adopted from its manifest"},
+    {Remedy::withheld_all, "owner unknown, all withheld"},
+    {Remedy::replaced_shim, "shim replaced"},
+    {Remedy::repaired_rules, "rules repaired"},
+    {Remedy::refused_launch, "launch refused"},
+    {Remedy::left_service, "node out of service"},
+    {Remedy::returned_to_service, "node in service again"},
+    {Remedy::regained_disk, "disk has room again"},
+    {Remedy::closed_after_gap, "gap in the messages"},
+    {Remedy::closed_after_silence, "silent peer cut off"},
+    {Remedy::closed_superseded, "connection superseded"},
+    {Remedy::refused_hello, "hello refused"},
+    {Remedy::gave_work_up, "work given up"},
+    {Remedy::counted_again, "given-up attempt counts again"},
+    {Remedy::left_unknown_alone, "unknown container left alone"},
+    {Remedy::adopted_after_restore, "adopted after a restore"},
+    {Remedy::released_job, "held job released"},
 }};
 
 class Simulation {
@@ -47,7 +49,7 @@ class Simulation {
     for (std::uint32_t i = 1; i <= count; ++i) {
       nodes_.emplace_back(world_, fmt::format("node-{}", i), network_, scheduler_);
     }
-    for (const auto& [name, words] : kRecoveries) world_.outcome.tally.recoveries[name] = 0;
+    for (const auto& [remedy, name] : kRecoveries) world_.outcome.tally.recoveries[name] = 0;
     world_.outcome.tally.faults[kDroppedWrite] = 0;
   }
 
@@ -183,6 +185,7 @@ class Simulation {
     if (!at_rest()) outcome.breaches.push_back({3, "the cluster never came to rest"});
     outcome.tally.work["jobs"] = kJobs;
     outcome.tally.work["containers"] = world_.seen.runs.size();
+    outcome.tally.work["devices cleaned up"] = world_.seen.clean_ups.size();
     count_attempts(outcome.tally.work);
     return outcome;
   }
@@ -197,10 +200,10 @@ class Simulation {
 
 }  // namespace
 
-void World::log(std::string_view who, const std::string& text) {
-  trace(who, text);
-  for (const auto& [name, words] : kRecoveries) {
-    if (text.find(words) != std::string::npos) ++outcome.tally.recoveries[name];
+void World::log(std::string_view who, const core::Log& entry) {
+  trace(who, entry.text);
+  for (const auto& [remedy, name] : kRecoveries) {
+    if (entry.remedy == remedy) ++outcome.tally.recoveries[name];
   }
 }
 

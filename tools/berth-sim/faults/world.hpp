@@ -72,8 +72,8 @@ class World {
     seen.incidents.push_back(std::move(incident));
   }
 
-  /// Counts the recoveries that a daemon's log reports.
-  void log(std::string_view who, const std::string& text);
+  /// Counts the recovery that a line of a daemon's log tells of, if any.
+  void log(std::string_view who, const core::Log& entry);
 
   core::Observations seen{.lost_after = kLostAfter};
   Outcome outcome;

@@ -12,7 +12,10 @@ int print_resources(const std::string& kind) {
   Json resources = Json::parse(variable == nullptr ? "" : variable, nullptr, false);
   if (!resources.is_object())
     return complain("this works only inside a job, where Berth sets BERTH_RESOURCES");
-  const Json::json_pointer addresses = Json::json_pointer() / to_lower(kind) / "addresses";
+  // Programs on Spark take an address for a position in CUDA_VISIBLE_DEVICES.
+  const Json::json_pointer ordinals = Json::json_pointer() / to_lower(kind) / "ordinals";
+  const Json::json_pointer addresses =
+      resources.contains(ordinals) ? ordinals : ordinals.parent_pointer() / "addresses";
   const Json line{
       {"name", kind},
       {"addresses", resources.contains(addresses) ? resources[addresses] : Json::array()}};
