@@ -4,7 +4,6 @@
 #include "actors/own_thread.hpp"
 #include "host/disk_guard.hpp"
 #include "host/kept_files.hpp"
-#include "host/process_guard.hpp"
 #include "host/shim_watch.hpp"
 #include "native/sys/ports.hpp"
 
@@ -28,6 +27,10 @@ class MachineActorImpl final : public MachineActor::base {
     delayed_send(this, rule_check_interval_, Tick{});
     return {
         [this](const StartShim& message) { start(message); },
+        [this](const core::MakeCgroup& effect) {
+          send(manager_,
+               CgroupMade{core::id_of(effect.assignment), machine_.make_cgroup(effect.assignment)});
+        },
         [this](const FindShim& message) {
           hand_over(message.container, message.effect.id, machine_.watch(message.effect));
           poll_later();
@@ -48,6 +51,7 @@ class MachineActorImpl final : public MachineActor::base {
             send(manager_, DiskState{core::Disk::low});
           report(std::move(evidence));
           move_memory_limit_later();
+          check_later();
         },
         [this](const core::ApplyRules& effect) { report(machine_.apply_rules(effect)); },
         [this](const core::RetireContainer& effect) {
@@ -65,10 +69,8 @@ class MachineActorImpl final : public MachineActor::base {
         },
         [this](PeriodicCheck) {
           guard_disk();
-          host::guard_process_ids(machine_.cgroups(), machine_.folders());
-          machine_.memory_guard().check();
+          machine_.check_resources();
           move_memory_limit_later();
-          machine_.cgroups().balance_cpu_weights();
           checking_ = false;
           if (shim_watch_.check(machine_.folders())) check_later();
         },
@@ -94,7 +96,6 @@ class MachineActorImpl final : public MachineActor::base {
   void start(const StartShim& message) {
     const auto& assignment = message.effect.launch.assignment();
     const auto id = core::id_of(assignment);
-    host::guard_process_ids(machine_.cgroups(), machine_.folders(), assignment.user().name());
     if (assignment.port() != 0 &&
         native::is_port_taken(static_cast<std::uint16_t>(assignment.port()))) {
       send(manager_, PortTaken{id});

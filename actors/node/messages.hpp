@@ -7,6 +7,7 @@
 //                                |-> machine: cgroups, rules, spawning (blocks)
 //                                |      \-> sweeper: removes folders   (blocks)
 //                                |-> output: reads the output files    (blocks)
+//                                |-> a thread for each of the operator's scripts
 //                                \-> files: reads what tasks have left (blocks)
 //   plugin process <-> gateway <-> supervisor -> machine -> node manager
 
@@ -47,6 +48,16 @@ struct Stuck {
 struct BitstreamRead {
   core::ContainerId id;
   Expected<core::Bitstream> bitstream;
+};
+
+struct CgroupMade {
+  core::ContainerId id;
+  Expected<std::string> cgroup;
+};
+
+struct ScriptDone {
+  core::RunScript script;
+  Expected<> outcome;
 };
 
 /// Carries the answer to a request that the scheduler has relayed.
@@ -129,6 +140,8 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::MoveMemoryLimit)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::EmptyTrash)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Stuck)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::BitstreamRead)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::CgroupMade)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::ScriptDone)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Answered)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::ShimConnection)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::InspectAgain)
@@ -143,6 +156,8 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::PeriodicCheck)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Probed)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::actors::Dial)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::DetachReader)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::MakeCgroup)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::MeasureLater)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::ProbeNode)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::core::ServeFiles)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(berth::host::Machine::RuleCheck)
@@ -161,14 +176,15 @@ namespace berth::actors {
 template <class... Messages>
 using ActorOf = caf::typed_actor<caf::reacts_to<Messages>...>;
 
-using NodeManager = ActorOf<Connected, Received, Disconnected, DriverCallback, DiskState, Tick,
-                            pb::Discovery, Started, StartFailed, PortTaken, host::Stager::Progress,
-                            Stuck, core::Evidence, host::Machine::RuleCheck, Answered,
-                            BitstreamRead, pb::DeviceWork, Probed, core::StopContainer, LowOnRoom>;
+using NodeManager =
+    ActorOf<Connected, Received, Disconnected, DriverCallback, DiskState, Tick, pb::Discovery,
+            Started, StartFailed, PortTaken, host::Stager::Progress, Stuck, core::Evidence,
+            host::Machine::RuleCheck, Answered, BitstreamRead, pb::DeviceWork, Probed,
+            core::StopContainer, LowOnRoom, CgroupMade, ScriptDone, core::MeasureLater>;
 using MachineActor =
     ActorOf<StartShim, FindShim, InspectContainer, core::ApplyRules, core::RetireContainer,
             core::ReadBitstream, core::DropBitstream, pb::Discovery, PollProgress, MoveMemoryLimit,
-            Tick, PeriodicCheck, core::ProbeNode>;
+            Tick, PeriodicCheck, core::ProbeNode, core::MakeCgroup>;
 using ContainerActor = ActorOf<ShimConnection, core::StopContainer, core::ServeOutput,
                                core::ForwardToShim, core::DetachReader, core::UnwatchContainer>;
 using OutputActor = ActorOf<core::ServeOutput>;

@@ -8,6 +8,7 @@
 #include "actors/plugin/guard.hpp"
 #include "devices/plugin.hpp"
 #include "host/kept_files.hpp"
+#include "native/images/versions.hpp"
 #include "native/sys/daemon_lock.hpp"
 #include "native/sys/refusal_file.hpp"
 #include "state/node_store.hpp"
@@ -15,11 +16,11 @@
 namespace berth::actors {
 namespace {
 
-pb::NodeStatus describe_machine(const config::NodeConfig& config, const native::Cgroups& cgroups) {
+pb::NodeStatus describe_machine(const config::NodeConfig& config, const host::Machine& machine) {
   pb::NodeStatus status;
   status.set_cpu(config.cpu.value_or(native::usable_cpus() * kWhole));
   status.set_memory_bytes(config.memory_bytes.value_or(native::physical_memory()));
-  status.set_isolation(name_of(cgroups.layout().backend));
+  status.set_isolation(name_of(machine.cgroups().layout().backend));
   status.set_allow_root_jobs(config.allow_root_jobs);
   status.set_remote(config.remote);
   status.set_address(config.address);
@@ -40,8 +41,25 @@ pb::NodeStatus describe_machine(const config::NodeConfig& config, const native::
     counted.set_name(name);
     counted.set_text(text);
   }
-  for (const auto& warning : cgroups.warnings()) status.add_warnings(warning);
+  for (const auto& warning : machine.warnings()) status.add_warnings(warning);
   return status;
+}
+
+core::NodeSettings settings_of(const config::NodeConfig& config, const host::Machine& machine) {
+  const config::ScriptsConfig& scripts = config.scripts;
+  core::NodeSettings settings{.name = config.name,
+                              .instance = machine.cgroups().instance(),
+                              .boot_id = native::boot_id(),
+                              .machine = describe_machine(config, machine),
+                              .started_at = native::wall_clock_ms(),
+                              .cpus = machine.cpu_topology(),
+                              .gpu_memory_limits = config.gpu_memory_limits,
+                              .has_prolog = !scripts.prolog.program.empty(),
+                              .has_epilog = !scripts.epilog.program.empty()};
+  if (!scripts.health_check.program.empty())
+    settings.health_check_interval = scripts.health_check_interval;
+  for (const auto& plugin : plugins_of(config)) settings.plugins.push_back(plugin.request.plugin());
+  return settings;
 }
 
 /// Root's node runs the jobs of all users, so it goes without isolation only if it is told to.
@@ -67,6 +85,7 @@ std::vector<config::PluginConfig> plugins_of(const config::NodeConfig& config) {
 }
 
 Expected<> run_node(config::NodeConfig config) {
+  if (auto supported = native::check_kernel(); !supported) return supported;
   auto credentials = load_credentials(config);
   if (!credentials) return tl::unexpected(credentials.error());
   if (config.name.empty()) config.name = native::host_name();
@@ -96,11 +115,8 @@ Expected<> run_node(config::NodeConfig config) {
   if (machine->cgroups().layout().backend != native::Backend::off)
     std::ranges::copy(guards_for(*config.plugins), std::back_inserter(*config.plugins));
 
-  core::NodeSettings settings{config.name, machine->cgroups().instance(), native::boot_id(),
-                              describe_machine(config, machine->cgroups())};
-  settings.started_at = native::wall_clock_ms();
+  core::NodeSettings settings = settings_of(config, *machine);
   for (const auto& warning : store->warnings) settings.machine.add_warnings(warning);
-  for (const auto& plugin : plugins_of(config)) settings.plugins.push_back(plugin.request.plugin());
   spdlog::info("Berth {}, isolation {}", BERTH_VERSION, settings.machine.isolation());
   for (const auto& warning : settings.machine.warnings()) write_log({true, warning});
 
@@ -108,8 +124,7 @@ Expected<> run_node(config::NodeConfig config) {
   for (auto& evidence : survey)
     host::sync_kept_files(machine->stager().task_folders().path(), evidence);
   core::NodeStep first_step;
-  core::Node node(std::move(settings), std::exchange(store->opened.records, {}), survey,
-                  first_step);
+  core::Node node(settings, std::exchange(store->opened.records, {}), survey, first_step);
   const auto manager =
       spawn_node_manager(start_actor_system(), config, std::move(node), std::move(first_step),
                          std::move(on_disk), std::move(*machine), std::move(*credentials));

@@ -1,7 +1,9 @@
 #include "actors/daemons.hpp"
 #include "actors/node/messages.hpp"
+#include "actors/own_thread.hpp"
 #include "actors/service.hpp"
 #include "base/backoff.hpp"
+#include "host/script_runner.hpp"
 #include "native/sys/crash_point.hpp"
 #include "native/sys/refusal_file.hpp"
 #include "state/node_driver.hpp"
@@ -11,6 +13,12 @@ namespace {
 
 constexpr Backoff<Duration> kRedialBackoff{Duration(10), Duration(2000)};
 
+std::vector<pb::KnownDevice> of_plugin(const std::string& plugin,
+                                       std::vector<pb::KnownDevice> devices) {
+  std::erase_if(devices, [&](const pb::KnownDevice& device) { return device.plugin() != plugin; });
+  return devices;
+}
+
 class NodeManagerImpl final : public NodeManager::base, private state::NodeDriver::Host {
  public:
   NodeManagerImpl(caf::actor_config& actor_config, config::NodeConfig config, core::Node node,
@@ -19,6 +27,7 @@ class NodeManagerImpl final : public NodeManager::base, private state::NodeDrive
       : NodeManager::base(actor_config),
         node_(std::move(node)),
         state_dir_(config.state_dir),
+        scripts_(config),
         driver_(node_, log_, *this, store.disk) {
     start_ = Start{std::move(config), std::move(first_step), std::move(store), std::move(machine),
                    std::move(credentials)};
@@ -62,6 +71,11 @@ class NodeManagerImpl final : public NodeManager::base, private state::NodeDrive
         [this](const pb::DeviceWork& work) {
           if (work.action() == pb::DeviceWork::PROGRAM) native::crash_point("card-programmed");
           apply(node_.on_work_done(work));
+        },
+        [this](const CgroupMade& made) { apply(node_.on_cgroup_made(made.id, made.cgroup)); },
+        [this](core::MeasureLater) { apply(node_.on_measurement_due()); },
+        [this](const ScriptDone& done) {
+          apply(node_.on_script_done(done.script, done.outcome, current_time()));
         },
         [this](Started& event) { driver_.on_started(event.id, std::move(event.process)); },
         [this](StartFailed& event) { take(std::move(event)); },
@@ -113,6 +127,8 @@ class NodeManagerImpl final : public NodeManager::base, private state::NodeDrive
     for (auto& plugin : plugins_of(start.config)) {
       plugin.request.set_work_dir(host::work_folder(start.config));
       plugin.request.set_job_cgroup(job_cgroup);
+      for (auto& device : of_plugin(plugin.request.plugin(), node_.let_go()))
+        *plugin.request.add_let_go() = std::move(device);
       plugins_[plugin.request.plugin()] = spawn_plugin_supervisor(
           system(), plugin, start.config.prepare_timeout, machine_, handle());
     }
@@ -173,7 +189,14 @@ class NodeManagerImpl final : public NodeManager::base, private state::NodeDrive
     send(machine_, FindShim{std::move(effect), caf::actor_cast<caf::strong_actor_ptr>(actor)});
   }
   void perform(core::ApplyRules effect) { send(machine_, std::move(effect)); }
-  void perform(const core::StopContainer& effect) { send(container(effect.id), effect); }
+  void perform(core::MakeCgroup effect) { send(machine_, std::move(effect)); }
+  void perform(core::MeasureLater effect) {
+    delayed_send(this, core::kMeasurementInterval, effect);
+  }
+  void perform(const core::StopContainer& effect) {
+    native::crash_point("stop-stored");
+    send(container(effect.id), effect);
+  }
   void perform(core::ForwardToShim effect) {
     const auto& actor = container(core::id_of(core::container_of(effect.request)));
     send(actor, std::move(effect));
@@ -198,8 +221,16 @@ class NodeManagerImpl final : public NodeManager::base, private state::NodeDrive
     }
   }
 
-  void perform(core::Rediscover effect) {
-    for (const auto& [name, plugin] : plugins_) send(plugin, effect);
+  void perform(const core::Rediscover& effect) {
+    for (const auto& [name, plugin] : plugins_)
+      send(plugin, core::Rediscover{of_plugin(name, effect.let_go)});
+  }
+
+  void perform(const core::RunScript& script) {
+    spawn_on_own_thread(
+        system(), [script, runner = scripts_, manager = handle()](caf::event_based_actor* self) {
+          self->send(manager, ScriptDone{script, runner.run(script)});
+        });
   }
 
   void perform(const core::ServeOutput& serve) {
@@ -212,6 +243,7 @@ class NodeManagerImpl final : public NodeManager::base, private state::NodeDrive
 
   core::Node node_;
   std::string state_dir_;
+  host::ScriptRunner scripts_;
   StoreLog log_;
   state::NodeDriver driver_;
   bool low_on_room_ = false;

@@ -37,6 +37,15 @@ Expected<std::size_t> parse_isolation(std::string_view text) {
   return parse_choice(text, {"auto", "required", "cgroup-v2", "cgroup-v1", "off"});
 }
 
+Expected<std::size_t> parse_limit_policy(std::string_view text) {
+  return parse_choice(text, {"enforce", "warn", "off"});
+}
+
+/// Gives true for the host's.
+Expected<bool> parse_shared_memory(std::string_view text) {
+  return parse_choice(text, {"job", "host"}).map([](std::size_t i) { return i == 1; });
+}
+
 Expected<std::string> parse_cgroup(std::string_view text) {
   if (!text.starts_with('/') || text.starts_with("/sys/fs/cgroup") ||
       text.find("..") != text.npos) {
@@ -167,6 +176,7 @@ Expected<SchedulerConfig> load_scheduler_config(const std::string& file) {
 
 Expected<NodeConfig> load_node_config(const std::string& file) {
   NodeConfig config;
+  ScriptsConfig& scripts = config.scripts;
   const auto parse_cpus = [](std::string_view text) {
     return parse_cpu(text).map([](Amount amount) { return amount.value; });
   };
@@ -195,6 +205,16 @@ Expected<NodeConfig> load_node_config(const std::string& file) {
          [&](const Value& value) { return read_container_images(value, config.container_images); }},
         {"image_library", path_into(config.bitstream_library)},
         {"prepare_timeout", parsed(config.prepare_timeout, parse_interval)},
+        {"pin_cpus", parsed(config.pin_cpus, parse_bool)},
+        {"shared_memory", parsed(config.host_shared_memory, parse_shared_memory)},
+        {"gpu_memory_limits", parsed(config.gpu_memory_limits, parse_limit_policy)},
+        {"prolog", path_into(scripts.prolog.program)},
+        {"prolog_timeout", parsed(scripts.prolog.time_limit, parse_interval)},
+        {"epilog", path_into(scripts.epilog.program)},
+        {"epilog_timeout", parsed(scripts.epilog.time_limit, parse_interval)},
+        {"health_check", path_into(scripts.health_check.program)},
+        {"health_check_timeout", parsed(scripts.health_check.time_limit, parse_interval)},
+        {"health_check_interval", parsed(scripts.health_check_interval, parse_interval)},
         {"lock_dir", path_into(config.lock_dir)},
         {"log_level", parsed(config.log_level, parse_log_level)},
         {"log_format", parsed(config.log_format, parse_log_format)},

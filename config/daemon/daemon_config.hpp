@@ -8,12 +8,15 @@
 #include <vector>
 
 #include "core/model/settings.hpp"
+#include "core/node/share_memory.hpp"
 #include "proto/plugin.pb.h"
 #include "proto/wire.pb.h"
 
 namespace berth::config {
 
 inline constexpr const char* kDefaultSocket = "/var/lib/berth/berth.sock";
+inline constexpr const char* kSystemPath =
+    "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 enum class LogFormat : std::uint8_t { text, json };
 
@@ -52,9 +55,22 @@ struct PluginConfig {
 
 struct ContainerImagesConfig {
   bool enabled = true;
-  std::string tool_path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+  std::string tool_path = kSystemPath;
   std::vector<std::string> cdi_dirs{"/etc/cdi", "/var/run/cdi"};
   Duration keep_unused = std::chrono::days(7);
+};
+
+/// One of the operator's programs. There is none if `program` is empty.
+struct Script {
+  std::string program;
+  Duration time_limit = std::chrono::minutes(5);
+};
+
+struct ScriptsConfig {
+  Script prolog;
+  Script epilog;
+  Script health_check{.time_limit = std::chrono::minutes(1)};
+  Duration health_check_interval = std::chrono::minutes(5);
 };
 
 struct NodeConfig {
@@ -85,6 +101,10 @@ struct NodeConfig {
   LogFormat log_format = LogFormat::text;
   Duration keep_outputs_for = std::chrono::days(30);
   std::int64_t keep_outputs_bytes = 20 * (1024 * kMiB);
+  bool host_shared_memory = false;  ///< Its key is `shared_memory`.
+  bool pin_cpus = true;
+  core::LimitPolicy gpu_memory_limits = core::LimitPolicy::enforce;
+  ScriptsConfig scripts;
 };
 
 Expected<SchedulerConfig> load_scheduler_config(const std::string& file);

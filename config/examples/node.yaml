@@ -17,6 +17,9 @@ allow_root_jobs: false             # A job that is root can leave its cgroup.
 # isolation: auto                  # auto, required, cgroup-v2, cgroup-v1 or off. Root's default is required.
 # cgroup_parent: /system.slice/berth-jobs.service
 max_processes: 16384               # For each container; threads count.
+pin_cpus: true                     # With false, a whole --cpu N gets a quota instead of N cores.
+shared_memory: job                 # job: each job has its own /dev/shm and IPC. host: the host's.
+gpu_memory_limits: enforce         # For tasks with a part of a GPU: enforce, warn or off.
 rule_check_interval: 5s
 max_output: 1G                     # Kept of each stream: its start and its end.
 lock_dir: /run/lock                # The same for all nodes on one host.
@@ -36,6 +39,15 @@ container_images:
 
 # image_library: /srv/bitstreams   # FPGA images that jobs name by id.
 prepare_timeout: 10m               # For programming, preparing or releasing a device.
+
+# The operator's programs. A failure closes the node; the manual's runbook.md has the rules.
+# prolog: /etc/berth/prolog        # Before a job's first task on this node.
+# epilog: /etc/berth/epilog        # After its last.
+# health_check: /usr/sbin/nhc      # When the node starts, and at intervals.
+prolog_timeout: 5m
+epilog_timeout: 5m
+health_check_timeout: 1m
+health_check_interval: 5m
 
 # Without this key, the node uses each plugin whose driver or tool is there. With it, only these;
 # the known vendors' other cards are then denied to every job.

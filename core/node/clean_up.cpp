@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "core/model/peers.hpp"
+
 namespace berth::core {
 namespace {
 
@@ -19,10 +21,10 @@ bool is_listed(const pb::ContainerRecord& record, const std::string& device) {
 }  // namespace
 
 void plan_clean_up(const Inventory& inventory, pb::ContainerRecord& record) {
-  for (const auto& share : record.assignment().devices()) {
-    const pb::KnownDevice* device = inventory.find(share.id());
-    if (device != nullptr && device->needs_clean_up() && !is_listed(record, share.id()))
-      record.add_awaiting_clean_up(share.id());
+  for (const auto* share : openable_devices(record.assignment())) {
+    const pb::KnownDevice* device = inventory.find(share->id());
+    if (device != nullptr && device->needs_clean_up() && !is_listed(record, share->id()))
+      record.add_awaiting_clean_up(share->id());
   }
 }
 

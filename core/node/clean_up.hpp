@@ -9,7 +9,7 @@
 
 namespace berth::core {
 
-/// Lists those of the container's devices that have a clean-up command.
+/// Lists those of the devices that the container may open which have a clean-up command.
 void plan_clean_up(const Inventory& inventory, pb::ContainerRecord& record);
 
 /// Orders the work on each listed device. One that no longer has a command is taken off the list.

@@ -104,6 +104,10 @@ Verdict verdict_of(const ContainerEnd& end) {
     verdict = {ContainerResult::OUT_OF_MEMORY, End::OUT_OF_MEMORY,
                "out of memory: killed to make room for a reservation, since it had none and its "
                "user had the most"};
+  } else if (end.node_kill == NodeKill::shared_memory) {
+    verdict = {ContainerResult::OUT_OF_MEMORY, End::OUT_OF_MEMORY,
+               "out of memory: killed because its job's shared memory took memory that others had "
+               "reserved"};
   }
   return verdict;
 }
@@ -129,6 +133,20 @@ ContainerResult result_of(const ContainerEnd& end) {
   if (result.outcome() == ContainerResult::OUT_OF_MEMORY && result.exit_code() == 128 + SIGTERM)
     result.set_exit_code(kKilledCode);
   return result;
+}
+
+void apply_memory_breach(const std::string& breach, ContainerResult& result) {
+  if (breach.empty()) return;
+  if (result.outcome() == ContainerResult::STOPPED) {
+    result.set_outcome(ContainerResult::OUT_OF_MEMORY);
+    result.mutable_end()->set_cause(End::OUT_OF_MEMORY);
+    result.set_reason(breach);
+    if (result.exit_code() == 0 || result.exit_code() == 128 + SIGTERM)
+      result.set_exit_code(kKilledCode);
+  } else if (result.outcome() == ContainerResult::TIMED_OUT) {
+    // The order has cut its grace period short.
+    result.set_killed(breach + (result.killed().empty() ? "" : "; ") + result.killed());
+  }
 }
 
 }  // namespace berth::core

@@ -13,7 +13,7 @@
 namespace berth::core {
 
 /// What the node ran short of, if it killed the container for that. The shim sees only the signal.
-enum class NodeKill : std::uint8_t { none, memory, process_ids, disk };
+enum class NodeKill : std::uint8_t { none, memory, shared_memory, process_ids, disk };
 
 /// All that a node knows about the end of one container.
 struct ContainerEnd {
@@ -28,5 +28,10 @@ struct ContainerEnd {
 /// A container that reached its time limit, or lost a process or files to the node, never has the
 /// exit code 0.
 pb::ContainerResult result_of(const ContainerEnd& end);
+
+/// Corrects the result of a container that the node has ordered to stop for `breach`, its use of a
+/// device's memory. To the shim that is a stop like any other. An empty `breach` changes nothing,
+/// and a job that ended by itself before the order keeps its result.
+void apply_memory_breach(const std::string& breach, pb::ContainerResult& result);
 
 }  // namespace berth::core

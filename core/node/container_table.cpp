@@ -1,6 +1,12 @@
 #include "core/node/container_table.hpp"
 
+#include <fmt/format.h>
+
 namespace berth::core {
+
+std::string about(ContainerId id, const std::string& text) {
+  return fmt::format("container {}: {}", to_string(id), text);
+}
 
 pb::ContainerReport report_of(const Container& container) {
   pb::ContainerReport report;

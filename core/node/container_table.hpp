@@ -3,6 +3,8 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <ranges>
+#include <set>
 #include <string>
 #include <variant>
 
@@ -18,14 +20,32 @@ namespace phase {
 /// It was stored before a restart and never started. The scheduler has to send its launch again.
 struct AwaitingLaunch {};
 
-/// It was launched while some plugin had yet to say which devices there are.
+/// It was launched while some plugin had yet to say which devices there are, or before the node's
+/// first health check had ended.
 struct AwaitingDevices {
+  pb::Launch launch;
+};
+
+/// It holds its share of the node, and its job's prolog has yet to succeed.
+struct AwaitingProlog {
   pb::Launch launch;
 };
 
 /// Its bitstream is being read, or its devices are being made ready.
 struct Preparing {
   Preparation work;
+};
+
+/// Its own devices are ready, but one of a peer's, which it may open, is not.
+struct AwaitingPeers {
+  pb::Launch launch;
+};
+
+/// Its cgroup is being made, or the drivers of its shared devices are being given its limits.
+struct Limiting {
+  pb::Launch launch;
+  std::set<std::string> devices;  ///< Their drivers have yet to answer.
+  int ticks = 0;
 };
 
 /// It has been handed to the machine, and is starting or running.
@@ -36,10 +56,11 @@ struct Live {
   std::unique_ptr<StartContainer> postponed;  ///< A start to try again at the next tick.
   int postponements = 0;
   bool stop_ordered = false;
+  bool warned_of_memory = false;
   bool stuck = false;  ///< Some of its processes have survived a kill.
 };
 
-/// It has a result, but keeps its devices until they are cleaned up.
+/// It has a result, but keeps its devices until they are cleaned up and its epilog has run.
 struct CleaningUp {};
 
 /// It holds nothing, and is kept until the scheduler has stored its result.
@@ -63,7 +84,8 @@ struct Container {
   }
 
   pb::ContainerRecord record;
-  std::variant<phase::AwaitingLaunch, phase::AwaitingDevices, phase::Preparing, phase::Live,
+  std::variant<phase::AwaitingLaunch, phase::AwaitingDevices, phase::AwaitingProlog,
+               phase::Preparing, phase::AwaitingPeers, phase::Limiting, phase::Live,
                phase::CleaningUp, phase::Ended>
       phase;
   std::optional<pb::ContainerProcess> process;
@@ -71,6 +93,9 @@ struct Container {
   std::string image_digest;
   bool withholds = false;  ///< The node's status names it as the reason for withholding a device.
 };
+
+/// A line about the container for the node's log.
+std::string about(ContainerId id, const std::string& text);
 
 /// What the scheduler is told of a container.
 pb::ContainerReport report_of(const Container& container);
@@ -98,6 +123,10 @@ class ContainerTable {
   /// These give pairs of an id and a container, in the order of the ids.
   auto begin() { return containers_.begin(); }
   auto end() { return containers_.end(); }
+  auto of_job(JobId job) {
+    return std::ranges::subrange(containers_.lower_bound({.job = job}),
+                                 containers_.lower_bound({.job = JobId{number(job) + 1}}));
+  }
 
  private:
   std::map<ContainerId, Container> containers_;

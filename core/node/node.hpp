@@ -1,43 +1,36 @@
 #pragma once
 
-#include <set>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "core/model/capacity.hpp"
 #include "core/model/disk.hpp"
-#include "core/node/container_table.hpp"
-#include "core/node/inventory.hpp"
+#include "core/model/link.hpp"
 #include "core/node/node_actions.hpp"
-#include "core/node/node_self.hpp"
+#include "core/node/node_settings.hpp"
 #include "core/node/recovery.hpp"
-#include "core/node/scheduler_link.hpp"
-#include "core/node/service_faults.hpp"
 
 namespace berth::core {
 
-struct NodeSettings {
-  std::string name;
-  std::string instance;
-  std::string boot_id;
-  pb::NodeStatus machine;  ///< The parts of the status that do not change while the node runs.
-  std::vector<std::string> plugins;
-  std::int64_t started_at = 0;
-};
+struct Container;
+struct NodeParts;
+struct NodeState;
 
-/// The node manager's state machine, which takes each container through its phases. Every public
-/// method is one event; see `Step` for what it returns.
-///
-/// Invariant: a container holds its share of the node from before its devices are prepared until
-/// they are cleaned up, and starts only if that share was free. Its record is stored before it
-/// starts, and stays until the scheduler has stored its result.
+/// The node manager's state machine. Every public method but `let_go` is one event; see `Step` for
+/// what it returns. It recovers and follows the live containers itself, and hands the rest of the
+/// work to the classes that `NodeParts` lists.
 class Node {
  public:
   /// Plans recovery from the store's records and the evidence on the machine, and carries the plan
   /// out through `first_step`, which comes before that of any event.
-  Node(NodeSettings settings, std::span<const pb::Record> records,
+  Node(const NodeSettings& settings, std::span<const pb::Record> records,
        const std::vector<Evidence>& evidence, NodeStep& first_step);
+  Node(Node&& other) noexcept;
+  ~Node();
+
+  /// The devices that the plugins must not open, from their very first look on.
+  [[nodiscard]] const std::vector<pb::KnownDevice>& let_go() const;
 
   // ---- The scheduler ----
 
@@ -60,6 +53,10 @@ class Node {
   NodeStep on_discovery(pb::Discovery found);
   NodeStep on_bitstream_read(ContainerId id, Expected<Bitstream> bitstream);
   NodeStep on_work_done(const pb::DeviceWork& work);
+  NodeStep on_cgroup_made(ContainerId id, const Expected<std::string>& cgroup);
+  NodeStep on_measurement_due();
+  /// An error reads on from the script's name, as in "did not finish in 5m".
+  NodeStep on_script_done(const RunScript& script, const Expected<>& outcome, Now now);
 
   // ---- The outcomes of StartContainer and ProbeNode ----
 
@@ -90,49 +87,18 @@ class Node {
  private:
   void recover(Recovery recovery);
 
-  // The scheduler's messages.
-  void handle_launch(const pb::Launch& launch, Now now);
   void handle_stop(const pb::Stop& stop);
-  void handle_result_stored(ContainerId id);
   void handle_recheck(const pb::Recheck& recheck);
   void handle_relayed(ConnectionId connection, const pb::Envelope& request);
 
-  // A container's way through its phases.
-  void admit(Container& container);
-  void continue_preparing(Container& container);
-  void run(Container& container, pb::Launch launch);
   void watch(Container& container, Finding finding);
-  void suspect_node(Container& container, std::string reason);
-  void end_unstarted(Container& container, pb::ContainerResult::Outcome outcome, std::string reason,
-                     bool node_at_fault = false);
-  void end(Container& container, pb::ContainerResult result);
-  void clean_up(Container& container);
-  void finish(Container& container);
-
-  void retry_starts_and_probes();
-  void take_probed(const pb::DeviceWork& work);
   void refresh_rules(Container& container, bool unchanged);
-  [[nodiscard]] std::set<std::string> owned_devices() const;
 
-  // Storing changes, and telling the scheduler of them.
-  void store(const Container& container);
-  void set_note(Container& container, std::string note);
-  void report(const Container& container);
-  void publish(DeviceChanges changes);
-  void publish_fault(const std::string& before);
-  void publish_status();
-  [[nodiscard]] pb::NodeStatus status_with_telemetry() const;
-  NodeStep take_step() { return std::exchange(step_, {}); }
+  /// Ends the event, and returns what it has produced.
+  NodeStep take_step();
 
-  NodeSettings settings_;
-  NodeSelf self_;
-  Disk disk_ = Disk::ok;
-  Inventory inventory_;
-  ServiceFaults faults_;
-  Capacity capacity_;
-  ContainerTable containers_;
-  SchedulerLink link_;
-  NodeStep step_;  // What the current event has produced so far.
+  std::unique_ptr<NodeParts> parts_;
+  NodeState& state_;  // That of `parts_`, which a move leaves in its place.
 };
 
 }  // namespace berth::core

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "core/model/step.hpp"
+#include "core/node/cpu_allotter.hpp"
 #include "core/node/inventory.hpp"
 #include "proto/plugin.pb.h"
 
@@ -26,7 +27,14 @@ struct StartContainer {
   DeviceRules rules;
   std::set<DeviceNumber> own_devices;
   std::shared_ptr<const StagedFiles> files;  ///< The whole job's. The launch itself has none.
-  std::vector<pb::KnownDevice> devices;      ///< Its own, but only for a task in an image.
+  std::vector<pb::KnownDevice>
+      devices;  ///< Those that it may open, but only for a task in an image.
+  CpuGrant cpu;
+};
+
+/// Create the container's cgroup ahead of its start, and answer through `Node::on_cgroup_made`.
+struct MakeCgroup {
+  pb::Assignment assignment;
 };
 
 /// Follow a container that is already running.
@@ -41,6 +49,7 @@ struct ApplyRules {
   ContainerId id;
   DeviceRules rules;
   bool unchanged = false;  ///< They should be in force already, so a difference is a repair.
+  std::string cores;       ///< Those that it is pinned to, if any.
 };
 
 struct StopContainer {
@@ -123,7 +132,13 @@ struct WorkOnDevice {
 };
 
 /// Ask every plugin for its devices now.
-struct Rediscover {};
+struct Rediscover {
+  std::vector<pb::KnownDevice> let_go;  ///< All that the plugins have to leave alone from now on.
+};
+
+/// Call `Node::on_measurement_due` once, after `kMeasurementInterval`.
+struct MeasureLater {};
+inline constexpr Duration kMeasurementInterval = std::chrono::seconds(1);
 
 // ---- The node itself ----
 
@@ -132,18 +147,32 @@ struct ReportRefusal {
   std::string reason;
 };
 
-using NodeAction = std::variant<Send, Close, Log, StartContainer, WatchContainer, ApplyRules,
-                                StopContainer, UnwatchContainer, RetireContainer, ServeOutput,
-                                ReadBitstream, DropBitstream, WorkOnDevice, Rediscover,
-                                ForwardToShim, DetachReader, ServeFiles, ProbeNode, ReportRefusal>;
-using NodeStep = Step<NodeAction>;
+/// Run one of the operator's scripts, and answer through `Node::on_script_done`.
+struct RunScript {
+  enum class Kind : std::uint8_t { prolog, epilog, health_check };
+  Kind kind = Kind::prolog;
+  JobId job{};  ///< A health check has neither a job nor a user.
+  pb::User user;
+};
 
-inline void log_info(NodeStep& step, std::string text) {
-  step.actions.emplace_back(Log{false, std::move(text)});
+inline std::string_view name_of(RunScript::Kind kind) {
+  if (kind == RunScript::Kind::health_check) return "health check";
+  return kind == RunScript::Kind::prolog ? "prolog" : "epilog";
 }
 
-inline void log_warning(NodeStep& step, std::string text) {
-  step.actions.emplace_back(Log{true, std::move(text)});
+using NodeAction =
+    std::variant<Send, Close, Log, StartContainer, MakeCgroup, WatchContainer, ApplyRules,
+                 StopContainer, UnwatchContainer, RetireContainer, ServeOutput, ReadBitstream,
+                 DropBitstream, WorkOnDevice, Rediscover, MeasureLater, ForwardToShim, DetachReader,
+                 ServeFiles, ProbeNode, ReportRefusal, RunScript>;
+using NodeStep = Step<NodeAction>;
+
+inline void log_info(NodeStep& step, std::string text, Remedy remedy = Remedy::none) {
+  step.actions.emplace_back(Log{false, std::move(text), remedy});
+}
+
+inline void log_warning(NodeStep& step, std::string text, Remedy remedy = Remedy::none) {
+  step.actions.emplace_back(Log{true, std::move(text), remedy});
 }
 
 /// The word for a step in messages. Users know the clean-up as their `release` command.

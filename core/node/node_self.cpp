@@ -44,6 +44,24 @@ void NodeSelf::note_job(JobId job, Writes& writes) {
   store(writes);
 }
 
+void NodeSelf::note_drains(const pb::DrainedDevices& drained, Writes& writes) {
+  if (std::ranges::equal(record_.drained_devices(), drained.devices())) return;
+  *record_.mutable_drained_devices() = drained.devices();
+  store(writes);
+}
+
+void NodeSelf::set_script_fault(const std::string& fault, Writes& writes) {
+  if (record_.script_fault() == fault) return;
+  record_.set_script_fault(fault);
+  store(writes);
+}
+
+void NodeSelf::set_health_fault(const std::string& fault, Writes& writes) {
+  if (record_.health_fault() == fault) return;
+  record_.set_health_fault(fault);
+  store(writes);
+}
+
 std::uint64_t NodeSelf::begin_epoch(Now now, Writes& writes) {
   // The clock keeps it above the epochs of which a lost store or a full disk has left no record.
   record_.set_epoch(std::max(record_.epoch() + 1, static_cast<std::uint64_t>(now.wall_ms)));

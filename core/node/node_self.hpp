@@ -9,7 +9,7 @@
 namespace berth::core {
 
 /// What a node stores about itself: its cluster, its latest epoch, the highest job id that it has
-/// seen, and what it has mended.
+/// seen, what it has mended, what its scripts have found, and which of its devices are drained.
 ///
 /// Invariant: the epoch and the highest job id never fall. A method that takes `writes` stores the
 /// record there if it has changed it.
@@ -25,6 +25,11 @@ class NodeSelf {
   void note_rule_repair(std::int64_t at, const std::string& text, Writes& writes);
   void note_welcome(const pb::Welcome& welcome, Writes& writes);
   void note_job(JobId job, Writes& writes);
+  void note_drains(const pb::DrainedDevices& drained, Writes& writes);
+
+  /// With these two an empty text clears the fault.
+  void set_script_fault(const std::string& fault, Writes& writes);
+  void set_health_fault(const std::string& fault, Writes& writes);
 
   /// Returns the epoch for a new connection.
   std::uint64_t begin_epoch(Now now, Writes& writes);

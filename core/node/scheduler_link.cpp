@@ -21,7 +21,8 @@ bool SchedulerLink::accept(ConnectionId connection, const pb::Envelope& envelope
                            NodeStep& step) {
   if (!link_ || link_->connection() != connection) return false;
   const auto verdict = link_->receive(envelope);
-  if (verdict == Link::Verdict::broken) close("a message from it was lost", step);
+  if (verdict == Link::Verdict::broken)
+    close("a message from it was lost", Remedy::closed_after_gap, step);
   if (verdict != Link::Verdict::deliver) return false;
   last_heard_ = now.uptime;
   return true;
@@ -32,7 +33,8 @@ void SchedulerLink::send(pb::Envelope envelope, NodeStep& step) {
 }
 
 void SchedulerLink::close_if_silent(Now now, NodeStep& step) {
-  if (now.uptime - last_heard_ > kSilenceLimit) close("it is silent", step);
+  if (now.uptime - last_heard_ > kSilenceLimit)
+    close("it is silent", Remedy::closed_after_silence, step);
 }
 
 void SchedulerLink::send_heartbeat(NodeStep& step) {
@@ -55,11 +57,11 @@ void SchedulerLink::note_refusal(const pb::Failure& refusal, NodeStep& step) {
   step.actions.emplace_back(ReportRefusal{last_refusal_});
 }
 
-void SchedulerLink::close(std::string_view why, NodeStep& step) {
+void SchedulerLink::close(std::string_view why, Remedy remedy, NodeStep& step) {
   if (!link_) return;
   const ConnectionId connection = link_->connection();
   link_.reset();
-  log_warning(step, fmt::format("connecting to the scheduler again: {}", why));
+  log_warning(step, fmt::format("connecting to the scheduler again: {}", why), remedy);
   step.actions.emplace_back(Close{connection});
 }
 

@@ -33,7 +33,7 @@ class SchedulerLink {
   void note_refusal(const pb::Failure& refusal, NodeStep& step);
 
  private:
-  void close(std::string_view why, NodeStep& step);
+  void close(std::string_view why, Remedy remedy, NodeStep& step);
 
   std::optional<Link> link_;
   Duration last_heard_{0};

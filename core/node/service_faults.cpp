@@ -1,7 +1,10 @@
 #include "core/node/service_faults.hpp"
-#include "base/backoff.hpp"
+
+#include <fmt/format.h>
 
 #include <algorithm>
+
+#include "base/backoff.hpp"
 
 namespace berth::core {
 namespace {
@@ -50,7 +53,16 @@ std::string ServiceFaults::of_node() const {
     return fmt::format("it cannot apply the device rules of container {}: {}", to_string(id),
                        error);
   }
-  return start_fault_.empty() ? "" : "it cannot start containers: " + start_fault_;
+  return start_fault_.empty() ? script_fault_ : "it cannot start containers: " + start_fault_;
+}
+
+void ServiceFaults::note_scripts(const pb::NodeSelfRecord& self) {
+  std::vector<std::string> faults;
+  if (!self.health_fault().empty())
+    faults.push_back(self.health_fault() + "; it opens once the check passes");
+  if (!self.script_fault().empty())
+    faults.push_back(self.script_fault() + "; it opens with 'berth resume'");
+  script_fault_ = fmt::to_string(fmt::join(faults, "; also "));
 }
 
 std::optional<ProbeNode> ServiceFaults::begin_probe(const ProbeNode& probe) {

@@ -51,6 +51,9 @@ class ServiceFaults {
   /// whether that changes anything.
   bool note_rules(ContainerId id, const std::string& error);
 
+  /// Takes over the faults that the operator's scripts have found, which `NodeSelf` stores.
+  void note_scripts(const pb::NodeSelfRecord& self);
+
   // ---- Devices ----
 
   /// Why the device takes no work. It is empty if it does.
@@ -69,6 +72,9 @@ class ServiceFaults {
     std::string spare_bitstream;  ///< A file that no probe needs any more.
   };
   ProbeOutcome take_probed(const pb::DeviceWork& done);
+
+  /// The device's probe that was due has not been sent, so it is due again after a pause.
+  void skip_probe(const std::string& device) { devices_.at(device).backoff.start_pause(); }
 
   /// Whether the probe of some device loads this file, so that it has to be kept.
   [[nodiscard]] bool needs_bitstream(const std::string& file) const;
@@ -99,6 +105,7 @@ class ServiceFaults {
   pb::User node_user_;
   std::string start_fault_;
   std::string image_fault_;
+  std::string script_fault_;
   ProbeNode node_probe_;
   bool probing_node_ = false;
   Countdown node_backoff_;

@@ -284,10 +284,12 @@ gpu_model: [A100 80GB, H100]
 gpu_memory: 40 GB
 topology: SPREAD
 fpga: 1
+fpga_model: [U250, Arria 10]
 bitstream: fft.aocx
 )"));
-  EXPECT_EQ(core::describe(spec.groups(0).resources()),
-            "1 fpga (fft.aocx), 2 gpu (A100 80GB,H100, at least 40G, spread), 1 cpu");
+  EXPECT_EQ(
+      core::describe(spec.groups(0).resources()),
+      "1 fpga (U250,Arria 10, fft.aocx), 2 gpu (A100 80GB,H100, at least 40G, spread), 1 cpu");
   const auto bitstream_of = [&](const std::string& keys) {
     return must(job("command: x\nfpga: 1\n" + keys)).groups(0).resources().devices(0).bitstream();
   };
@@ -302,6 +304,7 @@ TEST_F(ConfigFiles, WishesThatCannotHoldAreNamed) {
   const std::map<std::string, std::string> cases{
       {"gpu_model: A100", "add --gpu 1"},
       {"bitstream: matrix", "add --fpga 1"},
+      {"fpga_model: U250", "add --fpga 1"},
       {"fpga: 0.5\nbitstream: matrix", "needs whole FPGAs"},
       {"gpu: 2\ntopology: near", "neither pack nor spread"},
       {"gpu: 1\ngpu_memory: 40", "unit"},
@@ -359,6 +362,9 @@ TEST_F(ConfigFiles, MistakesInANodeAreNamed) {
        "nested deeper than the limit of 32"},
       {"name: " + std::string(500'000, '['), "nested deeper than the limit of 32"},
       {"max_processes: 0", "at least 1"},
+      {"gpu_memory_limits: yes", "is not one of enforce, warn, off"},
+      {"shared_memory: task", "is not one of job, host"},
+      {"health_check_interval: 0", "longer than 0"},
       {"address: node:7470", "without a port"},
       {"container_images: {cdi_dir: /x}", "the nearest valid key is 'cdi_dirs'"},
       {"cgroup_parent: /a/../b", "as /proc/PID/cgroup does"},

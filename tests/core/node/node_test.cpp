@@ -1,7 +1,6 @@
 #include "core/node/node.hpp"
 
-#include "core/check/invariants.hpp"
-#include "tests/core/fixtures.hpp"
+#include "tests/core/node/driven_node.hpp"
 
 namespace berth::test {
 namespace {
@@ -89,8 +88,8 @@ TEST(Judging, ThePlanCoversWhatAnyWitnessKnows) {
   EXPECT_EQ(plan[1].finding, Finding::debris);
 }
 
-/// A node with two GPUs whose writes are synced at once. The test plays scheduler and machine.
-class Nodes : public testing::Test {
+/// A node with two GPUs.
+class Nodes : public DrivenNode {
  protected:
   Nodes() {
     restart({});
@@ -98,60 +97,20 @@ class Nodes : public testing::Test {
     discover();
   }
 
-  void TearDown() override { EXPECT_THAT(find_violations(store.records()), IsEmpty()); }
-
-  NodeStep apply(NodeStep step) {
-    store.commit(step.writes);
-    return step;
-  }
-
-  NodeStep restart(const std::vector<Evidence>& evidence) {
-    NodeStep first;
-    node = std::make_unique<Node>(settings, store.live_records(), evidence, first);
-    return apply(first);
-  }
-
-  pb::NodeHello connect(Now now = {}) {
-    connection = ConnectionId{static_cast<std::uint64_t>(connection) + 1};
-    const auto hello = only(actions_of<Send>(apply(node->on_connected(connection, now)))).envelope;
-    link = Link(connection, hello.epoch());
-    epoch = hello.epoch();
-    return hello.node_hello();
-  }
-
   NodeStep discover() {
     return apply(node->on_discovery(discovery({gpu("gpu0", 0), gpu("gpu1", 1)})));
   }
 
-  NodeStep tell(const pb::Envelope& envelope) {
-    return apply(node->on_message(connection, link.send(envelope).envelope, {}));
-  }
-
   NodeStep launch(const pb::Assignment& wanted = assignment(kFirst, {"gpu0"})) {
-    pb::Envelope envelope;
-    *envelope.mutable_launch()->mutable_assignment() = wanted;
-    return tell(envelope);
+    return DrivenNode::launch(wanted);
   }
 
-  NodeStep stop() {
-    pb::Envelope envelope;
-    *envelope.mutable_stop()->mutable_container() = to_ref(container(kFirst));
-    return tell(envelope);
-  }
+  NodeStep stop() { return DrivenNode::stop(kFirst); }
 
   NodeStep acknowledge() {
     pb::Envelope envelope;
     *envelope.mutable_result_stored() = to_ref(container(kFirst));
     return tell(envelope);
-  }
-
-  static pb::ContainerResult result_in(const NodeStep& step) {
-    std::vector<pb::ContainerResult> results;
-    for (const auto& send : actions_of<Send>(step)) {
-      const auto& report = send.envelope.container_report();
-      if (report.has_result()) results.push_back(report.result());
-    }
-    return only(results);
   }
 
   /// "started", or why a launch on the device is refused.
@@ -167,12 +126,6 @@ class Nodes : public testing::Test {
   }
 
   const DeviceRules gpu0_rules{{{false, kGpuMajor, 0}}, {{false, kGpuMajor, 1}}, {}};
-  NodeSettings settings{"a", "first", "boot-1", machine(0), {"static"}};
-  MemoryStore store;
-  std::unique_ptr<Node> node;
-  ConnectionId connection{};
-  Link link{connection, 0};
-  std::uint64_t epoch = 0;
 
  private:
   int last_probe_ = 100;

@@ -5,6 +5,7 @@
 #include "client/include/berth/client.hpp"
 #include "client/include/berth/protocol.hpp"
 #include "core/model/constraint.hpp"
+#include "core/model/peers.hpp"
 #include "core/views/nodes.hpp"
 #include "tools/berth/command_line/flags.hpp"
 #include "tools/common/terminal.hpp"
@@ -28,7 +29,8 @@ void add_node(Flags& flags, std::string& node) {
 
 void add_node_or_device(Flags& flags, NodeOptions& options) {
   add_node(flags, options.node);
-  flags.option("--device", options.device, "ID", "Only this device").not_empty();
+  flags.option("--device", options.device, "ID", "Only this device, or all parts of this card")
+      .not_empty();
 }
 
 std::string subject_of(const NodeOptions& options) {
@@ -45,13 +47,57 @@ client::Result<pb::NodeView> send_drain(Client& client, const NodeOptions& optio
   return client.protocol().drain(std::move(request));
 }
 
-std::size_t containers_on(const pb::NodeView& node, const std::string& device_id) {
-  if (device_id.empty()) return static_cast<std::size_t>(node.assignments_size());
-  pb::Device device;
-  device.set_id(device_id);
-  return static_cast<std::size_t>(
-      std::ranges::count_if(views::owners_of(node, device),
-                            [](const views::Owner& owner) { return !owner.is_executor(); }));
+/// The offered devices that an id stands for: one, or the parts of a divided card.
+std::vector<const pb::Device*> devices_named(const pb::NodeView& node, const std::string& id) {
+  std::vector<const pb::Device*> devices;
+  for (const auto& device : node.status().devices()) {
+    if (device.id() == id || device.parent() == id) devices.push_back(&device);
+  }
+  return devices;
+}
+
+std::ptrdiff_t containers_on(const pb::NodeView& node, const std::string& device_id) {
+  if (device_id.empty()) return node.assignments_size();
+  const auto devices = devices_named(node, device_id);
+  return std::ranges::count_if(node.assignments(), [&](const pb::Assignment& assignment) {
+    return std::ranges::any_of(devices, [&](const pb::Device* device) {
+      return core::may_open(assignment, device->id());
+    });
+  });
+}
+
+/// The card that stays open because this is a part of it and another part is in service, if any.
+std::string card_in_service(const pb::NodeView& node, const pb::Device& part) {
+  const auto is_drained = [&](const pb::Device* one) {
+    return views::drain_of(node, one->id()) != nullptr ||
+           views::drain_of(node, one->parent()) != nullptr;
+  };
+  if (part.parent().empty() || std::ranges::all_of(devices_named(node, part.parent()), is_drained))
+    return {};
+  return part.parent();
+}
+
+/// Whether the node has yet to let go of the device, and will.
+bool is_letting_go(const pb::NodeView& node, const std::string& device_id) {
+  return !device_id.empty() && node.online() &&
+         std::ranges::any_of(devices_named(node, device_id), [&](const pb::Device* device) {
+           return !device->let_go() && card_in_service(node, *device).empty();
+         });
+}
+
+/// Says whether a device on which nothing runs any more can be reset.
+void say_whether_let_go(const pb::NodeView& node, const std::string& device_id) {
+  const auto devices = devices_named(node, device_id);
+  if (devices.empty() || devices.front()->stand_in()) return;
+  if (const std::string card = card_in_service(node, *devices.front()); !card.empty()) {
+    say(fmt::format("Its card stays open. To reset or repartition that, drain {}.", card));
+  } else if (!node.online()) {
+    say("The node is offline, and lets go of it when it is back.");
+  } else if (is_letting_go(node, device_id)) {
+    say("Berth is letting go of it; --wait returns once it can be reset.");
+  } else {
+    say("Berth has let go of it, so it can be reset or repartitioned.");
+  }
 }
 
 int drain_node(const NodeOptions& options) {
@@ -65,7 +111,8 @@ int drain_node(const NodeOptions& options) {
     if (!options.wait) return 0;
     std::fflush(stdout);
   }
-  while (containers_on(*node, options.device) > 0) {
+  while (options.wait &&
+         (containers_on(*node, options.device) > 0 || is_letting_go(*node, options.device))) {
     std::this_thread::sleep_for(kDrainPollInterval);
     node = client.protocol().find_node(options.node);
     if (!node) return complain(node.error().message);
@@ -73,6 +120,7 @@ int drain_node(const NodeOptions& options) {
       return complain(subject_of(options) + " has been resumed meanwhile");
   }
   say(subject_of(options) + " is drained.");
+  if (!options.device.empty()) say_whether_let_go(*node, options.device);
   return 0;
 }
 
@@ -80,7 +128,8 @@ int drain(Flags& flags) {
   NodeOptions options;
   add_node_or_device(flags, options);
   flags.option("--reason", options.reason, "TEXT", "Shown in listings, and to those who wait");
-  flags.flag("--wait", options.wait, "Return only when nothing runs there any more");
+  flags.flag("--wait", options.wait,
+             "Return only when nothing runs there any more, and a device can be reset");
   return flags.then([&] { return drain_node(options); });
 }
 
