@@ -20,8 +20,8 @@ Expected<> TrainingDraft::set(std::string_view key, std::string_view text) {
   if (key == "saved_model_path") settings.set_saved_model_path(std::string(text));
   if (key == "framework") {
     const std::string name = to_lower(trim(text));
-    if (!name.empty() && name != core::kTensorFlow && name != core::kPyTorch)
-      return fail("'{}' is neither tensorflow nor pytorch", printable(text));
+    if (auto known = name.empty() ? Expected<>() : core::check_framework(name); !known)
+      return known;
     settings.set_framework(name);
   }
   if (key != "quicklink") return {};
@@ -43,8 +43,8 @@ Expected<> TrainingDraft::add_to(pb::JobSpec& spec, const pb::GroupSpec& worker,
   const std::uint32_t server_count = servers.value_or(server ? 1 : 0);
   if (worker.count() != 0 || worker.max_running() != 0)
     return fail("a training job has a number of workers, not an array");
-  if (training.framework() == core::kPyTorch && (server || server_count > 0))
-    return fail("PyTorch has no parameter servers; remove the ps role");
+  if (auto fits = core::check_framework(training.framework(), server || server_count > 0); !fits)
+    return fits;
   if (server_count > 0 && worker_count < 2)
     return fail("parameter servers need at least 2 workers, the first of which is the chief");
   if (worker_count == 0 && !tensorboard)

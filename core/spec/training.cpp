@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <nlohmann/json.hpp>
 
 #include "base/amounts.hpp"
 #include "base/host_port.hpp"
@@ -105,41 +104,6 @@ const pb::GroupSpec& group_of(const pb::JobSpec& spec, const pb::Assignment& tas
   return spec.groups(static_cast<int>(task.container().group()));
 }
 
-void add_for_tensorflow(const pb::JobSpec& spec, const pb::Assignment& own,
-                        std::span<const pb::Assignment* const> members,
-                        std::vector<std::string>& variables) {
-  if (members.size() < 2) return;
-  nlohmann::ordered_json config;
-  for (const auto* member : members)
-    config["cluster"][group_of(spec, *member).name()].push_back(
-        address_of(member->host(), member->port()));
-  config["task"] = {{"type", group_of(spec, own).name()}, {"index", own.container().index()}};
-  config["environment"] = "cloud";
-  variables.push_back("TF_CONFIG=" + config.dump());
-}
-
-void add_for_pytorch(const pb::JobSpec& spec, const pb::Assignment& own,
-                     std::span<const pb::Assignment* const> members,
-                     std::vector<std::string>& variables) {
-  const auto rank = group_of(spec, own).name() == kChief ? 0 : own.container().index() + 1;
-  const auto gpus = std::ranges::count(own.devices(), "gpu", &pb::DeviceShare::kind);
-  const pb::Assignment& chief = *members.front();
-  // A task sees only its own GPUs, so its first is always number 0. torchrun reads the PET_ ones.
-  for (const auto& [name, value] : std::initializer_list<std::pair<const char*, std::string>>{
-           {"MASTER_ADDR", chief.host()},
-           {"MASTER_PORT", std::to_string(chief.port())},
-           {"RANK", std::to_string(rank)},
-           {"LOCAL_RANK", "0"},
-           {"WORLD_SIZE", std::to_string(members.size())},
-           {"PET_MASTER_ADDR", chief.host()},
-           {"PET_MASTER_PORT", std::to_string(chief.port())},
-           {"PET_NNODES", std::to_string(members.size())},
-           {"PET_NODE_RANK", std::to_string(rank)},
-           {"PET_NPROC_PER_NODE", std::to_string(std::max<std::ptrdiff_t>(1, gpus))}}) {
-    variables.push_back(fmt::format("{}={}", name, value));
-  }
-}
-
 bool has_task(const pb::JobSpec& spec, const std::string& name) {
   const auto dash = name.rfind('-');
   const auto group = std::ranges::find(spec.groups(), name.substr(0, dash), &pb::GroupSpec::name);
@@ -148,11 +112,8 @@ bool has_task(const pb::JobSpec& spec, const std::string& name) {
 }
 
 Expected<> check_roles(const pb::JobSpec& spec) {
-  const bool pytorch = spec.training().framework() == kPyTorch;
   for (const auto& group : spec.groups()) {
     const std::string& role = group.name();
-    if (role == kParameterServer && pytorch)
-      return fail("PyTorch has no parameter servers; remove the ps role");
     if (role != kChief && role != kWorker && role != kParameterServer && role != kTensorBoard) {
       return fail("{} is no role of a training job; those are chief, worker, ps and tensorboard",
                   role);
@@ -177,10 +138,9 @@ Expected<> check_training(const pb::JobSpec& spec) {
     return fail("helpers need a gang with tasks that decide its result");
   if (!spec.has_training()) return {};
   const pb::Training& training = spec.training();
-  if (training.framework() != kTensorFlow && training.framework() != kPyTorch) {
-    return fail("the framework '{}' is neither tensorflow nor pytorch",
-                printable(training.framework()));
-  }
+  const bool with_servers =
+      std::ranges::count(spec.groups(), kParameterServer, &pb::GroupSpec::name) > 0;
+  if (auto known = check_framework(training.framework(), with_servers); !known) return known;
   for (const Placeholder& placeholder : kPlaceholders) {
     const std::string& path = (training.*placeholder.value)();
     if (path.size() > kMaxPathBytes || path.find('\0') != path.npos)
@@ -239,8 +199,7 @@ std::vector<std::string> training_variables(const pb::JobSpec& spec, const pb::A
   std::ranges::copy_if(all, std::back_inserter(members), [&](const pb::Assignment* task) {
     return group_of(spec, *task).name() != kTensorBoard;
   });
-  (spec.training().framework() == kPyTorch ? add_for_pytorch : add_for_tensorflow)(
-      spec, own, members, variables);
+  std::ranges::move(framework_variables(spec, own, members), std::back_inserter(variables));
   return variables;
 }
 

@@ -8,13 +8,11 @@
 #include <vector>
 
 #include "base/failure.hpp"
+#include "core/spec/frameworks.hpp"
 #include "proto/records.pb.h"
 #include "proto/wire.pb.h"
 
 namespace berth::core {
-
-inline constexpr const char* kTensorFlow = "tensorflow";
-inline constexpr const char* kPyTorch = "pytorch";
 
 inline constexpr const char* kChief = "chief";
 inline constexpr const char* kWorker = "worker";

@@ -1,5 +1,6 @@
 // Training jobs, with small programs in place of the frameworks. scripts/test-frameworks has those.
 
+#include <fmt/format.h>
 #include <netinet/in.h>
 #include <sys/stat.h>
 
@@ -33,6 +34,30 @@ class Training : public ::testing::Test {
   const std::string rank_ = program("berth-test-rank");
   const std::string user_ = lines_of(run({"id", "-un"}).out).at(0);
 };
+
+TEST_F(Training, WithSeveralGpusOnlyAScriptThatNeedsALocalRankGetsOne) {
+  // The notice, and then each task's LOCAL_RANK.
+  const auto outcome = [&](const std::string& script, const std::string& launcher) {
+    write(cluster_.file("train.py"), script);
+    write(cluster_.file("wrap.sh"),
+          fmt::format(": {} train.py; echo ${{LOCAL_RANK-none}}", launcher));
+    const Ran ran = cluster_.berth({"train", "--framework", "pytorch", "--num_workers", "2",
+                                    "--gpu", "2", "--wait", "--", "sh", "wrap.sh"});
+    return ran.err + cluster_.must({"logs", lines_of(ran.out).at(0), "--task", "worker-0"});
+  };
+  EXPECT_EQ(outcome("import lightning as L\nfrom transformers import AutoModel", "python"),
+            "none\n");
+  EXPECT_EQ(outcome("os.environ['LOCAL_RANK']", "torchrun"), "none\n");
+  for (const char* script : {"os.environ['LOCAL_RANK']", "from accelerate import Accelerator"})
+    EXPECT_THAT(outcome(script, "python"), ContainsRegex("with LOCAL_RANK=0; .* torchrun\n0\n"));
+  EXPECT_THAT(outcome("import mine", "python"), ContainsRegex("without LOCAL_RANK; .*\nnone\n"));
+}
+
+TEST_F(Training, RanksWithSharesGetAWarning) {
+  const Words job{"--framework", "pytorch", "--num_workers", "2", "--gpu", "0.5", "--", "true"};
+  for (const Words& manner : {Words{"train", "--wait"}, Words{"train", "--dry-run"}})
+    EXPECT_THAT(cluster_.berth(manner + job).err, HasSubstr("which NCCL refuses"));
+}
 
 TEST_F(Training, TwoPyTorchJobsShareTheHostAndTheirRanksAgree) {
   const Words flags{"--framework",

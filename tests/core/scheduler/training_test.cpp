@@ -126,8 +126,52 @@ TEST_F(TrainingJobs, EveryTaskIsToldTheSameCluster) {
 
   run("{framework: pytorch, gpu: 2, roles: {worker: {replicas: 3}}}");
   EXPECT_THAT(launch("2.1.1.1").environment(),
-              IsSupersetOf({"RANK=2", "LOCAL_RANK=0", "WORLD_SIZE=3", "PET_NPROC_PER_NODE=2",
+              IsSupersetOf({"RANK=2", "NODE_RANK=2", "WORLD_SIZE=3", "PET_NPROC_PER_NODE=2",
                             "MASTER_ADDR=127.0.0.1"}));
+}
+
+TEST_F(TrainingJobs, OnlyATaskWithOneProcessHasALocalRank) {
+  run("{framework: pytorch, gpu: 2, roles: {worker: {replicas: 2}}}");
+  run("{framework: pytorch, gpu: 1, roles: {worker: {replicas: 2}}}");
+  run("{framework: pytorch}");
+  EXPECT_THAT(launch("1.1.0.1").environment(), Not(Contains(StartsWith("LOCAL_RANK"))));
+  EXPECT_THAT(launch("1.1.0.1").environment(), Contains("PET_RDZV_ENDPOINT=" + address("1.0.0.1")));
+  EXPECT_THAT(launch("2.1.0.1").environment(), IsSupersetOf({"LOCAL_RANK=0", "NODE_RANK=1"}));
+  EXPECT_THAT(launch("3.0.0.1").environment(), IsSupersetOf({"LOCAL_RANK=0", "NODE_RANK=0"}));
+}
+
+TEST_F(TrainingJobs, JaxGetsItsCoordinatorAndAllOfTheTasksCards) {
+  run("{framework: jax, gpu: 3, roles: {worker: {replicas: 2}}}");
+  const auto& variables = launch("1.1.0.1").environment();
+  EXPECT_THAT(variables, Contains("JAX_COORDINATOR_ADDRESS=" + address("1.0.0.1")));
+  EXPECT_THAT(variables, IsSupersetOf({"JAX_LOCAL_DEVICE_IDS=0,1,2", "OMPI_COMM_WORLD_SIZE=2",
+                                       "OMPI_COMM_WORLD_RANK=1", "JAX_PROCESS_ID=1"}));
+  EXPECT_THAT(error_of(parse_job("{framework: jax, roles: {worker: {replicas: 2}, ps: {}}}")),
+              HasSubstr("JAX has no parameter servers"));
+}
+
+TEST_F(TrainingJobs, EveryVariableOfAFrameworkIsKnownAsSuch) {
+  for (const char* framework : core::kFrameworks)
+    run(fmt::format("{{framework: {}, gpu: 1, roles: {{worker: {{replicas: 2}}}}}}", framework));
+  EXPECT_THAT(containers, SizeIs(6));
+  for (const auto& [id, task] : containers) {
+    for (const std::string& entry : task.launch.environment()) {
+      const std::string name = entry.substr(0, entry.find('='));
+      EXPECT_TRUE(name.starts_with("BERTH_") || core::is_framework_variable(name)) << name;
+    }
+  }
+}
+
+TEST(TrainingFiles, RanksThatCouldShareACardAreWarnedOf) {
+  const auto is_warned = [](const std::string& keys) {
+    return !core::training_notices(must(parse_job("{framework: pytorch, " + keys + "}"))).empty();
+  };
+  const std::string two = ", roles: {worker: {replicas: 2}}";
+  EXPECT_TRUE(is_warned("gpu: 0.5" + two));
+  EXPECT_FALSE(is_warned("gpu: 0.6" + two));
+  EXPECT_FALSE(is_warned("gpu: 0.5, apart: node" + two));
+  EXPECT_FALSE(is_warned("cpu: 0.5" + two));
+  EXPECT_FALSE(is_warned("gpu: 0.5, roles: {tensorboard: {gpu: 0.5}}"));
 }
 
 TEST_F(TrainingJobs, ATaskOnTheSchedulersHostIsReachedWhereTheOthersReachThat) {

@@ -14,6 +14,7 @@
 #include "core/spec/surroundings.hpp"
 #include "native/sys/files.hpp"
 #include "net/digest.hpp"
+#include "tools/berth/jobs/local_rank.hpp"
 #include "tools/berth/jobs/train_flags.hpp"
 #include "tools/common/terminal.hpp"
 
@@ -275,6 +276,7 @@ Expected<pb::Submit> prepare(const JobOptions& options, config::JobDraft& draft)
       .and_then([&] { return draft.finish(); })
       .and_then([&](pb::JobSpec spec) {
         for (const auto& notice : draft.notices()) tell(notice);
+        if (const auto notice = settle_local_rank(spec)) tell(*notice);
         hash_bitstreams(spec);
         client::pass_on_limits(spec);
         pb::Submit request;

@@ -3,6 +3,7 @@
 #include "client/include/berth/client.hpp"
 #include "client/include/berth/protocol.hpp"
 #include "config/job/tensorboard_secret.hpp"
+#include "core/spec/frameworks.hpp"
 #include "core/spec/job_spec.hpp"
 #include "core/spec/rerun.hpp"
 #include "core/spec/stages.hpp"
@@ -64,6 +65,7 @@ int submit_job(const JobOptions& options) {
   if (!request) return complain(request.error().message, kExitUsage);
   if (options.dry_run) {
     for (const auto& notice : core::executor_notices(request->spec())) tell(notice);
+    for (const auto& notice : core::training_notices(request->spec())) tell(notice);
     Json job = views::draft_json(request->spec(), draft.own_variables());
     if (draft.waits()) job["wait"] = true;
     options.json ? print_json(job) : print(draft_text(job));

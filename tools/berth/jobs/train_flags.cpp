@@ -8,7 +8,8 @@ namespace berth::tools {
 namespace {
 
 constexpr std::array<config::JobSetting, 22> kSettings{{
-    {"framework", "NAME", "tensorflow (default) or pytorch"},
+    {"framework", "NAME",
+     "tensorflow (default), pytorch (also for Lightning and accelerate) or jax"},
     {"input_path", "PATH", "Replaces %input_path% in the commands"},
     {"checkpoint_path", "PATH",
      "Replaces %checkpoint_path% (default: checkpoints/NAME-ID in the working folder)"},
