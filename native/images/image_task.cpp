@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 
+#include "native/images/versions.hpp"
 #include "native/sys/fields.hpp"
 
 namespace berth::native {
@@ -40,6 +41,7 @@ std::string format(const ImageSpec& spec) {
   fields.add("image", spec.image).add("digest", spec.digest);
   fields.add("cache", spec.cache).add("tool_path", spec.tool_path);
   fields.add("working_dir", spec.working_dir).add("checkpoint_dir", spec.checkpoint_dir);
+  fields.add("shared_memory", spec.shared_memory);
   for (const auto& mount : spec.mounts) {
     Fields one;
     one.add("source", mount.source).add("target", mount.target);
@@ -64,7 +66,8 @@ std::optional<ImageSpec> parse_image_spec(std::string_view text) {
                  .tool_path = fields->text("tool_path"),
                  .working_dir = fields->text("working_dir"),
                  .checkpoint_dir = fields->text("checkpoint_dir"),
-                 .cdi_dirs = fields->all("cdi_dir")};
+                 .cdi_dirs = fields->all("cdi_dir"),
+                 .shared_memory = fields->text("shared_memory")};
   for (const auto& entry : fields->all(kMountKind)) {
     const auto one = Fields::parse(kMountKind, entry);
     if (!one) return std::nullopt;
@@ -130,7 +133,8 @@ Expected<> check_image_support(std::string_view tool_path) {
     if (read_file(path).value_or("").starts_with(value))
       return fail(fmt::format("the node allows no user namespaces: {} is {}", path, value));
   }
-  return {};
+  return check_kernel_for_images().and_then(
+      [&] { return check_crun(find_program("crun", tool_path)); });
 }
 
 }  // namespace berth::native

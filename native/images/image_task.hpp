@@ -52,8 +52,10 @@ struct ImageSpec {
   std::string working_dir;
   std::string checkpoint_dir;
   std::vector<ImageMount> mounts;
-  std::vector<ImageDevice> devices;
+  std::vector<ImageDevice> devices;  ///< The task's own, and then those of its peers.
   std::vector<std::string> cdi_dirs;
+  /// The folder that becomes /dev/shm. If it is empty, the task gets a tmpfs of its own.
+  std::string shared_memory = "/dev/shm";
 };
 
 /// Whether it is "sha256:" and 64 digits.
@@ -79,7 +81,8 @@ std::optional<ImageStatus> read_image_status(const std::string& path);
 /// The first executable file of that name in a list of folders such as PATH, or an empty text.
 std::string find_program(const std::string& name, std::string_view folders);
 
-/// Whether the tools are there and the kernel's settings allow what they do. It starts nothing.
+/// Whether the tools are there, crun and the kernel are new enough, and the kernel's settings allow
+/// what they do. It starts no container.
 Expected<> check_image_support(std::string_view tool_path);
 
 }  // namespace berth::native

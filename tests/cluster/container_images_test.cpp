@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "native/images/image_task.hpp"
+#include "tests/checkout.hpp"
 #include "tests/cluster/inspecting.hpp"
 #include "tests/cluster/surroundings.hpp"
 #include "tests/devices/nvidia_machine.hpp"
@@ -129,7 +130,8 @@ TEST_F(InImage, ItIsTheUsersWithNoPrivilegeAndNothingOfTheHostsEnvironment) {
   std::erase_if(variables, [](const auto& entry) { return entry.starts_with("BERTH_"); });
   EXPECT_THAT(variables,
               ElementsAre("BOTH=job", "FROM_IMAGE=yes", ::testing::StartsWith("HOME=/home/"),
-                          "LD_PRELOAD=/absent.so", ::testing::StartsWith("PATH=/usr/local/sbin:")));
+                          "LD_PRELOAD=/absent.so", ::testing::StartsWith("OMP_NUM_THREADS="),
+                          ::testing::StartsWith("PATH=/usr/local/sbin:")));
 
   const Words look = shell(
       "id -u; [ $HOME = /home/$(whoami) ] && touch ~/a /tmp/a && pwd; cat /version; "
@@ -408,6 +410,106 @@ TEST_F(FromRegistry, APullShowsAndOutlivesTheNodeManagerAndACancelledOne) {
   });
   kill_and_wait(registry_->pid());
   EXPECT_THAT(output_of(job), ElementsAre("first"));
+}
+
+/// Docker's own client, and a mock of the engine that refuses old versions of the API.
+class FromDocker : public FromRegistry {
+ protected:
+  void SetUp() override {
+    FromRegistry::SetUp();
+    if (IsSkipped()) return;
+    if (native::find_program("docker", kToolPath).empty()) GTEST_SKIP() << "needs Docker's client";
+    must_run({"umoci", "config", "--image", cluster_.file("layout:v1"), "--config.env",
+              "FROM_IMAGE=docker"});
+    export_to("oci:" + cluster_.file("in-docker:v1"));
+    engine_ = std::make_unique<Background>(
+        Words{"python3", in_checkout("tests/cluster/mock_docker.py"), cluster_.file("docker.sock"),
+              cluster_.file("in-docker"), name_});
+    eventually("the mock listens", [&] { return contains(engine_->out(), "listening"); });
+    cluster_.up({"--cpus", "2"});
+  }
+
+  [[nodiscard]] Words job(const std::string& name) const {
+    return Words{"--env", "DOCKER_HOST=unix://" + cluster_.file("docker.sock"), "--image", name} +
+           shell("echo $FROM_IMAGE; cat /version");
+  }
+
+  std::unique_ptr<Background> engine_;
+};
+
+TEST_F(FromDocker, AnImageInTheStoreIsSavedOnce) {
+  for (int turn = 0; turn < 2; ++turn)
+    EXPECT_THAT(output_of(job(name_)), ElementsAre("docker", "first"));
+  EXPECT_THAT(lines_of(engine_->out()), ElementsAre("listening", "saved"));
+  EXPECT_THAT(output_of(job("docker-daemon:" + name_)), ElementsAre("docker", "first"));
+  expect_failure(job("docker-daemon:absent"), 125, "No such image");
+}
+
+TEST_F(FromDocker, AStoreThatCannotGiveTheImageDoesNotHideTheRegistry) {
+  fs::remove_all(cluster_.file("in-docker/blobs"));
+  const Ran ran = run_job(job(name_));
+  EXPECT_EQ(ran.out, "yes\nfirst\n");
+  EXPECT_THAT(ran.err, HasSubstr("comes from its registry, since docker-daemon:"));
+  registry_.reset();
+  fs::remove_all(cluster_.file(fmt::format("node-1.work/images/{}", user())));
+  expect_failure(job(name_), 125, "the store is damaged; and from its registry: ");
+}
+
+TEST_F(InImage, AGangOnANodeSharesItsCardsItsSharedMemoryAndInfiniBand) {
+  BERTH_NEEDS_ROOT();
+  // The daemons get a /dev of their own, with a stand-in for an adapter.
+  must_run(Words{"unshare", "--mount", "sh", "-ec",
+                 R"(cd "$0"; mkdir own-dev; mount -t tmpfs none own-dev
+      cp -a /dev/null /dev/zero /dev/full /dev/*random /dev/tty /dev/fd /dev/std* own-dev
+      mkdir own-dev/shm own-dev/infiniband; mknod -m 666 own-dev/infiniband/uverbs0 c 127 0
+      mount --move own-dev /dev; ulimit -S -l 64; exec "$@")",
+                 cluster_.file("")} +
+           cluster_.cli() +
+           Words{"up", "--dir", cluster_.file(""), "--demo-gpus", "3", "--cpus", "4"});
+  const std::string script = fmt::format(
+      "try() {{ {}; }}; touch /dev/shm/$RANK; until [ -e /dev/shm/$((1 - RANK)) ]; do usleep 9000; "
+      "done; IFS=,; echo $(try $BERTH_DEVICE_PATHS $BERTH_PEER_DEVICE_PATHS | wc -l) "
+      "$(try /dev/infiniband/*) $(ulimit -l) $NODE_RANK $BERTH_CPUS",
+      kTryDevices);
+  // With no working folder, the device files are only where berth-image puts them.
+  const std::string job =
+      lines_of(
+          must_run(as_user(Words{"train", "--framework", "pytorch", "--num_workers", "2", "--gpu",
+                                 "1", "--working-dir", "/", "--checkpoint_path", "/tmp"} +
+                           image() + shell(script))))
+          .at(0);
+  cluster_.await(job, "succeeded");
+  const std::string limit = lines_of(cluster_.must(Words{"run"} + shell("ulimit -l"))).at(0);
+  EXPECT_NE(limit, "64");
+  EXPECT_THAT(cluster_.must({"logs", job, "--task", "worker-0"}),
+              ::testing::StartsWith(fmt::format("2 uverbs0 {} 1 ", limit)));
+}
+
+TEST_F(InImage, ANodeWithAnOldCrunOrKernelRunsNone) {
+  fs::create_directory(cluster_.file("tools"));
+  for (const std::string tool : {"skopeo", "umoci"})
+    fs::create_symlink(native::find_program(tool, kToolPath), cluster_.file("tools/" + tool));
+  const auto complaint_of = [&](const std::string& version) {
+    write(cluster_.file("tools/crun"), "#!/bin/sh\necho " + version + "\necho spec: 1.0.0\n");
+    ::chmod(cluster_.file("tools/crun").c_str(), 0755);
+    const auto supported = native::check_image_support(cluster_.file("tools"));
+    return supported ? "" : supported.error().message;
+  };
+  for (const std::string version : {"1.4", "1.14.1", "2.0", "1.8.7.0.0.0.1-abc"})
+    EXPECT_EQ(complaint_of("crun version " + version), "");
+  for (const std::string version : {"1.3", "0.21", "UNKNOWN", "0.17"})
+    EXPECT_THAT(complaint_of("crun version " + version), HasSubstr("read-only mounts writable"));
+  cluster_.up({"--cpus", "2"});
+  cluster_.configure("node-1", "container_images", "{tool_dirs: tools}");
+  EXPECT_THAT(cluster_.json({"nodes"})[0]["why_no_images"].get<std::string>(),
+              HasSubstr("is version 0.17"));
+  EXPECT_THAT(complaint_of("runc"), HasSubstr("does not tell its version"));
+
+  const Ran old = run(Words{"setarch", "--uname-2.6"} + cluster_.cli() +
+                      Words{"doctor", "--node-config", "node-1.yaml"});
+  EXPECT_EQ(old.exit_code, 1);
+  EXPECT_THAT(old.out, HasSubstr("and jobs need 5.11 or later"));
+  EXPECT_THAT(old.out, HasSubstr("and images need 5.12 or later"));
 }
 
 TEST_F(InImage, TheReasonForAFailedPullIsKeptWhileTheNodeManagerIsDead) {

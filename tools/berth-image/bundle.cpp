@@ -117,9 +117,8 @@ Expected<> mount_bundle(const Task& task, const std::string& image) {
           0 ||
       ::mkdir(changes.c_str(), 0755) != 0 || ::mkdir("layer/scratch", 0755) != 0 ||
       ::mount("overlay", "rootfs", "overlay", MS_NOSUID | MS_NODEV, options.c_str()) != 0) {
-    return cannot("mount",
-                  "an overlay on the image (that needs Linux 5.11, and the node's work_dir "
-                  "on a local file system)");
+    return cannot(
+        "mount", "an overlay on the image (that needs the node's work_dir on a local file system)");
   }
   if (::mount("/sys", "sys", nullptr, MS_BIND | MS_REC, nullptr) != 0)
     return cannot("mount", "/sys");
@@ -224,7 +223,12 @@ Json mounts_of(const Task& task, std::vector<ImageMount> mounts) {
   add("bind", join(join(task.folder, native::kImageMountPoint), "sys"), "/sys", {"rbind", "rro"});
   add("tmpfs", "tmpfs", "/dev", {"nosuid", "mode=755"});
   add("devpts", "devpts", "/dev/pts", {"nosuid", "noexec", "newinstance", "ptmxmode=0666"});
-  add("tmpfs", "shm", "/dev/shm", {"nosuid", "nodev", "mode=1777"});
+  // NCCL uses shared memory and NVLink only between processes whose /dev/shm is one file system.
+  if (task.spec.shared_memory.empty()) {
+    add("tmpfs", "shm", "/dev/shm", {"nosuid", "nodev", "mode=1777"});
+  } else {
+    add("bind", task.spec.shared_memory, "/dev/shm", {"rbind"});
+  }
 
   // A folder before what is within it. Of two with one target, the later one counts.
   for (auto& mount : mounts)

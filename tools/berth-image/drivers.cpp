@@ -23,6 +23,8 @@ constexpr std::array<std::string_view, 5> kNvidiaLibraries{
 /// Where NVIDIA's own images look.
 constexpr const char* kNvidiaLibraryFolder = "/usr/local/nvidia/lib64";
 constexpr const char* kNvidiaProgramFolder = "/usr/local/nvidia/bin";
+/// Without it, NCCL and MPI fall back to TCP and say nothing.
+constexpr const char* kInfiniBandFolder = "/dev/infiniband";
 
 void add_node(DriverFiles& files, const std::string& source, const std::string& target) {
   files.mounts.push_back({source, target, true, true});
@@ -170,6 +172,7 @@ DriverFiles find_driver_files(const native::ImageSpec& spec) {
     for (const auto& path : device.paths) add_node(files, path, path);
     for (const auto& path : device.shared_paths) add_node(files, path, path);
   }
+  add_node(files, kInfiniBandFolder, kInfiniBandFolder);
   auto without_cdi = spec.devices;
   // As CDI has it, a later folder goes before an earlier one.
   for (const auto& folder : Words(spec.cdi_dirs.rbegin(), spec.cdi_dirs.rend())) {

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 
 #include "native/sys/fields.hpp"
 #include "native/sys/process.hpp"
@@ -18,7 +19,7 @@ using native::join;
 
 /// The job's own time limit is what ends a pull.
 constexpr std::chrono::hours kNoLimit(24 * 20);
-/// For a registry to say what a tag stands for, where an earlier answer could serve instead.
+/// For a registry or a store to say what a name stands for, where another answer could serve.
 constexpr std::chrono::seconds kLookUpLimit(15);
 constexpr std::string_view kRegistry = "docker://";
 constexpr std::string_view kPodmanStore = "containers-storage:";
@@ -26,15 +27,18 @@ constexpr std::string_view kDockerStore = "docker-daemon:";
 constexpr std::array<std::string_view, 4> kFileTransports{
     "docker-archive:", "oci-archive:", "oci:", "dir:"};
 /// The variables of the job that also hold for its pull.
-constexpr std::array kPullVariables{"HTTPS_PROXY", "https_proxy", "HTTP_PROXY",        "http_proxy",
-                                    "NO_PROXY",    "no_proxy",    "REGISTRY_AUTH_FILE"};
-/// A link in the draft to a source's file, whose own path may hold what skopeo takes for syntax.
+constexpr std::array kPullVariables{"HTTPS_PROXY",        "https_proxy", "HTTP_PROXY",
+                                    "http_proxy",         "NO_PROXY",    "no_proxy",
+                                    "REGISTRY_AUTH_FILE", "DOCKER_HOST"};
+/// A link in the draft to a source's file, whose own path may hold what skopeo takes for syntax. An
+/// image of Docker's is saved under this name.
 constexpr const char* kSourceLink = "source";
 
 struct Source {
   Words references;          ///< For skopeo. The first that works is taken.
   std::string version;       ///< Changes with the content.
   std::string file;          ///< What kSourceLink is to lead to.
+  std::string docker_id;     ///< The image that Docker is to save as kSourceLink.
   bool in_registry = false;  ///< The version is then its digest.
 };
 
@@ -51,8 +55,9 @@ std::string complaint_in(const native::CommandOutput& ran) {
   return {word, line.end()};
 }
 
-Expected<std::string> output_of(Words command, int lock = -1) {
-  return native::run_command(std::move(command), kNoLimit, lock)
+Expected<std::string> output_of(Words command, int lock = -1,
+                                std::chrono::seconds limit = kNoLimit) {
+  return native::run_command(std::move(command), limit, lock)
       .and_then([](native::CommandOutput ran) -> Expected<std::string> {
         if (ran.exit_code != 0) return native::fail(complaint_in(ran));
         return std::move(ran.out);
@@ -107,6 +112,10 @@ void set_tool_variables(const Task& task) {
   }
 }
 
+Words as_archive(const std::string& file) {
+  return {"docker-archive:" + file, "oci-archive:" + file};
+}
+
 /// `place` is PATH or PATH:NAME. With no transport, what is at the path decides.
 Expected<Source> file_source(std::string_view transport, const std::string& place) {
   const auto colon = native::exists(place) ? place.npos : place.find(':');
@@ -127,26 +136,30 @@ Expected<Source> file_source(std::string_view transport, const std::string& plac
   } else if (is_folder) {
     source.references = {"oci:" + link};
   } else {
-    source.references = {"docker-archive:" + link, "oci-archive:" + link};
+    source.references = as_archive(link);
   }
   return source;
 }
 
 /// Asks the store what the name stands for now.
-Expected<Source> current_source(const Task& task, std::string reference) {
-  Words command = skopeo_for(task, reference);
-  if (reference.starts_with(kDockerStore)) {
-    // skopeo would export the whole image to answer, and insists on a tag.
-    command = {"docker",           "image", "inspect",
-               "--format={{.Id}}", "--",    reference.substr(kDockerStore.size())};
-  } else {
+Expected<Source> current_source(const Task& task, const std::string& reference,
+                                std::chrono::seconds limit) {
+  if (!reference.starts_with(kDockerStore)) {
+    Words command = skopeo_for(task, reference);
     command.insert(command.end(), {"inspect", "--raw", reference});
+    return output_of(std::move(command)).map([&](std::string manifest) {
+      return Source{{reference}, std::move(manifest)};
+    });
   }
-  return output_of(std::move(command)).map([&](std::string version) {
-    if (reference.starts_with(kDockerStore))
-      reference = std::string(kDockerStore) + version.substr(0, version.find('\n'));
-    return Source{{std::move(reference)}, std::move(version)};
-  });
+  // Docker's own client reads its store. Before 1.14.2, skopeo speaks a version of the API that
+  // Docker 25 refuses, and later ones have been outrun too.
+  const std::string name = reference.substr(kDockerStore.size());
+  return output_of({"docker", "image", "inspect", "--format={{.Id}}", "--", name}, -1, limit)
+      .map([](const std::string& id) {
+        return Source{.references = as_archive(kSourceLink),
+                      .version = id,
+                      .docker_id = id.substr(0, id.find('\n'))};
+      });
 }
 
 bool is_unreachable(std::string_view complaint) {
@@ -196,25 +209,21 @@ Expected<Source> registry_source(const Task& task, std::string reference, bool m
   });
 }
 
-Expected<Source> named_source(const Task& task, const std::string& name) {
-  if (!task.spec.digest.empty()) return registry_source(task, std::string(kRegistry) + name, true);
-  Words local;
+/// Where the user's stores on this node might have the name.
+Words stored_references(const Task& task, const std::string& name) {
+  Words references;
   const std::string store = task.uid == 0 ? "/var/lib" : join(tools_home(task), ".local/share");
   if (native::exists(join(store, "containers/storage"))) {
-    local = {fmt::format("{}localhost/{}", kPodmanStore, name), std::string(kPodmanStore) + name};
+    references = {fmt::format("{}localhost/{}", kPodmanStore, name),
+                  std::string(kPodmanStore) + name};
   }
-  if (::access("/var/run/docker.sock", W_OK) == 0)
-    local.push_back(std::string(kDockerStore) + name);
-  for (const auto& reference : local) {
-    if (auto source = current_source(task, reference)) return source;
-  }
-  // That is how podman names what was built on the spot.
-  if (name.starts_with("localhost/"))
-    return native::fail("it is in neither a podman nor a docker store of " + task.user);
-  return registry_source(task, std::string(kRegistry) + name, true);
+  if (task.variables.contains("DOCKER_HOST") || ::access("/var/run/docker.sock", W_OK) == 0)
+    references.push_back(std::string(kDockerStore) + name);
+  return references;
 }
 
-Expected<Source> find_source(const Task& task) {
+/// Nothing for a bare name.
+std::optional<Expected<Source>> given_source(const Task& task) {
   const std::string& image = task.spec.image;
   if (image.starts_with('/')) return file_source("", image);
   for (const auto transport : kFileTransports) {
@@ -223,14 +232,21 @@ Expected<Source> find_source(const Task& task) {
   }
   if (image.starts_with(kRegistry)) return registry_source(task, image, false);
   if (image.starts_with(kPodmanStore) || image.starts_with(kDockerStore))
-    return current_source(task, image);
-  return named_source(task, image);
+    return current_source(task, image, kNoLimit);
+  return std::nullopt;
 }
 
 /// Into the layout `pulled` in the draft, which is the current folder.
 Expected<> pull(const Task& task, const Source& source, const std::string& draft, const Fd& lock) {
   if (!source.file.empty() && ::symlink(source.file.c_str(), kSourceLink) != 0)
     return native::cannot("link to", source.file);
+  if (!source.docker_id.empty()) {
+    // Docker as a snap can write to no file of ours but its standard output.
+    const auto saved = output_of(
+        {"sh", "-c", R"(exec docker image save -- "$0" >"$1")", source.docker_id, kSourceLink},
+        lock.get());
+    if (!saved) return tl::unexpected(saved.error());
+  }
   Words complaints;
   for (const auto& reference : source.references) {
     Words command = skopeo_for(task, reference);
@@ -249,6 +265,7 @@ Expected<> pull(const Task& task, const Source& source, const std::string& draft
 }
 
 Expected<> unpack(const Fd& lock) {
+  ::unlink(kSourceLink);
   if (::mkdir("entry", 0700) != 0) return native::cannot("create", "a folder in the cache");
   return output_of({"umoci", "raw", "unpack", "--rootless", "--image", "pulled:image",
                     join("entry", kRootFolder)},
@@ -261,31 +278,61 @@ Expected<> unpack(const Fd& lock) {
       });
 }
 
-}  // namespace
-
-Expected<native::CachedImage> obtain_image(const Task& task) {
-  set_tool_variables(task);
+Expected<native::CachedImage> fetch(const Task& task, const Source& source) {
   const std::string& image = task.spec.image;
   const auto note = [&](std::string_view verb) {
     report(task, {native::ImageStatus::Stage::note, fmt::format("{} {}", verb, image)});
   };
-  const auto from = [&](const Source& source) {
-    if (source.in_registry) report(task, {.digest = source.version});
-    const auto fill = [&](const std::string& draft, const Fd& lock) -> Expected<> {
-      if (::chdir(draft.c_str()) != 0) return native::cannot("enter", draft);
-      return pull(task, source, draft, lock).and_then([&] {
-        note("unpacking");
-        return unpack(lock);
-      });
-    };
-    // Two hashes, so that no content can be made to pass for that of another name.
-    const auto name = fmt::format("{:016x}-{:016x}", native::stable_hash(image),
-                                  native::stable_hash(source.version));
-    return native::use_cached_image(
-        task.spec.cache, name, [&] { note("pulling"); }, fill);
+  if (source.in_registry) report(task, {.digest = source.version});
+  const auto fill = [&](const std::string& draft, const Fd& lock) -> Expected<> {
+    if (::chdir(draft.c_str()) != 0) return native::cannot("enter", draft);
+    auto filled = pull(task, source, draft, lock).and_then([&] {
+      note("unpacking");
+      return unpack(lock);
+    });
+    // The draft is removed next, and another source may be tried then.
+    if (::chdir("/") != 0) return native::cannot("enter", "/");
+    return filled;
   };
-  return find_source(task).and_then(from).map_error(
-      prefixed(fmt::format("cannot get the image {}: ", image)));
+  // Two hashes, so that no content can be made to pass for that of another name.
+  const auto name = fmt::format("{:016x}-{:016x}", native::stable_hash(image),
+                                native::stable_hash(source.version));
+  return native::use_cached_image(
+      task.spec.cache, name, [&] { note("pulling"); }, fill);
+}
+
+/// The stores go first, but one that cannot give what it lists does not stand in the registry's
+/// way.
+Expected<native::CachedImage> fetch_by_name(const Task& task) {
+  const std::string& name = task.spec.image;
+  std::string trouble;
+  // With a digest, another task of the job has it from the registry.
+  for (const auto& reference : task.spec.digest.empty() ? stored_references(task, name) : Words()) {
+    const auto source = current_source(task, reference, kLookUpLimit);
+    if (!source) continue;
+    auto image = fetch(task, *source);
+    if (image) return image;
+    trouble = fmt::format("{} cannot be read: {}", reference, image.error().message);
+  }
+  // That is how podman names what was built on the spot.
+  if (name.starts_with("localhost/") && task.spec.digest.empty()) {
+    return native::fail(
+        trouble.empty() ? "it is in neither a podman nor a docker store of " + task.user : trouble);
+  }
+  auto image = registry_source(task, std::string(kRegistry) + name, true)
+                   .and_then(std::bind_front(fetch, std::cref(task)));
+  if (trouble.empty()) return image;
+  if (image) fmt::print(stderr, "berth: the image comes from its registry, since {}\n", trouble);
+  return std::move(image).map_error(prefixed(trouble + "; and from its registry: "));
+}
+
+}  // namespace
+
+Expected<native::CachedImage> obtain_image(const Task& task) {
+  set_tool_variables(task);
+  const auto source = given_source(task);
+  return (source ? source->and_then(std::bind_front(fetch, std::cref(task))) : fetch_by_name(task))
+      .map_error(prefixed(fmt::format("cannot get the image {}: ", task.spec.image)));
 }
 
 }  // namespace berth::image
