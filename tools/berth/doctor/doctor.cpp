@@ -3,8 +3,11 @@
 #include <array>
 #include <filesystem>
 
+#include "client/include/berth/protocol.hpp"
 #include "native/sys/spawn.hpp"
 #include "tools/berth/command_line/flags.hpp"
+#include "tools/berth/doctor/burn_in/burn_in.hpp"
+#include "tools/berth/doctor/burn_in/probe.hpp"
 #include "tools/berth/doctor/findings.hpp"
 #include "tools/berth/local/cluster_files.hpp"
 #include "tools/common/json.hpp"
@@ -20,6 +23,10 @@ struct DoctorOptions {
   std::string scheduler_config;
   std::string node_config;
   bool json = false;
+  bool burn_in = false;
+  std::optional<std::string> node;
+  std::optional<std::string> python;
+  std::optional<std::string> probe;
 };
 
 using doctor::Finding;
@@ -103,6 +110,7 @@ Findings examine(Host host, const std::string& address) {
   // With no daemon configured, the question is whether this host could be a node.
   const bool unused = host.is_empty() && address.empty();
   for (const auto& node : unused ? std::vector<doctor::Node>(1) : host.nodes) {
+    doctor::check_kernel(findings);
     doctor::check_isolation(node.config, findings);
     doctor::check_limits(node, findings);
     doctor::check_devices(node, findings);
@@ -156,7 +164,26 @@ void print_as_text(const Findings& findings) {
                     count(Status::warning, "warning")));
 }
 
+int report(const Findings& findings, bool json) {
+  json ? print_as_json(findings) : print_as_text(findings);
+  return std::ranges::count(findings, Status::failure, &Finding::status) > 0 ? kExitFailure : 0;
+}
+
+int burn_in(const DoctorOptions& options) {
+  // The jobs start in another folder.
+  std::string python = options.python.value_or("python3");
+  if (std::error_code ignored; python.find('/') != python.npos)
+    python = std::filesystem::absolute(python, ignored);
+  const auto findings = doctor::burn_in(
+      {.address = options.dir.empty() ? "" : client::socket_in(ClusterDir(options.dir).path()),
+       .node = options.node.value_or(""),
+       .python = python});
+  return findings ? report(*findings, options.json) : complain(findings.error().message);
+}
+
 int examine_host(const DoctorOptions& options) {
+  if (options.node || options.python)
+    return complain("--node and --python go with --burn-in", kExitUsage);
   Host host;
   if (!options.dir.empty()) {
     host.add_cluster(ClusterDir(options.dir));
@@ -169,19 +196,32 @@ int examine_host(const DoctorOptions& options) {
     find_daemons(host);
     if (const char* chosen = std::getenv("BERTH_ADDRESS")) address = chosen;
   }
-  const Findings findings = examine(std::move(host), address);
-  options.json ? print_as_json(findings) : print_as_text(findings);
-  return std::ranges::count(findings, Status::failure, &Finding::status) > 0 ? kExitFailure : 0;
+  return report(examine(std::move(host), address), options.json);
 }
 
 int run_doctor(Flags& flags) {
   DoctorOptions options;
   flags.option("--dir", options.dir, "DIR", "The cluster that 'berth up' made there").not_empty();
+  const Flag burn =
+      flags.flag("--burn-in", options.burn_in, "Instead, try a node's free devices with real jobs");
   flags.option("--scheduler-config", options.scheduler_config, "FILE", "The scheduler of this file")
+      .not_empty()
+      .excludes(burn);
+  flags.option("--node-config", options.node_config, "FILE", "The node of this file")
+      .not_empty()
+      .excludes(burn);
+  flags.option("--node", options.node, "NAME", "The node to burn in (default: this host's)")
       .not_empty();
-  flags.option("--node-config", options.node_config, "FILE", "The node of this file").not_empty();
+  flags
+      .option("--python", options.python, "PROGRAM",
+              "For the burn-in's all-reduce, a Python with PyTorch (default: python3)")
+      .not_empty();
+  flags.option("--probe", options.probe, "ORDER", "What the burn-in's own jobs run");
   flags.json(options.json);
-  return flags.then([&] { return examine_host(options); });
+  return flags.then([&] {
+    if (options.probe) return doctor::run_probe(*options.probe);
+    return options.burn_in ? burn_in(options) : examine_host(options);
+  });
 }
 
 }  // namespace
@@ -189,7 +229,8 @@ int run_doctor(Flags& flags) {
 extern const Command kDoctorCommand{
     "doctor", "Check this host and its daemons, and say how to mend each finding",
     "  sudo berth doctor              the services, or else the default cluster\n"
-    "  sudo berth doctor --node-config /etc/berth/node.yaml --json\n\n"
+    "  sudo berth doctor --node-config /etc/berth/node.yaml --json\n"
+    "  berth doctor --burn-in         on a new host: isolation, peer access and an all-reduce\n\n"
     "It exits with 1 if there is a failure; warnings do not count.",
     run_doctor};
 

@@ -34,6 +34,7 @@ using Scheduler = Configured<config::SchedulerConfig>;
 using Node = Configured<config::NodeConfig>;
 
 // host_checks.cpp
+void check_kernel(Findings& findings);
 void check_isolation(const config::NodeConfig& config, Findings& findings);
 void check_limits(const Node& node, Findings& findings);
 void check_programs(const config::NodeConfig& config, Findings& findings);

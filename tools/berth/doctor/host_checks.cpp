@@ -6,6 +6,7 @@
 
 #include "base/text.hpp"
 #include "native/images/image_task.hpp"
+#include "native/images/versions.hpp"
 #include "native/sys/spawn.hpp"
 #include "tools/berth/doctor/findings.hpp"
 
@@ -47,6 +48,14 @@ Expected<std::string> ask_program(const std::string& name, std::vector<std::stri
   if (words.starts_with(name + ": ")) words.remove_prefix(name.size() + 2);
   if (words.empty()) return fail("{} exited with {}", name, ran->exit_code);
   return fail("{}", words);
+}
+
+void check_kernel(Findings& findings) {
+  if (const auto recent = native::check_kernel(); !recent) {
+    findings.push_back(
+        {"kernel", Status::failure, recent.error().message,
+         "boot Linux 5.14 or later, and allow the call in a container's seccomp profile"});
+  }
 }
 
 void check_isolation(const config::NodeConfig& config, Findings& findings) {
@@ -141,8 +150,8 @@ void check_programs(const config::NodeConfig& config, Findings& findings) {
   } else if (const auto supported = native::check_image_support(config.container_images.tool_path);
              !supported) {
     findings.push_back({"images", Status::warning, supported.error().message,
-                        "jobs with --image need 'apt install crun skopeo umoci', and user "
-                        "namespaces for ordinary users"});
+                        "jobs with --image need 'apt install crun skopeo umoci' with crun 1.4 or "
+                        "later, Linux 5.12, and user namespaces for ordinary users"});
   } else if (::geteuid() == 0 ? !is_open_to_all(helper) : !native::exists(helper)) {
     findings.push_back({"images", Status::warning, "users cannot run " + helper, kReinstall});
   } else {
