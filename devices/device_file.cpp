@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/node/inventory.hpp"
 #include "native/sys/device_holders.hpp"
 #include "native/sys/files.hpp"
 
@@ -35,6 +36,16 @@ void check_files(pb::FoundDevice& device) {
     }
   }
   device.set_healthy(device.reason().empty());
+}
+
+bool has_open(pid_t pid, const pb::KnownDevice& device) {
+  const std::string folder = fmt::format("/proc/{}/fd", pid);
+  return std::ranges::any_of(native::list_folder(folder), [&](const std::string& name) {
+    const auto open = native::device_number_at(native::join(folder, name));
+    return open && std::ranges::any_of(device.files(), [&](const pb::DeviceFile& file) {
+             return file.has_number() && core::number_of(file.number()) == *open;
+           });
+  });
 }
 
 }  // namespace berth::devices

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include "base/failure.hpp"
 #include "proto/plugin.pb.h"
 
@@ -16,5 +18,8 @@ Expected<> look_up_number(pb::DeviceFile& file);
 /// Looks up all the device's files. It is healthy if each is a device file; a stand-in's may also
 /// be plain files.
 void check_files(pb::FoundDevice& device);
+
+/// Whether the process has one of the device's files open, as far as the caller may see.
+bool has_open(pid_t pid, const pb::KnownDevice& device);
 
 }  // namespace berth::devices

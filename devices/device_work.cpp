@@ -9,6 +9,7 @@
 
 #include "base/amounts.hpp"
 #include "core/model/ids.hpp"
+#include "devices/memory_use.hpp"
 #include "devices/vendor_tool.hpp"
 #include "native/container/container_folder.hpp"
 
@@ -164,6 +165,21 @@ tl::expected<void, WorkFailure> run_work(const Plugin& plugin, const pb::DeviceW
   const auto confirmed = programs ? plugin.confirm_bitstream(work, *command, *ran) : Expected<>();
   if (!confirmed) return failure(confirmed.error().message);
   return {};
+}
+
+pb::DeviceWork answer_work(const Plugin& plugin, pb::DeviceWork work) {
+  if (work.action() == pb::DeviceWork::LIMIT_MEMORY) {
+    if (const auto set = plugin.limit_memory(work); !set) work.set_error(set.error().message);
+  } else if (work.action() == pb::DeviceWork::MEASURE_MEMORY) {
+    const auto processes = plugin.memory_by_process(work);
+    if (processes) charge_containers(*processes, work);
+    if (!processes) work.set_error(processes.error().message);
+  } else if (const auto done = run_work(plugin, work); !done) {
+    work.set_error(done.error().reason);
+    work.set_device_at_fault(done.error().device_at_fault);
+  }
+  work.clear_settings();
+  return work;
 }
 
 void withhold_busy_devices(const pb::Discover& request, pb::Discovery& found) {

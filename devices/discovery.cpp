@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "core/node/device_forms.hpp"
+#include "devices/device_file.hpp"
 #include "devices/device_work.hpp"
 #include "devices/outsiders.hpp"
 #include "native/sys/process.hpp"
@@ -24,9 +26,11 @@ bool is_named(const pb::FoundDevice& device, const std::string& name) {
 void apply_allow_list(const pb::Discover& request, pb::Discovery& found) {
   if (request.only().empty()) return;
   for (auto& device : *found.mutable_devices()) {
-    if (std::ranges::none_of(request.only(),
-                             [&](const std::string& name) { return is_named(device, name); }))
-      device.set_excluded(true);
+    if (std::ranges::any_of(request.only(),
+                            [&](const std::string& name) { return is_named(device, name); }))
+      continue;
+    device.set_excluded(true);
+    device.set_withheld(fmt::format("plugins.{}.only does not name it", request.plugin()));
   }
   for (const auto& name : request.only()) {
     if (name != "none" && found.error().empty() &&
@@ -36,6 +40,34 @@ void apply_allow_list(const pb::Discover& request, pb::Discovery& found) {
       found.add_warnings(
           fmt::format("plugins.{}.only names {}, which was not found", request.plugin(), name));
     }
+  }
+}
+
+/// A device that is let go is answered for as it was last seen, whatever is being done to it. Only
+/// a fault from before is still passed on.
+void recall_let_go(const pb::Discover& request, pb::Discovery& found) {
+  auto& devices = *found.mutable_devices();
+  const auto is_let_go = [&](const std::string& id) {
+    return std::ranges::count(request.let_go(), id, &pb::KnownDevice::id) > 0;
+  };
+  const auto is_new_part = [&](const pb::FoundDevice& device) {
+    return is_let_go(device.parent()) && !is_let_go(device.id());
+  };
+  devices.erase(std::ranges::remove_if(devices, is_new_part).begin(), devices.end());
+  for (const auto& known : request.let_go()) {
+    const auto seen = std::ranges::find(devices, known.id(), &pb::FoundDevice::id);
+    pb::FoundDevice& device = seen == devices.end() ? *devices.Add() : *seen;
+    pb::FoundDevice recalled = core::found_device(known);
+    for (auto& file : *recalled.mutable_files()) {
+      // Reloading a driver can move a number, and a file may be away during a reset.
+      if (pb::DeviceFile now = file; look_up_number(now) && now.has_number()) file = std::move(now);
+    }
+    recalled.set_fault(device.fault());
+    recalled.set_fault_lasts(device.fault_lasts());
+    recalled.set_let_go(!found.needs_restart());
+    recalled.set_withheld(recalled.let_go() ? "Berth has let go of it"
+                                            : "Berth is letting go of it");
+    device = std::move(recalled);
   }
 }
 
@@ -59,6 +91,7 @@ pb::Discovery run_discovery(Plugin& plugin, const pb::Discover& request) {
   pb::Discovery found = plugin.discover(request);
   found.set_plugin(request.plugin());
   found.set_found_at(native::wall_clock_ms());
+  if (found.error().empty()) recall_let_go(request, found);
   if (const std::string fault = fault_in(found); !fault.empty()) {
     found.clear_devices();
     found.clear_topology();

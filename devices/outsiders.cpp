@@ -147,7 +147,7 @@ void find_outsiders(const pb::Discover& request, pb::Discovery& found) {
   OpenFiles open_files(found);
   for (auto& device : *found.mutable_devices()) {
     if (!request.captured_report().empty() || device.stand_in() || device.excluded() ||
-        device.files().empty()) {
+        device.let_go() || device.files().empty()) {
       show_outsiders(device.holders(), device);  // This machine's processes say nothing of it.
       continue;
     }

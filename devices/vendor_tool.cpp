@@ -39,9 +39,13 @@ std::string find_tool(const std::string& name, const std::string& more_folders) 
   return {};
 }
 
-Expected<native::CommandOutput> run_tool(Command command, const pb::Discover& request) {
+std::chrono::milliseconds time_limit_of(const pb::Discover& request) {
   const std::chrono::milliseconds limit(request.time_limit_ms());
-  return native::run_command(std::move(command), limit.count() > 0 ? limit : kUsualTimeLimit);
+  return limit.count() > 0 ? limit : kUsualTimeLimit;
+}
+
+Expected<native::CommandOutput> run_tool(Command command, const pb::Discover& request) {
+  return native::run_command(std::move(command), time_limit_of(request));
 }
 
 std::string last_words(const native::CommandOutput& output) {

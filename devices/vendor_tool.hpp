@@ -11,6 +11,9 @@ bool is_executable(const std::string& path);
 /// Empty if there is none.
 std::string find_tool(const std::string& name, const std::string& more_folders = {});
 
+/// For one run of a vendor's tool, or one look at a card.
+std::chrono::milliseconds time_limit_of(const pb::Discover& request);
+
 /// Runs it to its end, within the request's time limit.
 Expected<native::CommandOutput> run_tool(Command command, const pb::Discover& request);
 

@@ -20,7 +20,7 @@ class GuardImpl final : public Guard::base {
     send(this, Tick{});
     return {
         [](const pb::DeviceWork&) {},  // It offers no device.
-        [this](core::Rediscover) { look(); },
+        [this](const core::Rediscover&) { look(); },
         [this](Tick) {
           look();
           delayed_send(this, kInterval, Tick{});

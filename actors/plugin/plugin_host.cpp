@@ -52,9 +52,8 @@ class PluginHost final : public PluginChannelOwner::base {
     if (envelope.has_discover()) {
       pb::Discovery found = devices::run_discovery(*plugin_, envelope.discover());
       *envelope.mutable_discovery() = std::move(found);
-    } else if (const auto done = devices::run_work(*plugin_, envelope.device_work()); !done) {
-      envelope.mutable_device_work()->set_error(done.error().reason);
-      envelope.mutable_device_work()->set_device_at_fault(done.error().device_at_fault);
+    } else {
+      *envelope.mutable_device_work() = devices::answer_work(*plugin_, envelope.device_work());
     }
     caf::anon_send(channel_, std::move(envelope));
   }

@@ -55,9 +55,10 @@ class SupervisorImpl final : public Supervisor::base {
             take_answer(std::move(*envelope.mutable_discovery()));
           if (envelope.has_devices_changed()) ask_again();
           if (envelope.has_device_work()) {
-            const pb::DeviceWork& done = envelope.device_work();
-            finish_work(envelope.request_id(), done.error(), done.device_at_fault());
-            if (done.action() == pb::DeviceWork::PROGRAM) ask_again();
+            pb::DeviceWork& done = *envelope.mutable_device_work();
+            const bool programmed = done.action() == pb::DeviceWork::PROGRAM;
+            if (work_.erase(envelope.request_id()) > 0) send(work_sink_, std::move(done));
+            if (programmed) ask_again();
           }
         },
         [this](pb::DeviceWork& work) {
@@ -65,7 +66,10 @@ class SupervisorImpl final : public Supervisor::base {
           if (phase_ == Phase::asking || phase_ == Phase::resting)
             hand_over(last_work_id_, work_[last_work_id_].work);
         },
-        [this](core::Rediscover) { ask_again(); },
+        [this](const core::Rediscover& wanted) {
+          plugin_.request.mutable_let_go()->Assign(wanted.let_go.begin(), wanted.let_go.end());
+          ask_again();
+        },
         [this](Tick) {
           if (has_answered_) return;
           pb::Discovery slow;
@@ -75,6 +79,11 @@ class SupervisorImpl final : public Supervisor::base {
           send(sink_, std::move(slow));
         },
         [this](ChannelClosed) {
+          if (phase_ == Phase::retiring) {
+            end_process();
+            wait(Phase::down, kBackoff.after(Duration(0)));
+            return;
+          }
           fail(phase_ == Phase::hung
                    ? "it did not answer in " + format_duration(answer_time_limit())
                    : "its process ended");
@@ -86,7 +95,7 @@ class SupervisorImpl final : public Supervisor::base {
   }
 
  private:
-  enum class Phase : std::uint8_t { down, asking, resting, hung };
+  enum class Phase : std::uint8_t { down, asking, resting, hung, retiring };
 
   struct PendingWork {
     pb::DeviceWork work;
@@ -102,7 +111,13 @@ class SupervisorImpl final : public Supervisor::base {
     process_answered_ = true;
     const bool soon = std::exchange(ask_soon_, false) || found.ask_again_soon();
     found.set_fault_hold_ms(plugin_.fault_hold.count());
+    const bool needs_restart = found.needs_restart();
     pass_on(std::move(found));
+    if (needs_restart) {
+      write_log({false, fmt::format("the {} plugin asks for a new process", plugin_name())});
+      close_channel(Phase::retiring);
+      return;
+    }
     wait(Phase::resting, soon ? std::min(plugin_.interval, kShortInterval) : plugin_.interval);
   }
 
@@ -123,13 +138,18 @@ class SupervisorImpl final : public Supervisor::base {
     send(channel_, std::move(request));
   }
 
-  void finish_work(std::uint64_t id, const std::string& error, bool device_at_fault) {
-    auto pending = work_.extract(id);
-    if (!pending) return;
-    pb::DeviceWork& work = pending.mapped().work;
-    work.set_error(error);
-    work.set_device_at_fault(device_at_fault && work.action() == pb::DeviceWork::PROGRAM);
-    send(work_sink_, std::move(work));
+  void give_up_hopeless_work(const std::string& why) {
+    for (auto entry = work_.begin(); entry != work_.end();) {
+      auto& [work, restarts] = entry->second;
+      if (++restarts <= kMaxRestartsInWork) {
+        ++entry;
+        continue;
+      }
+      work.set_error(fmt::format("the {} plugin keeps failing: {}", plugin_name(), why));
+      work.set_device_at_fault(work.action() == pb::DeviceWork::PROGRAM);
+      send(work_sink_, std::move(work));
+      entry = work_.erase(entry);
+    }
   }
 
   void wait(Phase phase, Duration time) {
@@ -143,10 +163,17 @@ class SupervisorImpl final : public Supervisor::base {
     } else if (phase_ == Phase::resting) {
       ask();
     } else {
-      phase_ = Phase::hung;
-      send(channel_, CloseChannel{});
+      close_channel(Phase::hung);
     }
   }
+
+  void close_channel(Phase phase) {
+    phase_ = phase;
+    ++last_alarm_;
+    send(channel_, CloseChannel{});
+  }
+
+  void end_process() { native::send_signal(std::exchange(process_, {}), SIGKILL); }
 
   void start_process() {
     started_at_ = std::chrono::steady_clock::now();
@@ -178,7 +205,7 @@ class SupervisorImpl final : public Supervisor::base {
   }
 
   void fail(const std::string& why) {
-    native::send_signal(std::exchange(process_, {}), SIGKILL);
+    end_process();
     pb::Discovery failed;
     failed.set_error(why);
     failed.set_plugin_restarting(process_answered_ && phase_ != Phase::hung);
@@ -186,14 +213,7 @@ class SupervisorImpl final : public Supervisor::base {
         std::chrono::steady_clock::now() - started_at_ >= kSteadyLife)
       pause_ = Duration(0);
     pass_on(std::move(failed));
-    std::vector<std::uint64_t> hopeless;
-    for (auto& [id, pending] : work_) {
-      if (++pending.restarts > kMaxRestartsInWork) hopeless.push_back(id);
-    }
-    for (const auto id : hopeless) {
-      finish_work(id, fmt::format("the {} plugin keeps failing: {}", plugin_name(), why),
-                  /*device_at_fault=*/true);
-    }
+    give_up_hopeless_work(why);
     wait(Phase::down, pause_);
     pause_ = kBackoff.after(pause_);
   }

@@ -106,6 +106,8 @@ Expected<> read_plugin(const Value& value, PluginConfig& plugin, Readers readers
   readers["interval"] = parsed(plugin.interval, parse_interval);
   readers["timeout"] = parsed(time_limit, parse_interval);
   readers["fault_hold"] = parsed(plugin.fault_hold, parse_duration);
+  readers["prepare"] = optional_path(request.mutable_commands()->mutable_prepare());
+  readers["release"] = optional_path(request.mutable_commands()->mutable_clean_up());
   readers["only"] = [&](const Value& list) { return read_allow_list(list, request); };
   readers["allow_outside"] = [&](const Value& list) {
     return each_word(list, [&](const std::string& program) -> Expected<> {
@@ -117,10 +119,8 @@ Expected<> read_plugin(const Value& value, PluginConfig& plugin, Readers readers
   return value.read_keys(readers).map([&] { request.set_time_limit_ms(time_limit.count()); });
 }
 
-Readers with_commands(pb::Discover& request, Readers readers) {
+Readers with_program(pb::Discover& request, Readers readers) {
   readers["program"] = optional_path(request.mutable_commands()->mutable_program());
-  readers["prepare"] = optional_path(request.mutable_commands()->mutable_prepare());
-  readers["release"] = optional_path(request.mutable_commands()->mutable_clean_up());
   return readers;
 }
 
@@ -142,7 +142,7 @@ Expected<> read_static(const Value& value, PluginConfig& plugin) {
   };
   return read_plugin(
       value, plugin,
-      with_commands(plugin.request, {{"devices", devices}, {"exclusive_majors", majors}}));
+      with_program(plugin.request, {{"devices", devices}, {"exclusive_majors", majors}}));
 }
 
 Expected<> read_nvidia(const Value& value, PluginConfig& plugin) {
@@ -197,12 +197,12 @@ Expected<> read_script(const Value& value, bool in_list, std::vector<PluginConfi
   std::string name;
   auto read = read_plugin(
       value, plugin,
-      with_commands(request,
-                    {{"name", parsed(name, parse_name)},
-                     {"discover", optional_path(own.mutable_program())},
-                     {"resources_file", optional_path(own.mutable_resources_file())},
-                     {"kind", parsed(*own.mutable_kind(), parse_name)},
-                     {"visible_variable", parsed(*own.mutable_visible_variable(), parse_name)}}));
+      with_program(request,
+                   {{"name", parsed(name, parse_name)},
+                    {"discover", optional_path(own.mutable_program())},
+                    {"resources_file", optional_path(own.mutable_resources_file())},
+                    {"kind", parsed(*own.mutable_kind(), parse_name)},
+                    {"visible_variable", parsed(*own.mutable_visible_variable(), parse_name)}}));
   if (!read) return read;
   if (own.program().empty() == own.resources_file().empty())
     return value.error("it needs either 'discover' or 'resources_file'");

@@ -83,8 +83,8 @@ bool has_word(const Words& model, const Words& word) {
 
 /// Drivers and clouds add and drop these at will, as in "nvidia-tesla-a100".
 bool is_brand(const Words& word) {
-  constexpr std::array<std::string_view, 5> kBrands{"nvidia", "tesla", "geforce", "amd",
-                                                    "instinct"};
+  constexpr std::array<std::string_view, 9> kBrands{
+      "nvidia", "tesla", "geforce", "amd", "instinct", "xilinx", "alveo", "intel", "altera"};
   return word.size() == 1 && std::ranges::count(kBrands, word[0]) > 0;
 }
 
@@ -231,6 +231,7 @@ bool matches_model(std::string_view wanted, std::string_view model) {
 
 bool suits(const pb::Device& device, const pb::DeviceRequest& request) {
   return device.kind() == request.kind() && (request.amount() <= kWhole || !device.single_only()) &&
+         (request.amount() >= kWhole || !device.whole_only()) &&
          (request.memory_bytes() == 0 ||
           (request.memory_bytes() - 1) / kMiB < device.memory_mib()) &&
          (request.bitstream().empty() || device.programmable()) &&

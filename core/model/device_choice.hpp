@@ -31,7 +31,8 @@ bool suits(const pb::Device& device, const pb::DeviceRequest& request);
 /// All that `suits` looks at. It refers to the device's strings.
 inline auto traits_of(const pb::Device& device) {
   return std::tuple(std::string_view(device.kind()), std::string_view(device.model()),
-                    device.memory_mib(), device.single_only(), device.programmable());
+                    device.memory_mib(), device.single_only(), device.whole_only(),
+                    device.programmable());
 }
 
 /// Whether they suit the same requests.

@@ -30,16 +30,30 @@ To copy_description(const auto& from) {
   to.set_single_only(from.single_only());
   to.set_programmable(from.programmable());
   to.set_needs_prepare(from.needs_prepare());
+  to.set_whole_only(from.whole_only());
+  to.set_memory_limit(from.memory_limit());
+  to.set_memory_limit_reason(from.memory_limit_reason());
+  to.set_let_go(from.let_go());
+  return to;
+}
+
+/// Copies the fields that FoundDevice and KnownDevice have.
+template <class To>
+To copy_findings(const auto& from) {
+  auto to = copy_description<To>(from);
+  to.set_excluded(from.excluded());
+  to.set_needs_clean_up(from.needs_clean_up());
   return to;
 }
 
 }  // namespace
 
 pb::KnownDevice known_device(const pb::FoundDevice& found) {
-  auto known = copy_description<pb::KnownDevice>(found);
-  known.set_excluded(found.excluded());
-  known.set_needs_clean_up(found.needs_clean_up());
-  return known;
+  return copy_findings<pb::KnownDevice>(found);
+}
+
+pb::FoundDevice found_device(const pb::KnownDevice& known) {
+  return copy_findings<pb::FoundDevice>(known);
 }
 
 pb::PluginRecord plugin_record(const pb::Discovery& found) {
@@ -59,6 +73,22 @@ pb::Device shown_device(const pb::KnownDevice& known) {
   auto shown = copy_description<pb::Device>(known);
   shown.set_needs_release(known.needs_clean_up());
   return shown;
+}
+
+void mark_gone(pb::KnownDevice& device, std::string why) {
+  device.clear_files();
+  device.set_healthy(false);
+  device.set_excluded(true);
+  device.set_gone(true);
+  device.set_let_go(false);
+  device.set_reason(why);
+  device.set_withheld(std::move(why));
+}
+
+bool is_placeholder(const pb::KnownDevice& device) {
+  return device.id().starts_with(kUnidentifiedCard) ||
+         device.id().starts_with(kUnreadableKfdNode) ||
+         (device.plugin() == "nvidia" && device.id() == device.bus_id());
 }
 
 }  // namespace berth::core

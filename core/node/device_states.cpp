@@ -40,21 +40,24 @@ bool DeviceStates::pass_to(const std::string& id, const pb::User& user) {
 }
 
 void DeviceStates::note_faults(const pb::Discovery& found) {
-  std::map<std::string, std::string> faults;
+  std::map<std::string, const pb::FoundDevice*> struck;
   for (const auto& device : found.devices()) {
-    if (!device.fault().empty()) faults[device.id()] = device.fault();
+    if (!device.fault().empty()) struck[device.id()] = &device;
   }
   const std::int64_t now = std::max<std::int64_t>(1, found.found_at());  // 0 marks a lasting fault.
   for (const auto& device : found.devices()) {
-    const auto fault = faults.find(faults.contains(device.id()) ? device.id() : device.parent());
-    const bool is_new = fault != faults.end();
+    const auto news = struck.find(struck.contains(device.id()) ? device.id() : device.parent());
+    const bool is_new = news != struck.end();
     if (is_new) forget_bitstream(device.id());
     const pb::DeviceState& known = of(device.id());
     if (has_lasting_fault(known) || (!is_new && known.fault().empty())) continue;
     pb::DeviceState& state = edit(device.id());
-    if (is_new) state.set_fault(fault->second);
-    // The wait begins again while the device is unwell, and when the clock has been set back.
-    if (is_new || !device.healthy() || now < state.fault_at()) {
+    if (is_new) {
+      state.set_parent(device.parent());
+      state.set_fault(news->second->fault());
+      state.set_fault_at(news->second->fault_lasts() ? 0 : now);
+    } else if (!device.healthy() || now < state.fault_at()) {
+      // The wait begins again while the device is unwell, and when the clock has been set back.
       state.set_fault_at(now);
     } else if (now - state.fault_at() >= found.fault_hold_ms()) {
       state.clear_fault();
@@ -70,7 +73,7 @@ void DeviceStates::set_lasting_fault(const std::string& id, const std::string& f
 
 void DeviceStates::clear_faults(const std::string& id) {
   for (auto& state : records_) {
-    if (id.empty() || state.id() == id) state.clear_fault();
+    if (id.empty() || state.id() == id || state.parent() == id) state.clear_fault();
   }
 }
 

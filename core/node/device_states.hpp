@@ -30,13 +30,14 @@ class DeviceStates {
   bool pass_to(const std::string& id, const pb::User& user);
 
   /// Remembers the faults in a plugin's successful answer; a card's fault is its parts' too. Clears
-  /// the fault of each device that has been well for the answer's `fault_hold_ms`.
+  /// the fault of each device that has been well for the answer's `fault_hold_ms`, unless that
+  /// fault lasts.
   void note_faults(const pb::Discovery& found);
 
   /// Sets a fault that only `clear_faults` removes.
   void set_lasting_fault(const std::string& id, const std::string& fault);
 
-  /// An empty id means all devices.
+  /// A card's id means its parts too, and an empty one all devices.
   void clear_faults(const std::string& id);
 
  private:

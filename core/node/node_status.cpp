@@ -60,6 +60,57 @@ pb::Device offer_of(const pb::KnownDevice& known, const StatusSources& sources) 
   return device;
 }
 
+void leave_out(const pb::KnownDevice& known, const std::string& id, const std::string& reason,
+               pb::NodeStatus& status) {
+  if (std::ranges::count(status.left_out(), id, &pb::LeftOutDevice::id) > 0) return;
+  pb::LeftOutDevice& entry = *status.add_left_out();
+  entry.set_id(id);
+  entry.set_kind(known.kind());
+  entry.set_model(known.model());
+  entry.set_reason(reason);
+}
+
+/// Whether a plugin's device is the card that a guard has found. Without its files, as when it is
+/// gone, the UUID tells.
+bool is_same_card(const pb::KnownDevice& device, const pb::KnownDevice& card) {
+  const auto is_cards = [&](const pb::DeviceFile& file) {
+    return file.has_number() && std::ranges::any_of(card.files(), [&](const pb::DeviceFile& own) {
+             return !own.shared() && number_of(own.number()) == number_of(file.number());
+           });
+  };
+  return device.id() == card.address() || device.id() == card.bus_id() ||
+         std::ranges::any_of(device.files(), is_cards);
+}
+
+/// Names every device that the node knows of and does not offer, whole or in parts.
+void add_left_out(const Inventory& inventory, pb::NodeStatus& status) {
+  const auto devices = inventory.devices();
+  for (const auto* known : devices) {
+    if (known != inventory.find(known->id())) continue;
+    const auto is_part = [&](const auto* other) {
+      return other->parent() == known->id() && !other->gone();
+    };
+    const bool has_parts = known->divided() && std::ranges::any_of(devices, is_part);
+    if (has_parts || is_offered(*known)) continue;
+    leave_out(*known, known->id(),
+              known->excluded() ? known->withheld() : "it is divided, and has no parts", status);
+  }
+  if (inventory.awaits_answers()) return;
+  for (const auto& guard : inventory.plugins()) {
+    if (!is_guard(guard.plugin())) continue;
+    for (const auto& card : guard.devices()) {
+      // An AMD card has files for more partitions than it is divided into.
+      if (card.bus_id().starts_with("amdgpu_xcp") ||
+          std::ranges::any_of(devices, [&](const auto* one) { return is_same_card(*one, card); }))
+        continue;
+      leave_out(card, card.address().empty() ? card.bus_id() : card.address(),
+                fmt::format("the {} plugin does not {}", card.plugin(),
+                            inventory.is_configured(card.plugin()) ? "list it" : "run"),
+                status);
+    }
+  }
+}
+
 }  // namespace
 
 pb::NodeStatus status_of(const StatusSources& sources) {
@@ -85,6 +136,7 @@ pb::NodeStatus status_of(const StatusSources& sources) {
     if (!status.fault().empty())
       device.set_withheld("its node is out of service: " + status.fault());
   }
+  add_left_out(sources.inventory, status);
   for (const auto& plugin : sources.inventory.plugins()) {
     status.mutable_warnings()->MergeFrom(plugin.warnings());
     if (!plugin.topology().devices().empty()) *status.add_topologies() = plugin.topology();

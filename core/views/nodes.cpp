@@ -20,11 +20,20 @@ Json attributes_json(const google::protobuf::RepeatedPtrField<pb::Attribute>& at
   return json;
 }
 
-/// The order for a device or, with an empty id, for the whole node.
-Json drain_json(const pb::NodeView& node, const std::string& device) {
-  const pb::DrainOrder* order = drain_of(node, device);
+Json drain_json(const pb::DrainOrder* order) {
   if (order == nullptr) return {};
   return {{"reason", order->reason()}, {"by", order->by()}, {"since", time_json(order->since())}};
+}
+
+Json left_out_json(const pb::NodeStatus& status) {
+  Json list = Json::array();
+  for (const auto& device : status.left_out()) {
+    list.push_back({{"id", device.id()},
+                    {"kind", device.kind()},
+                    {"model", text_or_null(device.model())},
+                    {"reason", device.reason()}});
+  }
+  return list;
 }
 
 Json containers_json(const pb::NodeView& node, const Viewer& viewer) {
@@ -59,7 +68,7 @@ Json map_device_json(const pb::NodeView& node, const pb::Device& device, const V
           {"model", text_or_null(device.model())},
           {"stand_in", device.stand_in()},
           {"healthy", device.healthy()},
-          {"drained", drain_of(node, device.id()) != nullptr},
+          {"drained", drain_of(node, device) != nullptr},
           {"reason", text_or_null(device.healthy() ? device.withheld() : device.reason())},
           {"utilization", value_or_null(node.online() && device.has_utilization_percent(),
                                         std::lround(device.utilization_percent()))},
@@ -106,13 +115,24 @@ const pb::DrainOrder* drain_of(const pb::NodeView& node, const std::string& devi
   return found == node.drains().end() ? nullptr : &*found;
 }
 
+const pb::DrainOrder* drain_of(const pb::NodeView& node, const pb::Device& device) {
+  const pb::DrainOrder* own = drain_of(node, device.id());
+  return own != nullptr || device.parent().empty() ? own : drain_of(node, device.parent());
+}
+
+std::string name_of(pb::MemoryLimit limit) {
+  const std::string& name = pb::MemoryLimit_Name(limit);
+  return to_lower(name.substr(name.rfind('_') + 1));
+}
+
 bool takes_work(const pb::NodeView& node) {
-  return node.online() && drain_of(node, "") == nullptr;
+  return node.online() && drain_of(node, "") == nullptr && node.status().fault().empty();
 }
 
 std::string node_state(const pb::NodeView& node) {
   if (!node.online()) return "offline";
-  if (!takes_work(node)) return node.assignments().empty() ? "drained" : "draining";
+  if (drain_of(node, "") != nullptr) return node.assignments().empty() ? "drained" : "draining";
+  if (!node.status().fault().empty()) return "closed";
   return node.status().discovering() ? "starting" : "online";
 }
 
@@ -142,12 +162,13 @@ Json node_json(const pb::NodeView& node) {
   }
   return {{"name", node.name()},
           {"state", node_state(node)},
-          {"drain", drain_json(node, "")},
+          {"drain", drain_json(drain_of(node, ""))},
           {"cpu", amount_json(status.cpu())},
           {"free_cpu", amount_json(std::max<std::int64_t>(0, capacity.free_cpu()))},
           {"memory_bytes", status.memory_bytes()},
           {"free_memory_bytes", std::max<std::int64_t>(0, capacity.free_memory())},
           {"devices", devices},
+          {"left_out", left_out_json(status)},
           {"resources", counted},
           {"attributes", attributes_json(status.attributes())},
           {"labels", attributes_json(node.labels())},
@@ -176,7 +197,11 @@ Json devices_json(const pb::NodeView& node, const Viewer& viewer) {
     if (from_node) json["reason"] = "its node is " + node_state(node);
     json["reason_from_node"] = from_node;
     json["free"] = amount_json(takes_work(node) ? capacity.free_share(device) : 0);
-    json["drain"] = drain_json(node, device.id());
+    json["drain"] = drain_json(drain_of(node, device));
+    json["let_go"] = device.let_go();
+    json["whole_only"] = device.whole_only();
+    json["memory_limit"] = name_of(device.memory_limit());
+    json["memory_limit_reason"] = text_or_null(device.memory_limit_reason());
     json["owners"] = Json::array();
     for (const Owner& owner : owners_of(node, device)) {
       const auto& [assignment, share] = owner;

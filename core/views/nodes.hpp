@@ -13,14 +13,19 @@ namespace berth::views {
 
 core::Capacity capacity_of(const pb::NodeView& node);
 
-/// "online", "starting", "draining", "drained" or "offline".
+/// "online", "starting", "draining", "drained", "closed" (by a fault of its own) or "offline".
 std::string node_state(const pb::NodeView& node);
 
-/// Whether it is online and not drained.
+/// Whether it is online, and neither drained nor closed.
 bool takes_work(const pb::NodeView& node);
 
 /// The order for a device or, with an empty id, for the whole node. Null if there is none.
 const pb::DrainOrder* drain_of(const pb::NodeView& node, const std::string& device);
+/// The order for the device itself, or else that for the card which it is a part of.
+const pb::DrainOrder* drain_of(const pb::NodeView& node, const pb::Device& device);
+
+/// "driver", "watched", "warned" or "none".
+std::string name_of(pb::MemoryLimit limit);
 
 struct DeviceCount {
   std::int64_t total = 0;

@@ -5,6 +5,7 @@
 
 #include "base/amounts.hpp"
 #include "base/text.hpp"
+#include "core/node/device_forms.hpp"
 #include "devices/amd/kfd_topology.hpp"
 #include "devices/amd/model_names.hpp"
 #include "devices/device_file.hpp"
@@ -90,6 +91,11 @@ std::string pci_folder(const Folders& folders, const std::string& address) {
   return folders.sys.empty() ? "" : fmt::format("{}/bus/pci/devices/{}", folders.sys, address);
 }
 
+/// It has a folder for each process that computes.
+std::string processes_folder(const Folders& folders) {
+  return folders.nodes + "/../../proc";
+}
+
 KfdNode read_gpu(const Folders& folders, std::uint64_t number, KfdProperties properties) {
   const auto folder = join(folders.nodes, std::to_string(number));
   const auto render_node =
@@ -115,7 +121,7 @@ Expected<Nodes> read_nodes(const Folders& folders) {
     auto properties = parse_kfd_properties(text.value_or(""));
     if (!properties.contains("simd_count")) {
       auto& device = nodes.unreadable.emplace_back();
-      device.set_id(fmt::format("kfd-node-{}", number));
+      device.set_id(fmt::format("{}{}", core::kUnreadableKfdNode, number));
       device.set_kind("gpu");
       device.set_reason(path + (text ? " is not a KFD node's properties" : " cannot be read"));
     } else if (value_of(properties, "simd_count") > 0) {
@@ -196,9 +202,12 @@ bool AmdPlugin::is_present() {
 }
 
 void AmdPlugin::note_memory_errors(const std::string& card_folder, pb::FoundDevice& device) {
-  const auto counts = parse_kfd_properties(text_in(card_folder, "ras/umc_err_count"));
+  // A card with Accelerator Check Architecture, such as an MI300, has the second file instead.
+  auto counts = parse_kfd_properties(text_in(card_folder, "ras/umc_err_count"));
+  if (!counts.contains("ue:")) counts = parse_kfd_properties(text_in(card_folder, "ras/aca_umc"));
   if (!counts.contains("ue:")) return;
-  const auto count = value_of(counts, "ue:");
+  // A deferred error is an uncorrectable one in memory that nothing has read yet.
+  const auto count = value_of(counts, "ue:") + value_of(counts, "de:");
   auto& known = memory_errors_.try_emplace(device.id(), count).first->second;
   if (count > known)
     device.set_fault(fmt::format("uncorrectable memory errors: {}", count - known));
@@ -220,14 +229,20 @@ pb::Discovery AmdPlugin::discover(const pb::Discover& request) {
     add_model(nodes->gpus[i], card_folder, device);
     add_card_facts(card_folder, device);
     add_files(request, *folders, device);
+    if (device.has_memory_mib() && native::exists(processes_folder(*folders)))
+      device.set_memory_limit(pb::MEMORY_LIMIT_WATCHED);
     // Reading a sensor would wake a card that sleeps.
-    if (!card_folder.empty() && text_in(card_folder, "power/runtime_status") != "suspended") {
+    if (std::ranges::count(request.let_go(), device.id(), &pb::KnownDevice::id) > 0) {
+      memory_errors_.erase(device.id());
+    } else if (!card_folder.empty() &&
+               text_in(card_folder, "power/runtime_status") != "suspended") {
       add_usage(card_folder, device);
       note_memory_errors(card_folder, device);
     }
     if (request.only().empty() &&
         value_of(nodes->gpus[i].properties, "simd_count") <= kDisplayOnlySimds) {
       device.set_excluded(true);
+      device.set_withheld("it is a processor's display adapter");
       found.add_warnings(fmt::format(
           "{} is a processor's display adapter, and is offered only if plugins.amd.only names it",
           device.id()));
@@ -242,6 +257,26 @@ pb::Discovery AmdPlugin::discover(const pb::Discover& request) {
                     fmt::join(nodes->hidden, ", ")));
   }
   return found;
+}
+
+Expected<MemoryByProcess> AmdPlugin::memory_by_process(const pb::DeviceWork& work) const {
+  const auto folders = find_folders(work.settings());
+  if (!folders) return tl::unexpected(folders.error());
+  for (const auto number : numbered(folders->nodes)) {
+    const auto node = join(folders->nodes, std::to_string(number));
+    if (value_of(parse_kfd_properties(text_in(node, "properties")), "drm_render_minor") !=
+        work.device().minor_number())
+      continue;
+    MemoryByProcess memory;
+    const std::string folder = processes_folder(*folders);
+    const std::string file = "vram_" + text_in(node, "gpu_id");
+    for (const auto pid : numbered(folder)) {
+      const auto bytes = number_in(join(folder, std::to_string(pid)), {file});
+      if (bytes > 0) memory[static_cast<pid_t>(pid)] = bytes;
+    }
+    return memory;
+  }
+  return fail("it is not in {}", folders->nodes);
 }
 
 }  // namespace berth::devices

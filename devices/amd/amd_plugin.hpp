@@ -13,6 +13,9 @@ class AmdPlugin final : public Plugin {
 
   pb::Discovery discover(const pb::Discover& request) override;
 
+  [[nodiscard]] Expected<MemoryByProcess> memory_by_process(
+      const pb::DeviceWork& work) const override;
+
  private:
   void note_memory_errors(const std::string& card_folder, pb::FoundDevice& device);
 

@@ -5,6 +5,7 @@
 
 #include "base/amounts.hpp"
 #include "base/text.hpp"
+#include "core/node/device_forms.hpp"
 #include "devices/vendor_tool.hpp"
 
 namespace berth::devices {
@@ -162,7 +163,7 @@ std::vector<pb::FoundDevice> describe_gpus(const std::vector<KfdNode>& nodes) {
     }
     if (!ids.insert(device.id()).second) {
       device.set_reason("the driver does not tell it apart from " + device.id());
-      device.set_id(fmt::format("kfd-node-{}", nodes[i].number));
+      device.set_id(fmt::format("{}{}", core::kUnreadableKfdNode, nodes[i].number));
     }
     device.set_healthy(device.reason().empty());
   }

@@ -135,6 +135,7 @@ void add_devices(const pb::Discover& request, const Survey& survey, pb::Discover
     minors = parse_mig_minors(text_of(in_proc(request, "driver/nvidia-caps/mig-minors")));
   for (const auto& card : survey.cards) {
     add_card_file(request, *found.add_devices() = card);
+    if (card.let_go()) continue;
     if (card.divided() &&
         std::ranges::count(survey.instances, card.index(), &MigInstance::card) == 0) {
       found.add_warnings(fmt::format(

@@ -33,6 +33,24 @@ inline constexpr int kCoreSensor = 0;
 inline constexpr unsigned kNodeScope = 0;
 inline constexpr int kSwitchDevice = 2;
 inline constexpr unsigned kTextBytes = 96;
+inline constexpr unsigned kAttachNoCard = 2;
+
+inline constexpr int kDefaultCompute = 0;
+inline constexpr int kProhibitedCompute = 2;
+
+inline constexpr unsigned kRecoveryActionField = 230;
+
+inline constexpr std::uint8_t kFabricNotSupported = 0;
+inline constexpr std::uint8_t kFabricCompleted = 3;
+inline constexpr std::uint8_t kFabricUnhealthy = 2;
+/// Two bits of the health mask, and their value if a route is unhealthy.
+inline constexpr unsigned kRouteHealthBits = 0x30;
+inline constexpr unsigned kRouteUnhealthy = 0x10;
+
+/// The first member of a structure that has several versions.
+constexpr unsigned versioned(unsigned bytes, unsigned version) {
+  return bytes | (version << 24U);
+}
 
 using Handle = void*;
 using EventSet = void*;
@@ -49,13 +67,50 @@ struct Memory {
 };
 
 struct MemoryV2 {
-  unsigned version = sizeof(MemoryV2) | (2U << 24U);
+  unsigned version = versioned(sizeof(MemoryV2), 2);
   std::uint64_t total = 0, reserved = 0, free = 0, used = 0;
 };
 
 struct Utilization {
   unsigned gpu, memory;
 };
+
+struct Temperature {
+  unsigned version = versioned(sizeof(Temperature), 1);
+  int sensor = kCoreSensor;
+  int celsius = 0;
+};
+
+struct FieldValue {
+  unsigned field, scope;
+  std::int64_t timestamp, latency;
+  int type;
+  Status status;
+  alignas(8) unsigned value;  ///< The first member of a union of 8 bytes.
+};
+
+struct FabricState {
+  std::array<std::uint8_t, 16> cluster;
+  Status status;
+  unsigned clique;
+  std::uint8_t state;
+};
+
+/// Version 2 ends before `summary`.
+struct FabricHealth {
+  unsigned version = versioned(sizeof(FabricHealth), 3);
+  FabricState fabric{};
+  unsigned mask = 0;
+  std::uint8_t summary = 0;
+};
+
+/// Setting the limits reads all but `used`.
+struct MemoryLimits {
+  const char* cgroup;
+  std::uint64_t soft, hard, used;
+};
+
+static_assert(sizeof(FieldValue) == 40 && sizeof(FabricHealth) == 40);
 
 struct Process {
   unsigned pid;
@@ -93,9 +148,11 @@ struct Api {
   void* library;  ///< From dlopen.
 
   Function<> init{library, "nvmlInit_v2"};
+  Function<unsigned> init_with_flags{library, "nvmlInitWithFlags"};
   Function<> shutdown{library, "nvmlShutdown"};
   Function<unsigned*> count{library, "nvmlDeviceGetCount_v2"};
   Function<unsigned, Handle*> handle{library, "nvmlDeviceGetHandleByIndex_v2"};
+  Function<const char*, Handle*> handle_at{library, "nvmlDeviceGetHandleByPciBusId_v2"};
 
   Function<Handle, char*, unsigned> uuid{library, "nvmlDeviceGetUUID"};
   Function<Handle, char*, unsigned> name{library, "nvmlDeviceGetName"};
@@ -106,6 +163,7 @@ struct Api {
   Function<Handle, MemoryV2*> memory_v2{library, "nvmlDeviceGetMemoryInfo_v2"};
   Function<Handle, Utilization*> utilization{library, "nvmlDeviceGetUtilizationRates"};
   Function<Handle, int, unsigned*> temperature{library, "nvmlDeviceGetTemperature"};
+  Function<Handle, Temperature*> temperature_v{library, "nvmlDeviceGetTemperatureV"};
   Function<Handle, unsigned*> milliwatts{library, "nvmlDeviceGetPowerUsage"};
   ProcessList computing{library, "nvmlDeviceGetComputeRunningProcesses_v2",
                         "nvmlDeviceGetComputeRunningProcesses_v3"};
@@ -119,6 +177,14 @@ struct Api {
   /// Corrected, uncorrected, pending, failed.
   Function<Handle, unsigned*, unsigned*, unsigned*, unsigned*> remapped_rows{
       library, "nvmlDeviceGetRemappedRows"};
+
+  Function<Handle, int, FieldValue*> fields{library, "nvmlDeviceGetFieldValues"};
+  Function<Handle, FabricState*> fabric{library, "nvmlDeviceGetGpuFabricInfo"};
+  Function<Handle, FabricHealth*> fabric_health{library, "nvmlDeviceGetGpuFabricInfoV"};
+  Function<Handle, int*> compute_mode{library, "nvmlDeviceGetComputeMode"};
+
+  Function<Handle, MemoryLimits*> set_limits{library, "nvmlDeviceSetMemoryLimits_v1"};
+  Function<Handle, MemoryLimits*> limits{library, "nvmlDeviceGetMemoryLimits_v1"};
 
   /// Current, pending.
   Function<Handle, unsigned*, unsigned*> mig_mode{library, "nvmlDeviceGetMigMode"};

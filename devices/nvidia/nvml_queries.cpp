@@ -1,7 +1,8 @@
 #include "devices/nvidia/nvml_queries.hpp"
 
 #include <algorithm>
-#include <map>
+#include <cstddef>
+#include <utility>
 
 #include "base/amounts.hpp"
 
@@ -13,6 +14,8 @@ constexpr unsigned kMaxCards = 1024;
 constexpr unsigned kMaxInstances = 64;
 constexpr unsigned kMaxLinks = 64;
 constexpr unsigned kMaxProcesses = 1024;
+
+constexpr std::uint64_t kLargestPage = 2 * kMiB;
 
 /// Room for 8192 CPUs.
 using Mask = std::array<unsigned long, 128>;
@@ -38,17 +41,29 @@ Status read_memory(const Api& api, Handle handle, pb::FoundDevice& device) {
   return status;
 }
 
+Status read_temperature(const Api& api, Handle handle, int& celsius) {
+  if (Temperature newer; api.temperature_v(handle, &newer) == kSuccess) {
+    celsius = newer.celsius;
+    return kSuccess;
+  }
+  unsigned older = 0;
+  const Status status = api.temperature(handle, kCoreSensor, &older);
+  celsius = static_cast<int>(older);
+  return status;
+}
+
 /// Fails only where the card is beyond use: a sensor that has an error condemns none.
 Status read_usage(const Api& api, Handle handle, pb::FoundDevice& card) {
   Utilization busy{};
-  unsigned heat = 0;
+  int heat = 0;
   unsigned milliwatts = 0;
   const std::array statuses{read_memory(api, handle, card), api.utilization(handle, &busy),
-                            api.temperature(handle, kCoreSensor, &heat),
+                            read_temperature(api, handle, heat),
                             api.milliwatts(handle, &milliwatts)};
   if (statuses[1] == kSuccess) card.mutable_telemetry()->set_utilization_percent(busy.gpu);
   if (statuses[2] == kSuccess) card.mutable_telemetry()->set_temperature_celsius(heat);
   if (statuses[3] == kSuccess) card.mutable_telemetry()->set_power_watts(milliwatts / 1000.0);
+  if (statuses[0] == kNotSupported && !card.divided()) nvidia::mark_unified(card);
   for (const Status status : statuses) {
     if (status == kGpuIsLost || status == kResetRequired || status == kGpuNotFound) return status;
   }
@@ -73,27 +88,92 @@ nvidia::MemoryState memory_state(const Api& api, Handle handle) {
   return state;
 }
 
-void read_holders(const Api& api, Handle handle, pb::FoundDevice& device) {
+nvidia::Recovery recovery_action(const Api& api, Handle handle) {
+  using enum nvidia::Recovery;
+  // The last is to drain the card and then reset it.
+  constexpr std::array kActions{none, reset, reboot, drain_peers, reset};
+  FieldValue action{.field = kRecoveryActionField, .status = kNotSupported};
+  if (api.fields(handle, 1, &action) != kSuccess || action.status != kSuccess) return none;
+  return action.value < kActions.size() ? kActions[action.value] : other;
+}
+
+nvidia::Fabric fabric_state(const Api& api, Handle handle) {
+  using enum nvidia::Fabric;
+  FabricHealth health;
+  Status status = api.fabric_health(handle, &health);
+  if (status != kSuccess) {
+    health = {.version = versioned(offsetof(FabricHealth, summary), 2)};
+    status = api.fabric_health(handle, &health);
+  }
+  if (status != kSuccess) status = api.fabric(handle, &health.fabric);
+  if (status != kSuccess || health.fabric.state == kFabricNotSupported) return well;
+  if (health.fabric.state != kFabricCompleted) return not_ready;
+  if (health.fabric.status != kSuccess) return failed;
+  return health.summary == kFabricUnhealthy || (health.mask & kRouteHealthBits) == kRouteUnhealthy
+             ? unhealthy
+             : well;
+}
+
+void read_condition(const Api& api, Handle handle, pb::FoundDevice& card) {
+  int mode = kDefaultCompute;
+  if (api.compute_mode(handle, &mode) != kSuccess) mode = kDefaultCompute;
+  card.set_whole_only(mode != kDefaultCompute && mode != kProhibitedCompute);
+  card.set_reason(nvidia::describe({memory_state(api, handle), recovery_action(api, handle),
+                                    fabric_state(api, handle), mode == kProhibitedCompute}));
+}
+
+struct User {
+  bool draws = false;
+  std::optional<std::int64_t> bytes;
+};
+
+/// A process can be in several of the driver's lists, each of which has all its memory.
+Expected<std::map<pid_t, User>> list_users(const Api& api, Handle handle) {
   std::vector<Process> processes(kMaxProcesses);
-  std::map<unsigned, bool> draws;
-  const auto add = [&](const ProcessList& list, bool drawing) {
+  std::map<pid_t, User> users;
+  const auto add = [&](const ProcessList& list, bool draws) {
     unsigned count = kMaxProcesses;
-    if (list(handle, &count, processes.data()) != kSuccess || count > kMaxProcesses) return false;
-    for (const auto& process : std::span(processes).first(count)) draws[process.pid] = drawing;
-    return true;
+    const Status status = list(handle, &count, processes.data());
+    if (status != kSuccess) return status;
+    if (count > kMaxProcesses) return kInsufficientSize;
+    for (const auto& process : std::span(processes).first(count)) {
+      User& user = users[static_cast<pid_t>(process.pid)];
+      user.draws = draws;
+      // The largest number stands for "not available".
+      if (std::cmp_less_equal(process.used_memory, kMaxBytes))
+        user.bytes =
+            std::max(user.bytes.value_or(0), static_cast<std::int64_t>(process.used_memory));
+    }
+    return kSuccess;
   };
-  if (!add(api.computing, false)) return;
+  if (const Status status = add(api.computing, false); status != kSuccess)
+    return fail("NVML does not list its processes: {}", describe(status));
   add(api.mps_clients, false);
   add(api.drawing, true);
+  return users;
+}
+
+void read_holders(const Api& api, Handle handle, pb::FoundDevice& device) {
+  const auto users = list_users(api, handle);
+  if (!users) return;
   device.set_holders_listed(true);
-  for (const auto& [pid, drawing] : draws) {
+  device.set_memory_limit(pb::MEMORY_LIMIT_WATCHED);
+  for (const auto& [pid, user] : *users) {
     auto& holder = *device.add_holders();
-    holder.set_pid(static_cast<std::int32_t>(pid));
-    holder.set_harmless(drawing);
+    holder.set_pid(pid);
+    holder.set_harmless(user.draws);
   }
 }
 
-void read_instances(const Api& api, Handle card, std::uint32_t index, nvidia::Survey& survey) {
+/// The root cgroup need not have limits, so any other answer than these two counts.
+bool takes_limits(const Api& api, Handle handle) {
+  MemoryLimits limits{"/sys/fs/cgroup"};
+  const Status status = api.limits(handle, &limits);
+  return status != kFunctionNotFound && status != kNotSupported;
+}
+
+void read_instances(const Api& api, Handle card, std::uint32_t index, Listing& listing) {
+  nvidia::Survey& survey = listing.survey;
   unsigned places = 0;
   api.mig_places(card, &places);
   for (unsigned position = 0; position < std::min(places, kMaxInstances); ++position) {
@@ -115,39 +195,9 @@ void read_instances(const Api& api, Handle card, std::uint32_t index, nvidia::Su
       instance.profile = name.substr(name.find(kMark) + kMark.size());
     read_memory(api, handle, instance.own);
     read_holders(api, handle, instance.own);
+    listing.handles[nvidia::as_device(instance, survey.cards[0]).id()] = handle;
     survey.instances.push_back(std::move(instance));
   }
-}
-
-/// Adds the card and its instances, and returns its handle if it answers.
-Handle read_card(const Api& api, std::uint32_t index, nvidia::Survey& survey) {
-  pb::FoundDevice& card = survey.cards.emplace_back(nvidia::new_card(index));
-  std::string uuid;
-  Handle handle = nullptr;
-  Status status = api.handle(index, &handle);
-  if (status == kSuccess) {
-    uuid = text_of(api.uuid, handle);
-    card.set_model(text_of(api.name, handle));
-    if (PciInfo pci{}; api.pci(handle, &pci) == kSuccess) card.set_bus_id(bus_id_of(pci));
-    if (unsigned number = 0; api.minor_number(handle, &number) == kSuccess)
-      card.set_minor_number(number);
-    status = read_usage(api, handle, card);
-  }
-  card.set_reason(status == kSuccess ? nvidia::describe(memory_state(api, handle))
-                                     : "the card does not answer: " + describe(status));
-  nvidia::finish_card(card, uuid, "NVML");
-  if (status != kSuccess) return nullptr;
-
-  unsigned mode = 0;
-  unsigned next_mode = 0;
-  card.set_divided(api.mig_mode(handle, &mode, &next_mode) == kSuccess && mode != 0);
-  if (card.divided()) {
-    card.set_holders_listed(true);  // Its instances have them.
-    read_instances(api, handle, index, survey);
-  } else {
-    read_holders(api, handle, card);
-  }
-  return handle;
 }
 
 /// Such as "0-23,48-71".
@@ -229,6 +279,7 @@ std::string describe(Status status) {
   static const std::map<Status, const char*> meanings{
       {kNotSupported, "not supported"},
       {kNoPermission, "no permission"},
+      {kNotFound, "not found"},
       {8, "a power cable is not attached"},
       {9, "the driver is not loaded"},
       {kFunctionNotFound, "the library lacks a function"},
@@ -242,23 +293,80 @@ std::string describe(Status status) {
                      meaning == meanings.end() ? "unknown cause" : meaning->second, status);
 }
 
-Expected<Listing> list_cards(const Api& api) {
+Expected<unsigned> count_cards(const Api& api) {
   unsigned count = 0;
   if (const Status status = api.count(&count); status != kSuccess)
     return tl::unexpected(describe(status));
   if (count == 0 || count > kMaxCards) return fail("it counts {} cards", count);
+  return count;
+}
+
+Listing read_card(const Api& api, std::uint32_t index, const std::string& bus_id) {
+  Handle handle = nullptr;
+  Status status =
+      bus_id.empty() ? api.handle(index, &handle) : api.handle_at(bus_id.c_str(), &handle);
+  if (status != kSuccess) return {nvidia::silent_card(index, bus_id, describe(status))};
+
   Listing listing;
-  for (unsigned index = 0; index < count; ++index)
-    listing.handles.push_back(read_card(api, index, listing.survey));
+  pb::FoundDevice& card = listing.survey.cards.emplace_back(nvidia::new_card(index));
+  card.set_model(text_of(api.name, handle));
+  PciInfo pci{};
+  card.set_bus_id(api.pci(handle, &pci) == kSuccess ? bus_id_of(pci) : bus_id);
+  if (unsigned number = 0; api.minor_number(handle, &number) == kSuccess)
+    card.set_minor_number(number);
+  unsigned mode = 0;
+  unsigned next_mode = 0;
+  card.set_divided(api.mig_mode(handle, &mode, &next_mode) == kSuccess && mode != 0);
+  status = read_usage(api, handle, card);
+  if (status == kSuccess) {
+    read_condition(api, handle, card);
+  } else {
+    card.set_reason("the card does not answer: " + describe(status));
+  }
+  nvidia::finish_card(card, text_of(api.uuid, handle), "NVML");
+  if (status != kSuccess) return listing;
+
+  listing.handles[card.id()] = handle;
+  if (card.divided()) {
+    card.set_holders_listed(true);  // Its instances have them.
+    read_instances(api, handle, index, listing);
+  } else {
+    read_holders(api, handle, card);
+    if (takes_limits(api, handle)) card.set_memory_limit(pb::MEMORY_LIMIT_DRIVER);
+  }
   return listing;
 }
 
+Expected<MemoryByProcess> read_memory_by_process(const Api& api, Handle handle) {
+  return list_users(api, handle).map([](const std::map<pid_t, User>& users) {
+    MemoryByProcess memory;
+    for (const auto& [pid, user] : users) memory[pid] = user.bytes;
+    return memory;
+  });
+}
+
+Expected<> set_memory_limit(const Api& api, Handle handle, const std::string& cgroup,
+                            std::uint64_t bytes) {
+  MemoryLimits wanted{cgroup.c_str(), 0, bytes};
+  if (const Status status = api.set_limits(handle, &wanted); status != kSuccess)
+    return fail("the driver refused the limit: {}", describe(status));
+  MemoryLimits kept{cgroup.c_str()};
+  if (const Status status = api.limits(handle, &kept); status != kSuccess)
+    return fail("the driver does not confirm the limit: {}", describe(status));
+  // The driver may round to its pages.
+  if (std::max(kept.hard, bytes) - std::min(kept.hard, bytes) > kLargestPage)
+    return fail("the driver keeps a limit of {} bytes, and not of {}", kept.hard, bytes);
+  return {};
+}
+
 nvidia::Wiring read_wiring(const Api& api, const Listing& listing) {
-  const auto& handles = listing.handles;
+  std::vector<Handle> handles;
   std::vector<std::string> addresses;
-  addresses.reserve(handles.size());
-  for (const auto& card : listing.survey.cards)
+  for (const auto& card : listing.survey.cards) {
+    const auto handle = listing.handles.find(card.id());
+    handles.push_back(handle == listing.handles.end() ? nullptr : handle->second);
     addresses.push_back(nvidia::pci_address(card.bus_id()));
+  }
   nvidia::Wiring wiring;
   std::vector<NvLinks> nvlinks(handles.size());
   for (std::size_t card = 0; card < handles.size(); ++card) {

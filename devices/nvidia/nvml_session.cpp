@@ -1,21 +1,21 @@
 #include "devices/nvidia/nvml_session.hpp"
 
+#include <link.h>
+#include <sys/stat.h>
+
 #include <algorithm>
-#include <thread>
+
+#include "base/amounts.hpp"
+#include "devices/vendor_tool.hpp"
 
 namespace berth::devices::nvml {
 namespace {
 
-/// Closing has to wait this long for the watching thread.
-constexpr unsigned kWaitMs = 500;
-/// A wait may end early, which must not make a busy loop.
-constexpr std::chrono::milliseconds kPauseAfterWait(10);
-constexpr int kMaxEventsAtClose = 1000;
+constexpr const char* kHangs = "a call into NVML hangs";
 
-/// Empty for what leaves the card in service.
-std::string fault_in(const Event& event) {
-  if ((event.type & kXidEvent) != 0) return nvidia::describe_xid(event.data);
-  return (event.type & kDoubleBitEccEvent) != 0 ? "double-bit ECC error" : "";
+ino_t inode_of(const std::string& file) {
+  struct stat info {};
+  return ::stat(file.c_str(), &info) == 0 ? info.st_ino : 0;
 }
 
 }  // namespace
@@ -24,117 +24,127 @@ Expected<> Session::load(const std::string& file) {
   if (api_) return {};
   void* library = ::dlopen(file.c_str(), RTLD_LAZY | RTLD_LOCAL);
   if (library == nullptr) return fail("{}", ::dlerror());
-  api_ = std::make_unique<const Api>(Api{library});
+  api_ = std::make_shared<const Api>(Api{library});
+  if (link_map* map = nullptr; ::dlinfo(library, RTLD_DI_LINKMAP, static_cast<void*>(&map)) == 0)
+    file_ = map->l_name;
+  inode_ = inode_of(file_);
   return {};
 }
 
-Expected<> Session::open() {
+bool Session::is_outdated() const {
+  return api_ && inode_of(file_) != inode_;
+}
+
+Expected<> Session::open(Attach attach) {
   if (open_) return {};
-  if (const Status status = api_->init(); status != kSuccess)
-    return tl::unexpected(describe(status));
+  const Status status =
+      attach == Attach::all_cards ? api_->init() : api_->init_with_flags(kAttachNoCard);
+  if (status != kSuccess) return tl::unexpected(describe(status));
   open_ = true;
-  const std::scoped_lock guard(waiting_);
-  if (api_->create_events(&events_) != kSuccess) events_ = nullptr;
+  events_.open(*api_);
   return {};
 }
 
-void Session::close() {
-  if (!std::exchange(open_, false)) return;
-  closing_ = true;
-  const std::scoped_lock guard(waiting_);
-  closing_ = false;
-  if (events_ != nullptr) {
-    bool is_news = false;
-    int taken = 0;
-    while (++taken < kMaxEventsAtClose && take_event(0, is_news) == kSuccess) continue;
-    api_->free_events(std::exchange(events_, nullptr));
+bool Session::close() {
+  if (!open_) return true;
+  {
+    const std::scoped_lock guard(listing_mutex_);
+    listing_ = {};
   }
+  if (!calls_.await_all(deadline_in(hung_ ? Duration(0) : kMemoryPatience))) return false;
+  events_.close();
   api_->shutdown();
-  listing_ = {};
-  const std::scoped_lock notes(noting_);
-  watched_.clear();
+  open_ = false;
+  return true;
 }
 
-Expected<nvidia::Survey> Session::survey() {
-  auto listing = open().and_then([&] { return list_cards(*api_); });
-  troubled_ = !listing || std::ranges::count(listing->handles, nullptr) > 0;
-  if (!listing) {
-    close();
-    return tl::unexpected(listing.error());
+Listing Session::read_cards(std::span<const pb::FoundDevice> roster, Deadline deadline) {
+  std::vector<std::future<Listing>> calls(roster.size());
+  for (std::uint32_t index = 0; index < roster.size(); ++index) {
+    if (roster[index].let_go()) continue;
+    calls[index] = calls_.start(fmt::format("card {}", index),
+                                [api = api_, index, bus_id = roster[index].bus_id()] {
+                                  return read_card(*api, index, bus_id);
+                                });
   }
-  listing_ = std::move(*listing);
-  register_cards();
+  Listing all;
+  troubled_ = events_.take_trouble();
+  hung_ = false;
+  for (std::uint32_t index = 0; index < roster.size(); ++index) {
+    if (roster[index].let_go()) {
+      nvidia::append({{roster[index]}}, all.survey);
+      continue;
+    }
+    auto one = result_by(deadline, calls[index]);
+    if (!one) {
+      hung_ = true;
+      one = Listing{nvidia::silent_card(index, roster[index].bus_id(), kHangs)};
+    }
+    troubled_ = troubled_ || one->handles.empty();
+    nvidia::append(std::move(one->survey), all.survey);
+    all.handles.merge(one->handles);
+  }
+  return all;
+}
+
+Expected<nvidia::Survey> Session::survey(const pb::Discover& request,
+                                         std::span<const pb::FoundDevice> roster) {
+  std::vector<pb::FoundDevice> counted;
+  if (roster.empty()) {
+    const auto count = count_cards(*api_);
+    if (!count) {
+      close();
+      return tl::unexpected(count.error());
+    }
+    roster = counted = nvidia::roster_of(*count, request);
+  }
+  Listing all = read_cards(roster, deadline_in(time_limit_of(request)));
+  {
+    const std::scoped_lock guard(listing_mutex_);
+    listing_ = std::move(all);
+  }
+  watch_cards();
   return listing_.survey;
 }
 
-void Session::register_cards() {
-  const std::scoped_lock guard(noting_);
+void Session::watch_cards() {
   for (const auto& card : listing_.survey.cards) {
-    Handle handle = listing_.handles[card.index()];
-    if (handle == nullptr || !nvidia::has_uuid(card)) continue;
-    if (const auto known = watched_.find(handle);
-        known != watched_.end() && known->second == card.id()) {
-      continue;
+    const auto handle = listing_.handles.find(card.id());
+    if (handle == listing_.handles.end() || !nvidia::has_uuid(card)) continue;
+    if (const Status status = events_.watch(card.id(), handle->second); status != kSuccess) {
+      listing_.survey.warnings.push_back(
+          fmt::format("faults of {} cannot be watched for: {}", card.id(), describe(status)));
     }
-    std::uint64_t supported = 0;
-    if (api_->supported_events(handle, &supported) != kSuccess) supported = kXidEvent;
-    const std::uint64_t wanted = supported & (kXidEvent | kDoubleBitEccEvent);
-    const Status status = events_ == nullptr || wanted == 0
-                              ? kNotSupported
-                              : api_->register_events(handle, wanted, events_);
-    if (status == kSuccess) {
-      watched_[handle] = card.id();
-      continue;
-    }
-    if (status == kUnknownError) troubled_ = true;  // The set may be spoilt.
-    listing_.survey.warnings.push_back(
-        fmt::format("faults of {} cannot be watched for: {}", card.id(), describe(status)));
   }
 }
 
-nvidia::Wiring Session::wiring() const {
-  return read_wiring(*api_, listing_);
+bool Session::reaches(const pb::DeviceWork& work) const {
+  const std::scoped_lock guard(listing_mutex_);
+  return listing_.handles.contains(work.device().id());
 }
 
-Status Session::take_event(unsigned patience_ms, bool& is_news) {
-  Event event{.gpu_instance = nvidia::kEveryInstance, .compute_instance = nvidia::kEveryInstance};
-  const Status status = api_->wait(events_, &event, patience_ms);
-  if (status != kSuccess || fault_in(event).empty()) return status;
-  const std::scoped_lock guard(noting_);
-  const auto card = watched_.find(event.device);
-  if (card == watched_.end()) return status;
-  // Of a burst, the first tells the cause.
-  is_news = std::ranges::none_of(faults_, [&](const nvidia::Fault& fault) {
-    return fault.card == card->second && fault.gpu_instance == event.gpu_instance &&
-           fault.compute_instance == event.compute_instance;
+template <class Result>
+Expected<Result> Session::ask(const std::string& name, const std::string& device,
+                              std::function<Expected<Result>(const Api&, Handle)> query) const {
+  std::unique_lock guard(listing_mutex_);
+  const auto found = listing_.handles.find(device);
+  if (found == listing_.handles.end()) return fail("NVML does not have the card open");
+  auto call = calls_.start(
+      name + ' ' + device,
+      [api = api_, handle = found->second, run = std::move(query)] { return run(*api, handle); });
+  guard.unlock();
+  return result_by(deadline_in(kMemoryPatience), call).value_or(fail("{}", kHangs));
+}
+
+Expected<MemoryByProcess> Session::memory_by_process(const pb::DeviceWork& work) const {
+  return ask<MemoryByProcess>("processes", work.device().id(), read_memory_by_process);
+}
+
+Expected<> Session::limit_memory(const pb::DeviceWork& work) const {
+  return ask<void>(work.cgroup(), work.device().id(), [work](const Api& api, Handle handle) {
+    return set_memory_limit(api, handle, work.cgroup(),
+                            static_cast<std::uint64_t>(work.memory_limit_bytes()));
   });
-  if (is_news)
-    faults_.push_back({card->second, event.gpu_instance, event.compute_instance, fault_in(event)});
-  return status;
-}
-
-bool Session::watch() {
-  while (!closing_) {
-    std::unique_lock guard(waiting_);
-    if (events_ == nullptr) return false;
-    bool is_news = false;
-    const Status status = take_event(kWaitMs, is_news);
-    guard.unlock();
-    if (is_news) return true;
-    if (status == kTimeout) {
-      std::this_thread::sleep_for(kPauseAfterWait);
-    } else if (status != kSuccess) {
-      if (status != kFunctionNotFound) troubled_ = true;
-      return false;
-    }
-  }
-  return false;
-}
-
-void Session::report_faults(nvidia::Survey& survey) {
-  const std::scoped_lock guard(noting_);
-  std::erase_if(faults_,
-                [&](const nvidia::Fault& fault) { return nvidia::apply_fault(fault, survey); });
 }
 
 }  // namespace berth::devices::nvml

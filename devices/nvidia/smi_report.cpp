@@ -66,6 +66,32 @@ std::uint64_t uncorrected_errors(pugi::xml_node counts) {
   return sum;
 }
 
+nvidia::Recovery recovery_of(pugi::xml_node gpu) {
+  using enum nvidia::Recovery;
+  const std::string action = text_at(gpu, "gpu_recovery_action");
+  if (action.ends_with("Reboot")) return reboot;
+  if (action.ends_with("Reset") || text_at(gpu, "gpu_reset_status/reset_required") == "Yes" ||
+      text_at(gpu, "gpu_reset_status/drain_and_reset_recommended") == "Yes") {
+    return reset;
+  }
+  if (action.ends_with("P2P")) return drain_peers;
+  // Any other text may be the error of a query that the driver lacks.
+  return action.starts_with("Recover") ? other : none;
+}
+
+nvidia::Fabric fabric_of(pugi::xml_node fabric) {
+  using enum nvidia::Fabric;
+  const std::string state = text_at(fabric, "state");
+  if (state == "In Progress" || state == "Not Started") return not_ready;
+  if (state != "Completed") return well;
+  const std::string status = text_at(fabric, "status");
+  if (!status.empty() && !to_lower(status).ends_with("success")) return failed;
+  return text_at(fabric, "health/summary") == "Unhealthy" ||
+                 text_at(fabric, "health/route_unhealthy") == "True"
+             ? unhealthy
+             : well;
+}
+
 std::string trouble_of(pugi::xml_node gpu) {
   for (const char* path : {"fb_memory_usage/total", "temperature/gpu_temp", "utilization/gpu_util",
                            "product_name", "uuid"}) {
@@ -76,18 +102,14 @@ std::string trouble_of(pugi::xml_node gpu) {
   if (text_at(gpu, "fb_memory_usage/total") == "Unknown Error")
     return "the card does not answer: Unknown Error";
   const auto says_yes = [&](const char* path) { return text_at(gpu, path) == "Yes"; };
-  std::string memory = nvidia::describe(
-      {.uncorrected_errors = uncorrected_errors(gpu.first_element_by_path("ecc_errors/volatile")),
-       .retirement_pending = says_yes("retired_pages/pending_retirement") ||
-                             says_yes("retired_pages/pending_blacklist"),
-       .remapping_pending = says_yes("remapped_rows/remapped_row_pending"),
-       .remapping_failed = says_yes("remapped_rows/remapped_row_failure")});
-  if (!memory.empty()) return memory;
-  const std::string remedy = text_at(gpu, "gpu_recovery_action");
-  if (remedy.ends_with("Reboot")) return "the driver asks for a reboot";
-  if (remedy.ends_with("Reset") || says_yes("gpu_reset_status/reset_required"))
-    return "the driver asks for a reset of the card";
-  return {};
+  const nvidia::MemoryState memory{
+      .uncorrected_errors = uncorrected_errors(gpu.first_element_by_path("ecc_errors/volatile")),
+      .retirement_pending = says_yes("retired_pages/pending_retirement") ||
+                            says_yes("retired_pages/pending_blacklist"),
+      .remapping_pending = says_yes("remapped_rows/remapped_row_pending"),
+      .remapping_failed = says_yes("remapped_rows/remapped_row_failure")};
+  return nvidia::describe({memory, recovery_of(gpu), fabric_of(gpu.child("fabric")),
+                           text_at(gpu, "compute_mode") == "Prohibited"});
 }
 
 std::pair<std::uint32_t, std::uint32_t> instance_named_by(pugi::xml_node node) {
@@ -99,6 +121,7 @@ std::pair<std::uint32_t, std::uint32_t> instance_named_by(pugi::xml_node node) {
 void read_holders(pugi::xml_node gpu, pugi::xml_node owner, pb::FoundDevice& device) {
   const auto processes = gpu.child("processes");
   device.set_holders_listed(!processes.empty() && trim(processes.text().get()).empty());
+  if (device.holders_listed()) device.set_memory_limit(pb::MEMORY_LIMIT_WATCHED);
   for (const auto process : processes.children("process_info")) {
     const auto pid = number_at<std::int32_t>(process, "pid");
     if (!pid || instance_named_by(process) != instance_named_by(owner)) continue;
@@ -125,6 +148,9 @@ pb::FoundDevice parse_gpu(pugi::xml_node gpu, std::uint32_t index) {
     card.set_minor_number(*minor_number);
   card.set_divided(is_divided(gpu));
   read_memory(gpu, card);
+  const auto total = trim(gpu.first_element_by_path("fb_memory_usage/total").text().get());
+  if (!card.divided() && (total == "N/A" || total == "Not Supported")) nvidia::mark_unified(card);
+  card.set_whole_only(text_at(gpu, "compute_mode").starts_with("Exclusive"));
   read_usage(gpu, card);
   read_holders(gpu, gpu, card);
   card.set_reason(trouble_of(gpu));
@@ -165,7 +191,7 @@ std::vector<nvidia::MigInstance> parse_smi_instances(std::string_view xml) {
       read_memory(part, instance.own);
       read_holders(gpu, part, instance.own);
       instance.own.set_reason(nvidia::describe(
-          {uncorrected_errors(part.first_element_by_path("ecc_error_count/volatile_count"))}));
+          {{uncorrected_errors(part.first_element_by_path("ecc_error_count/volatile_count"))}}));
       instances.push_back(std::move(instance));
     }
     ++card;

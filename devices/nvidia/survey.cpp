@@ -1,31 +1,15 @@
 #include "devices/nvidia/survey.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include "base/text.hpp"
+#include "core/node/device_forms.hpp"
 #include "devices/vendor_tool.hpp"
 
 namespace berth::devices::nvidia {
 namespace {
 
-constexpr std::array<std::uint64_t, 6> kApplicationXids{13, 31, 43, 45, 68, 109};
-
-constexpr std::array<std::pair<std::uint64_t, std::string_view>, 13> kXidMeanings{{
-    {48, "double-bit ECC error"},
-    {61, "internal microcontroller warning"},
-    {62, "internal microcontroller halt"},
-    {63, "memory is being retired or remapped"},
-    {64, "memory could not be retired or remapped"},
-    {74, "NVLink error"},
-    {79, "the card has fallen off the bus"},
-    {92, "high rate of single-bit ECC errors"},
-    {94, "contained ECC error"},
-    {95, "uncontained ECC error"},
-    {119, "the firmware does not answer"},
-    {120, "firmware error"},
-    {140, "unrecovered ECC error"},
-}};
+constexpr const char* kUnifiedAttribute = "unified_memory";
 
 /// The UUID or the address says which card it is. Without them the index does, if no card has come
 /// or gone.
@@ -49,6 +33,7 @@ void recall_card(pb::FoundDevice& card, const pb::FoundDevice& former) {
   if (card.model().empty()) card.set_model(former.model());
   if (card.bus_id().empty()) card.set_bus_id(former.bus_id());
   if (former.divided()) card.set_divided(true);
+  if (former.whole_only()) card.set_whole_only(true);
   if (!card.has_minor_number() && former.has_minor_number())
     card.set_minor_number(former.minor_number());
   if (former.has_memory_mib()) card.set_memory_mib(former.memory_mib());
@@ -59,8 +44,11 @@ std::string id_from(std::string uuid) {
   return uuid;
 }
 
-void add_fault(pb::FoundDevice& device, const std::string& what) {
-  if (device.fault().empty()) device.set_fault(what);
+/// Of a burst, the first tells the cause, unless a later one is worse.
+void add_fault(pb::FoundDevice& device, const Harm& harm) {
+  if (!device.fault().empty() && (device.fault_lasts() || !harm.lasts)) return;
+  device.set_fault(harm.what);
+  device.set_fault_lasts(harm.lasts);
 }
 
 }  // namespace
@@ -87,8 +75,9 @@ void finish_card(pb::FoundDevice& card, const std::string& uuid, std::string_vie
   if (is_plain_name(uuid)) {
     card.set_id(uuid);
   } else {
-    card.set_id(is_plain_name(card.bus_id()) ? card.bus_id()
-                                             : fmt::format("unidentified-{}", card.index()));
+    card.set_id(is_plain_name(card.bus_id())
+                    ? card.bus_id()
+                    : fmt::format("{}{}", core::kUnidentifiedCard, card.index()));
     lack = "UUID";
   }
   if (card.reason().empty() && !lack.empty())
@@ -96,21 +85,51 @@ void finish_card(pb::FoundDevice& card, const std::string& uuid, std::string_vie
   card.set_healthy(card.reason().empty());
 }
 
-std::string describe(const MemoryState& memory) {
-  if (memory.remapping_failed) return "a row remapping has failed; replace the card";
-  if (memory.uncorrected_errors > 0)
-    return fmt::format("uncorrected ECC errors: {}; reset the card", memory.uncorrected_errors);
-  if (memory.remapping_pending) return "a row remapping is pending; reset the card";
-  if (memory.retirement_pending) return "a page retirement is pending; reset the card";
-  return {};
+Survey silent_card(std::uint32_t index, const std::string& bus_id, const std::string& why) {
+  pb::FoundDevice card = new_card(index);
+  card.set_bus_id(bus_id);
+  card.set_reason("the card does not answer: " + why);
+  finish_card(card, "", "");
+  return {{std::move(card)}};
 }
 
-std::string describe_xid(std::uint64_t xid) {
-  if (std::ranges::count(kApplicationXids, xid) > 0) return {};
-  for (const auto& [known, meaning] : kXidMeanings) {
-    if (known == xid) return fmt::format("XID {}: {}", xid, meaning);
+void append(Survey one, Survey& all) {
+  const auto index = static_cast<std::uint32_t>(all.cards.size());
+  all.cards.emplace_back(std::move(one.cards.at(0))).set_index(index);
+  for (auto& instance : one.instances) all.instances.emplace_back(std::move(instance)).card = index;
+  std::ranges::move(one.warnings, std::back_inserter(all.warnings));
+}
+
+void mark_unified(pb::FoundDevice& card) {
+  add_attribute(card, kUnifiedAttribute, "true");
+}
+
+bool is_unified(const pb::FoundDevice& card) {
+  return std::ranges::count(card.attributes(), kUnifiedAttribute, &pb::Attribute::key) > 0;
+}
+
+std::vector<pb::FoundDevice> roster_of(const Survey& known, const pb::Discover& request) {
+  std::vector<pb::FoundDevice> roster = known.cards;
+  for (auto& card : roster) {
+    const auto drained = std::ranges::find_if(request.let_go(), [&](const pb::KnownDevice& other) {
+      return other.parent().empty() &&
+             (other.id() == card.id() ||
+              (!has_uuid(card) && !card.bus_id().empty() &&
+               pci_address(other.bus_id()) == pci_address(card.bus_id())));
+    });
+    card.set_let_go(drained != request.let_go().end());
+    if (card.let_go()) card.set_id(drained->id());
   }
-  return fmt::format("XID {}: see the kernel's log", xid);
+  return roster;
+}
+
+std::vector<pb::FoundDevice> roster_of(std::uint32_t count, const pb::Discover& request) {
+  std::vector<pb::FoundDevice> roster(count);
+  for (const auto& drained : request.let_go()) {
+    if (!drained.parent().empty() || drained.index() >= count) continue;
+    (roster[drained.index()] = core::found_device(drained)).set_let_go(true);
+  }
+  return roster;
 }
 
 std::string pci_address(std::string_view bus_id) {
@@ -178,11 +197,11 @@ bool apply_fault(const Fault& fault, Survey& survey) {
            (fault.compute_instance == kEveryInstance ||
             fault.compute_instance == instance.compute_instance);
   };
-  const bool whole_card = std::ranges::none_of(survey.instances, is_named);
-  if (whole_card) add_fault(*card, fault.what);
+  const bool whole_card = fault.harm.lasts || std::ranges::none_of(survey.instances, is_named);
+  if (whole_card) add_fault(*card, fault.harm);
   for (auto& instance : survey.instances) {
     if (whole_card ? instance.card == card->index() : is_named(instance))
-      add_fault(instance.own, fault.what);
+      add_fault(instance.own, fault.harm);
   }
   return true;
 }

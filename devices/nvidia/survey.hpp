@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "devices/nvidia/health.hpp"
 #include "proto/plugin.pb.h"
 
 namespace berth::devices::nvidia {
@@ -40,18 +41,11 @@ struct Wiring {
   std::vector<Card> cards;
 };
 
-struct MemoryState {
-  std::uint64_t uncorrected_errors = 0;  ///< Since the last reset.
-  bool retirement_pending = false;
-  bool remapping_pending = false;
-  bool remapping_failed = false;
-};
-
 struct Fault {
   std::string card;
   std::uint32_t gpu_instance = kEveryInstance;
   std::uint32_t compute_instance = kEveryInstance;
-  std::string what;
+  Harm harm;
 };
 
 pb::FoundDevice new_card(std::uint32_t index);
@@ -63,11 +57,21 @@ bool is_usable_uuid(std::string uuid);
 /// Gives the card its id and its health. `source` names the witness, for the reason.
 void finish_card(pb::FoundDevice& card, const std::string& uuid, std::string_view source);
 
-/// Why such a card is unhealthy. Empty if it is not.
-std::string describe(const MemoryState& memory);
+/// Stands for a card that has told nothing. `recall_identities` can complete it.
+Survey silent_card(std::uint32_t index, const std::string& bus_id, const std::string& why);
 
-/// Empty for an XID that is an application's fault.
-std::string describe_xid(std::uint64_t xid);
+/// Adds the answer about one card, which gets the next index.
+void append(Survey one, Survey& all);
+
+/// Notes that the card has no memory of its own, and uses the host's.
+void mark_unified(pb::FoundDevice& card);
+bool is_unified(const pb::FoundDevice& card);
+
+/// The cards of `known`, with `let_go` set on those that the request lets go of.
+std::vector<pb::FoundDevice> roster_of(const Survey& known, const pb::Discover& request);
+
+/// The same for cards of which only the number is known. One that is let go keeps its last index.
+std::vector<pb::FoundDevice> roster_of(std::uint32_t count, const pb::Discover& request);
 
 /// As sysfs writes it: 00000000:1A:00.0 is 0000:1a:00.0.
 std::string pci_address(std::string_view bus_id);
@@ -78,8 +82,8 @@ void recall_identities(Survey& survey, const Survey& known);
 /// The instance as a device, with no files.
 pb::FoundDevice as_device(const MigInstance& instance, const pb::FoundDevice& card);
 
-/// Marks what the fault has struck: its instances if they still exist, or else the card and all its
-/// instances. False if the card is not in the survey.
+/// Marks what the fault has struck: the instances that it names, or the card and all its instances
+/// if it lasts or names none that exists. False if the card is not in the survey.
 bool apply_fault(const Fault& fault, Survey& survey);
 
 /// Gives the cards their affinities and returns their links, unless `wiring` is of other cards.

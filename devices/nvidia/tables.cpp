@@ -104,6 +104,20 @@ void name_instances(std::string_view listing, Survey& survey) {
   }
 }
 
+Expected<MemoryByProcess> parse_compute_apps(std::string_view text) {
+  MemoryByProcess processes;
+  for (const auto line : native::split(text, '\n')) {
+    if (trim(line).empty()) continue;
+    const auto comma = line.find(',');
+    const auto pid = number_after("", trim(line.substr(0, comma)));
+    if (!pid || comma == std::string_view::npos)
+      return fail("not the output of 'nvidia-smi --query-compute-apps'");
+    auto& bytes = processes[static_cast<pid_t>(*pid)];
+    if (const auto mib = number_after("", trim(line.substr(comma + 1)))) bytes = *mib * kMiB;
+  }
+  return processes;
+}
+
 std::map<std::string, std::uint32_t> parse_mig_minors(std::string_view text) {
   std::map<std::string, std::uint32_t> minors;
   for (const auto& row : rows_of(text)) {

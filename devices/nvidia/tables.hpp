@@ -4,8 +4,8 @@
 
 #include <map>
 
-#include "base/failure.hpp"
 #include "devices/nvidia/survey.hpp"
+#include "devices/plugin.hpp"
 
 namespace berth::devices::nvidia {
 
@@ -14,6 +14,9 @@ Expected<Wiring> parse_topology(std::string_view text);
 
 /// Gives the survey's instances the UUIDs and profiles in the output of `nvidia-smi -L`.
 void name_instances(std::string_view listing, Survey& survey);
+
+/// `nvidia-smi --query-compute-apps=pid,used_memory --format=csv,noheader,nounits`.
+Expected<MemoryByProcess> parse_compute_apps(std::string_view text);
 
 /// /proc/driver/nvidia-caps/mig-minors: the minor number of each capability, such as
 /// "gpu0/gi1/access".

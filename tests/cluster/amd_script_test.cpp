@@ -63,10 +63,9 @@ TEST(AmdGpus, AJobOpensKfdAndItsOwnRenderNodeOnly) {
 
   EXPECT_THAT(seen_with({}), ElementsAre("[]", "renderD131"));
   EXPECT_THAT(seen_with({"--gpu", "2", "--gpu-model", "partition"}),
-              ElementsAre("[unset]", "kfd", "renderD129", "renderD130", "renderD131"));
+              ElementsAre("[0,1]", "kfd", "renderD129", "renderD130", "renderD131"));
   cluster.await(cluster.submit_held({"--gpu", "2"}), "running");  // Packed into one card.
-  EXPECT_THAT(seen_with({"--gpu", "1"}),
-              ElementsAre("[GPU-000000000000000a]", "kfd", "renderD128", "renderD131"));
+  EXPECT_THAT(seen_with({"--gpu", "1"}), ElementsAre("[0]", "kfd", "renderD128", "renderD131"));
 }
 
 /// The example of docs/plugins/script.md, with cards 0 and 1.

@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "tests/cluster/cluster.hpp"
+#include "tests/devices/nvidia_machine.hpp"
 
 namespace berth::test {
 namespace {
@@ -199,6 +200,23 @@ TEST_F(Guarding, AStaticListingOfOneFileGivesItsOwnerTheWholeCard) {
   EXPECT_THAT(opened_with({"--gpu", "1"}), ElementsAre("kfd", "card0", "renderD128"));
   EXPECT_THAT(opened_with({"--fpga", "1"}), ElementsAre("renderD130", "xvc_pub.u45825.0"));
   EXPECT_THAT(opened_with({"--device", "video=1"}), ElementsAre("renderD131"));
+}
+
+TEST_F(Guarding, AnNvidiaCardsFilesInDriOpenOnlyForItsOwner) {
+  const NvidiaMachine machine(cluster_.file(""));
+  machine.set({NvidiaMachine::card(0, 0), NvidiaMachine::card(1, 1)});
+  for (const unsigned card : {0U, 1U}) {
+    const std::string address = fmt::format("0000:1{}:00.0", card);
+    machine.put(fmt::format("proc/driver/nvidia/gpus/{}/information", address),
+                fmt::format("GPU UUID: GPU-{0}\nDevice Minor: {0}\n", card));
+    make_node(fmt::format("dev/nvidia{}", card), 123, card);
+    plug_in_drm(fmt::format("card{}", card), card, address, "nvidia");
+    plug_in_drm(fmt::format("renderD{}", 128 + card), 128 + card, address, "nvidia");
+  }
+  start(
+      "\n  nvidia: {library: nvml.so, device_dir: dev, proc_dir: proc, sys_dir: sys, only: GPU-1}");
+  EXPECT_THAT(opened_with({}), IsEmpty());
+  EXPECT_THAT(opened_with({"--gpu", "1"}), ElementsAre("nvidia1", "card1", "renderD129"));
 }
 
 TEST_F(Guarding, StoresArePrivateInFoldersThatWereThereAlready) {

@@ -66,7 +66,7 @@ TEST_F(NvidiaGpus, TheRuleTheVariableAndTheFiguresAreOfOneCardWhenIndexAndMinorD
   start("");
   for (unsigned i = 0; i < 4; ++i) {
     EXPECT_EQ(seen_with({"--gpu", "1", "--gpu-model", fmt::format("m{}", i)}),
-              fmt::format("[GPU-{}] nvidiactl nvidia{}", i, (i + 2) % 4));
+              fmt::format("[0] nvidiactl nvidia{}", (i + 2) % 4));
     EXPECT_EQ(cluster_.device(fmt::format("GPU-{}", i))["utilization"], 10 * i);
   }
   EXPECT_EQ(seen_with({}), "[] nvidiactl");
@@ -76,7 +76,12 @@ TEST_F(NvidiaGpus, CardsOffTheAllowListAreNeitherOfferedNorOpen) {
   machine_.set({kCard(0, 2, ""), kCard(1, 3, ""), kCard(2, 0, ""), kCard(3, 1, "")});
   start("only: [GPU-0, '3:1']");
   EXPECT_EQ(cluster_.json({"devices"}).size(), 2U);
-  EXPECT_EQ(seen_with({"--gpu", "2"}), "[GPU-0,GPU-3] nvidiactl nvidia1 nvidia2");
+  EXPECT_EQ(seen_with({"--gpu", "2"}), "[0,1] nvidiactl nvidia1 nvidia2");
+  for (const char* listing : {"nodes", "devices"}) {
+    EXPECT_THAT(cluster_.must({listing}),
+                HasSubstr("GPU-1 (Stand-in A100) is left out: plugins.nvidia.only does not name"));
+  }
+  EXPECT_EQ(cluster_.json({"nodes"})[0]["left_out"][0]["kind"], "gpu");
 }
 
 TEST_F(NvidiaGpus, PackTakesTheBestLinkAndSpreadTheWorst) {
@@ -84,8 +89,9 @@ TEST_F(NvidiaGpus, PackTakesTheBestLinkAndSpreadTheWorst) {
                 kCard(2, 2, "levels=10,50"), kCard(3, 3, "levels=40,40,40 links=0000:11:00.0")});
   start("");
   EXPECT_THAT(cluster_.must({"topology", "node-1"}), HasSubstr("NV1"));
-  EXPECT_THAT(seen_with({"--gpu", "2"}), HasSubstr("[GPU-1,GPU-3]"));
-  EXPECT_THAT(seen_with({"--gpu", "2", "--topology", "spread"}), HasSubstr("[GPU-1,GPU-2]"));
+  EXPECT_THAT(seen_with({"--gpu", "2"}), HasSubstr("nvidiactl nvidia1 nvidia3"));
+  EXPECT_THAT(seen_with({"--gpu", "2", "--topology", "spread"}),
+              HasSubstr("nvidiactl nvidia1 nvidia2"));
 }
 
 TEST_F(NvidiaGpus, AMigJobOpensItsCardAndOnlyItsOwnCapabilities) {
@@ -100,7 +106,7 @@ TEST_F(NvidiaGpus, AMigJobOpensItsCardAndOnlyItsOwnCapabilities) {
   ASSERT_EQ(cluster_.await(cluster_.submit_held(larger), "running")["devices"][0]["id"], "MIG-2-0");
   EXPECT_EQ(seen_with(larger), "[MIG-2-1] nvidiactl nvidia3 nvidia-cap20 nvidia-cap22");
 
-  machine_.raise_xid(0, 94, "gi=1 ci=0");
+  machine_.raise_xid(0, 777, "gi=1 ci=0");
   await_health("MIG-1-0", false);
   EXPECT_EQ(cluster_.device("MIG-2-1")["healthy"], true);
 }
@@ -118,7 +124,7 @@ TEST_F(NvidiaGpus, AnApplicationsErrorLeavesACardInServiceAndAFaultWithholdsOneU
   EXPECT_EQ(cluster_.device("GPU-0")["healthy"], true);
   cluster_.release(owner, 0);
   cluster_.await(owner, "succeeded");
-  EXPECT_EQ(seen_with({"--gpu", "1"}), "[GPU-0] nvidiactl nvidia0");
+  EXPECT_EQ(seen_with({"--gpu", "1"}), "[0] nvidiactl nvidia0");
 
   const std::string both = cluster_.submit({"--gpu", "2", "--", "true"});
   EXPECT_EQ(cluster_.show(both)["state"], "pending");
@@ -130,7 +136,7 @@ TEST_F(NvidiaGpus, AnApplicationsErrorLeavesACardInServiceAndAFaultWithholdsOneU
   await_health("GPU-1", false);
   cluster_.kill("node-1");
   cluster_.up();
-  EXPECT_EQ(seen_with({"--gpu", "1"}), "[GPU-0] nvidiactl nvidia0");
+  EXPECT_EQ(seen_with({"--gpu", "1"}), "[0] nvidiactl nvidia0");
   EXPECT_THAT(cluster_.device("GPU-1")["reason"].dump(), HasSubstr("XID 119"));
 }
 
@@ -138,11 +144,11 @@ TEST_F(NvidiaGpus, ACardReturnsByItselfOnceItsFaultHasCleared) {
   machine_.set({kCard(0, 0, ""), kCard(1, 1, "")});
   start("interval: 100ms, fault_hold: 1s");
   const pid_t node = cluster_.pid_of("node-1");
-  machine_.raise_xid(1, 79);
+  machine_.raise_xid(1, 74);
   machine_.set({kCard(0, 0, ""), kCard(1, 1, "fail=15")});
   eventually("it has both reasons", [&] {
     const std::string reason = cluster_.device("GPU-1")["reason"].dump();
-    return contains(reason, "XID 79") && contains(reason, "NVML error 15");
+    return contains(reason, "XID 74") && contains(reason, "NVML error 15");
   });
   const std::string both = cluster_.submit({"--gpu", "2", "--", "true"});
   EXPECT_EQ(cluster_.show(both)["state"], "pending");
@@ -151,14 +157,85 @@ TEST_F(NvidiaGpus, ACardReturnsByItselfOnceItsFaultHasCleared) {
   EXPECT_EQ(cluster_.pid_of("node-1"), node);
 }
 
+TEST_F(NvidiaGpus, ACardThatNeedsAResetOutlastsTheWaitAndARestart) {
+  machine_.set({kCard(0, 0, ""), kCard(1, 1, "")});
+  start("interval: 100ms, fault_hold: 0");
+  machine_.raise_xid(1, 95);
+  await_health("GPU-1", false);
+  cluster_.kill("node-1");
+  cluster_.up();
+  for (const int busy : {1, 2}) {  // Each is seen by a discovery of its own.
+    machine_.set({kCard(0, 0, ""), kCard(1, 1, fmt::format("busy={}", busy))});
+    eventually("it is looked at", [&] { return cluster_.device("GPU-1")["utilization"] == busy; });
+  }
+  EXPECT_EQ(cluster_.device("GPU-1")["reason"],
+            "XID 95: uncontained ECC error; reset the card; it returns with 'berth resume'");
+  cluster_.must({"resume", "node-1", "--device", "GPU-1"});
+  await_health("GPU-1", true);
+}
+
+TEST_F(NvidiaGpus, ACardThatHangsCostsOnlyItselfAndCanBeLetGo) {
+  machine_.set({kCard(0, 0, ""), kCard(1, 1, "")});
+  start("interval: 100ms, timeout: 2s");
+  await_health("GPU-1", true);
+  machine_.set({kCard(0, 0, ""), kCard(1, 1, "hang=all")});
+  await_health("GPU-1", false);
+  EXPECT_EQ(seen_with({"--gpu", "1"}), "[0] nvidiactl nvidia0");
+
+  cluster_.must({"drain", "node-1", "--device", "GPU-1"});
+  eventually("it is let go",
+             [&] { return contains(cluster_.must({"devices"}), "has let go of it"); });
+  machine_.set({kCard(0, 0, ""), kCard(1, 1, "")});
+  cluster_.must({"resume", "node-1", "--device", "GPU-1"});
+  EXPECT_EQ(seen_with({"--gpu", "2"}), "[0,1] nvidiactl nvidia0 nvidia1");
+}
+
+TEST_F(NvidiaGpus, ACardThatAdmitsOneProcessIsGivenOnlyWhole) {
+  machine_.set({kCard(0, 0, "compute-mode=3"), kCard(1, 1, "")});
+  start("");
+  EXPECT_THAT(cluster_.must({"devices"}), AllOf(HasSubstr("not shared"), HasSubstr("watched")));
+  const std::string most = cluster_.submit_held({"--gpu", "0.75"});
+  EXPECT_EQ(cluster_.await(most, "running")["devices"][0]["id"], "GPU-1");
+  const std::string half = cluster_.submit({"--gpu", "0.5", "--", "true"});
+  EXPECT_EQ(seen_with({"--gpu", "1"}), "[0] nvidiactl nvidia0");
+  EXPECT_EQ(cluster_.show(half)["state"], "pending");
+}
+
+TEST_F(NvidiaGpus, ACardThatIsGoneAfterARestartIsNamedUntilItIsResumed) {
+  machine_.set({kCard(0, 0, ""), kCard(1, 1, "")});
+  start("");
+  await_health("GPU-1", true);
+  for (int restart = 0; restart < 2; ++restart) {
+    cluster_.kill("node-1");
+    machine_.set({kCard(0, 0, "")});
+    cluster_.up();
+    eventually("it is named", [&] {
+      return contains(cluster_.must({"devices"}), "GPU-1 (Stand-in A100) is left out: it is no");
+    });
+  }
+  cluster_.must({"resume", "node-1", "--device", "GPU-1"});
+  eventually("it is forgotten", [&] { return !contains(cluster_.must({"nodes"}), "GPU-1"); });
+}
+
+TEST_F(NvidiaGpus, TheOperatorsCommandsRunAroundAJob) {
+  machine_.set({kCard(0, 0, "")});
+  for (const char* name : {"before", "after"})
+    machine_.put(name, fmt::format("#!/bin/sh\necho {} \"$1\" >>{}\n", name, cluster_.file("log")));
+  start("prepare: before, release: after");
+  cluster_.must({"run", "--gpu", "1", "--", "true"});
+  eventually("both have run",
+             [&] { return read(cluster_.file("log")) == "before GPU-0\nafter GPU-0\n"; });
+}
+
 TEST_F(NvidiaGpus, ALibraryThatCrashesGivesWayToTheTool) {
   machine_.set({kCard(0, 1, "")}, "crash=1");
   machine_.put("nvidia-smi", R"(#!/bin/sh
-echo '<nvidia_smi_log><gpu><uuid>GPU-0</uuid><minor_number>1</minor_number></gpu></nvidia_smi_log>')");
+echo '<nvidia_smi_log><gpu id="00000000:10:00.0">'
+echo '<uuid>GPU-0</uuid><minor_number>1</minor_number></gpu></nvidia_smi_log>')");
   start("");
   eventually("the node says so",
              [&] { return contains(cluster_.must({"nodes"}), "it crashed or hung"); });
-  EXPECT_EQ(seen_with({"--gpu", "1"}), "[GPU-0] nvidiactl nvidia1");
+  EXPECT_EQ(seen_with({"--gpu", "1"}), "[0] nvidiactl nvidia1");
 }
 
 }  // namespace

@@ -153,6 +153,30 @@ TEST_F(AmdPlugin, PartitionsShareTheirCardsTemperatureAndFaultsButNotItsUsage) {
   EXPECT_THAT(texts_of(discover().devices(), &pb::FoundDevice::fault), Each(""));
 }
 
+TEST_F(AmdPlugin, AnMi300TellsOfItsMemoryErrorsInAnotherFile) {
+  add_gpu(2, 0x300, 1);
+  put_card("ras/aca_umc", "ue: 0\nce: 4\nde: 0");
+  EXPECT_EQ(discover().devices(0).fault(), "");
+  put_card("ras/aca_umc", "ue: 1\nce: 9\nde: 2");
+  EXPECT_EQ(discover().devices(0).fault(), "uncorrectable memory errors: 3");
+}
+
+TEST_F(AmdPlugin, EachProcesssMemoryIsReadWhereTheDriverListsProcesses) {
+  add_gpu(2, 0x300, 1, "local_mem_size 1073741824\n");
+  add_gpu(3, 0x400, 2, "local_mem_size 1073741824\n");
+  EXPECT_EQ(discover().devices(1).memory_limit(), pb::MEMORY_LIMIT_NONE);
+  put_node("2/gpu_id", "111\n");
+  put_node("3/gpu_id", "222\n");
+  put("sys/class/kfd/kfd/proc/40/vram_111", "4096\n");
+  put("sys/class/kfd/kfd/proc/40/vram_222", "0\n");
+  put("sys/class/kfd/kfd/proc/41/vram_222", "8192\n");
+  EXPECT_EQ(discover().devices(1).memory_limit(), pb::MEMORY_LIMIT_WATCHED);
+  pb::DeviceWork work;
+  *work.mutable_settings() = request;
+  work.mutable_device()->set_minor_number(133);
+  EXPECT_EQ(must(plugin->memory_by_process(work)), (devices::MemoryByProcess{{41, 8192}}));
+}
+
 TEST_F(AmdPlugin, FunctionsOfOneSlotAreNotPartitions) {
   add_gpu(2, 0x300, 0);
   add_gpu(3, 0x301, 0);

@@ -56,6 +56,14 @@ class NvidiaMachine {
     raise(fmt::format("card={} type=8 data={} {}", card_index, xid, more));
   }
 
+  /// "UUID CGROUP SOFT HARD" for each memory limit that has been set.
+  [[nodiscard]] std::vector<std::string> limits() const {
+    std::vector<std::string> lines;
+    std::ifstream file(folder_ / "nvml.limits");
+    for (std::string line; std::getline(file, line);) lines.push_back(line);
+    return lines;
+  }
+
   /// The capability of the instance G is 10 G, and that of its compute instance C is 10 G + C + 1.
   void list_capabilities(unsigned card_minor) const {
     std::string text = "config 1\nmonitor 2\n";

@@ -1,96 +1,20 @@
-// The nvidia plugin, on a stand-in NVML and a stand-in nvidia-smi.
+// What the nvidia plugin finds: cards, instances, figures and links.
 
 #include "devices/nvidia/tables.hpp"
-#include "devices/plugin.hpp"
-#include "tests/checkout.hpp"
-#include "tests/core/checks.hpp"
-#include "tests/devices/nvidia_machine.hpp"
+#include "tests/devices/nvidia_fixture.hpp"
 
-namespace berth::test {
+namespace berth::test::nvidia_plugin {
 namespace {
 
-namespace fs = std::filesystem;
-using Texts = std::vector<std::string>;
 using testing::EndsWith;
-
-constexpr auto kCard = &NvidiaMachine::card;
-constexpr auto kInstance = &NvidiaMachine::instance;
-
-std::string gpu_xml(unsigned index, unsigned minor_number, const std::string& more = "") {
-  return fmt::format(R"(<gpu id="00000000:1{0}:00.0"><product_name>Stand-in T4</product_name>
-<uuid>GPU-{0}</uuid><minor_number>{1}</minor_number>{2}</gpu>)",
-                     index, minor_number, more);
-}
-
-class Nvidia : public testing::Test {
- protected:
-  Nvidia() {
-    fs::create_directories(temp.path("dev/nvidia-caps"));
-    for (const char* name : {"0", "1", "2", "3", "-caps/nvidia-cap10", "-caps/nvidia-cap11",
-                             "-caps/nvidia-cap20", "-caps/nvidia-cap21", "-caps/nvidia-cap22"}) {
-      fs::create_symlink("/dev/zero", temp.path("dev/nvidia") + name);
-    }
-    request.set_plugin("nvidia");
-    request.mutable_nvidia()->set_library(temp.path("nvml.so"));
-    request.mutable_nvidia()->set_tool(temp.path("nvidia-smi"));
-    request.mutable_folders()->set_dev(temp.path("dev"));
-    request.mutable_folders()->set_proc(temp.path("proc"));
-    request.mutable_folders()->set_sys(temp.path("sys"));
-    request.set_work_dir(temp.path());
-  }
-
-  /// Also keeps the answer in `found`.
-  std::vector<pb::FoundDevice> discover() {
-    found = devices::run_discovery(*plugin, request);
-    return {found.devices().begin(), found.devices().end()};
-  }
-
-  /// What a discovery says of each device, as "ID TEXT", or "ID" where it says nothing.
-  Texts each(const std::string& (pb::FoundDevice::*field)() const) {
-    Texts texts;
-    for (const auto& device : discover())
-      texts.push_back(device.id() + ((device.*field)().empty() ? "" : " ") + (device.*field)());
-    return texts;
-  }
-
-  /// A shared one has a '+'.
-  static Texts files_of(const pb::FoundDevice& device) {
-    Texts names;
-    for (const auto& file : device.files())
-      names.push_back(fs::path(file.path()).filename().string() + (file.shared() ? "+" : ""));
-    return names;
-  }
-
-  /// `cases` are those of a shell's `case` on the arguments, and may follow the report.
-  void set_smi(const std::string& gpus, const std::string& cases = "") {
-    machine.put("report.xml", "<nvidia_smi_log>" + gpus + "</nvidia_smi_log>");
-    machine.put(
-        "nvidia-smi",
-        fmt::format("#!/bin/sh\ncd {}\ncase \"$*\" in\n{}\n'-x -q') cat report.xml ;;\nesac\n",
-                    temp.path(), cases));
-  }
-
-  void put_in_proc(unsigned index, unsigned minor_number) {
-    machine.put(fmt::format("proc/driver/nvidia/gpus/0000:1{}:00.0/information", index),
-                fmt::format("Model: \t\t Stand-in A100\nIRQ:   \t\t 77\nGPU UUID: \t GPU-{}\n"
-                            "Device Minor: \t {}\n",
-                            index, minor_number));
-  }
-
-  TempFolder temp;
-  NvidiaMachine machine{temp.path()};
-  pb::Discover request;
-  pb::Discovery found;
-  std::unique_ptr<devices::Plugin> plugin = must(devices::make_plugin("nvidia"));
-};
 
 // ---- NVML ----
 
 TEST_F(Nvidia, FiguresAndTheFileBelongToTheSameCardWhenIndexAndMinorDiffer) {
   machine.set({kCard(0, 1, "mib=8000,700 reserved=200 busy=35 celsius=61 milliwatts=70500"),
-               kCard(1, 0, "mib=4000,300")});
+               kCard(1, 0, "mib=4000,300"), kCard(2, 2, "celsius-v=48")});
   const auto cards = discover();
-  ASSERT_THAT(cards, SizeIs(2));
+  ASSERT_THAT(cards, SizeIs(3));
   EXPECT_THAT(found.warnings(), IsEmpty());
   EXPECT_EQ(cards[0].id(), "GPU-0");
   EXPECT_EQ(cards[0].model(), "Stand-in A100");
@@ -107,6 +31,7 @@ TEST_F(Nvidia, FiguresAndTheFileBelongToTheSameCardWhenIndexAndMinorDiffer) {
   EXPECT_EQ(cards[1].telemetry().memory_used_mib(), 300);
   EXPECT_FALSE(cards[1].telemetry().has_utilization_percent());
   EXPECT_FALSE(cards[1].telemetry().has_temperature_celsius());
+  EXPECT_EQ(cards[2].telemetry().temperature_celsius(), 48);
 }
 
 TEST_F(Nvidia, TheDriversMajorsAreDeniedButForItsControlNodesAlsoWhenAllElseFails) {
@@ -176,22 +101,6 @@ TEST_F(Nvidia, ACardThatTheDriverGainsIsFoundAndWatchedAndNoFaultIsLostMeanwhile
   machine.raise_xid(1, 74);
   ASSERT_TRUE(plugin->watch());
   EXPECT_THAT(each(&pb::FoundDevice::fault), ElementsAre("GPU-0", "GPU-1 XID 74: NVLink error"));
-}
-
-TEST_F(Nvidia, OnlyHardwareEventsAreFaultsAndEachIsToldOnce) {
-  machine.set({kCard(0, 0, ""), kCard(1, 1, ""), kCard(2, 2, ""), kCard(3, 3, "events=8")});
-  discover();
-  for (const unsigned xid : {13, 31, 43, 45, 68, 109}) machine.raise_xid(0, xid);
-  machine.raise("card=0 type=1 data=0");  // A corrected error.
-  machine.raise_xid(1, 79);
-  machine.raise_xid(1, 154);
-  machine.raise("card=2 type=2 data=0");
-  machine.raise_xid(3, 777);
-  for (int news = 0; news < 3; ++news) ASSERT_TRUE(plugin->watch());
-  EXPECT_THAT(each(&pb::FoundDevice::fault),
-              ElementsAre("GPU-0", "GPU-1 XID 79: the card has fallen off the bus",
-                          "GPU-2 double-bit ECC error", StartsWith("GPU-3 XID 777")));
-  EXPECT_THAT(each(&pb::FoundDevice::fault), ElementsAre("GPU-0", "GPU-1", "GPU-2", "GPU-3"));
 }
 
 TEST_F(Nvidia, ACardWithNoEventsServesWithAWarning) {
@@ -269,8 +178,8 @@ TEST_F(NvidiaMig, AnInstanceHasItsCardsFileAndTheCapabilitiesUnderThatCardsMinor
 
 TEST_F(NvidiaMig, AFaultStrikesTheInstancesThatItNamesAndElseAll) {
   discover();
-  const auto struck_by = [&](const std::string& where) {
-    machine.raise_xid(0, 94, where);
+  const auto struck_by = [&](const std::string& where, unsigned xid = 777) {
+    machine.raise_xid(0, xid, where);
     EXPECT_TRUE(plugin->watch());
     Texts ids;
     for (const auto& device : discover()) {
@@ -281,6 +190,7 @@ TEST_F(NvidiaMig, AFaultStrikesTheInstancesThatItNamesAndElseAll) {
   EXPECT_THAT(struck_by("gi=2 ci=1"), ElementsAre("MIG-2-1"));
   EXPECT_THAT(struck_by("gi=2"), ElementsAre("MIG-2-0", "MIG-2-1"));
   EXPECT_THAT(struck_by(""), ElementsAre("GPU-0", "MIG-1-0", "MIG-2-0", "MIG-2-1"));
+  EXPECT_THAT(struck_by("gi=2 ci=1", 95), SizeIs(4)) << "only a whole card can be reset";
 }
 
 TEST_F(NvidiaMig, TheInstancesOfALostCardStayListedAsUnhealthy) {
@@ -452,4 +362,4 @@ TEST_F(NvidiaSamples, EveryTopologyGivesItsLinksAndCpus) {
 }
 
 }  // namespace
-}  // namespace berth::test
+}  // namespace berth::test::nvidia_plugin

@@ -2,21 +2,32 @@
 // it.
 //
 // `nvml.state` is read at every call. Each line is a thing, as words of the form KEY=VALUE, in
-// which
-// '_' stands for a space. The first is the driver; then come the cards, and then their MIG
-// instances. A key that is absent is "not supported", and `fail=N` makes every call on the thing
-// return N.
+// which '_' stands for a space. The first is the driver; then come the cards, and then their MIG
+// instances. A key that is absent is "not supported". `fail=N` makes every call on the thing return
+// N, and `hang=KEY` or `hang=all` makes calls block for as long as the word is there.
+//
+// An attached card's file in dev/ is held open. All cards are attached at the start, unless that
+// is turned off by its flag and the driver has no `eager=1`; a card is then attached with its
+// handle.
+//
+// `nvml.limits` gets a line for each memory limit that is set.
 //
 // `nvml.events` grows by a line for each event. As with NVML, an event set gets only later events
 // of the registered cards and types, and cards are counted only when the library is initialised.
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <csignal>
 #include <filesystem>
 #include <fstream>
 #include <map>
 #include <mutex>
+#include <set>
+#include <span>
 #include <sstream>
 #include <thread>
 #include <utility>
@@ -30,12 +41,19 @@ using namespace berth::devices::nvml;
 using Thing = std::map<std::string, std::string>;
 
 constexpr Status kUninitialized = 1;
+constexpr Status kWrongVersion = 25;
 constexpr std::uint64_t kMiB = 1U << 20U;
+constexpr std::chrono::milliseconds kStep(10);
 
 /// A handle points at the element whose index is its thing's line.
 std::array<char, 64> handles;
-unsigned counted_cards = 0;
-bool initialized = false;
+std::atomic<unsigned> counted_cards = 0;
+std::atomic<bool> initialized = false;
+
+std::mutex books;                // Guards what follows.
+std::set<std::string> spikes;    // Those that have been listed.
+std::map<Handle, int> attached;  // Descriptors.
+std::map<std::pair<Handle, std::string>, MemoryLimits> limits;
 
 struct Events {
   std::mutex mutex;
@@ -50,10 +68,14 @@ std::vector<std::string> split(const std::string& text, char separator) {
   return parts;
 }
 
-std::vector<Thing> things_in(const char* name) {
+std::filesystem::path beside(const std::string& name) {
   Dl_info self{};
   ::dladdr(handles.data(), &self);
-  std::ifstream file(std::filesystem::path(self.dli_fname).replace_filename(name));
+  return std::filesystem::path(self.dli_fname).replace_filename(name);
+}
+
+std::vector<Thing> things_in(const char* name) {
+  std::ifstream file(beside(name));
   std::vector<Thing> things;
   for (std::string line; std::getline(file, line);) {
     Thing& thing = things.emplace_back();
@@ -73,9 +95,14 @@ std::size_t line_of(Handle handle) {
 template <class Use>
 Status with_value(Handle handle, const std::string& key, Use use) {
   if (!initialized) return kUninitialized;
-  const auto things = things_in("nvml.state");
-  if (line_of(handle) >= things.size()) return kGpuIsLost;
-  const Thing& thing = things[line_of(handle)];
+  Thing thing;
+  while (true) {
+    const auto things = things_in("nvml.state");
+    if (line_of(handle) >= things.size()) return kGpuIsLost;
+    thing = things[line_of(handle)];
+    if (thing["hang"] != key && thing["hang"] != "all") break;
+    std::this_thread::sleep_for(kStep);
+  }
   if (thing.contains("fail")) return std::stoi(thing.at("fail"));
   if (!thing.contains(key)) return kNotSupported;
   use(thing.at(key));
@@ -100,10 +127,29 @@ std::vector<std::string> list_at(Handle handle, const std::string& key) {
   return items;
 }
 
+void attach(std::size_t line) {
+  const std::string number = things_in("nvml.state").at(line)["minor"];
+  const std::scoped_lock guard(books);
+  // A file with no driver behind it can be opened only in this way.
+  if (!attached.contains(&handles.at(line)))
+    attached[&handles.at(line)] = ::open(beside("dev/nvidia" + number).c_str(), O_PATH | O_CLOEXEC);
+}
+
+/// Each is PID:MIB, or with no figure PID. One under `spike` computes in a single listing.
 Status get_processes(Handle handle, const char* key, unsigned* count, Process* processes) {
-  const auto pids = list_at(handle, key);
+  auto pids = list_at(handle, key);
+  if (std::string_view(key) == "computing") {
+    for (const auto& spike : list_at(handle, "spike")) {
+      const std::scoped_lock guard(books);
+      if (spikes.insert(spike).second) pids.push_back(spike);
+    }
+  }
   if (std::exchange(*count, pids.size()) < pids.size()) return kInsufficientSize;
-  for (const auto& pid : pids) *processes++ = {static_cast<unsigned>(std::stoul(pid))};
+  for (const auto& pid : pids) {
+    const auto parts = split(pid, ':');
+    *processes++ = {static_cast<unsigned>(std::stoul(pid)),
+                    parts.size() > 1 ? std::stoull(parts[1]) * kMiB : UINT64_MAX};
+  }
   return kSuccess;
 }
 
@@ -123,17 +169,25 @@ bool deliver(Events& set, const Thing& raised, Event* event) {
 // NOLINTBEGIN(readability-identifier-naming): the names are NVML's.
 extern "C" {
 
-Status nvmlInit_v2() {
+Status nvmlInitWithFlags(unsigned flags) {
   const auto things = things_in("nvml.state");
   if (things.at(0).contains("crash")) std::raise(SIGKILL);
   if (things[0].contains("fail")) return std::stoi(things[0].at("fail"));
   counted_cards = std::ranges::count_if(things, [](const Thing& t) { return t.contains("bus"); });
   initialized = true;
+  if (flags == kAttachNoCard && !things[0].contains("eager")) return kSuccess;
+  for (unsigned index = 0; index < counted_cards; ++index) attach(1 + index);
   return kSuccess;
 }
 
+Status nvmlInit_v2() {
+  return nvmlInitWithFlags(0);
+}
+
 Status nvmlShutdown() {
-  return std::exchange(initialized, false) ? kSuccess : kUninitialized;
+  const std::scoped_lock guard(books);
+  for (const auto& [handle, file] : std::exchange(attached, {})) ::close(file);
+  return initialized.exchange(false) ? kSuccess : kUninitialized;
 }
 
 Status nvmlDeviceGetCount_v2(unsigned* count) {
@@ -142,8 +196,20 @@ Status nvmlDeviceGetCount_v2(unsigned* count) {
 
 Status nvmlDeviceGetHandleByIndex_v2(unsigned index, Handle* handle) {
   if (index >= counted_cards) return kInvalidArgument;
-  return with_value(&handles.at(1 + index), "bus",
-                    [&](const std::string&) { *handle = &handles.at(1 + index); });
+  return with_value(&handles.at(1 + index), "bus", [&](const std::string&) {
+    attach(1 + index);
+    *handle = &handles.at(1 + index);
+  });
+}
+
+/// The domain may have four digits or eight.
+Status nvmlDeviceGetHandleByPciBusId_v2(const char* bus_id, Handle* handle) {
+  auto things = things_in("nvml.state");
+  for (unsigned index = 0; index < counted_cards; ++index) {
+    if (things.at(1 + index)["bus"].ends_with(bus_id))
+      return nvmlDeviceGetHandleByIndex_v2(index, handle);
+  }
+  return kNotFound;
 }
 
 Status nvmlDeviceGetUUID(Handle handle, char* text, unsigned size) {
@@ -192,6 +258,12 @@ Status nvmlDeviceGetTemperature(Handle handle, int, unsigned* celsius) {
   return get(handle, "celsius", celsius);
 }
 
+/// `celsius-v` is for a driver that has only this newer call.
+Status nvmlDeviceGetTemperatureV(Handle handle, Temperature* temperature) {
+  if (temperature->version != 0x0100000c) return kWrongVersion;
+  return get(handle, "celsius-v", &temperature->celsius);
+}
+
 Status nvmlDeviceGetPowerUsage(Handle handle, unsigned* milliwatts) {
   return get(handle, "milliwatts", milliwatts);
 }
@@ -216,6 +288,56 @@ Status nvmlDeviceGetRemappedRows(Handle handle, unsigned*, unsigned*, unsigned* 
                                  unsigned* failed) {
   return get(handle, "remapping", pending) == kSuccess ? kSuccess
                                                        : get(handle, "unmappable", failed);
+}
+
+Status nvmlDeviceGetFieldValues(Handle handle, int count, FieldValue* values) {
+  for (auto& one : std::span(values, static_cast<std::size_t>(count)))
+    one.status = one.field == 230 ? get(handle, "recovery", &one.value) : kNotSupported;
+  return kSuccess;
+}
+
+/// `fabric` is the state and the status; from version 2 on also the mask, and from 3 the summary.
+Status nvmlDeviceGetGpuFabricInfo(Handle handle, FabricState* fabric) {
+  return with_value(handle, "fabric", [&](const std::string& value) {
+    fabric->state = static_cast<std::uint8_t>(std::stoi(value));
+    fabric->status = std::stoi(split(value, ',').at(1));
+  });
+}
+
+Status nvmlDeviceGetGpuFabricInfoV(Handle handle, FabricHealth* health) {
+  const auto values = list_at(handle, "fabric");
+  if (values.size() < 3) return kFunctionNotFound;
+  const bool has_summary = values.size() > 3 && health->version == 0x03000028;
+  if (!has_summary && health->version != 0x02000024) return kWrongVersion;
+  health->mask = std::stoul(values[2], nullptr, 0);
+  if (has_summary) health->summary = static_cast<std::uint8_t>(std::stoi(values[3]));
+  return nvmlDeviceGetGpuFabricInfo(handle, &health->fabric);
+}
+
+Status nvmlDeviceGetComputeMode(Handle handle, int* mode) {
+  return get(handle, "compute-mode", mode);
+}
+
+/// `limits` is what setting one returns. With `forgetful`, none is kept.
+Status nvmlDeviceSetMemoryLimits_v1(Handle handle, MemoryLimits* wanted) {
+  Status refusal = kSuccess;
+  if (const Status status = get(handle, "limits", &refusal); status != kSuccess) return status;
+  if (refusal != kSuccess || !list_at(handle, "forgetful").empty()) return refusal;
+  const std::string uuid = list_at(handle, "uuid").at(0);
+  const std::scoped_lock guard(books);
+  limits[{handle, wanted->cgroup}] = {nullptr, wanted->soft, wanted->hard};
+  std::ofstream(beside("nvml.limits"), std::ios::app)
+      << uuid << ' ' << wanted->cgroup << ' ' << wanted->soft << ' ' << wanted->hard << '\n';
+  return kSuccess;
+}
+
+Status nvmlDeviceGetMemoryLimits_v1(Handle handle, MemoryLimits* kept) {
+  return with_value(handle, "limits", [&](const std::string&) {
+    const std::scoped_lock guard(books);
+    const auto set = limits.find({handle, kept->cgroup});
+    kept->soft = set == limits.end() ? 0 : set->second.soft;
+    kept->hard = set == limits.end() ? UINT64_MAX : set->second.hard;
+  });
 }
 
 Status nvmlDeviceGetMigMode(Handle handle, unsigned* current, unsigned*) {
@@ -311,15 +433,14 @@ Status nvmlDeviceRegisterEvents(Handle handle, std::uint64_t types, EventSet set
 }
 
 Status nvmlEventSetWait_v2(EventSet set, Event* event, unsigned patience_ms) {
-  constexpr unsigned kStepMs = 10;
   auto& events = *static_cast<Events*>(set);
-  for (unsigned waited_ms = 0;; waited_ms += kStepMs) {
+  for (unsigned waited_ms = 0;; waited_ms += kStep.count()) {
     const auto raised = things_in("nvml.events");
     while (events.next < raised.size()) {
       if (deliver(events, raised[events.next++], event)) return kSuccess;
     }
     if (waited_ms >= patience_ms) return kTimeout;
-    std::this_thread::sleep_for(std::chrono::milliseconds(kStepMs));
+    std::this_thread::sleep_for(kStep);
   }
 }
 

@@ -46,6 +46,9 @@ void check_topology(std::string_view text) {
 void try_input(std::string_view input) {
   check_report(input);
   check_topology(input);
+  for (const auto& [pid, bytes] :
+       nvidia::parse_compute_apps(input).value_or(devices::MemoryByProcess()))
+    require(pid >= 0 && bytes.value_or(0) >= 0, "neither a pid nor a size is negative");
   check_card(nvidia::parse_card_information(input, "0000:01:00.0", 0));
   for (const auto& [name, minor_number] : nvidia::parse_mig_minors(input))
     require(input.find(name) != std::string_view::npos, "a capability comes from the text");

@@ -29,6 +29,7 @@ std::vector<config::PluginConfig> chosen_plugins(const config::NodeConfig& confi
 std::string health_of(const pb::Device& device) {
   if (!device.healthy()) return "unhealthy: " + device.reason();
   if (device.divided()) return "healthy; only its parts are offered";
+  if (device.whole_only() && device.withheld().empty()) return "healthy; only offered whole";
   return device.withheld().empty() ? "healthy" : "withheld: " + device.withheld();
 }
 
@@ -67,7 +68,11 @@ int discover(const config::NodeConfig& config, const DiscoverOptions& options) {
       for (const auto& warning : found.warnings()) tell(warning);
     }
     for (const auto& device : found.devices()) {
-      if (device.excluded()) continue;
+      if (device.excluded()) {
+        if (!options.report)
+          tell(fmt::format("{} is left out: {}", device.id(), device.withheld()));
+        continue;
+      }
       devices.push_back(core::shown_device(core::known_device(device)));
       core::show_telemetry(device.telemetry(), devices.back());
     }

@@ -30,6 +30,11 @@ TEST(Models, MatchAsPeopleTypeThem) {
            {"NVIDIA GH200 480GB", {"GH200"}, {"H200"}},
            {"AMD Instinct MI300X", {"MI300X", "mi300", "MI 300X", "amd"}, {"MI300A", "MI30"}},
            {"NVIDIA A100-SXM4-40GB MIG 1g.5gb", {"1g.5gb", "A100 MIG", "mig"}, {"A100", "2g.10gb"}},
+           {"xilinx_u250_gen3x16_xdma_shell_4_1",
+            {"u250", "U250", "Alveo U250", "AMD Alveo U250 XDMA", "u200,u250", "xilinx"},
+            {"u25", "u50", "u250 qdma", "250"}},
+           {"xilinx_u55c_gen3x16_xdma_base_3", {"u55c", "Alveo U55C"}, {"u55n", "u50"}},
+           {"PAC Arria 10 Platform", {"arria10", "Intel Arria 10", "pac"}, {"Stratix 10"}},
            {"", {}, {"A100", "nvidia"}}}) {
     for (const auto& typed : matching)
       EXPECT_TRUE(core::matches_model(typed, model)) << typed << " in " << model;

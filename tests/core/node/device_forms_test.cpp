@@ -16,7 +16,8 @@ constexpr const char* kDescription = R"(
   stand_in: true visible_variable: "V" index: 0 minor_number: 0 memory_mib: 64 bus_id: "b"
   plugin: "xrt" withheld: "w" address: "acl0" attributes { key: "k" } numa_node: 0
   cpu_affinity: "0-3" parent: "p" divided: true single_only: true programmable: true
-  needs_prepare: true )";
+  needs_prepare: true whole_only: true memory_limit: MEMORY_LIMIT_DRIVER memory_limit_reason: "m"
+  let_go: true )";
 
 template <class Message>
 Message from_text(const std::string& text) {
@@ -40,7 +41,8 @@ void expect_every_field_set(const google::protobuf::Message& message) {
 
 TEST(DeviceForms, EveryFieldGetsFromThePluginToTheClient) {
   const auto found = described<pb::FoundDevice>(R"(
-    excluded: true needs_clean_up: true fault: "f" holders { pid: 1 } holders_listed: true
+    excluded: true needs_clean_up: true fault: "f" fault_lasts: true holders { pid: 1 }
+    holders_listed: true
     telemetry { utilization_percent: 0 memory_used_mib: 2 temperature_celsius: 3 power_watts: 4
                 outsiders { pid: 5 } outsiders_from_driver: true })");
   const auto known = described<pb::KnownDevice>("excluded: true needs_clean_up: true");
@@ -49,10 +51,12 @@ TEST(DeviceForms, EveryFieldGetsFromThePluginToTheClient) {
     power_watts: 4 holders { pid: 5 } holders_listed: true)");
   expect_every_field_set(found);
   expect_every_field_set(found.telemetry());
-  expect_every_field_set(known);
+  expect_every_field_set(
+      described<pb::KnownDevice>("excluded: true needs_clean_up: true gone: true"));
   expect_every_field_set(shown);
 
   EXPECT_EQ(known_device(found).DebugString(), known.DebugString());
+  EXPECT_EQ(known_device(found_device(known)).DebugString(), known.DebugString());
   pb::Device device = shown_device(known);
   show_telemetry(found.telemetry(), device);
   EXPECT_EQ(device.DebugString(), shown.DebugString());

@@ -52,6 +52,17 @@ TEST_F(StatesOfDevices, ACardsFaultIsItsPartsTooUntilEachHasStayedWell) {
   EXPECT_EQ(states.of("card").fault() + states.of("part").fault(), "");
 }
 
+TEST_F(StatesOfDevices, AFaultThatLastsEndsOnlyWhenItsCardIsCleared) {
+  look(kHoldMs, "XID 74");
+  found.mutable_devices(0)->set_fault_lasts(true);
+  look(kHoldMs + 1, "XID 119");
+  look(100 * kHoldMs);
+  EXPECT_EQ(states.of("card").fault(), "XID 119");
+  EXPECT_EQ(states.of("part").fault(), "XID 119");
+  states.clear_faults("card");
+  EXPECT_EQ(states.of("card").fault() + states.of("part").fault(), "");
+}
+
 TEST_F(StatesOfDevices, AClockThatIsSetBackDoesNotProlongAFault) {
   look(100 * kHoldMs, "XID 79");
   look(kHoldMs);

@@ -33,6 +33,21 @@ TEST_F(NodeStatuses, ItOffersNeitherExcludedNorDividedDevicesAndHasNoTelemetry) 
   EXPECT_THAT(status.warnings(), IsEmpty());
 }
 
+TEST_F(NodeStatuses, ItNamesWhatItDoesNotOfferAndTheCardsThatOnlyAGuardKnows) {
+  auto seen = discovery({gpu("", 0), gpu("", 7)});
+  seen.set_plugin("guard");
+  for (auto& card : *seen.mutable_devices()) card.set_plugin("nvidia");
+  seen.mutable_devices(0)->set_bus_id("0000:10:00.0");
+  seen.mutable_devices(1)->set_bus_id("0000:17:00.0");
+  inventory.merge(seen, {});
+  const pb::NodeStatus status = status_of(sources);
+  ASSERT_THAT(status.left_out(), SizeIs(3));
+  EXPECT_EQ(status.left_out(0).id(), "excluded");
+  EXPECT_EQ(status.left_out(1).reason(), "it is divided, and has no parts");
+  EXPECT_EQ(status.left_out(2).id(), "0000:17:00.0");
+  EXPECT_EQ(status.left_out(2).reason(), "the nvidia plugin does not run");
+}
+
 TEST_F(NodeStatuses, ADevicesTroubleIsOnlyItsOwn) {
   sources.withheld["a"] = "it may be in use";
   inventory.states().set_lasting_fault("b", "cannot scrub");

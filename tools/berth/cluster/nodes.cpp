@@ -62,18 +62,40 @@ std::string owners_text(const pb::NodeView& node, const pb::Device& device) {
   return owners.empty() ? "-" : shorten(fmt::to_string(fmt::join(owners, ", ")), kListWidth);
 }
 
+/// What limits a share of the device. Only for a GPU is it news that nothing does.
+std::string shares_text(const pb::Device& device) {
+  if (device.whole_only()) return "not shared";
+  const bool is_told = device.memory_limit() != pb::MEMORY_LIMIT_NONE || device.kind() == "gpu";
+  return is_told ? views::name_of(device.memory_limit()) : "";
+}
+
 std::string health_text(const pb::NodeView& node, const pb::Device& device) {
   if (!node.online()) return "its node is offline";
-  if (!device.healthy()) return "unhealthy: " + device.reason();
+  if (!device.healthy())
+    return "unhealthy: " + device.reason() + (device.let_go() ? "; " + device.withheld() : "");
   if (!device.withheld().empty()) return "withheld: " + device.withheld();
   return views::takes_work(node) ? "healthy" : "its node is " + views::node_state(node);
 }
 
+/// A line for each device that the node knows of and does not offer.
+std::string left_out_text(const pb::NodeView& node) {
+  std::string lines;
+  for (const auto& device : node.status().left_out()) {
+    const std::string& sort = device.model().empty() ? device.kind() : device.model();
+    lines += printable(fmt::format("{}: {} ({}) is left out: {}", node.name(), device.id(), sort,
+                                   device.reason())) +
+             '\n';
+  }
+  return lines;
+}
+
 std::string devices_text(const pb::NodeList& nodes) {
   Table table({"NODE", "DEVICE", "KIND", "MODEL", "MEMORY", "BUSY", "TEMP", "IMAGE", "FREE",
-               "OWNERS", "HEALTH"});
+               "SHARE LIMIT", "OWNERS", "HEALTH"});
   bool any = false;
+  std::string left_out;
   for (const auto& node : nodes.nodes()) {
+    left_out += left_out_text(node);
     const core::Capacity capacity = views::capacity_of(node);
     for (const auto& device : node.status().devices()) {
       any = true;
@@ -86,10 +108,11 @@ std::string devices_text(const pb::NodeList& nodes) {
                                             : "",
            bitstream_text(device),
            format_amount(views::takes_work(node) ? capacity.free_share(device) : 0),
-           owners_text(node, device), health_text(node, device)});
+           shares_text(device), owners_text(node, device), health_text(node, device)});
     }
   }
-  return any ? table.render() : "No node has a device.\n";
+  return (any ? table.render() : "No node has a device.\n") +
+         (left_out.empty() ? "" : '\n' + left_out);
 }
 
 template <class AsJson>
@@ -149,11 +172,16 @@ std::string nodes_text(const pb::NodeList& nodes) {
                std::to_string(status.rule_repairs()),
                fmt::to_string(fmt::join(node.reserved_for(), ", ")), attributes_text(status)});
     for (const auto& device : status.devices()) {
-      if (!node.online() || core::is_usable(device)) continue;
+      // A fault of the node withholds every device, and has a line of its own.
+      if (!node.online() || core::is_usable(device) ||
+          (device.healthy() && !status.fault().empty())) {
+        continue;
+      }
       warnings += printable(fmt::format("{}: {} is {}", node.name(), device.id(),
                                         health_text(node, device))) +
                   '\n';
     }
+    warnings += left_out_text(node);
     if (const auto* order = views::drain_of(node, "")) {
       warnings += printable(fmt::format("{}: {} (since {})", node.name(), core::describe(*order),
                                         local_time(order->since()))) +
