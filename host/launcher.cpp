@@ -5,7 +5,6 @@
 #include <sys/socket.h>
 
 #include "base/amounts.hpp"
-#include "core/node/resource_pressure.hpp"
 #include "native/sys/crash_point.hpp"
 #include "native/sys/spawn.hpp"
 
@@ -28,7 +27,9 @@ native::IsolationOptions isolation_of(const config::NodeConfig& config) {
 }  // namespace
 
 Expected<Launcher> Launcher::open(const config::NodeConfig& config) {
-  native::shield_from_oom_killer();  // The shims inherit it.
+  // The shims inherit these two.
+  native::shield_from_oom_killer();
+  native::unlimit_locked_memory();
   auto shims = native::ShimLauncher::start(native::sibling_program("berth-shim"));
   if (!shims) return tl::unexpected(shims.error());
   auto folders = native::ContainerFolders::open(config.state_dir);
@@ -45,12 +46,31 @@ Launcher::Launcher(native::Cgroups cgroups, native::ContainerFolders folders,
       folders_(std::move(folders)),
       spare_folders_(config.state_dir, folders_),
       shims_(std::move(shims)),
-      memory_guard_(cgroups_, folders_, config.memory_bytes.value_or(native::physical_memory())),
-      max_processes_(config.max_processes) {
+      shared_memory_(std::make_shared<SharedMemory>(config, cgroups_, folders_)),
+      memory_guard_(cgroups_, folders_, shared_memory_,
+                    config.memory_bytes.value_or(native::physical_memory())),
+      process_guard_(cgroups_, folders_, config.max_processes),
+      warnings_(cgroups_.warnings()) {
+  if (const std::string& obstacle = shared_memory_->obstacle(); !obstacle.empty())
+    warnings_.push_back("jobs share the host's /dev/shm, where their files outlast them: " +
+                        obstacle);
+  if (const auto limit = native::unlimit_locked_memory()) {
+    warnings_.push_back(fmt::format(
+        "jobs can lock only {} of memory, which is too little for InfiniBand: the node manager may "
+        "not raise its 'ulimit -l'",
+        format_size(*limit)));
+  }
   remove_probe();
   if (const auto limited = cgroups_.limit_processes(); !limited)
     spdlog::warn("the jobs' processes are not limited together: {}", limited.error().message);
   memory_guard_.check();
+}
+
+void Launcher::check_resources() {
+  shared_memory_->drop_spares();
+  process_guard_.check(cgroups_);
+  memory_guard_.check();
+  cgroups_.balance_cpu_weights();
 }
 
 Expected<Fd> Launcher::prepare(const native::Manifest& manifest) {
@@ -60,16 +80,22 @@ Expected<Fd> Launcher::prepare(const native::Manifest& manifest) {
 }
 
 Expected<Fd> Launcher::launch(const Fd& folder, native::LaunchPlan& plan, const DeviceRules& rules,
-                              const std::vector<int>& claims) {
-  plan.max_user_processes = core::process_limit_for_user(cgroups_.process_limit());
-  return cgroups_.create(plan, {plan.manifest.cpu, plan.manifest.memory_bytes, max_processes_})
+                              const core::CpuGrant& cpu, const std::vector<int>& claims) {
+  native::Manifest& manifest = plan.manifest;
+  auto inherited = shared_memory_->join(manifest);
+  if (!inherited) return tl::unexpected(inherited.error());
+  inherited->insert(inherited->end(), claims.begin(), claims.end());
+  const auto processes = process_guard_.add(cgroups_, manifest.container, manifest.user);
+  plan.max_user_processes = processes.user;
+  manifest.cores = cpu.cores;
+  return cgroups_.create(plan, {cpu.quota, manifest.memory_bytes, processes.container, cpu.weight})
       .and_then([&] {
         native::crash_point("cgroup-made");
-        return cgroups_.enforce(plan.manifest.container, rules);
+        return cgroups_.enforce(manifest.container, rules);
       })
       .and_then([&](const std::string&) {
         native::crash_point("rules-applied");
-        return shims_.launch(folder, plan, claims);
+        return shims_.launch(folder, plan, *inherited);
       });
 }
 
@@ -107,7 +133,7 @@ Expected<> Launcher::probe() {
       cgroups_.mend()
           .map([&] { memory_guard_.check(); })
           .and_then([&] { return folders_.lock(kProbe); })
-          .and_then([&](Fd folder) { return launch(std::exchange(folder, {}), plan, {}, {}); })
+          .and_then([&](Fd folder) { return launch(std::exchange(folder, {}), plan, {}, {}, {}); })
           .and_then(await_result);
   remove_probe();
   return outcome;
@@ -115,17 +141,25 @@ Expected<> Launcher::probe() {
 
 void Launcher::remove_probe() {
   cgroups_.kill(kProbe);
+  release(kProbe);
   cgroups_.remove(kProbe);
   if (folders_.retire(kProbe)) folders_.remove_finished(kProbe);
 }
 
-void Launcher::remove_cgroups(const std::string& container) {
+/// The shared memory goes first, so that it is not taken for something that the container has left.
+void Launcher::release(const std::string& container) {
+  shared_memory_->leave(container);
   memory_guard_.remove(container);
+  process_guard_.remove(container);
+}
+
+void Launcher::remove_cgroups(const std::string& container) {
+  release(container);
   cgroups_.remove(container);
 }
 
 bool Launcher::retire(const std::string& container) {
-  memory_guard_.remove(container);
+  release(container);
   if (cgroups_.exists(container)) cgroups_.remove(container);
   return !spare_folders_.keep(container) && folders_.retire(container);
 }

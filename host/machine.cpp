@@ -3,6 +3,7 @@
 #include "core/model/accounts.hpp"
 #include "core/model/users.hpp"
 #include "core/spec/host_variables.hpp"
+#include "host/cpu_topology.hpp"
 #include "host/session_requests.hpp"
 #include "native/container/task_files.hpp"
 #include "native/sys/crash_point.hpp"
@@ -37,6 +38,12 @@ native::LaunchPlan plan_for(const core::StartContainer& effect,
   for (const auto& device : assignment.devices()) {
     plan.manifest.devices.push_back({device.kind(), device.id(), device.share()});
   }
+  for (const auto& peer : assignment.peers()) {
+    for (const auto& device : peer.devices()) {
+      plan.manifest.peer_devices.push_back(
+          {to_string(core::id_of(peer)), {device.kind(), device.id(), device.share()}});
+    }
+  }
   return plan;
 }
 
@@ -56,8 +63,17 @@ Machine::Machine(Launcher launcher, const config::NodeConfig& config)
       state_dir_(config.state_dir),
       remote_(config.remote),
       allow_root_jobs_(config.allow_root_jobs),
+      pin_cpus_(config.pin_cpus),
       max_output_bytes_(config.max_output_bytes) {
   retire_leftovers();
+}
+
+core::CpuTopology Machine::cpu_topology() const {
+  return pin_cpus_ ? find_cpu_topology(cgroups()) : core::CpuTopology();
+}
+
+Expected<std::string> Machine::make_cgroup(const pb::Assignment& assignment) const {
+  return cgroups().create_main(to_string(core::id_of(assignment)), assignment.memory_bytes() != 0);
 }
 
 void Machine::retire_leftovers() {
@@ -120,13 +136,14 @@ tl::expected<Fd, Machine::StartFailure> Machine::start(const core::StartContaine
   native::LaunchPlan plan = plan_for(effect, *login);
   plan.manifest.max_output_bytes = max_output_bytes_;
   settle_variables(effect, login->account, plan);
-  const DeviceRules& rules = rules_[id] = effect.rules;
+  rules_[id] = {effect.rules, effect.cpu.cores};
 
   native::crash_point("container-stored");
   auto connection = launcher_.prepare(plan.manifest).and_then([&](const Fd& folder) {
     native::crash_point("folder-made");
     return stager_.provide(effect, plan).and_then([&] {
-      return launcher_.launch(folder, plan, rules, claims_.descriptors(effect.own_devices));
+      return launcher_.launch(folder, plan, effect.rules, effect.cpu,
+                              claims_.descriptors(effect.own_devices));
     });
   });
   native::crash_point("shim-started");
@@ -170,14 +187,17 @@ void Machine::remove_cgroups(core::ContainerId id) {
   launcher_.remove_cgroups(to_string(id));
 }
 
-Machine::RuleCheck Machine::enforce(core::ContainerId id, const DeviceRules& rules) {
-  const auto fault = launcher_.cgroups().enforce(to_string(id), rules);
-  if (fault) return {id, *fault, {}};
-  return {id, {}, cgroups().exists(to_string(id)) ? fault.error().message : ""};
+Machine::RuleCheck Machine::enforce(core::ContainerId id, const Rules& rules) {
+  const std::string name = to_string(id);
+  auto fault = launcher_.cgroups().enforce(name, rules.devices);
+  if (!fault) return {id, {}, cgroups().exists(name) ? fault.error().message : ""};
+  const std::string of_cores =
+      rules.cores.empty() ? "" : cgroups().enforce_cores(name, rules.cores);
+  return {id, *fault + (fault->empty() || of_cores.empty() ? "" : "; ") + of_cores, {}};
 }
 
 Machine::RuleCheck Machine::apply_rules(const core::ApplyRules& effect) {
-  RuleCheck check = enforce(effect.id, rules_[effect.id] = effect.rules);
+  RuleCheck check = enforce(effect.id, rules_[effect.id] = {effect.rules, effect.cores});
   if (!effect.unchanged) check.fault.clear();
   return check;
 }
@@ -194,10 +214,12 @@ void Machine::claim(pb::Discovery& found) {
     if (device.stand_in() || device.excluded() || device.divided()) continue;
     for (const auto& file : device.files()) {
       if (!file.has_number() || file.shared()) continue;
-      const auto& number = file.number();
-      const auto claimed =
-          claims_.claim({number.block(), number.major_number(), number.minor_number()});
-      if (!claimed) device.set_withheld(claimed.error().message);
+      const DeviceNumber number = core::number_of(file.number());
+      if (device.let_go()) {
+        claims_.release(number);
+      } else if (const auto claimed = claims_.claim(number); !claimed) {
+        device.set_withheld(claimed.error().message);
+      }
     }
   }
 }

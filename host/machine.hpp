@@ -20,7 +20,8 @@ namespace berth::host {
 /// between `core` and `native`, and decides nothing. Its calls block.
 class Machine {
  public:
-  /// The result of checking a container's device rules. Both texts are empty if they were right.
+  /// The result of checking a container's device rules and cores. Both texts are empty if they were
+  /// right.
   struct RuleCheck {
     core::ContainerId id;
     std::string fault;  ///< What was repaired.
@@ -39,6 +40,9 @@ class Machine {
   [[nodiscard]] const native::Cgroups& cgroups() const { return launcher_.cgroups(); }
   [[nodiscard]] const native::ContainerFolders& folders() const { return launcher_.folders(); }
 
+  [[nodiscard]] const std::vector<std::string>& warnings() const { return launcher_.warnings(); }
+  [[nodiscard]] core::CpuTopology cpu_topology() const;
+
   [[nodiscard]] Witnesses witnesses() const {
     return {folders(), cgroups(), boot_id_, stager_.task_folders().path()};
   }
@@ -52,6 +56,13 @@ class Machine {
   /// Returns a connection to the new shim.
   tl::expected<Fd, StartFailure> start(const core::StartContainer& effect);
 
+  /// Creates, ahead of `start`, the cgroup that will carry the container's device rules, and
+  /// returns its path. No other container ever has that cgroup. `retire` removes it if no start
+  /// follows.
+  [[nodiscard]] Expected<std::string> make_cgroup(const pb::Assignment& assignment) const;
+
+  /// See `Launcher::check_resources`.
+  void check_resources() { launcher_.check_resources(); }
   MemoryGuard& memory_guard() { return launcher_.memory_guard(); }
 
   /// Runs a trivial container to its end, to learn whether the node can start jobs at all.
@@ -73,13 +84,19 @@ class Machine {
   RuleCheck apply_rules(const core::ApplyRules& effect);
   std::vector<RuleCheck> check_rules();
 
-  /// Claims the real devices for this node, and withholds those that another node has.
+  /// Claims the real devices for this node, and withholds those that another node has. It gives
+  /// up those that their plugin has let go.
   void claim(pb::Discovery& found);
 
  private:
+  struct Rules {
+    DeviceRules devices;
+    std::string cores;
+  };
+
   Machine(Launcher launcher, const config::NodeConfig& config);
 
-  RuleCheck enforce(core::ContainerId id, const DeviceRules& rules);
+  RuleCheck enforce(core::ContainerId id, const Rules& rules);
   void settle_variables(const core::StartContainer& effect, const native::Account& account,
                         native::LaunchPlan& plan) const;
   void retire_leftovers();
@@ -94,8 +111,9 @@ class Machine {
   std::string state_dir_;
   bool remote_;
   bool allow_root_jobs_;
+  bool pin_cpus_;
   std::int64_t max_output_bytes_;
-  std::map<core::ContainerId, DeviceRules> rules_;
+  std::map<core::ContainerId, Rules> rules_;
 };
 
 }  // namespace berth::host

@@ -86,6 +86,10 @@ Expected<> Stager::provide_image(const core::StartContainer& effect, const nativ
                          .working_dir = std::exchange(plan.working_dir, "/"),
                          .checkpoint_dir = launch.checkpoint_dir(),
                          .cdi_dirs = settings_.cdi_dirs};
+  // Without root, a job has no /dev/shm of its own. Only tasks that work together then need the
+  // host's, where their files would outlast them.
+  if (::geteuid() != 0 && launch.assignment().port() == 0 && launch.assignment().peers().empty())
+    spec.shared_memory.clear();
   for (const auto& mount : launch.shared_paths()) spec.mounts.push_back(to_native(mount, true));
   for (const auto& mount : launch.mounts()) spec.mounts.push_back(to_native(mount, false));
   for (const auto& device : effect.devices) spec.devices.push_back(to_native(device));

@@ -7,8 +7,15 @@
 namespace berth::host {
 namespace {
 
+void add_device(const native::HeldDevice& device, pb::Assignment& assignment) {
+  auto& share = *assignment.add_devices();
+  share.set_id(device.id);
+  share.set_kind(device.kind);
+  share.set_share(device.share);
+}
+
 core::Manifest to_core(core::ContainerId id, const native::Manifest& manifest) {
-  core::Manifest converted{.boot_id = manifest.boot_id};
+  core::Manifest converted{.boot_id = manifest.boot_id, .cores = manifest.cores};
   auto& assignment = converted.assignment;
   *assignment.mutable_container() = to_ref(id);
   assignment.mutable_user()->set_uid(manifest.uid);
@@ -16,11 +23,14 @@ core::Manifest to_core(core::ContainerId id, const native::Manifest& manifest) {
   assignment.mutable_user()->set_name(manifest.user);
   assignment.set_cpu(manifest.cpu);
   assignment.set_memory_bytes(manifest.memory_bytes);
-  for (const auto& device : manifest.devices) {
-    auto& share = *assignment.add_devices();
-    share.set_id(device.id);
-    share.set_kind(device.kind);
-    share.set_share(device.share);
+  for (const auto& device : manifest.devices) add_device(device, assignment);
+  std::optional<core::ContainerId> last_peer;
+  for (const auto& [name, device] : manifest.peer_devices) {
+    const auto peer = core::parse_container_id(name);
+    if (!peer) continue;
+    if (std::exchange(last_peer, peer) != peer)
+      *assignment.add_peers()->mutable_container() = to_ref(*peer);
+    add_device(device, *assignment.mutable_peers()->rbegin());
   }
   converted.process.set_pid(manifest.job.pid);
   converted.process.set_cgroup(manifest.cgroup);
@@ -70,6 +80,8 @@ core::Evidence Witnesses::inspect(core::ContainerId id) const {
     end.node_kill = core::NodeKill::disk;
   } else if (folders.is_marked(name, native::kShortOfProcessesFile)) {
     end.node_kill = core::NodeKill::process_ids;
+  } else if (folders.is_marked(name, native::kShortOfSharedMemoryFile)) {
+    end.node_kill = core::NodeKill::shared_memory;
   } else if (folders.is_marked(name, native::kShortOfMemoryFile)) {
     end.node_kill = core::NodeKill::memory;
   }

@@ -202,7 +202,9 @@ pb::NodeStatus effective_status(const SharingSettings& settings, const pb::NodeR
   pb::NodeStatus status = node.status();
   for (const auto& order : node.drains()) {
     for (auto& device : *status.mutable_devices()) {
-      if (device.id() != order.device()) continue;
+      if (order.device().empty() ||
+          (device.id() != order.device() && device.parent() != order.device()))
+        continue;
       device.set_withheld(device.withheld().empty() ? describe(order)
                                                     : device.withheld() + "; " + describe(order));
     }

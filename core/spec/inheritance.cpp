@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/text.hpp"
+#include "core/spec/frameworks.hpp"
 #include "core/spec/host_variables.hpp"
 #include "core/spec/surroundings.hpp"
 
@@ -19,14 +20,6 @@ constexpr std::array<std::string_view, 8> kLimits{"as",    "core",   "cpu",   "d
 /// These tell a client how to reach the cluster, and come from the user.
 constexpr std::array<std::string_view, 2> kUsersSettings{"BERTH_ADDRESS", "BERTH_CERTIFICATE"};
 
-/// The names in `training_variables` that are the frameworks' own.
-constexpr std::array<std::string_view, 13> kFrameworksVariables{
-    "LOCAL_RANK",      "MASTER_ADDR",        "MASTER_PORT",
-    "PET_MASTER_ADDR", "PET_MASTER_PORT",    "PET_NNODES",
-    "PET_NODE_RANK",   "PET_NPROC_PER_NODE", "RANK",
-    "TF_CONFIG",       "WORLD_SIZE",         "_TASK_INDEX",
-    "_TASK_TYPE"};
-
 std::string_view name_in(std::string_view entry) {
   return entry.substr(0, entry.find('='));
 }
@@ -34,8 +27,16 @@ std::string_view name_in(std::string_view entry) {
 bool is_set_for_tasks(std::string_view name, bool in_training) {
   if (name.starts_with("BERTH_")) return std::ranges::count(kUsersSettings, name) == 0;
   // Vendors write them like CUDA_VISIBLE_DEVICES, or NEURON_RT_VISIBLE_CORES.
-  return name.find("_VISIBLE_") != name.npos ||
-         (in_training && std::ranges::count(kFrameworksVariables, name) > 0);
+  return name.find("_VISIBLE_") != name.npos || (in_training && is_framework_variable(name));
+}
+
+/// Whether OMP_NUM_THREADS is still what the node gave the submitting task.
+bool has_nodes_thread_count(const pb::JobSpec& spec) {
+  constexpr std::string_view kCpus = "BERTH_CPUS";
+  const auto& environment = spec.environment();
+  const auto cpus = std::ranges::find(environment, kCpus, name_in);
+  return cpus != environment.end() &&
+         std::ranges::count(environment, "OMP_NUM_THREADS" + cpus->substr(kCpus.size())) > 0;
 }
 
 bool is_shell_name(std::string_view name) {
@@ -63,6 +64,8 @@ void drop_submitting_tasks_variables(pb::JobSpec& spec) {
   for (const auto& name : spec.inherited()) {
     if (is_set_for_tasks(name, in_training)) dropped.insert(name);
   }
+  if (inherits("OMP_NUM_THREADS") && has_nodes_thread_count(spec))
+    dropped.emplace("OMP_NUM_THREADS");
   const auto is_dropped = [&](const std::string& text) { return dropped.contains(name_in(text)); };
   erase_words(*spec.mutable_environment(), is_dropped);
   erase_words(*spec.mutable_inherited(), is_dropped);

@@ -144,7 +144,7 @@ Expected<> check(const pb::Resources& resources) {
 }
 
 Expected<> complete(pb::Resources& resources) {
-  if (resources.cpu() == 0) resources.set_cpu(kWhole);
+  complete_cpu(resources);
   auto& devices = *resources.mutable_devices();
   for (const auto& request : devices) {
     if (request.amount() == 0 && has_requirements(request)) {
@@ -340,6 +340,13 @@ std::uint32_t task_count(const pb::JobSpec& spec) {
 
 std::uint32_t ended_tasks(const pb::JobStatus& status) {
   return status.succeeded() + status.failed() + status.cancelled() + status.lost();
+}
+
+void complete_cpu(pb::Resources& resources) {
+  // A client must not mark any other amount as the default, which has no quota.
+  resources.set_default_cpu(resources.cpu() == 0 ||
+                            (resources.default_cpu() && resources.cpu() == kWhole));
+  if (resources.cpu() == 0) resources.set_cpu(kWhole);
 }
 
 std::string describe(const pb::Resources& resources) {

@@ -43,6 +43,9 @@ std::uint32_t task_count(const pb::JobSpec& spec);
 
 std::uint32_t ended_tasks(const pb::JobStatus& status);
 
+/// Resources that name no `cpu` are charged one, and marked as `default_cpu`.
+void complete_cpu(pb::Resources& resources);
+
 /// "2 gpu, 1 cpu, 4G memory"
 std::string describe(const pb::Resources& resources);
 

@@ -105,7 +105,7 @@ Expected<> fit_task(pb::GroupSpec& group, pb::Resources& executor) {
         "a task runs where its executor is, so set constraint, together and apart on the "
         "executors");
   }
-  if (task.cpu() == 0) task.set_cpu(kWhole);
+  complete_cpu(task);
   if (auto fitted = fit_devices(group, executor); !fitted) return fitted;
   for (const Supply& supply : supplies_of(executor, task)) {
     if (supply.tasks == 0) {

@@ -8,12 +8,17 @@
 #include <filesystem>
 #include <optional>
 
+#include "base/cpu_list.hpp"
+#include "base/text.hpp"
+#include "native/sys/mounts.hpp"
 #include "native/sys/process.hpp"
 
 namespace berth::native {
 namespace {
 
-constexpr std::array<const char*, 3> kLimitControllers{"cpu", "memory", "pids"};
+constexpr std::array<const char*, 4> kLimitControllers{"cpu", "cpuset", "memory", "pids"};
+/// A GPU's driver may keep its limits on device memory in this controller of cgroup v2.
+constexpr const char* kEnableDeviceMemory = "+dmem";
 /// How /proc/self/cgroup names the v2 hierarchy.
 constexpr std::string_view kUnified;
 
@@ -38,18 +43,13 @@ std::optional<std::string> own_cgroup(std::string_view controller) {
 std::optional<std::string> base_folder(std::string_view controller, const std::string& delegated) {
   const auto cgroup = delegated.empty() ? own_cgroup(controller) : delegated;
   if (!cgroup) return std::nullopt;
-  const std::string mounts = read_file("/proc/self/mountinfo").value_or("");
-  for (const auto line : split(mounts, '\n')) {
-    // ID PARENT DEVICE ROOT MOUNT_POINT ... - TYPE SOURCE OPTIONS
-    const auto words = split(line, ' ');
-    if (words.size() < 10) continue;
-    const auto type = words[words.size() - 3];
+  for (const auto& mount : list_mounts()) {
     const bool matches = controller == kUnified
-                             ? type == "cgroup2"
-                             : type == "cgroup" && lists(words.back(), ',', controller);
-    const std::string_view root = words[3] == "/" ? "" : words[3];
+                             ? mount.type == "cgroup2"
+                             : mount.type == "cgroup" && lists(mount.options, ',', controller);
+    const std::string root = mount.root == "/" ? "" : mount.root;
     if (!matches || !cgroup->starts_with(root)) continue;
-    std::string folder = std::string(words[4]) + cgroup->substr(root.size());
+    std::string folder = mount.point + cgroup->substr(root.size());
     if (folder.ends_with('/')) folder.pop_back();
     return folder;
   }
@@ -68,6 +68,18 @@ void prepare_delegated(const std::string& folder) {
   for (const std::string controller : kLimitControllers) {
     write_setting(folder + "/cgroup.subtree_control", "+" + controller);
   }
+  write_setting(folder + "/cgroup.subtree_control", kEnableDeviceMemory);
+}
+
+/// Gives a new cpuset the CPUs that the caller may use. Otherwise it would have none on cgroup v1,
+/// and on v2 it would widen a job's affinity to all.
+void fill_cpuset(const std::string& folder, bool unified) {
+  if (!trim(read_file(folder + "/cpuset.cpus").value_or("")).empty()) return;
+  if (!unified) {
+    write_setting(folder + "/cpuset.mems", read_file(folder + "/../cpuset.mems").value_or(""));
+    write_setting(folder + "/cgroup.clone_children", "1");
+  }
+  write_setting(folder + "/cpuset.cpus", format_cpu_list(own_cpus()));
 }
 
 void add_limit_parents(CgroupLayout& layout, const std::string& name,
@@ -90,8 +102,8 @@ std::string name_of(Backend backend) {
   return backend == Backend::cgroup_v2 ? "cgroup-v2" : "cgroup-v1";
 }
 
-std::string CgroupLayout::memory_parent() const {
-  const auto found = limit_parents.find("memory");
+std::string CgroupLayout::parent_for(const std::string& controller) const {
+  const auto found = limit_parents.find(controller);
   return found == limit_parents.end() ? "" : found->second;
 }
 
@@ -154,6 +166,8 @@ Expected<> mend_layout(const CgroupLayout& layout) {
   for (const auto& parent : layout.folders()) {
     for (const auto& folder : {parent, layout.unreserved_in(parent)}) {
       if (auto made = make_cgroup(folder); !made) return made;
+      if (layout.is_unified(parent))
+        write_setting(folder + "/cgroup.subtree_control", kEnableDeviceMemory);
       for (const auto& [controller, limit_parent] : layout.limit_parents) {
         if (limit_parent != parent) continue;
         if (layout.is_unified(parent)) {
@@ -165,6 +179,8 @@ Expected<> mend_layout(const CgroupLayout& layout) {
       }
     }
   }
+  if (const std::string cpuset = layout.parent_for("cpuset"); !cpuset.empty())
+    fill_cpuset(cpuset, layout.is_unified(cpuset));
   return make_cgroup(layout.shim_cgroup());
 }
 

@@ -28,14 +28,15 @@ struct CgroupLayout {
   Backend backend = Backend::off;
   /// Holds a cgroup for each container, which carries its device rules, and one for the shims.
   std::string parent;
-  /// The parent for each of "cpu", "memory" and "pids" that the host offers: `parent` itself on
-  /// cgroup v2, or a folder in the controller's v1 hierarchy.
+  /// The parent for each of "cpu", "cpuset", "memory" and "pids" that the host offers: `parent`
+  /// itself on cgroup v2, or a folder in the controller's v1 hierarchy.
   std::map<std::string, std::string> limit_parents;
 
   [[nodiscard]] std::string shim_cgroup() const { return parent + "/shims"; }
 
-  /// Empty if the host has no memory controller to offer.
-  [[nodiscard]] std::string memory_parent() const;
+  /// Empty if the host has no such controller to offer.
+  [[nodiscard]] std::string parent_for(const std::string& controller) const;
+  [[nodiscard]] std::string memory_parent() const { return parent_for("memory"); }
 
   /// Whether `folder`, one of the parents, is in the v2 hierarchy.
   [[nodiscard]] bool is_unified(const std::string& folder) const {

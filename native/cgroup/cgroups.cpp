@@ -18,6 +18,7 @@ constexpr std::string_view kIdentityKind = "berth-node-identity";
 constexpr std::int64_t kCpuPeriodMicros = 100'000;
 constexpr std::int64_t kCpuUnit = 10'000;
 constexpr std::int64_t kDefaultCpuWeight = 100;
+constexpr std::int64_t kDefaultCpuShares = 1024;
 constexpr std::int64_t kMaxCpuWeight = 10'000;
 
 struct Identity {
@@ -65,7 +66,7 @@ Expected<std::unique_ptr<DeviceFilter>> make_filter(Backend backend) {
   return make_devices_controller();
 }
 
-Expected<> limit_cpu(const std::string& cgroup, bool unified, std::int64_t cpu) {
+Expected<> set_quota(const std::string& cgroup, bool unified, std::int64_t cpu) {
   const auto quota = std::to_string(cpu * kCpuPeriodMicros / kCpuUnit);
   auto set = write_setting(cgroup + (unified ? "/cpu.max" : "/cpu.cfs_quota_us"), quota);
   // v1 refuses a quota above the parent's, which then is the tighter limit anyway. A kernel
@@ -101,6 +102,11 @@ Expected<Cgroups> Cgroups::open(const std::string& state_dir, const IsolationOpt
     SpareCgroups::clear(stored->layout);
     // Recovery goes on if this fails. The next start then fails too, and the node tries again.
     mend_layout(stored->layout);
+    const std::string unreserved = stored->layout.unreserved_in(stored->layout.parent);
+    for (const auto& name : list_folder(unreserved, true)) {
+      if (const auto weight = read_number(join(unreserved, name) + "/cpu.weight"); weight > 0)
+        cgroups.note_weight(name, weight);
+    }
     if (options.backend.value_or(backend) != backend) {
       cgroups.warnings_.push_back(
           fmt::format("isolation stays {} until a restart with no containers", name_of(backend)));
@@ -225,39 +231,88 @@ Expected<> Cgroups::limit_processes() const {
                        std::to_string(process_ids_for(parent->second) / 4 * 3));
 }
 
-void Cgroups::balance_cpu_weights() const {
-  const auto parent = layout_.limit_parents.find("cpu");
-  if (parent == layout_.limit_parents.end() || !layout_.is_unified(parent->second)) return;
-  const std::string unreserved = layout_.unreserved_in(parent->second);
-  const std::int64_t weight = kDefaultCpuWeight * std::ssize(list_folder(unreserved, true));
-  write_setting(unreserved + "/cpu.weight",
-                std::to_string(std::clamp(weight, kDefaultCpuWeight, kMaxCpuWeight)));
+void Cgroups::note_weight(const std::string& container, std::int64_t weight) {
+  sum_of_weights_ += weight - std::exchange(weights_[container], weight);
+  if (weight == 0) weights_.erase(container);
+}
+
+void Cgroups::balance_cpu_weights() {
+  const std::int64_t weight = std::min(sum_of_weights_, kMaxCpuWeight);
+  if (weight != 0 && std::exchange(weight_of_group_, weight) != weight)
+    write_setting(layout_.unreserved_in(layout_.parent) + "/cpu.weight", std::to_string(weight));
+}
+
+/// A file of the container's cgroup, or with no name of the parent's. Empty without the controller.
+std::string Cgroups::file_of(const std::string& controller, const std::string& container,
+                             const char* name) const {
+  const std::string parent = layout_.parent_for(controller);
+  if (parent.empty()) return "";
+  return join(container.empty() ? parent : layout_.find_in(parent, container), name);
+}
+
+CpuSet Cgroups::cpus_to_pin() const {
+  const bool unified = layout_.is_unified(layout_.parent_for("cpuset"));
+  const std::string file = file_of("cpuset", "", unified ? "cpuset.cpus.effective" : "cpuset.cpus");
+  CpuSet cpus = parse_cpu_list(read_file(file).value_or(""));
+  std::erase_if(cpus, [own = own_cpus()](std::uint32_t cpu) { return !own.contains(cpu); });
+  return cpus;
+}
+
+std::string Cgroups::enforce_cores(const std::string& container, const std::string& cores) const {
+  const std::string file = file_of("cpuset", container, "cpuset.cpus");
+  const auto present = read_file(file).map(parse_cpu_list);
+  // The kernel refuses cores that have gone offline, and the job then stays on the others.
+  if (!present || *present == parse_cpu_list(cores) || !write_setting(file, cores)) return "";
+  return fmt::format("it had the cores '{}' in place of {}", format_cpu_list(*present), cores);
 }
 
 std::int64_t Cgroups::count_processes(const std::string& container) const {
-  const auto parent = layout_.limit_parents.find("pids");
-  if (parent == layout_.limit_parents.end()) return 0;
-  return read_number(
-      (container.empty() ? parent->second : layout_.find_in(parent->second, container)) +
-      "/pids.current");
+  return read_number(file_of("pids", container, "pids.current"));
 }
 
-std::int64_t Cgroups::process_limit() const {
-  const auto parent = layout_.limit_parents.find("pids");
-  return parent == layout_.limit_parents.end() ? 0 : read_number(parent->second + "/pids.max");
+std::int64_t Cgroups::process_limit(const std::string& container) const {
+  return read_number(file_of("pids", container, "pids.max"));
+}
+
+void Cgroups::set_process_limit(const std::string& container, std::int64_t limit) const {
+  write_setting(file_of("pids", container, "pids.max"), std::to_string(limit));
+}
+
+Expected<std::string> Cgroups::create_main(const std::string& container,
+                                           bool has_reserved_memory) const {
+  if (layout_.parent.empty()) return fail("isolation is off");
+  std::string cgroup =
+      join(has_reserved_memory ? layout_.parent : layout_.unreserved_in(layout_.parent), container);
+  return make_cgroup(cgroup).map([&] { return std::move(cgroup); });
+}
+
+Expected<> Cgroups::limit_cpu(const std::string& cgroup, const LaunchPlan& plan,
+                              const Limits& limits) {
+  const bool unified = layout_.is_unified(layout_.parent_for("cpu"));
+  const std::int64_t weight = limits.cpu_weight;
+  write_setting(cgroup + (unified ? "/cpu.weight" : "/cpu.shares"),
+                std::to_string(unified ? weight : weight * kDefaultCpuShares / kDefaultCpuWeight));
+  if (unified && limits.memory_bytes == 0) {
+    note_weight(plan.manifest.container, weight);
+    if (sum_of_weights_ > weight_of_group_) balance_cpu_weights();
+  }
+  return limits.cpu == 0 ? Expected<>() : set_quota(cgroup, unified, limits.cpu);
 }
 
 Expected<> Cgroups::create(LaunchPlan& plan, const Limits& limits) {
   if (layout_.parent.empty()) return {};
+  Manifest& manifest = plan.manifest;
   const bool has_reserved = limits.memory_bytes != 0;
   const auto cgroup_in = [&](const std::string& parent) {
-    return join(has_reserved ? parent : layout_.unreserved_in(parent), plan.manifest.container);
+    return join(has_reserved ? parent : layout_.unreserved_in(parent), manifest.container);
   };
   enter_shim_cgroup(plan);
-  plan.manifest.cgroup = cgroup_in(layout_.parent);
-  if (auto made = make_cgroup(plan.manifest.cgroup); !made) return made;
+  auto main = create_main(manifest.container, has_reserved);
+  if (!main) return tl::unexpected(main.error());
+  manifest.cgroup = std::move(*main);
 
   for (const auto& [controller, parent] : layout_.limit_parents) {
+    if (controller == "cpuset") continue;
     const std::string cgroup = cgroup_in(parent);
     if (parent != layout_.parent) {
       const bool reusable =
@@ -268,17 +323,28 @@ Expected<> Cgroups::create(LaunchPlan& plan, const Limits& limits) {
     }
     Expected<> limited;
     if (controller == "cpu") {
-      limited = limit_cpu(cgroup, layout_.is_unified(parent), limits.cpu);
+      limited = limit_cpu(cgroup, plan, limits);
     } else if (controller == "pids") {
       limited = write_setting(cgroup + "/pids.max", std::to_string(limits.processes));
     } else {
       const MemoryCgroup memory(layout_, cgroup);
       if (has_reserved) limited = memory.set_limit_without_swap(limits.memory_bytes);
-      plan.manifest.oom_counter = memory.oom_counter();
+      manifest.oom_counter = memory.oom_counter();
     }
     if (!limited) return limited;
   }
-  return {};
+  if (manifest.cores.empty()) return {};
+
+  const std::string cpusets = layout_.parent_for("cpuset");
+  if (const std::string cgroup = cgroup_in(cpusets);
+      !cpusets.empty() && make_cgroup(cgroup) &&
+      write_setting(cgroup + "/cpuset.cpus", manifest.cores)) {
+    if (cpusets != layout_.parent) plan.limit_cgroups.push_back(cgroup);
+    return {};
+  }
+  const std::string cpu = layout_.parent_for("cpu");
+  return cpu.empty() ? Expected<>()
+                     : set_quota(cgroup_in(cpu), layout_.is_unified(cpu), manifest.cpu);
 }
 
 Expected<std::string> Cgroups::enforce(const std::string& container, const DeviceRules& rules) {
@@ -297,6 +363,7 @@ void Cgroups::kill(const std::string& container) const {
 }
 
 void Cgroups::remove(const std::string& container) {
+  note_weight(container, 0);
   if (layout_.backend == Backend::cgroup_v1) remove_cgroup(temporary_cgroup_of(path_of(container)));
   for (const auto& parent : layout_.folders()) spares_.remove(layout_.find_in(parent, container));
 }

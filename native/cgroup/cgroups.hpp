@@ -15,9 +15,10 @@
 namespace berth::native {
 
 struct Limits {
-  std::int64_t cpu = 0;           ///< The unit is a ten-thousandth of a CPU.
+  std::int64_t cpu = 0;           ///< A quota in ten-thousandths of a CPU, unless it is 0.
   std::int64_t memory_bytes = 0;  ///< With 0 it has no reservation.
   std::int64_t processes = 0;     ///< Threads count too.
+  std::int64_t cpu_weight = 100;  ///< From 1 to 10,000, as in cgroup v2.
 };
 
 struct IsolationOptions {
@@ -65,14 +66,29 @@ class Cgroups {
 
   /// On cgroup v2 the containers with no memory reservation compete for busy CPUs as one group.
   /// This gives the group the weight that its members would have by themselves.
-  void balance_cpu_weights() const;
+  /// A start raises it at once, and this brings it down again.
+  void balance_cpu_weights();
+
+  /// The CPUs that containers can be pinned to. There are none without the cpuset controller.
+  [[nodiscard]] CpuSet cpus_to_pin() const;
+
+  /// Pins a container to these cores again if it has others, and then says what was wrong.
+  [[nodiscard]] std::string enforce_cores(const std::string& container,
+                                          const std::string& cores) const;
 
   /// Counts the container's processes and threads, or with no name those of all containers.
   [[nodiscard]] std::int64_t count_processes(const std::string& container = "") const;
-  /// Returns how many processes all containers may have together, or 0 if nothing limits them.
-  [[nodiscard]] std::int64_t process_limit() const;
+  /// Returns how many it may have, or all together. It is 0 if nothing limits them.
+  [[nodiscard]] std::int64_t process_limit(const std::string& container = "") const;
+  /// Does nothing for a container that has no cgroup yet.
+  void set_process_limit(const std::string& container, std::int64_t limit) const;
+
+  /// Creates only the cgroup that `path_of` names, which `create` then uses, and returns that.
+  [[nodiscard]] Expected<std::string> create_main(const std::string& container,
+                                                  bool has_reserved_memory) const;
 
   /// Creates the cgroups of `plan.manifest.container` with their limits, and enters them in `plan`.
+  /// If the kernel refuses the manifest's cores, the container gets a quota of as many CPUs.
   Expected<> create(LaunchPlan& plan, const Limits& limits);
   void enter_shim_cgroup(LaunchPlan& plan) const;
 
@@ -89,11 +105,19 @@ class Cgroups {
  private:
   Expected<> use(Backend backend, const std::string& delegated);
   Expected<> choose_layout(const IsolationOptions& options);
+  [[nodiscard]] std::string file_of(const std::string& controller, const std::string& container,
+                                    const char* name) const;
+  Expected<> limit_cpu(const std::string& cgroup, const LaunchPlan& plan, const Limits& limits);
+  void note_weight(const std::string& container, std::int64_t weight);
 
   std::string instance_;
   CgroupLayout layout_;
   std::unique_ptr<DeviceFilter> filter_;
   SpareCgroups spares_;
+  // The CPU weights of the containers in the v2 cgroup `unreserved`, their sum, and its own.
+  std::map<std::string, std::int64_t> weights_;
+  std::int64_t sum_of_weights_ = 0;
+  std::int64_t weight_of_group_ = 0;
   std::vector<std::string> warnings_;
 };
 

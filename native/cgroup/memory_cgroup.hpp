@@ -11,8 +11,9 @@ namespace berth::native {
 struct MemoryUse {
   std::int64_t anonymous = 0;
   std::int64_t shared = 0;  ///< Shared memory and tmpfs files, which can outlast their processes.
+  std::int64_t locked_files = 0;
 
-  [[nodiscard]] std::int64_t total() const { return anonymous + shared; }
+  [[nodiscard]] std::int64_t total() const { return anonymous + shared + locked_files; }
 };
 
 /// The memory controller's files of one cgroup, on v1 or v2. Every amount is in bytes and includes
@@ -29,8 +30,8 @@ class MemoryCgroup {
 
   /// INT64_MAX, or nearly that, if there is none.
   [[nodiscard]] std::int64_t limit() const;
-  /// The least of the machine's memory and the limits of the cgroups above this one.
-  [[nodiscard]] std::int64_t limit_from_above() const;
+  /// The least of the machine's memory and the limits of this cgroup and those above it.
+  [[nodiscard]] std::int64_t effective_limit() const;
 
   /// Blocks while the kernel reclaims what is over the limit. If that is not enough, v1 fails and
   /// keeps the former limit, whereas v2 kills processes of this cgroup.

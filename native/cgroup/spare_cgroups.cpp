@@ -16,13 +16,13 @@ std::string parent_of(const std::string& cgroup) {
   return cgroup.substr(0, cgroup.rfind('/'));
 }
 
-/// Returns whether it is as good as new. The limit on processes is set for each container anyway.
+/// Returns whether it is as good as new. The weight and the limit on processes are set for each
+/// container anyway.
 bool reset(const std::string& controller, const std::string& cgroup) {
   if (read_file(cgroup + "/tasks") != "") return false;
   if (controller == "cpu") {
     return write_setting(cgroup + "/cpu.cfs_quota_us", "-1") &&
-           write_setting(cgroup + "/cpu.cfs_period_us", "100000") &&
-           write_setting(cgroup + "/cpu.shares", "1024");
+           write_setting(cgroup + "/cpu.cfs_period_us", "100000");
   }
   if (controller != "memory") return true;
   if (read_number(cgroup + "/memory.usage_in_bytes") > kMaxBytesLeft) return false;

@@ -28,6 +28,16 @@ InputSpec input_in(const Fields& fields) {
           fields.number<std::uint16_t>("columns")};
 }
 
+std::string format_device(const HeldDevice& device) {
+  return device.kind + ' ' + device.id + ' ' + std::to_string(device.share);
+}
+
+std::optional<HeldDevice> parse_device(std::string_view line) {
+  const auto words = split(line, ' ');
+  if (words.size() < 3) return std::nullopt;
+  return HeldDevice{std::string(words[0]), std::string(words[1]), to_number(words[2]).value_or(0)};
+}
+
 }  // namespace
 
 std::string format(const SessionRequest& request) {
@@ -63,8 +73,14 @@ std::string format(const Manifest& manifest) {
   fields.add("container", manifest.container).add("uid", manifest.uid).add("gid", manifest.gid);
   if (!manifest.user.empty()) fields.add("user", manifest.user);
   fields.add("cpu", manifest.cpu).add("memory_bytes", manifest.memory_bytes);
-  for (const auto& device : manifest.devices) {
-    fields.add("device", device.kind + ' ' + device.id + ' ' + std::to_string(device.share));
+  for (const auto& device : manifest.devices) fields.add("device", format_device(device));
+  for (const auto& [peer, device] : manifest.peer_devices)
+    fields.add("peer_device", peer + ' ' + format_device(device));
+  if (!manifest.cores.empty()) fields.add("cores", manifest.cores);
+  if (const auto& [mounts, ipc, device] = manifest.namespaces; ipc != 0) {
+    fields.add("mount_namespace", static_cast<std::int64_t>(mounts));
+    fields.add("ipc_namespace", static_cast<std::int64_t>(ipc));
+    fields.add("shm_device", static_cast<std::int64_t>(device));
   }
   fields.add("cgroup", manifest.cgroup).add("oom_counter", manifest.oom_counter);
   fields.add("time_limit_ms", manifest.time_limit_ms).add("grace_ms", manifest.grace_ms);
@@ -81,28 +97,36 @@ std::string format(const Manifest& manifest) {
 std::optional<Manifest> parse_manifest(std::string_view text) {
   const auto fields = Fields::parse(kManifestKind, text);
   if (!fields) return std::nullopt;
-  Manifest manifest{.container = fields->text("container"),
-                    .user = fields->text("user"),
-                    .uid = fields->number<uid_t>("uid"),
-                    .gid = fields->number<gid_t>("gid"),
-                    .cpu = fields->number("cpu"),
-                    .memory_bytes = fields->number("memory_bytes"),
-                    .cgroup = fields->text("cgroup"),
-                    .oom_counter = fields->text("oom_counter"),
-                    .time_limit_ms = fields->number("time_limit_ms"),
-                    .grace_ms = fields->number("grace_ms"),
-                    .max_output_bytes = fields->number("max_output_bytes"),
-                    .attached = fields->number<bool>("attached"),
-                    .boot_id = fields->text("boot_id"),
-                    .shim = {fields->number<pid_t>("shim_pid"), fields->number("shim_start_time")},
-                    .job = {fields->number<pid_t>("pid"), fields->number("start_time")},
-                    .started_wall_ms = fields->number("started_wall_ms"),
-                    .started_boot_ms = fields->number("started_boot_ms")};
+  Manifest manifest{
+      .container = fields->text("container"),
+      .user = fields->text("user"),
+      .uid = fields->number<uid_t>("uid"),
+      .gid = fields->number<gid_t>("gid"),
+      .cpu = fields->number("cpu"),
+      .memory_bytes = fields->number("memory_bytes"),
+      .cores = fields->text("cores"),
+      .namespaces = {fields->number<ino_t>("mount_namespace"),
+                     fields->number<ino_t>("ipc_namespace"), fields->number<dev_t>("shm_device")},
+      .cgroup = fields->text("cgroup"),
+      .oom_counter = fields->text("oom_counter"),
+      .time_limit_ms = fields->number("time_limit_ms"),
+      .grace_ms = fields->number("grace_ms"),
+      .max_output_bytes = fields->number("max_output_bytes"),
+      .attached = fields->number<bool>("attached"),
+      .boot_id = fields->text("boot_id"),
+      .shim = {fields->number<pid_t>("shim_pid"), fields->number("shim_start_time")},
+      .job = {fields->number<pid_t>("pid"), fields->number("start_time")},
+      .started_wall_ms = fields->number("started_wall_ms"),
+      .started_boot_ms = fields->number("started_boot_ms")};
   for (const auto& line : fields->all("device")) {
-    const auto words = split(line, ' ');
-    if (words.size() < 3) return std::nullopt;
-    manifest.devices.push_back(
-        {std::string(words[0]), std::string(words[1]), to_number(words[2]).value_or(0)});
+    auto device = parse_device(line);
+    if (!device) return std::nullopt;
+    manifest.devices.push_back(std::move(*device));
+  }
+  for (const auto& line : fields->all("peer_device")) {
+    auto device = parse_device(line.substr(line.find(' ') + 1));
+    if (!device) return std::nullopt;
+    manifest.peer_devices.push_back({line.substr(0, line.find(' ')), std::move(*device)});
   }
   return manifest;
 }

@@ -10,7 +10,8 @@
 //   stdout.cut, stderr.cut    the part of that which is not kept, and is a hole in the file
 //   stdout.pipe, stderr.pipe  FIFOs that the job writes to
 //   control                   the shim's socket
-//   short-of-memory, short-of-processes  empty; the node has killed the container for that cause
+//   short-of-memory, short-of-shared-memory, short-of-processes
+//                             empty; the node has killed the container for that cause
 //   exec/N.stdout, .stderr, .exit  of a further process, a session, until its client hangs up
 //
 // The control socket carries lines, and either side ignores those it does not know:
@@ -46,6 +47,7 @@ inline constexpr const char* kStderrFile = "stderr";
 inline constexpr const char* kPipeSuffix = ".pipe";
 inline constexpr const char* kCutSuffix = ".cut";
 inline constexpr const char* kShortOfMemoryFile = "short-of-memory";
+inline constexpr const char* kShortOfSharedMemoryFile = "short-of-shared-memory";
 inline constexpr const char* kShortOfProcessesFile = "short-of-processes";
 inline constexpr const char* kSessionFolder = "exec";
 inline constexpr std::string_view kControlGreeting = "berth-control 1";
@@ -59,6 +61,9 @@ inline std::string session_file(std::uint32_t session, const std::string& file) 
 inline constexpr int kFolderFd = 3;
 inline constexpr int kControlFd = 4;
 inline constexpr int kPlanFd = 5;
+/// A shim has these two only if it starts a job that has namespaces.
+inline constexpr int kMountsFd = 6;
+inline constexpr int kIpcFd = 7;
 /// The most that one message can carry.
 inline constexpr std::size_t kMaxInheritedFds = 253;
 
@@ -66,6 +71,19 @@ struct HeldDevice {
   std::string kind;
   std::string id;
   std::int64_t share = 0;
+};
+
+/// A device of another container in the same gang, which this one may open too.
+struct PeerDevice {
+  std::string container;
+  HeldDevice device;
+};
+
+/// Tells a job's namespaces from all others that exist. All are 0 for a job that uses the host's.
+struct NamespaceIds {
+  ino_t mounts = 0;
+  ino_t ipc = 0;
+  dev_t device = 0;  ///< Of its /dev/shm.
 };
 
 struct Manifest {
@@ -76,6 +94,9 @@ struct Manifest {
   std::int64_t cpu = 0;
   std::int64_t memory_bytes = 0;
   std::vector<HeldDevice> devices;
+  std::vector<PeerDevice> peer_devices;
+  std::string cores;  ///< The CPUs that it is pinned to, as a list, if any.
+  NamespaceIds namespaces;
   std::string cgroup;       ///< It is empty without isolation.
   std::string oom_counter;  ///< The cgroup file that counts out-of-memory kills, if any.
   std::int64_t time_limit_ms = 0;

@@ -31,6 +31,9 @@ class DeviceClaims {
   /// device from a user's.
   Expected<> claim(const DeviceNumber& number);
 
+  /// Gives up the node's own hold. A shim that has inherited the claim keeps it until its job ends.
+  void release(const DeviceNumber& number) { held_.erase(number); }
+
   /// The descriptors of those of `numbers` that are claimed, with the notices last.
   [[nodiscard]] std::vector<int> descriptors(const std::set<DeviceNumber>& numbers) const;
 

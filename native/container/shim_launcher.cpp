@@ -32,7 +32,7 @@ Expected<> ShimLauncher::start_process() {
 }
 
 Expected<Fd> ShimLauncher::launch(const Fd& folder, const LaunchPlan& plan,
-                                  const std::vector<int>& claims) {
+                                  const std::vector<int>& further) {
   // The node makes the socket, so it answers from the moment the lock is held by anyone else.
   const auto listener = listen_in(folder.get());
   if (!listener) return tl::unexpected(listener.error());
@@ -42,7 +42,7 @@ Expected<Fd> ShimLauncher::launch(const Fd& folder, const LaunchPlan& plan,
   if (!plan_file) return tl::unexpected(plan_file.error());
 
   std::vector<int> descriptors{folder.get(), listener->get(), plan_file->get()};
-  descriptors.insert(descriptors.end(), claims.begin(), claims.end());
+  descriptors.insert(descriptors.end(), further.begin(), further.end());
   descriptors.resize(std::min(descriptors.size(), kMaxInheritedFds));
   const auto send = [&](const Fd& socket) {
     return send_descriptors(socket.get(), plan.unified ? plan.shim_cgroup : "", descriptors);

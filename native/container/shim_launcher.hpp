@@ -16,8 +16,8 @@ class ShimLauncher {
   static Expected<ShimLauncher> start(std::string program);
 
   /// Starts a shim on `plan` in the locked `folder`, and returns a connection to it. The shim also
-  /// inherits `claims`.
-  Expected<Fd> launch(const Fd& folder, const LaunchPlan& plan, const std::vector<int>& claims);
+  /// inherits `further`: the job's namespaces if it has any, and then its claims on devices.
+  Expected<Fd> launch(const Fd& folder, const LaunchPlan& plan, const std::vector<int>& further);
 
  private:
   Expected<> start_process();

@@ -30,7 +30,7 @@ bool SpareFolders::keep(const std::string& container) {
   // The FIFOs' owner could still have one open, so they go to no other user.
   struct stat pipe {};
   if (has(kStdoutFile) || has(kStderrFile) || has(kSessionFolder) || has(kShortOfMemoryFile) ||
-      has(kShortOfProcessesFile) ||
+      has(kShortOfSharedMemoryFile) || has(kShortOfProcessesFile) ||
       ::fstatat(folder->get(), (std::string(kStdoutFile) + kPipeSuffix).c_str(), &pipe, 0) != 0) {
     return false;
   }

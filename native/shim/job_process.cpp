@@ -3,6 +3,7 @@
 
 #include <grp.h>
 #include <linux/sched.h>
+#include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -24,6 +25,21 @@ Expected<> join_v1_cgroups(const LaunchPlan& plan) {
     if (auto joined = write_setting(cgroup + "/tasks", "0"); !joined) return joined;
   }
   return {};
+}
+
+Expected<> join_namespaces(const Manifest& manifest) {
+  if (manifest.namespaces.ipc != 0 &&
+      (::setns(kMountsFd, CLONE_NEWNS) != 0 || ::setns(kIpcFd, CLONE_NEWIPC) != 0))
+    return cannot("enter", "the job's namespaces");
+  return {};
+}
+
+/// A folder or a file in the host's /dev/shm is missing for no reason that its user could see.
+std::string explain(const Failure& failure, const std::string& path, const Manifest& manifest) {
+  const bool is_hidden = manifest.namespaces.ipc != 0 && path.starts_with("/dev/shm/");
+  return failure.message + (is_hidden ? "; a job has a /dev/shm of its own, unless its node has "
+                                        "'shared_memory: host'"
+                                      : "");
 }
 
 Expected<> become_user(const LaunchPlan& plan) {
@@ -76,9 +92,9 @@ void check_path_variables(LaunchPlan& plan) {
 /// The user's folder, files, environment and command are touched only after `become_user`.
 [[noreturn]] void run(LaunchPlan& plan, const Stdio& stdio, const Fd& go, const Fd& errors) {
   take_streams(stdio);
-  if (const auto joined = join_v1_cgroups(plan); !joined) {
-    give_up(errors, joined.error().message, kRefusedCode);
-  }
+  const auto joined =
+      join_v1_cgroups(plan).and_then([&] { return join_namespaces(plan.manifest); });
+  if (!joined) give_up(errors, joined.error().message, kRefusedCode);
   if (go && read_all(go.get(), 1).value_or("").empty()) ::_exit(kStartFailedCode);
 
   reset_process_settings(plan.manifest.memory_bytes != 0);
@@ -90,8 +106,8 @@ void check_path_variables(LaunchPlan& plan) {
   ::sigprocmask(SIG_SETMASK, &none, nullptr);
   ::umask(plan.umask);
   if (::chdir(plan.working_dir.c_str()) != 0) {
-    give_up(errors, cannot("enter the working folder", plan.working_dir).value().message,
-            kStartFailedCode);
+    const Failure failure = cannot("enter the working folder", plan.working_dir).value();
+    give_up(errors, explain(failure, plan.working_dir, plan.manifest), kStartFailedCode);
   }
   // A program that needs the folder says so itself if it is missing.
   if (std::error_code ignored; !plan.folder_to_create.empty())
@@ -107,7 +123,8 @@ void check_path_variables(LaunchPlan& plan) {
   set_soft_limits(plan.soft_limits);
   ::execvp(arguments[0], arguments.data());
   const int error = errno;
-  give_up(errors, cannot("run the command", plan.command[0], error).value().message,
+  const Failure failure = cannot("run the command", plan.command[0], error).value();
+  give_up(errors, explain(failure, plan.command[0], plan.manifest),
           error == ENOENT ? kNotFoundCode : kCannotExecuteCode);
 }
 

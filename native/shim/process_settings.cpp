@@ -20,14 +20,14 @@ struct Limit {
   rlim_t hard = RLIM_INFINITY;  ///< At least. 0: it depends on the host, and stays as it is.
 };
 
-/// As systemd sets them, but with room for the descriptors of a data loader. RDMA needs all the
-/// locked memory that the host allows.
+/// As systemd sets them, but with room for the descriptors of a data loader. RDMA needs
+/// unlimited locked memory.
 constexpr auto kLimits = std::to_array<Limit>({{"as", RLIMIT_AS},
                                                {"core", RLIMIT_CORE, 0},
                                                {"cpu", RLIMIT_CPU},
                                                {"data", RLIMIT_DATA},
                                                {"fsize", RLIMIT_FSIZE},
-                                               {"memlock", RLIMIT_MEMLOCK, RLIM_INFINITY, 0},
+                                               {"memlock", RLIMIT_MEMLOCK},
                                                {"nofile", RLIMIT_NOFILE, 65'536, 524'288},
                                                {"nproc", RLIMIT_NPROC, RLIM_INFINITY, 0},
                                                {"stack", RLIMIT_STACK, 8U << 20U}});

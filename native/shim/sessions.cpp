@@ -45,6 +45,7 @@ std::size_t digest_of(const SessionRequest& request) {
 
 Sessions::Sessions(LaunchPlan plan, Input job_input) : plan_(std::move(plan)) {
   sessions_[0].input = std::move(job_input);
+  if (plan_->manifest.namespaces.ipc != 0) namespaces_ = {Fd(kMountsFd), Fd(kIpcFd)};
 }
 
 void Sessions::take(const SessionRequest& request) {
@@ -164,7 +165,8 @@ void Sessions::note_delivered(const Delivery& delivery) {
     found->second.streams[i].file().note_delivered(delivery.offsets.at(i));
 }
 
-void Sessions::kill_all() const {
+void Sessions::end_all() {
+  namespaces_ = {};
   for (const auto& [number, session] : sessions_) {
     if (session.pid != 0 && !session.exit_code && ::kill(-session.pid, SIGKILL) != 0)
       ::kill(session.pid, SIGKILL);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <deque>
 #include <map>
 
@@ -10,7 +11,8 @@
 namespace berth::native {
 
 /// Serves clients' requests: input for the job, and the further processes that they start in its
-/// container. Those get the job's user, folder, environment and cgroups, and end with it.
+/// container. Those get the job's user, folder, environment, cgroups and namespaces, and end with
+/// it.
 class Sessions {
  public:
   /// A shim that has taken over from another has neither the plan nor the job's input, so this
@@ -28,8 +30,9 @@ class Sessions {
 
   void note_delivered(const Delivery& delivery);
 
-  /// Kills the sessions' processes, which must end with the job's main process.
-  void kill_all() const;
+  /// Kills the sessions' processes, which must end with the job's main process, and lets go of the
+  /// job's namespaces.
+  void end_all();
 
   /// Whether the session has more output than this, or will have no more.
   [[nodiscard]] bool has_news(std::uint32_t session, std::int64_t bytes) const;
@@ -50,6 +53,7 @@ class Sessions {
   void remove(std::uint32_t number);
 
   std::optional<LaunchPlan> plan_;
+  std::array<Fd, 2> namespaces_;
   std::map<std::uint32_t, Session> sessions_;
   std::vector<std::uint32_t> ended_;              // The oldest is first.
   std::deque<std::uint32_t> removed_;             // A repeated request must not start these again.

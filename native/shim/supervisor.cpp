@@ -179,7 +179,7 @@ void Supervisor::look_around() {
 void Supervisor::note_main_exit(std::optional<int> status) {
   using Cause = ExitRecord::Cause;
   job_running_ = false;
-  sessions_.kill_all();
+  sessions_.end_all();
   ending_.follow_main_exit(manifest_, monotonic_clock_ms());
   // The shim that died may have recorded the true result already.
   if (auto recorded =

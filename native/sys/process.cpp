@@ -2,9 +2,11 @@
 
 #include <poll.h>
 #include <sched.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 
+#include <array>
 #include <csignal>
 #include <cstdlib>
 #include <ctime>
@@ -41,10 +43,20 @@ std::string host_name() {
   return &names.nodename[0];
 }
 
+CpuSet own_cpus() {
+  constexpr std::uint32_t kMostCpus = 8 * CPU_SETSIZE;
+  std::array<cpu_set_t, kMostCpus / CPU_SETSIZE> mask{};
+  ::sched_getaffinity(0, sizeof mask, mask.data());
+  CpuSet cpus;
+  for (std::uint32_t cpu = 0; cpu < kMostCpus; ++cpu) {
+    if (CPU_ISSET_S(cpu, sizeof mask, mask.data())) cpus.insert(cpu);
+  }
+  return cpus;
+}
+
 std::int64_t usable_cpus() {
-  cpu_set_t cpus;
-  if (::sched_getaffinity(0, sizeof cpus, &cpus) != 0) return ::sysconf(_SC_NPROCESSORS_ONLN);
-  return CPU_COUNT(&cpus);
+  const CpuSet cpus = own_cpus();
+  return cpus.empty() ? ::sysconf(_SC_NPROCESSORS_ONLN) : std::ssize(cpus);
 }
 
 std::int64_t physical_memory() {
@@ -141,6 +153,13 @@ bool is_populated(const std::string& cgroup) {
 
 void shield_from_oom_killer() {
   write_setting("/proc/self/oom_score_adj", "-900");
+}
+
+std::optional<std::int64_t> unlimit_locked_memory() {
+  rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
+  if (::setrlimit(RLIMIT_MEMLOCK, &limit) == 0) return std::nullopt;
+  ::getrlimit(RLIMIT_MEMLOCK, &limit);
+  return static_cast<std::int64_t>(limit.rlim_max);
 }
 
 void kill_cgroup(const std::string& cgroup) {

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/cpu_list.hpp"
 #include "native/sys/files.hpp"
 
 namespace berth::native {
@@ -21,6 +22,7 @@ std::int64_t monotonic_clock_ms();
 std::string host_name();
 
 /// The CPUs that this process may run on.
+CpuSet own_cpus();
 std::int64_t usable_cpus();
 std::int64_t physical_memory();
 
@@ -68,5 +70,9 @@ void kill_cgroup(const std::string& cgroup);
 
 /// Has the kernel take any job before this process when memory runs out, if it has the right to.
 void shield_from_oom_killer();
+
+/// Lifts the hard limit on locked memory for this process and its children. Without the right to do
+/// so, it returns the limit that remains, in bytes.
+std::optional<std::int64_t> unlimit_locked_memory();
 
 }  // namespace berth::native

@@ -16,8 +16,10 @@ namespace berth::test {
 namespace {
 
 constexpr uid_t kDaemon = 1;
+constexpr uid_t kBin = 2;
 constexpr uid_t kMail = 8;
 constexpr uid_t kNews = 9;
+constexpr uid_t kGames = 5;
 
 class Crowding : public OnEachBackend {
  protected:
@@ -198,6 +200,7 @@ TEST_P(MemoryCrowding, AReservationThatOutrunsTheNodeOnAFullHostCostsTheJobWitho
 }
 
 TEST_P(MemoryCrowding, ABurstOfSharedMemoryCostsNoOtherItsReservation) {
+  cluster_.configure("node-1", "shared_memory", "host");
   const std::string gate = cluster_.file("gate");
   const std::string reserved =
       start(kDaemon, {"--memory", "300M"}, "echo ready; " + take(260, "grown", gate));
@@ -276,11 +279,70 @@ TEST_P(MemoryCrowding, AKillBelowAJobsLimitDoesNotNameThatLimitAsItsCause) {
 }
 
 TEST_P(MemoryCrowding, SharedMemoryThatAJobHasLeftCostsNoOtherItsReservation) {
+  cluster_.configure("node-1", "shared_memory", "host");
   cluster_.configure("node-1", "memory", "200M");
   cluster_.must(Words{"run"} + shell("head -c 120M /dev/zero >" + shared_file_));
   const Ran reserved = cluster_.berth(
       {"run", "--memory", "200M", "--", "python3", "-c", "print(len(b'x' * (150 << 20)) >> 20)"});
   EXPECT_EQ(reserved.out, "150\n") << reserved.err;
+}
+
+/// Each fills 200 MiB that outlast the process.
+const Words kWaysToShare{
+    "head -c 200M /dev/zero >/dev/shm/file",
+    "python3 -c 'import ctypes as c; l = c.CDLL(None); l.shmat.restype = c.c_void_p; "
+    "c.memset(l.shmat(l.shmget(0, 200 << 20, 0o1600), None, 0), 1, 200 << 20)'"};
+
+TEST_P(MemoryCrowding, SharedMemoryGoesWithItsJob) {
+  const auto layout = native::Cgroups::look_at(cluster_.file("node-1")).value().layout();
+  const native::MemoryCgroup all(layout, layout.memory_parent());
+  for (const auto& fill : kWaysToShare) {
+    const std::string job = start(kNobody, {"--memory", "300M"}, fill + "; echo ready; sleep 600");
+    eventually("it is counted", [&] { return all.use().shared > 190 * kMiB; });
+    cluster_.must({"cancel", "--kill", job});
+    eventually("it is free", [&] { return all.use().shared < 10 * kMiB; });
+  }
+}
+
+TEST_P(MemoryCrowding, SharedMemoryGivesWayBeforeAReservationNeedsIt) {
+  shrink_host_to(400);
+  const std::string modest = start(kBin, {}, "head -c 10M /dev/zero >/dev/shm/a; " + hold(1));
+  for (const auto& fill : kWaysToShare) {
+    const std::string hoarder = start(kNobody, {}, fill + "; echo ready; sleep 600");
+    const std::string gate = cluster_.file("gate-" + hoarder);
+    const std::string reserved =
+        start(kDaemon, {"--memory", "300M"}, "echo ready; " + take(260, "grown", gate));
+    EXPECT_THAT(reason_of_failure(hoarder), HasSubstr("its job's shared memory"));
+    {
+      const Paused node(cluster_.pid_of("node-1"));
+      write(gate, "");
+      await_output(reserved, "grown");
+    }
+    EXPECT_EQ(cluster_.show(modest)["state"], "running");
+    cluster_.must({"cancel", "--kill", reserved});
+    cluster_.await(reserved, "cancelled");
+  }
+}
+
+TEST_P(MemoryCrowding, WhatFinishedTasksHaveLeftCountsAgainstTheirJob) {
+  shrink_host_to(400);
+  const std::string within =
+      start(kBin, {"--memory", "90M"}, "head -c 80M /dev/zero >/dev/shm/a; echo ready; sleep 600");
+  // One task stays and keeps the files of the others, each of which is within its limit.
+  const std::string array =
+      lines_of(must_run(cluster_.cli(kNobody) +
+                        Words{"submit", "--array", "0-4", "--max-running", "2", "--cpu", "0.2",
+                              "--memory", "50M"} +
+                        shell("[ $BERTH_TASK_INDEX = 0 ] && exec sleep 600; "
+                              "head -c 30M /dev/zero >/dev/shm/$BERTH_TASK_INDEX")))
+          .at(0);
+  eventually("the others have ended", [&] {
+    return std::ranges::count(cluster_.show(array)["tasks"], "succeeded",
+                              [](const Json& task) { return task["state"]; }) == 4;
+  });
+  const std::string reserved = start(kDaemon, {"--memory", "250M"}, hold(220));
+  EXPECT_THAT(reason_of_failure(array), HasSubstr("its job's shared memory"));
+  for (const auto& job : {within, reserved}) EXPECT_EQ(cluster_.show(job)["state"], "running");
 }
 
 BERTH_ON_EACH_BACKEND(MemoryCrowding);
@@ -307,6 +369,46 @@ TEST_P(Crowding, TheUserWithTheMostProcessesGivesWay) {
   EXPECT_THAT(reason_of_failure(large), HasSubstr("short of process ids"));
   EXPECT_EQ(cluster_.show(small)["state"], "running");
   EXPECT_EQ(cluster_.show(other)["state"], "running");
+}
+
+TEST_P(Crowding, TwoUsersTogetherCannotMakeAnothersForkFail) {
+  const std::string parent = parent_for("pids");
+  if (parent.empty()) GTEST_SKIP() << "needs the pids controller";
+  ASSERT_TRUE(native::write_setting(parent + "/pids.max", "120"));
+  // Once the gate opens it forks until it has enough or is refused, and says how far it got.
+  const auto forker = [&](int wanted, const std::string& gate) {
+    return fmt::format(R"(exec python3 -c '
+import os, time
+print("ready", flush=True)
+while not os.path.exists("{}"): time.sleep(0.05)
+try:
+    for _ in range({}):
+        if os.fork() == 0: time.sleep(600)
+    print("done: all", flush=True)
+except OSError: print("done: refused", flush=True)
+time.sleep(600)')",
+                       cluster_.file(gate), wanted);
+  };
+  const auto outcome_of = [&](const std::string& job) {
+    const std::string file = cluster_.file(fmt::format("node-1/containers/{}.0.0.1/stdout", job));
+    eventually("it is done", [&] { return contains(read(file), "done"); });
+    return lines_of(read(file)).back();
+  };
+  // RLIMIT_NPROC counts all of a user's processes, so these are users that few tests run as.
+  const uid_t first = GetParam() == "v2" ? kGames : kGames + 1;
+  const std::string modest = start(0, {}, forker(18, "late"));
+  const Words greedy{start(first, {}, forker(200, "early")), start(kBin, {}, forker(200, "early"))};
+  {
+    // The kernel has to hold the line by itself.
+    const Paused node(cluster_.pid_of("node-1"));
+    write(cluster_.file("early"), "");
+    for (const auto& job : greedy) EXPECT_EQ(outcome_of(job), "done: refused");
+    write(cluster_.file("late"), "");
+    EXPECT_EQ(outcome_of(modest), "done: all");
+  }
+  // So it is for a user who comes only now.
+  EXPECT_EQ(outcome_of(start(kGames + 2, {}, forker(10, "late"))), "done: all");
+  EXPECT_EQ(cluster_.show(modest)["state"], "running");
 }
 
 TEST_P(Crowding, AFolderThatIsUsedAgainCarriesNoReasonOver) {

@@ -165,7 +165,7 @@ TEST_P(Isolation, TwoClustersLeaveEachOtherAlone) {
 }
 
 TEST_P(Isolation, LimitsAreEnforced) {
-  if (!cluster_.json({"nodes"})[0]["warnings"].empty())
+  if (contains(cluster_.json({"nodes"})[0]["warnings"].dump(), "limits are not enforced"))
     GTEST_SKIP() << "this cgroup has no controllers to give";
   const Ran hog = cluster_.berth({"run", "--memory", "32M", "--", cluster_.probe(), "hog", "200"});
   EXPECT_EQ(hog.exit_code, 137);

@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include <random>
+
 #include "base/amounts.hpp"
 #include "core/node/kept_outputs.hpp"
 #include "core/node/resource_pressure.hpp"
@@ -25,10 +27,57 @@ TEST(ProcessShares, OneUserLeavesAQuarterToTheOthers) {
   EXPECT_EQ(process_limit_for_user(0), 0);
 }
 
+TEST(ProcessShares, AreDividedOnlyAmongSeveralUsersWhoCouldRunOut) {
+  EXPECT_FALSE(must_divide_processes({24'000, 16'000}, 1, 1000));
+  EXPECT_FALSE(must_divide_processes({3'000'000, 16'000}, 10, 100));
+  EXPECT_TRUE(must_divide_processes({24'000, 16'000}, 2, 2));
+  EXPECT_EQ(first_process_limit({24'000, 16'000}, {-50'000, 1, 5}), 16'000);
+  EXPECT_EQ(first_process_limit({24'000, 16'000}, {5000, 2, 1}), std::nullopt);
+  EXPECT_EQ(first_process_limit({24'000, 16'000}, {7000, 2, 1}), 6000);
+}
+
+TEST(ProcessShares, TheLimitsFitAndLeaveEachUserAFloor) {
+  std::mt19937 random(1);
+  const ProcessBudget budget{12'000, 16'000};
+  for (int round = 0; round < 1000; ++round) {
+    std::vector<ContainerUse> uses{{"modest", "modest", 1}};
+    const auto others = 1 + static_cast<std::int64_t>(random() % 5);
+    for (int i = 0; i < 4 * others; ++i) {
+      uses.push_back({std::to_string(i), std::to_string(i % others),
+                      static_cast<std::int64_t>(random() % 1500) / others});
+    }
+    const auto limits = divide_processes(budget, uses);
+    std::int64_t sum = 0;
+    for (const auto& use : uses) {
+      ASSERT_GE(limits.at(use.container), use.amount);
+      sum += limits.at(use.container);
+    }
+    ASSERT_LE(sum, budget.all);
+    ASSERT_GE(limits.at("modest"), budget.all / (2 * (others + 1)));
+  }
+  // What is left goes to those below their floor.
+  const auto limits =
+      divide_processes({100, 1000}, {{"a", "a", 45}, {"b", "b", 45}, {"c", "c", 0}});
+  EXPECT_THAT(limits, ElementsAre(std::pair("a", 45), std::pair("b", 45), std::pair("c", 10)));
+}
+
 MemoryBudget in_bytes(const MemoryBudget& mebibytes) {
   return {mebibytes.offered * kMiB,          mebibytes.host * kMiB,
           mebibytes.reserved * kMiB,         mebibytes.left_by_unreserved * kMiB,
           mebibytes.left_by_reserved * kMiB, mebibytes.reserved_in_use * kMiB};
+}
+
+TEST(UnreservedMemory, SharedMemoryMustFitBesideAllReservations) {
+  const MemoryBudget budget = in_bytes({.offered = 32'000, .host = 32'000, .reserved = 20'000});
+  EXPECT_EQ(shared_memory_limit(budget, 3000 * kMiB), 8000 * kMiB);
+  EXPECT_EQ(shared_memory_limit(budget, 30'000 * kMiB), 64 * kMiB);
+}
+
+TEST(UnreservedMemory, IsWatchedCloselyWhileUsersCompeteForLittle) {
+  const MemoryBudget budget = in_bytes({.offered = 100'000, .host = 200'000});
+  EXPECT_EQ(memory_check_interval(budget, 90'000 * kMiB, 1), std::nullopt);
+  EXPECT_EQ(memory_check_interval(budget, 10'000 * kMiB, 2), Duration(250));
+  EXPECT_EQ(memory_check_interval(budget, 90'000 * kMiB, 2), Duration(50));
 }
 
 TEST(UnreservedMemory, IsWhatIsOfferedAndNotInUseByReservations) {

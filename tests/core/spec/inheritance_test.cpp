@@ -39,6 +39,26 @@ TEST(Inheritance, ARankInAPlainTaskIsTheUsers) {
               ElementsAre("RANK=3"));
 }
 
+TEST(Inheritance, TheNodesThreadCountGoesAndTheUsersStays) {
+  EXPECT_TRUE(kept_of({"BERTH_JOB_ID=1", "BERTH_CPUS=4", "OMP_NUM_THREADS=4"}).empty());
+  EXPECT_THAT(kept_of({"BERTH_JOB_ID=1", "BERTH_CPUS=4", "OMP_NUM_THREADS=2"}),
+              ElementsAre("OMP_NUM_THREADS=2"));
+  EXPECT_THAT(kept_of({"BERTH_JOB_ID=1", "BERTH_CPUS=4"}, {"OMP_NUM_THREADS=4"}),
+              ElementsAre("OMP_NUM_THREADS=4"));
+}
+
+TEST(DefaultCpu, IsMarkedOnlyWhereNoneWasAskedFor) {
+  const auto is_default = [](std::int64_t cpu, bool claimed) {
+    pb::JobSpec spec = gpu_job(kWhole);
+    spec.mutable_groups(0)->mutable_resources()->set_cpu(cpu);
+    spec.mutable_groups(0)->mutable_resources()->set_default_cpu(claimed);
+    return must(core::normalize(must(core::normalize(spec)))).groups(0).resources().default_cpu();
+  };
+  EXPECT_TRUE(is_default(0, false));
+  EXPECT_FALSE(is_default(kWhole, false));
+  EXPECT_FALSE(is_default(kMinCpu, true));
+}
+
 TEST(Inheritance, LimitsAreKnownByNameAndGivenOnce) {
   pb::JobSpec spec = gpu_job(kWhole);
   for (const char* name : {"as", "core", "cpu", "data", "fsize", "nofile", "nproc", "stack"})

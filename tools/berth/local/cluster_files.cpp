@@ -24,6 +24,9 @@ constexpr std::chrono::seconds kDiscoveryTimeLimit(60);
 /// A cluster of stand-ins hands out no real card, so it denies them all.
 constexpr std::uint32_t kNvidiaMajor = 195;
 
+/// Nodes on one host know nothing of each other's cores, and could pin two jobs to the same.
+constexpr std::string_view kNoPinning = "pin_cpus: false\n";
+
 struct StandInKind {
   const char* kind;
   std::uint32_t major_number;  // 120 to 127 are set aside for local use.
@@ -159,6 +162,7 @@ Expected<ClusterPlan> plan_cluster(const ClusterDir& dir, const UpOptions& optio
       common += fmt::format("cpus: {}\n", std::max<std::int64_t>(share, gpus + fpgas));
   }
   if (nodes > 1) common += fmt::format("memory: {}M\n", native::physical_memory() / nodes / kMiB);
+  if (nodes > 1) common += kNoPinning;
   if (::geteuid() == 0) common += "allow_root_jobs: true\n";
   if (needs_jobs_unit()) common += fmt::format("cgroup_parent: {}\n", jobs_cgroup(dir.path()));
 
@@ -182,9 +186,14 @@ Expected<ClusterPlan> plan_cluster(const ClusterDir& dir, const UpOptions& optio
 }
 
 bool is_written(const ClusterDir& dir, const ClusterPlan& plan) {
+  const auto shape_of = [](std::string yaml) {
+    const auto line = yaml.find(kNoPinning);
+    return line == std::string::npos ? yaml : yaml.erase(line, kNoPinning.size());
+  };
   return dir.daemons().size() == plan.node_configs.size() + 1 &&
          std::ranges::all_of(plan.node_configs, [&](const auto& node) {
-           return native::read_file(dir.file(node.first + ".yaml")) == node.second;
+           return native::read_file(dir.file(node.first + ".yaml")).map(shape_of) ==
+                  shape_of(node.second);
          });
 }
 
