@@ -27,7 +27,9 @@ bool descends_from(const Processes& processes, pid_t pid, pid_t ancestor) {
 /// Only named pipes and standard streams count. Programs use other pipes to talk among themselves.
 class Plumbing {
  public:
-  Plumbing(const Processes& processes, const std::set<pid_t>& due) {
+  /// `inherited` gains the inputs that workers have merely inherited from their parents. They are
+  /// remembered, since a parent closes its own when it ends, a moment before it is seen to be gone.
+  Plumbing(const Processes& processes, const std::set<pid_t>& due, std::set<HeldPipe>& inherited) {
     std::multimap<std::pair<dev_t, ino_t>, PipeEnd> read_ends;
     std::vector<PipeEnd> write_ends;
     for (const auto& [pid, info] : processes) {
@@ -39,12 +41,15 @@ class Plumbing {
         }
       }
     }
-    // A worker has merely inherited its parent's input.
-    std::set<std::pair<pid_t, std::pair<dev_t, ino_t>>> opened;
+    std::set<HeldPipe> opened;
     for (const auto& [pipe, end] : read_ends) opened.emplace(end.pid, pipe);
+    std::erase_if(inherited, [&](const HeldPipe& held) { return !opened.contains(held); });
+    for (const auto& [pid, pipe] : opened) {
+      if (opened.contains({processes.at(pid).parent, pipe})) inherited.emplace(pid, pipe);
+    }
     std::erase_if(read_ends, [&](const auto& entry) {
       const PipeEnd& end = entry.second;
-      return !due.contains(end.pid) && opened.contains({processes.at(end.pid).parent, end.pipe});
+      return !due.contains(end.pid) && inherited.contains({end.pid, end.pipe});
     });
     for (const auto& [pipe, end] : read_ends) {
       if (end.named || end.descriptor == STDIN_FILENO) inputs.push_back(end);
@@ -291,7 +296,7 @@ std::set<pid_t> Termination::find_needed_wrappers(const Processes& processes,
 void Termination::pass_on(const Processes& processes, std::int64_t now_ms) {
   take_stock(processes);
   std::vector<pid_t> due = find_due(processes);
-  const Plumbing plumbing(processes, {due.begin(), due.end()});
+  const Plumbing plumbing(processes, {due.begin(), due.end()}, inherited_inputs_);
   find_readers(processes, due, plumbing, now_ms);
   const std::set<pid_t> needed = find_needed_wrappers(processes, due, plumbing, now_ms);
   worth_waiting_ = std::ranges::any_of(

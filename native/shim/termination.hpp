@@ -12,6 +12,9 @@ namespace berth::native {
 /// Who reads whose output, at one moment.
 class Plumbing;
 
+/// A process, and a pipe that it has open.
+using HeldPipe = std::pair<pid_t, decltype(PipeEnd::pipe)>;
+
 /// Gives each of a job's processes a signal once, when no program that is answering it needs that
 /// process any more. A program needs three kinds:
 ///
@@ -97,6 +100,7 @@ class Termination {
   std::map<pid_t, Known> known_;
   std::multimap<pid_t, pid_t> children_;
   std::set<pid_t> reading_;
+  std::set<HeldPipe> inherited_inputs_;
   bool worth_waiting_ = true;
 };
 

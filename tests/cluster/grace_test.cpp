@@ -13,8 +13,8 @@ using ::testing::Not;
 
 /// Answers SIGTERM as a training program does: it finishes its step, for which it needs its worker,
 /// says so and saves. The worker does not handle the signal, and ignores SIGINT, which a terminal
-/// would send it too. The environment can name another SIGNAL, the seconds of a STEP, and a number
-/// of BYTES to print first.
+/// would send it too. It also keeps the input, which the trainer closes first. The environment can
+/// name another SIGNAL, the seconds of a STEP, and a number of BYTES to print first.
 const char* const kTrainer = R"(#!/usr/bin/perl
 $| = 1;
 my $signal = $ENV{SIGNAL} || "TERM";
@@ -27,6 +27,7 @@ $SIG{$signal} = sub { $told++ };
 print "ready\n";
 open my $ready, ">", "ready.new"; print $ready $$; close $ready; rename "ready.new", "ready";
 select undef, undef, undef, 0.02 until $told;
+close STDIN;
 select undef, undef, undef, $ENV{STEP} || 0.5;
 print "." x $ENV{BYTES}, "saving\n";
 exit 1 if waitpid($worker, 1) != 0;
