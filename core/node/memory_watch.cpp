@@ -66,14 +66,21 @@ std::vector<const pb::KnownDevice*> MemoryWatch::devices_to_watch(
   std::vector<const pb::KnownDevice*> devices;
   if (!container.is<phase::Live>() || !container.process || !record.memory_breach().empty())
     return devices;
+  for (const auto& id : record.limited_by_driver()) {
+    const auto* device = state_.inventory.find(id);
+    if (device != nullptr && state_.limits.covers(*device)) devices.push_back(device);
+  }
+  return devices;
+}
+
+void MemoryWatch::plan(pb::ContainerRecord& record) const {
+  record.clear_limited_by_driver();
   for (const auto* share : openable_devices(record.assignment())) {
     const auto* device = share->share() < kWhole ? state_.inventory.find(share->id()) : nullptr;
     if (device != nullptr && state_.limits.covers(*device) &&
-        limit_on(*device, record.assignment()) &&
-        std::ranges::count(record.limited_by_driver(), share->id()) == 0)
-      devices.push_back(device);
+        limit_on(*device, record.assignment()))
+      record.add_limited_by_driver(share->id());
   }
-  return devices;
 }
 
 void MemoryWatch::follow(const Container& container) {

@@ -17,6 +17,10 @@ class MemoryWatch {
  public:
   MemoryWatch(NodeState& state, Reporter& reporter) : state_(state), reporter_(reporter) {}
 
+  /// Lists the devices on which a new container could exceed a limit. A container is watched only
+  /// on those, so one that has started without a limit is never stopped for it.
+  void plan(pb::ContainerRecord& record) const;
+
   /// Call it for a container that has started or been adopted. It repeats an earlier stop.
   void follow(const Container& container);
 
@@ -31,7 +35,6 @@ class MemoryWatch {
     std::set<ContainerId> exceeding;  ///< At the latest measurement.
   };
 
-  /// The devices on which the container could exceed a limit that no driver keeps.
   [[nodiscard]] std::vector<const pb::KnownDevice*> devices_to_watch(
       const Container& container) const;
   void order_measurement(const pb::KnownDevice& device);

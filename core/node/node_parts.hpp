@@ -27,7 +27,7 @@ struct NodeParts {
   JobScripts scripts{state, reporter};
   MemoryWatch memory{state, reporter};
   Endings endings{state, reporter, drained, scripts};
-  Starts starts{state, reporter, scripts, endings};
+  Starts starts{state, reporter, scripts, memory, endings};
   StartFailures failures{state, reporter, drained, endings};
 };
 

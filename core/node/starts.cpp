@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "core/model/peers.hpp"
 #include "core/node/clean_up.hpp"
 #include "core/node/environment.hpp"
@@ -95,6 +97,7 @@ void Starts::admit(Container& container) {
   }
   state_.capacity.add_container(assignment);
   plan_clean_up(state_.inventory, container.record);
+  memory_.plan(container.record);
   pb::Launch launch = std::move(container.as<phase::AwaitingDevices>()->launch);
   state_.cpus.choose(launch, state_.inventory, container.record);
   const bool may_go_on = scripts_.enter(container);
@@ -202,7 +205,6 @@ void Starts::continue_after_peers(Container& container) {
 
 void Starts::limit(Container& container, pb::Launch launch) {
   const pb::Assignment& assignment = container.record.assignment();
-  container.record.clear_limited_by_driver();  // A start before a restart may have got this far.
   std::set<std::string> devices;
   for (const auto& share : assignment.devices()) {
     const auto* device = share.share() < kWhole ? state_.inventory.find(share.id()) : nullptr;
@@ -256,11 +258,12 @@ void Starts::run_unlimited(Container& container, const std::string& why) {
   run(container, std::move(limiting.launch));
 }
 
-/// The list is stored with the start. If a crash loses it, the container is watched as well.
+/// A success is stored with the start. If a crash loses that, the container is watched as well.
 void Starts::note_driver(Container& container, const std::string& device,
                          const std::string& error) {
   if (error.empty()) {
-    container.record.add_limited_by_driver(device);
+    auto& watched = *container.record.mutable_limited_by_driver();
+    watched.erase(std::ranges::remove(watched, device).begin(), watched.end());
   } else {
     log_warning(state_.step,
                 about(container.id(), fmt::format("the driver did not take its limit on {}, so it "

@@ -4,6 +4,7 @@
 
 #include "core/node/endings.hpp"
 #include "core/node/job_scripts.hpp"
+#include "core/node/memory_watch.hpp"
 
 namespace berth::core {
 
@@ -14,8 +15,9 @@ namespace berth::core {
 /// gets it only if that share was free. Its record is stored before anything runs for it.
 class Starts {
  public:
-  Starts(NodeState& state, Reporter& reporter, JobScripts& scripts, Endings& endings)
-      : state_(state), reporter_(reporter), scripts_(scripts), endings_(endings) {}
+  Starts(NodeState& state, Reporter& reporter, JobScripts& scripts, const MemoryWatch& memory,
+         Endings& endings)
+      : state_(state), reporter_(reporter), scripts_(scripts), memory_(memory), endings_(endings) {}
 
   void take_launch(const pb::Launch& launch, Now now);
 
@@ -53,6 +55,7 @@ class Starts {
   NodeState& state_;
   Reporter& reporter_;
   JobScripts& scripts_;
+  const MemoryWatch& memory_;
   Endings& endings_;
 };
 

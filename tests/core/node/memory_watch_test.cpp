@@ -190,6 +190,16 @@ TEST_F(GpuShares, OffNeitherLimitsNorWatches) {
   EXPECT_THAT(actions_of<MeasureLater>(run(half(kFirst))), IsEmpty());
 }
 
+TEST_F(GpuShares, ATaskThatStartedWithoutALimitNeverGetsOne) {
+  settings.gpu_memory_limits = LimitPolicy::off;
+  start();
+  run(half(kFirst));
+  settings.gpu_memory_limits = LimitPolicy::enforce;
+  start({running(half(kFirst))});
+  run(half(kOther));
+  for (int round = 0; round < 3; ++round) EXPECT_TRUE(stops_nobody(measure({{kFirst, 31}})));
+}
+
 TEST_F(GpuShares, AVerySmallShareGetsANote) {
   start();
   EXPECT_THAT(only(actions_of<Send>(run(with_share(kFirst, "gpu0", kWhole / 80))))
