@@ -56,6 +56,7 @@ class Writer {
     if (from.fpga) devices["fpga"].set_amount(amount("fpga", *from.fpga));
     if (!from.gpu_model.empty()) devices["gpu"].set_model(from.gpu_model);
     if (from.gpu_memory_bytes != 0) devices["gpu"].set_memory_bytes(from.gpu_memory_bytes);
+    if (!from.fpga_model.empty()) devices["fpga"].set_model(from.fpga_model);
     if (!from.bitstream.empty()) devices["fpga"].set_bitstream(from.bitstream);
     for (const auto& [kind, request] : devices)
       (*into.add_devices() = request).set_kind(name("a device kind", kind));
@@ -210,6 +211,7 @@ Resources to_info(const pb::Resources& from) {
       resources.gpu_memory_bytes = request.memory_bytes();
     } else if (request.kind() == "fpga") {
       resources.fpga = number_of(request.amount());
+      resources.fpga_model = request.model();
       resources.bitstream = request.bitstream();
     } else {
       resources.devices[request.kind()] = number_of(request.amount());

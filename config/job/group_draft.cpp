@@ -10,7 +10,8 @@ namespace berth::config {
 Expected<> GroupDraft::set(std::string_view key, std::string_view text) {
   auto& resources = *group_.mutable_resources();
   if (key == "gpu" || key == "fpga") return set_devices(std::string(key), text);
-  if (key == "gpu_model" || key == "gpu_memory" || key == "topology" || key == "bitstream")
+  if (key == "gpu_model" || key == "fpga_model" || key == "gpu_memory" || key == "topology" ||
+      key == "bitstream")
     return set_requirement(key, trim(text));
   if (key == "array" || key == "tasks" || key == "max_running") return set_count(key, text);
   if (key == "cpu")
@@ -69,6 +70,7 @@ Expected<> GroupDraft::set_requirement(std::string_view key, std::string_view te
         [&](std::int64_t bytes) { devices_["gpu"].set_memory_bytes(bytes); });
   }
   if (key == "gpu_model") devices_["gpu"].set_model(std::string(text));
+  if (key == "fpga_model") devices_["fpga"].set_model(std::string(text));
   if (key == "bitstream") devices_["fpga"].set_bitstream(std::string(text));
   if (key != "topology") return {};
   spread_ = to_lower(text) == "spread";

@@ -15,16 +15,19 @@ namespace {
 constexpr auto kTasks = JobSetting::Scope::tasks;
 constexpr auto kShape = JobSetting::Scope::shape;
 
-constexpr std::array<JobSetting, 28> kSettings{{
+constexpr std::array<JobSetting, 29> kSettings{{
     {"gpu", "X", "GPUs for each task: a whole number, or a share of one such as 0.25", kShape},
     {"gpu_model", "MODEL", "Only GPUs of this model, such as A100 or 'A100 80GB,H100'", kShape},
     {"gpu_memory", "SIZE", "Only GPUs with at least this much memory each", kShape},
     {"topology", "HOW", "Several devices: pack takes the best-linked (default), spread the worst",
      kShape},
     {"fpga", "N", "FPGAs for each task", kShape},
+    {"fpga_model", "MODEL", "Only FPGAs of this model, such as U250 or 'U250,U280'", kShape},
     {"bitstream", "FILE",
      "Load this image into the FPGAs first: a file, or an id in the node's library", kShape},
-    {"cpu", "X", "CPUs for each task, reserved and enforced (default 1)", kShape},
+    {"cpu", "X",
+     "CPUs for each task; a whole number gets its own cores (default: 1, and any idle ones)",
+     kShape},
     {"memory", "SIZE", "Memory for each task, such as 4G (default: no limit)", kShape},
     {"profile", "NAME", "Take the resources that are left out from this profile of the cluster's",
      kShape},

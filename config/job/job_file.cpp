@@ -44,7 +44,7 @@ Readers shape_readers(GroupDraft& draft) {
     if (setting.scope == JobSetting::Scope::shape)
       readers.emplace(setting.key, setter(draft, setting.key));
   }
-  readers["gpu_model"] = list_setter(draft, "gpu_model");
+  for (const char* key : {"gpu_model", "fpga_model"}) readers[key] = list_setter(draft, key);
   readers["bitstream"] = [&draft](const Value& value) {
     return value.with_text([&](const std::string& text) {
       const bool is_path = text.find('/') != std::string::npos;

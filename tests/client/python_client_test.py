@@ -168,6 +168,7 @@ class Jobs(OnCluster):
             (berth.Invalid, "NUL", lambda: self.client.submit(["a\0b"])),
             (berth.Invalid, "one task", lambda: self.client.submit(["true"], tasks=0)),
             (berth.Invalid, "128 bytes", lambda: self.client.submit(["true"], key="k" * 129)),
+            (berth.NeverFits, "U250", lambda: submit(Resources(fpga=1, fpga_model="U250"))),
             (berth.Invalid, "whole number", lambda: submit(Resources(gpu=1.5))),
             (berth.Invalid, "gpu must", lambda: submit(Resources(gpu=1e-5))),
             (berth.Invalid, "gpu must", lambda: submit(Resources(gpu=float("nan")))),

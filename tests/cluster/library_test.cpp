@@ -333,6 +333,8 @@ TEST_F(Library, NamesTheCauseOfBadInput) {
   for (const double gpu : {-1.0, 1e-5, 1e300, std::nan("")})
     expect_error(submit([&](auto& job) { job.resources.gpu = gpu; }), Code::invalid, "gpu must");
   expect_error(submit([](auto& job) { job.resources.gpu = 3; }), Code::never_fits, "gpu");
+  expect_error(submit([](auto& job) { job.resources = {.fpga = 1, .fpga_model = "U250"}; }),
+               Code::never_fits, "U250");
   expect_error(submit([](auto& job) { job.tasks = 0; }), Code::invalid, "one task");
   expect_error(submit([](auto& job) { job.queue = "\xff"; }), Code::invalid, "queue");
   expect_error(submit([](auto& job) { job.environment["A=B"]; }), Code::invalid, "variable");

@@ -176,6 +176,7 @@ class Routes(Served):
             ({**run, "working_dir": "here"}, 400, "absolute"),
             ({**run, "image": "./x.tar"}, 400, "absolute"),
             ({**run, "image": "x", "mounts": ["data:/data"]}, 400, "absolute"),
+            ({**run, "fpga_model": ["U250"]}, 400, "add --fpga 1"),
             ({**run, "fpga": 1, "bitstream": "a/b.aocx"}, 400, "absolute"),
             ({**run, "files": [str(self.cluster.dir / "scheduler.yaml")]}, 400, "staged"),
             ("command: true", 400, "not valid JSON"),

@@ -79,6 +79,7 @@ struct Resources {
   std::string constraint;
   std::string profile;
   std::map<std::string, std::string> counted;  ///< Such as {"licence", "2"}.
+  std::string fpga_model;
 };
 
 struct Mount {

@@ -40,6 +40,7 @@ class Resources:
     memory: int | str = 0
     gpu_model: str = ""
     gpu_memory: int | str = 0
+    fpga_model: str = ""
     bitstream: str = ""
     constraint: str = ""
     profile: str = ""
@@ -159,8 +160,9 @@ def resources_message(resources: Resources) -> model.Resources:
         gpu = devices.setdefault("gpu", model.DeviceRequest(kind="gpu"))
         gpu.model = os.fsencode(resources.gpu_model)
         gpu.memory_bytes = _size("gpu_memory", resources.gpu_memory)
-    if resources.bitstream:
+    if resources.fpga_model or resources.bitstream:
         fpga = devices.setdefault("fpga", model.DeviceRequest(kind="fpga"))
+        fpga.model = os.fsencode(resources.fpga_model)
         fpga.bitstream = os.fsencode(resources.bitstream)
     return model.Resources(
         cpu=0 if resources.cpu is None else _amount("cpu", resources.cpu),
