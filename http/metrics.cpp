@@ -162,8 +162,8 @@ void add_node(const pb::NodeView& node, const core::Capacity& capacity, Report& 
 }
 
 void add_nodes(const pb::NodeList& nodes, Report& report) {
-  std::map<std::string, int> by_state{
-      {"online", 0}, {"starting", 0}, {"draining", 0}, {"drained", 0}, {"offline", 0}};
+  std::map<std::string, int> by_state{{"online", 0},  {"starting", 0}, {"draining", 0},
+                                      {"drained", 0}, {"closed", 0},   {"offline", 0}};
   std::map<std::string, views::DeviceCount> by_kind;
   for (const auto& node : nodes.nodes()) {
     const core::Capacity capacity = views::capacity_of(node);

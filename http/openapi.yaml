@@ -556,7 +556,7 @@ components:
         jobs_ended: {type: object, description: By state, additionalProperties: *count}
 
     State: {enum: [pending, running, succeeded, failed, cancelled, lost]}
-    NodeState: {enum: [online, starting, draining, drained, offline]}
+    NodeState: {enum: [online, starting, draining, drained, closed, offline]}
 
     JobFile:
       type: object
@@ -639,7 +639,7 @@ components:
 
     Resources:
       type: object
-      description: Further wishes, such as `gpu_model`, are added in the keys of a job file.
+      description: Further wishes, such as `gpu_model` and `fpga_model`, are added in the keys of a job file.
       additionalProperties: true
       properties:
         cpu: *number
@@ -831,6 +831,10 @@ components:
           type: object
           description: By kind
           additionalProperties: {type: object, properties: {total: *number, free: *number}}
+        left_out:
+          type: array
+          description: The devices that it knows of and does not offer
+          items: {type: object, properties: {id: *text, kind: *text, model: *text_or_null, reason: *text}}
         resources: *totals
         attributes: &attributes {type: object, additionalProperties: {type: [string, array], items: *text}}
         labels: *attributes
@@ -888,6 +892,12 @@ components:
         healthy: *flag
         reason: {type: [string, "null"], description: Why it takes no work}
         reason_from_node: {type: boolean, description: The reason is only that its node takes no work}
+        let_go: {type: boolean, description: "It is drained, and Berth does not have it open"}
+        whole_only: {type: boolean, description: It is not given out in shares}
+        memory_limit:
+          enum: [none, warned, watched, driver]
+          description: What keeps a task with a share to that share of its memory
+        memory_limit_reason: {type: [string, "null"], description: Why there is no better limit}
         stand_in: *flag
         plugin: *text
         index: *count_or_null

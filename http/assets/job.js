@@ -69,6 +69,8 @@ function details(job) {
     ...groupFacts(job),
     ["Details", !mayControl(job) && `Only ${job.user} and admins see its command, paths, links and errors.`, "wide"],
     path("Image", job.spec?.image),
+    ["GPU model", job.resources.gpu_model],
+    ["FPGA model", job.resources.fpga_model],
     path("FPGA image", job.resources.bitstream),
     path("Constraint", job.resources.constraint),
     path("Folder", job.working_dir),

@@ -17,14 +17,30 @@ function prepare(device) {
   return { ...prepared, held: sum(owners, ({ share }) => share), condition: conditionOf(prepared) };
 }
 
-function health({ condition, reason, drain, outside }) {
+function health({ condition, reason, drain, outside, let_go: letGo }) {
   const others = outside.map(({ program, pid }) => `${program ?? "process"} (${pid})`).join(", ");
   const remarks = [drain && condition === "drained" ? drain.reason : reason, others && `outside Berth: ${others}`];
+  if (letGo) remarks.push("Berth has let go of it, so it can be reset");
   return [badge(condition), remarks.filter(Boolean).map((remark) => h("p.why", capital(remark)))];
 }
 
 function memory({ memory_used_mib: used, memory_mib: total }) {
   return [used, total].filter((amount) => amount !== null).map((amount) => size(amount * MIB)).join(" of ") || dash;
+}
+
+const LIMITS = { none: "None", warned: "Warned of", watched: "Watched", driver: "By the driver" };
+
+function shareLimit({ whole_only: wholeOnly, memory_limit: limit, memory_limit_reason: reason }) {
+  return wholeOnly ? h("span.muted", "Whole only") : h("span", { title: reason }, LIMITS[limit]);
+}
+
+export function leftOutCard({ left_out: devices }) {
+  const columns = [
+    { title: "Device", cell: ({ id }) => h("b.clip.id", { title: id }, id) },
+    { title: "Model", cell: ({ model, kind }) => model ?? resourceName(kind) },
+    { title: "Why", cell: ({ reason }) => capital(reason) },
+  ];
+  return devices.length > 0 && card("Devices left out", {}, table("Devices left out", columns, devices, ({ id }) => ({ key: id })));
 }
 
 /** `orders` has `drain(id)` and `resume(id)` for an admin. */
@@ -46,6 +62,7 @@ export function devicesCard(node, orders) {
     { title: "Owners", cell: ({ owners }) => (owners.length > 0 ? owners.map(ownerLine) : dash) },
     reading("Utilisation", "utilization", (load) => h("span.beside", meter(load, 100), `${Math.round(load)}%`)),
     reading("Memory", "memory_mib", (_, device) => memory(device)),
+    devices.some((device) => device.memory_limit !== "none" || device.whole_only) && { title: "Share limit", cell: shareLimit },
     reading("Temperature", "temperature", (degrees) => `${Math.round(degrees)} °C`),
     reading("Power", "power_watts", (watts) => `${Math.round(watts)} W`),
     reading("Image", "image", (digest, device) => h("span.clip.id", { title: `SHA-256 ${digest}` }, imageName(device))),

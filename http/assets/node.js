@@ -6,7 +6,7 @@ import { h } from "./dom.js";
 import { capital, count, moment, number, resourceName, rounded, size, sum } from "./format.js";
 import { watch } from "./live.js";
 import { modelsOf } from "./map-nodes.js";
-import { devicesCard, linksCard } from "./node-devices.js";
+import { devicesCard, leftOutCard, linksCard } from "./node-devices.js";
 import { mapAddress } from "./routes.js";
 import { usageChart } from "./usage-chart.js";
 import { badge, button, callout, card, dash, empty, eventLine, eventList, facts, figure, heading } from "./widgets.js";
@@ -126,6 +126,7 @@ export function nodeView({ name, signal, status }) {
       notices(node),
       figures(node),
       devicesCard(node, orders),
+      leftOutCard(node),
       h(
         "div.columns",
         h("div", chart.render(node.usage, node.device_list.length > 0), linksCard(node), incidentsCard(node)),

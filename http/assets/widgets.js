@@ -19,6 +19,7 @@ const STATES = {
   starting: ["busy", "clock"],
   draining: ["warn", "pause"],
   drained: ["warn", "pause"],
+  closed: ["bad", "warning"],
   offline: ["bad", "cross"],
   healthy: ["good", "check"],
   withheld: ["warn", "lock"],

@@ -188,6 +188,17 @@ class Node(OnPage):
         page.find(".chart svg").send_keys(Keys.HOME)
         page.expect(".reading time", page.texts(".chart .axis time")[:1])
 
+    def test_names_a_device_that_is_left_out(self):
+        self.addCleanup(cluster.up)
+        self.addCleanup(cluster.list_devices, "node-2", NPUS)
+        cluster.list_devices("node-2", [*NPUS, {"id": "npu2", "kind": "npu", "model": "N2"}])
+        page.go("nodes/node-2")
+        page.sees(".device-list tr", "npu2")
+        cluster.kill("node-2")
+        cluster.list_devices("node-2", NPUS)
+        cluster.up()
+        page.sees(card("Devices left out"), "npu2", "N2")
+
     def test_shows_a_crash_and_the_recovery(self):
         job = self.hold("--gpu", "1", *on("node-1"))
         page.go(f"jobs/{job}")
