@@ -118,9 +118,10 @@ std::vector<std::string> framework_variables(const pb::JobSpec& spec, const pb::
       .rank = std::to_string(role_of(spec, own) == kChief ? 0 : own.container().index() + 1),
       .size = std::to_string(members.size()),
       .gpus = std::ranges::count(own.devices(), "gpu", &pb::DeviceShare::kind)};
-  const Variables variables = framework == kPyTorch ? for_pytorch(place)
-                              : framework == kJax   ? for_jax(place)
-                                                    : for_tensorflow(spec, own, members);
+  Variables variables;
+  if (framework == kTensorFlow) variables = for_tensorflow(spec, own, members);
+  if (framework == kPyTorch) variables = for_pytorch(place);
+  if (framework == kJax) variables = for_jax(place);
   std::vector<std::string> entries;
   entries.reserve(variables.size());
   for (const auto& [name, value] : variables) entries.push_back(fmt::format("{}={}", name, value));

@@ -36,7 +36,7 @@ class BurnIn : public ::testing::Test {
  protected:
   void SetUp() override { BERTH_NEEDS_ROOT(); }
 
-  /// Where a real PyTorch is installed, the tests do not find it.
+  /// The Python is a file that a test may write.
   [[nodiscard]] Words command(const Words& flags = {}) const {
     return Words{"env"} + variables_ + cluster_.cli() +
            Words{"doctor", "--burn-in", "--json", "--python", "./python"} + flags;

@@ -22,9 +22,9 @@ Expected<> Cuda::call(const char* name, Arguments... arguments) const {
   if (auto* describe =
           reinterpret_cast<int (*)(int, const char**)>(::dlsym(library_, "cuGetErrorString")))
     describe(status, &words);
-  const auto code = status == kOutOfMemory             ? Failure::Code::limit
-                    : status == kPeerAccessUnsupported ? Failure::Code::unavailable
-                                                       : Failure::Code::other;
+  auto code = Failure::Code::other;
+  if (status == kOutOfMemory) code = Failure::Code::limit;
+  if (status == kPeerAccessUnsupported) code = Failure::Code::unavailable;
   return fail(code, "{} fails with error {} ({})", name, status,
               words == nullptr ? "unknown" : words);
 }
