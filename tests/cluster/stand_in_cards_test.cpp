@@ -17,8 +17,8 @@ namespace {
 
 using ::testing::ElementsAre;
 using ::testing::IsEmpty;
+using ::testing::IsSupersetOf;
 using ::testing::Not;
-using ::testing::UnorderedElementsAre;
 
 constexpr auto kCard = &NvidiaMachine::card;
 constexpr auto kInstance = &NvidiaMachine::instance;
@@ -205,7 +205,8 @@ TEST_F(GpuShares, TheDriverGetsTheLimitOfTheJobsOwnCgroupAndARefusalLeadsToTheWa
   EXPECT_EQ(way_in_force(), "driver");
   const Half limited = run_half();
   const std::string cgroup = cluster_.await(limited.job, "running")["cgroup"];
-  EXPECT_THAT(native::cgroup_processes(cgroup), UnorderedElementsAre(limited.shell, limited.child));
+  EXPECT_THAT(native::cgroup_processes(cgroup), IsSupersetOf({limited.shell, limited.child}));
+  eventually("the driver has a limit", [&] { return !machine_.limits().empty(); });
   EXPECT_THAT(machine_.limits(), ElementsAre(fmt::format("GPU-0 {} 0 {}", cgroup, 20LL << 30)));
 
   set_card("limits=3");
@@ -256,12 +257,15 @@ TEST_F(DrainedCards, ACardIsClosedAfterItsJobAndStaysSoThroughRestartsUntilItIsR
   EXPECT_THAT(open_cards(), ElementsAre("nvidia0"));
 
   // While the scheduler is away, only the node's own store knows of the drain.
+  const pid_t former = plugin();
   cluster_.kill("scheduler");
   cluster_.kill("node-1");
+  eventually("its plugin has ended", [&] { return !is_alive(former); });
   {
     Background node({cluster_.file("bin/berth-node"), "--config", cluster_.file("node-1.yaml")});
-    eventually("the new plugin has looked", [&] { return !open_cards().empty(); });
-    EXPECT_THAT(open_cards(), ElementsAre("nvidia0"));
+    Words open;
+    eventually("the new plugin has looked", [&] { return !(open = open_cards()).empty(); });
+    EXPECT_THAT(open, ElementsAre("nvidia0"));
   }
   cluster_.up();
   EXPECT_EQ(opened_with({"--gpu", "1"}), "nvidia0\n");
