@@ -13,6 +13,7 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
 option(BERTH_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 option(BERTH_STATIC_CLI "In a release, link the libraries of the command line into it, OpenSSL too" ON)
+option(BERTH_STATIC_SCHEDULER "In a release, link Protobuf, RocksDB and jemalloc into the scheduler" ON)
 option(BERTH_TESTS "Build the tests and the benchmark" ON)
 
 include(cmake/dependencies.cmake)

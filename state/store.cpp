@@ -69,7 +69,7 @@ rocksdb::Options options(TableOpening tables = TableOpening::on_demand) {
   options.write_buffer_size = 4 * kMiB;
   // Each compaction of the first level rewrites the live records, so a busy scheduler wants few of
   // them. But every read looks into each table of that level.
-  options.level0_file_num_compaction_trigger = 10;
+  options.level0_file_num_compaction_trigger = 20;
   options.level0_slowdown_writes_trigger = 40;
   options.level0_stop_writes_trigger = 60;
   options.max_bytes_for_level_base = 64 * kMiB;

@@ -28,6 +28,13 @@ endif()
 berth_executable(berth-scheduler
   SOURCES berth-scheduler/main.cpp
   USES berth_tools_common berth_actors berth_http CLI11::CLI11)
+# Calls into shared libraries, and their thread-local data, cost a busy scheduler about a tenth of its
+# CPU. As above, the archives follow all that needs them.
+if(BERTH_STATIC_SCHEDULER AND CMAKE_BUILD_TYPE STREQUAL Release)
+  target_link_libraries(berth-scheduler PRIVATE berth_state berth_devices berth_views berth_host berth_core
+    berth_config berth_model berth_client berth_net berth_proto
+    -l:libprotobuf.a -l:librocksdb.a -l:libjemalloc_pic.a snappy gflags z bz2 lz4 zstd)
+endif()
 # With 100,000 jobs it starts 40% more tasks a second than with the C library's allocator.
 if(NOT CMAKE_BUILD_TYPE STREQUAL Sanitize)
   target_sources(berth-scheduler PRIVATE berth-scheduler/allocator.cpp)
