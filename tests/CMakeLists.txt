@@ -10,10 +10,10 @@ set_target_properties(stand-in-nvml PROPERTIES
 berth_library(berth_test_checkout SOURCES checkout.cpp)
 target_compile_definitions(berth_test_checkout PRIVATE BERTH_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
+file(GLOB device_tests CONFIGURE_DEPENDS devices/*_test.cpp)
 berth_executable(berth-unit-tests
   FOLDERS actors base config core native net sim state
-  SOURCES devices/amd_script_test.cpp devices/intel_fpga_test.cpp devices/known_cards_test.cpp
-          devices/nvidia_test.cpp devices/plugins_test.cpp devices/xrt_test.cpp
+  SOURCES ${device_tests}
   USES berth_client berth_config berth_devices berth_fault_simulation berth_native berth_pack_simulation berth_state RocksDB::rocksdb-shared
        berth_test_checkout GTest::gtest_main GTest::gmock
   PRECOMPILE ${BERTH_COMMON_HEADERS} <filesystem> <fstream> <functional> <random>

@@ -245,7 +245,7 @@ Expected<> read_sharing(const Value& root, Readers others, SharingSettings& sett
   };
   others["images"] = [&](const Value& value) {
     Readers frameworks;
-    for (const char* name : {core::kTensorFlow, core::kPyTorch}) {
+    for (const char* name : core::kFrameworks) {
       frameworks[name] = [&, name](const Value& image) {
         return image.text().map([&](const std::string& text) {
           settings.images[name] = resolve_image(text, image.folder());

@@ -9,6 +9,7 @@
 
 #include "base/amounts.hpp"
 #include "core/model/ids.hpp"
+#include "core/model/remedy.hpp"
 #include "proto/records.pb.h"
 #include "proto/wire.pb.h"
 
@@ -55,6 +56,7 @@ struct Close {
 struct Log {
   bool warning = false;
   std::string text;
+  Remedy remedy = Remedy::none;
 };
 
 /// The attempt that a request for output, files, input or an Exec is about.
