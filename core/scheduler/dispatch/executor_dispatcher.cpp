@@ -4,6 +4,25 @@
 #include <deque>
 
 namespace berth::core {
+namespace {
+
+/// An executor asks for whole devices, so it may have one that cannot be shared. A task that asks
+/// for a share then gets all of that device, since it would otherwise wait for ever.
+std::optional<std::vector<pb::DeviceShare>> pick_in(const Room& executor,
+                                                    const pb::Resources& request) {
+  auto devices = executor.pick(request);
+  const auto& offered = executor.status().devices();
+  if (devices || std::ranges::none_of(offered, &pb::Device::whole_only)) return devices;
+  pb::Resources whole = request;
+  for (auto& wanted : *whole.mutable_devices()) {
+    pb::Resources alone;
+    *alone.add_devices() = wanted;
+    if (!executor.fits(alone)) wanted.set_amount(std::max(wanted.amount(), kWhole));
+  }
+  return executor.pick(whole);
+}
+
+}  // namespace
 
 void ExecutorDispatcher::look_at(JobId id, const std::set<ExecutorId>& noted) {
   const Job* job = jobs_.find(id);
@@ -86,7 +105,7 @@ std::optional<pb::Slot> ExecutorDispatcher::slot_in(const Job& job, std::uint32_
       !node.takes_work())
     return std::nullopt;
   const pb::Resources& resources = job.group_spec(group).resources();
-  auto devices = room.pick(resources);
+  auto devices = pick_in(room, resources);
   if (!devices) return std::nullopt;
   pb::Slot slot =
       slot_for({Claimant::of_group(group), 1, resources}, node.name(), std::move(*devices));

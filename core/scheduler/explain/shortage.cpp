@@ -36,7 +36,7 @@ std::string why_closed(const NodeEntry& node) {
     case Availability::faulty:
       return "is out of service: " + node.record.status().fault();
     case Availability::discovering:
-      return "is still looking for its devices";
+      return "is still looking for its devices, or checking its health";
     case Availability::open:
       break;
   }

@@ -24,9 +24,9 @@ std::uint64_t hash_of(const std::string& node, const NodeState& state) {
 }  // namespace
 
 std::string requirements_of(const pb::DeviceRequest& request) {
-  return fmt::format(FMT_COMPILE("{} {} {:d}{:d} {} {}"), request.kind(), request.memory_bytes(),
-                     request.amount() > kWhole, request.bitstream().empty(), request.model().size(),
-                     request.model());
+  return fmt::format(FMT_COMPILE("{} {} {:d}{:d}{:d} {} {}"), request.kind(),
+                     request.memory_bytes(), request.amount() > kWhole, request.amount() < kWhole,
+                     request.bitstream().empty(), request.model().size(), request.model());
 }
 
 bool DeviceTypes::ByTraits::operator()(const pb::Device& one, const pb::Device& other) const {

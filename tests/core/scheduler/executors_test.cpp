@@ -230,6 +230,27 @@ TEST_F(Executors, OneOnALostOrDrainedNodeIsReplaced) {
   EXPECT_EQ(held_by(job), 1);
 }
 
+TEST_F(Executors, ACardThatCannotBeSharedRunsOneTaskAtATime) {
+  pb::NodeStatus status = machine(1);
+  status.mutable_devices(0)->set_whole_only(true);
+  add_node("a", status);
+  const auto job = run("{executors: {count: 1, gpu: 1}, tasks: 2, gpu: 0.5}");
+  for (int task = 0; task < 2; ++task) {
+    EXPECT_EQ(containers.at(only(of(job))).launch.assignment().devices(0).share(), kWhole);
+    end_all(job);
+  }
+  EXPECT_EQ(state(job), pb::SUCCEEDED);
+}
+
+TEST_F(Executors, AShareThatWaitsKeepsNoWholeRequestFromACardThatCannotBeShared) {
+  add_node("a", 1);
+  pb::NodeStatus status = machine(1);
+  status.mutable_devices(0)->set_whole_only(true);
+  add_node("b", status);
+  EXPECT_THAT(places(run("{gpu: 0.5, tasks: 3}")), ElementsAre("a gpu0", "a gpu0"));
+  EXPECT_THAT(places(run("gpu: 1")), ElementsAre("b gpu0"));
+}
+
 class Gangs : public SharingFixture {};
 
 TEST_F(Gangs, AFailedMemberRestartsAllWithinTheRetries) {

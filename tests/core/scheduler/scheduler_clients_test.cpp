@@ -391,7 +391,8 @@ TEST_F(Explaining, ClosedNodesAreNamed) {
   starting.set_discovering(true);
   join({"a", starting});
   submit(gpu_job(kWhole));
-  EXPECT_EQ(why(1), "needs 1 gpu, 1 cpu; a is still looking for its devices");
+  EXPECT_EQ(why(1),
+            "needs 1 gpu, 1 cpu; a is still looking for its devices, or checking its health");
   leave("a");
   EXPECT_EQ(why(1), "needs 1 gpu, 1 cpu; a is offline");
 }

@@ -68,7 +68,9 @@ TEST_F(Loaded, ARequestIsDroppedIfItsConnectionHasBecomeANodes) {
   deliver_together({{connection, waiting_for(job)},
                     {connection, core::Link(connection, 9).send(hello).envelope}});
   finish("a", only(launches("a")));
-  EXPECT_TRUE(only(received(connection)).has_welcome());
+  EXPECT_THAT(received(connection),
+              ElementsAre(testing::Property(&pb::Envelope::has_welcome, true),
+                          testing::Property(&pb::Envelope::has_drained_devices, true)));
 }
 
 TEST_F(Loaded, TheEnvironmentOfAWaitingJobOutlastsARestart) {
@@ -79,8 +81,8 @@ TEST_F(Loaded, TheEnvironmentOfAWaitingJobOutlastsARestart) {
   submit(spec);
   restart();
   const auto sent = received(join({"a"}));
-  ASSERT_EQ(sent.size(), 2U);
-  EXPECT_THAT(sent[1].launch().environment(), ElementsAre("SEED=7"));
+  ASSERT_EQ(sent.size(), 3U);
+  EXPECT_THAT(sent.back().launch().environment(), ElementsAre("SEED=7"));
 }
 
 TEST_F(Loaded, InALargeClusterAReasonIsReusedOnlyBriefly) {

@@ -211,6 +211,31 @@ TEST_F(Admitting, AClientThatWaitsForAJobCannotBecomeANode) {
   EXPECT_EQ(only(received(connection)).failure().code(), pb::Failure::INVALID);
 }
 
+TEST_F(Messaging, ANodeIsToldItsDrainedDevicesAtEachChangeAndEachHello) {
+  join({"a", machine(2)});
+  const auto drained = [&] {
+    std::vector<std::string> lists;
+    for (const auto& message : received(link("a").connection())) {
+      if (message.has_drained_devices())
+        lists.push_back(fmt::to_string(fmt::join(message.drained_devices().devices(), ",")));
+      if (message.has_recheck()) lists.emplace_back("recheck");
+    }
+    return lists;
+  };
+  EXPECT_THAT(drained(), ElementsAre(""));
+  pb::Envelope request;
+  request.mutable_drain()->set_node("a");
+  request.mutable_drain()->set_device("gpu1");
+  ask(request, kAdmin);
+  EXPECT_THAT(drained(), ElementsAre("gpu1"));
+  restart();
+  join({"a", machine(2)});
+  EXPECT_THAT(drained(), ElementsAre("gpu1"));
+  request.mutable_drain()->set_resume(true);
+  ask(request, kAdmin);
+  EXPECT_THAT(drained(), ElementsAre("", "recheck"));
+}
+
 TEST_F(Messaging, ANewConnectionEndsTheOldOne) {
   core::Link old = link("a");
   join({"a", machine(1), {running(held)}});

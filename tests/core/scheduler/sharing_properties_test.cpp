@@ -1,5 +1,6 @@
 // Random clusters, queues and jobs. What must hold is checked on what the nodes were told to run.
 
+#include "core/model/peers.hpp"
 #include "core/model/resource_vector.hpp"
 #include "core/scheduler/jobs/claim.hpp"
 #include "tests/core/scheduler/sharing_fixture.hpp"
@@ -10,6 +11,23 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr int kSteps = 150;
+
+/// The running containers, and the ended ones whose devices a peer may still open. Those have
+/// nothing but their devices.
+template <class Containers>
+Containers with_kept(const Containers& running) {
+  Containers all = running;
+  for (const auto& [id, container] : running) {
+    for (const pb::Assignment& peer : container.launch.assignment().peers()) {
+      const auto [kept, is_new] = all.try_emplace(core::id_of(peer));
+      if (!is_new) continue;
+      kept->second.node = container.node;
+      pb::Assignment& held = *kept->second.launch.mutable_assignment() = peer;
+      *held.mutable_user() = container.launch.assignment().user();
+    }
+  }
+  return all;
+}
 
 class RandomCluster : public SharingFixture, public testing::WithParamInterface<std::uint64_t> {
  protected:
@@ -79,7 +97,7 @@ class RandomCluster : public SharingFixture, public testing::WithParamInterface<
   void check() {
     std::map<std::string, std::int64_t> used;
     std::map<std::pair<std::uint64_t, std::uint32_t>, std::vector<std::string>> groups;
-    for (const auto& [id, container] : containers) {
+    for (const auto& [id, container] : with_kept(containers)) {
       const auto& held = container.launch.assignment();
       const pb::JobSpec& spec = specs_.at(number(id.job));
       const std::int64_t gpus = core::ResourceVector::of(held)["gpu"];
@@ -90,7 +108,8 @@ class RandomCluster : public SharingFixture, public testing::WithParamInterface<
       EXPECT_LE(used["y"] += spec.queue() == "y" ? gpus : 0, 5 * kWhole);
       EXPECT_LE(used[fmt::format("z{}", held.user().uid())] += spec.queue() == "z" ? gpus : 0,
                 3 * kWhole);
-      groups[{number(id.job), id.task.group}].push_back(container.node);
+      if (containers.contains(id))
+        groups[{number(id.job), id.task.group}].push_back(container.node);
       for (const auto other : spec.after_any()) EXPECT_THAT(of(other), IsEmpty());
     }
     for (const auto& [id, where] : groups)
@@ -140,7 +159,7 @@ class RandomCluster : public SharingFixture, public testing::WithParamInterface<
       licences += held.counted_size();
       if (specs_.at(job).queue() == "y") gpus_of_y += core::ResourceVector::of(held)["gpu"];
     };
-    for (const auto& [id, container] : containers) {
+    for (const auto& [id, container] : with_kept(containers)) {
       if (!container.launch.assignment().has_executor())
         count(number(id.job), container.launch.assignment());
     }
@@ -159,13 +178,14 @@ class RandomCluster : public SharingFixture, public testing::WithParamInterface<
   /// A reservation's blockers and borrowers are all that stands in its way, besides the part of a
   /// limit that it has lent.
   void check_reservations() {
+    const auto holders = with_kept(containers);
     std::set<core::HolderId> executors;
     for (const auto& record : store.records("live/executor/"))
       executors.insert(core::id_of(record.executor()));
     for (const auto& record : store.records("live/reservation/")) {
       const pb::Reservation& reservation = record.reservation();
       const auto is_there = [&](const pb::ContainerRef& ref) {
-        return containers.contains(core::id_of(ref)) || executors.contains(core::holder_id_of(ref));
+        return holders.contains(core::id_of(ref)) || executors.contains(core::holder_id_of(ref));
       };
       EXPECT_TRUE(std::ranges::any_of(reservation.blockers(), is_there) ||
                   std::ranges::any_of(reservation.borrowers(), is_there) ||
@@ -320,19 +340,29 @@ class Rivals : public SharingFixture {
 
   [[nodiscard]] bool has_idle_gpu(const std::string& node) const {
     std::int64_t cpu = nodes.at(node).cpu();
-    int gpus = nodes.at(node).devices_size();
+    std::set<std::string> taken;
     for (const auto& [id, container] : containers) {
       if (container.node != node) continue;
       cpu -= container.launch.assignment().cpu();
-      gpus -= container.launch.assignment().devices_size();
+      for (const auto* device : core::openable_devices(container.launch.assignment()))
+        taken.insert(device->id());
     }
-    return cpu >= kWhole && gpus > 0;
+    return cpu >= kWhole && std::ssize(taken) < nodes.at(node).devices_size();
+  }
+
+  /// Whether it runs, or a peer of it does.
+  [[nodiscard]] bool holds_room(core::ContainerId id) const {
+    const auto is_it = [&](const pb::Assignment& peer) { return core::id_of(peer) == id; };
+    return std::ranges::any_of(of(number(id.job)), [&](core::ContainerId running) {
+      return running == id ||
+             std::ranges::any_of(containers.at(running).launch.assignment().peers(), is_it);
+    });
   }
 
   /// Whether the reservation has no known end, as docs/sharing.md puts it for this job.
   [[nodiscard]] bool has_to_lend(const pb::Reservation& reservation, const Asked& to) const {
     const auto is_endless = [&](const pb::ContainerRef& ref) {
-      return containers.contains(core::id_of(ref)) && !jobs_.at(ref.job()).limited &&
+      return holds_room(core::id_of(ref)) && !jobs_.at(ref.job()).limited &&
              (to.limited || jobs_.at(ref.job()).uid != to.uid);
     };
     return jobs_.at(reservation.job()).uid != to.uid &&
