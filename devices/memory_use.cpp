@@ -52,10 +52,9 @@ void charge_containers(const MemoryByProcess& processes, pb::DeviceWork& work) {
     const auto owner = owners.find(pid);
     if (!native::process_info(pid) || (!pids_are_ours && !has_open(pid, work.device()))) {
       work.set_doubt(fmt::format("the driver lists a process {} that is not known here", pid));
-    } else if (owner != owners.end() && !bytes) {
-      work.set_doubt(fmt::format("the driver gives no figure for process {}", pid));
     } else if (owner != owners.end()) {
-      owner->second->set_bytes(owner->second->bytes() + *bytes);
+      if (!bytes) work.set_doubt(fmt::format("the driver gives no figure for process {}", pid));
+      owner->second->set_bytes(owner->second->bytes() + bytes.value_or(0));
     }
   }
 }

@@ -70,6 +70,7 @@ void NvidiaPlugin::close_nvml_if_due(const pb::Discover& request, const Survey& 
   addresses.reserve(in_proc.cards.size());
   for (const auto& card : in_proc.cards) addresses.push_back(card.bus_id());
   const bool changed = let_go != let_go_ || addresses != addresses_in_proc_;
+  if (changed) nvml_opens_all_ = false;  // A failure that made it seem so may have passed.
   let_go_ = std::move(let_go);
   addresses_in_proc_ = std::move(addresses);
   troubled_rounds_ = nvml_.is_troubled() ? troubled_rounds_ + 1 : 0;

@@ -62,10 +62,11 @@ Status Events::take_event(unsigned patience_ms, bool& is_news) {
   const std::scoped_lock guard(noting_);
   const auto card = watched_.find(event.device);
   if (!harm || card == watched_.end()) return status;
+  const bool lasts = harm->lasts;
   // Of a burst, the first tells the cause, unless a later one is worse.
   is_news = std::ranges::none_of(faults_, [&](const nvidia::Fault& fault) {
     return fault.card == card->second && fault.gpu_instance == event.gpu_instance &&
-           fault.compute_instance == event.compute_instance && (fault.harm.lasts || !harm->lasts);
+           fault.compute_instance == event.compute_instance && (fault.harm.lasts || !lasts);
   });
   if (is_news)
     faults_.push_back({card->second, event.gpu_instance, event.compute_instance, std::move(*harm)});

@@ -211,8 +211,8 @@ TEST_F(Health, ListingsShowUsageAndLinksAndJobsChooseByThem) {
   const auto job = cluster_.submit_held({"--gpu", "0.25", "--gpu-memory", "80G"});
   cluster_.await(job, "running");
   EXPECT_THAT(cluster_.must({"devices"}),
-              ContainsRegex("card3 +gpu +NVIDIA A100-SXM4 +1G of 80G +37% +61C .*0.75 +job " + job +
-                            ".*0.25.* healthy"));
+              ContainsRegex("card3 +gpu +NVIDIA A100-SXM4 +1G of 80G +37% +61C .*0.75 +none +job " +
+                            job + ".*0.25.* healthy"));
   EXPECT_THAT(cluster_.must({"topology", "node-1"}), ContainsRegex("card0 .*X +SYS +NODE +SYS +0"));
   const Json links = cluster_.json({"topology", "node-1"})["links"];
   ASSERT_EQ(links.size(), 6U);
