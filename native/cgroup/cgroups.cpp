@@ -307,9 +307,9 @@ Expected<> Cgroups::create(LaunchPlan& plan, const Limits& limits) {
     return join(has_reserved ? parent : layout_.unreserved_in(parent), manifest.container);
   };
   enter_shim_cgroup(plan);
-  auto main = create_main(manifest.container, has_reserved);
-  if (!main) return tl::unexpected(main.error());
-  manifest.cgroup = std::move(*main);
+  auto created = create_main(manifest.container, has_reserved);
+  if (!created) return tl::unexpected(created.error());
+  manifest.cgroup = std::move(*created);
 
   for (const auto& [controller, parent] : layout_.limit_parents) {
     if (controller == "cpuset") continue;

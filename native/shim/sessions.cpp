@@ -43,9 +43,10 @@ std::size_t digest_of(const SessionRequest& request) {
 
 }  // namespace
 
-Sessions::Sessions(LaunchPlan plan, Input job_input) : plan_(std::move(plan)) {
+Sessions::Sessions(LaunchPlan plan, Input job_input) {
   sessions_[0].input = std::move(job_input);
-  if (plan_->manifest.namespaces.ipc != 0) namespaces_ = {Fd(kMountsFd), Fd(kIpcFd)};
+  if (plan.manifest.namespaces.ipc != 0) namespaces_ = {Fd(kMountsFd), Fd(kIpcFd)};
+  plan_ = std::move(plan);
 }
 
 void Sessions::take(const SessionRequest& request) {

@@ -272,6 +272,19 @@ TEST_P(MemoryCrowding, CachedFilesMakeRoomForAReservationAndCostNoJob) {
   EXPECT_EQ(cluster_.must({"run", "--cpu", "0.2", "--", "echo", "small"}), "small\n");
 }
 
+TEST_P(MemoryCrowding, LockedFilesMakeRoomForAReservationLikeOtherMemory) {
+  // Root may lock memory whatever the limit of this test's host.
+  const std::string locker = start(0, {}, R"(truncate -s 200M locked; exec python3 -c '
+import mmap, os, time
+MAP_LOCKED = 0x2000
+held = mmap.mmap(os.open("locked", os.O_RDONLY), 0, mmap.MAP_SHARED | MAP_LOCKED, mmap.PROT_READ)
+print("ready", flush=True)
+time.sleep(600)')");
+  const std::string reserved = start(kDaemon, {"--memory", "350M"}, hold(300));
+  EXPECT_THAT(reason_of_failure(locker), HasSubstr("to make room for a reservation"));
+  EXPECT_EQ(cluster_.show(reserved)["state"], "running");
+}
+
 TEST_P(MemoryCrowding, AKillBelowAJobsLimitDoesNotNameThatLimitAsItsCause) {
   shrink_host_to(100);
   const Ran ran = cluster_.berth({"run", "--memory", "300M", "--", cluster_.probe(), "hog", "200"});

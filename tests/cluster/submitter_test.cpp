@@ -54,8 +54,8 @@ TEST_F(Submitter, AJobGetsNothingThatBerthSetForTheTaskThatSubmitsIt) {
   const Ran ran = in_bash("berth train --framework pytorch --num_workers 2 --wait -- sh inner");
   ASSERT_EQ(ran.exit_code, 0) << ran.err;
   EXPECT_EQ(read(cluster_.file("seen")),
-            "BERTH_ADDRESS BERTH_ATTEMPT BERTH_DEVICE_PATHS BERTH_JOB_ID BERTH_RESOURCES "
-            "BERTH_TASK_INDEX LOCAL_RANK\n");
+            "BERTH_ADDRESS BERTH_ATTEMPT BERTH_CPUS BERTH_DEVICE_PATHS BERTH_JOB_ID "
+            "BERTH_RESOURCES BERTH_TASK_INDEX LOCAL_RANK\n");
 }
 
 TEST_F(Submitter, TheLibraryPassesOnTheSame) {

@@ -19,7 +19,7 @@ CpuTopology two_sockets() {
   return topology;
 }
 
-class Cpus : public ::testing::Test {
+class AllottedCpus : public ::testing::Test {
  protected:
   /// gpu0 and gpu1 name their CPUs, and gpu2 only its NUMA node. gpu3 is divided in two.
   void SetUp() override {
@@ -64,7 +64,7 @@ class Cpus : public ::testing::Test {
   std::vector<pb::ContainerRecord> records_;
 };
 
-TEST_F(Cpus, AWholeNumberGetsCoresNearItsDevices) {
+TEST_F(AllottedCpus, AWholeNumberGetsCoresNearItsDevices) {
   const CpuGrant grant = start(4 * kWhole, {"gpu1"});
   EXPECT_EQ(grant.cores, "4-5,12-13");
   EXPECT_EQ(grant.quota, 0);
@@ -74,21 +74,21 @@ TEST_F(Cpus, AWholeNumberGetsCoresNearItsDevices) {
   EXPECT_EQ(start(4 * kWhole, {"gpu2"}).cores, "0,7-8,15");
 }
 
-TEST_F(Cpus, DevicesOnTwoSocketsGetCoresOnBoth) {
+TEST_F(AllottedCpus, DevicesOnTwoSocketsGetCoresOnBoth) {
   EXPECT_EQ(start(4 * kWhole, {"gpu0", "gpu1"}).cores, "0,4,8,12");
 }
 
-TEST_F(Cpus, OddNumbersSplitAsFewCoresAsTheyCan) {
+TEST_F(AllottedCpus, OddNumbersSplitAsFewCoresAsTheyCan) {
   EXPECT_EQ(start(3 * kWhole, {"gpu0"}).cores, "0-1,8");
   EXPECT_EQ(start(3 * kWhole, {"gpu0"}).cores, "2,9-10");
 }
 
-TEST_F(Cpus, ATaskWithNoDeviceStaysOnTheRoomiestSocket) {
+TEST_F(AllottedCpus, ATaskWithNoDeviceStaysOnTheRoomiestSocket) {
   start(2 * kWhole, {"gpu0"});
   EXPECT_EQ(start(4 * kWhole).cores, "4-5,12-13");
 }
 
-TEST_F(Cpus, WhereCoresCannotBeItIsAQuota) {
+TEST_F(AllottedCpus, WhereCoresCannotBeItIsAQuota) {
   const auto expect_quota = [&](std::int64_t cpu, std::int64_t threads) {
     const CpuGrant grant = start(cpu);
     EXPECT_EQ(grant.cores, "");
@@ -103,7 +103,7 @@ TEST_F(Cpus, WhereCoresCannotBeItIsAQuota) {
   expect_quota(2 * kWhole, 2);
 }
 
-TEST_F(Cpus, WithNoRequestItHasNoLimitAndItsDevicesPartOfTheNode) {
+TEST_F(AllottedCpus, WithNoRequestItHasNoLimitAndItsDevicesPartOfTheNode) {
   const CpuGrant grant = start(0, {"gpu0", "gpu1", "gpu2"});
   EXPECT_EQ(grant.cores, "");
   EXPECT_EQ(grant.quota, 0);
@@ -116,14 +116,14 @@ TEST_F(Cpus, WithNoRequestItHasNoLimitAndItsDevicesPartOfTheNode) {
   EXPECT_EQ(start(kWhole).weight, 600);
 }
 
-TEST_F(Cpus, TheWeightsOfALargeNodeKeepTheirRatios) {
+TEST_F(AllottedCpus, TheWeightsOfALargeNodeKeepTheirRatios) {
   cpus_ = {{}, 400 * kWhole};
   EXPECT_EQ(start(400 * kWhole).weight, 10'000);
   EXPECT_EQ(start(0, {"gpu0", "gpu1", "gpu2"}).weight, 3 * start(0, {"gpu0"}).weight + 2);
   EXPECT_EQ(start(kMinCpu).weight, 1);
 }
 
-TEST_F(Cpus, NoCoreIsGivenTwiceThroughRestarts) {
+TEST_F(AllottedCpus, NoCoreIsGivenTwiceThroughRestarts) {
   std::mt19937 random(1);
   std::map<std::size_t, CpuSet> running;
   for (int step = 0; step < 2000; ++step) {
