@@ -182,7 +182,7 @@ TEST(Crash, ThousandsOfSharesLeaveTheCardWhole) {
   }
   EXPECT_EQ(cluster.device("gpu0")["free"], 1);
   EXPECT_EQ(cluster.must({"run", "--gpu", "1", "--", "printenv", "BERTH_RESOURCES"}),
-            R"({"gpu":{"addresses":["gpu0"],"share":1.0}})"
+            R"({"gpu":{"addresses":["gpu0"],"ids":["gpu0"],"share":1.0}})"
             "\n");
 }
 
