@@ -80,18 +80,26 @@ class Checker : Excuses {
     }
   }
 
+  /// Names a run's gang by its job and its first group. The attempt is no part of that, since the
+  /// members of a gang can have different ones after a restore.
+  [[nodiscard]] std::pair<JobId, std::uint32_t> gang_of(const Run& run) const {
+    const auto* job = find_or_null(jobs_, run.id.job);
+    const bool is_stage = job != nullptr && !job->outline_only() && !job->spec().gang();
+    return {run.id.job, is_stage ? run.id.task.group : 0};
+  }
+
   /// A gang none of whose running tasks has a share of the device holds what it keeps for a peer.
-  static std::int64_t held_by(const Runs& runs, const std::string& device) {
+  [[nodiscard]] std::int64_t held_by(const Runs& runs, const std::string& device) const {
     std::int64_t total = 0;
-    std::map<std::pair<JobId, std::uint32_t>, std::int64_t> kept;  // By job and attempt.
+    std::map<std::pair<JobId, std::uint32_t>, std::int64_t> kept;  // By gang.
     for (const Run* run : runs) {
       if (const auto share = run->peers_shares.find(device); share != run->peers_shares.end())
-        kept[{run->id.job, run->id.attempt}] = share->second;
+        kept[gang_of(*run)] = share->second;
     }
     for (const Run* run : runs) {
       if (const auto share = run->shares.find(device); share != run->shares.end()) {
         total += share->second;
-        kept.erase({run->id.job, run->id.attempt});
+        kept.erase(gang_of(*run));
       }
     }
     for (const auto& [gang, share] : kept) total += share;

@@ -126,10 +126,13 @@ class Checker {
       const HolderId id = holder_id_of(*holding.assignment);
       const Capacity& capacity = view_.nodes.at(*holding.node).capacity;
       const pb::Assignment* found = capacity.find(id);
-      // A container that was given up may still be there, with more than its devices.
-      expect(found != nullptr && (holding.keeper || ResourceVector::of(*found) ==
-                                                        ResourceVector::of(*holding.assignment)),
-             "{} does not have its room on {}", to_string(id), *holding.node);
+      // Under a kept id there may still be a container that was given up, with more than devices.
+      // Nothing is kept for a peer whose devices a repair has taken.
+      const bool has_room = holding.keeper
+                                ? found != nullptr || holding.assignment->devices().empty()
+                                : found != nullptr && ResourceVector::of(*found) ==
+                                                          ResourceVector::of(*holding.assignment);
+      expect(has_room, "{} does not have its room on {}", to_string(id), *holding.node);
       executors += id.executor() ? 1 : 0;
     }
     for (const auto& [name, node] : view_.nodes.all())

@@ -34,7 +34,7 @@ bool NodeMembership::on_hello(ConnectionId connection, const Caller& caller, boo
         failure(pb::Failure::INVALID, "a connection that waits for a job cannot become a node's");
   if (refused) {
     txn_.warn(fmt::format("refused node {}: {}", name, refused->failure().message()),
-              Remedy::refused_hello);
+              refused->failure().last_epoch() != 0 ? Remedy::refused_hello : Remedy::none);
     txn_.emit(link.send(std::move(*refused)));
     txn_.emit(Close{connection});
     return false;

@@ -180,6 +180,18 @@ TEST_F(Peers, ATaskThatWasGivenUpAndReturnsKeepsItsPeersDeviceAndIsChargedOnce) 
   EXPECT_DOUBLE_EQ(gpu_seconds(), 2 * std::chrono::duration<double>(silence).count());
 }
 
+TEST_F(Peers, ARepairTakesAKeptDeviceFromAPeerThatCannotBeKilled) {
+  add_node("a", 2);
+  const auto gang = run(kPair);
+  const auto next = run("gpu: 1", kBob);
+  end(of(gang).front());
+  auto report = running(containers.at(only(of(gang))).launch.assignment());
+  report.add_released(only(core::peer_devices(report.assignment())));
+  say("a", reporting(report));
+  obey();
+  EXPECT_THAT(of(next), SizeIs(1));
+}
+
 TEST_F(Peers, AContainerThatIsNotKnownHereKeepsItsPeersDeviceToo) {
   pb::Assignment stray = assignment("9.0.0.1", {"gpu0"});
   *stray.add_peers() = assignment("9.0.1.1", {"gpu1"});

@@ -34,7 +34,7 @@ constexpr std::array<std::pair<Remedy, std::string_view>, 22> kRecoveries{{
     {Remedy::closed_after_gap, "gap in the messages"},
     {Remedy::closed_after_silence, "silent peer cut off"},
     {Remedy::closed_superseded, "connection superseded"},
-    {Remedy::refused_hello, "hello refused"},
+    {Remedy::refused_hello, "old epoch refused"},
     {Remedy::gave_work_up, "work given up"},
     {Remedy::counted_again, "given-up attempt counts again"},
     {Remedy::left_unknown_alone, "unknown container left alone"},
