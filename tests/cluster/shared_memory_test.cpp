@@ -63,6 +63,7 @@ class OwnSharedMemory : public Surroundings {
 TEST_F(OwnSharedMemory, IsTheJobsAloneAndExecJoinsIt) {
   const std::string job = submit({}, fmt::format("{}; echo >made; sleep 600", kLeave));
   await_file("made");
+  cluster_.await(job, "running");
   EXPECT_EQ(exec(job, kLook), job + " 3 True\n");
   EXPECT_EQ(output_of(kLook), "0 False\n");
   // logind removes what it finds from the host's side, and there is nothing.
