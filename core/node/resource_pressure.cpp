@@ -163,8 +163,12 @@ std::vector<std::string> choose_memory_victims(std::vector<ContainerUse> uses,
 }
 
 std::int64_t shared_memory_limit(const MemoryBudget& budget, std::int64_t unowned) {
-  return std::max(budget.host - memory_for_system(budget) - budget.reserved - unowned,
-                  kLeastUnreserved);
+  // While a killed job's files are freed, reserved jobs may grow by several times as much.
+  constexpr std::int64_t kLeastHeadStart = 2048 * kMiB;
+  constexpr std::int64_t kParts = 5;
+  const std::int64_t room = budget.host - memory_for_system(budget) - unowned;
+  const std::int64_t unused = room - std::max<std::int64_t>(budget.reserved_in_use, 0);
+  return std::max({room - budget.reserved, (unused - kLeastHeadStart) / kParts, kLeastUnreserved});
 }
 
 std::optional<std::string> user_over_memory_share(const std::vector<ContainerUse>& uses,

@@ -108,8 +108,9 @@ int unreserved_oom_score(const MemoryBudget& budget, bool spared);
 std::vector<std::string> choose_memory_victims(std::vector<ContainerUse> uses, std::int64_t excess);
 
 /// How much the jobs may hold in their /dev/shm and System V segments beyond their reservations.
-/// The kernel's own kills do not free that, so it must fit on the host beside all reservations,
-/// used or not. `unowned` is the shared memory that belongs to no job. A little is always allowed.
+/// The kernel's own kills do not free that. So it must fit on the host beside all reservations, or
+/// else be so small a part of the unused memory that the node can free it before they need it.
+/// `unowned` is the shared memory that belongs to no job. A little is always allowed.
 std::int64_t shared_memory_limit(const MemoryBudget& budget, std::int64_t unowned);
 
 /// The user who has the most, if there are several and that one has more than an equal share of

@@ -34,12 +34,26 @@ Expected<> join_namespaces(const Manifest& manifest) {
   return {};
 }
 
+constexpr const char* kOwnSharedMemory =
+    "; a job has a /dev/shm of its own, unless its node has 'shared_memory: host'";
+
 /// A folder or a file in the host's /dev/shm is missing for no reason that its user could see.
 std::string explain(const Failure& failure, const std::string& path, const Manifest& manifest) {
   const bool is_hidden = manifest.namespaces.ipc != 0 && path.starts_with("/dev/shm/");
-  return failure.message + (is_hidden ? "; a job has a /dev/shm of its own, unless its node has "
-                                        "'shared_memory: host'"
-                                      : "");
+  return failure.message + (is_hidden ? kOwnSharedMemory : "");
+}
+
+/// What is written to the job's own /dev/shm goes with the job, so no result may be sent there.
+Expected<> check_results_last(const LaunchPlan& plan) {
+  for (const auto* path :
+       {&plan.working_dir, &plan.folder_to_create, &plan.output_file.path, &plan.error_file.path}) {
+    struct stat info {};
+    if (plan.manifest.namespaces.ipc != 0 && ::stat(path->c_str(), &info) == 0 &&
+        info.st_dev == plan.manifest.namespaces.device) {
+      return fail(*path + " would be lost" + kOwnSharedMemory);
+    }
+  }
+  return {};
 }
 
 Expected<> become_user(const LaunchPlan& plan) {
@@ -117,6 +131,8 @@ void check_path_variables(LaunchPlan& plan) {
     return redirect(plan.error_file, {STDERR_FILENO});
   });
   if (!redirected) give_up(errors, redirected.error().message, kStartFailedCode);
+  if (const auto lasting = check_results_last(plan); !lasting)
+    give_up(errors, lasting.error().message, kStartFailedCode);
   auto arguments = to_argv(plan.command);
   auto environment = to_argv(plan.environment);
   environ = environment.data();

@@ -86,6 +86,13 @@ class MemoryCrowding : public Crowding {
                [&] { return contains(native::read_file(file).value_or(""), word); });
   }
 
+  /// A killed job's shared memory is freed only after its end, and System V's later still.
+  void await_shared_below(std::int64_t mebibytes) const {
+    const auto layout = native::Cgroups::look_at(cluster_.file("node-1")).value().layout();
+    const native::MemoryCgroup all(layout, layout.memory_parent());
+    eventually("the shared memory is free", [&] { return all.use().shared < mebibytes * kMiB; });
+  }
+
   /// A limit above the node's containers stands in for a host with no more memory than this.
   void shrink_host_to(std::int64_t mebibytes) const {
     const auto layout = native::Cgroups::look_at(cluster_.file("node-1")).value().layout();
@@ -326,6 +333,7 @@ TEST_P(MemoryCrowding, SharedMemoryGivesWayBeforeAReservationNeedsIt) {
     const std::string reserved =
         start(kDaemon, {"--memory", "300M"}, "echo ready; " + take(260, "grown", gate));
     EXPECT_THAT(reason_of_failure(hoarder), HasSubstr("its job's shared memory"));
+    await_shared_below(20);
     {
       const Paused node(cluster_.pid_of("node-1"));
       write(gate, "");
@@ -353,8 +361,13 @@ TEST_P(MemoryCrowding, WhatFinishedTasksHaveLeftCountsAgainstTheirJob) {
     return std::ranges::count(cluster_.show(array)["tasks"], "succeeded",
                               [](const Json& task) { return task["state"]; }) == 4;
   });
-  const std::string reserved = start(kDaemon, {"--memory", "250M"}, hold(220));
+  const std::string gate = cluster_.file("gate");
+  const std::string reserved =
+      start(kDaemon, {"--memory", "250M"}, "echo ready; " + take(220, "grown", gate));
   EXPECT_THAT(reason_of_failure(array), HasSubstr("its job's shared memory"));
+  await_shared_below(90);
+  write(gate, "");
+  await_output(reserved, "grown");
   for (const auto& job : {within, reserved}) EXPECT_EQ(cluster_.show(job)["state"], "running");
 }
 

@@ -126,6 +126,14 @@ TEST_F(OwnSharedMemory, AFolderInTheHostsIsExplained) {
   std::filesystem::remove(folder);
 }
 
+TEST_F(OwnSharedMemory, NoResultIsSentWhereItWouldGoWithTheJob) {
+  for (const Words& flags : {Words{"--output", "/dev/shm/out"}, Words{"--error", "/dev/shm/err"},
+                             Words{"--working-dir", "/dev/shm"}}) {
+    const std::string reason = cluster_.await(submit(flags, "echo result"), "failed")["reason"];
+    EXPECT_THAT(reason, HasSubstr(flags[1] + " would be lost"));
+  }
+}
+
 /// A tmpfs that is mounted for as long as this lives.
 class Tmpfs {
  public:

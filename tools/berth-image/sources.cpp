@@ -19,7 +19,7 @@ using native::join;
 
 /// The job's own time limit is what ends a pull.
 constexpr std::chrono::hours kNoLimit(24 * 20);
-/// For a registry or a store to say what a name stands for, where another answer could serve.
+/// For a registry to say what a name stands for, where another answer could serve.
 constexpr std::chrono::seconds kLookUpLimit(15);
 constexpr std::string_view kRegistry = "docker://";
 constexpr std::string_view kPodmanStore = "containers-storage:";
@@ -55,9 +55,8 @@ std::string complaint_in(const native::CommandOutput& ran) {
   return {word, line.end()};
 }
 
-Expected<std::string> output_of(Words command, int lock = -1,
-                                std::chrono::seconds limit = kNoLimit) {
-  return native::run_command(std::move(command), limit, lock)
+Expected<std::string> output_of(Words command, int lock = -1) {
+  return native::run_command(std::move(command), kNoLimit, lock)
       .and_then([](native::CommandOutput ran) -> Expected<std::string> {
         if (ran.exit_code != 0) return native::fail(complaint_in(ran));
         return std::move(ran.out);
@@ -141,9 +140,9 @@ Expected<Source> file_source(std::string_view transport, const std::string& plac
   return source;
 }
 
-/// Asks the store what the name stands for now.
-Expected<Source> current_source(const Task& task, const std::string& reference,
-                                std::chrono::seconds limit) {
+/// Asks the store what the name stands for now. A slow store is waited for, since the registry may
+/// have another image under the same name.
+Expected<Source> current_source(const Task& task, const std::string& reference) {
   if (!reference.starts_with(kDockerStore)) {
     Words command = skopeo_for(task, reference);
     command.insert(command.end(), {"inspect", "--raw", reference});
@@ -154,7 +153,7 @@ Expected<Source> current_source(const Task& task, const std::string& reference,
   // Docker's own client reads its store. Before 1.14.2, skopeo speaks a version of the API that
   // Docker 25 refuses, and later ones have been outrun too.
   const std::string name = reference.substr(kDockerStore.size());
-  return output_of({"docker", "image", "inspect", "--format={{.Id}}", "--", name}, -1, limit)
+  return output_of({"docker", "image", "inspect", "--format={{.Id}}", "--", name})
       .map([](const std::string& id) {
         return Source{.references = as_archive(kSourceLink),
                       .version = id,
@@ -232,7 +231,7 @@ std::optional<Expected<Source>> given_source(const Task& task) {
   }
   if (image.starts_with(kRegistry)) return registry_source(task, image, false);
   if (image.starts_with(kPodmanStore) || image.starts_with(kDockerStore))
-    return current_source(task, image, kNoLimit);
+    return current_source(task, image);
   return std::nullopt;
 }
 
@@ -308,7 +307,7 @@ Expected<native::CachedImage> fetch_by_name(const Task& task) {
   std::string trouble;
   // With a digest, another task of the job has it from the registry.
   for (const auto& reference : task.spec.digest.empty() ? stored_references(task, name) : Words()) {
-    const auto source = current_source(task, reference, kLookUpLimit);
+    const auto source = current_source(task, reference);
     if (!source) continue;
     auto image = fetch(task, *source);
     if (image) return image;

@@ -73,6 +73,15 @@ TEST(UnreservedMemory, SharedMemoryMustFitBesideAllReservations) {
   EXPECT_EQ(shared_memory_limit(budget, 30'000 * kMiB), 64 * kMiB);
 }
 
+TEST(UnreservedMemory, AnUnusedReservationLeavesRoomForSharedMemory) {
+  MemoryBudget budget = in_bytes({.offered = 32'000, .host = 32'000, .reserved = 32'000});
+  EXPECT_EQ(shared_memory_limit(budget, 952 * kMiB), 5600 * kMiB);
+  budget.reserved_in_use = 20'000 * kMiB;
+  EXPECT_EQ(shared_memory_limit(budget, 952 * kMiB), 1600 * kMiB);
+  budget.reserved_in_use = 29'000 * kMiB;
+  EXPECT_EQ(shared_memory_limit(budget, 952 * kMiB), 64 * kMiB);
+}
+
 TEST(UnreservedMemory, IsWatchedCloselyWhileUsersCompeteForLittle) {
   const MemoryBudget budget = in_bytes({.offered = 100'000, .host = 200'000});
   EXPECT_EQ(memory_check_interval(budget, 90'000 * kMiB, 1), std::nullopt);
