@@ -87,6 +87,26 @@ void erase_devices(pb::PluginRecord& entry, const auto& is_unwanted) {
   devices.erase(std::ranges::remove_if(devices, is_unwanted).begin(), devices.end());
 }
 
+void mark_missing(pb::KnownDevice& device) {
+  // One that was let go has been resumed, or its plugin would have answered for it.
+  if (device.let_go() && !device.excluded()) device.clear_withheld();
+  device.set_let_go(false);
+  mark_unhealthy(device, kNotFound);
+}
+
+/// Each boot numbers the devices anew.
+void forget_all_numbers(pb::PluginRecord& entry) {
+  entry.clear_forbidden_files();
+  entry.clear_exclusive_majors();
+  entry.clear_shared_nodes();
+  for (auto& device : *entry.mutable_devices()) {
+    for (auto& file : *device.mutable_files()) {
+      file.clear_number();
+      file.clear_former_number();
+    }
+  }
+}
+
 /// What is kept of a plugin that no longer runs: the names of its devices, and no rule.
 pb::PluginRecord remains_of(const pb::PluginRecord& entry) {
   pb::PluginRecord remains;
@@ -136,17 +156,7 @@ Inventory::Inventory(pb::InventoryRecord stored, const std::string& boot_id,
       }
       for (auto& device : devices) mark_unhealthy(device, "its plugin is no longer configured");
     }
-    if (!same_boot) {
-      entry.clear_forbidden_files();
-      entry.clear_exclusive_majors();
-      entry.clear_shared_nodes();
-      for (auto& device : devices) {
-        for (auto& file : *device.mutable_files()) {
-          file.clear_number();
-          file.clear_former_number();
-        }
-      }
-    }
+    if (!same_boot) forget_all_numbers(entry);
     *record_.add_plugins() = std::move(entry);
   }
 }
@@ -279,7 +289,7 @@ void Inventory::merge_success(pb::Discovery found, pb::PluginRecord& entry,
     const bool is_owned = owned.contains(old.id());
     if (!is_owned && is_superseded(old)) continue;
     if (!old.gone()) {
-      mark_unhealthy(old, kNotFound);
+      mark_missing(old);
       if (first_success && !is_owned) mark_gone(old, kNotFound);
     }
     *next.add_devices() = std::move(old);

@@ -40,6 +40,7 @@ Json containers_json(const pb::NodeView& node, const Viewer& viewer) {
   Json list = Json::array();
   for (const auto* holders : {&node.executors(), &node.assignments()}) {
     for (const auto& held : *holders) {
+      if (is_kept(held)) continue;
       list.push_back(
           {{"container", to_string(core::holder_id_of(held))},
            {"job", held.container().job()},
@@ -85,6 +86,14 @@ core::Capacity capacity_of(const pb::NodeView& node) {
   for (const auto& executor : node.executors()) capacity.add_executor(executor);
   for (const auto& assignment : node.assignments()) capacity.add_container(assignment);
   return capacity;
+}
+
+bool is_kept(const pb::Assignment& assignment) {
+  return assignment.cpu() == 0 && !assignment.devices().empty();
+}
+
+std::ptrdiff_t count_containers(const pb::NodeView& node) {
+  return node.assignments_size() - std::ranges::count_if(node.assignments(), is_kept);
 }
 
 std::vector<Owner> owners_of(const pb::NodeView& node, const pb::Device& device) {
@@ -173,7 +182,7 @@ Json node_json(const pb::NodeView& node) {
           {"attributes", attributes_json(status.attributes())},
           {"labels", attributes_json(node.labels())},
           {"reserved_for", list_json(node.reserved_for())},
-          {"containers", node.assignments_size()},
+          {"containers", count_containers(node)},
           {"isolation", status.isolation()},
           {"runs_images", status.runs_images()},
           {"why_no_images", text_or_null(status.why_no_images())},

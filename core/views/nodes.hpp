@@ -13,6 +13,13 @@ namespace berth::views {
 
 core::Capacity capacity_of(const pb::NodeView& node);
 
+/// Whether one of a node's assignments stands for a task that has ended, and whose devices are kept
+/// while its peers run. Such a one has devices and no CPU.
+bool is_kept(const pb::Assignment& assignment);
+
+/// Counts the node's assignments, without those.
+std::ptrdiff_t count_containers(const pb::NodeView& node);
+
 /// "online", "starting", "draining", "drained", "closed" (by a fault of its own) or "offline".
 std::string node_state(const pb::NodeView& node);
 

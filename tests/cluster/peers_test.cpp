@@ -51,6 +51,7 @@ class GangPeers : public OnEachBackend {
     const std::string next = cluster_.submit({"--gpu", "1", "--", "true"});
     EXPECT_EQ(cluster_.openable_in(tasks_[1]["cgroup"]), devices_);
     for (const auto& id : devices_) EXPECT_EQ(cluster_.device(id)["free"], 0) << id;
+    EXPECT_EQ(cluster_.json({"nodes"})[0]["containers"], 2);
     EXPECT_THAT(cluster_.show(next)["tasks"][0]["attempts"], IsEmpty());
     cluster_.release("task1", 0);
     EXPECT_EQ(cluster_.berth({"wait", gang_}).exit_code, 0);

@@ -140,6 +140,17 @@ TEST_F(Inventories, ACardGoneAtStartUpIsNamedUntilItReturnsOrIsForgotten) {
   EXPECT_EQ(only(inventory.devices())->id(), "A");
 }
 
+TEST_F(Inventories, ACardThatDoesNotReturnAfterItWasLetGoIsMissed) {
+  auto drained = gpu("B", 1);
+  drained.set_let_go(true);
+  drained.set_withheld("it is let go");
+  find({gpu("A", 0), drained});
+  find({gpu("A", 0)});
+  EXPECT_FALSE(device("B").let_go());
+  EXPECT_THAT(device("B").withheld(), IsEmpty());
+  EXPECT_EQ(device("B").reason(), "it is no longer found");
+}
+
 TEST_F(Inventories, ACardThatAnotherPluginHasTakenOverIsNotGone) {
   plugins = {"script"};
   owned.clear();
