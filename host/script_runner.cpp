@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
+#include <filesystem>
 
 #include "base/text.hpp"
 #include "native/sys/fields.hpp"
@@ -26,6 +27,18 @@ constexpr const char* kWrapper = R"(cd /
 echo 0 >/proc/self/oom_score_adj
 (exec "$@" 2>&1 3>&- 4>&-)
 echo $? >&4)";
+
+Expected<> check_executable(const std::string& program) {
+  std::error_code ignored;
+  if (std::filesystem::is_directory(program, ignored))
+    return native::cannot("execute", program, EISDIR);
+  if (::access(program.c_str(), X_OK) == 0) return {};
+  const std::string cause = native::cannot("execute", program).value().message;
+  return fail("{}{}", cause,
+              program.find(' ') == std::string::npos
+                  ? ""
+                  : "; a script takes no arguments, so put them into a script of your own");
+}
 
 /// Each job has one byte of the file, at its id, and the health check has the first.
 Expected<Fd> wait_for_lock(const std::string& file, core::JobId job) {
@@ -96,13 +109,22 @@ std::vector<std::string> ScriptRunner::environment_for(const core::RunScript& re
   return environment;
 }
 
+Expected<> ScriptRunner::check() const {
+  for (const Kind kind : {Kind::prolog, Kind::epilog, Kind::health_check}) {
+    const std::string& program = script_of(kind).program;
+    if (program.empty()) continue;
+    if (const auto found = check_executable(program); !found)
+      return fail("the {} would close the node: {}", core::name_of(kind), found.error().message);
+  }
+  return {};
+}
+
 Expected<> ScriptRunner::run(const core::RunScript& request) const {
   const auto cannot_run = [](const Failure& why) {
     return fail("could not be run: {}", why.message);
   };
   const config::Script& script = script_of(request.kind);
-  if (::access(script.program.c_str(), X_OK) != 0)
-    return cannot_run(native::cannot("execute", script.program).value());
+  if (const auto found = check_executable(script.program); !found) return cannot_run(found.error());
   const auto lock = wait_for_lock(lock_file_, request.job);
   if (!lock) return cannot_run(lock.error());
   const auto output = native::memory_file("");

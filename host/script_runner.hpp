@@ -17,6 +17,9 @@ class ScriptRunner {
  public:
   explicit ScriptRunner(const config::NodeConfig& config);
 
+  /// Fails if one of the scripts is not a file that can be run.
+  [[nodiscard]] Expected<> check() const;
+
   /// Blocks until the script has ended. An error has the script's last words, and reads on from its
   /// name, as in "exited with 1: /scratch is not mounted".
   [[nodiscard]] Expected<> run(const core::RunScript& request) const;

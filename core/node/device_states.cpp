@@ -73,7 +73,8 @@ void DeviceStates::set_lasting_fault(const std::string& id, const std::string& f
 
 void DeviceStates::clear_faults(const std::string& id) {
   for (auto& state : records_) {
-    if (id.empty() || state.id() == id || state.parent() == id) state.clear_fault();
+    if (id.empty() ? !has_lasting_fault(state) : state.id() == id || state.parent() == id)
+      state.clear_fault();
   }
 }
 

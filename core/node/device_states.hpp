@@ -37,7 +37,7 @@ class DeviceStates {
   /// Sets a fault that only `clear_faults` removes.
   void set_lasting_fault(const std::string& id, const std::string& fault);
 
-  /// A card's id means its parts too, and an empty one all devices.
+  /// A card's id means its parts too, and an empty one every fault that does not last.
   void clear_faults(const std::string& id);
 
  private:

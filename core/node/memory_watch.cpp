@@ -21,39 +21,36 @@ std::int64_t share_of(const pb::Assignment& assignment, const std::string& devic
   return found == assignment.devices().end() ? 0 : found->share();
 }
 
-/// The container's own limit on the device or, on a peer's, that of its peers together.
-std::optional<std::int64_t> limit_on(const pb::KnownDevice& device,
-                                     const pb::Assignment& assignment) {
-  std::int64_t share = share_of(assignment, device.id());
-  if (share == 0) {
-    for (const auto& peer : assignment.peers()) share += share_of(peer, device.id());
+/// All that the job has of a peer's device. A container lists only the first of the peers that
+/// share one, and that peer's share stays with the job after its end.
+std::int64_t jobs_share_of(const std::string& device, const pb::Assignment& assignment,
+                           ContainerTable& containers) {
+  std::map<ContainerId, std::int64_t> shares;
+  for (const auto& peer : assignment.peers()) shares[id_of(peer)] = share_of(peer, device);
+  for (const auto& [id, other] : containers.of_job(id_of(assignment).job)) {
+    if (!other.is<phase::Ended>()) shares[id] = share_of(other.record.assignment(), device);
   }
-  return share == 0 ? std::nullopt : memory_of_share(device, share);
-}
-
-std::int64_t bytes_with_peers(const pb::Assignment& assignment, const pb::DeviceWork& measured) {
-  std::int64_t bytes = 0;
-  for (const auto& use : measured.uses()) {
-    const auto is_it = [&](const pb::Assignment& one) {
-      return id_of(one) == id_of(use.container());
-    };
-    if (is_it(assignment) || std::ranges::any_of(assignment.peers(), is_it)) bytes += use.bytes();
-  }
-  return bytes;
+  std::int64_t total = 0;
+  for (const auto& [id, share] : shares) total += share;
+  return total;
 }
 
 /// Gives the figures if the container has more of the device than it may, and otherwise nothing.
 std::string breach_of(const pb::Assignment& assignment, std::int64_t bytes,
-                      const pb::DeviceWork& measured) {
+                      const pb::DeviceWork& measured, ContainerTable& containers) {
   const pb::KnownDevice& device = measured.device();
-  const auto limit = limit_on(device, assignment);
-  if (!limit || bytes == 0) return {};
+  if (bytes == 0) return {};
   if (!is_peer_device(assignment, device.id())) {
-    if (bytes <= *limit) return {};
+    const auto limit = memory_of_share(device, share_of(assignment, device.id()));
+    if (!limit || bytes <= *limit) return {};
     return fmt::format("{} of its {}", format_size(bytes), format_size(*limit));
   }
-  const std::int64_t together = bytes_with_peers(assignment, measured);
-  if (together <= *limit) return {};
+  const auto limit = memory_of_share(device, jobs_share_of(device.id(), assignment, containers));
+  std::int64_t together = 0;
+  for (const auto& use : measured.uses()) {
+    if (use.container().job() == assignment.container().job()) together += use.bytes();
+  }
+  if (!limit || together <= *limit) return {};
   return fmt::format("its {} on a peer's GPU gave the job {} of its {} there", format_size(bytes),
                      format_size(together), format_size(*limit));
 }
@@ -78,7 +75,7 @@ void MemoryWatch::plan(pb::ContainerRecord& record) const {
   for (const auto* share : openable_devices(record.assignment())) {
     const auto* device = share->share() < kWhole ? state_.inventory.find(share->id()) : nullptr;
     if (device != nullptr && state_.limits.covers(*device) &&
-        limit_on(*device, record.assignment()))
+        memory_of_share(*device, share->share()))
       record.add_limited_by_driver(share->id());
   }
 }
@@ -142,7 +139,8 @@ void MemoryWatch::take(const pb::DeviceWork& measured) {
     if (container == nullptr ||
         std::ranges::count(devices_to_watch(*container), id, &pb::KnownDevice::id) == 0)
       continue;
-    const std::string breach = breach_of(container->record.assignment(), use.bytes(), measured);
+    const std::string breach =
+        breach_of(container->record.assignment(), use.bytes(), measured, state_.containers);
     if (breach.empty()) continue;
     device.exceeding.insert(container->id());
     if (exceeded.contains(container->id())) act_on(*container, breach);

@@ -23,7 +23,7 @@ std::string fault_of_node(const StatusSources& sources) {
 void show_fault(const pb::DeviceState& state, pb::Device& device) {
   if (state.fault().empty()) return;
   const std::string remedy = has_lasting_fault(state)
-                                 ? "it returns with 'berth resume'"
+                                 ? "it returns with 'berth resume --device'"
                                  : "it returns once it has stayed well, or with 'berth resume'";
   device.set_reason(state.fault() + "; " + (device.healthy() ? remedy : device.reason()));
   device.set_healthy(false);

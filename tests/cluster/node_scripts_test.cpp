@@ -77,6 +77,9 @@ TEST_F(NodeScripts, AFailedPrologClosesTheNodeWithItsWordsAndTheJobRunsAfterARes
     return contains(cluster_.must({"why", job}), "/scratch is not mounted");
   });
 
+  EXPECT_THAT(cluster_.berth({"doctor", "--dir", "."}).out,
+              HasSubstr("run 'berth resume node-1' if"));
+
   put_script("prolog", "true");
   cluster_.kill("node-1");
   cluster_.up();
@@ -101,6 +104,13 @@ TEST_F(NodeScripts, AnEpilogThatOverrunsIsKilledWithItsChildrenAndCostsTheJobNot
 TEST_F(NodeScripts, AMissingScriptIsNamed) {
   cluster_.configure("node-1", "health_check", "absent");
   await_listing("its health check could not be run: cannot execute " + cluster_.file("absent"));
+}
+
+TEST_F(NodeScripts, AScriptWithArgumentsFailsTheCheckOfTheConfiguration) {
+  write(cluster_.file("draft.yaml"), "health_check: /bin/true -t 60\n");
+  expect_refusal(
+      run({program("berth-node"), "--config", cluster_.file("draft.yaml"), "--check-config"}), 2,
+      "a script takes no arguments");
 }
 
 TEST_F(NodeScripts, WhatAScriptLeavesRunningHoldsNothingUp) {

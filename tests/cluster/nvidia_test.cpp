@@ -168,8 +168,9 @@ TEST_F(NvidiaGpus, ACardThatNeedsAResetOutlastsTheWaitAndARestart) {
     machine_.set({kCard(0, 0, ""), kCard(1, 1, fmt::format("busy={}", busy))});
     eventually("it is looked at", [&] { return cluster_.device("GPU-1")["utilization"] == busy; });
   }
-  EXPECT_EQ(cluster_.device("GPU-1")["reason"],
-            "XID 95: uncontained ECC error; reset the card; it returns with 'berth resume'");
+  EXPECT_EQ(
+      cluster_.device("GPU-1")["reason"],
+      "XID 95: uncontained ECC error; reset the card; it returns with 'berth resume --device'");
   cluster_.must({"resume", "node-1", "--device", "GPU-1"});
   await_health("GPU-1", true);
 }

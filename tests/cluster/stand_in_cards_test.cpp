@@ -275,6 +275,15 @@ TEST_F(DrainedCards, ACardIsClosedAfterItsJobAndStaysSoThroughRestartsUntilItIsR
   EXPECT_EQ(opened_with({"--gpu", "2"}), "nvidia0\nnvidia1\n");
 }
 
+TEST_F(DrainedCards, WaitingFailsIfThePluginDoesNotLetGo) {
+  machine_.set({kCard(0, 0, "")});
+  start();
+  const Paused paused(plugin());
+  expect_refusal(
+      cluster_.berth({"drain", "node-1", "--device", "GPU-0", "--wait", "--patience", "1ms"}), 1,
+      "its node has not let go of it");
+}
+
 TEST_F(DrainedCards, ACardIsRepartitionedWhileTheNodeRuns) {
   machine_.list_capabilities(0);
   machine_.set({kCard(0, 0, "mig=1"), kInstance(0, 2, 0), kInstance(1, 2, 1)});

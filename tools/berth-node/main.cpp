@@ -4,6 +4,7 @@
 #include "actors/daemons.hpp"
 #include "actors/service.hpp"
 #include "devices/plugin.hpp"
+#include "host/script_runner.hpp"
 #include "native/cgroup/cgroups.hpp"
 #include "native/cgroup/isolation_probe.hpp"
 #include "native/sys/daemon_lock.hpp"
@@ -29,6 +30,8 @@ Expected<config::NodeConfig> checked(config::NodeConfig config) {
 int check_config(const DaemonFlags& flags, const config::NodeConfig& written) {
   const auto config = checked(written);
   if (!config) return complain(config.error().message, kExitUsage);
+  if (const auto scripts = host::ScriptRunner(*config).check(); !scripts)
+    return complain(scripts.error().message, kExitUsage);
   std::vector<std::string> plugins;
   for (const auto& plugin : actors::plugins_of(*config)) plugins.push_back(plugin.request.plugin());
   const auto size = config->keep_outputs_bytes;

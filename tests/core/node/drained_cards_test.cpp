@@ -67,6 +67,18 @@ TEST_F(Drains, ADividedCardGoesOnlyAsAWhole) {
   EXPECT_EQ(let_go_in(drain({"card"})), whole);
 }
 
+TEST_F(Drains, ResumingTheNodeLeavesOutACardThatNeedsAReset) {
+  std::vector cards{gpu("gpu0", 0), gpu("gpu1", 1)};
+  for (auto& card : cards) card.set_fault("an XID");
+  cards[1].set_fault_lasts(true);
+  apply(node->on_discovery(discovery(cards)));
+  resume();
+  EXPECT_TRUE(status.devices(0).healthy());
+  EXPECT_FALSE(status.devices(1).healthy());
+  resume("gpu1");
+  EXPECT_TRUE(status.devices(1).healthy());
+}
+
 TEST_F(Drains, ARestartNeverOpensTheCardButARebootLooksOnceForItsNumbers) {
   drain({"gpu0"});
   restart({});

@@ -1,5 +1,6 @@
 // How a node keeps a task to its share of a GPU's memory.
 
+#include "core/model/peers.hpp"
 #include "tests/core/node/driven_node.hpp"
 
 namespace berth::test {
@@ -166,6 +167,20 @@ TEST_F(GpuShares, WhatATaskPutsOnAPeersCardCountsAgainstThePeersShare) {
             container(kPeer));
   EXPECT_EQ(result_in(end(kPeer, stopped_with(143))).reason(),
             "out of GPU memory: its 6G on a peer's GPU gave the job 21G of its 20G there");
+}
+
+TEST_F(GpuShares, TheSharesOfAllPeersOnACardCountAndSoDoesWhatAllOfThemUse) {
+  start();
+  std::vector gang{with_share(kFirst, "gpu0", kWhole / 4), with_share(kPeer, "gpu0", kWhole / 4),
+                   half("1.0.2.1", "gpu1")};
+  make_peers({&gang.at(0), &gang.at(1), &gang.at(2)});
+  for (const auto& task : gang) launch(task);
+  for (const auto& task : gang) apply(node->on_started(id_of(task), {}));
+  for (int round = 0; round < 3; ++round)
+    EXPECT_TRUE(stops_nobody(measure({{kFirst, 10}, {kPeer, 9}, {"1.0.2.1", 1}})));
+  measure({{kFirst, 10}, {kPeer, 9}, {"1.0.2.1", 2}});
+  EXPECT_EQ(only(actions_of<StopContainer>(measure({{kFirst, 10}, {kPeer, 9}, {"1.0.2.1", 2}}))).id,
+            container("1.0.2.1"));
 }
 
 TEST_F(GpuShares, WarnTellsTheOwnerOnceAndStopsNobody) {

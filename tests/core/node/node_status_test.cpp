@@ -55,7 +55,7 @@ TEST_F(NodeStatuses, ADevicesTroubleIsOnlyItsOwn) {
   EXPECT_TRUE(status.devices(0).healthy());
   EXPECT_EQ(status.devices(0).withheld(), "it may be in use");
   EXPECT_FALSE(status.devices(1).healthy());
-  EXPECT_EQ(status.devices(1).reason(), "cannot scrub; it returns with 'berth resume'");
+  EXPECT_EQ(status.devices(1).reason(), "cannot scrub; it returns with 'berth resume --device'");
   EXPECT_EQ(status.devices(1).withheld(), "");
 }
 

@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "base/amounts.hpp"
 #include "client/include/berth/client.hpp"
 #include "client/include/berth/protocol.hpp"
 #include "core/model/constraint.hpp"
@@ -19,6 +20,7 @@ struct NodeOptions {
   std::string node;
   std::string device;
   std::string reason;
+  std::string patience = "3m";
   bool wait = false;
   bool force = false;
 };
@@ -57,12 +59,13 @@ std::vector<const pb::Device*> devices_named(const pb::NodeView& node, const std
 }
 
 std::ptrdiff_t containers_on(const pb::NodeView& node, const std::string& device_id) {
-  if (device_id.empty()) return node.assignments_size();
+  if (device_id.empty()) return views::count_containers(node);
   const auto devices = devices_named(node, device_id);
   return std::ranges::count_if(node.assignments(), [&](const pb::Assignment& assignment) {
-    return std::ranges::any_of(devices, [&](const pb::Device* device) {
-      return core::may_open(assignment, device->id());
-    });
+    return !views::is_kept(assignment) &&
+           std::ranges::any_of(devices, [&](const pb::Device* device) {
+             return core::may_open(assignment, device->id());
+           });
   });
 }
 
@@ -101,6 +104,8 @@ void say_whether_let_go(const pb::NodeView& node, const std::string& device_id) 
 }
 
 int drain_node(const NodeOptions& options) {
+  const auto patience = parse_duration(options.patience);
+  if (!patience) return complain("--patience: " + patience.error().message, kExitUsage);
   Client client;
   auto node = send_drain(client, options, false);
   if (!node) return complain(node.error().message);
@@ -111,8 +116,15 @@ int drain_node(const NodeOptions& options) {
     if (!options.wait) return 0;
     std::fflush(stdout);
   }
+  Duration idle_for(0);
   while (options.wait &&
          (containers_on(*node, options.device) > 0 || is_letting_go(*node, options.device))) {
+    if (idle_for > *patience) {
+      return complain(subject_of(options) +
+                      " is drained, but its node has not let go of it: its plugin fails, or the "
+                      "node runs an earlier release. Stop the node manager to reset it");
+    }
+    if (containers_on(*node, options.device) == 0) idle_for += kDrainPollInterval;
     std::this_thread::sleep_for(kDrainPollInterval);
     node = client.protocol().find_node(options.node);
     if (!node) return complain(node.error().message);
@@ -130,6 +142,8 @@ int drain(Flags& flags) {
   flags.option("--reason", options.reason, "TEXT", "Shown in listings, and to those who wait");
   flags.flag("--wait", options.wait,
              "Return only when nothing runs there any more, and a device can be reset");
+  flags.option("--patience", options.patience, "TIME",
+               "How long --wait gives the node to let go of an idle device (default 3m)");
   return flags.then([&] { return drain_node(options); });
 }
 

@@ -58,9 +58,11 @@ void report_troubles(const std::string& address, const std::string& state_dir, F
 void report_faults(const pb::NodeView& node, Findings& findings) {
   if (!node.online()) return;
   if (const std::string& fault = node.status().fault(); !fault.empty()) {
-    findings.push_back({"node", Status::failure,
-                        fmt::format("{} takes no work: {}", node.name(), fault),
-                        "mend that on its host; the node keeps trying, and returns by itself"});
+    findings.push_back(
+        {"node", Status::failure, fmt::format("{} takes no work: {}", node.name(), fault),
+         fmt::format(
+             "mend that on its host, and run 'berth resume {}' if it does not return by itself",
+             node.name())});
   }
   if (node.status().disk_full()) {
     findings.push_back(
