@@ -99,7 +99,7 @@ const config::Script& ScriptRunner::script_of(Kind kind) const {
 std::vector<std::string> ScriptRunner::environment_for(const core::RunScript& request) const {
   std::string name(core::name_of(request.kind));
   std::ranges::replace(name, ' ', '_');
-  std::vector<std::string> environment{std::string("PATH=") + config::kSystemPath,
+  std::vector<std::string> environment{fmt::format("PATH={}", config::kSystemPath),
                                        "BERTH_SCRIPT=" + name, "BERTH_NODE=" + node_};
   if (request.kind == Kind::health_check) return environment;
   const pb::User& user = request.user;

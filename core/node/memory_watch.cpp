@@ -63,7 +63,7 @@ std::vector<const pb::KnownDevice*> MemoryWatch::devices_to_watch(
   std::vector<const pb::KnownDevice*> devices;
   if (!container.is<phase::Live>() || !container.process || !record.memory_breach().empty())
     return devices;
-  for (const auto& id : record.limited_by_driver()) {
+  for (const auto& id : record.watched_devices()) {
     const auto* device = state_.inventory.find(id);
     if (device != nullptr && state_.limits.covers(*device)) devices.push_back(device);
   }
@@ -71,12 +71,12 @@ std::vector<const pb::KnownDevice*> MemoryWatch::devices_to_watch(
 }
 
 void MemoryWatch::plan(pb::ContainerRecord& record) const {
-  record.clear_limited_by_driver();
+  record.clear_watched_devices();
   for (const auto* share : openable_devices(record.assignment())) {
     const auto* device = share->share() < kWhole ? state_.inventory.find(share->id()) : nullptr;
     if (device != nullptr && state_.limits.covers(*device) &&
         memory_of_share(*device, share->share()))
-      record.add_limited_by_driver(share->id());
+      record.add_watched_devices(share->id());
   }
 }
 

@@ -50,11 +50,10 @@ void Reporter::publish_fault() {
 bool Reporter::note_fault() {
   state_.faults.note_scripts(state_.self.record());
   if (std::exchange(fault_, state_.faults.of_node()) == state_.faults.of_node()) return false;
-  if (fault_.empty()) {
-    log_info(state_.step, "the node is in service again", Remedy::returned_to_service);
-  } else {
-    log_warning(state_.step, "the node is out of service: " + fault_, Remedy::left_service);
-  }
+  const bool is_out = !fault_.empty();
+  state_.step.actions.emplace_back(
+      Log{is_out, is_out ? "the node is out of service: " + fault_ : "the node is in service again",
+          is_out ? Remedy::left_service : Remedy::returned_to_service});
   return true;
 }
 

@@ -262,7 +262,7 @@ void Starts::run_unlimited(Container& container, const std::string& why) {
 void Starts::note_driver(Container& container, const std::string& device,
                          const std::string& error) {
   if (error.empty()) {
-    auto& watched = *container.record.mutable_limited_by_driver();
+    auto& watched = *container.record.mutable_watched_devices();
     watched.erase(std::ranges::remove(watched, device).begin(), watched.end());
   } else {
     log_warning(state_.step,
