@@ -151,7 +151,8 @@ void add_node(const pb::NodeView& node, const core::Capacity& capacity, Report& 
                !status.fault().empty(), labels);
   report.gauge("node_warnings", "The warnings that 'berth nodes' shows for a node.",
                status.warnings_size(), labels);
-  report.gauge("node_containers", "The containers on a node.", node.assignments_size(), labels);
+  report.gauge("node_containers", "The containers on a node.", views::count_containers(node),
+               labels);
   report.gauge("node_cpus", "The CPUs that a node offers.", in_units(status.cpu()), labels);
   report.gauge("node_cpus_held", "The CPUs that jobs hold on a node.",
                in_units(status.cpu() - capacity.free_cpu()), labels);

@@ -167,9 +167,9 @@ std::string nodes_text(const pb::NodeList& nodes) {
     table.add({node.name(), views::node_state(node),
                of(format_amount, capacity.free_cpu(), status.cpu()),
                of(format_size, capacity.free_memory(), status.memory_bytes()),
-               fmt::to_string(fmt::join(devices, ", ")), std::to_string(node.assignments_size()),
-               status.isolation(), status.runs_images() ? "yes" : "no",
-               std::to_string(status.rule_repairs()),
+               fmt::to_string(fmt::join(devices, ", ")),
+               std::to_string(views::count_containers(node)), status.isolation(),
+               status.runs_images() ? "yes" : "no", std::to_string(status.rule_repairs()),
                fmt::to_string(fmt::join(node.reserved_for(), ", ")), attributes_text(status)});
     for (const auto& device : status.devices()) {
       // A fault of the node withholds every device, and has a line of its own.
