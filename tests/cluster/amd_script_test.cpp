@@ -145,8 +145,9 @@ TEST(Scripts, SparksAddressesReachTheJob) {
       "\n  script: [{discover: gpus, visible_variable: CARDS}, {resources_file: resources.json}]");
   const Words seen = lines_of(cluster.must(
       {"run", "--gpu", "2", "--fpga", "1", "--", "printenv", "BERTH_RESOURCES", "CARDS"}));
-  EXPECT_EQ(Json::parse(seen.at(0)), Json::parse(R"({"gpu": {"addresses": ["0", "1"], "share": 1},
-                                                    "fpga": {"addresses": ["0"], "share": 1}})"));
+  EXPECT_EQ(Json::parse(seen.at(0)), Json::parse(R"({
+      "gpu": {"addresses": ["0", "1"], "ids": ["gpu-0", "gpu-1"], "share": 1},
+      "fpga": {"addresses": ["0"], "ids": ["fpga-0"], "share": 1}})"));
   EXPECT_EQ(seen.at(1), "0,1");
   EXPECT_THAT(cluster.must({"nodes"}), HasSubstr("scheduled but not isolated"));
 }
