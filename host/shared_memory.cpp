@@ -53,7 +53,7 @@ SharedMemory::SharedMemory(const config::NodeConfig& config, const native::Cgrou
     if (native::open_process(manifest->job)) processes.insert(processes.begin(), manifest->job.pid);
     if (!processes.empty()) adopt(*manifest, processes);
   }
-  if (!jobs_.empty()) relay_->catch_up();
+  if (relay_ && !jobs_.empty()) relay_->catch_up();
 }
 
 Expected<> SharedMemory::enable(const config::NodeConfig& config) {

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <mutex>
+#include <ranges>
 #include <set>
 #include <thread>
 
@@ -58,8 +59,8 @@ Fd open_mount(const Mount& mount) {
 void update(const Fd& job, const Fd& host, const Mounts& wanted, const Mounts& gone) {
   const auto enter = [](const Fd& space) { return ::setns(space.get(), CLONE_NEWNS) == 0; };
   if (!enter(job)) return;
-  for (auto mount = gone.rbegin(); mount != gone.rend(); ++mount) {
-    if (const Fd point = open_mount(*mount))
+  for (const Mount& mount : std::views::reverse(gone)) {
+    if (const Fd point = open_mount(mount))
       ::umount2(("/proc/self/fd/" + std::to_string(point.get())).c_str(), MNT_DETACH);
   }
   Mounts present = own_mounts();

@@ -104,7 +104,7 @@ TEST_F(Nvidia, TheLibraryAndTheToolTellTheSameStatesInTheSameWords) {
     machine.set({kCard(0, 0, words)});
     set_smi(gpu_xml(0, 0, xml));
     for (const std::string& library : {temp.path("nvml.so"), std::string("off")}) {
-      SCOPED_TRACE(words + " with the library " + library);
+      SCOPED_TRACE(fmt::format("{} with the library {}", words, library));
       request.mutable_nvidia()->set_library(library);
       const auto card = only(discover());
       EXPECT_THAT(card.reason(), StartsWith(reason));

@@ -27,13 +27,15 @@ class Hash {
 
   Hash& add(std::string_view bytes) {
     add(bytes.size());
-    for (std::uint64_t word = 0; !bytes.empty(); word = 0) {
-      const std::size_t size = std::min(bytes.size(), sizeof word);
-      std::memcpy(&word, bytes.data(), size);
+    std::uint64_t word = 0;
+    for (; bytes.size() >= sizeof word; bytes.remove_prefix(sizeof word)) {
+      std::memcpy(&word, bytes.data(), sizeof word);
       add(le64toh(word));
-      bytes.remove_prefix(size);
     }
-    return *this;
+    if (bytes.empty()) return *this;
+    word = 0;
+    std::memcpy(&word, bytes.data(), bytes.size());
+    return add(le64toh(word));
   }
 
   [[nodiscard]] std::uint64_t value() const { return std::max<std::uint64_t>(value_, 1); }

@@ -11,6 +11,13 @@ bool may_backfill_or_borrow(const ClusterView& view, const Claim& claim,
          reservation.lends_to(claim, view.now.wall_ms);
 }
 
+/// Whether the claim may use the room of a reservation that is not its own.
+bool is_open_to(const ClusterView& view, const Claim& claim, const Rank& rank,
+                const Reservation& reservation) {
+  return may_backfill_or_borrow(view, claim, reservation) ||
+         outranks(view, claim, rank, reservation);
+}
+
 }  // namespace
 
 bool outranks(const ClusterView& view, const Claim& claim, const Rank& rank,
@@ -36,9 +43,7 @@ Serials open_to(const ClusterView& view, const PendingClass& pending) {
   if (const Reservation* own = view.allocator.reservation_of(rank.id))
     serials.push_back(own->record().serial());
   for (const auto& [serial, reservation] : view.reservations()) {
-    if (reservation.owner() != rank.id &&
-        (outranks(view, pending.claim, rank, reservation) ||
-         may_backfill_or_borrow(view, pending.claim, reservation)))
+    if (reservation.owner() != rank.id && is_open_to(view, pending.claim, rank, reservation))
       serials.push_back(serial);
   }
   return serials;
@@ -57,15 +62,15 @@ bool may_use_reservations(const ClusterView& view, const PendingClass& pending) 
 
 bool may_fit_in_reserved(const ClusterView& view, const PendingClass& pending,
                          const NodeEntry& node) {
-  // This spares most classes a look at the reservations of other nodes.
-  const auto may_be_open = [&](std::uint64_t serial) {
+  if (node.reservations.empty()) return false;
+  const Rank rank = pending.rank();
+  Serials open;
+  for (const auto serial : node.reservations) {
     const Reservation& reservation = view.reservations().at(serial);
-    return may_backfill_or_borrow(view, pending.claim, reservation) ||
-           reservation.owner() == pending.rank().id ||
-           outranks(view, pending.claim, pending.rank(), reservation);
-  };
-  return std::ranges::any_of(node.reservations, may_be_open) &&
-         pending.claim.has_member_for(view.room_ignoring(node, open_to(view, pending)));
+    if (reservation.owner() == rank.id || is_open_to(view, pending.claim, rank, reservation))
+      open.push_back(serial);
+  }
+  return !open.empty() && pending.claim.has_member_for(view.room_ignoring(node, open));
 }
 
 }  // namespace berth::core

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "base/amounts.hpp"
+#include "tests/core/checks.hpp"
 
 namespace berth::core {
 namespace {
@@ -119,12 +120,12 @@ TEST_F(AllottedCpus, WithNoRequestItHasNoLimitAndItsDevicesPartOfTheNode) {
 TEST_F(AllottedCpus, TheWeightsOfALargeNodeKeepTheirRatios) {
   cpus_ = {{}, 400 * kWhole};
   EXPECT_EQ(start(400 * kWhole).weight, 10'000);
-  EXPECT_EQ(start(0, {"gpu0", "gpu1", "gpu2"}).weight, 3 * start(0, {"gpu0"}).weight + 2);
+  EXPECT_EQ(start(0, {"gpu0", "gpu1", "gpu2"}).weight, (3 * start(0, {"gpu0"}).weight) + 2);
   EXPECT_EQ(start(kMinCpu).weight, 1);
 }
 
 TEST_F(AllottedCpus, NoCoreIsGivenTwiceThroughRestarts) {
-  std::mt19937 random(1);
+  std::mt19937_64 random = test::seeded(1);
   std::map<std::size_t, CpuSet> running;
   for (int step = 0; step < 2000; ++step) {
     if (step % 50 == 0) {

@@ -7,6 +7,7 @@
 #include "base/amounts.hpp"
 #include "core/node/kept_outputs.hpp"
 #include "core/node/resource_pressure.hpp"
+#include "tests/core/checks.hpp"
 
 namespace berth::core {
 namespace {
@@ -37,7 +38,7 @@ TEST(ProcessShares, AreDividedOnlyAmongSeveralUsersWhoCouldRunOut) {
 }
 
 TEST(ProcessShares, TheLimitsFitAndLeaveEachUserAFloor) {
-  std::mt19937 random(1);
+  std::mt19937_64 random = test::seeded(1);
   const ProcessBudget budget{12'000, 16'000};
   for (int round = 0; round < 1000; ++round) {
     std::vector<ContainerUse> uses{{"modest", "modest", 1}};

@@ -101,9 +101,8 @@ class Nodes : public DrivenNode {
     return apply(node->on_discovery(discovery({gpu("gpu0", 0), gpu("gpu1", 1)})));
   }
 
-  NodeStep launch(const pb::Assignment& wanted = assignment(kFirst, {"gpu0"})) {
-    return DrivenNode::launch(wanted);
-  }
+  using DrivenNode::launch;
+  NodeStep launch() { return launch(assignment(kFirst, {"gpu0"})); }
 
   NodeStep stop() { return DrivenNode::stop(kFirst); }
 

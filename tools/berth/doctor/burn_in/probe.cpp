@@ -104,9 +104,9 @@ void try_cuda(const ProbeOrder& order, ProbeReport& report) {
 
   // Without a handle the file is empty, so that the task which waits for it goes on.
   const auto handle = buffer.and_then([&](Cuda::Address own) { return cuda->share(own); });
-  const auto shared = native::replace_file(
-      AT_FDCWD, handle_file(task_index()),
-      handle ? std::string_view(handle->data(), handle->size()) : "", native::Sync::no);
+  auto shared = native::replace_file(AT_FDCWD, handle_file(task_index()),
+                                     handle ? std::string_view(handle->data(), handle->size()) : "",
+                                     native::Sync::no);
   const auto read = handle.and_then([&](const Cuda::Handle&) { return shared; }).and_then([&] {
     return read_peer(*cuda, (task_index() + 1) % order.ring);
   });
