@@ -57,8 +57,9 @@ class MachineActorImpl final : public MachineActor::base {
         [this](const core::RetireContainer& effect) {
           rules_failing_.erase(effect.id);
           if (machine_.stager().retire(effect.id, effect.keeps_files)) {
-            effect.keeps_files ? send(sweeper_, FilesKept{to_string(effect.id)})
-                               : send(sweeper_, EmptyTrash{});
+            if (effect.keeps_files) send(sweeper_, FilesKept{to_string(effect.id)});
+            // Even then, a start that a crash has interrupted may have left a folder there.
+            send(sweeper_, EmptyTrash{});
           }
           if (machine_.retire(effect.id)) send(sweeper_, OutputKept{to_string(effect.id)});
         },

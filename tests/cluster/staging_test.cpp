@@ -34,6 +34,8 @@ until [ -e "$1/go" ]; do sleep 0.01; done
   cluster_.kill("node-2");
   cluster_.up();
   EXPECT_THAT(left_in("node-2.work/tasks"), SizeIs(2));
+  // A kill in the middle of staging leaves this behind.
+  fs::create_directories(cluster_.file("node-1.work/trash/half-staged/work"));
   write(cluster_.file("go"), "");
   cluster_.await(job, "succeeded");
   for (int task = 0; task < 6; ++task) {
